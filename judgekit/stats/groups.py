@@ -1,0 +1,49 @@
+"""Cases that share a group are not independent: how much does that cost?"""
+
+from collections.abc import Collection, Hashable
+from statistics import NormalDist
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from judgekit.stats.student import t_critical
+
+Groups: TypeAlias = Collection[Hashable] | None
+
+# Groups count as copies until the data show otherwise. This is the weight of that presumption,
+# in squared misses; it keeps a set with no or few misses from passing as independent.
+PRESUMED_ALIKE = 0.5
+
+
+def group_codes(groups: Groups, cases: int) -> NDArray[np.intp]:
+    """Number the groups from 0, in order of appearance. Without groups, each case is its own."""
+    if groups is None:
+        return np.arange(cases)
+    if len(groups) != cases:
+        raise ValueError(f"Got {len(groups)} group names for {cases} cases.")
+    codes: dict[Hashable, int] = {}
+    return np.array([codes.setdefault(name, len(codes)) for name in groups], dtype=np.intp)
+
+
+def effective_groups(codes: NDArray[np.intp]) -> float:
+    """The number of groups, lowered when a few large ones hold most of the cases (Kish)."""
+    return len(codes) ** 2 / float(np.sum(np.bincount(codes) ** 2))
+
+
+def design_effect(values: NDArray[np.float64], codes: NDArray[np.intp]) -> float:
+    """How many of these cases are worth one independent case, for estimating their mean.
+
+    It lies between 1 (the groups do not matter) and the typical group's size (they are copies).
+    """
+    count = effective_groups(codes)
+    size = len(codes) / count
+    if size == 1 or count == 1:
+        return size
+    residuals = values - values.mean()
+    between = np.sum(np.bincount(codes, residuals) ** 2) * count / (count - 1)
+    effect = (between + PRESUMED_ALIKE * size) / (np.sum(residuals**2) + PRESUMED_ALIKE)
+    # Few groups measure that effect badly, so widen as a t interval would (Korn and Graubard).
+    effect *= (t_critical(0.95, count - 1) / NormalDist().inv_cdf(0.975)) ** 2
+    # Rounding drops the last bits, which depend on the order of the cases.
+    return round(float(np.clip(effect, 1, size)), 8)
