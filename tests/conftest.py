@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from judgekit.cli import main
+from tests.support import Outcome
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -26,3 +29,16 @@ def workspace(tmp_path, monkeypatch):
         if name.endswith(("_API_KEY", "_BASE_URL", "_OPENAI_ENDPOINT")) or name == "OLLAMA_HOST":
             monkeypatch.delenv(name)
     return tmp_path
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a judgekit command in this process."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code or 0, *capsys.readouterr())
+
+    return run

@@ -1,0 +1,12 @@
+from .cases import Case as Case
+from .errors import CertificateError as CertificateError
+from .errors import InputError as InputError
+from .errors import JudgekitError as JudgekitError
+from .errors import JudgekitWarning as JudgekitWarning
+from .errors import NoAnswerError as NoAnswerError
+from .errors import RunStoppedError as RunStoppedError
+from .golden.golden_set import GoldenSet as GoldenSet
+from .rubric import Criterion as Criterion
+from .rubric import Rubric as Rubric
+from .workspace import example as example
+from .workspace import init as init

@@ -1,0 +1,100 @@
+"""A case: one text to be judged, with what is needed to judge it. It never holds a label."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+
+from judgekit.errors import InputError
+from judgekit.files import MAX_TEXT_CHARACTERS, digest
+from judgekit.rubric import Mode
+
+# All that a rater or a judge may see of a case.
+TEXT_FIELDS = ("input", "context", "reference", "output", "output_b")
+
+
+def as_text(value: Any) -> Any:
+    """A value from a file as the text that it spells. A list of passages becomes paragraphs."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return "\n\n".join(value)
+    if isinstance(value, bool | dict | list):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value)
+
+
+def _as_name(value: Any) -> Any:
+    return None if value is None else as_text(value).strip() or None
+
+
+def _as_tags(value: Any) -> Any:
+    if isinstance(value, str):
+        # A table cell holds `a, b` or `a; b`, or a list as JSON or pandas writes it.
+        if value.startswith("[") and value.endswith("]"):
+            value = re.sub(r"[\"']", "", value[1:-1])
+        value = re.split(r"[,;|]", value)
+    elif not isinstance(value, list | tuple):
+        value = [value]
+    return tuple(dict.fromkeys(filter(None, map(_as_name, value))))
+
+
+Text = Annotated[str, StringConstraints(max_length=MAX_TEXT_CHARACTERS), BeforeValidator(as_text)]
+Name = Annotated[str, StringConstraints(min_length=1, max_length=1000), BeforeValidator(_as_name)]
+OptionalName = Annotated[str | None, BeforeValidator(_as_name)]
+
+
+class Case(BaseModel):
+    """Fields beyond these are kept, and neither judge nor rater sees them."""
+
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+    id: Name
+    input: Text | None = None
+    context: Text | None = None
+    reference: Text | None = None
+    output: Text
+    output_b: Text | None = None
+    tags: Annotated[tuple[str, ...], BeforeValidator(_as_tags)] = Field(
+        default=(), exclude_if=lambda tags: not tags
+    )
+    failure: OptionalName = None
+    generator: OptionalName = None
+    generator_b: OptionalName = None
+    group: OptionalName = None
+
+    @property
+    def texts(self) -> dict[str, str]:
+        """The blind view of the case, in reading order."""
+        fields = self.__dict__
+        return {name: fields[name] for name in TEXT_FIELDS if fields[name] is not None}
+
+    @property
+    def digest(self) -> str:
+        """Changes with the texts, so that a new tag makes no label stale."""
+        return digest(*(getattr(self, name) or "" for name in TEXT_FIELDS))
+
+    @property
+    def cluster(self) -> str:
+        """The same for cases that share a source, and so are not independent evidence."""
+        return f"group:{self.group}" if self.group else f"case:{self.id}"
+
+
+def check_cases(cases: Iterable[Case], mode: Mode, where: object = "cases") -> dict[str, Case]:
+    """Index cases by id, refusing a repeated id or a case that lacks what the mode needs."""
+    needed = {"pairwise": "output_b", "reference": "reference"}.get(mode)
+    by_id: dict[str, Case] = {}
+    for case in cases:
+        if case.id in by_id:
+            raise InputError(f"{where}: the id {case.id!r} is used twice. Give each case its own.")
+        if needed and getattr(case, needed) is None:
+            raise InputError(f"{where}: case {case.id!r} has no {needed}, which {mode} mode needs.")
+        by_id[case.id] = case
+    return by_id
+
+
+def word_count(text: str) -> int:
+    """Words between spaces; each character counts as one in scripts written without spaces."""
+    return len(re.sub(r"[\u3040-\u30ff\u3400-\u9fff]", " x ", text).split())

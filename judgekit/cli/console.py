@@ -1,0 +1,89 @@
+"""What all commands share: common arguments, and printing for people or as JSON."""
+
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from judgekit.display import Block, Bullets, Code, Heading, Table, Text
+from judgekit.errors import InputError
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+SetArgument = Annotated[Path, typer.Argument(metavar="SET", help="The golden set's folder.")]
+JudgeArgument = Annotated[
+    str, typer.Argument(metavar="JUDGE", help="A name in SET/judges/, or a judge file's path.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
+EncodingOption = Annotated[
+    str | None, typer.Option(help="The file's encoding if not UTF-8, such as cp1252.")
+]
+MapOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--map", metavar="FIELD=COLUMN", help="Where a case's field is, such as output=reply."
+    ),
+]
+CriterionOption = Annotated[
+    list[str] | None, typer.Option("--criterion", help="Only this criterion. Repeatable.")
+]
+
+_STYLES = {"good": "bold green", "warning": "yellow", "bad": "bold red", "quiet": "dim"}
+
+
+def pairs(values: list[str] | None, option: str) -> dict[str, str]:
+    """Read a repeatable NAME=VALUE option."""
+    for value in values or []:
+        if "=" not in value:
+            raise InputError(f"{option} {value}: write it as NAME=VALUE.")
+    return dict(value.split("=", 1) for value in values or [])
+
+
+def emit(blocks: Iterable[Block], data: dict[str, Any], *, as_json: bool) -> None:
+    """Print a result on standard output, for people or for programs."""
+    if as_json:
+        print(json.dumps(data, indent=2, allow_nan=False, default=str))
+    else:
+        show(blocks)
+
+
+def show(blocks: Iterable[Block], *, stderr: bool = False) -> None:
+    from rich.console import Console
+
+    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 120
+    for position, block in enumerate(blocks):
+        if isinstance(block, Heading) and position:
+            console.print()
+        # The terminal wraps plain lines itself, so a long path stays in one piece.
+        console.print(_renderable(block), soft_wrap=not isinstance(block, Table))
+
+
+def _renderable(block: Block) -> "RenderableType":
+    from rich import box, table, text
+
+    match block:
+        case Heading(words):
+            return text.Text(_printable(words), "bold underline")
+        case Text(words, tone):
+            return text.Text(_printable(words), _STYLES.get(tone, ""))
+        case Bullets(items):
+            return "\n".join(f"  - {_printable(item)}" for item in items)
+        case Code(words):
+            return _printable(words)
+        case Table(header, rows):
+            columns = (table.Column(_printable(name), overflow="fold") for name in header)
+            grid = table.Table(*columns, box=box.SIMPLE_HEAD)
+            for row in rows:
+                grid.add_row(*map(_printable, row))
+            return grid
+
+
+def _printable(value: object) -> str:
+    """Control characters in users' text would otherwise drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", str(value))

@@ -1,0 +1,159 @@
+"""A result describes itself once, in blocks, for notebook, report, terminal and pull request."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Literal
+
+Tone = Literal["plain", "good", "warning", "bad", "quiet"]
+Interval = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+Block = Heading | Text | Bullets | Code | Table
+
+
+class Displayed:
+    """Shows its `blocks` as a notebook cell's last line, and as text under `print`."""
+
+    def blocks(self) -> Iterable[Block]:
+        raise NotImplementedError
+
+    def _repr_html_(self) -> str:
+        return to_html(self.blocks())
+
+    def __str__(self) -> str:
+        return to_markdown(self.blocks(), literal=False)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+
+class Page(Displayed):
+    """Blocks that belong to no one result."""
+
+    def __init__(self, blocks: Iterable[Block]) -> None:
+        self._blocks = list(blocks)
+
+    def blocks(self) -> Iterable[Block]:
+        return self._blocks
+
+
+def percent(estimate: Interval | None) -> str:
+    return _with_interval(estimate, ".0%")
+
+
+def number(estimate: Interval | None) -> str:
+    return _with_interval(estimate, "z.2f")
+
+
+def signed(estimate: Interval | None) -> str:
+    return _with_interval(estimate, "+z.2f")
+
+
+def _with_interval(estimate: Interval | None, style: str) -> str:
+    if estimate is None:
+        return "undefined"
+    value, low, high = estimate
+    return f"{value:{style}} ({low:{style}} to {high:{style}})"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def some(names: Iterable[str], limit: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    listed = list(names)
+    more = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + more
+
+
+# Styles are inline because JupyterLab strips <style> from a notebook that it does not trust yet.
+_COLOURS = {"good": "#2e8b57", "warning": "#d98e04", "bad": "#d1495b"}
+_CELL = "text-align:left;padding:.35em .9em;vertical-align:top;max-width:36em"
+
+
+def to_html(blocks: Iterable[Block]) -> str:
+    # The last two classes stop JupyterLab from typesetting what lies between dollar signs.
+    body = "".join(map(_html, blocks))
+    return f'<div class="jk-result tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def _html(block: Block) -> str:
+    match block:
+        case Heading(text):
+            return f"<h3>{escape(text)}</h3>"
+        case Text(text, tone) if tone in _COLOURS:
+            colour = _COLOURS[tone]
+            style = f"border-left:4px solid {colour};background:{colour}1a;padding:.5em .9em"
+            return f'<p style="{style}">{escape(text)}</p>'
+        case Text(text, tone):
+            return f'<p style="opacity:{0.7 if tone == "quiet" else 1}">{escape(text)}</p>'
+        case Bullets(items):
+            return f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in items)}</ul>"
+        case Code(text):
+            return f'<pre style="white-space:pre-wrap;margin:1em 0">{escape(text)}</pre>'
+        case Table(header, rows):
+            head, body = _html_row("th", header), "".join(_html_row("td", row) for row in rows)
+            style = "margin-left:0;table-layout:auto"
+            return f'<table style="{style}"><thead>{head}</thead><tbody>{body}</tbody></table>'
+
+
+def _html_row(tag: str, cells: Sequence[object]) -> str:
+    inner = "".join(f'<{tag} style="{_CELL}">{escape(str(cell))}</{tag}>' for cell in cells)
+    return f"<tr>{inner}</tr>"
+
+
+def to_markdown(blocks: Iterable[Block], *, literal: bool = True) -> str:
+    """With `literal`, users' text cannot become a link, a mention, maths or markup."""
+
+    def inline(value: object) -> str:
+        text = " ".join(str(value).split())
+        if not literal:
+            return text
+        text = re.sub(r"[\\`*_\[\]<>|$~&#]", r"\\\g<0>", text)
+        return re.sub(r"@|:(?=//)|www(?=\.)", "\\g<0>\u200b", text)
+
+    def markdown(block: Block) -> str:
+        match block:
+            case Heading(text):
+                return f"### {inline(text)}"
+            case Text(text):
+                return inline(text)
+            case Bullets(items):
+                return "\n".join(f"- {inline(item)}" for item in items)
+            case Code(text):
+                return "\n".join(f"    {line}" for line in text.splitlines())
+            case Table(header, rows):
+                lines = [header, ["---"] * len(header), *rows]
+                return "\n".join(f"| {' | '.join(map(inline, line))} |" for line in lines)
+
+    return "\n\n".join(filter(None, map(markdown, blocks)))

@@ -1,0 +1,254 @@
+"""The one way in and out for files: decoding, parsing, validating and safe writing."""
+
+import hashlib
+import json
+import os
+import tomllib
+import uuid
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from judgekit.errors import InputError, JudgekitWarning
+
+FORMAT = 1
+MAX_FILE_BYTES = 2_000_000_000
+MAX_TEXT_CHARACTERS = 1_000_000
+MAX_NESTING = 100
+
+PathLike = str | os.PathLike[str]
+Item = TypeVar("Item")
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def _readable_format(number: int) -> int:
+    if number > FORMAT:
+        raise ValueError(
+            f"format {number} is newer than this judgekit, which reads format {FORMAT}. "
+            "Upgrade judgekit"
+        )
+    return number
+
+
+Format = Annotated[int, AfterValidator(_readable_format)]
+# A list, or its only element written without the brackets.
+Many = Annotated[
+    tuple[Item, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])
+]
+
+
+class Settings(BaseModel):
+    """A table that people write. An unknown key is refused, since it is most often a typo."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Record(BaseModel):
+    """Something that judgekit stores. Keys that a later release adds are passed over."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class _SpelledFloat(float):
+    """A JSON number that remembers its spelling, so that the id 1.10 never becomes 1.1."""
+
+    spelling: str
+
+    def __new__(cls, spelling: str) -> Self:
+        number = super().__new__(cls, spelling)
+        number.spelling = spelling
+        return number
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+_JSON = json.JSONDecoder(parse_float=_SpelledFloat)
+
+
+@contextmanager
+def reading(path: Path, encoding: str | None = None) -> Iterator[None]:
+    """Refuse an oversized file, and turn a failure to open or decode it into a clear error."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path}: larger than the limit of 2 GB. Split it.")
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
+    except UnicodeError:
+        raise InputError(
+            f"{path}: not {encoding or 'UTF-8'} text. Save it as UTF-8 or, for a table, name its "
+            "encoding, such as --encoding cp1252 or --encoding utf-16."
+        ) from None
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """Return a file's text, with line ends as they were and without a byte-order mark."""
+    with reading(path, encoding):
+        try:
+            return path.read_bytes().decode(encoding or "utf-8").removeprefix("\ufeff")
+        except LookupError:
+            raise InputError(f"{encoding!r} is not an encoding. Try cp1252 or utf-16.") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: not valid TOML: {error}.") from None
+    except RecursionError:
+        raise InputError(f"{path}: nested deeper than the limit of {MAX_NESTING}.") from None
+
+
+def parse_json(text: str, path: Path, line: int = 1) -> Any:
+    """Parse JSON that starts on the given line of a file."""
+    try:
+        value = _JSON.decode(text)
+        too_deep = text.count("[") + text.count("{") > MAX_NESTING and _too_deep(value)
+    except json.JSONDecodeError as error:
+        place = f"line {line + error.lineno - 1}, column {error.colno}"
+        raise InputError(f"{path}, {place}: not valid JSON: {error.msg}.") from None
+    except ValueError:
+        raise InputError(f"{path}, line {line}: a number has too many digits.") from None
+    except RecursionError:
+        too_deep = True
+    if too_deep:
+        raise InputError(f"{path}, line {line}: nested deeper than the limit of {MAX_NESTING}.")
+    return value
+
+
+def _too_deep(value: Any) -> bool:
+    layer = [value]
+    for _ in range(MAX_NESTING):
+        layer = [
+            child
+            for parent in layer
+            if isinstance(parent, dict | list)
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+    return bool(layer)
+
+
+def json_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[int, Any]]:
+    """Yield the line number and value of each line that is not blank."""
+    # Only "\n" ends a line: str.splitlines would also split at U+2028 inside a text.
+    for number, line in enumerate(read_text(path, encoding).split("\n"), 1):
+        if line and not line.isspace():
+            yield number, parse_json(line, path, number)
+
+
+def validate(model: type[Model], data: Any, where: object) -> Model:
+    """Build a model from data, or say which keys are wrong at that place."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise invalid(error, where) from None
+
+
+def invalid(error: ValidationError, where: object) -> InputError:
+    problems = error.errors(include_input=False)
+    # A newer format explains every other complaint, so it is the only one worth making.
+    problems = [problem for problem in problems if problem["loc"] == ("format",)] or problems
+    wording = {"extra_forbidden": "not a known key; check the spelling", "missing": "is missing"}
+    lines = []
+    for problem in problems[:5]:
+        key = ".".join(map(str, problem["loc"]))
+        cause = wording.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+        lines.append(f"{where}: {key}{': ' if key else ''}{cause.rstrip('.')}.")
+    return InputError("\n".join(lines))
+
+
+def read_record(model: type[Model], path: Path) -> Model:
+    return validate(model, parse_json(read_text(path), path), path)
+
+
+def write_record(path: Path, record: BaseModel) -> None:
+    write_text(path, record.model_dump_json(indent=2) + "\n")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Make the file's folder, and turn a failure to write into a clear error."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a draft to write to. It takes the file's place only if the block succeeds."""
+    draft = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+    with writing(path):
+        try:
+            yield draft
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(text.encode())
+
+
+def read_log(model: type[Model], path: Path) -> list[tuple[int, Model]]:
+    """Read an append-only file of records, with their line numbers. A missing file is empty."""
+    if not path.exists():
+        return []
+    with reading(path):
+        whole, torn = _split_torn_line(path.read_bytes())
+        lines = whole.decode("utf-8-sig").split("\n")
+    if torn:
+        message = f"{path}: the last line is half-written and was passed over."
+        warnings.warn(message, JudgekitWarning, stacklevel=2)
+    return [
+        (number, validate(model, parse_json(line, path, number), f"{path}, line {number}"))
+        for number, line in enumerate(lines, 1)
+        if line.strip()
+    ]
+
+
+def append_log(path: Path, records: Iterable[BaseModel]) -> None:
+    """Add records to an append-only file, and return only when they are on disk."""
+    lines = "".join(record.model_dump_json(exclude_none=True) + "\n" for record in records)
+    with writing(path), path.open("a+b") as log:
+        log.seek(max(log.seek(0, os.SEEK_END) - 1, 0))
+        if log.read() not in (b"", b"\n"):
+            log.seek(0)
+            whole, torn = _split_torn_line(log.read())
+            if torn:
+                with path.with_suffix(".torn").open("ab") as set_aside:
+                    set_aside.write(torn + b"\n")
+                log.truncate(len(whole))
+            else:
+                lines = "\n" + lines
+        log.write(lines.encode())
+        log.flush()
+        os.fsync(log.fileno())
+
+
+def _split_torn_line(content: bytes) -> tuple[bytes, bytes]:
+    """Separate what a crash in mid-write leaves: a last line that is neither ended nor JSON."""
+    start = content.rfind(b"\n") + 1
+    try:
+        json.loads(content[start:].strip() or b"{}")
+    except (ValueError, RecursionError):
+        return content[:start], content[start:]
+    return content, b""
+
+
+def digest(*parts: Any) -> str:
+    """A short hash of JSON values. Stored files hold these, so the recipe must never change."""
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)

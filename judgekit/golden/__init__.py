@@ -1,0 +1,1 @@
+"""The golden set on disk: its rubric, cases and labels, and how they get there."""

@@ -1,0 +1,60 @@
+"""The contents of golden.toml."""
+
+from datetime import date
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from judgekit.files import FORMAT, Format, Many, Settings
+from judgekit.rubric import Rubric
+
+
+class Bars(Settings):
+    """What a judge must meet, per criterion, to gate releases."""
+
+    min_agreement: float = Field(0.8, ge=0, le=1)
+    min_kappa: float = Field(0.6, ge=0.4, lt=1)
+    min_cases: int = Field(50, ge=20)
+    min_failures: int = Field(10, ge=1)
+    max_false_pass: float = Field(0.2, ge=0, le=1)
+    min_raters: int = Field(2, ge=1)
+    min_scored: float = Field(0.95, ge=0, le=1)
+    min_quotes_found: float = Field(0.9, ge=0, le=1)
+    max_age_days: int = Field(92, ge=1)
+    max_bias: float = Field(0.1, gt=0)
+    waive_bias: Many[Literal["length", "tone"]] = ()
+
+
+class Sampling(Settings):
+    """How the cases were chosen, which decides how a pass rate may be corrected."""
+
+    method: Literal["curated", "spread", "random", "by_verdict"] = "curated"
+    source: str | None = None
+    population: int | None = None
+    size: int | None = None
+    seed: int | None = None
+
+
+class Lint(Settings):
+    ignore: Many[str] = ()
+
+
+class SetSettings(Rubric):
+    format: Format = FORMAT
+    owner: str = ""
+    version: int = Field(1, ge=1)
+    reviewed: date | None = None
+    holdout: float = Field(0, ge=0, lt=1)
+    bars: Bars = Bars()
+    sampling: Sampling = Sampling()
+    lint: Lint = Lint()
+
+    @field_validator("reviewed", mode="wrap")
+    @classmethod
+    def _year_first(cls, value: Any, parse: Any) -> Any:
+        try:
+            return parse(value.strip().replace("/", "-") if isinstance(value, str) else value)
+        except ValueError:
+            raise ValueError(
+                f"{value} is not a date with the year first. Write it like 2026-12-01"
+            ) from None

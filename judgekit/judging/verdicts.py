@@ -1,0 +1,73 @@
+"""What a judge said: one answer per call, and one verdict per case and criterion."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from judgekit.cases import TEXT_FIELDS
+from judgekit.files import FORMAT, Format
+
+# These are slotted dataclasses, not pydantic models: a run makes hundreds of thousands.
+
+
+@dataclass(slots=True)
+class Claim:
+    claim: str
+    support: str | None
+    found: bool
+
+
+@dataclass(slots=True, kw_only=True)
+class Answer:
+    """One reply, read. A failure is never a score: it leaves `score` None and gives `problem`."""
+
+    score: str | None = None
+    problem: str | None = None
+    explanation: str | None = None
+    quote: str | None = None
+    quote_found: bool | None = None
+    claims: list[Claim] | None = None
+    unsupported_claims: int | None = None
+    probability: float | None = None
+    raw: str | None = None
+    reported_model: str | None = None
+    system_fingerprint: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    seconds: float | None = None
+    time: datetime | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Verdict(Answer):
+    """The judge's level for one case and criterion, with all that is needed to check it."""
+
+    format: Format = FORMAT
+    case: str
+    criterion: str
+    input: str | None = None
+    context: str | None = None
+    reference: str | None = None
+    output: str | None = None
+    output_b: str | None = None
+    tags: tuple[str, ...] = ()
+    group: str | None = None
+    requested_model: str
+    prompt_version: str
+    prompt_hash: str
+    fingerprint: str
+    cost: float | None = None
+    # A pair's two answers, as given and then swapped. Both scores name the original sides.
+    orders: list[Answer] | None = None
+    # Every repeat's score. The verdict is the first, since a pipeline asks only once.
+    repeats: list[str | None] | None = None
+    # In a cascade, the first judge's answer where the second had the last word.
+    escalated_from: Answer | None = None
+
+    @property
+    def texts(self) -> dict[str, str]:
+        return {name: text for name in TEXT_FIELDS if (text := getattr(self, name)) is not None}
+
+    @property
+    def flipped(self) -> bool:
+        """Whether a pair's verdict changed with the order of its two outputs."""
+        return self.score is not None and len({each.score for each in self.orders or ()}) > 1

@@ -1,0 +1,170 @@
+"""What is judged: criteria, each with a few defined levels."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from judgekit.errors import InputError, choices
+from judgekit.files import Settings, digest
+
+Mode = Literal["pointwise", "pairwise", "reference"]
+
+PAIR_LEVELS = {"a": "A is better.", "tie": "Neither is better.", "b": "B is better."}
+PLACEHOLDER = "TODO"
+MAX_LEVELS = 5
+
+_WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:[.,]0*)?")
+
+
+def level_key(value: object) -> str:
+    """One spelling for all that people type for a level: `Not grounded`, `not_grounded`; `2.0`."""
+    text = str(value).strip().casefold()
+    if number := _WHOLE_NUMBER.fullmatch(text):
+        return number[1].removeprefix("+")
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "_", text)
+
+
+def other_side(level: str) -> str:
+    """A pair's level when its two outputs change places."""
+    return {"a": "b", "b": "a"}.get(level, level)
+
+
+class Criterion(Settings):
+    """One quality, with its levels from worst to best."""
+
+    model_config = ConfigDict(populate_by_name=True)
+
+    name: str = Field(pattern=r"^\w[\w .-]*$", max_length=64)
+    definition: str
+    excludes: str | None = None
+    levels: dict[str, str]
+    pass_level: str | None = Field(None, alias="pass", coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_bare_scales(cls, data: Any) -> Any:
+        if isinstance(data, dict) and ("scale" in data or not isinstance(data.get("levels"), dict)):
+            raise ValueError(
+                f"needs a table of 2 to {MAX_LEVELS} levels, worst to best, each written as "
+                'name = "what it means". On a bare scale, every rater and judge invents their '
+                "own meaning for each step"
+            )
+        return data
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.definition.strip():
+            raise ValueError("has no definition. Say in a sentence what is being judged")
+        if not 2 <= len(self.levels) <= MAX_LEVELS:
+            raise ValueError(
+                f"has {len(self.levels)} level(s); use 2 to {MAX_LEVELS}. Neither people nor "
+                "judges tell a 6 from a 7 the same way twice, so a long scale measures noise"
+            )
+        for level, meaning in self.levels.items():
+            if not level.strip() or not meaning.strip():
+                raise ValueError(
+                    f"level {level!r} is undefined. Describe it, or each rater will guess"
+                )
+        if len(self._by_key) < len(self.levels):
+            raise ValueError("two levels differ only in letter case, spacing or number format")
+        if self.pass_level is not None:
+            passing = self.find_level(self.pass_level)
+            if passing is None:
+                advice = choices(self.pass_level, self.levels)
+                raise ValueError(f"pass = {self.pass_level!r} is not a level. {advice}")
+            if self.rank(passing) == 0:
+                raise ValueError(
+                    f"pass = {passing!r} is the worst level, so nothing could fail. "
+                    "List the levels from worst to best"
+                )
+        return self
+
+    @cached_property
+    def _by_key(self) -> dict[str, str]:
+        return {level_key(level): level for level in self.levels}
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with all that a rater or a judge reads, which leaves out the pass line."""
+        return digest(self.definition, self.excludes, list(self.levels.items()))
+
+    @cached_property
+    def passing(self) -> tuple[str, ...]:
+        """The levels that count as a pass, if there is a pass line."""
+        if self.pass_level is None:
+            return ()
+        return tuple(self.levels)[self.rank(self.level(self.pass_level)) :]
+
+    @property
+    def unwritten(self) -> bool:
+        """Whether a placeholder still stands for the definition or a level's meaning."""
+        texts = (self.definition, *self.levels.values())
+        return any(text.startswith(PLACEHOLDER) for text in texts)
+
+    def find_level(self, value: object) -> str | None:
+        """The declared level that a value spells, if any."""
+        if isinstance(value, str) and value in self.levels:
+            return value
+        return self._by_key.get(level_key(value))
+
+    def level(self, value: object, where: object = None) -> str:
+        """Like `find_level`, but an undeclared level is an error at the given place."""
+        if (level := self.find_level(value)) is None:
+            raise InputError(
+                f"{f'{where}: ' if where else ''}{str(value)[:80]!r} is not a level of "
+                f"{self.name}. {choices(str(value), self.levels)}"
+            )
+        return level
+
+    def rank(self, level: str) -> int:
+        return list(self.levels).index(level)
+
+
+class Rubric(Settings):
+    """The criteria of a set, and whether outputs are judged alone, in pairs or by a reference."""
+
+    mode: Mode = "pointwise"
+    criteria: dict[str, Criterion] = Field(min_length=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _complete_criteria(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or not isinstance(data.get("criteria"), dict):
+            return data
+        criteria = dict(data["criteria"])
+        for name, table in criteria.items():
+            if not isinstance(table, dict):
+                continue
+            criteria[name] = {**table, "name": name}
+            if data.get("mode") == "pairwise":
+                if table.get("levels", PAIR_LEVELS) != PAIR_LEVELS or table.get("pass"):
+                    raise ValueError(
+                        f"criteria.{name}: a pairwise criterion takes no levels and no pass "
+                        "line; its levels are always a, tie and b"
+                    )
+                criteria[name]["levels"] = PAIR_LEVELS
+        return {**data, "criteria": criteria}
+
+    def __getitem__(self, name: str) -> Criterion:
+        if name not in self.criteria:
+            raise InputError(f"{name!r} is not a criterion. {choices(name, self.criteria)}")
+        return self.criteria[name]
+
+    def only(self, names: str | Iterable[str] | None) -> Self:
+        """The same rubric with just the named criteria; with all of them if none is named."""
+        if not names:
+            return self
+        chosen = {name: self[name] for name in ([names] if isinstance(names, str) else names)}
+        return self.model_copy(update={"criteria": chosen})
+
+    def require_written(self) -> None:
+        """Refuse to show a placeholder to a rater or a judge."""
+        for criterion in self.criteria.values():
+            if criterion.unwritten:
+                raise InputError(
+                    f"golden.toml: criteria.{criterion.name} still says {PLACEHOLDER}. Write its "
+                    "definition and the meaning of each level: raters and judge go by them."
+                )

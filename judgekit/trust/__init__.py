@@ -1,0 +1,1 @@
+"""May we trust this judge? Calibration, certificate, gate, spot checks and lint."""

@@ -1,0 +1,87 @@
+"""Where things live: the workspace, its reports and cache, and what ships with judgekit."""
+
+import re
+import shutil
+from pathlib import Path
+
+from judgekit.errors import InputError
+from judgekit.files import PathLike, read_text, write_text, writing
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries notebooks/ and golden/ inside the package; a clone has them beside it.
+BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
+
+# Both hold users' texts.
+_UNTRACKED = ("reports/", ".judgekit/")
+_LEFT_BY_RUNS = ("certificates", "spot-checks", "history.jsonl", ".*")
+
+
+def root() -> Path:
+    """The nearest folder at or above the working directory that holds golden/, else that one."""
+    here = Path.cwd()
+    return next((folder for folder in (here, *here.parents) if (folder / "golden").is_dir()), here)
+
+
+def locate(path: PathLike) -> Path:
+    """A path as given or, if nothing is there, from the workspace: notebooks run a folder down."""
+    path = Path(path).expanduser()
+    return path if path.exists() or not (root() / path).exists() else root() / path
+
+
+def scratch(*parts: str) -> Path:
+    """A place in the disposable .judgekit/ folder, which keeps itself out of git."""
+    folder = root() / ".judgekit"
+    if not (folder / ".gitignore").exists():
+        write_text(folder / ".gitignore", "*\n")
+    return folder.joinpath(*parts)
+
+
+def reports(set_name: str, judge_name: str) -> Path:
+    return root() / "reports" / set_name / judge_name
+
+
+def file_name(name: str, kind: str) -> str:
+    """Check a rater's, judge's or run's name, which becomes a file's name on any system."""
+    name = name.strip()
+    reserved = re.fullmatch(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?", name)
+    if reserved or not re.fullmatch(r"\w[\w .@+-]{0,99}(?<!\.)", name):
+        raise InputError(
+            f"{name!r} cannot be a {kind}'s name, which is also a file's. "
+            "Use letters, digits, spaces and . _ - @ +"
+        )
+    return name
+
+
+def example(name: str) -> Path:
+    """The folder of an example set in this workspace, copied there on first use."""
+    return _copy_missing(BUNDLED / "golden" / name, root() / "golden" / name)
+
+
+def init(folder: PathLike) -> Path:
+    """Make a workspace with the notebooks and the example sets. Existing files are left alone."""
+    folder = Path(folder)
+    for kind in ("notebooks", "golden"):
+        for source in sorted((BUNDLED / kind).glob("[!.]*")):
+            _copy_missing(source, folder / kind / source.name)
+    keep_texts_out_of_git(folder)
+    return folder
+
+
+def keep_texts_out_of_git(folder: Path) -> None:
+    path = folder / ".gitignore"
+    present = read_text(path) if path.exists() else ""
+    listed = {line.strip().strip("/*") for line in present.splitlines()}
+    if missing := [entry for entry in _UNTRACKED if entry.strip("/") not in listed]:
+        write_text(path, "\n".join([*present.splitlines(), *missing, ""]))
+
+
+def _copy_missing(source: Path, target: Path) -> Path:
+    if not source.exists():
+        raise InputError(f"judgekit ships no {source.name!r}.")
+    if not target.exists():
+        with writing(target):
+            if source.is_dir():
+                shutil.copytree(source, target, ignore=shutil.ignore_patterns(*_LEFT_BY_RUNS))
+            else:
+                shutil.copyfile(source, target)
+    return target
