@@ -37,15 +37,17 @@ def from_draws(value: float, draws: NDArray[np.float64]) -> Estimate:
     return around(value, low, high)
 
 
-def wilson(successes: float, total: float, *, confidence: float = 0.95) -> Estimate | None:
-    """A share with Wilson's interval, which stays sound near 0 and 1."""
-    if total <= 0:
-        return None
-    share = successes / total
-    pull = NormalDist().inv_cdf((1 + confidence) / 2) ** 2 / total
+def share_of(share: float, cases: float, *, confidence: float = 0.95) -> Estimate:
+    """Wilson's interval around a share of some cases. It stays sound near 0 and 1."""
+    pull = NormalDist().inv_cdf((1 + confidence) / 2) ** 2 / cases
     centre = (share + pull / 2) / (1 + pull)
     reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
     return around(share, centre - reach, centre + reach).clip(0, 1)
+
+
+def wilson(successes: float, total: float, *, confidence: float = 0.95) -> Estimate | None:
+    """The share of successes among independent cases."""
+    return share_of(successes / total, total, confidence=confidence) if total > 0 else None
 
 
 def proportion(
@@ -55,9 +57,7 @@ def proportion(
     values = np.asarray(hits, dtype=bool).astype(float)
     if not len(values):
         return None
-    share, cases = float(values.mean()), effective_cases(values, groups)
-    interval = wilson(share * cases, cases, confidence=confidence)
-    return interval and around(share, interval.low, interval.high)
+    return share_of(values.mean(), effective_cases(values, groups), confidence=confidence)
 
 
 def mean_shift(

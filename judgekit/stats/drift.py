@@ -1,0 +1,77 @@
+"""Evidence, gathered over weekly spot checks, that a judge is no longer the one certified."""
+
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+# The chance that one stretch of weeks crosses the line by luck. A quarter holds many stretches:
+# simulation sets these so that both alarms together suspend under 10% of sound judges in it.
+DISAGREEMENT_RISK = 0.005
+LENIENCY_RISK = 0.002
+
+
+class Tally(NamedTuple):
+    """`lenient` counts the mismatches in which the judge gave the higher level."""
+
+    checked: int
+    mismatches: int
+    lenient: int
+
+
+class Drift(NamedTuple):
+    """The evidence after each sample, where 1.0 is the alarm line.
+
+    `alarm_at` is the index of the first sample to reach the line. Later ones do not clear it.
+    """
+
+    disagreement: list[float]
+    leniency: list[float]
+    alarm_at: int | None
+    cause: Literal["agreement", "leniency"] | None
+
+
+def watch(baseline: Tally, samples: Sequence[Tally], *, criteria: int = 1) -> Drift:
+    """Weigh the samples, oldest first, against the calibration's own tally.
+
+    `criteria` is the number watched at once, which share the allowance for false alarms.
+    """
+    checked, mismatches, lenient = np.array([baseline, *samples], dtype=float).T
+    watched = max(criteria, 1)
+    disagreement = (_evidence(mismatches, checked) / _line(DISAGREEMENT_RISK / watched)).tolist()
+    leniency = (_evidence(lenient, checked) / _line(LENIENCY_RISK / watched)).tolist()
+    for week, (apart, softer) in enumerate(zip(disagreement, leniency, strict=True)):
+        if max(apart, softer) >= 1:
+            return Drift(
+                disagreement, leniency, week, "leniency" if softer > apart else "agreement"
+            )
+    return Drift(disagreement, leniency, None, None)
+
+
+def _line(risk: float) -> float:
+    return NormalDist().inv_cdf(risk) ** 2 / 2
+
+
+def _evidence(errors: NDArray[np.float64], checked: NDArray[np.float64]) -> NDArray[np.float64]:
+    """After each week, the log likelihood ratio for the likeliest moment that errors rose.
+
+    Like a CUSUM it looks for the worst recent stretch. Unlike one, it compares that stretch with
+    the counts before it and not with a fixed rate, so a thin baseline is weak evidence.
+    """
+    # Half an error in the baseline: a clean calibration does not prove that the judge never errs.
+    errors, checked = errors.cumsum() + 0.5, checked.cumsum() + 1
+    # Rows are the week we stand in, columns the last week before the rise.
+    all_errors, all_checked = errors[1:, None], checked[1:, None]
+    new_errors = np.maximum(all_errors - errors, 0)
+    new_checked = np.maximum(all_checked - checked, 0)
+    ratio = _fit(errors, checked) + _fit(new_errors, new_checked) - _fit(all_errors, all_checked)
+    rose = new_errors * checked > errors * new_checked
+    return np.asarray(np.max(ratio, axis=1, where=rose, initial=0))
+
+
+def _fit(errors: NDArray[np.float64], checked: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The log likelihood of the counts at their own rate."""
+    rate = np.clip(errors / np.maximum(checked, 1), 1e-15, 1 - 1e-15)
+    return np.asarray(errors * np.log(rate) + (checked - errors) * np.log1p(-rate))

@@ -1,0 +1,103 @@
+"""Rates by tag or failure type, with an allowance for looking at many slices at once."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from judgekit.stats.groups import Groups, design_effect, group_codes
+from judgekit.stats.intervals import Estimate, around, mean_shift, share_of
+from judgekit.stats.significance import fisher_higher, holm, sign_test
+
+
+class SliceRate(NamedTuple):
+    """`stands_out`: the rate is higher than in the other rows, by more than chance."""
+
+    count: int  # type: ignore[assignment]  # hides tuple.count, which nobody needs here
+    hits: int
+    rate: Estimate
+    stands_out: bool
+
+
+class Change(NamedTuple):
+    """The pass rate after minus before. `real`: it moved by more than chance."""
+
+    difference: Estimate
+    real: bool
+
+
+def slice_rates(
+    hits: ArrayLike, slices: Mapping[str, Sequence[int]], *, groups: Groups = None
+) -> dict[str, SliceRate]:
+    """The rate of hits in each slice, which is a list of row indexes. Empty slices are left out."""
+    values = np.asarray(hits, dtype=bool).astype(float)
+    if not len(values):
+        return {}
+    codes = group_codes(groups, len(values))
+    all_hits, overall_effect = int(values.sum()), design_effect(values, codes)
+
+    def effect_among(rows: NDArray[np.intp]) -> float:
+        if groups is None:
+            return 1
+        return design_effect(values[rows], np.unique(codes[rows], return_inverse=True)[1])
+
+    rates, p_values = {}, {}
+    for name, indexes in slices.items():
+        rows = np.unique(np.asarray(indexes, dtype=np.intp))
+        if not len(rows):
+            continue
+        count, found, effect = len(rows), int(values[rows].sum()), effect_among(rows)
+        rates[name] = SliceRate(count, found, share_of(found / count, count / effect), False)
+        if others := len(values) - count:
+            # A small slice leaves nearly the whole set, which saves a pass over it for each one.
+            other_effect = overall_effect
+            if count > len(values) / 10:
+                other_effect = effect_among(np.delete(np.arange(len(values)), rows))
+            p_values[name] = fisher_higher(
+                *_discounted(found, count, effect),
+                *_discounted(all_hits - found, others, other_effect),
+            )
+    standing_out = holm(p_values)
+    return {name: rate._replace(stands_out=name in standing_out) for name, rate in rates.items()}
+
+
+def rate_changes(
+    before: Mapping[str, Mapping[str, bool]], after: Mapping[str, Mapping[str, bool]]
+) -> dict[str, Change]:
+    """Compare two runs, each as slice name -> case id -> passed, on the slices that both have."""
+    differences, p_values = {}, {}
+    for name, new in after.items():
+        if new and (old := before.get(name)):
+            differences[name], p_values[name] = _paired(old, new) or _independent(old, new)
+    real = holm(p_values)
+    return {
+        name: Change(difference, name in real and not difference.low <= 0 <= difference.high)
+        for name, difference in differences.items()
+    }
+
+
+def _discounted(hits: int, count: int, effect: float) -> tuple[int, int]:
+    """The same rate in as many whole cases as these are worth."""
+    cases = round(count / effect)
+    return round(hits / count * cases), cases
+
+
+def _paired(old: Mapping[str, bool], new: Mapping[str, bool]) -> tuple[Estimate, float] | None:
+    if old.keys() != new.keys():
+        return None
+    moves = [int(new[case]) - int(old[case]) for case in old]
+    shift = mean_shift(moves)
+    return shift and (shift.clip(-1, 1), sign_test(moves.count(1), moves.count(-1)))
+
+
+def _independent(old: Mapping[str, bool], new: Mapping[str, bool]) -> tuple[Estimate, float]:
+    """Newcombe's interval, which joins the two Wilson intervals, and Fisher's exact test."""
+    old_counts, new_counts = ((int(sum(run.values())), len(run)) for run in (old, new))
+    was, now = (share_of(passed / cases, cases) for passed, cases in (old_counts, new_counts))
+    change = now.value - was.value
+    down = math.hypot(now.value - now.low, was.high - was.value)
+    up = math.hypot(now.high - now.value, was.value - was.low)
+    rise, fall = fisher_higher(*new_counts, *old_counts), fisher_higher(*old_counts, *new_counts)
+    return around(change, change - down, change + up), 2 * min(rise, fall)
