@@ -93,5 +93,5 @@ def _draw_rate(counts: NDArray[np.intp], random: np.random.Generator) -> NDArray
     return random.beta(passes + 0.5, fails + 0.5, DRAWS)
 
 
-def _variance(values: ArrayLike, shares: NDArray[np.float64]) -> float:
+def _variance(values: NDArray[np.float64], shares: NDArray[np.float64]) -> float:
     return float(np.sum(shares * (values - np.sum(shares * values)) ** 2))
