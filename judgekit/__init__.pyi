@@ -5,6 +5,7 @@ from .errors import JudgekitError as JudgekitError
 from .errors import JudgekitWarning as JudgekitWarning
 from .errors import NoAnswerError as NoAnswerError
 from .errors import RunStoppedError as RunStoppedError
+from .golden.case_rows import read_cases as read_cases
 from .golden.golden_set import GoldenSet as GoldenSet
 from .rubric import Criterion as Criterion
 from .rubric import Rubric as Rubric

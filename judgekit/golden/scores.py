@@ -1,0 +1,116 @@
+"""What a judge that runs in another tool said, in that tool's own terms."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+from pydantic import AwareDatetime
+
+from judgekit import workspace
+from judgekit.cases import Case, Name, as_text
+from judgekit.errors import InputError, choices
+from judgekit.files import FORMAT, Format, Record, digest, now, read_log, validate
+from judgekit.golden.case_rows import CaseRows, Columns
+from judgekit.golden.exports import Contents
+from judgekit.golden.exports.shape import Grade
+from judgekit.golden.golden_set import GoldenSet
+from judgekit.golden.tables import TableSource, is_missing
+
+
+class Score(Record):
+    """A line of imported/<judge>.jsonl. With a `problem`, it has neither value nor `passed`."""
+
+    format: Format = FORMAT
+    case: Name
+    metric: str
+    value: str | float | bool | None = None
+    passed: bool | None = None
+    explanation: str | None = None
+    model: str | None = None
+    problem: str | None = None
+    case_hash: str | None = None
+    prompt_hash: str | None = None
+    time: AwareDatetime | None = None
+
+
+def read_scores(
+    source: TableSource,
+    *,
+    columns: Columns | None = None,
+    scores: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+) -> tuple[list[Case], list[Score]]:
+    """Read cases with their scores. `scores` maps each metric to its column in a table.
+
+    An export names its own metrics, and all are returned. A CSV's values are text, such as "0.8".
+    """
+    rows = CaseRows.open(source, columns, apart=list((scores or {}).values()), encoding=encoding)
+    cases = rows.cases()
+    return cases, scores_in(rows.contents, cases, scores or {})
+
+
+def stored_scores(golden: GoldenSet, judge_name: str) -> list[Score]:
+    """The last imported score for each case and metric."""
+    log = read_log(Score, scores_file(golden.path, judge_name))
+    return list({(score.case, score.metric): score for _, score in log}.values())
+
+
+def scores_file(folder: Path, judge_name: str) -> Path:
+    return folder / "imported" / f"{workspace.file_name(judge_name, 'judge')}.jsonl"
+
+
+def prompt_hash(prompt: str) -> str:
+    """The same for a prompt file on any system."""
+    return digest(prompt.replace("\r\n", "\n").strip())
+
+
+def scores_in(
+    contents: Contents,
+    cases: Sequence[Case],
+    columns: Mapping[str, str],
+    explanation_column: str | None = None,
+) -> list[Score]:
+    """The scores in a source, given the case of each row."""
+    table, time = contents.table, now()
+    if contents.tool:
+        grades = [(row, grade) for row, item in enumerate(contents.items) for grade in item.grades]
+    elif columns:
+        grades = list(_column_grades(contents, columns, explanation_column))
+    else:
+        raise InputError(
+            f"{table.name}: say which column holds the judge's scores, with "
+            f"--score CRITERION=COLUMN. {choices('score', table.columns)}"
+        )
+    return [
+        validate(
+            Score,
+            _fields(grade) | {"case": cases[row].id, "case_hash": cases[row].digest, "time": time},
+            table.place(row),
+        )
+        for row, grade in grades
+    ]
+
+
+def _column_grades(
+    contents: Contents, columns: Mapping[str, str], explanation_column: str | None
+) -> Iterator[tuple[int, Grade]]:
+    table = contents.table
+    reasons = table.column(explanation_column) if explanation_column else [None] * len(table)
+    for metric, column in columns.items():
+        for row, value in enumerate(table.column(column)):
+            yield row, Grade(metric, value, explanation=reasons[row])
+
+
+def _fields(grade: Grade) -> dict[str, Any]:
+    value, problem = grade.value, as_text(grade.problem) or None
+    is_nan = isinstance(value, str) and value.strip().casefold() == "nan"
+    if is_nan or (isinstance(value, float) and not isfinite(value)):
+        problem = problem or "the score is not a number"
+    elif is_missing(value) and grade.passed is None:
+        problem = problem or "no score was recorded"
+    fields = grade._asdict() | {"explanation": as_text(grade.explanation), "problem": problem}
+    if problem:
+        # Tools record a failed call as a score of 0.
+        return fields | {"value": None, "passed": None}
+    return fields | {"value": value if isinstance(value, int | float) else as_text(value)}
