@@ -43,27 +43,36 @@ def kappa(table: ArrayLike, *, weights: Weights = None) -> float | None:
     return value if np.isfinite(value) else None
 
 
-def kappas(
-    human: ArrayLike, judge: ArrayLike, levels: int, *, groups: Groups = None, seed: int = 0
-) -> Kappas:
-    """The three kappas, with intervals from tables drawn around the observed one.
+def kappa_estimate(
+    table: NDArray[np.intp], *, weights: Weights = None, effect: float = 1, seed: int = 0
+) -> Estimate | None:
+    """Kappa with an interval from tables drawn around this one, given its design `effect`.
 
     A bootstrap cannot draw a kind of miss that a small set happens to lack. A Dirichlet
     distribution, given one imagined case spread over all the cells, can.
     """
+    value = kappa(table, weights=weights)
+    if value is None:
+        return None
+    tables = draw_tables(table / effect + 1 / table.size, seed)
+    return from_draws(value, kappa_of_each(tables, weights))
+
+
+def kappas(
+    human: ArrayLike, judge: ArrayLike, levels: int, *, groups: Groups = None, seed: int = 0
+) -> Kappas:
+    """The three kappas with their intervals."""
     rows, columns = np.asarray(human, dtype=np.intp), np.asarray(judge, dtype=np.intp)
     table = confusion(rows, columns, levels)
+    if kappa(table) is None:
+        return Kappas(None, None, None)
     codes = None if groups is None else group_codes(groups, len(rows))
 
     def estimate(weights: Weights) -> Estimate | None:
-        value = kappa(table, weights=weights)
-        if value is None:
-            return None
         effect = 1.0
         if codes is not None:
             effect = design_effect(influence(table, weights)[rows, columns], codes)
-        tables = draw_tables(table / effect + 1 / levels**2, seed)
-        return from_draws(value, kappa_of_each(tables, weights))
+        return kappa_estimate(table, weights=weights, effect=effect, seed=seed)
 
     plain = estimate(None)
     if levels == 2:  # every miss is one level wide

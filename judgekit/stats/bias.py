@@ -72,9 +72,9 @@ def _regress(
     value, leverage = np.sum(x * y) / total, spread / total
     pulls = np.bincount(codes, x * (y - value * x)) / (1 - leverage)
     observed = np.sum(pulls**2) * (len(x) - 1) / freedom
-    # A judge that never missed here may still miss: allow for one group that is a level off.
-    one_miss = np.sum(leverage * np.maximum(np.bincount(codes, x) ** 2, spread))
+    # A judge that never missed here may still miss: add half a miss for each case of one group.
+    imagined = np.sum(leverage * spread) / 2
     # When a few groups hold most of the feature's spread, only those few count as evidence.
     critical = t_critical(0.95, min(1 / np.sum(leverage**2), freedom))
-    reach = critical * math.sqrt(max(observed, one_miss)) / total
+    reach = critical * math.sqrt(observed + imagined) / total
     return around(value, value - reach, value + reach)

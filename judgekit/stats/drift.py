@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 # The chance that one stretch of weeks crosses the line by luck. A quarter holds many stretches:
 # simulation sets these so that both alarms together suspend under 10% of sound judges in it.
-DISAGREEMENT_RISK = 0.002
+DISAGREEMENT_RISK = 0.0025
 LENIENCY_RISK = 0.001
 
 

@@ -32,7 +32,7 @@ def prediction_powered(
 
     # Half a case in each cell stands for the errors that a small sample happened to miss.
     shares = (table + 0.5) / (labels + 2)
-    passed, judged = np.indices((2, 2))
+    passed, judged = np.indices((2, 2), dtype=np.float64)
     variance = _variance(passed - weight * judged, shares) / labels
     variance += weight**2 * judge_variance / others
     return share_of(value, _variance(passed, shares) / variance)
