@@ -1,0 +1,46 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+
+from judgekit.stats.raters import krippendorff_alpha
+from tests.stats.simulation import coverage, noisy
+
+
+def test_ordinal_alpha_on_hanna(shared):
+    expected = {"RE": 0.165, "CH": -0.054, "EM": 0.117, "SU": 0.015, "EG": 0.167, "CX": 0.266}
+    with (shared / "data/hanna/hanna_metric_scores_llm.csv").open(encoding="utf-8") as file:
+        models = list(csv.DictReader(file))
+    for dimension, alpha in expected.items():
+        slots = [
+            np.concatenate([json.loads(model[f"Human {slot} {dimension}"]) for model in models])
+            for slot in (1, 2, 3)
+        ]
+        assert round(krippendorff_alpha(np.transpose(slots) - 1, 5, ordinal=True).value, 3) == alpha
+
+
+def test_missing_ratings_against_a_worked_example():
+    # Pairs: 0-0 twice, 1-1 four times, 0-1 twice. Alpha = 1 - (8 - 1) · 2 / (2 · 3 · 5).
+    ratings = [[0, 0, -1], [1, 1, 1], [0, 1, 1], [-1, 0, -1], [-1, -1, -1]]
+    assert krippendorff_alpha(ratings, 2).value == pytest.approx(1 - 14 / 30)
+
+
+def test_perfect_agreement_on_few_cases_leaves_doubt():
+    value, low, high = krippendorff_alpha([[0, 0], [1, 1]] * 5, 2)
+    assert value == high == 1
+    assert low < 0.8
+
+
+def test_one_level_is_undefined():
+    assert krippendorff_alpha([[1, 1], [1, 1], [0, -1]], 2) is None
+
+
+def test_coverage():
+    random, estimates = np.random.default_rng(0), []
+    for _ in range(400):
+        ratings = noisy(random, np.repeat(random.integers(2, size=(40, 1)), 3, axis=1), 2, 0.1)
+        ratings[random.random(ratings.shape) < 0.2] = -1
+        estimates.append(krippendorff_alpha(ratings, 2))
+    truth = 1 - (2 * 0.1 * 0.9) / 0.5
+    assert 0.91 <= coverage("alpha, 3 raters, 40 cases", estimates, truth) <= 0.98
