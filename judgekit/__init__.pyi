@@ -7,7 +7,13 @@ from .errors import NoAnswerError as NoAnswerError
 from .errors import RunStoppedError as RunStoppedError
 from .golden.case_rows import read_cases as read_cases
 from .golden.golden_set import GoldenSet as GoldenSet
+from .judging.judge import Judge as Judge
+from .judging.runs import Run as Run
+from .judging.verdicts import Verdict as Verdict
 from .rubric import Criterion as Criterion
 from .rubric import Rubric as Rubric
+from .trust.raters import compare_raters as compare_raters
+from .views.widgets.labeller import label as label
+from .views.widgets.settler import settle as settle
 from .workspace import example as example
 from .workspace import init as init

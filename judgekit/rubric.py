@@ -128,6 +128,7 @@ class Rubric(Settings):
 
     mode: Mode = "pointwise"
     criteria: dict[str, Criterion] = Field(min_length=1)
+    _left_out: frozenset[str] = frozenset()
 
     @model_validator(mode="before")
     @classmethod
@@ -158,7 +159,14 @@ class Rubric(Settings):
         if not names:
             return self
         chosen = {name: self[name] for name in ([names] if isinstance(names, str) else names)}
-        return self.model_copy(update={"criteria": chosen})
+        part = self.model_copy(update={"criteria": chosen})
+        part._left_out = frozenset(self.all_names.difference(chosen))
+        return part
+
+    @property
+    def all_names(self) -> set[str]:
+        """The criteria's names, with those that `only` left out."""
+        return self.criteria.keys() | self._left_out
 
     def require_written(self) -> None:
         """Refuse to show a placeholder to a rater or a judge."""

@@ -16,7 +16,7 @@ class Claim:
     found: bool
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True)
 class Answer:
     """One reply, read. A failure is never a score: it leaves `score` None and gives `problem`."""
 

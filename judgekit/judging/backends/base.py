@@ -1,0 +1,59 @@
+"""What the runner asks of a back end."""
+
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+from judgekit.errors import RunStoppedError
+from judgekit.judging.tasks import Question
+from judgekit.judging.verdicts import Answer
+
+
+class Reply(NamedTuple):
+    """What came back from one call, not yet read."""
+
+    text: str | None = None
+    model: str | None = None
+    system_fingerprint: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    seconds: float | None = None
+    time: float | None = None
+    problem: str | None = None
+
+
+class OutOfCallsError(RunStoppedError):
+    """The cap on calls was reached. Calls under way are paid for, so they may finish."""
+
+
+class Budget:
+    """Counts every request of a run, retries included, against an optional cap."""
+
+    def __init__(self, max_calls: int | None = None) -> None:
+        self.max_calls, self.calls = max_calls, 0
+        self._lock = threading.Lock()
+
+    def spend(self) -> None:
+        with self._lock:
+            if self.max_calls is not None and self.calls >= self.max_calls:
+                raise OutOfCallsError(
+                    f"Stopped at the cap of {self.max_calls} calls. Finished calls are cached: "
+                    "run again to go on, or raise --max-calls."
+                )
+            self.calls += 1
+
+
+Call = Callable[[Question], Reply]
+
+
+class Backend(Protocol):
+    workers: int
+
+    def key(self, question: Question) -> bytes | None:
+        """A hash of all that decides the reply, or None if replies must not be cached."""
+
+    def connect(self, budget: Budget) -> AbstractContextManager[Call]:
+        """Get ready to be called, from several threads at once."""
+
+    def read(self, question: Question, text: str) -> Answer: ...

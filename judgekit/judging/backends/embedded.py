@@ -1,0 +1,131 @@
+"""The embedded judge: a small model's probability of yes, cut into levels by thresholds."""
+
+import hashlib
+import json
+import os
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import accumulate
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from judgekit.judging.backends.base import Budget, Call, Reply
+from judgekit.judging.settings import JudgeSettings
+from judgekit.judging.tasks import Question, Task
+from judgekit.judging.verdicts import Answer
+
+if TYPE_CHECKING:
+    from judgekit.judging.backends.flan import Flan
+
+TRAINED_TOKENS = 512
+MIN_WINDOW_TOKENS = 64
+MAX_WINDOWS = 40
+MAX_UNKNOWN_SHARE = 0.25
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
+
+
+class _CannotJudgeError(Exception):
+    """The case is beyond this model."""
+
+
+class EmbeddedBackend:
+    def __init__(self, settings: JudgeSettings, folder: Path) -> None:
+        self._name = settings.model_name
+        folders = (base / Path(self._name).expanduser() for base in (folder, Path.cwd()))
+        on_disk = next((path.resolve() for path in folders if path.is_dir()), None)
+        self._source = str(on_disk or self._name)
+        files = sorted(on_disk.glob("*.safetensors")) if on_disk else []
+        self._stamp = str([(file.stat().st_size, file.stat().st_mtime_ns) for file in files])
+        self.workers = settings.concurrency or min(os.cpu_count() or 1, 4)
+
+    def key(self, question: Question) -> bytes:
+        # Thresholds are applied on reading, so fitting them again costs no call.
+        task = question.task
+        parts = [self._source, self._stamp, task.prompt, task.settings.evidence, question.texts]
+        return hashlib.sha256(json.dumps([*parts, question.repeat]).encode()).digest()
+
+    def read(self, question: Question, text: str) -> Answer:
+        task, found = question.task, json.loads(text)
+        probability, windows = found["probability"], found["windows"]
+        where = f", in the best of {windows} overlapping parts of the context" * (windows > 1)
+        return Answer(
+            score=list(task.criterion.levels)[bisect_right(task.thresholds, probability)],
+            explanation=(
+                f"This model writes no explanation. Its probability of yes was {probability:.3f}"
+                f"{where}; levels change at {' and '.join(map(str, task.thresholds))}."
+            ),
+            quote=found["weakest"],
+            quote_found=True if found["weakest"] else None,
+            probability=probability,
+            raw=text,
+        )
+
+    @contextmanager
+    def connect(self, budget: Budget) -> Iterator[Call]:
+        from judgekit.judging.backends.flan import load
+
+        model = load(self._source, self._stamp, self.workers)
+        identity = f"{Path(self._name).name}@{model.weights}"
+
+        def call(question: Question) -> Reply:
+            budget.spend()
+            try:
+                return Reply(text=json.dumps(_judge(model, question)), model=identity)
+            except _CannotJudgeError as problem:
+                return Reply(problem=str(problem), model=identity)
+
+        yield call
+
+
+def _judge(model: "Flan", question: Question) -> dict[str, object]:
+    task, texts = question.task, question.texts
+    output = texts["output"]
+    if model.tokens(output).count("<unk>") > MAX_UNKNOWN_SHARE * max(len(output.split()), 1):
+        raise _CannotJudgeError("unreadable: the embedded model does not know this script")
+
+    windows = _windows(model, task, texts)
+
+    def probability(text: str) -> float:
+        prompts = (task.render(window | {"output": text}) for window in windows)
+        return max(model.probability_of_yes(model.tokens(prompt)) for prompt in prompts)
+
+    weakest = None
+    if task.settings.evidence == "quote" and task.mode != "pairwise" and output.strip():
+        sentences = [part for part in _SENTENCE_END.split(output.strip()) if part.strip()]
+        weakest = min(sentences, key=probability) if len(sentences) > 1 else sentences[0]
+    return {
+        "probability": round(probability(output), 6),
+        "weakest": weakest,
+        "windows": len(windows),
+    }
+
+
+def _windows(model: "Flan", task: Task, texts: dict[str, str]) -> list[dict[str, str]]:
+    """The case as it is if it fits, or else once for each overlapping part of its context."""
+
+    def fits(window: dict[str, str]) -> bool:
+        return len(model.tokens(task.render(window))) <= TRAINED_TOKENS
+
+    if fits(texts):
+        return [texts]
+    too_long = _CannotJudgeError(
+        f"too long: the embedded model reads {TRAINED_TOKENS} tokens, and a context of at most "
+        f"{MAX_WINDOWS} overlapping parts"
+    )
+    # A few tokens are left spare, as the template's punctuation can join a word.
+    room = TRAINED_TOKENS - len(model.tokens(task.render(texts | {"context": ""}))) - 4
+    words = texts.get("context", "").split()
+    if room < MIN_WINDOW_TOKENS or len(words) > room * MAX_WINDOWS:
+        raise too_long
+    ends = [0, *accumulate(len(model.tokens(word)) - 1 for word in words)]
+    windows, start, stop = [], 0, 0
+    while stop < len(words):
+        stop = bisect_right(ends, ends[start] + room) - 1
+        windows.append(texts | {"context": " ".join(words[start:stop])})
+        if stop == start or len(windows) > MAX_WINDOWS or not fits(windows[-1]):
+            raise too_long
+        start += max(1, (stop - start) * 2 // 3)
+    return windows

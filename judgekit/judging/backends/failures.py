@@ -1,0 +1,79 @@
+"""What a failed request calls for: another try, giving up on the case, or stopping the run."""
+
+import random
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal, NamedTuple
+
+from judgekit.files import now
+
+MAX_WAIT_SECONDS = 120
+
+_QUOTA = re.compile(
+    r"insufficient_quota|credit.balance|usage.limit|spend.limit|billing_error", re.IGNORECASE
+)
+_TOO_LONG = re.compile(
+    r"context.(length|window|size)|(prompt|input) (is )?too long|too many tokens|token count",
+    re.IGNORECASE,
+)
+_MODERATED = re.compile(r"content_filter|content.management|moderation|flagged", re.IGNORECASE)
+_BAD_KEY = re.compile(r"api.key", re.IGNORECASE)
+_SETTING = re.compile(
+    r"temperature|top_[pk]|max_(?:completion_)?tokens|response_format|output_config|schema"
+    r"|param(?:eter)?\b|unknown (?:name|field)|\bmodel\b|anthropic-version",
+    re.IGNORECASE,
+)
+
+
+class Failure(NamedTuple):
+    action: Literal["retry", "skip", "stop"]
+    problem: str
+    wait: float | None = None
+    rate_limited: bool = False
+
+
+def classify(status: int, error: Any, headers: Mapping[str, str], key_env: str) -> Failure:
+    """`error` is the response's error object, or else its whole body."""
+    fields = error if isinstance(error, dict) else {"message": error}
+    message = " ".join(str(fields.get("message") or error or "").split())[:400]
+    said = f"HTTP {status}: {message}" if message else f"HTTP {status}"
+    clues = " ".join(str(fields.get(name) or "") for name in ("type", "code", "details")) + message
+
+    if status == 402 or (status in (400, 429) and _QUOTA.search(clues)):
+        return Failure("stop", f"The quota is spent ({said}). Add credit or raise the limit.")
+    if status == 413 or (status in (400, 422) and _TOO_LONG.search(clues)):
+        return Failure("skip", f"too long: {said}")
+    if status in (400, 403) and _MODERATED.search(clues):
+        return Failure("skip", f"refused: {said}")
+    if status in (401, 403) or (status == 400 and _BAD_KEY.search(clues)):
+        return Failure("stop", f"The key was refused ({said}). Check {key_env}.")
+    if status in (404, 405) or 300 <= status < 400:
+        return Failure("stop", f"No such model or address ({said}). Check model and base_url.")
+    setting = _SETTING.search(clues)
+    if status == 400 and (named := fields.get("param") or (setting and setting[0])):
+        about_schema = re.search(r"response_format|output_config|schema", f"{named} {clues}")
+        remedy = "Set structured = false" if about_schema else f"Change or remove {named}"
+        return Failure("stop", f"A setting was refused ({said}). {remedy} in the judge file.")
+
+    retry = status in (408, 409, 429) or status >= 500
+    retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), retry)
+    wait = _asked_wait(headers)
+    if retry and wait is not None and wait > MAX_WAIT_SECONDS:
+        return Failure("stop", f"The provider asks to wait {wait:.0f} s ({said}). Try again later.")
+    return Failure("retry" if retry else "skip", f"failed: {said}", wait, status in (429, 529))
+
+
+def backoff(attempt: int) -> float:
+    return min(0.5 * 2.0**attempt, 30) * random.uniform(0.75, 1)
+
+
+def _asked_wait(headers: Mapping[str, str]) -> float | None:
+    with suppress(KeyError, ValueError):
+        return max(0, float(headers["retry-after-ms"]) / 1000)
+    with suppress(KeyError, ValueError):
+        return max(0, float(headers["retry-after"]))
+    with suppress(KeyError, ValueError, TypeError):
+        return max(0, (parsedate_to_datetime(headers["retry-after"]) - now()).total_seconds())
+    return None

@@ -1,0 +1,125 @@
+"""The three API styles: how each wants a request, and where its response keeps the answer."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from judgekit.judging.backends.base import Reply
+from judgekit.judging.settings import JudgeSettings
+
+Json = dict[str, Any]
+
+ANTHROPIC_VERSION = "2026-10-21"
+ANTHROPIC_MAX_TOKENS = 4096
+OLLAMA_CONTEXT = 8192
+
+_CUT_OFF = ("length", "max_tokens", "model_context_window_exceeded")
+_REFUSED = ("content_filter", "refusal")
+
+
+class Style(NamedTuple):
+    # The request without its messages. The flag says that it goes to the provider's own service.
+    request: Callable[[JudgeSettings, Json | None, bool], Json]
+    reply: Callable[[Json, JudgeSettings], Reply]
+
+
+def _openai_request(settings: JudgeSettings, schema: Json | None, at_home: bool) -> Json:
+    # Reasoning models refuse the old name, and some compatible servers ignore the new one.
+    new_name = settings.provider == "azure" or (settings.provider == "openai" and at_home)
+    shape = {"name": "verdict", "strict": True, "schema": schema}
+    return _present(
+        temperature=settings.temperature,
+        max_completion_tokens=settings.max_tokens if new_name else None,
+        max_tokens=None if new_name else settings.max_tokens,
+        response_format=schema and {"type": "json_schema", "json_schema": shape},
+    )
+
+
+def _openai_reply(body: Json, settings: JudgeSettings) -> Reply:
+    choice = (body.get("choices") or [{"finish_reason": "stop"}])[0]
+    message, usage = choice.get("message") or {}, body.get("usage") or {}
+    content, refusal = message.get("content"), message.get("refusal")
+    stop = "refusal" if refusal else choice.get("finish_reason")
+    return Reply(
+        text=_text_blocks(content) if isinstance(content, list) else _text(content or refusal),
+        model=_text(body.get("model")),
+        system_fingerprint=_text(body.get("system_fingerprint")),
+        input_tokens=_tokens(usage.get("prompt_tokens")),
+        output_tokens=_tokens(usage.get("completion_tokens")),
+        problem=_stop_problem(stop, "stop", settings.max_tokens),
+    )
+
+
+def _anthropic_request(settings: JudgeSettings, schema: Json | None, at_home: bool) -> Json:
+    return _present(
+        temperature=settings.temperature,
+        max_tokens=settings.max_tokens or ANTHROPIC_MAX_TOKENS,
+        output_config=schema and {"format": {"type": "json_schema", "schema": schema}},
+    )
+
+
+def _anthropic_reply(body: Json, settings: JudgeSettings) -> Reply:
+    usage = body.get("usage") or {}
+    fresh = _tokens(usage.get("input_tokens"))
+    cached = sum(_tokens(usage.get(f"cache_{k}_input_tokens")) or 0 for k in ("read", "creation"))
+    limit = settings.max_tokens or ANTHROPIC_MAX_TOKENS
+    return Reply(
+        text=_text_blocks(body.get("content") or []),
+        model=_text(body.get("model")),
+        input_tokens=None if fresh is None else fresh + cached,
+        output_tokens=_tokens(usage.get("output_tokens")),
+        problem=_stop_problem(body.get("stop_reason"), "end_turn", limit),
+    )
+
+
+def _ollama_request(settings: JudgeSettings, schema: Json | None, at_home: bool) -> Json:
+    options = _present(
+        num_ctx=OLLAMA_CONTEXT, temperature=settings.temperature, num_predict=settings.max_tokens
+    )
+    # Left alone, Ollama drops the start of a long prompt, which is where the criterion is.
+    return _present(stream=False, truncate=False, shift=False, format=schema, options=options)
+
+
+def _ollama_reply(body: Json, settings: JudgeSettings) -> Reply:
+    stop = body.get("done_reason") if body.get("done") else "aborted"
+    return Reply(
+        text=_text((body.get("message") or {}).get("content")),
+        model=_text(body.get("model")),
+        input_tokens=_tokens(body.get("prompt_eval_count")),
+        output_tokens=_tokens(body.get("eval_count")),
+        problem=_stop_problem(stop, "stop", settings.max_tokens),
+    )
+
+
+STYLES = {
+    "openai": Style(_openai_request, _openai_reply),
+    "anthropic": Style(_anthropic_request, _anthropic_reply),
+    "ollama": Style(_ollama_request, _ollama_reply),
+}
+
+
+def _stop_problem(reason: object, success: str, max_tokens: int | None) -> str | None:
+    if reason == success:
+        return None
+    if reason in _CUT_OFF:
+        limit = f"max_tokens = {max_tokens}" if max_tokens else "the server's own"
+        return f"truncated: the reply reached the token limit ({limit}). Raise max_tokens"
+    if reason in _REFUSED:
+        return f"refused: the provider would not answer ({reason})"
+    return f"unfinished: the reply stopped with {reason!r:.60}"
+
+
+def _present(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _text_blocks(blocks: list[Json]) -> str:
+    """Thinking blocks can come first, so blocks are picked by type."""
+    return "".join(block["text"] for block in blocks if block.get("type") == "text")
+
+
+def _text(value: object) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+def _tokens(value: object) -> int | None:
+    return value if isinstance(value, int) and 0 <= value < 2**53 else None

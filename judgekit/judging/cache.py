@@ -1,0 +1,65 @@
+"""Replies already paid for, in SQLite, which several processes can share."""
+
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from judgekit.errors import InputError
+from judgekit.judging.backends.base import Reply
+
+_COLUMNS = ", ".join(Reply._fields)
+_BATCH = 500
+_WAIT_SECONDS = 30
+
+
+class Cache:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def get(self, keys: Sequence[bytes]) -> dict[bytes, Reply]:
+        found = {}
+        for start in range(0, len(keys), _BATCH):
+            batch = keys[start : start + _BATCH]
+            query = f"SELECT key, {_COLUMNS} FROM replies WHERE key IN ({_marks(len(batch))})"
+            for row in self._database.execute(query, batch):
+                found[row[0]] = Reply._make(row[1:])
+        return found
+
+    def put(self, key: bytes, reply: Reply) -> None:
+        """Committed at once, so that a killed run keeps it."""
+        query = f"REPLACE INTO replies (key, {_COLUMNS}) VALUES ({_marks(len(reply) + 1)})"
+        self._database.execute(query, (key, *reply))
+
+
+@contextmanager
+def open_cache(path: Path) -> Iterator[Cache]:
+    try:
+        with closing(sqlite3.connect(path, _WAIT_SECONDS, isolation_level=None)) as database:
+            _prepare(database)
+            yield Cache(database)
+    except sqlite3.DatabaseError as error:
+        raise InputError(
+            f"{path}: the cache cannot be used ({error}). It holds nothing but replies that can "
+            "be asked for again, so it is safe to delete."
+        ) from None
+
+
+def _prepare(database: sqlite3.Connection) -> None:
+    # Switching to WAL does not wait for a lock, so two processes that start together can collide.
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while True:
+        try:
+            database.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+    database.execute("PRAGMA synchronous = NORMAL")
+    database.execute(f"CREATE TABLE IF NOT EXISTS replies (key BLOB PRIMARY KEY, {_COLUMNS})")
+
+
+def _marks(amount: int) -> str:
+    return ", ".join("?" * amount)

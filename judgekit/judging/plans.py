@@ -1,0 +1,38 @@
+"""What a run would do, worked out without a call."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from judgekit.display import Block, Code, Displayed, Heading, Text, count
+
+# Rough rules for English, and for a verdict with a short explanation and a quote.
+CHARACTERS_PER_TOKEN = 4
+TOKENS_PER_REPLY = 100
+
+
+@dataclass(frozen=True, repr=False)
+class Plan(Displayed):
+    """`prompts` holds the exact prompt for the first case, by criterion."""
+
+    prompts: dict[str, str]
+    calls: int
+    cached: int
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+    # How many more calls a cascade makes if it escalates everything.
+    escalations: int
+
+    def blocks(self) -> Iterator[Block]:
+        for criterion, prompt in self.prompts.items():
+            yield Heading(f"The prompt for {criterion}, on the first case")
+            yield Code(prompt or "(A function has no prompt.)")
+        yield Heading("The run")
+        money = "" if self.cost is None else f", about ${self.cost:,.4f}"
+        yield Text(
+            f"{count(self.calls, 'call')} to make and {self.cached:,} in the cache. Roughly "
+            f"{self.input_tokens:,} tokens in and {self.output_tokens:,} out{money}. "
+            "A model that reasons first writes many more."
+        )
+        if self.escalations:
+            yield Text(f"The second judge adds up to {count(self.escalations, 'call')}.")

@@ -1,0 +1,186 @@
+"""A finished run: its verdicts, the judge that gave them, and what they cost."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from pydantic import TypeAdapter, ValidationError
+
+from judgekit.display import Block, Bullets, Displayed, Heading, Table, Text, count
+from judgekit.errors import InputError
+from judgekit.files import (
+    FORMAT,
+    Format,
+    PathLike,
+    Record,
+    invalid,
+    read_record,
+    reading,
+    replacing,
+    write_record,
+)
+from judgekit.judging.verdicts import Verdict
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class TaskCard(Record):
+    """The judge as it stood for one criterion. `parts` is all that the fingerprint hashes."""
+
+    fingerprint: str
+    parts: dict[str, str]
+    prompt: str
+    prompt_version: str
+    thresholds: tuple[float, ...] = ()
+    tuned_on: tuple[str, ...] = ()
+    out_of_fold: bool = False
+
+
+class JudgeCard(Record):
+    name: str
+    model: str
+    family: str
+    escalates_to: str | None = None
+    criteria: dict[str, TaskCard]
+
+
+class Usage(Record):
+    """What this run spent. Cached answers cost nothing, and None means not reported."""
+
+    calls: int = 0
+    cached: int = 0
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+
+    @property
+    def sentence(self) -> str:
+        parts = [f"{count(self.calls, 'call')}, {self.cached:,} from the cache"]
+        if self.input_tokens is not None:
+            parts.append(f"{self.input_tokens:,} tokens in, {self.output_tokens or 0:,} out")
+        if self.cost is not None:
+            parts.append(f"${self.cost:,.4f}")
+        return "; ".join(parts) + "."
+
+
+class _RunFile(Record):
+    format: Format = FORMAT
+    judge: JudgeCard
+    usage: Usage
+    sampled_from: int | None = None
+
+
+@dataclass(repr=False)
+class Run(Displayed):
+    judge: JudgeCard
+    verdicts: list[Verdict]
+    usage: Usage = field(default_factory=Usage)
+    # With a sample, the number of cases that it was drawn from.
+    sampled_from: int | None = None
+
+    @cached_property
+    def by_criterion(self) -> dict[str, dict[str, Verdict]]:
+        """Verdicts by criterion and then by case id."""
+        index: dict[str, dict[str, Verdict]] = {name: {} for name in self.judge.criteria}
+        for verdict in self.verdicts:
+            cases = index.setdefault(verdict.criterion, {})
+            if verdict.case in cases:
+                raise InputError(f"case {verdict.case!r} has two verdicts on {verdict.criterion}.")
+            cases[verdict.case] = verdict
+        return index
+
+    @property
+    def unscored(self) -> int:
+        return sum(verdict.score is None for verdict in self.verdicts)
+
+    @cached_property
+    def models(self) -> dict[str, list[str]]:
+        """The models that really answered, by the model that was asked for."""
+        answered = defaultdict(set)
+        for verdict in self.verdicts:
+            for answer in verdict.orders or (verdict,):
+                answered[verdict.requested_model].add(answer.reported_model)
+            if verdict.escalated_from:
+                answered[self.judge.model].add(verdict.escalated_from.reported_model)
+        return {asked: sorted(filter(None, models)) for asked, models in answered.items()}
+
+    @property
+    def model_change(self) -> str | None:
+        for asked, models in self.models.items():
+            if len(models) > 1:
+                return (
+                    f"More than one model answered for {asked}: {', '.join(models)}. "
+                    "Run again without the cache (--no-cache), with a pinned version."
+                )
+        return None
+
+    def self_agreement(self, criterion: str) -> float | None:
+        """With repeats, the share of a case's answers that side with its majority, on average."""
+        repeats = (verdict.repeats or () for verdict in self.by_criterion[criterion].values())
+        tallies = [Counter(filter(None, scores)) for scores in repeats]
+        shares = [max(tally.values()) / tally.total() for tally in tallies if tally.total() > 1]
+        return sum(shares) / len(shares) if shares else None
+
+    def save(self, path: PathLike) -> Path:
+        """Write the verdicts as JSON Lines, and the judge's card beside them as .run.json."""
+        path, dump = Path(path), _verdict_lines().serializer.to_json
+        with replacing(path) as draft, draft.open("wb") as file:
+            file.writelines(dump(verdict) + b"\n" for verdict in self.verdicts)
+        card = _RunFile(judge=self.judge, usage=self.usage, sampled_from=self.sampled_from)
+        write_record(path.with_suffix(".run.json"), card)
+        return path
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        path, verdicts = Path(path), []
+        with reading(path), path.open(encoding="utf-8-sig", newline="\n") as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    verdicts += [_verdict_lines().validate_json(line)] if line.strip() else []
+                except ValidationError as error:
+                    raise invalid(error, f"{path}, line {number}") from None
+        card = read_record(_RunFile, path.with_suffix(".run.json"))
+        fingerprints = {(name, task.fingerprint) for name, task in card.judge.criteria.items()}
+        if {(verdict.criterion, verdict.fingerprint) for verdict in verdicts} - fingerprints:
+            raise InputError(f"{path} and the .run.json beside it are from different judges.")
+        return cls(card.judge, verdicts, card.usage, card.sampled_from)
+
+    def frame(self) -> "pd.DataFrame":
+        """One row per verdict."""
+        import pandas as pd
+
+        columns = ["case", "criterion", "score", "problem", "explanation", "quote", "quote_found"]
+        frame = pd.DataFrame(self.verdicts, columns=None if self.verdicts else columns)
+        return frame[
+            [*columns, *(name for name in frame.dropna(axis=1, how="all") if name not in columns)]
+        ]
+
+    def blocks(self) -> Iterator[Block]:
+        yield Heading(f"{self.judge.name} ({self.judge.model})")
+        rows, problems = [], Counter(v.problem for v in self.verdicts if v.problem)
+        for name, cases in self.by_criterion.items():
+            scores = Counter(verdict.score for verdict in cases.values())
+            unscored = scores.pop(None, 0)
+            spread = ", ".join(f"{score}: {amount:,}" for score, amount in scores.most_common())
+            rows.append((name, f"{len(cases):,}", f"{unscored:,}", spread))
+        yield Table(("Criterion", "Verdicts", "Unscored", "Scores"), rows)
+        if problems:
+            yield Bullets([f"{amount:,} × {cause}" for cause, amount in problems.most_common(5)])
+        if self.judge.escalates_to and self.verdicts:
+            share = sum(bool(v.escalated_from) for v in self.verdicts) / len(self.verdicts)
+            yield Text(f"{share:.0%} of the verdicts were escalated to {self.judge.escalates_to}.")
+        for name in self.by_criterion:
+            if (steady := self.self_agreement(name)) is not None:
+                yield Text(f"{name}: {steady:.0%} of repeated answers side with their majority.")
+        if self.sampled_from:
+            yield Text(f"This is a sample, drawn from {count(self.sampled_from, 'case')}.")
+        yield Text(self.usage.sentence, "quiet")
+
+
+@cache
+def _verdict_lines() -> TypeAdapter[Verdict]:
+    return TypeAdapter(Verdict)

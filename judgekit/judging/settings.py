@@ -1,0 +1,150 @@
+"""The contents of a judge file."""
+
+from itertools import pairwise
+from typing import Any, Literal, Self
+from urllib.parse import parse_qs, urlsplit
+
+from pydantic import Field, JsonValue, field_validator, model_validator
+
+from judgekit.cases import Name, Text
+from judgekit.errors import choices
+from judgekit.files import FORMAT, Format, Many, Settings
+from judgekit.judging.backends.providers import PROVIDERS
+
+Evidence = Literal["quote", "claims", "none"]
+
+_IN_PROCESS = ("local", "python", "outside")
+
+
+class Example(Settings):
+    """A worked example for the prompt."""
+
+    input: Text | None = None
+    context: Text | None = None
+    reference: Text | None = None
+    output: Text
+    output_b: Text | None = None
+    level: Name
+    note: str | None = None
+
+
+class Prices(Settings):
+    """US dollars per million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+
+    def cost(self, input_tokens: int | None, output_tokens: int | None) -> float | None:
+        if input_tokens is None or output_tokens is None:
+            return None
+        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+
+
+class TaskSettings(Settings):
+    """What can be set for all criteria at the top of the file, or for one in its own table."""
+
+    prompt: str | None = None
+    prompt_file: str | None = None
+    guidance: str | None = None
+    evidence: Evidence = "quote"
+    examples: Many[Example] = ()
+    thresholds: Many[float] = ()
+    unsure_margin: float = Field(0.1, ge=0, le=1)
+    unsure_levels: Many[Name] = ()
+    tuned_on: Many[Name] = ()
+    out_of_fold: bool = False
+    metric: str | None = None
+    cuts: Many[float] = ()
+
+    @field_validator("thresholds", "cuts")
+    @classmethod
+    def _ascending(cls, values: tuple[float, ...]) -> tuple[float, ...]:
+        if any(low >= high for low, high in pairwise(values)):
+            raise ValueError("must be in ascending order")
+        return values
+
+    @model_validator(mode="after")
+    def _check_task(self) -> Self:
+        if self.prompt and self.prompt_file:
+            raise ValueError("give prompt or prompt_file, not both")
+        if not all(0 < threshold < 1 for threshold in self.thresholds):
+            raise ValueError("thresholds cut a probability, so each lies between 0 and 1")
+        return self
+
+
+class JudgeSettings(TaskSettings):
+    format: Format = FORMAT
+    model: str
+    base_url: str | None = None
+    api_key_env: str | None = Field(None, pattern=r"^[A-Z][A-Z0-9_]*$")
+    api_version: str | None = Field(None, pattern=r"^[A-Za-z0-9.-]+$")
+    temperature: float | None = Field(None, ge=0)
+    max_tokens: int | None = Field(None, ge=1)
+    structured: bool = True
+    prompt_version: Literal[1] = 1
+    extra: dict[str, JsonValue] = Field(default_factory=dict)
+    escalate_to: str | None = None
+    criteria: dict[str, TaskSettings] = Field(default_factory=dict)
+    # None of these can change a verdict.
+    concurrency: int | None = Field(None, ge=1, le=512)
+    timeout: float = Field(300, gt=0)
+    retries: int = Field(6, ge=0, le=50)
+    family: str | None = None
+    prices: Prices | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_keys(cls, data: Any) -> Any:
+        if isinstance(data, dict) and "api_key" in data:
+            raise ValueError(
+                "api_key: keys come only from the environment, since this file goes into git. "
+                "To use another variable than the provider's own, name it in api_key_env"
+            )
+        return data
+
+    @field_validator("model")
+    @classmethod
+    def _known_provider(cls, model: str) -> str:
+        provider, _, name = model.strip().partition("/")
+        known = [*PROVIDERS, *_IN_PROCESS]
+        if not name or provider.lower() not in known:
+            raise ValueError(
+                "write it as provider/model, such as openai/gpt-4.1-2025-04-14. "
+                + choices(provider, known)
+            )
+        return f"{provider.lower()}/{name}"
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_address(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(url.strip())
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError("must be an address that starts with http:// or https://")
+        if parts.username or parts.password or parse_qs(parts.query).keys() - {"api-version"}:
+            raise ValueError("must hold no password or key: keys come only from the environment")
+        return url.strip().rstrip("/")
+
+    @field_validator("extra")
+    @classmethod
+    def _leaves_the_question_alone(cls, extra: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if taken := sorted(extra.keys() & {"model", "messages", "stream"}):
+            raise ValueError(f"judgekit sets {' and '.join(taken)} itself")
+        return extra
+
+    @property
+    def provider(self) -> str:
+        return self.model.partition("/")[0]
+
+    @property
+    def model_name(self) -> str:
+        return self.model.partition("/")[2]
+
+    def for_criterion(self, name: str) -> TaskSettings:
+        """The top-level settings, overridden by the criterion's own table."""
+        own = self.criteria.get(name, TaskSettings())
+        values = {key: getattr(self, key) for key in TaskSettings.model_fields}
+        if own.prompt or own.prompt_file:
+            values |= {"prompt": None, "prompt_file": None}
+        return TaskSettings(**values | {key: getattr(own, key) for key in own.model_fields_set})
