@@ -6,7 +6,13 @@ from .errors import JudgekitWarning as JudgekitWarning
 from .errors import NoAnswerError as NoAnswerError
 from .errors import RunStoppedError as RunStoppedError
 from .golden.case_rows import read_cases as read_cases
+from .golden.drafts import new_set as new_set
 from .golden.golden_set import GoldenSet as GoldenSet
+from .golden.importing import import_cases as import_cases
+from .golden.outcome import Imported as Imported
+from .golden.sampling import draw as draw
+from .golden.sheets import read_sheet as read_sheet
+from .golden.sheets import write_sheet as write_sheet
 from .judging.judge import Judge as Judge
 from .judging.runs import Run as Run
 from .judging.verdicts import Verdict as Verdict

@@ -36,6 +36,7 @@ class CaseRows:
     def __init__(self, contents: Contents, columns: Columns, apart: Sequence[str] = ()) -> None:
         """The columns named in `apart` hold labels or scores, and stay out of the cases."""
         table = contents.table
+        apart = () if contents.tool else apart
         for field in columns:
             if field not in FIELDS:
                 raise InputError(f"--map: {field!r} is not a field. {choices(field, FIELDS)}")

@@ -15,7 +15,7 @@ class Header(NamedTuple):
     """Of several readings of a file, the one with the greatest `fit` is right."""
 
     position: int
-    fit: tuple[int, int, int]
+    fit: tuple[int, ...]
 
 
 def column_key(name: str) -> str:
@@ -36,7 +36,7 @@ def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> Header:
     """The row that names most of the wanted columns, else the first that spans the table."""
     top = [cells for _, cells in rows[:ROWS_SEARCHED]]
     if not top:
-        return Header(0, (-1, 0, 0))
+        return Header(0, (-1,))
     keys = {column_key(part) for name in wanted for part in (name, name.partition(".")[0])}
     named = [len(keys.intersection(map(column_key, cells))) for cells in top]
     position = named.index(max(named))
@@ -46,8 +46,8 @@ def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> Header:
         usual = max(widths, key=lambda width: (widths[width], width))
         position = next(place for place, cells in enumerate(top) if extent(cells) >= usual)
     width = len(top[position])
-    alike = sum(len(cells) == width for cells in top[position:]) if width > 1 else 0
-    return Header(position, (named[position], alike, width))
+    split = [len(cells) for cells in top[position:] if len(cells) > 1] if width > 1 else []
+    return Header(position, (named[position], len(split), split.count(width), width))
 
 
 def column_names(header: Sequence[str], where: object) -> list[str]:

@@ -15,6 +15,8 @@ _EVIDENT_ORDERS = (
     ("false", "true"),
     ("incorrect", "correct"),
     ("bad", "good"),
+    ("i", "c"),  # Inspect's incorrect, partly correct and correct
+    ("i", "p", "c"),
 )
 _NUMBER = re.compile(r"[+-]?\d*\.?\d+")
 

@@ -2,8 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ from judgekit.files import reading, replacing
 from judgekit.golden.headers import Row, find_header, is_blank
 
 if TYPE_CHECKING:
+    from openpyxl import Workbook
     from openpyxl.cell import Cell
 
 MAX_CELL_CHARACTERS = 32_767
@@ -36,6 +37,11 @@ def read_sheets(path: Path) -> dict[str, list[Row]]:
         name: [(number, cells) for number, cells in enumerate(rows, 1) if not is_blank(cells)]
         for name, rows in sheets.items()
     }
+
+
+def has_sheet(path: Path, name: str) -> bool:
+    with _opened(path, computed=False) as book:
+        return name in book.sheetnames
 
 
 def read_rows(path: Path, wanted: Sequence[str]) -> list[Row]:
@@ -88,6 +94,12 @@ def _spelled_out(text: str) -> str:
 
 
 def _load(path: Path, *, computed: bool) -> dict[str, list[list[Any]]]:
+    with _opened(path, computed=computed) as book:
+        return {sheet.title: _texts(sheet, computed) for sheet in book.worksheets}
+
+
+@contextmanager
+def _opened(path: Path, *, computed: bool) -> Iterator["Workbook"]:
     from openpyxl import load_workbook
 
     with reading(path), path.open("rb") as file, warnings.catch_warnings():
@@ -95,7 +107,7 @@ def _load(path: Path, *, computed: bool) -> dict[str, list[list[Any]]]:
         warnings.simplefilter("ignore")
         try:
             with closing(load_workbook(file, read_only=True, data_only=computed)) as book:
-                return {sheet.title: _texts(sheet, computed) for sheet in book.worksheets}
+                yield book
         except Exception:  # A damaged workbook fails in zipfile, the XML parser or openpyxl.
             raise InputError(
                 f"{path}: not a readable Excel workbook. Save it as .xlsx, without a password."

@@ -1,0 +1,225 @@
+"""Commands that make a golden set and bring cases, labels and scores into it."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import typer
+
+import judgekit as jk
+from judgekit.cli.console import EncodingOption, JsonOption, MapOption, SetArgument, emit, pairs
+from judgekit.display import Text
+from judgekit.errors import InputError
+
+Item = TypeVar("Item")
+Mode = Literal["pointwise", "pairwise", "reference"]
+
+new_app = typer.Typer(help="Start a set or a judge from a commented file.", no_args_is_help=True)
+
+
+def _option(panel: str, name: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+_LABELS, _NEW_SET, _JUDGE = "People's labels", "For a new set", "A judge that runs in another tool"
+
+FileArgument = Annotated[
+    Path,
+    typer.Argument(
+        metavar="FILE",
+        help="CSV, TSV, xlsx, JSON or JSON Lines, or what promptfoo, Inspect, DeepEval or "
+        "Label Studio exports.",
+    ),
+]
+RubricOption = Annotated[
+    Path | None, _option(_NEW_SET, "--rubric", "FILE", "A golden.toml to start from.")
+]
+ModeOption = Annotated[
+    Mode | None, _option(_NEW_SET, "--mode", None, "By default, pairwise if there is an output_b.")
+]
+OwnerOption = Annotated[str, _option(_NEW_SET, "--owner", "NAME", "Who answers for the set.")]
+
+
+def import_file(
+    file: FileArgument,
+    set_path: SetArgument,
+    columns: MapOption = None,
+    where: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Only such rows. Repeatable.")
+    ] = None,
+    label: Annotated[
+        list[str] | None,
+        _option(
+            _LABELS,
+            "--label",
+            "CRITERION=COLUMN",
+            "A column of labels. Repeat it for each rater's column; CRITERION:RATER names them.",
+        ),
+    ] = None,
+    rater: Annotated[str | None, _option(_LABELS, "--rater", "NAME", "Whose they are.")] = None,
+    rater_column: Annotated[
+        str | None, _option(_LABELS, "--rater-column", "COLUMN", "Names each row's rater.")
+    ] = None,
+    note_column: Annotated[
+        str | None, _option(_LABELS, "--note-column", "COLUMN", "Explains each label or score.")
+    ] = None,
+    rename: Annotated[
+        list[str] | None,
+        _option(_LABELS, "--rename", "VALUE=LEVEL", "Translate a label; with no LEVEL, skip it."),
+    ] = None,
+    model_labelled: Annotated[
+        bool, _option(_LABELS, "--model-labelled", None, "A model gave them, not people.")
+    ] = False,
+    levels: Annotated[
+        list[str] | None,
+        _option(_NEW_SET, "--levels", "A,B,C", "Worst to best; or CRITERION=A,B,C for each."),
+    ] = None,
+    rubric: RubricOption = None,
+    mode: ModeOption = None,
+    owner: OwnerOption = "",
+    judge: Annotated[
+        str | None, _option(_JUDGE, "--judge", "NAME", "Keep the file's verdicts as this judge's.")
+    ] = None,
+    judge_prompt: Annotated[
+        Path | None, _option(_JUDGE, "--judge-prompt", "FILE", "The prompt that it is given.")
+    ] = None,
+    judge_model: Annotated[
+        str | None, _option(_JUDGE, "--judge-model", "MODEL", "If the file does not record it.")
+    ] = None,
+    score: Annotated[
+        list[str] | None,
+        _option(_JUDGE, "--score", "CRITERION=COLUMN", "Its column, or an export's metric."),
+    ] = None,
+    cuts: Annotated[
+        list[str] | None,
+        _option(_JUDGE, "--cuts", "X,Y", "Where each better level starts; or CRITERION=X,Y."),
+    ] = None,
+    encoding: EncodingOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Make or extend a set from a table, another tool's export or a filled-in sheet."""
+    imported = jk.import_cases(
+        file,
+        set_path,
+        columns=pairs(columns, "--map"),
+        where=pairs(where, "--where"),
+        labels=_label_columns(label or []),
+        rater=rater,
+        rater_column=rater_column,
+        note_column=note_column,
+        rename=pairs(rename, "--rename"),
+        model_labelled=model_labelled,
+        levels=_lists(levels, "--levels", str),
+        rubric=rubric,
+        mode=mode,
+        owner=owner,
+        judge=judge,
+        judge_prompt=judge_prompt,
+        judge_model=judge_model,
+        scores=pairs(score, "--score"),
+        cuts=_lists(cuts, "--cuts", float),
+        encoding=encoding,
+    )
+    emit(imported.blocks(), imported.summary(), as_json=as_json)
+
+
+def draw(
+    file: FileArgument,
+    set_path: SetArgument,
+    size: Annotated[int, typer.Option(help="How many cases. 50 to 100 is usual.")] = 80,
+    method: Annotated[
+        Literal["spread", "random", "by_verdict"],
+        typer.Option(help="Across quality, tags and lengths; uniformly; or equally per verdict."),
+    ] = "spread",
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="A rough score or verdict. Raters never see it."),
+    ] = None,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same draw.")] = 0,
+    columns: MapOption = None,
+    rubric: RubricOption = None,
+    mode: ModeOption = None,
+    encoding: EncodingOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Choose what to label from a large file of outputs."""
+    drawn = jk.draw(
+        file,
+        set_path,
+        size=size,
+        method=method,
+        by=by,
+        seed=seed,
+        columns=pairs(columns, "--map"),
+        rubric=rubric,
+        mode=mode,
+        encoding=encoding,
+    )
+    emit(drawn.blocks(), drawn.summary(), as_json=as_json)
+
+
+def sheet(
+    set_path: SetArgument,
+    rater: Annotated[str, typer.Option(metavar="NAME", help="Who will fill it in.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="By default, SET-NAME.xlsx in this folder.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a blind labelling sheet for a rater who works in Excel."""
+    golden = jk.GoldenSet.open(set_path)
+    path = jk.write_sheet(golden, out or f"{golden.name}-{rater}.xlsx", rater=rater)
+    blocks = [
+        Text(f"Wrote {path} for {rater}.", "good"),
+        Text(f"When it comes back, run: judgekit import {path} {set_path}"),
+    ]
+    emit(blocks, {"sheet": str(path), "rater": rater}, as_json=as_json)
+
+
+@new_app.command("set")
+def new_set(
+    set_path: SetArgument,
+    mode: Annotated[
+        Mode, typer.Option(help="Judge outputs alone, in pairs or against a reference.")
+    ] = "pointwise",
+    owner: Annotated[str, typer.Option(metavar="NAME", help="Who answers for the set.")] = "",
+    as_json: JsonOption = False,
+) -> None:
+    """Make an empty set with a commented golden.toml."""
+    golden = jk.new_set(set_path, mode=mode, owner=owner)
+    blocks = [
+        Text(f"Made {golden.path / 'golden.toml'}. Put your own criteria in it.", "good"),
+        Text(f"Then add 50 to 100 cases: judgekit draw FILE {set_path}, or judgekit import."),
+    ]
+    emit(blocks, {"set": str(golden.path)}, as_json=as_json)
+
+
+def _label_columns(options: list[str]) -> dict[str, str | dict[str, str]]:
+    """A criterion's only column is --rater's. Of several, each is named after its column."""
+    given: dict[str, list[tuple[str, str]]] = {}
+    for option in options:
+        [(name, column)] = pairs([option], "--label").items()
+        criterion, _, rater = name.partition(":")
+        given.setdefault(criterion, []).append((rater, column))
+    return {
+        criterion: columns[0][1]
+        if len(columns) == 1 and not columns[0][0]
+        else {rater or column: column for rater, column in columns}
+        for criterion, columns in given.items()
+    }
+
+
+def _lists(
+    options: list[str] | None, name: str, convert: Callable[[str], Item]
+) -> list[Item] | dict[str, list[Item]]:
+    """Read one list for all criteria, or a CRITERION=LIST for each."""
+
+    def split(text: str) -> list[Item]:
+        try:
+            return [convert(part.strip()) for part in text.split(",")]
+        except ValueError:
+            raise InputError(f"{name} {text}: write numbers with commas between them.") from None
+
+    if options and len(options) == 1 and "=" not in options[0]:
+        return split(options[0])
+    return {criterion: split(text) for criterion, text in pairs(options, name).items()}
