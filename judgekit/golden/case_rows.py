@@ -12,13 +12,14 @@ from judgekit.display import count
 from judgekit.errors import InputError, JudgekitWarning, choices
 from judgekit.files import digest, invalid
 from judgekit.golden.exports import Contents, read_contents
-from judgekit.golden.tables import Table, TableSource, is_missing
+from judgekit.golden.tables import Table, TableSource, in_bulk, is_missing
 
 Columns = Mapping[str, str]
 
 FIELDS = tuple(Case.model_fields)
 
 
+@in_bulk()
 def read_cases(
     source: TableSource, *, columns: Columns | None = None, encoding: str | None = None
 ) -> list[Case]:
@@ -61,9 +62,8 @@ class CaseRows:
         self._extras = [] if contents.tool else [c for c in table.columns if c not in taken]
         self.contents = self._with_outputs(contents) if contents.tool else contents
         self.table: Table = self.contents.table
-        ids = self.table.column(self.columns["id"]) if "id" in self.columns else []
-        if "id" not in columns and all(id_ is None for id_ in ids):
-            self.columns.pop("id", None)
+        if "id" in found and "id" not in columns and all(map(is_missing, self.table.cells("id"))):
+            del self.columns["id"]
 
     @classmethod
     def open(
@@ -77,6 +77,7 @@ class CaseRows:
         wanted = wanted_columns(columns, apart)
         return cls(read_contents(source, wanted, encoding), columns or {}, apart)
 
+    @in_bulk()
     def cases(self, raters: Sequence[str | None] | None = None) -> list[Case]:
         """A case for each row. Given each row's rater, a case may come once for each of them."""
         table = self.table
@@ -97,6 +98,7 @@ class CaseRows:
         except ValidationError as error:
             raise invalid(error, table.place(len(cases))) from None
         self._refuse_repeats(cases, same_texts_allowed=raters is not None)
+        self._warn_of_no_text(cases)
         return cases
 
     def _fields(self) -> list[dict[str, Any]]:
@@ -127,6 +129,15 @@ class CaseRows:
             message = f"{contents.table.name}: left out {count(missing, 'row')} with no output."
             warnings.warn(message, JudgekitWarning, stacklevel=2)
         return contents.only(kept)
+
+    def _warn_of_no_text(self, cases: list[Case]) -> None:
+        """Such a row is more often a total or a remark than a case."""
+        bare = [
+            row for row, case in enumerate(cases) if not (case.output or any(case.texts.values()))
+        ]
+        if bare:
+            message = f"{self.table.place(*bare[:5])}: no text at all. Delete what is not a case."
+            warnings.warn(message, JudgekitWarning, stacklevel=2)
 
     def _refuse_repeats(self, cases: list[Case], *, same_texts_allowed: bool) -> None:
         firsts: dict[str, int] = {}

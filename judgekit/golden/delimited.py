@@ -22,7 +22,7 @@ _OWN_START = codecs.BOM_UTF8 + b'"'
 def read_rows(path: Path, wanted: Sequence[str], encoding: str | None) -> list[Row]:
     """The header and the rows below it, which are all as wide as it is."""
     text = read_text(path, encoding)
-    if "\0" in text[:1000]:
+    if text[:1000].count("\0") > len(text[:1000]) / 4:
         raise InputError(f"{path}: not a text table. If it is UTF-16, add --encoding utf-16.")
     # The csv module's own limit is below that of a case's text, which is checked later.
     csv.field_size_limit(MAX_FILE_BYTES)
@@ -67,10 +67,14 @@ def _read(lines: list[str], separator: str, start: int, path: Path) -> list[Row]
 def _split(
     lines: list[str], separator: str, *, quoted: bool = True, strict_for: Path | None = None
 ) -> Iterator[Row]:
+    # Only if a space follows every separator is it no part of the text.
+    top = "".join(lines[:ROWS_SEARCHED])
+    is_spaced = separator in top and not re.search(rf"{re.escape(separator)}[^ \r\n]", top)
     reader = csv.reader(
         lines,
         delimiter=separator,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=is_spaced,
         strict=strict_for is not None,
     )
     line = 1

@@ -1,5 +1,6 @@
 """What a judge that runs in another tool said, in that tool's own terms."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from math import isfinite
 from pathlib import Path
@@ -16,6 +17,8 @@ from judgekit.golden.exports import Contents
 from judgekit.golden.exports.shape import Grade
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.tables import TableSource, is_missing
+
+_NUMBER = re.compile(r"(?i)[+-]?(\d*[.,]?\d+(e[+-]?\d+)?|nan|inf)")
 
 
 class Score(Record):
@@ -43,7 +46,7 @@ def read_scores(
 ) -> tuple[list[Case], list[Score]]:
     """Read cases with their scores. `scores` maps each metric to its column in a table.
 
-    An export names its own metrics, and all are returned. A CSV's values are text, such as "0.8".
+    An export names its own metrics, and all are returned.
     """
     rows = CaseRows.open(source, columns, apart=list((scores or {}).values()), encoding=encoding)
     cases = rows.cases()
@@ -104,8 +107,9 @@ def _column_grades(
 
 def _fields(grade: Grade) -> dict[str, Any]:
     value, problem = grade.value, as_text(grade.problem) or None
-    is_nan = isinstance(value, str) and value.strip().casefold() == "nan"
-    if is_nan or (isinstance(value, float) and not isfinite(value)):
+    if isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
+        value = float(value.replace(",", "."))
+    if isinstance(value, float) and not isfinite(value):
         problem = problem or "the score is not a number"
     elif is_missing(value) and grade.passed is None:
         problem = problem or "no score was recorded"

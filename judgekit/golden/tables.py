@@ -1,8 +1,9 @@
 """The one way in and out for tables: CSV, TSV, xlsx, JSON, JSON Lines and DataFrames."""
 
+import gc
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
@@ -106,6 +107,19 @@ def is_missing(value: object) -> bool:
     return not value.strip() if isinstance(value, str) else value is None or value != value
 
 
+@contextmanager
+def in_bulk() -> Iterator[None]:
+    """Pause the cycle collector: rows hold no cycles, and searching them doubles reading time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@in_bulk()
 def read_table(
     source: TableSource, *, columns: Sequence[str] = (), encoding: str | None = None
 ) -> Table:
@@ -179,7 +193,8 @@ def _from_json(items: list[tuple[int, Any]], path: Path, unit: str) -> Table:
     for number, item in items:
         if not isinstance(item, dict):
             raise InputError(f'{path}, {unit} {number}: not an object like {{"output": "..."}}.')
-    items = [(number, item) for number, item in items if item]
+    if not (items := [(number, item) for number, item in items if item]):
+        raise InputError(f"{path}: the file is empty.")
     numbers = [number for number, _ in items]
     return Table(str(path), [item for _, item in items], unit=unit, numbers=numbers)
 

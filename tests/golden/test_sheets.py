@@ -1,0 +1,149 @@
+import zipfile
+from pathlib import Path
+
+import openpyxl
+import pytest
+
+import judgekit as jk
+from tests.support import PAIRWISE, PASS_FAIL, make_set
+
+CASES = [
+    {
+        "id": "007",
+        "input": "Sum?",
+        "output": "=1+1",
+        "tags": "secret-tag",
+        "failure": "secret-kind",
+    },
+    {
+        "id": "7",
+        "output": "good\r\nreply\x1b",
+        "generator": "secret-model",
+        "score": "secret-score",
+    },
+    {"id": "1e3", "output": "good too"},
+]
+
+
+def fill(choose, path="sheet.xlsx"):
+    """Label a sheet, and turn its rows upside down."""
+    book = openpyxl.load_workbook(path)
+    sheet = book["Labels"]
+    header, *rows = sheet.values
+    for number, row in enumerate(reversed(rows), 2):
+        cells = dict(zip(header, row, strict=True))
+        for column, value in enumerate((cells | choose(cells)).values(), 1):
+            sheet.cell(number, column).value = value
+    book.save(path)
+
+
+def by_text(cells):
+    return {"quality": "Pass " if "good" in cells["output"] else "fail"}
+
+
+def levels(golden, rater="first"):
+    return {case: label.level for (case, _), label in golden.labels(rater).items()}
+
+
+def test_the_sheet_is_blind_and_explains_its_drop_down():
+    golden = make_set(CASES)
+    golden.add_label("7", "quality", "fail", rater="secret-rater", note="secret-note")
+    path = jk.write_sheet(golden, "sheet.xlsx", rater="first")
+    with zipfile.ZipFile(path) as archive:
+        assert not any(b"secret" in archive.read(name) for name in archive.namelist())
+    book = openpyxl.load_workbook(path)
+    sheet = book["Labels"]
+    assert [cell.value for cell in sheet[1]] == ["id", "input", "output", "quality", "note"]
+    assert {cell.data_type for cell in (*sheet["A"], *sheet["C"])} == {"s"}
+    [drop_down] = sheet.data_validations.dataValidation
+    name, cells = drop_down.formula1.split("!")
+    assert drop_down.sqref == "D2:D4"
+    assert [cell.value for (cell,) in book[name][cells]] == ["fail", "pass"]
+    assert ("fail", "It is wrong.") in book[name].values
+
+
+def test_sorted_labels_come_back_once_and_undo_no_correction():
+    golden = make_set(CASES)
+    jk.write_sheet(golden, "sheet.xlsx", rater="first")
+    fill(lambda cells: by_text(cells) | {"note": cells["id"]})
+    assert jk.import_cases("sheet.xlsx", golden.path).labels_added == 3
+    assert levels(golden) == {"007": "fail", "7": "pass", "1e3": "pass"}
+    assert golden.labels("first")["007", "quality"].note == "007"
+    golden.add_label("7", "quality", "fail", rater="first")
+    assert jk.read_sheet(golden, "sheet.xlsx").labels_added == 0
+    assert levels(golden)["7"] == "fail"
+
+
+def test_pairs_are_shown_in_a_raters_own_order_and_mapped_back():
+    cases = [{"id": str(number), "output": "good", "output_b": "bad"} for number in range(20)]
+    golden = make_set(cases, rubric=PAIRWISE)
+    orders = []
+    for rater in ("first", "second"):
+        path = jk.write_sheet(golden, f"{rater}.xlsx", rater=rater)
+        orders.append({row[0]: row[1] for row in openpyxl.load_workbook(path)["Labels"].values})
+        fill(lambda cells: {"quality": "A" if cells["output A"] == "good" else "B"}, path)
+        jk.read_sheet(golden, path, rater=f"not {rater}")
+        assert list(levels(golden, f"not {rater}").values()) == ["a"] * 20
+    assert orders[0] != orders[1]
+    assert {"good", "bad"} <= set(orders[0].values())
+
+
+def test_a_case_edited_since_is_left_out_and_asked_for_again():
+    jk.write_sheet(make_set(CASES), "sheet.xlsx", rater="first")
+    fill(by_text)
+    golden = make_set([*CASES[:2], {"id": "1e3", "output": "edited"}])
+    assert "on 1e3: the case was edited" in str(jk.read_sheet(golden, "sheet.xlsx"))
+    assert levels(golden).keys() == {"007", "7"}
+    again = jk.write_sheet(golden, "again.xlsx", rater="first")
+    assert [cell.value for cell in openpyxl.load_workbook(again)["Labels"]["A"]] == ["id", "1e3"]
+
+
+def test_only_a_new_sheet_renews_labels_after_a_criterion_is_edited():
+    golden = make_set(CASES)
+    fill(by_text, jk.write_sheet(golden, "old.xlsx", rater="first"))
+    jk.read_sheet(golden, "old.xlsx")
+    golden = make_set(CASES, rubric=PASS_FAIL.replace("is right", "is kind"))
+    assert "criterion quality was edited" in str(jk.read_sheet(golden, "old.xlsx"))
+    assert not levels(golden)
+    fill(by_text, jk.write_sheet(golden, "new.xlsx", rater="first"))
+    assert jk.read_sheet(golden, "new.xlsx").labels_added == 3
+
+
+def test_ids_that_moved_without_their_rows_are_caught():
+    golden = make_set(CASES)
+    jk.write_sheet(golden, "sheet.xlsx", rater="first")
+    fill(lambda cells: by_text(cells) | {"id": {"007": "7", "7": "007"}.get(cells["id"], "1e3")})
+    assert "sorting a single column" in str(jk.read_sheet(golden, "sheet.xlsx"))
+    assert levels(golden) == {"1e3": "pass"}
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [({"quality": "fine"}, "row 2: 'fine' is not a level"), ({"id": "8"}, "row 2: the id")],
+)
+def test_a_wrong_cell_is_refused_with_its_row(edit, message):
+    golden = make_set(CASES)
+    jk.write_sheet(golden, "sheet.xlsx", rater="first")
+    fill(lambda cells: by_text(cells) | edit)
+    with pytest.raises(jk.InputError, match=message):
+        jk.read_sheet(golden, "sheet.xlsx")
+    assert not golden.raters()
+
+
+def test_a_long_text_goes_on_in_further_columns():
+    text = "good 😀 " * 9_000
+    golden = make_set([{"id": "a", "output": text}])
+    header, row = openpyxl.load_workbook(jk.write_sheet(golden, "sheet.xlsx", rater="first"))[
+        "Labels"
+    ].values
+    assert header[1:3] == ("output", "output (part 2)")
+    assert "".join(row[1:-2]) == text
+    assert max(len(part.encode("utf-16-le")) // 2 for part in row[1:-2]) <= 32_767
+    fill(by_text)
+    assert jk.read_sheet(golden, "sheet.xlsx").labels_added == 1
+
+
+def test_a_sheet_is_never_overwritten():
+    Path("sheet.xlsx").write_text("labels")
+    with pytest.raises(jk.InputError, match="may hold labels"):
+        jk.write_sheet(make_set(CASES), "sheet.xlsx", rater="first")
