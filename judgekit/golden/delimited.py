@@ -69,7 +69,7 @@ def _split(
 ) -> Iterator[Row]:
     # Only if a space follows every separator is it no part of the text.
     top = "".join(lines[:ROWS_SEARCHED])
-    is_spaced = separator in top and not re.search(rf"{re.escape(separator)}[^ \r\n]", top)
+    is_spaced = separator in top and not re.search(rf'{re.escape(separator)}[^ "\r\n]', top)
     reader = csv.reader(
         lines,
         delimiter=separator,

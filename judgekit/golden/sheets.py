@@ -1,5 +1,6 @@
 """A blind labelling sheet, for raters who work in Excel, and the labels that come back on it."""
 
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -125,4 +126,4 @@ def _mismatch(
 
 
 def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, text))
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text)))

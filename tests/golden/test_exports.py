@@ -152,6 +152,8 @@ def test_label_studio_keeps_raters_and_predictions_apart(judge):
 def test_a_damaged_export_is_refused():
     with pytest.raises(jk.InputError, match="item 1: not laid out as promptfoo"):
         jk.read_cases(write({"results": {"results": [3]}}))
+    with pytest.raises(jk.InputError, match="item 1: not laid out as DeepEval"):
+        jk.read_cases(write({"testCases": [{"metricsData": [{"name": None}]}]}))
     Path("cut.eval").write_bytes(b"PK\x03\x04")
     with pytest.raises(jk.InputError, match="not a whole Inspect log"):
         jk.read_cases("cut.eval")

@@ -43,6 +43,8 @@ def read_contents(source: TableSource, wanted: Sequence[str], encoding: str | No
     items: list[Item] = []
     try:
         for item in tool.items(document):
+            item.grades = [grade._replace(metric=_tidy(grade.metric)) for grade in item.grades]
+            item.ratings = [it._replace(criterion=_tidy(it.criterion)) for it in item.ratings]
             items.append(item)
     except (AttributeError, LookupError, TypeError) as error:
         raise InputError(
@@ -51,3 +53,7 @@ def read_contents(source: TableSource, wanted: Sequence[str], encoding: str | No
         ) from None
     table = Table(str(path), [item.fields for item in items], unit="item")
     return Contents(table, tool.NAME, items)
+
+
+def _tidy(name: str) -> str:
+    return " ".join(name.split())
