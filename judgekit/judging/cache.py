@@ -1,11 +1,12 @@
 """Replies already paid for, in SQLite, which several processes can share."""
 
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from pathlib import Path
 
+from judgekit import workspace
 from judgekit.errors import InputError
 from judgekit.judging.backends.base import Reply
 
@@ -16,7 +17,7 @@ _WAIT_SECONDS = 30
 
 class Cache:
     def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
+        self._database, self._lock = database, threading.Lock()
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, Reply]:
         found = {}
@@ -27,18 +28,31 @@ class Cache:
                 found[row[0]] = Reply._make(row[1:])
         return found
 
-    def put(self, key: bytes, reply: Reply) -> None:
-        """Committed at once, so that a killed run keeps it."""
-        query = f"REPLACE INTO replies (key, {_COLUMNS}) VALUES ({_marks(len(reply) + 1)})"
-        self._database.execute(query, (key, *reply))
+    def put(self, key: bytes, reply: Reply | None) -> None:
+        """Committed at once, so that a killed run keeps it. None forgets an earlier reply."""
+        with self._lock:
+            if reply is None:
+                self._database.execute("DELETE FROM replies WHERE key = ?", (key,))
+            else:
+                query = f"REPLACE INTO replies (key, {_COLUMNS}) VALUES ({_marks(len(reply) + 1)})"
+                self._database.execute(query, (key, *reply))
+
+    def close(self) -> None:
+        with self._lock:  # After an interrupt, a worker may still be writing.
+            self._database.close()
 
 
 @contextmanager
-def open_cache(path: Path) -> Iterator[Cache]:
+def open_cache() -> Iterator[Cache]:
+    """The workspace's cache."""
+    path = workspace.scratch("cache.sqlite")
     try:
-        with closing(sqlite3.connect(path, _WAIT_SECONDS, isolation_level=None)) as database:
+        database = sqlite3.connect(
+            path, _WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        with closing(Cache(database)) as cache:
             _prepare(database)
-            yield Cache(database)
+            yield cache
     except sqlite3.DatabaseError as error:
         raise InputError(
             f"{path}: the cache cannot be used ({error}). It holds nothing but replies that can "

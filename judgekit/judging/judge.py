@@ -1,28 +1,23 @@
 """A judge: a model, a prompt and settings."""
 
-import warnings
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
 from judgekit import workspace
-from judgekit.cases import Case, check_cases
+from judgekit.cases import Case
 from judgekit.display import Block, Displayed, Heading, Table
-from judgekit.errors import InputError, JudgekitWarning, choices
+from judgekit.errors import InputError, choices
 from judgekit.files import PathLike, read_toml, validate
-from judgekit.judging import answering, model_names, plans
-from judgekit.judging.answering import Job, total
+from judgekit.judging import model_names, running
 from judgekit.judging.backends import function as functions
-from judgekit.judging.backends.base import Backend, Budget, Reply
-from judgekit.judging.backends.chat import ChatBackend
-from judgekit.judging.backends.embedded import EmbeddedBackend
+from judgekit.judging.backends.base import Budget
 from judgekit.judging.cache import open_cache
-from judgekit.judging.runs import JudgeCard, Run, TaskCard, Usage
-from judgekit.judging.sampling import sample_over_tags
+from judgekit.judging.plans import Plan
+from judgekit.judging.runs import JudgeCard, Run, TaskCard
 from judgekit.judging.session import Session
 from judgekit.judging.settings import JudgeSettings
 from judgekit.judging.tasks import Task, resolve
-from judgekit.judging.verdicts import Verdict
 from judgekit.rubric import Rubric
 
 
@@ -59,9 +54,8 @@ class Judge(Displayed):
     ) -> Self:
         """`function(case, criterion)` returns a level, a model's reply, or a dict with `score`."""
         name = name or getattr(function, "__name__", "function").strip("<>")
-        return cls(
-            cls.create(f"python/{name}", name=name, **settings).settings, name, None, function
-        )
+        checked = cls.create(f"python/{name}", name=name, **settings).settings
+        return cls(checked, name, function=function)
 
     def edited(self, *, name: str | None = None, **changes: Any) -> Self:
         """A copy with other settings, for trying an idea before it goes into a file."""
@@ -79,6 +73,7 @@ class Judge(Displayed):
         return second
 
     def tasks(self, rubric: Rubric) -> dict[str, Task]:
+        """The judge's settings resolved for each criterion."""
         second, code = self.second(), {}
         if self.function:
             code["code"] = functions.function_digest(self.function)
@@ -97,7 +92,7 @@ class Judge(Displayed):
 
     def check_against(self, rubric: Rubric) -> Self:
         """Refuse a [criteria] table that names no criterion, as it would be passed over."""
-        for name in self.settings.criteria.keys() - rubric.all_names:
+        for name in sorted(self.settings.criteria.keys() - rubric.all_names):
             advice = choices(name, rubric.criteria)
             raise InputError(
                 f"{self.path or self.name}: criteria.{name} is not in the set. {advice}"
@@ -146,25 +141,10 @@ class Judge(Displayed):
         With `cache=False` every call is made afresh, and replaces what the cache held. With
         `expect_models`, an answer by any other model stops the run.
         """
-        card, second, cases = self.card(rubric), self.second(), list(cases)
-        jobs = self._jobs(rubric, cases, sample, seed, repeats)
-        with open_cache(workspace.scratch("cache.sqlite")) as store:
+        workload = running.Workload(rubric, cases, sample, seed, repeats)
+        with open_cache() as store:
             session = Session(store, Budget(max_calls), cache, progress, expect_models)
-            verdicts, spent = self._judge(session, jobs, repeats)
-            if second:
-                spent += second._take_over(session, rubric, jobs, verdicts, repeats)
-        usage = Usage(
-            calls=session.budget.calls,
-            cached=session.cached,
-            input_tokens=total(*(reply.input_tokens for reply, _ in spent)),
-            output_tokens=total(*(reply.output_tokens for reply, _ in spent)),
-            cost=total(*(cost for _, cost in spent)),
-        )
-        run = Run(card, verdicts, usage, len(cases) if sample and sample < len(cases) else None)
-        aliases = (model_names.alias_warning(model) for model in run.models)
-        for message in filter(None, (*aliases, run.model_change)):
-            warnings.warn(message, JudgekitWarning, stacklevel=2)
-        return run
+            return running.run(self, workload, session)
 
     def plan(
         self,
@@ -175,92 +155,17 @@ class Judge(Displayed):
         seed: int = 0,
         repeats: int = 1,
         cache: bool = True,
-    ) -> plans.Plan:
+    ) -> Plan:
         """What `run` would send and cost. It makes no call and needs no key."""
-        jobs = self.check_against(rubric)._jobs(rubric, list(cases), sample, seed, repeats)
-        asked = list(answering.questions(jobs, repeats))
-        with open_cache(workspace.scratch("cache.sqlite")) as store:
-            answers, waiting = Session(store, reuse=cache).look_up(self._backend(jobs), asked)
-        unsent = [asked[positions[0]] for positions in waiting.values()]
-        characters = sum(len(question.task.render(question.texts)) for question in unsent)
-        tokens = characters // plans.CHARACTERS_PER_TOKEN, len(unsent) * plans.TOKENS_PER_REPLY
-        first = answering.questions(jobs[: len(rubric.criteria)], 1)
-        prompts: dict[str, str] = {}
-        for question in first:
-            prompts.setdefault(question.task.criterion.name, question.task.render(question.texts))
-        return plans.Plan(
-            prompts,
-            len(unsent),
-            sum(answer is not None for answer in answers),
-            *tokens,
-            self._cost(*tokens),
-            escalations=len(asked) if self.settings.escalate_to else 0,
-        )
+        workload = running.Workload(rubric, cases, sample, seed, repeats)
+        with open_cache() as store:
+            return running.plan(self, workload, Session(store, reuse=cache))
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(self.name)
         yield Table(
             ("Setting", "Value"), list(self.settings.model_dump(exclude_unset=True).items())
         )
-
-    def _jobs(
-        self, rubric: Rubric, cases: list[Case], sample: int | None, seed: int, repeats: int
-    ) -> list[Job]:
-        if repeats < 1 or (sample is not None and sample < 1):
-            raise InputError("sample and repeats must be 1 or more.")
-        if not check_cases(cases, rubric.mode):
-            raise InputError("There are no cases to judge. Add some with `judgekit import`.")
-        rubric.require_written()
-        tasks = self.tasks(rubric).values()
-        chosen = sample_over_tags(cases, sample, seed) if sample else cases
-        return [(case, task) for case in chosen for task in tasks]
-
-    def _judge(
-        self, session: Session, jobs: list[Job], repeats: int
-    ) -> tuple[list[Verdict], list[tuple[Reply, float | None]]]:
-        """The verdicts, and each reply that was paid for with its cost."""
-        asked = list(answering.questions(jobs, repeats))
-        answers, paid = session.answer(self._backend(jobs), asked, self.name)
-        spent = [(reply, self._cost(reply.input_tokens, reply.output_tokens)) for reply in paid]
-        return list(answering.verdicts(jobs, answers, repeats, self.settings)), spent
-
-    def _take_over(
-        self,
-        session: Session,
-        rubric: Rubric,
-        jobs: list[Job],
-        verdicts: list[Verdict],
-        repeats: int,
-    ) -> list[tuple[Reply, float | None]]:
-        """As a cascade's second judge, replace the verdicts that the first was unsure of."""
-        tasks = self.tasks(rubric)
-        unsure = {
-            position: (case, tasks[task.criterion.name])
-            for position, (case, task) in enumerate(jobs)
-            if answering.is_unsure(verdicts[position], task.settings, task.thresholds)
-        }
-        better, spent = self._judge(session, list(unsure.values()), repeats)
-        for position, verdict in zip(unsure, better, strict=True):
-            verdicts[position] = answering.escalated(verdicts[position], verdict)
-        return spent
-
-    def _cost(self, input_tokens: int | None, output_tokens: int | None) -> float | None:
-        prices = self.settings.prices
-        return prices.cost(input_tokens, output_tokens) if prices else None
-
-    def _backend(self, jobs: list[Job]) -> Backend:
-        settings = self.settings
-        if settings.provider == "outside":
-            raise InputError(
-                f"{self.name} runs outside judgekit, which cannot call it. Bring its verdicts with "
-                "`judgekit import --judge`, or with `judgekit gate --verdicts`."
-            )
-        if settings.provider == "local":
-            return EmbeddedBackend(settings, self.folder)
-        if settings.provider == "python":
-            function = self.function or functions.load_function(self.folder, settings.model_name)
-            return functions.FunctionBackend(function, settings.model_name, settings.concurrency)
-        return ChatBackend(settings, list({task for _, task in jobs}))
 
 
 def _find(name: str, folder: Path) -> Path:

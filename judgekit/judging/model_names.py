@@ -1,6 +1,7 @@
 """What a model's name gives away: its family, and whether it pins one version."""
 
 import re
+from collections.abc import Collection
 from functools import cache
 
 _FAMILIES = {
@@ -39,4 +40,14 @@ def alias_warning(model: str) -> str | None:
     return (
         f"{model} looks like an unpinned alias, so the model behind it can change without notice. "
         "Name a dated version or a tag if there is one."
+    )
+
+
+def change_warning(asked: str, answered: Collection[str]) -> str | None:
+    """A warning if one name was answered by several models."""
+    if len(answered) < 2:
+        return None
+    return (
+        f"More than one model answered for {asked}: {', '.join(sorted(answered))}. "
+        "Run again without the cache (--no-cache), with a pinned version."
     )

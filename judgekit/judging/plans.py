@@ -1,13 +1,20 @@
 """What a run would do, worked out without a call."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from judgekit.display import Block, Code, Displayed, Heading, Text, count
+from judgekit.judging.tasks import Question
 
 # Rough rules for English, and for a verdict with a short explanation and a quote.
 CHARACTERS_PER_TOKEN = 4
 TOKENS_PER_REPLY = 100
+
+
+def estimate_tokens(questions: Sequence[Question]) -> tuple[int, int]:
+    """Tokens in and out."""
+    characters = sum(len(question.prompt) for question in questions)
+    return characters // CHARACTERS_PER_TOKEN, len(questions) * TOKENS_PER_REPLY
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,23 +1,23 @@
 """Reading what models really send. Whatever is doubtful stays unscored, with its cause."""
 
-import ast
 import json
 import re
-import warnings
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
-from judgekit.judging.evidence import check_evidence, occurs, plain_text
+from judgekit.judging.evidence import check_evidence, occurs
 from judgekit.judging.settings import Evidence
-from judgekit.judging.verdicts import Answer
+from judgekit.judging.verdicts import Answer, plain_text, storable
 from judgekit.rubric import PAIR_LEVELS, Criterion
 
-MAX_OBJECTS = 200
+# Each costs a pass over the reply, so without a limit a hostile one would take quadratic time.
+MAX_CANDIDATES = 100
 
 _OBJECT_START = re.compile(r'\{\s*"')
 _SCORE_LINE = re.compile(
-    r"(?:^|(?<=[.!?] ))[ \t*_#-]{0,9}(?:final )?score[ *_]{0,4}[:=](.{1,120})$",
+    r"(?:^|(?<=[.!?] ))[ \t*_#-]{0,9}(?:final )?score[ *_]{0,4}[:=][ *_]{0,4}\s{0,4}"
+    r"(?!```)(\*{0,2}[^\s*].{0,119})$",
     re.IGNORECASE | re.MULTILINE,
 )
 _SCORE_MENTION = re.compile(
@@ -26,6 +26,16 @@ _SCORE_MENTION = re.compile(
 _THINK_START = re.compile(r"<think(?:ing)?>", re.IGNORECASE)
 _THINK_END = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
 _SIDE = re.compile(r"(?:output|response|answer|option)[ _]?\(?([ab])\)?", re.IGNORECASE)
+# A string or a trailing comma. A string may run to the end, so that none is scanned twice.
+_LOOSE_TOKEN = re.compile(
+    r"""
+    "(?:[^"\\]|\\.)*+"?
+    | '(?P<single>(?:[^'\\]|\\.)*+)'?
+    | [“”](?P<typographic>.*?)(?:[“”](?=\s*+[:,}\]])|\Z)
+    | (?P<comma>,)(?=\s*+[}\]])
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 _DECORATION = " \t\r\n*_`\"'“”‘’[]"
 
 
@@ -53,6 +63,7 @@ def read_reply(
     reply: str, criterion: Criterion, evidence: Evidence, texts: Mapping[str, str]
 ) -> Answer:
     """Turn a model's reply about the given texts into a declared level, or into a problem."""
+    reply = storable(reply)
     try:
         fields = _whole_object(reply) or _only_verdict(reply, criterion, "\n".join(texts.values()))
         score = _level(fields["score"], criterion)
@@ -61,7 +72,7 @@ def read_reply(
                 f"unknown level: {fields['score']!r:.60} is none of {', '.join(criterion.levels)}"
             )
     except _UnscoredError as problem:
-        return Answer(problem=plain_text(str(problem)), raw=reply)
+        return Answer(problem=str(problem), raw=reply)
     except RecursionError:
         return Answer(problem="unreadable: the reply is nested too deeply", raw=reply)
     explanation = plain_text(fields.get("explanation") or fields.get("reasoning"))
@@ -105,22 +116,38 @@ def _only_verdict(reply: str, criterion: Criterion, judged: str) -> dict[str, An
     explanation = _SCORE_LINE.sub("", prose).strip() or None
     candidates += [
         _Candidate({"score": line[1].strip(), "explanation": explanation}, line[0].strip())
-        for line in _SCORE_LINE.finditer(prose)
+        for line in _matches(_SCORE_LINE, prose)
     ]
     if not candidates:
         raise _UnscoredError("unreadable: the reply holds no score")
 
-    # A score in passing, or in broken JSON, is too doubtful to count but enough to contradict.
     levels = {_level(candidate.fields["score"], criterion) for candidate in candidates}
-    for mention in _SCORE_MENTION.findall(prose):
-        levels.update(filter(None, (_level(w, criterion) for w in (mention, *mention.split()[:1]))))
-    if len(levels) > 1:
+    if len(levels | _levels_in_passing(prose, criterion)) > 1:
         raise _UnscoredError("ambiguous: the reply gives two different scores")
-    for candidate in candidates[:MAX_OBJECTS]:
-        stands_alone = not text.replace(candidate.source, "").replace("json", "").strip("`\n ")
+    if _THINK_END.search(prose) and candidates[-1].source not in _THINK_END.split(text)[-1]:
+        raise _UnscoredError("ambiguous: the only score may be part of the judge's thinking")
+    for candidate in candidates:
+        stands_alone = text.replace(candidate.source, "").strip("`\r\n ").lower() in ("", "json")
         if stands_alone or not occurs(candidate.source, judged):
             return candidate.fields
     raise _UnscoredError("ambiguous: the only score is one that the judged text itself contains")
+
+
+def _levels_in_passing(prose: str, criterion: Criterion) -> set[str]:
+    """A score in a sentence, in broken JSON or alone on a line: enough only to contradict."""
+    mentions = {mention[1] for mention in _matches(_SCORE_MENTION, prose)}
+    words = mentions | {word for mention in mentions for word in mention.split()[:1]}
+    lines = prose.strip().splitlines()
+    found = [_level(word, criterion) for word in words]
+    found += [criterion.find_level(line.removesuffix(".")) for line in lines[:1] + lines[-1:]]
+    return set(filter(None, found))
+
+
+def _matches(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
+    matches = list(islice(pattern.finditer(text), MAX_CANDIDATES + 1))
+    if len(matches) > MAX_CANDIDATES:
+        raise _UnscoredError(f"unreadable: the reply holds over {MAX_CANDIDATES} scores or objects")
+    return matches
 
 
 def _after_thinking(reply: str, judged: str) -> str:
@@ -135,31 +162,35 @@ def _after_thinking(reply: str, judged: str) -> str:
 
 
 def _objects(text: str) -> Iterator[_Candidate]:
-    starts = [match.start() for match in islice(_OBJECT_START.finditer(text), MAX_OBJECTS + 1)]
-    if len(starts) > MAX_OBJECTS:
-        raise _UnscoredError(f"unreadable: the reply holds over {MAX_OBJECTS} JSON objects")
+    """The outermost JSON objects that have a score."""
     end = 0
-    for start in starts:
-        if start < end:
-            continue
+    for _ in range(MAX_CANDIDATES):
+        if not (opening := _OBJECT_START.search(text, end)):
+            return
         try:
-            fields, end = _JSON.raw_decode(text, start)
-        except ValueError:
+            fields, end = _JSON.raw_decode(text, opening.start())
+        except json.JSONDecodeError as error:
+            # What lies within a broken object is a part of it, not a verdict.
+            end = max(error.pos, opening.end())
             continue
+        except ValueError:
+            raise _UnscoredError("unreadable: a number in the reply has too many digits") from None
         if "score" in fields:
-            yield _Candidate(fields, text[start:end])
+            yield _Candidate(fields, text[opening.start() : end])
+    raise _UnscoredError(f"unreadable: the reply holds over {MAX_CANDIDATES} scores or objects")
 
 
 def _repaired(text: str) -> Iterator[_Candidate]:
     """An object with typographic or single quotes for delimiters, or with a trailing comma."""
     source = text[text.find("{") : text.rfind("}") + 1]
-    straight = re.sub(r"(?<=[{\[,:])\s{0,80}[“”]|[“”](?=\s{0,80}[:,}\]])", '"', source)
-    fields = _whole_object(re.sub(r",\s{0,80}(?=[}\]])", "", straight))
-    if fields is None and source.lower().count("score'") == 1:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                fields = _whole_object(json.dumps(ast.literal_eval(source)))
-        except (ValueError, SyntaxError, TypeError, MemoryError):
-            return
-    if fields:
+    if fields := _whole_object(_LOOSE_TOKEN.sub(_as_json, source)):
         yield _Candidate(fields, source)
+
+
+def _as_json(token: re.Match[str]) -> str:
+    if token.lastgroup is None:
+        return token[0]
+    if token.lastgroup == "comma":
+        return ""
+    inner = token[token.lastgroup].replace("\\'", "'").replace('\\"', '"')
+    return '"' + inner.replace('"', '\\"') + '"'

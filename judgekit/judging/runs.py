@@ -22,6 +22,7 @@ from judgekit.files import (
     replacing,
     write_record,
 )
+from judgekit.judging.model_names import change_warning
 from judgekit.judging.verdicts import Verdict
 
 if TYPE_CHECKING:
@@ -60,8 +61,8 @@ class Usage(Record):
     @property
     def sentence(self) -> str:
         parts = [f"{count(self.calls, 'call')}, {self.cached:,} from the cache"]
-        if self.input_tokens is not None:
-            parts.append(f"{self.input_tokens:,} tokens in, {self.output_tokens or 0:,} out")
+        if self.input_tokens is not None and self.output_tokens is not None:
+            parts.append(f"{self.input_tokens:,} tokens in, {self.output_tokens:,} out")
         if self.cost is not None:
             parts.append(f"${self.cost:,.4f}")
         return "; ".join(parts) + "."
@@ -110,13 +111,8 @@ class Run(Displayed):
 
     @property
     def model_change(self) -> str | None:
-        for asked, models in self.models.items():
-            if len(models) > 1:
-                return (
-                    f"More than one model answered for {asked}: {', '.join(models)}. "
-                    "Run again without the cache (--no-cache), with a pinned version."
-                )
-        return None
+        changes = (change_warning(asked, models) for asked, models in self.models.items())
+        return next(filter(None, changes), None)
 
     def self_agreement(self, criterion: str) -> float | None:
         """With repeats, the share of a case's answers that side with its majority, on average."""

@@ -8,7 +8,10 @@ from judgekit.cases import Case
 
 
 def sample_over_tags(cases: Sequence[Case], size: int, seed: int) -> list[Case]:
-    """One case of every tag first, then the rest in proportion, in the cases' own order."""
+    """One case of every tag first, then the rest in proportion, in the cases' own order.
+
+    A case with several tags stands for its rarest.
+    """
     rarity = Counter(tag for case in cases for tag in case.tags)
     by_tag: dict[str, list[Case]] = defaultdict(list)
     for case in sorted(cases, key=lambda case: case.id):

@@ -1,25 +1,27 @@
-"""Getting questions answered: from the cache where possible, and else by calls in parallel.
+"""Getting questions answered: from the cache where possible, and else by calls in parallel."""
 
-Calls run on threads, not on an event loop, so a run is the same in a terminal and in Jupyter.
-"""
-
-import queue
 import sys
-import threading
 import time
-from collections import deque
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING, NoReturn
 
 from judgekit.errors import CertificateError, RunStoppedError
 from judgekit.judging.backends.base import Backend, Budget, Call, OutOfCallsError, Reply
 from judgekit.judging.cache import Cache
+from judgekit.judging.parallel import in_parallel
 from judgekit.judging.tasks import Question
 from judgekit.judging.verdicts import Answer
 
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
 MAX_SAME_FAILURES = 8
+
+# A request's key in the cache or, if it may not be cached, its question's position.
+Key = bytes | int
 
 
 @dataclass
@@ -36,12 +38,12 @@ class Session:
 
     def look_up(
         self, backend: Backend, questions: Sequence[Question]
-    ) -> tuple[list[Answer | None], dict[bytes | int, list[int]]]:
+    ) -> tuple[list[Answer | None], dict[Key, list[int]]]:
         """The cached answers, and the positions of the others by request, as some are the same."""
         keys = [backend.key(question) for question in questions]
         replies = self.cache.get([key for key in keys if key]) if self.reuse else {}
         answers: list[Answer | None] = []
-        waiting: dict[bytes | int, list[int]] = {}
+        waiting: dict[Key, list[int]] = {}
         for position, (question, key) in enumerate(zip(questions, keys, strict=True)):
             reply = replies.get(key) if key else None
             if reply and self._is_expected(reply):
@@ -56,52 +58,72 @@ class Session:
     ) -> tuple[list[Answer], list[Reply]]:
         """An answer for each question, in order, and the replies that had to be paid for."""
         answers, waiting = self.look_up(backend, questions)
-        self.cached += len(questions) - sum(map(len, waiting.values()))
+        cached = len(questions) - sum(map(len, waiting.values()))
+        self.cached += cached
+
+        def ask(key: Key) -> Reply | None:
+            # The worker itself stores the reply, so an interrupt finds none waiting in a queue.
+            try:
+                reply = self._ask(call, questions[waiting[key][0]])
+            except OutOfCallsError:
+                return None
+            for position in waiting[key]:
+                answers[position] = answer = _read(backend, questions[position], reply)
+            if isinstance(key, bytes):
+                self.cache.put(key, None if answer.score is None else reply)
+            return reply
+
         paid = []
-        asked = {key: questions[positions[0]] for key, positions in waiting.items()}
-        with closing(self._fetch(backend, asked, title)) as replies:
-            for key, reply in replies:
-                paid.append(reply)
-                for position in waiting[key]:
-                    answers[position] = answer = _read(backend, questions[position], reply)
-                if answer.score is not None and isinstance(key, bytes):
-                    self.cache.put(key, reply)
+        if waiting:
+            streak = _Streak(title, resumed=cached > 0)
+            with (
+                backend.connect(self.budget) as call,
+                _progress_bar(title, len(waiting), self.progress) as bar,
+                closing(in_parallel(ask, waiting, backend.workers)) as replies,
+            ):
+                for reply in filter(None, replies):
+                    paid.append(reply)
+                    bar.update()
+                    streak.note(reply.problem)
+        # Calls under way at the cap were paid for, so they were left to finish.
+        if len(paid) < len(waiting):
+            raise OutOfCallsError(self.budget.max_calls)
         return [answer for answer in answers if answer], paid
 
-    def _fetch(
-        self, backend: Backend, asked: dict[bytes | int, Question], title: str
-    ) -> Generator[tuple[bytes | int, Reply], None, None]:
-        if not asked:
-            return
-        from tqdm.auto import tqdm
-
-        failures: deque[str | None] = deque(maxlen=MAX_SAME_FAILURES)
-        hidden = False if _in_notebook() else None  # None hides it in a log.
-        with (
-            backend.connect(self.budget) as call,
-            tqdm(
-                desc=title, total=len(asked), unit="call", disable=not self.progress or hidden
-            ) as bar,
-            closing(_in_parallel(call, asked, backend.workers)) as replies,
-        ):
-            for key, reply in replies:
-                if not self._is_expected(reply):
-                    raise CertificateError(
-                        f"The provider now answers with {reply.model}, but the certificate is for "
-                        f"{', '.join(self.models)}. Run `judgekit calibrate --no-cache`."
-                    )
-                yield key, reply
-                bar.update()
-                failures.append(reply.problem)
-                same = failures.count(reply.problem) == MAX_SAME_FAILURES
-                if same and reply.problem and reply.problem.startswith("failed"):
-                    raise RunStoppedError(
-                        f"{title}: {MAX_SAME_FAILURES} calls in a row {reply.problem}. "
-                        "Finished calls are cached: mend this, then run again."
-                    )
+    def _ask(self, call: Call, question: Question) -> Reply:
+        started = time.monotonic()
+        reply = call(question)
+        if not self._is_expected(reply):
+            raise CertificateError(
+                f"The provider now answers with {reply.model}, but the certificate is for "
+                f"{', '.join(self.models)}. Run `judgekit calibrate --no-cache`."
+            )
+        seconds = time.monotonic() - started if reply.seconds is None else reply.seconds
+        return reply._replace(seconds=round(seconds, 3), time=time.time())
 
     def _is_expected(self, reply: Reply) -> bool:
         return not self.models or reply.model is None or reply.model in self.models
+
+
+class _Streak:
+    """Stops a run in which call after call fails in the same way."""
+
+    def __init__(self, title: str, *, resumed: bool) -> None:
+        self._title, self._kind, self._length = title, "", 0
+        # Cases that the provider rejects are never cached, so a rerun begins with all of them.
+        self._among_leftovers = resumed
+
+    def note(self, problem: str | None) -> None:
+        self._among_leftovers &= problem is not None
+        fatal = ("failed",) if self._among_leftovers else ("failed", "rejected")
+        # The provider's own words are left out, as they can hold a new request id each time.
+        kind = ":".join((problem or "").split(":")[:2])
+        self._kind, self._length = kind, self._length + 1 if kind == self._kind else 1
+        if self._length >= MAX_SAME_FAILURES and kind.startswith(fatal):
+            raise RunStoppedError(
+                f"{self._title}: stopped after {self._length} calls in a row ended alike "
+                f"({problem}). Finished calls are cached: mend this, then run again."
+            )
 
 
 def _read(backend: Backend, question: Question, reply: Reply) -> Answer:
@@ -115,56 +137,8 @@ def _read(backend: Backend, question: Question, reply: Reply) -> Answer:
     return answer
 
 
-def _in_parallel(
-    call: Call, asked: dict[bytes | int, Question], workers: int
-) -> Generator[tuple[bytes | int, Reply], None, None]:
-    """Yield replies as they come. Threads are daemons, so an interrupt waits for no hung call."""
-    todo = deque(asked.items())
-    done: queue.SimpleQueue[tuple[bytes | int, Reply] | BaseException | None] = queue.SimpleQueue()
+def _progress_bar(title: str, total: int, wanted: bool) -> "tqdm[NoReturn]":
+    from tqdm.auto import tqdm
 
-    def work() -> None:
-        try:
-            for key, question in _drain(todo):
-                started = time.monotonic()
-                reply = call(question)
-                seconds = reply.seconds or round(time.monotonic() - started, 3)
-                done.put((key, reply._replace(seconds=seconds, time=time.time())))
-            done.put(None)
-        except BaseException as error:
-            done.put(error)
-
-    working, stop = min(workers, len(asked)), None
-    try:
-        for _ in range(working):
-            threading.Thread(target=work, daemon=True).start()
-        # After a fatal error, what has already arrived is still handed over to be cached.
-        while working and not (stop and done.empty() and not isinstance(stop, OutOfCallsError)):
-            try:
-                outcome = done.get(timeout=0.2)  # Windows cannot interrupt an endless wait.
-            except queue.Empty:
-                continue
-            except KeyboardInterrupt as interrupt:
-                outcome = interrupt
-            if isinstance(outcome, tuple):
-                yield outcome
-                continue
-            working -= not isinstance(outcome, KeyboardInterrupt)
-            if outcome and (stop is None or isinstance(stop, OutOfCallsError)):
-                stop = outcome
-                todo.clear()
-    finally:
-        todo.clear()
-    if stop:
-        raise stop
-
-
-def _drain(todo: deque[tuple[bytes | int, Question]]) -> Iterator[tuple[bytes | int, Question]]:
-    while True:
-        try:
-            yield todo.popleft()
-        except IndexError:
-            return
-
-
-def _in_notebook() -> bool:
-    return "ipykernel" in sys.modules
+    watched = "ipykernel" in sys.modules or sys.stderr.isatty()
+    return tqdm(desc=title, total=total, unit="call", disable=not (wanted and watched))

@@ -87,7 +87,7 @@ class JudgeSettings(TaskSettings):
     criteria: dict[str, TaskSettings] = Field(default_factory=dict)
     # None of these can change a verdict.
     concurrency: int | None = Field(None, ge=1, le=512)
-    timeout: float = Field(300, gt=0)
+    timeout: float = Field(300, gt=0, le=86_400)
     retries: int = Field(6, ge=0, le=50)
     family: str | None = None
     prices: Prices | None = None

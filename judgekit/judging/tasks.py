@@ -1,6 +1,5 @@
 """A judge's settings resolved for one criterion, and the questions that follow from them."""
 
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -46,6 +45,10 @@ class Question:
     texts: dict[str, str]
     repeat: int
 
+    @property
+    def prompt(self) -> str:
+        return self.task.render(self.texts)
+
 
 def resolve(
     judge: JudgeSettings, criterion: Criterion, mode: Mode, folder: Path, **identity: str
@@ -55,13 +58,9 @@ def resolve(
     template = settings.prompt
     if settings.prompt_file:
         template = read_text(folder / settings.prompt_file).replace("\r\n", "\n").strip()
-    if judge.provider in ("outside", "python"):
-        render: prompts.Render = lambda _: template or ""  # noqa: E731
-    elif template:
-        render = prompts.template_prompt(template, criterion, mode, settings)
-    else:
-        default = prompts.yes_no_prompt if judge.provider == "local" else prompts.chat_prompt
-        render = default(criterion, mode, settings)
+        if not template:
+            raise InputError(f"prompt_file: {settings.prompt_file} is empty.")
+    render = _renderer(judge.provider, template, criterion, mode, settings)
     prompt = render(_SLOTS | ({"output_b": "{{output_b}}"} if mode == "pairwise" else {}))
     thresholds = _thresholds(judge, settings, criterion)
 
@@ -74,7 +73,8 @@ def resolve(
         "evidence": settings.evidence,
         "thresholds": list(thresholds) or None,
         "structured": None if judge.structured else False,
-        "extra": digest(json.dumps(judge.extra, sort_keys=True)) if judge.extra else None,
+        # Inner tables keep their order: in a schema, it is the order in which the model writes.
+        "extra": digest(sorted(judge.extra.items())) if judge.extra else None,
         "metric": settings.metric,
         "cuts": list(settings.cuts) or None,
         "unsure_margin": settings.unsure_margin if judge.escalate_to and thresholds else None,
@@ -91,6 +91,20 @@ def resolve(
         thresholds=thresholds,
         parts={key: str(value) for key, value in parts.items() if value is not None},
     )
+
+
+def _renderer(
+    provider: str, template: str | None, criterion: Criterion, mode: Mode, settings: TaskSettings
+) -> prompts.Render:
+    if provider in ("outside", "python"):
+        return lambda _: template or ""
+    if template:
+        return prompts.template_prompt(template, criterion, mode, settings)
+    if provider != "local":
+        return prompts.chat_prompt(criterion, mode, settings)
+    if settings.examples:
+        raise InputError("the embedded judge's default prompt has no room for examples.")
+    return prompts.yes_no_prompt(criterion, mode, settings)
 
 
 def _thresholds(

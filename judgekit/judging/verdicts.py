@@ -71,3 +71,13 @@ class Verdict(Answer):
     def flipped(self) -> bool:
         """Whether a pair's verdict changed with the order of its two outputs."""
         return self.score is not None and len({each.score for each in self.orders or ()}) > 1
+
+
+def storable(text: str) -> str:
+    """JSON may escape half of an emoji, which no file or database takes."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def plain_text(value: object) -> str | None:
+    """A reply's field as text that can be stored, if it is text at all."""
+    return storable(value) if isinstance(value, str) else None

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
+from judgekit.display import count
 from judgekit.errors import RunStoppedError
 from judgekit.judging.tasks import Question
 from judgekit.judging.verdicts import Answer
@@ -24,7 +25,11 @@ class Reply(NamedTuple):
 
 
 class OutOfCallsError(RunStoppedError):
-    """The cap on calls was reached. Calls under way are paid for, so they may finish."""
+    def __init__(self, max_calls: int | None) -> None:
+        super().__init__(
+            f"Stopped at the cap of {count(max_calls or 0, 'call')}. Finished calls are cached: "
+            "run again to go on, or raise --max-calls."
+        )
 
 
 class Budget:
@@ -37,10 +42,7 @@ class Budget:
     def spend(self) -> None:
         with self._lock:
             if self.max_calls is not None and self.calls >= self.max_calls:
-                raise OutOfCallsError(
-                    f"Stopped at the cap of {self.max_calls} calls. Finished calls are cached: "
-                    "run again to go on, or raise --max-calls."
-                )
+                raise OutOfCallsError(self.max_calls)
             self.calls += 1
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -10,7 +10,7 @@ from pydantic_core import to_json
 
 from judgekit.errors import RunStoppedError
 from judgekit.judging.backends.base import Budget, Call, Reply
-from judgekit.judging.backends.providers import PROVIDERS
+from judgekit.judging.backends.providers import PROVIDERS, ApiKey
 from judgekit.judging.backends.styles import ANTHROPIC_VERSION, STYLES, Json
 from judgekit.judging.prompts import reply_schema
 from judgekit.judging.replies import read_reply
@@ -20,10 +20,12 @@ from judgekit.judging.verdicts import Answer
 
 
 class ChatBackend:
-    def __init__(self, settings: JudgeSettings, tasks: list[Task]) -> None:
+    def __init__(self, settings: JudgeSettings, tasks: Iterable[Task]) -> None:
         self._settings, self._provider = settings, PROVIDERS[settings.provider]
         self._style = STYLES[self._provider.style]
-        self._url = self._provider.address(settings.base_url)
+        self._url = self._provider.address(
+            settings.base_url, settings.model_name, settings.api_version
+        )
         self._requests = {task: self._request(task) for task in tasks}
         # All of a task's requests differ only in the prompt, so the rest is hashed once.
         self._hashes = {
@@ -35,7 +37,7 @@ class ChatBackend:
 
     def key(self, question: Question) -> bytes:
         hashed = self._hashes[question.task].copy()
-        hashed.update(f"{question.repeat}\n{question.task.render(question.texts)}".encode())
+        hashed.update(f"{question.repeat}\n{question.prompt}".encode())
         return hashed.digest()
 
     def read(self, question: Question, text: str) -> Answer:
@@ -47,9 +49,9 @@ class ChatBackend:
         # A run that the cache answers in full is spared the time that httpx takes to import.
         from judgekit.judging.backends.transport import Transport
 
-        key_env, key = self._key()
+        key = self._key()
         transport = Transport(
-            self._url, self._headers(key), (key_env, key), self._settings, budget, self.workers
+            self._url, self._headers(key.value), key, self._settings, budget, self.workers
         )
         weights = None
         if self._provider.style == "ollama":
@@ -57,7 +59,7 @@ class ChatBackend:
             weights = _ollama_digest(tags, self._settings.model_name)
 
         def call(question: Question) -> Reply:
-            messages = [{"role": "user", "content": question.task.render(question.texts)}]
+            messages = [{"role": "user", "content": question.prompt}]
             body = to_json(self._requests[question.task] | {"messages": messages})
             reply = transport.post(body, lambda sent: self._style.reply(sent, self._settings))
             if weights and reply.model:
@@ -75,7 +77,7 @@ class ChatBackend:
         usual = {"model": settings.model_name, **request, **self._provider.body}
         return _merged(usual, settings.extra)
 
-    def _key(self) -> tuple[str, str]:
+    def _key(self) -> ApiKey:
         name = self._settings.api_key_env or self._provider.key_env
         key = os.environ.get(name, "").strip()
         if not key and (self._settings.api_key_env or self._provider.is_home(self._url)):
@@ -85,7 +87,7 @@ class ChatBackend:
             )
         if not (key.isascii() and key.isprintable()):
             raise RunStoppedError(f"{name} holds a character that no key has. Copy it again.")
-        return name, key
+        return ApiKey(name, key)
 
     def _headers(self, key: str) -> dict[str, str]:
         headers, name = {"Content-Type": "application/json"}, self._provider.key_header

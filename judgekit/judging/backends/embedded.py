@@ -22,9 +22,11 @@ if TYPE_CHECKING:
 TRAINED_TOKENS = 512
 MIN_WINDOW_TOKENS = 64
 MAX_WINDOWS = 40
-MAX_UNKNOWN_SHARE = 0.25
+MAX_FOREIGN_SHARE = 0.25
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
+_LETTER = re.compile(r"[^\W\d_]")
+_FOREIGN_LETTER = re.compile(r"[^\W\x00-\u024f\u1e00-\u1eff]")
 
 
 class _CannotJudgeError(Exception):
@@ -83,8 +85,11 @@ class EmbeddedBackend:
 def _judge(model: "Flan", question: Question) -> dict[str, object]:
     task, texts = question.task, question.texts
     output = texts["output"]
-    if model.tokens(output).count("<unk>") > MAX_UNKNOWN_SHARE * max(len(output.split()), 1):
-        raise _CannotJudgeError("unreadable: the embedded model does not know this script")
+    for name, text in texts.items():
+        if f"{{{{{name}}}}}" in task.prompt and _is_foreign(text):
+            raise _CannotJudgeError(
+                f"unknown script: the embedded model reads only Latin letters, unlike the {name}'s"
+            )
 
     windows = _windows(model, task, texts)
 
@@ -103,6 +108,10 @@ def _judge(model: "Flan", question: Question) -> dict[str, object]:
     }
 
 
+def _is_foreign(text: str) -> bool:
+    return len(_FOREIGN_LETTER.findall(text)) > MAX_FOREIGN_SHARE * len(_LETTER.findall(text))
+
+
 def _windows(model: "Flan", task: Task, texts: dict[str, str]) -> list[dict[str, str]]:
     """The case as it is if it fits, or else once for each overlapping part of its context."""
 
@@ -118,7 +127,7 @@ def _windows(model: "Flan", task: Task, texts: dict[str, str]) -> list[dict[str,
     # A few tokens are left spare, as the template's punctuation can join a word.
     room = TRAINED_TOKENS - len(model.tokens(task.render(texts | {"context": ""}))) - 4
     words = texts.get("context", "").split()
-    if room < MIN_WINDOW_TOKENS or len(words) > room * MAX_WINDOWS:
+    if room < MIN_WINDOW_TOKENS or not 0 < len(words) <= room * MAX_WINDOWS:
         raise too_long
     ends = [0, *accumulate(len(model.tokens(word)) - 1 for word in words)]
     windows, start, stop = [], 0, 0

@@ -15,7 +15,8 @@ _QUOTA = re.compile(
     r"insufficient_quota|credit.balance|usage.limit|spend.limit|billing_error", re.IGNORECASE
 )
 _TOO_LONG = re.compile(
-    r"context.(length|window|size)|(prompt|input) (is )?too long|too many tokens|token count",
+    r"context.(length|window|size|limit)|(prompt|input|string) (is )?too long|too many tokens"
+    r"|token count|maximum model length",
     re.IGNORECASE,
 )
 _MODERATED = re.compile(r"content_filter|content.management|moderation|flagged", re.IGNORECASE)
@@ -39,9 +40,10 @@ def classify(status: int, error: Any, headers: Mapping[str, str], key_env: str) 
     fields = error if isinstance(error, dict) else {"message": error}
     message = " ".join(str(fields.get("message") or error or "").split())[:400]
     said = f"HTTP {status}: {message}" if message else f"HTTP {status}"
-    clues = " ".join(str(fields.get(name) or "") for name in ("type", "code", "details")) + message
+    details = (fields.get(name) or "" for name in ("type", "code", "details", "metadata"))
+    clues = " ".join(map(str, (*details, message)))
 
-    if status == 402 or (status in (400, 429) and _QUOTA.search(clues)):
+    if status == 402 or _QUOTA.search(clues):
         return Failure("stop", f"The quota is spent ({said}). Add credit or raise the limit.")
     if status == 413 or (status in (400, 422) and _TOO_LONG.search(clues)):
         return Failure("skip", f"too long: {said}")
@@ -51,8 +53,7 @@ def classify(status: int, error: Any, headers: Mapping[str, str], key_env: str) 
         return Failure("stop", f"The key was refused ({said}). Check {key_env}.")
     if status in (404, 405) or 300 <= status < 400:
         return Failure("stop", f"No such model or address ({said}). Check model and base_url.")
-    setting = _SETTING.search(clues)
-    if status == 400 and (named := fields.get("param") or (setting and setting[0])):
+    if status == 400 and (named := _refused_setting(fields.get("param"), clues)):
         about_schema = re.search(r"response_format|output_config|schema", f"{named} {clues}")
         remedy = "Set structured = false" if about_schema else f"Change or remove {named}"
         return Failure("stop", f"A setting was refused ({said}). {remedy} in the judge file.")
@@ -62,11 +63,21 @@ def classify(status: int, error: Any, headers: Mapping[str, str], key_env: str) 
     wait = _asked_wait(headers)
     if retry and wait is not None and wait > MAX_WAIT_SECONDS:
         return Failure("stop", f"The provider asks to wait {wait:.0f} s ({said}). Try again later.")
-    return Failure("retry" if retry else "skip", f"failed: {said}", wait, status in (429, 529))
+    if retry:
+        return Failure("retry", f"failed: {said}", wait, rate_limited=status in (429, 529))
+    return Failure("skip", f"{'failed' if status >= 500 else 'rejected'}: {said}")
 
 
 def backoff(attempt: int) -> float:
     return min(0.5 * 2.0**attempt, 30) * random.uniform(0.75, 1)
+
+
+def _refused_setting(parameter: object, clues: str) -> str | None:
+    if parameter:
+        # A complaint about the messages concerns one case, not the judge.
+        return None if str(parameter).startswith(("messages", "prompt")) else f"{parameter!s:.80}"
+    named = _SETTING.search(clues)
+    return named[0] if named else None
 
 
 def _asked_wait(headers: Mapping[str, str]) -> float | None:
@@ -74,6 +85,6 @@ def _asked_wait(headers: Mapping[str, str]) -> float | None:
         return max(0, float(headers["retry-after-ms"]) / 1000)
     with suppress(KeyError, ValueError):
         return max(0, float(headers["retry-after"]))
-    with suppress(KeyError, ValueError, TypeError):
+    with suppress(KeyError, ValueError, TypeError, OverflowError):
         return max(0, (parsedate_to_datetime(headers["retry-after"]) - now()).total_seconds())
     return None

@@ -5,8 +5,10 @@ import inspect
 import json
 import runpy
 import textwrap
-from collections.abc import Callable, Iterator
+import traceback
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from judgekit.errors import InputError
 from judgekit.files import digest, read_text
 from judgekit.judging.backends.base import Budget, Call, Reply
 from judgekit.judging.replies import read_reply
+from judgekit.judging.settings import JudgeSettings
 from judgekit.judging.tasks import Question
 from judgekit.judging.verdicts import Answer
 from judgekit.rubric import Criterion
@@ -23,8 +26,11 @@ JudgeFunction = Callable[[Case, Criterion], Any]
 
 
 class FunctionBackend:
-    def __init__(self, function: JudgeFunction, model: str, workers: int | None) -> None:
-        self._function, self._model, self.workers = function, model, workers or 1
+    def __init__(
+        self, settings: JudgeSettings, folder: Path, function: JudgeFunction | None
+    ) -> None:
+        self._name, self._folder, self._function = settings.model_name, folder, function
+        self.workers = settings.concurrency or 1
 
     def key(self, question: Question) -> None:
         """A function may depend on anything, so its answers are never cached."""
@@ -39,31 +45,19 @@ class FunctionBackend:
 
     @contextmanager
     def connect(self, budget: Budget) -> Iterator[Call]:
+        # Loaded only now, so that a dry run executes none of the user's code.
+        function = self._function or _load(self._folder, self._name)
+
         def call(question: Question) -> Reply:
             budget.spend()
             blind = Case.model_validate({"id": "unseen", **question.texts})
             try:
-                result = self._function(blind, question.task.criterion)
+                text = _as_reply(function(blind, question.task.criterion))
             except Exception as error:
-                # Only the type: the message of a client's error can hold its key.
-                line = inspect.trace()[-1]
-                place = f"{Path(line.filename).name}, line {line.lineno}"
-                return Reply(problem=f"failed: {type(error).__name__} in {place}")
-            if not isinstance(result, str):
-                fields = result if isinstance(result, dict) else {"score": result}
-                result = json.dumps(fields, default=str)
-            return Reply(text=result, model=self._model)
+                return Reply(problem=f"failed: {_describe(error)}")
+            return Reply(text=text, model=self._name)
 
         yield call
-
-
-def load_function(folder: Path, name: str) -> JudgeFunction:
-    """Run the file of a `rules.py:judge`, and return that function."""
-    path, function_name = _locate(folder, name)
-    function: JudgeFunction | None = runpy.run_path(str(path)).get(function_name)
-    if not callable(function):
-        raise InputError(f"{path} defines no function named {function_name!r}.")
-    return function
 
 
 def file_digest(folder: Path, name: str) -> str:
@@ -75,15 +69,53 @@ def file_digest(folder: Path, name: str) -> str:
         raise InputError(f"{path}, line {error.lineno}: {error.msg}.") from None
 
 
-def function_digest(function: JudgeFunction) -> str:
-    """A hash of a function's own code and of the plain values that it closes over."""
+def function_digest(function: Callable[..., Any]) -> str:
+    """A hash of a function's own code and of the plain values that it closes over or is given."""
+    if isinstance(function, partial):
+        given = _plain_values(dict(enumerate(function.args)) | function.keywords)
+        return digest(function_digest(function.func), given)
+    if not inspect.isroutine(function):
+        return function_digest(function.__call__)  # type: ignore[operator]
+    if (code := getattr(function, "__code__", None)) is None:
+        return digest(function.__qualname__)
+    closed_over = inspect.getclosurevars(function)
+    state = getattr(getattr(function, "__self__", None), "__dict__", {})
+    values = _plain_values({**closed_over.globals, **closed_over.nonlocals, **state})
     try:
-        source = textwrap.dedent(inspect.getsource(function))
-        closed_over = inspect.getclosurevars(function)
-    except (OSError, TypeError):
-        return digest(getattr(function, "__qualname__", type(function).__name__))
-    values = {**closed_over.globals, **closed_over.nonlocals}.items()
-    return digest(source, sorted((k, v) for k, v in values if isinstance(v, str | int | float)))
+        return digest(textwrap.dedent(inspect.getsource(function)), values)
+    except OSError:  # It was typed at a prompt, which keeps no source.
+        constants = _plain_values(dict(enumerate(code.co_consts)))
+        return digest(code.co_code.hex(), code.co_names, constants, values)
+
+
+def _plain_values(values: Mapping[Any, Any]) -> list[tuple[str, Any]]:
+    return sorted((str(k), v) for k, v in values.items() if isinstance(v, str | int | float))
+
+
+def _as_reply(result: Any) -> str:
+    if isinstance(result, str):
+        return result
+    return json.dumps(result if isinstance(result, dict) else {"score": result}, default=str)
+
+
+def _describe(error: Exception) -> str:
+    """Only the type and the place: the message of a client's error can hold its key."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__} in {Path(place.filename).name}, line {place.lineno}"
+
+
+def _load(folder: Path, name: str) -> JudgeFunction:
+    """Run the file of a `rules.py:judge`, and return that function."""
+    path, function_name = _locate(folder, name)
+    try:
+        function: JudgeFunction | None = runpy.run_path(str(path)).get(function_name)
+    except Exception as error:
+        raise InputError(
+            f"{path} cannot be loaded: {_describe(error)}. Run it with Python to see why."
+        ) from None
+    if not callable(function):
+        raise InputError(f"{path} defines no function named {function_name!r}.")
+    return function
 
 
 def _locate(folder: Path, name: str) -> tuple[Path, str]:

@@ -1,13 +1,30 @@
 """Where each provider lives, and how it wants its key."""
 
+import json
 import os
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, quote, urlsplit
 
 from judgekit.errors import RunStoppedError
 
 _PATHS = {"openai": "/chat/completions", "anthropic": "/v1/messages", "ollama": "/api/chat"}
+
+
+@dataclass(frozen=True)
+class ApiKey:
+    variable: str
+    value: str = field(repr=False)
+
+    def redact(self, text: str) -> str:
+        # A short stand-in for a key, such as "none", would be struck from replies by accident.
+        if len(self.value) < 8:
+            return text
+        escaped = json.dumps(self.value)[1:-1]
+        for spelling in (self.value, escaped, escaped.replace("/", "\\/")):
+            text = text.replace(spelling, "[key]")
+        return text
 
 
 @dataclass(frozen=True)
@@ -20,26 +37,42 @@ class Provider:
     hosted: bool = True
     body: dict[str, Any] = field(default_factory=dict)
 
-    def address(self, base_url: str | None) -> str:
+    def address(self, base_url: str | None, model: str, api_version: str | None = None) -> str:
         """The URL to post to: from the judge file, else the environment, else the usual one."""
         base = base_url or os.environ.get(self.url_env or "", "").strip() or self.base_url
         if base is None:
             raise RunStoppedError(f"Set {self.url_env}, or base_url in the judge file.")
-        if "://" not in base:  # OLLAMA_HOST is often a bare host, with or without a port.
-            base = f"http://{base}" if ":" in base else f"http://{base}:11434"
-        parts = urlsplit(base)
+        try:
+            parts = self._split(base)
+        except ValueError:
+            # The address is not repeated: one from the environment can hold a password.
+            source = "base_url" if base_url else self.url_env
+            raise RunStoppedError(f"{source} is not a valid http:// or https:// address.") from None
         path = parts.path.rstrip("/").removesuffix(_PATHS[self.style])
         if self.style != "openai":
             path = path.removesuffix("/v1")
-        elif self.key_header == "api-key" and not path:
-            path = "/openai/v1"
+        elif self is PROVIDERS["azure"]:
+            if path in ("", "/openai"):
+                path = f"/openai/deployments/{quote(model)}" if api_version else "/openai/v1"
+            if api_version:
+                parts = parts._replace(query=f"api-version={api_version}")
         return parts._replace(path=path + _PATHS[self.style]).geturl()
+
+    def _split(self, base: str) -> SplitResult:
+        if self.style == "ollama" and "://" not in base:
+            # OLLAMA_HOST is often what the server listens on: a bare host, a port, or 0.0.0.0.
+            base = "http://" + re.sub(r"^(0\.0\.0\.0|(?=:\d))", "127.0.0.1", base).rstrip("/")
+            base += "" if urlsplit(base).port else ":11434"
+        parts = urlsplit(base)
+        host = (parts.hostname or "").encode("idna")
+        if parts.scheme not in ("http", "https") or not host or parts.port == 0:
+            raise ValueError
+        return parts
 
     def is_home(self, url: str) -> bool:
         """Whether the URL is the provider's own hosted service, not a server that imitates it."""
-        host = urlsplit(url).hostname or ""
-        home = urlsplit(self.base_url).hostname if self.base_url else ".azure.com"
-        return self.hosted and host.endswith(home or "")
+        home = urlsplit(self.base_url).hostname if self.base_url else "azure.com"
+        return self.hosted and f".{urlsplit(url).hostname}".endswith(f".{home}")
 
 
 PROVIDERS = {

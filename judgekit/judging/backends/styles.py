@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from judgekit.judging.backends.base import Reply
 from judgekit.judging.settings import JudgeSettings
+from judgekit.judging.verdicts import plain_text, storable
 
 Json = dict[str, Any]
 
@@ -12,7 +13,7 @@ ANTHROPIC_VERSION = "2026-10-21"
 ANTHROPIC_MAX_TOKENS = 4096
 OLLAMA_CONTEXT = 8192
 
-_CUT_OFF = ("length", "max_tokens", "model_context_window_exceeded")
+_CUT_OFF = ("length", "max_tokens")
 _REFUSED = ("content_filter", "refusal")
 
 
@@ -40,9 +41,9 @@ def _openai_reply(body: Json, settings: JudgeSettings) -> Reply:
     content, refusal = message.get("content"), message.get("refusal")
     stop = "refusal" if refusal else choice.get("finish_reason")
     return Reply(
-        text=_text_blocks(content) if isinstance(content, list) else _text(content or refusal),
-        model=_text(body.get("model")),
-        system_fingerprint=_text(body.get("system_fingerprint")),
+        text=_text_blocks(content) if isinstance(content, list) else plain_text(content or refusal),
+        model=plain_text(body.get("model")),
+        system_fingerprint=plain_text(body.get("system_fingerprint")),
         input_tokens=_tokens(usage.get("prompt_tokens")),
         output_tokens=_tokens(usage.get("completion_tokens")),
         problem=_stop_problem(stop, "stop", settings.max_tokens),
@@ -61,13 +62,16 @@ def _anthropic_reply(body: Json, settings: JudgeSettings) -> Reply:
     usage = body.get("usage") or {}
     fresh = _tokens(usage.get("input_tokens"))
     cached = sum(_tokens(usage.get(f"cache_{k}_input_tokens")) or 0 for k in ("read", "creation"))
-    limit = settings.max_tokens or ANTHROPIC_MAX_TOKENS
+    problem = _stop_problem(
+        body.get("stop_reason"), "end_turn", settings.max_tokens or ANTHROPIC_MAX_TOKENS
+    )
+    category = (body.get("stop_details") or {}).get("category")
     return Reply(
         text=_text_blocks(body.get("content") or []),
-        model=_text(body.get("model")),
+        model=plain_text(body.get("model")),
         input_tokens=None if fresh is None else fresh + cached,
         output_tokens=_tokens(usage.get("output_tokens")),
-        problem=_stop_problem(body.get("stop_reason"), "end_turn", limit),
+        problem=f"{problem}, category {category!r:.60}" if problem and category else problem,
     )
 
 
@@ -82,8 +86,8 @@ def _ollama_request(settings: JudgeSettings, schema: Json | None, at_home: bool)
 def _ollama_reply(body: Json, settings: JudgeSettings) -> Reply:
     stop = body.get("done_reason") if body.get("done") else "aborted"
     return Reply(
-        text=_text((body.get("message") or {}).get("content")),
-        model=_text(body.get("model")),
+        text=plain_text((body.get("message") or {}).get("content")),
+        model=plain_text(body.get("model")),
         input_tokens=_tokens(body.get("prompt_eval_count")),
         output_tokens=_tokens(body.get("eval_count")),
         problem=_stop_problem(stop, "stop", settings.max_tokens),
@@ -103,6 +107,8 @@ def _stop_problem(reason: object, success: str, max_tokens: int | None) -> str |
     if reason in _CUT_OFF:
         limit = f"max_tokens = {max_tokens}" if max_tokens else "the server's own"
         return f"truncated: the reply reached the token limit ({limit}). Raise max_tokens"
+    if reason == "model_context_window_exceeded":
+        return "truncated: the prompt and the reply filled the model's context window"
     if reason in _REFUSED:
         return f"refused: the provider would not answer ({reason})"
     return f"unfinished: the reply stopped with {reason!r:.60}"
@@ -114,12 +120,8 @@ def _present(**fields: Any) -> Json:
 
 def _text_blocks(blocks: list[Json]) -> str:
     """Thinking blocks can come first, so blocks are picked by type."""
-    return "".join(block["text"] for block in blocks if block.get("type") == "text")
-
-
-def _text(value: object) -> str | None:
-    return value if isinstance(value, str) else None
+    return storable("".join(block["text"] for block in blocks if block.get("type") == "text"))
 
 
 def _tokens(value: object) -> int | None:
-    return value if isinstance(value, int) and 0 <= value < 2**53 else None
+    return value if type(value) is int and 0 <= value < 2**53 else None
