@@ -1,0 +1,219 @@
+import { h } from "./dom.js";
+import { widget } from "./panel.js";
+import {
+  act, badge, button, caseTexts, count, definition, figure, header, levelButtons, opinion,
+  plainButton, remark, said, saveButton, spoken, textBox, voteCard,
+} from "./parts.js";
+
+const CAUSE_KEYS = { judge_wrong: "j", label_wrong: "l", criterion_unclear: "u" };
+const TONES = { agrees: "good", lenient: "bad", harsh: "warning", differs: "bad" };
+
+const levelName = (level) => (level === null ? "unscored" : spoken(level));
+const narrow = (changes) => act("filter", changes);
+
+function toggle(text, command, isOn, keys = []) {
+  return plainButton(text, command, keys, { "aria-pressed": isOn });
+}
+
+function drawExplorer(screen, form) {
+  const tab = (criterion) =>
+    toggle(spoken(criterion), narrow({ criterion, cell: null }), criterion === screen.filter.criterion);
+  return [
+    header(screen.set, `judged by ${screen.judge}`, h("div.jk-row", {}, screen.criteria.map(tab))),
+    h("div.jk-overview", {}, confusionTable(screen), filters(screen), causeCounts(screen)),
+    screen.case
+      ? h("div.jk-reading", {}, caseList(screen), openCase(screen, form))
+      : h("p.jk-nothing.jk-quiet", {}, "No case matches."),
+  ];
+}
+
+function confusionTable({ confusion: { labels, verdicts, counts }, filter, heldOut }) {
+  const most = Math.max(1, ...counts.flat());
+  const cell = (label, verdict, amount) => {
+    const isOn = filter.cell?.[0] === label && filter.cell[1] === verdict;
+    const attributes = {
+      "aria-pressed": isOn,
+      "aria-label": `Label ${label}, judge ${verdict ?? "unscored"}: ${count(amount, "case")}`,
+      "data-tone": label === verdict ? "good" : verdict === null ? "plain" : "bad",
+      style: `--jk-strength: ${amount ? 12 + (38 * amount) / most : 0}%`,
+      disabled: !amount && !isOn,
+    };
+    const command = narrow({ cell: isOn ? null : [label, verdict] });
+    return h("td", {}, button("jk-cell", command, attributes, figure(amount)));
+  };
+  const heading = (scope) => (level) => h("th", { scope, dir: "auto" }, levelName(level));
+  const row = (label, index) =>
+    h("tr", {}, heading("row")(label), verdicts.map((v, at) => cell(label, v, counts[index][at])));
+  return h(
+    "section",
+    {},
+    h(
+      "table.jk-confusion",
+      {},
+      h("tr", {}, h("th.jk-caption", {}, "Label ↓ Judge →"), verdicts.map(heading("col"))),
+      labels.map(row),
+    ),
+    heldOut > 0 && h("p.jk-quiet", {}, `${count(heldOut, "held-out case")} not shown.`),
+  );
+}
+
+function filters({ filter, directions, tags, hasQuotes }) {
+  const direction = ({ name, title, count }) =>
+    toggle(
+      [title, h("span.jk-quiet", {}, figure(count))],
+      narrow({ direction: name, cell: null }),
+      !filter.cell && name === filter.direction,
+    );
+  const option = (tag) => h("option", { value: tag, selected: tag === filter.tag }, tag || "Any tag");
+  const tagMenu = { name: "tag", "aria-label": "Tag", "data-action": "filter" };
+  const badQuotes = narrow({ bad_quote: !filter.bad_quote, direction: "all" });
+  return h(
+    "section",
+    {},
+    h("h4.jk-caption", {}, "Show"),
+    h("div.jk-row", {}, directions.map(direction)),
+    h(
+      "div.jk-row",
+      {},
+      tags.length > 0 && h("select.jk-field", tagMenu, ["", ...tags].map(option)),
+      hasQuotes && toggle("Invented or missing quote", badQuotes, filter.bad_quote),
+    ),
+  );
+}
+
+function causeCounts({ causes, failures, corrected }) {
+  const line = (selector, text, amount) =>
+    h(selector, {}, h("span", { dir: "auto" }, text), " ", h("strong", {}, figure(amount)));
+  const cause = ({ name, title, count }) => [
+    line("li", title, count),
+    name === "judge_wrong" && failures.map((each) => line("li.jk-failure.jk-quiet", ...each)),
+  ];
+  const advice = "changed after seeing a verdict. Calibrate again to count the change.";
+  return h(
+    "section",
+    {},
+    h("h4.jk-caption", {}, "Causes"),
+    h("ul.jk-causes", {}, causes.map(cause)),
+    corrected > 0 && h("p.jk-quiet", {}, `${count(corrected, "label")} ${advice}`),
+  );
+}
+
+function caseList({ page, position, total }) {
+  const open = (position) => act("open", { position });
+  const entry = ({ position: at, id, excerpt, direction, diagnosed }) =>
+    button(
+      "jk-entry",
+      open(at),
+      { "aria-pressed": at === position },
+      h("span", {}, h("strong", {}, id), diagnosed && " ✓", badge(direction, TONES[direction])),
+      h("span.jk-quiet", { dir: "auto" }, excerpt || "(empty)"),
+    );
+  const [first, last] = [page[0].position, page.at(-1).position];
+  const move = (title, key, target) =>
+    plainButton("", open(target), [key], { title, disabled: target < 0 || target >= total });
+  return h(
+    "nav.jk-list",
+    { "aria-label": "Cases" },
+    h(
+      "div.jk-row",
+      {},
+      h("span.jk-position", {}, `${figure(position + 1)} of ${figure(total)}`),
+      move("Previous case", "ArrowUp", position - 1),
+      move("Next case", "ArrowDown", position + 1),
+    ),
+    page.map(entry),
+    total > page.length &&
+      h(
+        "div.jk-row",
+        {},
+        h("span.jk-quiet", {}, `${figure(first + 1)} to ${figure(last + 1)}`),
+        move("Previous page", "ArrowLeft", first - 1),
+        move("Next page", "ArrowRight", last + 1),
+      ),
+  );
+}
+
+function openCase(screen, form) {
+  const { case: shown } = screen;
+  const { decision } = shown;
+  return h(
+    "div.jk-body",
+    { "data-place": screen.place },
+    h(
+      "div.jk-summary",
+      {},
+      h("strong", { dir: "auto" }, shown.id),
+      badge(`label: ${levelName(shown.label)}`, "accent"),
+      badge(`judge: ${levelName(shown.verdict)}`, shown.verdict === shown.label ? "good" : "bad"),
+      shown.afterVerdict && badge("changed after seeing the verdict", "warning"),
+      [...shown.tags, shown.failure].map((tag) => tag && badge(tag)),
+    ),
+    definition(shown.criterion),
+    caseTexts(shown.texts),
+    h(
+      "div.jk-opinions",
+      {},
+      shown.answers.map(answerCard),
+      shown.votes.map(voteCard),
+      decision && opinion("Decision", decision.level, said(decision.reason)),
+    ),
+    diagnosisForm(screen, form),
+  );
+}
+
+function answerCard({ title, level, problem, explanation, probability, swapped, ...evidence }) {
+  const { quote, quoteFound, claims } = evidence;
+  const claim = ({ claim, support, found }) =>
+    h(
+      "li.jk-said",
+      { dir: "auto" },
+      claim,
+      badge(found ? "backed" : support ? "invented support" : "not backed", found ? "good" : "bad"),
+      support && h("q.jk-quiet", {}, support),
+    );
+  const isBadQuote = quoteFound === false && !claims.length;
+  return opinion(
+    title,
+    level ?? "unscored",
+    said(problem),
+    said(explanation),
+    probability !== null && remark(`Probability of yes: ${probability.toFixed(2)}`),
+    quote && h("p.jk-said", { dir: "auto" }, h("q", {}, quote)),
+    isBadQuote && h("p", {}, badge(quote ? "this quote is not in the text" : "no quote", "bad")),
+    claims.length > 0 && h("ul.jk-claims", {}, claims.map(claim)),
+    swapped && explanation && remark("In this explanation, A and B are swapped."),
+  );
+}
+
+function diagnosisForm({ case: shown, causes, knownFailures, place }, form) {
+  const choice = ({ name, title }) => {
+    const focus = { judge_wrong: "failure", criterion_unclear: "note" }[name];
+    return toggle(title, { set: { cause: name }, focus }, form.cause === name, [CAUSE_KEYS[name]]);
+  };
+  const offered = causes.filter(({ name }) => shown.needsCause || name === "label_wrong");
+  const list = `jk-failures-${place}`;
+  const failure = { name: "failure", value: form.failure, list, dir: "auto", autocomplete: "off" };
+  const pick = (level) => ({ set: { level }, focus: "note" });
+  return h(
+    "div.jk-criterion",
+    {},
+    h("div.jk-row", {}, offered.map(choice), shown.recorded && badge(`✓ ${shown.recorded}`, "good")),
+    form.cause === "label_wrong" && [
+      remark("Choose the right level. The change is marked as made after seeing the verdict."),
+      levelButtons(shown.criterion, form.level, pick),
+    ],
+    form.cause &&
+      h(
+        "footer.jk-footer",
+        {},
+        form.cause === "judge_wrong" && [
+          h("input.jk-field", { ...failure, "aria-label": "Failure type", placeholder: "Failure type" }),
+          h("datalist", { id: list }, knownFailures.map((value) => h("option", { value }))),
+        ],
+        textBox("note", form, "Note", "Optional note"),
+        saveButton("Record"),
+      ),
+  );
+}
+
+export default widget({ name: "explorer", draw: drawExplorer });

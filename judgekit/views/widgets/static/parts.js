@@ -1,0 +1,169 @@
+// The parts that the widgets are made of.
+import { h } from "./dom.js";
+
+const KEY_CAPS = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", Enter: "↵" };
+const TITLES = { input: "Input", context: "Context", reference: "Reference" };
+
+export const figure = (number) => number.toLocaleString("en");
+export const count = (number, noun) => `${figure(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const spoken = (name) => name.replaceAll("_", " ");
+export const act = (action, values = {}) => ({ action, arguments: values });
+
+const keyCap = (key) => h("kbd", { "aria-hidden": true }, KEY_CAPS[key] ?? key);
+
+export function button(selector, command, { keys = [], ...attributes }, ...content) {
+  const wiring = { "data-do": JSON.stringify(command), type: "button" };
+  if (keys.length) wiring["data-keys"] = wiring["aria-keyshortcuts"] = keys.join(" ");
+  return h(`button.${selector}`, { ...wiring, ...attributes }, keys[0] && keyCap(keys[0]), content);
+}
+
+export function plainButton(text, command, keys, attributes = {}) {
+  return button("jk-button", command, { keys, ...attributes }, text);
+}
+
+export function saveButton(text) {
+  return button("jk-button.jk-primary", act("save"), { keys: ["Enter"] }, text);
+}
+
+export function badge(text, tone = "plain") {
+  return h("span.jk-badge", { "data-tone": tone, dir: "auto" }, text);
+}
+
+export function textBox(name, form, label, placeholder) {
+  const attributes = { name, placeholder, rows: 1, dir: "auto", "aria-label": label };
+  return h("textarea.jk-field", attributes, form[name]);
+}
+
+export function header(title, subtitle, ...rest) {
+  return h(
+    "header.jk-header",
+    {},
+    h("strong", { dir: "auto" }, title),
+    h("span.jk-quiet", { dir: "auto" }, subtitle),
+    h("span.jk-focus-hint", {}, "Click here to use the keyboard"),
+    rest,
+  );
+}
+
+/** The header's right-hand side: where we are, and how much is done. */
+export function progress({ position, total, left }, noun, participle) {
+  const done = total - left;
+  const here = position < total && `${noun} ${figure(position + 1)} of ${figure(total)}`;
+  return [
+    h("span.jk-position", { "aria-live": "polite" }, here),
+    h("progress", { max: total, value: done, "aria-label": `Share ${participle}` }),
+    h("span.jk-done.jk-quiet", {}, `${figure(done)} ${participle}`),
+  ];
+}
+
+export function stepButtons({ position, total }) {
+  return [
+    plainButton("Back", act("step", { by: -1 }), ["ArrowLeft"], { disabled: position === 0 }),
+    position < total && plainButton("Next", act("step", { by: 1 }), ["ArrowRight"]),
+  ];
+}
+
+export function skipButton() {
+  return plainButton("Skip", act("skip"), ["s"], { title: "Go to the next unfinished one" });
+}
+
+/** A case: what was given, and the output or the pair of outputs. */
+export function caseTexts(texts) {
+  const isPair = "output_b" in texts;
+  const given = Object.keys(TITLES).filter((field) => field in texts);
+  const outputs = isPair ? { output: "A", output_b: "B" } : { output: "Output" };
+  const card = (field, title) =>
+    h(
+      "section.jk-card",
+      { "data-field": field },
+      h("h4.jk-caption", {}, title),
+      h("div.jk-text", { dir: "auto" }, texts[field].map(piece)),
+    );
+  return h(
+    "div.jk-texts",
+    { "data-pair": isPair },
+    given.length > 0 && h("div.jk-given", {}, given.map((field) => card(field, TITLES[field]))),
+    h("div.jk-outputs", {}, Object.entries(outputs).map((entry) => card(...entry))),
+  );
+}
+
+function piece({ text, code, marked }) {
+  const content = marked ? h("mark", {}, text) : text;
+  return code ? h("code", {}, content) : content;
+}
+
+export function definition({ name, definition, excludes }, ...badges) {
+  return h(
+    "div.jk-definition",
+    { dir: "auto" },
+    h("strong", {}, spoken(name)),
+    badges,
+    " ",
+    definition,
+    excludes && h("span.jk-quiet", {}, ` Leave aside: ${excludes}`),
+  );
+}
+
+const isOwnKey = ({ name, keys }) => name === keys[0] || keys[0] === "t";
+
+/** A button for each level, with its meaning. `command` says what choosing one does. */
+export function levelButtons({ name, levels }, chosen, command, { withKeys = true } = {}) {
+  const choice = (level) =>
+    button(
+      "jk-choice",
+      command(level.name),
+      { keys: withKeys ? level.keys : [], "aria-pressed": level.name === chosen },
+      !withKeys && keyCap(level.keys[0]),
+      h("strong", { dir: "auto", "data-is-key": isOwnKey(level) }, spoken(level.name)),
+      " ",
+      h("span", { dir: "auto" }, level.meaning),
+    );
+  return h("div.jk-choices", { role: "group", "aria-label": name }, levels.map(choice));
+}
+
+export const said = (text) => text && h("p.jk-said", { dir: "auto" }, text);
+export const remark = (text) => h("p.jk-quiet", {}, text);
+
+export function opinion(who, level, ...content) {
+  const title = h("div", {}, h("strong", { dir: "auto" }, who), badge(spoken(level), "accent"));
+  return h("div.jk-opinion", {}, title, content);
+}
+
+export function voteCard({ rater, level, note, byModel, swapped }) {
+  return opinion(
+    rater,
+    level,
+    said(note),
+    note && swapped && remark("The labeller shows this rater A and B swapped."),
+    byModel && remark("Model-labelled"),
+  );
+}
+
+/** The last screen. Each next step is a sentence and the code for it. */
+export function ending(screen, title, subtitle, steps) {
+  const step = ([text, code]) => h("li", {}, text, h("code", {}, code));
+  const resume = button("jk-button.jk-primary", act("resume"), { keys: ["r"] }, "Return to what is left");
+  return h(
+    "div.jk-body",
+    { "data-place": screen.place },
+    h(
+      "div.jk-ending",
+      {},
+      h("h3", {}, title),
+      remark(subtitle),
+      screen.left > 0 && resume,
+      h("h4.jk-caption", {}, "Next"),
+      h("ol", {}, steps.map(step)),
+    ),
+    screen.total > 0 && h("footer.jk-footer", {}, stepButtons(screen)),
+  );
+}
+
+export const SECOND_RATER_STEP = [
+  "Have a second person label 20 or more of the same cases.",
+  'jk.label(golden, rater="their name", limit=20)',
+];
+export const CALIBRATE_STEP = [
+  "Measure a judge against the labels.",
+  "jk.calibrate(golden, judge.run(golden.rubric, golden.cases))",
+];

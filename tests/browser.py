@@ -1,0 +1,190 @@
+"""A real Chromium and a real JupyterLab, for the tests that need them."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+
+import nbformat
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import PROJECT
+
+# Only a failing test waits this long.
+PATIENCE_SECONDS = 120
+_OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+
+
+@contextmanager
+def chromium():
+    """The Chromium on PATH, headless. CI must have one.
+
+    Hold it for a module at most: while it is open, asyncio.run cannot be used in this thread.
+    """
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not path:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("no chromium on PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path, args=_OFFLINE)
+        try:
+            yield browser
+        finally:
+            browser.close()
+
+
+def wait_until(condition, what):
+    """Return the condition's first true value."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return value
+
+
+@contextmanager
+def jupyterlab(browser, folder, *command):
+    """Run `judgekit lab`, or another command that starts JupyterLab, with settings of its own."""
+    home = Path(folder) / ".jupyter"
+    for made in (home, Path(folder) / "notebooks"):
+        made.mkdir(parents=True, exist_ok=True)
+    places = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
+    environment = os.environ | dict.fromkeys(places, str(home)) | {"PYTHONPATH": str(PROJECT)}
+    options = ["--no-browser", "--ip=127.0.0.1", "--port", "0", "--allow-root"]
+    arguments = [sys.executable, "-m", "judgekit", *(command or ["lab"]), "--", *options]
+    log = home / "server.log"
+    with log.open("wb") as output:
+        server = subprocess.Popen(
+            arguments,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+        )
+
+    def address():
+        printed = log.read_text(encoding="utf-8")
+        assert server.poll() is None, printed
+        return re.search(r"(http://127\.0\.0\.1:\d+)/\S*token=(\w+)\s", printed)
+
+    try:
+        lab = Lab(browser, Path(folder), wait_until(address, "JupyterLab to start"))
+        yield lab
+        lab.close_notebooks()
+    finally:
+        server.terminate()
+        server.wait(PATIENCE_SECONDS)
+
+
+class Lab:
+    def __init__(self, browser, folder, address):
+        self.browser, self.folder = browser, folder
+        self.printed_url, self.url, self.token = address[0].strip(), address[1], address[2]
+        self._notebooks = []
+
+    def visit(self, url, **options):
+        """Open a notebook's address in a browser window of its own."""
+        page = self.browser.new_page(**{"viewport": {"width": 1400, "height": 950}} | options)
+        page.set_default_timeout(PATIENCE_SECONDS * 1000)
+        self._notebooks.append(notebook := Notebook(self, page))
+        page.goto(url)
+        return notebook
+
+    def run(self, code, **options):
+        """Run code that ends in a widget, in a new notebook."""
+        name = uuid.uuid4().hex[:8]
+        cells = [nbformat.v4.new_code_cell(f"import judgekit as jk\n{code}")]
+        kernel = {"name": "python3", "display_name": "Python 3"}
+        content = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})
+        nbformat.write(content, self.folder / f"{name}.ipynb")
+        url = f"{self.url}/lab/workspaces/{name}/tree/{name}.ipynb?token={self.token}"
+        return self.visit(url, **options).run()
+
+    def close_notebooks(self):
+        headers = {"Authorization": f"token {self.token}"}
+        while self._notebooks:
+            page = self._notebooks.pop().page
+            page.goto("about:blank")
+            for session in page.request.get(f"{self.url}/api/sessions", headers=headers).json():
+                page.request.delete(f"{self.url}/api/sessions/{session['id']}", headers=headers)
+            page.close()
+
+
+class Notebook:
+    """A notebook in the browser, whose first cell shows a widget."""
+
+    def __init__(self, lab, page):
+        self.lab, self.page = lab, page
+        self.widget = page.locator(".jk-panel")
+        self.alert = self.widget.get_by_role("alert")
+        self.frames, self.errors = [], []
+        page.on("pageerror", lambda error: self.errors.append(str(error)))
+        page.on("console", lambda message: self.errors.append(message.text))
+        page.on("websocket", lambda socket: socket.on("framereceived", self._record))
+
+    def _record(self, frame):
+        self.frames.append(frame if isinstance(frame, str) else frame.decode(errors="replace"))
+
+    def run(self, shown=".jk-header"):
+        """Run the first cell, and give its widget the keyboard."""
+        target = self.page.locator(shown)
+
+        def gave_up():
+            # anywidget drops a widget that takes two seconds to load, as a busy machine's may.
+            return any("Failed to initialize model" in error for error in self.errors)
+
+        for _attempt in range(3):
+            self.wait_for_kernel()
+            self.errors.clear()
+            self.page.locator(".jp-Cell .cm-content").first.click()
+            self.page.keyboard.press("Control+Enter")
+            wait_until(lambda: target.is_visible() or gave_up(), "the widget")
+            if not gave_up():
+                break
+        target.click()
+        return self
+
+    def wait_for_kernel(self):
+        # JupyterLab ignores a cell that is run while the kernel starts.
+        expect(self.page.locator("#jp-main-statusbar")).to_contain_text("| Idle")
+
+    def press(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+
+    def type(self, text):
+        self.page.keyboard.type(text)
+
+    def button(self, name):
+        return self.widget.get_by_role("button", name=name)
+
+    def text(self, field="output"):
+        return self.widget.locator(f"[data-field={field}] .jk-text")
+
+    def shows(self, words):
+        expect(self.widget).to_contain_text(words)
+
+    def start_double_click(self, target, seconds_apart, count):
+        """Click, and return a function that clicks the same spot again, as click number `count`.
+
+        The clicks carry their own times, so that a busy machine cannot stretch the gap.
+        """
+        box, devtools = target.bounding_box(), self.page.context.new_cdp_session(self.page)
+        spot = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+        start = time.time()
+
+        def click(moment, number):
+            for kind in ("mousePressed", "mouseReleased"):
+                event = {"type": kind, "button": "left", "clickCount": number, "timestamp": moment}
+                devtools.send("Input.dispatchMouseEvent", spot | event)
+
+        click(start, 1)
+        return lambda: click(start + seconds_apart, count)
