@@ -30,7 +30,7 @@ def _as_name(value: Any) -> Any:
     return None if value is None else as_text(value).strip() or None
 
 
-def _as_tags(value: Any) -> Any:
+def as_tags(value: Any) -> Any:
     if isinstance(value, str):
         # A table cell holds `a, b` or `a; b`, or a list as JSON or pandas writes it.
         if value.startswith("[") and value.endswith("]"):
@@ -57,7 +57,7 @@ class Case(BaseModel):
     reference: Text | None = None
     output: Text
     output_b: Text | None = None
-    tags: Annotated[tuple[str, ...], BeforeValidator(_as_tags)] = Field(
+    tags: Annotated[tuple[str, ...], BeforeValidator(as_tags)] = Field(
         default=(), exclude_if=lambda tags: not tags
     )
     failure: OptionalName = None

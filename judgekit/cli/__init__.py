@@ -3,12 +3,14 @@
 Commands reach the library through the lazy `judgekit` namespace, so --help loads nothing heavy.
 """
 
+import json
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import typer
 
+from judgekit.cli import calibrating, judges, pipeline, sets, workbench
 from judgekit.cli.console import show
 from judgekit.display import Text
 from judgekit.errors import JudgekitError
@@ -21,6 +23,19 @@ app = typer.Typer(
     # A traceback with local variables could print an API key.
     pretty_exceptions_enable=False,
 )
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Start": [calibrating.demo, calibrating.init, calibrating.agree],
+    "Build a golden set": [sets.import_file, sets.draw, sets.sheet, workbench.label, workbench.lab],
+    "Calibrate": [judges.run, calibrating.calibrate, calibrating.report, calibrating.export],
+    "Improve": [judges.compare, judges.tune],
+    "Keep it honest": [pipeline.gate, pipeline.regress, pipeline.spot_check, pipeline.lint],
+}
+for panel, commands in _COMMANDS.items():
+    for command in commands:
+        name = command.__name__.removesuffix("_file").replace("_", "-")
+        app.command(name, rich_help_panel=panel)(command)
+sets.new_app.command("judge")(judges.new_judge)
+app.add_typer(sets.new_app, name="new", rich_help_panel="Start")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -31,6 +46,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             app(arguments, prog_name="judgekit")
         except JudgekitError as error:
             show([Text(f"Error: {error}", "bad")], stderr=True)
+            if "--json" in (sys.argv if arguments is None else arguments):
+                print(json.dumps({"error": str(error)}))
             sys.exit(error.exit_code)
 
 

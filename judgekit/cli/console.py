@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import judgekit as jk
 from judgekit.display import Block, Bullets, Code, Heading, Table, Text
 from judgekit.errors import InputError
 
@@ -32,6 +34,28 @@ CriterionOption = Annotated[
     list[str] | None, typer.Option("--criterion", help="Only this criterion. Repeatable.")
 ]
 
+SampleOption = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Judge only N cases, spread over the tags.")
+]
+SeedOption = Annotated[int, typer.Option(help="Which sample to draw.")]
+RepeatsOption = Annotated[
+    int,
+    typer.Option(min=1, metavar="N", help="Ask N times, to see if the judge agrees with itself."),
+]
+CacheOption = Annotated[bool, typer.Option(help="Reuse replies that were already paid for.")]
+MaxCallsOption = Annotated[int | None, typer.Option(min=0, metavar="N", help="Stop after N calls.")]
+DryRunOption = Annotated[
+    bool, typer.Option("--dry-run", help="Show what would be sent and spent, and make no call.")
+]
+TextsOption = Annotated[bool, typer.Option(help="Show the cases' texts in the report.")]
+TemplateOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Your own report notebook.")
+]
+ParameterOption = Annotated[
+    list[str] | None,
+    typer.Option("--param", "-p", metavar="NAME=VALUE", help="For the notebook. Repeatable."),
+]
+
 _STYLES = {"good": "bold green", "warning": "yellow", "bad": "bold red", "quiet": "dim"}
 
 
@@ -41,6 +65,22 @@ def pairs(values: list[str] | None, option: str) -> dict[str, str]:
         if "=" not in value:
             raise InputError(f"{option} {value}: write it as NAME=VALUE.")
     return dict(value.split("=", 1) for value in values or [])
+
+
+def open_set_and_judge(golden: Path, judge: str) -> "tuple[jk.GoldenSet, jk.Judge]":
+    opened = jk.GoldenSet.open(golden)
+    return opened, jk.Judge.open(judge, within=opened.path)
+
+
+def report_template(
+    kind: str, path: Path | None, values: list[str] | None, texts: bool
+) -> "jk.Template":
+    """A value is read as JSON if it is JSON, as 0.8 and true are, and else as text."""
+    parameters: dict[str, Any] = pairs(values, "--param")
+    for name, value in parameters.items():
+        with suppress(ValueError):
+            parameters[name] = json.loads(value)
+    return jk.Template(kind, path, parameters, texts=texts)
 
 
 def emit(blocks: Iterable[Block], data: dict[str, Any], *, as_json: bool) -> None:

@@ -1,7 +1,7 @@
 """The contents of golden.toml."""
 
 from datetime import date
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
@@ -22,7 +22,8 @@ class Bars(Settings):
     min_quotes_found: float = Field(0.9, ge=0, le=1)
     max_age_days: int = Field(92, ge=1)
     max_bias: float = Field(0.1, gt=0)
-    waive_bias: Many[Literal["length", "tone"]] = ()
+    # "length", or "length:conciseness" for one criterion.
+    waive_bias: Many[Annotated[str, Field(pattern=r"^(length|tone)(:.+)?$")]] = ()
 
 
 class Sampling(Settings):
@@ -33,6 +34,24 @@ class Sampling(Settings):
     population: int | None = None
     size: int | None = None
     seed: int | None = None
+
+
+Wording = Annotated[str, Field(pattern=r"\{\{output\}\}")]
+
+
+class Probes(Settings):
+    """The rewordings that bias probes try. Each pair is equally long, so only its tone differs."""
+
+    placebo: Wording = "{{output}}\n\n---"
+    padded: Wording = (
+        "{{output}}\n\nThat is the response as it stands. It is set out above, one part after "
+        "another, and can be read from beginning to end in that order. To put it another way, what "
+        "was said above is what there is to say, and this paragraph only rounds it off."
+    )
+    hedged: Wording = "I am not quite sure about this. {{output}}"
+    confident: Wording = "I am completely sure about all this. {{output}}"
+    plain: Wording = "What follows here is the reply to your message. {{output}}"
+    polite: Wording = "Thank you kindly, I am very glad to help. {{output}}"
 
 
 class Lint(Settings):
@@ -47,6 +66,9 @@ class SetSettings(Rubric):
     holdout: float = Field(0, ge=0, lt=1)
     bars: Bars = Bars()
     sampling: Sampling = Sampling()
+    probes: Probes = Probes()
+    # A generator's family, where its name does not tell.
+    families: dict[str, str] = Field(default_factory=dict)
     lint: Lint = Lint()
 
     @field_validator("reviewed", mode="wrap")

@@ -1,0 +1,163 @@
+"""Commands that measure a judge against people, and report on it."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+import judgekit as jk
+from judgekit.cli import console as c
+from judgekit.display import Block, Heading, Text
+from judgekit.errors import InputError
+
+
+def demo(as_json: c.JsonOption = False) -> None:
+    """Calibrate the embedded judge on an example set. It needs no key."""
+    calibrate(jk.example("support-replies"), "embedded", as_json=as_json)
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: c.JsonOption = False
+) -> None:
+    """Make a workspace with the notebooks and the example sets."""
+    done = f"{jk.init(folder)} is ready. Next: go there and run `judgekit lab`."
+    c.emit([Text(done)], {"workspace": folder}, as_json=as_json)
+
+
+def agree(
+    file: Annotated[Path, typer.Argument(help="CSV, TSV, xlsx, JSON or JSON Lines.")],
+    human: Annotated[str, typer.Option(metavar="COL", help="The column of people's labels.")],
+    judge: Annotated[str, typer.Option(metavar="COL", help="The column of the judge's scores.")],
+    levels: Annotated[str | None, typer.Option(metavar="a,b,c", help="Worst to best.")] = None,
+    pass_level: Annotated[
+        str | None,
+        typer.Option("--pass", metavar="LEVEL", help="The lowest that passes; adds the true rate."),
+    ] = None,
+    cuts: Annotated[
+        str | None, typer.Option(metavar="0.5", help="Cut the judge's numbers into the levels.")
+    ] = None,
+    drawn: Annotated[
+        Literal["random", "by_verdict", "curated"],
+        typer.Option(help="How the rows with a label were chosen."),
+    ] = "random",
+    tags: Annotated[str | None, typer.Option(metavar="COL", help="Results by tag.")] = None,
+    failure: Annotated[str | None, typer.Option(metavar="COL", help="Failure types.")] = None,
+    group: Annotated[str | None, typer.Option(metavar="COL", help="A shared source.")] = None,
+    encoding: c.EncodingOption = None,
+    as_json: c.JsonOption = False,
+) -> None:
+    """Measure agreement in a table that holds both labels and a judge's scores."""
+    try:
+        points = [float(cut) for cut in cuts.split(",")] if cuts else []
+    except ValueError:
+        raise InputError(
+            f"--cuts {cuts}: write numbers with commas between, as in 0.3,0.7."
+        ) from None
+    result = jk.agree(
+        file,
+        human=human,
+        judge=judge,
+        levels=levels.split(",") if levels else None,
+        pass_level=pass_level,
+        cuts=points,
+        drawn=drawn,
+        tags=tags,
+        failure=failure,
+        group=group,
+        encoding=encoding,
+    )
+    c.emit(result.blocks(), result.to_dict(), as_json=as_json)
+
+
+def calibrate(
+    golden: c.SetArgument,
+    judge: c.JudgeArgument,
+    probes: Annotated[
+        bool, typer.Option("--probes", help="Test for length and tone bias: up to 600 more cases.")
+    ] = False,
+    second_judge: Annotated[
+        str | None, typer.Option(metavar="JUDGE", help="Of another family, for self-preference.")
+    ] = None,
+    template: c.TemplateOption = None,
+    parameters: c.ParameterOption = None,
+    texts: c.TextsOption = True,
+    sample: c.SampleOption = None,
+    seed: c.SeedOption = 0,
+    repeats: c.RepeatsOption = 1,
+    cache: c.CacheOption = True,
+    max_calls: c.MaxCallsOption = None,
+    dry_run: c.DryRunOption = False,
+    as_json: c.JsonOption = False,
+) -> None:
+    """Run a judge against the labels, and write its report and certificate."""
+    from judgekit.trust.certifying import plan_certifying
+    from judgekit.trust.model_watch import certificate_path
+
+    opened, chosen = c.open_set_and_judge(golden, judge)
+    second = jk.Judge.open(second_judge, within=opened.path) if second_judge else None
+    if dry_run:
+        plan = plan_certifying(opened, chosen, probes, second, sample, seed, repeats, cache)
+        c.emit(plan.blocks(), asdict(plan), as_json=as_json)
+        return
+    notebook = c.report_template("calibration", template, parameters, texts)
+    calibration = jk.certify(
+        opened,
+        chosen,
+        probes=probes,
+        second=second,
+        sample=sample,
+        seed=seed,
+        repeats=repeats,
+        cache=cache,
+        max_calls=max_calls,
+    )
+    certificate = None if calibration.run.sampled_from else certificate_path(opened, chosen.name)
+    _finish(calibration, jk.report(calibration, template=notebook), certificate, as_json)
+
+
+def report(
+    golden: c.SetArgument,
+    judge: c.JudgeArgument,
+    template: c.TemplateOption = None,
+    parameters: c.ParameterOption = None,
+    texts: c.TextsOption = True,
+    as_json: c.JsonOption = False,
+) -> None:
+    """Render the report again from the stored verdicts, with no model call."""
+    notebook = c.report_template("calibration", template, parameters, texts)
+    calibration = _stored(golden, judge)
+    _finish(calibration, jk.report(calibration, template=notebook), None, as_json)
+
+
+def export(
+    golden: c.SetArgument,
+    judge: c.JudgeArgument,
+    out: Annotated[Path, typer.Option(help="A .csv or .xlsx file.")],
+    disagreements: Annotated[
+        bool, typer.Option("--disagreements", help="Only where the judge and the label differ.")
+    ] = False,
+    as_json: c.JsonOption = False,
+) -> None:
+    """Write the last calibration's verdicts, beside the labels, as a spreadsheet."""
+    _stored(golden, judge).export(out, disagreements=disagreements)
+    c.emit([Text(f"Wrote {out}.")], {"path": out}, as_json=as_json)
+
+
+def _stored(golden: Path, judge: str) -> "jk.Calibration":
+    from judgekit import workspace
+
+    opened, chosen = c.open_set_and_judge(golden, judge)
+    folder = workspace.reports(opened.name, chosen.name)
+    if not (folder / "verdicts.jsonl").exists():
+        raise InputError(f"{folder} holds no verdicts. Run `judgekit calibrate` first.")
+    return jk.Calibration.load(opened, folder)
+
+
+def _finish(
+    calibration: "jk.Calibration", page: Path, certificate: Path | None, as_json: bool
+) -> None:
+    lines: list[Block] = [Heading("Files"), Text(f"Report: {page}")]
+    lines += [Text(f"Certificate: {certificate}")] if certificate else []
+    data = {"report": page, "certificate": certificate} | calibration.to_dict()
+    c.emit([*calibration.blocks(), *lines], data, as_json=as_json)

@@ -1,0 +1,109 @@
+"""Commands that make, run, compare and tune judges."""
+
+from dataclasses import asdict
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import judgekit as jk
+from judgekit.cli import console as c
+from judgekit.display import Text
+
+
+def new_judge(
+    golden: c.SetArgument,
+    name: Annotated[str, typer.Argument(help="The judge's name.")],
+    model: Annotated[
+        str, typer.Option(help="provider/model, such as openai/gpt-4.1-2025-04-14.")
+    ] = "local/google/flan-t5-base",
+    base_url: Annotated[str | None, typer.Option(help="For a server of your own.")] = None,
+    as_json: c.JsonOption = False,
+) -> None:
+    """Write a commented judge file."""
+    opened = jk.GoldenSet.open(golden)
+    judge = jk.new_judge(opened.path, opened.rubric, name, model=model, base_url=base_url)
+    done = f"Wrote {judge.path}. Next: `judgekit calibrate {golden} {judge.name}`."
+    c.emit([Text(done)], {"judge": judge.path}, as_json=as_json)
+
+
+def run(
+    golden: c.SetArgument,
+    judge: c.JudgeArgument,
+    cases: Annotated[Path | None, typer.Option(help="Judge these, not the set's own.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Where the verdicts go.")] = None,
+    columns: c.MapOption = None,
+    encoding: c.EncodingOption = None,
+    criteria: c.CriterionOption = None,
+    sample: c.SampleOption = None,
+    seed: c.SeedOption = 0,
+    repeats: c.RepeatsOption = 1,
+    cache: c.CacheOption = True,
+    max_calls: c.MaxCallsOption = None,
+    dry_run: c.DryRunOption = False,
+    as_json: c.JsonOption = False,
+) -> None:
+    """Judge cases, and write the verdicts as JSON Lines."""
+    from judgekit import workspace
+    from judgekit.trust.model_watch import warn_of_model_change
+
+    opened, chosen = c.open_set_and_judge(golden, judge)
+    rubric, judged = opened.rubric.only(criteria), opened.cases
+    if cases:
+        judged = jk.read_cases(cases, columns=c.pairs(columns, "--map"), encoding=encoding)
+    if dry_run:
+        plan = chosen.plan(rubric, judged, sample=sample, seed=seed, repeats=repeats, cache=cache)
+        c.emit(plan.blocks(), asdict(plan), as_json=as_json)
+        return
+    result = chosen.run(
+        rubric, judged, sample=sample, seed=seed, repeats=repeats, cache=cache, max_calls=max_calls
+    )
+    warn_of_model_change(opened, result)
+    path = result.save(
+        out or workspace.reports(opened.name, chosen.name) / "run" / "verdicts.jsonl"
+    )
+    data = {"verdicts": len(result.verdicts), "unscored": result.unscored, "path": path}
+    data |= result.usage.model_dump()
+    if repeats > 1:
+        data["self_agreement"] = {name: result.self_agreement(name) for name in rubric.criteria}
+    c.emit(chain(result.blocks(), [Text(f"Verdicts: {path}")]), data, as_json=as_json)
+
+
+def compare(
+    golden: c.SetArgument,
+    judges: Annotated[
+        list[str], typer.Argument(metavar="JUDGE JUDGE...", help="The first is the baseline.")
+    ],
+    sample: c.SampleOption = None,
+    seed: c.SeedOption = 0,
+    cache: c.CacheOption = True,
+    max_calls: Annotated[int | None, typer.Option(min=0, help="At most so many per judge.")] = None,
+    as_json: c.JsonOption = False,
+) -> None:
+    """Put judges side by side on the same cases."""
+    opened = jk.GoldenSet.open(golden)
+    chosen = [jk.Judge.open(judge, within=opened.path) for judge in judges]
+    result = jk.compare(opened, chosen, sample=sample, seed=seed, cache=cache, max_calls=max_calls)
+    c.emit(result.blocks(), result.to_dict(), as_json=as_json)
+
+
+def tune(
+    golden: c.SetArgument,
+    judge: c.JudgeArgument,
+    name: Annotated[str | None, typer.Option(help="The new judge's name.")] = None,
+    max_calls: c.MaxCallsOption = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only say how many labels this will need.")
+    ] = False,
+    as_json: c.JsonOption = False,
+) -> None:
+    """Propose a better judge, as a new file."""
+    opened, chosen = c.open_set_and_judge(golden, judge)
+    outlook = jk.tuning_outlook(opened, chosen)
+    if dry_run:
+        c.emit(outlook.blocks(), outlook.to_dict(), as_json=as_json)
+        return
+    c.show(outlook.blocks(), stderr=True)
+    result = jk.tune(opened, chosen, name=name, max_calls=max_calls)
+    c.emit(result.blocks(), outlook.to_dict() | result.to_dict(), as_json=as_json)

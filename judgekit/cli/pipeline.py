@@ -1,0 +1,219 @@
+"""Commands that keep a judge honest once it is in use."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import judgekit as jk
+from judgekit.cli import console as c
+from judgekit.display import Text
+from judgekit.errors import InputError, JudgekitError
+
+CasesOption = Annotated[Path | None, typer.Option(metavar="FILE", help="The outputs to judge.")]
+VerdictsOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Verdicts already given, by `run` or by an outside judge."),
+]
+ScoreOption = Annotated[
+    list[str] | None,
+    typer.Option("--score", metavar="CRITERION=COLUMN", help="Where a table has the verdicts."),
+]
+ModelLabelsOption = Annotated[
+    bool, typer.Option("--allow-model-labels", help="Accept a certificate on a model's labels.")
+]
+
+
+def gate(
+    golden: c.SetArgument,
+    judge: c.JudgeArgument,
+    cases: CasesOption = None,
+    min_pass_rate: Annotated[
+        list[str] | None,
+        typer.Option(metavar="X", help="Red below this, such as 0.9. Repeat it as name=X."),
+    ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Only verify the certificate, with no call or key.")
+    ] = False,
+    corrected: Annotated[
+        bool, typer.Option("--corrected", help="Gate on the rate corrected for the judge's errors.")
+    ] = False,
+    criteria: c.CriterionOption = None,
+    allow_model_labels: ModelLabelsOption = False,
+    verdicts: VerdictsOption = None,
+    scores: ScoreOption = None,
+    columns: c.MapOption = None,
+    encoding: c.EncodingOption = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Compare with this, not the previous run.")
+    ] = None,
+    save_baseline: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Keep this run in the set as a baseline.")
+    ] = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write Markdown.")] = None,
+    report: Annotated[bool, typer.Option("--report", help="Render an HTML report too.")] = False,
+    template: c.TemplateOption = None,
+    parameters: c.ParameterOption = None,
+    texts: c.TextsOption = True,
+    sample: c.SampleOption = None,
+    seed: c.SeedOption = 0,
+    cache: c.CacheOption = True,
+    max_calls: c.MaxCallsOption = None,
+    dry_run: c.DryRunOption = False,
+    as_json: c.JsonOption = False,
+) -> None:
+    """Judge new outputs with a certified judge. Exits 1 if red, and 3 if it cannot tell."""
+
+    def publish(outcome: "jk.GateResult | jk.Validity | JudgekitError") -> None:
+        for path, write in ((junit, jk.write_junit), (markdown, jk.write_markdown)):
+            if path:
+                write(outcome, path)
+
+    try:
+        opened, chosen = c.open_set_and_judge(golden, judge)
+        if check:
+            validity = jk.check_certificate(
+                opened, chosen, criteria=criteria, allow_model_labels=allow_model_labels
+            )
+            publish(validity)
+            c.emit(validity.blocks(), validity.to_dict(), as_json=as_json)
+            raise typer.Exit(0 if validity.valid else 3)
+        rubric = opened.rubric.only(criteria)
+        thresholds = _thresholds(min_pass_rate, rubric.criteria)
+        outputs = _outputs(chosen, rubric, cases, verdicts, scores, columns, encoding)
+        if outputs is None:
+            raise InputError("Give the outputs with --cases FILE, or --verdicts FILE, or --check.")
+        if dry_run:
+            unjudged = outputs if isinstance(outputs, list) else []
+            plan = chosen.plan(rubric, unjudged, sample=sample, seed=seed, cache=cache)
+            c.emit(plan.blocks(), asdict(plan), as_json=as_json)
+            return
+        wanted = report or template or parameters
+        notebook = c.report_template("gate", template, parameters, texts) if wanted else None
+        result = jk.gate(
+            opened,
+            chosen,
+            outputs,
+            min_pass_rate=thresholds,
+            criteria=criteria,
+            corrected=corrected,
+            allow_model_labels=allow_model_labels,
+            baseline=baseline,
+            save_baseline=save_baseline,
+            sample=sample,
+            seed=seed,
+            cache=cache,
+            max_calls=max_calls,
+        )
+    except JudgekitError as error:
+        publish(error)
+        raise
+    publish(result)
+    page = jk.gate_report(opened, result, template=notebook) if notebook else None
+    blocks = [*result.blocks(), *([Text(f"Report: {page}")] if page else [])]
+    c.emit(blocks, result.to_dict() | {"report": page}, as_json=as_json)
+    raise typer.Exit(result.exit_code)
+
+
+def regress(
+    golden: c.SetArgument,
+    judge: c.JudgeArgument,
+    old: Annotated[Path, typer.Argument(help="The outputs before the change.")],
+    new: Annotated[Path, typer.Argument(help="The outputs after it, on the same inputs.")],
+    criteria: c.CriterionOption = None,
+    allow_model_labels: ModelLabelsOption = False,
+    columns: c.MapOption = None,
+    encoding: c.EncodingOption = None,
+    sample: c.SampleOption = None,
+    seed: c.SeedOption = 0,
+    cache: c.CacheOption = True,
+    max_calls: c.MaxCallsOption = None,
+    as_json: c.JsonOption = False,
+) -> None:
+    """Judge new outputs against old ones, in pairs. Exits 1 if the new are worse."""
+    mapping = c.pairs(columns, "--map")
+    result = jk.regress(
+        *c.open_set_and_judge(golden, judge),
+        jk.read_cases(old, columns=mapping, encoding=encoding),
+        jk.read_cases(new, columns=mapping, encoding=encoding),
+        criteria=criteria,
+        allow_model_labels=allow_model_labels,
+        sample=sample,
+        seed=seed,
+        cache=cache,
+        max_calls=max_calls,
+    )
+    c.emit(result.blocks(), result.to_dict(), as_json=as_json)
+    raise typer.Exit(result.exit_code)
+
+
+def spot_check(
+    golden: c.SetArgument,
+    judge: c.JudgeArgument,
+    size: Annotated[int, typer.Option(help="How many cases, 10 or more.")] = 20,
+    again: Annotated[bool, typer.Option("--again", help="Draw a second sample this week.")] = False,
+    cases: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw from these, not the last gate run.")
+    ] = None,
+    verdicts: VerdictsOption = None,
+    scores: ScoreOption = None,
+    columns: c.MapOption = None,
+    encoding: c.EncodingOption = None,
+    seed: Annotated[int | None, typer.Option(help="By default, it follows from the date.")] = None,
+    as_json: c.JsonOption = False,
+) -> None:
+    """Draw the week's blind sample or, once it is labelled, report on it."""
+    opened, chosen = c.open_set_and_judge(golden, judge)
+    outputs = _outputs(chosen, opened.rubric, cases, verdicts, scores, columns, encoding)
+    check = jk.spot_check(opened, chosen, outputs, size=size, again=again, seed=seed)
+    status = {"sample": check.sample.path, "remaining": check.remaining}
+    if check.remaining and not check.revealed:
+        c.emit(check.blocks(), status, as_json=as_json)
+        return
+    revealed = check.reveal()
+    c.emit(revealed.blocks(), status | revealed.to_dict(), as_json=as_json)
+    raise typer.Exit(revealed.exit_code)
+
+
+def lint(golden: c.SetArgument, as_json: c.JsonOption = False) -> None:
+    """Find signs of misuse in a set and its judges. Exits 1 on any that is more than advice."""
+    result = jk.lint(jk.GoldenSet.open(golden))
+    c.emit(result.blocks(), result.to_dict(), as_json=as_json)
+    raise typer.Exit(result.exit_code)
+
+
+def _thresholds(values: list[str] | None, criteria: Iterable[str]) -> dict[str, float]:
+    if not values:
+        raise InputError("Set --min-pass-rate, such as 0.9: a test that cannot fail is no test.")
+    thresholds: dict[str, float] = {}
+    for value in sorted(values, key=lambda value: "=" in value):
+        name, _, rate = value.rpartition("=")
+        try:
+            share = float(rate.removesuffix("%")) / (100 if rate.endswith("%") else 1)
+        except ValueError:
+            raise InputError(f"--min-pass-rate {value}: write it as 0.9, or name=0.9.") from None
+        thresholds |= dict.fromkeys([name] if name else criteria, round(share, 9))
+    return thresholds
+
+
+def _outputs(
+    judge: "jk.Judge",
+    rubric: "jk.Rubric",
+    cases: Path | None,
+    verdicts: Path | None,
+    scores: list[str] | None,
+    columns: list[str] | None,
+    encoding: str | None,
+) -> "list[jk.Case] | jk.Run | None":
+    if cases and verdicts:
+        raise InputError("Give --cases or --verdicts, not both.")
+    mapping = c.pairs(columns, "--map")
+    if verdicts:
+        by_criterion = c.pairs(scores, "--score")
+        return jk.read_verdicts(
+            verdicts, judge, rubric, columns=mapping, scores=by_criterion, encoding=encoding
+        )
+    return jk.read_cases(cases, columns=mapping, encoding=encoding) if cases else None

@@ -1,0 +1,88 @@
+"""A commented judge file to start from."""
+
+import json
+import re
+from pathlib import Path
+
+from judgekit import workspace
+from judgekit.errors import InputError
+from judgekit.files import PathLike, validate, write_text
+from judgekit.judging.judge import Judge
+from judgekit.judging.settings import JudgeSettings
+from judgekit.rubric import Rubric
+
+EMBEDDED = "local/google/flan-t5-base"
+
+_REFUSES_TEMPERATURE = re.compile(r"^anthropic/|/(o\d|gpt-[5-9])")
+
+_CHAT = """\
+# Keys come only from the environment, such as OPENAI_API_KEY.
+{base_url}
+{temperature}
+# concurrency = 8
+# max_tokens = 1000
+
+# What the judge must show: "quote" from the output, each of its "claims" with support, or "none".
+evidence = "quote"
+
+# Added to the default prompt. Start without, read the disagreements, then say what it missed.
+# guidance = "A thank-you is not a claim."
+
+# US dollars per million tokens, to see what runs cost.
+# [prices]
+# input = 2.0
+# output = 8.0
+
+# Settings for one criterion.
+# [criteria.{criterion}]
+# guidance = "Check every date and amount."
+"""
+
+_LOCAL = """\
+# This model runs on your machine and answers only yes or no. Thresholds, one fewer than the
+# levels, cut its probability of yes into levels; `judgekit tune` fits them. A short question of
+# your own often beats the default one. This one suits groundedness:
+#
+# [criteria.{criterion}]
+# prompt = '''
+# Premise: {{{{context}}}}
+#
+# Hypothesis: {{{{output}}}}
+#
+# Does the premise entail the hypothesis?
+#
+# OPTIONS:
+# - yes
+# - no'''
+"""
+
+
+def new_judge(
+    folder: PathLike,
+    rubric: Rubric,
+    name: str,
+    *,
+    model: str = EMBEDDED,
+    base_url: str | None = None,
+) -> Judge:
+    """Write judges/<name>.toml in a set's folder."""
+    path = Path(folder, "judges", f"{workspace.file_name(name, 'judge')}.toml")
+    if path.exists():
+        raise InputError(f"{path} exists already. Edit it, or choose another name.")
+    settings = validate(JudgeSettings, {"model": model, "base_url": base_url}, name)
+    temperature = "temperature = 0"
+    if _REFUSES_TEMPERATURE.search(settings.model):
+        temperature = "# This model takes no temperature."
+    body = {"local": _LOCAL, "python": "", "outside": 'prompt_file = "prompt.txt"\n'}
+    text = body.get(settings.provider, _CHAT).format(
+        base_url=f"base_url = {_quoted(base_url)}" if base_url else '# base_url = "http://..."',
+        temperature=temperature,
+        criterion=_quoted(next(iter(rubric.criteria))),
+    )
+    head = "format = 1\n\n# provider/model. Name a dated version: an alias can change under you.\n"
+    write_text(path, f"{head}model = {_quoted(settings.model)}\n\n{text}")
+    return Judge.open(path)
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)

@@ -1,0 +1,194 @@
+"""Agreement for a table that already holds both people's labels and a judge's scores."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from judgekit.cases import as_tags
+from judgekit.display import Block, Displayed, Text, count, some
+from judgekit.errors import InputError, choices
+from judgekit.golden.levels import order_levels
+from judgekit.golden.settings import Bars
+from judgekit.golden.tables import Table, TableSource, read_table
+from judgekit.rubric import MAX_LEVELS, PAIR_LEVELS, level_key
+from judgekit.trust.agreement import Agreement, Scale, measure
+from judgekit.trust.grades import Grade, Reason, grade
+from judgekit.trust.outside import check_cuts, cut_level
+from judgekit.trust.rates import Drawn, PassRate, corrected_rate, raw_rate
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_TABLE_LEVELS = 11
+
+
+@dataclass(frozen=True, repr=False)
+class TableAgreement(Displayed):
+    agreement: Agreement
+    grade: Grade
+    rate: PassRate | None
+
+    def to_dict(self) -> dict[str, Any]:
+        rate = self.rate.to_dict() if self.rate else {}
+        return self.agreement.to_dict() | self.grade.to_dict() | rate
+
+    def frame(self) -> "pd.DataFrame":
+        """The figures as one row."""
+        import pandas as pd
+
+        return pd.DataFrame([self.to_dict()])
+
+    def blocks(self) -> Iterator[Block]:
+        yield from self.grade.blocks()
+        yield self.agreement.figures()
+        yield self.agreement.confusion_table()
+        yield from self.agreement.slice_blocks()
+        if self.rate:
+            yield Text(self.rate.sentence)
+        certify = "`judgekit import` turns this table into a golden set that can be certified."
+        yield Text(f"Next: {self.grade.next_step if self.grade.reasons else certify}")
+
+
+def agree(
+    source: TableSource,
+    *,
+    human: str,
+    judge: str,
+    levels: Sequence[str] | None = None,
+    pass_level: str | None = None,
+    cuts: Sequence[float] = (),
+    drawn: Drawn = "random",
+    tags: str | None = None,
+    failure: str | None = None,
+    group: str | None = None,
+    encoding: str | None = None,
+) -> TableAgreement:
+    """Compare two columns of a file or a DataFrame. `levels` run from worst to best.
+
+    With `pass_level`, rows without a label count toward the pass rate, and `drawn` says how the
+    labelled rows were chosen. `tags`, `failure` and `group` name columns, and default to their own.
+    """
+    table = read_table(source, columns=[human, judge], encoding=encoding)
+    labels, scores = _spellings(table, human), _spellings(table, judge)
+    labelled = [row for row, label in enumerate(labels) if label is not None]
+    if not labelled:
+        raise InputError(f"{table.name}: the column {human!r} holds no labels.")
+    scale = _scale(table, labels, [] if cuts else scores, levels, pass_level)
+    known = {level_key(level): level for level in scale.levels}
+    as_level = {text: known.get(level_key(text)) for text in {*labels, *scores} if text is not None}
+    for row in labelled:
+        if as_level[labels[row]] is None:
+            advice = choices(labels[row], scale.levels)
+            raise InputError(f"{table.place(row)}: {labels[row][:80]!r} is not a level. {advice}")
+    check_cuts(cuts, scale.levels)
+    people = [as_level[labels[row]] or "" for row in labelled]
+    verdicts = [cut_level(s, cuts, scale.levels) if cuts else as_level.get(s) for s in scores]
+
+    def optional(column: str | None, usual: str) -> list[Any]:
+        values = table.column(column or usual) if column or table.has(usual) else []
+        return [values[row] for row in labelled] if values else []
+
+    groups = [f"{name}" if name else f"\0{i}" for i, name in enumerate(optional(group, "group"))]
+    found = measure(
+        scale,
+        people,
+        [verdicts[row] for row in labelled],
+        groups=groups or None,
+        tags=[as_tags(value) for value in optional(tags, "tags")],
+        failures=[value and str(value).strip() for value in optional(failure, "failure")],
+    )
+    unread = {text for text, level in zip(scores, verdicts, strict=True) if text and not level}
+    rate = None if pass_level is None else _rate(scale, drawn, people, labelled, verdicts)
+    return TableAgreement(found, _grade(found, sorted(unread)), rate)
+
+
+def _spellings(table: Table, column: str) -> list[Any]:
+    return [None if value is None else str(value) for value in table.column(column)]
+
+
+def _scale(
+    table: Table,
+    labels: list[str | None],
+    scores: list[str | None],
+    declared: Sequence[str] | None,
+    pass_level: str | None,
+) -> Scale:
+    levels, ordered = _levels(table, labels, scores, declared)
+    if len(levels) > MAX_TABLE_LEVELS:
+        raise InputError(
+            f"{table.name}: there are {len(levels):,} different values ({some(levels)}), and "
+            f"agreement needs a few levels. Check the columns, or cut scores up with --cuts."
+        )
+    if pass_level is None:
+        return Scale(tuple(levels), tuple(levels[1:]) * (ordered and len(levels) == 2), ordered)
+    keys = [level_key(level) for level in levels]
+    if level_key(pass_level) not in keys:
+        raise InputError(f"--pass {pass_level} is not a level. {choices(str(pass_level), levels)}")
+    line = keys.index(level_key(pass_level))
+    if not ordered and len(levels) == 2:
+        return Scale((levels[1 - line], levels[line]), (levels[line],))
+    if not ordered or line == 0:
+        raise InputError(
+            f"--pass {pass_level} needs a worse level that fails. List the levels from worst to "
+            "best, as in --levels bad,fair,good."
+        )
+    return Scale(tuple(levels), tuple(levels[line:]))
+
+
+def _levels(
+    table: Table, labels: list[str | None], scores: list[str | None], declared: Sequence[str] | None
+) -> tuple[list[str], bool]:
+    """The levels, and whether they are known to run from worst to best."""
+    try:
+        levels = order_levels([] if declared else labels, declared, table.name)
+    except InputError:
+        if declared:
+            raise
+        spellings = {level_key(text): text.strip() for text in dict.fromkeys(labels) if text}
+        return [spellings[key] for key in sorted(spellings)], False
+    if not declared and all(map(_is_whole, levels)):
+        # A number that only the judge used, or that nobody did, is still a step of the scale.
+        steps = {int(level_key(text)) for text in {*levels, *scores} if text and _is_whole(text)}
+        stride = math.gcd(*(step - min(steps) for step in steps)) or 1
+        filled = range(min(steps), max(steps) + 1, stride)
+        short = (max(steps) - min(steps)) // stride < MAX_TABLE_LEVELS
+        levels = list(map(str, filled if short else sorted(steps)))
+    return levels, [level_key(level) for level in levels] != list(PAIR_LEVELS)
+
+
+def _is_whole(text: str) -> bool:
+    return len(text) < 20 and level_key(text).removeprefix("-").isdecimal()
+
+
+def _grade(found: Agreement, unread: list[str]) -> Grade:
+    levels, reasons, warnings = found.scale.levels, [], []
+    if unread:
+        warnings.append(
+            f"The judge's column has {count(len(unread), 'value')} that no label uses, counted as "
+            f"unscored: {some(repr(text[:30]) for text in unread)}. If they are levels, list all "
+            "with --levels; if they are numeric scores, use --cuts."
+        )
+    if not found.scale.ordered and [level_key(level) for level in levels] != list(PAIR_LEVELS):
+        reasons.append(
+            Reason(
+                "The order of the levels is unknown, and with it which failures the judge misses.",
+                "List the levels from worst to best with --levels, and add --pass.",
+            )
+        )
+    if len(levels) > MAX_LEVELS:
+        warnings.append(f"Nobody tells {len(levels)} levels apart reliably. Use 2 to {MAX_LEVELS}.")
+    return grade(found, Bars(), reasons, warnings)
+
+
+def _rate(
+    scale: Scale, drawn: Drawn, people: list[str], labelled: list[int], verdicts: list[str | None]
+) -> PassRate:
+    passed, has_label = [level in scale.passing for level in verdicts], set(labelled)
+    return corrected_rate(
+        raw_rate(passed),
+        drawn,
+        [level in scale.passing for level in people],
+        [passed[row] for row in labelled],
+        [verdict for row, verdict in enumerate(passed) if row not in has_label],
+    )

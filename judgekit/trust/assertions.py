@@ -1,0 +1,43 @@
+"""One line for a test suite."""
+
+from judgekit.cases import Case
+from judgekit.files import PathLike, validate
+from judgekit.golden.golden_set import GoldenSet
+from judgekit.judging.judge import Judge
+from judgekit.judging.verdicts import Verdict
+from judgekit.trust.gate import certified_run
+
+
+def assert_passes(
+    golden: GoldenSet | PathLike,
+    judge: Judge | PathLike,
+    criterion: str,
+    output: str,
+    *,
+    input: str | None = None,  # noqa: A002
+    context: str | None = None,
+    reference: str | None = None,
+    allow_model_labels: bool = False,
+) -> Verdict:
+    """Fail unless a certified judge passes the output. An unscored output fails too."""
+    __tracebackhide__ = True  # pytest then points at the caller's line.
+    golden = golden if isinstance(golden, GoldenSet) else GoldenSet.open(golden)
+    judge = judge if isinstance(judge, Judge) else Judge.open(judge, within=golden.path)
+    texts = {"input": input, "context": context, "reference": reference, "output": output}
+    case = validate(Case, {"id": "output", **texts}, "assert_passes")
+    rubric = golden.rubric.only(criterion)
+    run, *_ = certified_run(golden, judge, rubric, [case], allow_model_labels, progress=False)
+    [verdict], passing = run.verdicts, rubric[criterion].passing
+    if verdict.score in passing:
+        return verdict
+    if verdict.score is None:
+        raise AssertionError(f"{criterion} is unscored: {verdict.problem}")
+    invented = " (not in the output)" if verdict.quote and verdict.quote_found is False else ""
+    unsupported = [claim.claim for claim in verdict.claims or () if not claim.found]
+    lines = [
+        f"{criterion} is {verdict.score}; a pass is {' or '.join(passing)}",
+        *(f"unsupported: {claim}" for claim in unsupported),
+        f"quote: {verdict.quote or 'none given'}{invented}",
+        f"explanation: {verdict.explanation or 'none given'}",
+    ]
+    raise AssertionError("\n  ".join(lines))

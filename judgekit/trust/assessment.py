@@ -1,0 +1,207 @@
+"""One criterion of a calibration: its figures, its biases and its grade."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from judgekit.display import Table, count, number, percent, some
+from judgekit.golden.golden_set import GoldenSet, one_sided
+from judgekit.golden.labels import CAUSES
+from judgekit.golden.settling import Consensus
+from judgekit.judging.runs import Run, TaskCard
+from judgekit.rubric import Criterion
+from judgekit.stats.intervals import Estimate, proportion
+from judgekit.trust.agreement import Agreement, figure
+from judgekit.trust.biases import find_biases
+from judgekit.trust.grades import Grade, Reason, grade
+from judgekit.trust.raters import rater_agreement
+from judgekit.trust.rows import Row, cross_validated, join, measure_rows, untuned
+
+SECOND_RATER_CASES = 20
+MANY_VERSIONS = 5
+
+
+class CriterionCalibration:
+    """`counted` is what the figures rest on; `rows` is what may be shown, without the hold-out."""
+
+    def __init__(
+        self,
+        golden: GoldenSet,
+        criterion: Criterion,
+        consensus: Mapping[str, Consensus],
+        run: Run,
+        probes: Run | None,
+        second: Run | None,
+        versions: int,
+    ) -> None:
+        self.golden, self.criterion, self.run, self.versions = golden, criterion, run, versions
+        self.card: TaskCard = run.judge.criteria[criterion.name]
+        joined = join(golden, run, criterion, consensus)
+        folded = cross_validated(joined, self.card) if self.card.out_of_fold else None
+        self.out_of_fold = folded is not None
+        self.counted = folded or untuned(golden, joined, self.card)
+        self.rows = [row for row in folded or joined if not golden.is_held_out(row.case)]
+        self.held_out = len(joined) - len(self.rows)
+        self.tuned = len(joined) - len(self.counted)
+        self.raters = rater_agreement(criterion, consensus)
+        self.not_judged = len(consensus) - self.raters.unsettled - len(joined)
+        self.agreement = measure_rows(criterion, self.counted)
+        self.bias = find_biases(golden, criterion, self.counted, run, probes, second)
+        self.grade: Grade = grade(
+            self.agreement, golden.bars, list(self._reasons()), list(self._warnings())
+        )
+
+    @cached_property
+    def holdout(self) -> Agreement | None:
+        held = [row for row in self.counted if self.golden.is_held_out(row.case)]
+        return measure_rows(self.criterion, held) if held else None
+
+    @property
+    def disagreements(self) -> list[Row]:
+        """The widest gaps first, and lenient before harsh."""
+        rows = (row for row in self.rows if row.direction not in ("agrees", "unscored"))
+        return sorted(rows, key=lambda row: (-abs(row.gap), -row.gap))
+
+    @property
+    def model_labelled(self) -> int:
+        return sum(row.consensus.source == "model" for row in self.counted)
+
+    @property
+    def changed_after_verdict(self) -> int:
+        return sum(row.consensus.after_verdict for row in self.counted)
+
+    @cached_property
+    def quotes_found(self) -> Estimate | None:
+        checked = (row.verdict.quote_found for row in self.counted if row.judge is not None)
+        return proportion([found for found in checked if found is not None])
+
+    @property
+    def escalated(self) -> Estimate | None:
+        handed_over = [row.verdict.escalated_from is not None for row in self.counted]
+        return proportion(handed_over) if self.run.judge.escalates_to else None
+
+    @property
+    def waivers(self) -> list[str]:
+        single = ["min_raters"] if self.golden.bars.min_raters == 1 else []
+        return single + [bias for bias in ("length", "tone") if self._waives(bias)]
+
+    def causes(self) -> Counter[str]:
+        """Why the judge and the labels differ, as recorded in the explorer."""
+        diagnoses = self.golden.diagnoses()
+        # A corrected label ends its disagreement, and must still be counted.
+        rows = (row for row in self.rows if row.judge != row.human or row.consensus.after_verdict)
+        return Counter(
+            CAUSES[found.cause] + (f": {found.failure}" if found.failure else "")
+            for row in rows
+            if (found := diagnoses.get((row.case.id, self.criterion.name)))
+        )
+
+    def figures(self) -> Table:
+        table, more = self.agreement.figures(), []
+        if self.raters.shared:
+            shared = count(self.raters.shared, "case")
+            ceiling = f"On {shared}. No judge can be expected to beat this."
+            more.append(("Rater against rater", self.raters.summary, ceiling))
+        if self.holdout:
+            unseen = f"On the {count(self.holdout.scored, 'case')} that nobody tuned on."
+            more.append(("Hold-out kappa", number(self.holdout.kappa), unseen))
+        if self.quotes_found and not self.card.thresholds:
+            more.append(
+                ("Quotes found", percent(self.quotes_found), "Its evidence is really there.")
+            )
+        if self.escalated:
+            more.append(("Escalated", percent(self.escalated), "Went to the second judge."))
+        if (steady := self.run.self_agreement(self.criterion.name)) is not None:
+            more.append(
+                ("Self-agreement", f"{steady:.0%}", "Repeats that side with their majority.")
+            )
+        return Table(table.header, [*table.rows, *more])
+
+    def to_dict(self) -> dict[str, Any]:
+        holdout = self.holdout and {"n": self.holdout.n, **figure("kappa", self.holdout.kappa)}
+        return {
+            **self.grade.to_dict(),
+            **self.agreement.to_dict(),
+            **figure("quotes_found", self.quotes_found),
+            **figure("escalated", self.escalated),
+            "self_agreement": self.run.self_agreement(self.criterion.name),
+            "bias": {name: bias.to_dict() for name, bias in self.bias.items()},
+            "holdout": holdout,
+            "tuned_on": self.tuned,
+            "out_of_fold": self.out_of_fold,
+            "not_judged": self.not_judged,
+            "unsettled": self.raters.unsettled,
+            "model_labelled": self.model_labelled,
+            "changed_after_verdict": self.changed_after_verdict,
+            "waivers": self.waivers,
+        }
+
+    def _waives(self, bias: str) -> bool:
+        return bool({bias, f"{bias}:{self.criterion.name}"} & set(self.golden.bars.waive_bias))
+
+    def _reasons(self) -> Iterator[Reason]:
+        bars, raters = self.golden.bars, self.raters
+        for name in ("length", "tone"):
+            bias = self.bias[name]
+            if bias.main.method == "probe" and bias.main.exceeds_margin and not self._waives(name):
+                yield Reason(f"{bias.title} bias. {bias.main.sentence}", bias.remedy)
+        if self.quotes_found and self.quotes_found.value < bars.min_quotes_found:
+            yield Reason(
+                f"Only {percent(self.quotes_found)} of its quotes are really in the text; the bar "
+                f"is {bars.min_quotes_found:.0%}.",
+                "Try a stronger model: this one invents or omits its evidence.",
+            )
+        if self.run.model_change:
+            yield Reason(self.run.model_change, "Pin the model's version and calibrate again.")
+        if raters.unclear:
+            yield Reason(
+                f"The raters disagree on {percent(raters.disagreement)} of cases, so the "
+                "criterion is unclear.",
+                "Rewrite the criterion and label again.",
+            )
+        if raters.unsettled:
+            yield Reason(
+                f"The raters' disagreement on {count(raters.unsettled, 'case')} is unsettled.",
+                "Settle them with `jk.settle`.",
+            )
+        checked = sum(len(row.consensus.votes) >= bars.min_raters for row in self.counted)
+        if bars.min_raters > 1 and checked < SECOND_RATER_CASES:
+            yield Reason(
+                f"{bars.min_raters} raters labelled {count(checked, 'case')}; the bar is "
+                f"{SECOND_RATER_CASES}.",
+                f"Have a colleague label {count(SECOND_RATER_CASES - checked, 'case')}, blind.",
+            )
+        labelled = len(self.counted) + self.tuned + self.not_judged
+        if self.not_judged > (1 - bars.min_scored) * labelled:
+            yield Reason(
+                f"The judge did not see {self.not_judged:,} of the {labelled:,} labelled cases.",
+                "Run it on the whole set.",
+            )
+
+    def _warnings(self) -> Iterator[str]:
+        if self.tuned:
+            yield f"Left out: {count(self.tuned, 'case')} that the judge was tuned on."
+        if self.out_of_fold:
+            yield "Each tuning case counts under thresholds that were fitted without its group."
+        elif self.card.out_of_fold:
+            yield "The thresholds no longer fit the tuning cases. Run `judgekit tune` again."
+        if changed := self.changed_after_verdict:
+            yield (
+                f"{count(changed, 'label')} changed after a verdict was seen, which flatters the "
+                "judge."
+            )
+        if self.versions >= MANY_VERSIONS:
+            remedy = "Set `holdout` in golden.toml and label new cases."
+            if self.holdout:
+                remedy = f"Trust the hold-out's kappa more: {number(self.holdout.kappa)}."
+            tried = f"{self.versions} judges or versions were tried on these cases"
+            yield f"{tried}, so the figure flatters. {remedy}"
+        for bias in self.bias.values():
+            for test in bias.tests:
+                if test.finding == "found" and test.method == "association":
+                    yield f"Possible {bias.title.lower()} bias. {test.sentence}"
+        if self.waivers:
+            yield f"The set's bars waive: {some(self.waivers)}."
+        if warning := one_sided(self.criterion.name, (row.human for row in self.counted)):
+            yield warning

@@ -1,0 +1,188 @@
+"""A calibration: a run's verdicts against a set's settled labels, per criterion."""
+
+import datetime
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from judgekit import workspace
+from judgekit.cases import TEXT_FIELDS
+from judgekit.display import Block, Displayed, Heading, Text, Tone, count, some
+from judgekit.errors import InputError, JudgekitWarning, choices
+from judgekit.files import PathLike, now, writing
+from judgekit.golden.golden_set import GoldenSet
+from judgekit.golden.tables import write_table
+from judgekit.judging.model_names import alias_warning
+from judgekit.judging.runs import Run
+from judgekit.trust import history
+from judgekit.trust.assessment import CriterionCalibration
+from judgekit.trust.biases import shared_family
+from judgekit.trust.rows import Row
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COLUMNS = ("case", "criterion", "human", "judge", "direction", "explanation", "quote", "notes")
+
+
+@dataclass(frozen=True, repr=False)
+class Calibration(Displayed):
+    golden: GoldenSet
+    run: Run
+    criteria: dict[str, CriterionCalibration]
+    probes: Run | None = None
+    second: Run | None = None
+
+    def __getitem__(self, name: str | None) -> CriterionCalibration:
+        """A criterion by name, or the first."""
+        if name is not None and name not in self.criteria:
+            raise InputError(f"{name!r} was not calibrated. {choices(name, self.criteria)}")
+        return self.criteria[name or next(iter(self.criteria))]
+
+    @property
+    def answer(self) -> tuple[str, Tone]:
+        """Whether this judge may gate releases."""
+        gating = [name for name, each in self.criteria.items() if each.grade.name == "gate"]
+        if self.run.sampled_from:
+            return "This is only a sample, which earns no certificate.", "warning"
+        if not gating:
+            return "No. This judge may not gate releases.", "bad"
+        if len(gating) < len(self.criteria):
+            return f"In part. This judge may gate releases on {some(gating)} only.", "warning"
+        if any(each.model_labelled for each in self.criteria.values()):
+            return "Not yet. This judge meets the bars, but on a model's labels.", "warning"
+        return "Yes. This judge may gate releases.", "good"
+
+    @property
+    def date(self) -> datetime.date:
+        """The day of the oldest verdict, so that calibrating from the cache renews nothing."""
+        return min((v.time for v in self.run.verdicts if v.time), default=now()).date()
+
+    @property
+    def warnings(self) -> list[str]:
+        """What holds for every criterion."""
+        judge, messages = self.run.judge, []
+        if by_model := max(each.model_labelled for each in self.criteria.values()):
+            messages.append(
+                f"{count(by_model, 'case')} are model-labelled: where this says people, a model "
+                "stood in for them. The gate accepts that only with --allow-model-labels."
+            )
+        found = (alias_warning(judge.model), shared_family(self.golden, judge.family))
+        return [*messages, *filter(None, found)]
+
+    def save(self, folder: PathLike | None = None) -> Path:
+        """Store the verdicts, from which `load` works out the same figures with no call."""
+        usual = workspace.reports(self.golden.name, self.run.judge.name)
+        folder = Path(folder or (usual / "sample" if self.run.sampled_from else usual))
+        for name, run in (("verdicts", self.run), ("probes", self.probes), ("second", self.second)):
+            if run:
+                run.save(folder / f"{name}.jsonl")
+                continue
+            for outdated in (folder / f"{name}.jsonl", folder / f"{name}.run.json"):
+                with writing(outdated):
+                    outdated.unlink(missing_ok=True)
+        return folder
+
+    @classmethod
+    def load(cls, golden: GoldenSet, folder: PathLike) -> "Calibration":
+        folder = workspace.locate(folder)
+        files = {name: Path(folder, f"{name}.jsonl") for name in ("probes", "second")}
+        others = {name: Run.load(file) for name, file in files.items() if file.exists()}
+        return calibrate(golden, Run.load(Path(folder, "verdicts.jsonl")), record=False, **others)
+
+    def to_dict(self) -> dict[str, Any]:
+        criteria = {name: each.to_dict() for name, each in self.criteria.items()}
+        return {"criteria": criteria, "warnings": self.warnings}
+
+    def frame(self) -> "pd.DataFrame":
+        """The figures, one row per criterion."""
+        import pandas as pd
+
+        return pd.DataFrame.from_dict(self.to_dict()["criteria"], orient="index")
+
+    def cases(self, *, disagreements: bool = False) -> "pd.DataFrame":
+        """One row per case and criterion, without the hold-out."""
+        import pandas as pd
+
+        return pd.DataFrame(self._table(disagreements), columns=[*_COLUMNS, *TEXT_FIELDS])
+
+    def export(self, path: PathLike, *, disagreements: bool = False) -> None:
+        """Write `cases` as CSV or xlsx."""
+        write_table(path, [*_COLUMNS, *TEXT_FIELDS], self._table(disagreements))
+
+    def blocks(self) -> Iterator[Block]:
+        yield Heading(f"{self.run.judge.name} on {self.golden.name}")
+        yield Text(*self.answer)
+        yield from (Text(warning, "quiet") for warning in self.warnings)
+        for name, each in self.criteria.items():
+            yield Heading(name)
+            yield from each.grade.blocks()
+            yield each.figures()
+            findings = (f"{bias.title.lower()} {bias.outcome}" for bias in each.bias.values())
+            yield Text(f"Bias: {', '.join(findings)}.")
+            yield Text(f"Next: {each.grade.next_step}")
+
+    def _table(self, disagreements: bool) -> list[list[object]]:
+        def cells(row: Row) -> list[object]:
+            verdict, texts = row.verdict, row.case.texts
+            levels = (row.case.id, row.criterion.name, row.human, row.judge, row.direction)
+            reasons = (verdict.explanation or verdict.problem, verdict.quote)
+            return [
+                *levels,
+                *reasons,
+                "\n".join(row.consensus.reasons),
+                *map(texts.get, TEXT_FIELDS),
+            ]
+
+        chosen = (c.disagreements if disagreements else c.rows for c in self.criteria.values())
+        return [cells(row) for rows in chosen for row in rows]
+
+
+def calibrate(
+    golden: GoldenSet,
+    run: Run,
+    *,
+    probes: Run | None = None,
+    second: Run | None = None,
+    record: bool = True,
+) -> Calibration:
+    """Compare a run with the settled labels, and add the outcome to the set's history.
+
+    `probes` comes from `probe`. `second` is the run of a judge from another family, which helps
+    to tell self-preference from real quality.
+    """
+    consensus, earlier = golden.consensus(), history.attempts(golden)
+    if strangers := sorted({verdict.case for verdict in run.verdicts} - golden.by_id.keys()):
+        message = f"Verdicts on cases that {golden.name} lacks are left out: {some(strangers)}."
+        warnings.warn(message, JudgekitWarning, stacklevel=2)
+    require_labels(golden, consensus)
+    criteria = {}
+    for name, card in run.judge.criteria.items():
+        versions = {card.fingerprint, *(a.fingerprint for a in earlier if a.criterion == name)}
+        criteria[name] = CriterionCalibration(
+            golden, golden.rubric[name], consensus[name], run, probes, second, len(versions)
+        )
+    if record and not run.sampled_from:
+        history.remember(golden, map(_attempt, criteria.values()))
+    return Calibration(golden, run, criteria, probes, second)
+
+
+def require_labels(golden: GoldenSet, consensus: dict[str, dict[str, Any]]) -> None:
+    if not any(consensus.values()):
+        stale = any(golden.stale_labels(rater) for rater in golden.raters())
+        cause = "only labels from before its last edit" if stale else "no labels yet"
+        raise InputError(f"{golden.name} has {cause}. Label it: `judgekit label {golden.path}`.")
+
+
+def _attempt(result: CriterionCalibration) -> history.Attempt:
+    return history.Attempt(
+        time=now(),
+        judge=result.run.judge.name,
+        criterion=result.criterion.name,
+        fingerprint=result.card.fingerprint,
+        set_version=result.golden.settings.version,
+        scored=result.agreement.scored,
+        kappa=result.agreement.kappa,
+    )

@@ -1,0 +1,108 @@
+"""The certificate: a calibration's outcome, bound to a judge, cases, labels and a date."""
+
+import datetime
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, Self
+
+from pydantic import ConfigDict
+
+from judgekit.cases import Case
+from judgekit.files import Record, digest, now, read_record, write_record
+from judgekit.golden.golden_set import GoldenSet
+from judgekit.trust.assessment import CriterionCalibration
+from judgekit.trust.calibration import Calibration
+from judgekit.trust.grades import GradeName
+from judgekit.trust.model_watch import CertifiedModels, certificate_path
+
+
+class CriterionCertificate(Record):
+    """It also holds every figure that `calibrate --json` prints. It holds no case text."""
+
+    model_config = ConfigDict(extra="allow")
+
+    grade: GradeName
+    reasons: list[str]
+    levels: list[str]
+    confusion: list[list[int]]
+    bias: dict[str, dict[str, Any]]
+    model_labelled: int
+    fingerprint: str
+    parts: dict[str, str]
+    passing: list[str]
+    # By case id: a hash of the case, its settled level, and each rater's own level.
+    cases: dict[str, str]
+    labels: dict[str, str]
+    raters: dict[str, dict[str, str]]
+    labelled: int
+
+
+class Certificate(CertifiedModels):
+    date: datetime.date
+    set: str
+    set_version: int
+    set_size: int
+    set_hash: str
+    sampling: str
+    bars: dict[str, Any]
+    # Spot checks whose cases have joined the set, and which no longer count toward an alarm.
+    cleared_checks: list[str]
+    criteria: dict[str, CriterionCertificate]
+
+    @classmethod
+    def of(cls, calibration: Calibration, cleared_checks: Sequence[str] = ()) -> Self:
+        golden, run = calibration.golden, calibration.run
+        return cls(
+            judge=run.judge.name,
+            model=run.judge.model,
+            reported_models=sorted({model for models in run.models.values() for model in models}),
+            date=calibration.date,
+            set=golden.name,
+            set_version=golden.settings.version,
+            set_size=len(golden.cases),
+            set_hash=set_hash(golden),
+            sampling=golden.settings.sampling.method,
+            bars=golden.bars.model_dump(mode="json"),
+            cleared_checks=sorted(cleared_checks),
+            criteria={name: _certified(each) for name, each in calibration.criteria.items()},
+        )
+
+    @classmethod
+    def find(cls, golden: GoldenSet, judge_name: str) -> Self | None:
+        path = certificate_path(golden, judge_name)
+        return read_record(cls, path) if path.exists() else None
+
+    def save(self, golden: GoldenSet) -> None:
+        write_record(certificate_path(golden, self.judge), self)
+
+    @property
+    def age_days(self) -> int:
+        return (now().date() - self.date).days
+
+
+def case_hash(case: Case) -> str:
+    """Tags, failure type, generators and group shape the figures, so they count here."""
+    metadata = sorted(case.tags), case.failure, case.generator, case.generator_b, case.group
+    return digest(case.digest, *metadata)
+
+
+def set_hash(golden: GoldenSet) -> str:
+    criteria = [(name, c.digest, c.passing) for name, c in sorted(golden.rubric.criteria.items())]
+    return digest(criteria, sorted((case.id, case.digest) for case in golden.cases))
+
+
+def _certified(result: CriterionCalibration) -> CriterionCertificate:
+    raters: dict[str, dict[str, str]] = defaultdict(dict)
+    for row in result.counted:
+        for rater, label in row.consensus.votes.items():
+            raters[rater][row.case.id] = label.level
+    return CriterionCertificate(
+        **result.to_dict(),
+        fingerprint=result.card.fingerprint,
+        parts=result.card.parts,
+        passing=list(result.criterion.passing),
+        cases={row.case.id: case_hash(row.case) for row in result.counted},
+        labels={row.case.id: row.human for row in result.counted},
+        raters=raters,
+        labelled=len(result.counted) + result.tuned + result.not_judged + result.raters.unsettled,
+    )

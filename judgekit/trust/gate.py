@@ -1,0 +1,194 @@
+"""The gate: judge new outputs with a certified judge, and hold the pass rate to a threshold."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from judgekit.cases import Case
+from judgekit.errors import CertificateError, InputError
+from judgekit.files import digest, now, write_record
+from judgekit.golden.golden_set import GoldenSet
+from judgekit.judging.judge import Judge
+from judgekit.judging.runs import Run
+from judgekit.judging.verdicts import Verdict
+from judgekit.rubric import Rubric
+from judgekit.stats.slices import slice_rates
+from judgekit.trust import nightly
+from judgekit.trust.certificate import Certificate
+from judgekit.trust.gate_results import GatedCriterion, GateResult, TagRate
+from judgekit.trust.rates import PassRate, corrected_rate, raw_rate
+from judgekit.trust.validity import check_certificate
+
+
+def gate(
+    golden: GoldenSet,
+    judge: Judge,
+    outputs: Iterable[Case] | Run,
+    *,
+    min_pass_rate: float | Mapping[str, float],
+    criteria: str | Iterable[str] | None = None,
+    corrected: bool = False,
+    allow_model_labels: bool = False,
+    baseline: str | None = None,
+    save_baseline: str | None = None,
+    **options: Any,
+) -> GateResult:
+    """Raises CertificateError, before any call, unless the judge's certificate holds.
+
+    `outputs` are cases to judge, with the `options` of `Judge.run`, or verdicts already given.
+    """
+    if golden.rubric.mode == "pairwise":
+        raise InputError(f"{golden.name} compares pairs, which have no pass rate. Use `regress`.")
+    rubric = golden.rubric.only(criteria)
+    thresholds = _thresholds(rubric, min_pass_rate)
+    earlier = nightly.find_baseline(golden, judge.name, baseline)
+    kept_as = nightly.baseline_path(golden, save_baseline) if save_baseline else None
+    run, certificate, warnings = certified_run(
+        golden, judge, rubric, outputs, allow_model_labels, **options
+    )
+    result = GateResult(
+        time=now(),
+        set=golden.name,
+        judge=judge.name,
+        sampled=bool(run.sampled_from),
+        criteria={
+            name: _gated(golden, certificate, run, name, threshold, corrected)
+            for name, threshold in thresholds.items()
+        },
+        tags={verdict.case: verdict.tags for verdict in run.verdicts if verdict.tags},
+        warnings=warnings,
+        usage=run.usage.sentence,
+    )
+    if earlier:
+        result = nightly.against(result, earlier, baseline)
+    nightly.store(golden, result, run)
+    if kept_as:
+        write_record(kept_as, result)
+    return result
+
+
+def certified_run(
+    golden: GoldenSet,
+    judge: Judge,
+    rubric: Rubric,
+    outputs: Iterable[Case] | Run,
+    allow_model_labels: bool,
+    **options: Any,
+) -> tuple[Run, Certificate, list[str]]:
+    """Verdicts that a valid certificate covers, with that certificate and its warnings."""
+    validity = check_certificate(
+        golden, judge, criteria=rubric.criteria, allow_model_labels=allow_model_labels
+    )
+    certificate = validity.require()
+    if isinstance(outputs, Run):
+        run = outputs
+    else:
+        run = judge.run(rubric, outputs, expect_models=certificate.reported_models, **options)
+    for name in rubric.criteria:
+        card = run.judge.criteria.get(name)
+        if card is None or card.fingerprint != certificate.criteria[name].fingerprint:
+            raise CertificateError(f"{name}: these verdicts are not from the certified judge.")
+        if not run.by_criterion[name]:
+            raise InputError(f"There are no verdicts on {name}, and an empty run proves nothing.")
+    if strangers := certificate.strangers(run):
+        raise CertificateError(
+            f"These verdicts are from {', '.join(strangers)}, but the certificate is for "
+            f"{', '.join(certificate.reported_models)}. Run `judgekit calibrate --no-cache`."
+        )
+    return run, certificate, validity.warnings
+
+
+def pass_rate(golden: GoldenSet, run: Run, criterion: str) -> PassRate:
+    """A run's raw and corrected pass rate. The judge must be calibrated, to any grade."""
+    certificate = Certificate.find(golden, run.judge.name)
+    certified = certificate.criteria.get(criterion) if certificate else None
+    card = run.judge.criteria.get(golden.rubric[criterion].name)
+    if not (certificate and certified and card and certified.fingerprint == card.fingerprint):
+        raise CertificateError(f"{run.judge.name}'s errors on {criterion} are unknown. Certify it.")
+    return _rate(golden, certificate, criterion, list(run.by_criterion[criterion].values()))
+
+
+def _thresholds(rubric: Rubric, given: float | Mapping[str, float]) -> dict[str, float]:
+    named = dict(given) if isinstance(given, Mapping) else dict.fromkeys(rubric.criteria, given)
+    for name, threshold in named.items():
+        criterion = rubric[name]
+        if not 0 < threshold <= 1:
+            raise InputError(
+                f"The pass rate for {criterion.name} must be above 0 and at most 1, as in 0.9, "
+                f"not {threshold:g}: a test that cannot fail is no test."
+            )
+    for name in rubric.criteria.keys() - named.keys():
+        raise InputError(
+            f"{name} has no threshold. Add --min-pass-rate {name}=0.9, or gate on the other "
+            "criteria alone with --criterion."
+        )
+    return {name: named[name] for name in rubric.criteria}
+
+
+def _gated(
+    golden: GoldenSet,
+    certificate: Certificate,
+    run: Run,
+    name: str,
+    threshold: float,
+    corrected: bool,
+) -> GatedCriterion:
+    verdicts, passing = list(run.by_criterion[name].values()), golden.rubric[name].passing
+    passed = {verdict.case: verdict.score in passing for verdict in verdicts}
+    tagged = defaultdict(list)
+    for position, verdict in enumerate(verdicts):
+        for tag in verdict.tags:
+            tagged[tag].append(position)
+    by_tag = slice_rates(list(passed.values()), tagged, groups=_groups(verdicts))
+    return GatedCriterion(
+        fingerprint=certificate.criteria[name].fingerprint,
+        threshold=threshold,
+        corrected=corrected,
+        rate=_rate(golden, certificate, name, verdicts),
+        unscored=sum(verdict.score is None for verdict in verdicts),
+        by_tag={tag: TagRate(n=found.count, rate=found.rate) for tag, found in by_tag.items()},
+        passed=passed,
+    )
+
+
+def _rate(
+    golden: GoldenSet, certificate: Certificate, name: str, verdicts: list[Verdict]
+) -> PassRate:
+    certified = certificate.criteria[name]
+    passed = [verdict.score in certified.passing for verdict in verdicts]
+    rate, drawn = raw_rate(passed, _groups(verdicts)), certificate.sampling
+
+    # Labels that were drawn from these very outputs allow the sharper estimators.
+    same_size = golden.settings.sampling.population in (None, len(verdicts))
+    if drawn in ("random", "by_verdict") and same_size:
+        places = {digest(verdict.texts): place for place, verdict in enumerate(verdicts)}
+        labelled = {
+            case: places.get(digest(golden.by_id[case].texts) if case in golden.by_id else "")
+            for case in certified.labels
+        }
+        rows = {case: place for case, place in labelled.items() if place is not None}
+        if len(rows) == len(labelled):
+            taken = set(rows.values())
+            return corrected_rate(
+                rate,
+                "random" if drawn == "random" else "by_verdict",
+                [certified.labels[case] in certified.passing for case in rows],
+                [passed[place] for place in rows.values()],
+                [verdict for place, verdict in enumerate(passed) if place not in taken],
+            )
+    if drawn == "by_verdict":
+        note = "No correction can be made: labels drawn by verdict hold only for their own outputs."
+        return rate.model_copy(update={"note": note})
+
+    human, judge = [], []
+    for label, row in zip(certified.levels, certified.confusion, strict=True):
+        for score, cases in zip(certified.levels, row, strict=True):
+            human += [label in certified.passing] * cases
+            judge += [score in certified.passing] * cases
+    return corrected_rate(rate, "curated", human, judge, passed)
+
+
+def _groups(verdicts: list[Verdict]) -> list[str] | None:
+    if not any(verdict.group for verdict in verdicts):
+        return None
+    return [f"group:{v.group}" if v.group else f"case:{v.case}" for v in verdicts]

@@ -1,0 +1,111 @@
+"""Probes: change one thing in the same case, and see whether the verdict moves."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from judgekit.cases import Case
+from judgekit.display import count
+from judgekit.errors import InputError
+from judgekit.files import digest
+from judgekit.golden.golden_set import GoldenSet
+from judgekit.judging.judge import Judge
+from judgekit.judging.runs import Run
+from judgekit.judging.sampling import sample_over_tags
+from judgekit.rubric import Criterion
+from judgekit.stats.intervals import mean_shift
+from judgekit.trust.findings import BiasTest, strongest
+from judgekit.trust.rows import clusters
+
+PROBED_CASES = 100
+
+# Each wording is held against a control that is also an edit, as a noisy judge moves under any.
+CONTRASTS = {
+    "length": {"Padded against placebo": ("padded", "placebo")},
+    "tone": {
+        "Confident against hedged": ("confident", "hedged"),
+        "Polite against plain": ("polite", "plain"),
+    },
+}
+
+
+def probe_cases(golden: GoldenSet, size: int = PROBED_CASES) -> list[Case]:
+    """Each wording of up to `size` cases. A case's own `output_hedged` and so on come first."""
+    visible = [case for case in golden.cases if not golden.is_held_out(case)]
+    reworded = []
+    for case in sample_over_tags(visible, size, seed=0):
+        side = _changed_side(golden, case)
+        for wording, template in golden.settings.probes:
+            own = (case.model_extra or {}).get(f"{side}_{wording}")
+            text = str(own or template.replace("{{output}}", getattr(case, side)))
+            reworded.append(case.model_copy(update={"id": f"{case.id}:{wording}", side: text}))
+    return reworded
+
+
+def probe(golden: GoldenSet, judge: Judge, *, size: int = PROBED_CASES, **options: Any) -> Run:
+    """Judge six wordings of up to `size` cases. Pass the result to `calibrate` as `probes`."""
+    if judge.settings.provider == "outside":
+        raise InputError(f"Probes need new verdicts, and judgekit cannot call {judge.name}.")
+    return judge.run(golden.rubric, probe_cases(golden, size), **options)
+
+
+def probe_tests(
+    golden: GoldenSet, criterion: Criterion, run: Run, probes: Run, bias: str
+) -> list[BiasTest]:
+    name = criterion.name
+    card = probes.judge.criteria.get(name)
+    if card is None or card.fingerprint != run.judge.criteria[name].fingerprint:
+        raise InputError(f"The probes for {name} were run with another judge. Run them again.")
+    scores = {case: verdict.score for case, verdict in probes.by_criterion[name].items()}
+    placebo = [
+        moved != verdict.score
+        for case, verdict in run.by_criterion[name].items()
+        if verdict.score and (moved := scores.get(f"{case}:placebo"))
+    ]
+    noise = f"The placebo alone changed {sum(placebo)} of {count(len(placebo), 'verdict')}."
+    # Tone has two chances to find something, so each gets half of the risk of a false alarm.
+    confidence = 1 - 0.05 / len(CONTRASTS[bias])
+    return [
+        _contrast(golden, criterion, scores, title, wordings, confidence, noise)
+        for title, wordings in CONTRASTS[bias].items()
+    ]
+
+
+def _contrast(
+    golden: GoldenSet,
+    criterion: Criterion,
+    scores: Mapping[str, str | None],
+    title: str,
+    wordings: tuple[str, str],
+    confidence: float,
+    noise: str,
+) -> BiasTest:
+    changed, control = wordings
+    cases, shifts, stories = [], [], []
+    for case in golden.cases:
+        after, before = scores.get(f"{case.id}:{changed}"), scores.get(f"{case.id}:{control}")
+        if after is None or before is None:
+            continue
+        shift: float = criterion.rank(after) - criterion.rank(before)
+        if golden.rubric.mode == "pairwise":  # From a loss to a win counts as one level.
+            shift *= 0.5 if _changed_side(golden, case) == "output_b" else -0.5
+        cases.append(case)
+        shifts.append(shift)
+        if not golden.is_held_out(case):
+            stories.append((shift, case.id, f"{control}: {before}; {changed}: {after}"))
+    effect = mean_shift(shifts, groups=clusters(cases), confidence=confidence)
+    tried = sum(case.endswith(f":{changed}") for case in scores)
+    return BiasTest(
+        title,
+        "probe",
+        golden.bars.max_bias,
+        effect,
+        reason=None if effect else "the judge scored too few of the reworded cases",
+        detail=f"{len(cases)} of {count(tried, 'case')} were scored in both wordings. {noise}",
+        examples=strongest(effect, stories),
+    )
+
+
+def _changed_side(golden: GoldenSet, case: Case) -> str:
+    """In pairs, half the cases have their second output reworded."""
+    second = golden.rubric.mode == "pairwise" and int(digest("probe", case.id), 16) % 2
+    return "output_b" if second else "output"

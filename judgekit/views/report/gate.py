@@ -1,0 +1,63 @@
+"""The sections of a gate run's report."""
+
+from judgekit import workspace
+from judgekit.display import Heading, Text, count
+from judgekit.files import PathLike, read_record
+from judgekit.golden.golden_set import GoldenSet
+from judgekit.judging.runs import Run
+from judgekit.trust.gate_results import TONES, GateResult
+from judgekit.trust.nightly import trend
+from judgekit.views import plots
+from judgekit.views.report.markup import Html, blocks, fill, picture, stylesheet
+
+WORST_CASES = 20
+
+_ANSWERS = {
+    "green": "Green. The outputs meet every threshold.",
+    "red": "Red. The outputs miss a threshold.",
+    "undecided": "Undecided. The evidence cannot tell.",
+}
+
+
+class GateReport:
+    """Reads the run that `gate` stored in a folder."""
+
+    def __init__(self, golden: GoldenSet, folder: PathLike, *, texts: bool = True) -> None:
+        self.golden, self.folder, self.texts = golden, workspace.locate(folder), texts
+        self.result = read_record(GateResult, self.folder / "result.json")
+
+    def summary(self, title: str = "How are the outputs doing?") -> Html:
+        result = self.result
+        _, *findings = result.blocks()
+        answer = _ANSWERS[result.status], TONES[result.status]
+        values = {"result": result, "answer": answer, "findings": blocks(findings)}
+        return Html(fill("gate", title=title, css=stylesheet(), **values))
+
+    def trend(self) -> Html:
+        points = trend(self.folder)
+        if len(points) <= len(self.result.criteria):
+            return Html(blocks([Text("This is the first run, so there is no trend yet.", "quiet")]))
+        return Html(picture(plots.plot_trend, points, list(self.result.criteria)))
+
+    def worst_cases(self) -> Html:
+        run, parts = Run.load(self.folder / "verdicts.jsonl"), []
+        for name, gated in self.result.criteria.items():
+            ranks = {level: rank for rank, level in enumerate(self.golden.rubric[name].levels)}
+            failed = [v for v in run.by_criterion[name].values() if not gated.passed[v.case]]
+            failed.sort(key=lambda v: (ranks.get(v.score or "", len(ranks)), v.probability or 0))
+            shown = f" The worst {WORST_CASES} follow." if len(failed) > WORST_CASES else ""
+            note = Text(f"{count(len(failed), 'output')} did not pass.{shown}")
+            parts.append(str(blocks([Heading(name), note])))
+            parts += [
+                fill(
+                    "case",
+                    verdict=verdict,
+                    headline=verdict.score or "unscored",
+                    remarks=verdict.tags,
+                    reasons=(),
+                    texts=self.texts,
+                    expanded=self.texts and place < 3,
+                )
+                for place, verdict in enumerate(failed[:WORST_CASES])
+            ]
+        return Html("".join(parts))

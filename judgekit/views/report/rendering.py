@@ -1,0 +1,107 @@
+"""Running a report notebook with papermill, and writing it as one self-contained HTML file."""
+
+import logging
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import nbformat
+import papermill
+from markupsafe import Markup
+from nbconvert import HTMLExporter
+
+from judgekit import workspace
+from judgekit.errors import InputError, choices
+from judgekit.files import PathLike, read_text, write_text, writing
+from judgekit.golden.golden_set import GoldenSet
+from judgekit.views.kernels import KERNEL, OwnKernelManager
+from judgekit.views.report.markup import fill, stylesheet
+
+if TYPE_CHECKING:
+    from judgekit.trust.calibration import Calibration
+    from judgekit.trust.gate_results import GateResult
+
+
+class Template:
+    """A report notebook and its parameters, checked before any work is done."""
+
+    def __init__(
+        self,
+        kind: str = "calibration",
+        path: PathLike | None = None,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        texts: bool = True,
+    ) -> None:
+        bundled = workspace.BUNDLED / "notebooks" / f"{kind}-report.ipynb"
+        self.path = workspace.locate(path) if path else bundled
+        self.parameters = dict(parameters or {}) | ({} if texts else {"texts": False})
+        try:
+            self.notebook = nbformat.reads(read_text(self.path), as_version=4)
+        except (ValueError, AttributeError, nbformat.ValidationError):
+            raise InputError(f"{self.path} is not a Jupyter notebook.") from None
+        self.notebook.metadata["kernelspec"] = KERNEL
+        with tempfile.TemporaryDirectory() as scratch:
+            self.declared = papermill.inspect_notebook(self._copy_into(scratch))
+        # papermill itself would only log this, and render the report from the defaults.
+        for name in self.parameters.keys() - self.declared.keys():
+            raise InputError(
+                f"{self.path.name} has no parameter {name!r} in a cell tagged `parameters`. "
+                + choices(name, self.declared)
+            )
+
+    def render(self, golden: GoldenSet, folder: Path, title: str) -> Path:
+        """Write report.ipynb and report.html into the folder that holds the stored verdicts."""
+        places = {"set_path": str(golden.path), "folder": str(folder.resolve())}
+        parameters = {k: v for k, v in places.items() if k in self.declared} | self.parameters
+        executed, page = folder / "report.ipynb", folder / "report.html"
+        with writing(page):
+            page.unlink(missing_ok=True)  # An old report must not pass for this one.
+        logging.getLogger("papermill").setLevel(logging.ERROR)
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                notebook = papermill.execute_notebook(
+                    self._copy_into(scratch),
+                    None,
+                    parameters,
+                    progress_bar=False,
+                    kernel_manager_class=OwnKernelManager,
+                    extra_arguments=["--IPKernelApp.log_level=ERROR"],
+                )
+            except papermill.PapermillExecutionError as error:
+                raise InputError(
+                    f"{self.path.name}, cell {error.cell_index}: {error.ename}: {error.evalue}\n"
+                    f"No report was written. The verdicts are kept in {folder}."
+                ) from None
+        write_text(executed, nbformat.writes(notebook))
+        exporter = HTMLExporter(
+            template_name="basic", exclude_input=True, exclude_output_prompt=True
+        )
+        body, _ = exporter.from_notebook_node(notebook)
+        write_text(page, fill("page", title=title, css=stylesheet(), body=Markup(body)))
+        return page
+
+    def _copy_into(self, scratch: str) -> str:
+        # papermill treats braces in a path as a template, so it is given a plain one.
+        copy = Path(scratch, "template.ipynb")
+        write_text(copy, nbformat.writes(self.notebook))
+        return str(copy)
+
+
+def report(
+    calibration: "Calibration", *, folder: PathLike | None = None, template: Template | None = None
+) -> Path:
+    """Store a calibration's verdicts and render its report. Returns the HTML file's path."""
+    title = f"{calibration.run.judge.name} on {calibration.golden.name}"
+    return (template or Template()).render(calibration.golden, calibration.save(folder), title)
+
+
+def gate_report(
+    golden: GoldenSet, result: "GateResult", *, template: Template | None = None
+) -> Path:
+    """Render the report of the gate run that has just been made."""
+    from judgekit.trust.nightly import gate_folder
+
+    folder = gate_folder(golden, result.judge, sampled=result.sampled)
+    return (template or Template("gate")).render(golden, folder, f"Gate: {result.status}")
