@@ -20,7 +20,7 @@ class Cache:
         self._database, self._lock = database, threading.Lock()
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, Reply]:
-        found = {}
+        found, keys = {}, sorted(keys)  # In the table's own order, each page is read once.
         for start in range(0, len(keys), _BATCH):
             batch = keys[start : start + _BATCH]
             query = f"SELECT key, {_COLUMNS} FROM replies WHERE key IN ({_marks(len(batch))})"
@@ -72,7 +72,9 @@ def _prepare(database: sqlite3.Connection) -> None:
                 raise
             time.sleep(0.05)
     database.execute("PRAGMA synchronous = NORMAL")
-    database.execute(f"CREATE TABLE IF NOT EXISTS replies (key BLOB PRIMARY KEY, {_COLUMNS})")
+    database.execute(
+        f"CREATE TABLE IF NOT EXISTS replies (key BLOB PRIMARY KEY, {_COLUMNS}) WITHOUT ROWID"
+    )
 
 
 def _marks(amount: int) -> str:

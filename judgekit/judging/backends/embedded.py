@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import threading
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from judgekit.errors import RunStoppedError
 from judgekit.judging.backends.base import Budget, Call, Reply
 from judgekit.judging.settings import JudgeSettings
 from judgekit.judging.tasks import Question, Task
@@ -71,18 +73,33 @@ class EmbeddedBackend:
 
         model = load(self._source, self._stamp, self.workers)
         identity = f"{Path(self._name).name}@{model.weights}"
+        idle, stopped = threading.Semaphore(self.workers), threading.Event()
 
         def call(question: Question) -> Reply:
-            budget.spend()
-            try:
-                return Reply(text=json.dumps(_judge(model, question)), model=identity)
-            except _CannotJudgeError as problem:
-                return Reply(problem=str(problem), model=identity)
+            with idle:
+                _leave_if(stopped)
+                budget.spend()
+                try:
+                    return Reply(text=json.dumps(_judge(model, question, stopped)), model=identity)
+                except _CannotJudgeError as problem:
+                    return Reply(problem=str(problem), model=identity)
 
-        yield call
+        try:
+            yield call
+        finally:
+            # Python aborts if it exits while a thread is inside the model, so wait for them all.
+            stopped.set()
+            for _ in range(self.workers):
+                idle.acquire()
+            idle.release(self.workers)
 
 
-def _judge(model: "Flan", question: Question) -> dict[str, object]:
+def _leave_if(stopped: threading.Event) -> None:
+    if stopped.is_set():
+        raise RunStoppedError("The run was interrupted.")
+
+
+def _judge(model: "Flan", question: Question, stopped: threading.Event) -> dict[str, object]:
     task, texts = question.task, question.texts
     output = texts["output"]
     for name, text in texts.items():
@@ -93,9 +110,12 @@ def _judge(model: "Flan", question: Question) -> dict[str, object]:
 
     windows = _windows(model, task, texts)
 
+    def one_pass(shown: dict[str, str]) -> float:
+        _leave_if(stopped)
+        return model.probability_of_yes(model.tokens(task.render(shown)))
+
     def probability(text: str) -> float:
-        prompts = (task.render(window | {"output": text}) for window in windows)
-        return max(model.probability_of_yes(model.tokens(prompt)) for prompt in prompts)
+        return max(one_pass(window | {"output": text}) for window in windows)
 
     weakest = None
     if task.settings.evidence == "quote" and task.mode != "pairwise" and output.strip():

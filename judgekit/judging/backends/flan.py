@@ -13,7 +13,7 @@ import ctranslate2
 import numpy as np
 import platformdirs
 from ctranslate2.specs import Activation, TransformerSpec
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from tokenizers import Tokenizer
 
 from judgekit.errors import RunStoppedError
@@ -60,7 +60,13 @@ def load(source: str, stamp: str, threads: int) -> Flan:
         original = Path(source) if Path(source).is_dir() else _download(source)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             draft = Path(scratch, "model")
-            _convert(original, draft)
+            try:
+                _convert(original, draft)
+            except (SafetensorError, KeyError, TypeError, ValueError) as error:
+                raise RunStoppedError(
+                    f"{original} cannot be read as a Flan-T5 model ({error!r:.200}). "
+                    "Download it again."
+                ) from None
             with suppress(OSError):  # Another process may have finished first.
                 draft.rename(folder)
     return Flan(folder, threads)

@@ -1,0 +1,325 @@
+"""Modes, the cache, cost controls and what a run reports."""
+
+import sys
+import threading
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import judgekit as jk
+from judgekit.judging.model_names import alias_warning, family
+from judgekit.judging.sampling import sample_over_tags
+from tests.judging.support import (
+    CASE,
+    MODEL,
+    PAIRS,
+    RUBRIC,
+    choice,
+    judge_at,
+    judged,
+    number_in,
+    numbered,
+    rubric_of,
+    said,
+    scores,
+    shown,
+)
+from tests.provider import error, in_turn, prompt_of, serve
+from tests.support import read_lines
+
+PAIR = jk.Case(id="1", output="Good.", output_b="Bad.")
+
+
+def test_each_criterion_gets_a_call_and_a_stored_verdict_holds_all_that_it_rests_on():
+    quality = RUBRIC["quality"].model_dump()
+    rubric = jk.Rubric(criteria={"first": quality, "second": quality})
+    reply = said("pass", explanation="Fine.", quote="at nine")
+    with serve(lambda body: reply if "Criterion: first" in prompt_of(body) else "fail") as server:
+        server.model = "mock-real"
+        run = judge_at(server).run(rubric, [CASE])
+    first, second = read_lines(run.save("verdicts.jsonl"))
+    expected = {
+        "format": 1,
+        "case": "one",
+        "criterion": "first",
+        "output": CASE.output,
+        "score": "pass",
+        "problem": None,
+        "explanation": "Fine.",
+        "raw": reply,
+        "quote": "at nine",
+        "quote_found": True,
+        "input_tokens": 200,
+        "output_tokens": 40,
+        "requested_model": MODEL,
+        "reported_model": "mock-real",
+        "prompt_version": "default-1",
+    }
+    assert first.items() >= expected.items()
+    assert first["time"] > "2026"
+    assert (second["criterion"], second["score"]) == ("second", "fail")
+    assert first["fingerprint"] == run.judge.criteria["first"].fingerprint != second["fingerprint"]
+    assert jk.Run.load("verdicts.jsonl") == run
+    assert run.frame()["score"].tolist() == ["pass", "fail"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"format":1', '"format":2', "line 1: format: format 2 is newer"),
+        ('"fingerprint":"', '"fingerprint":"x', "different judges"),
+        ("}", "", "line 1"),
+    ],
+)
+def test_a_damaged_verdict_file_is_refused(old, new, message):
+    path = jk.Judge.from_function(lambda *_: "pass").run(RUBRIC, [CASE]).save("verdicts.jsonl")
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(jk.InputError, match=message):
+        jk.Run.load(path)
+
+
+@pytest.mark.parametrize(
+    ("rubric", "cases", "options", "message"),
+    [
+        (RUBRIC, [CASE, CASE], {}, "'one' is used twice"),
+        (RUBRIC, [], {}, "no cases"),
+        (PAIRS, [CASE], {}, "no output_b"),
+        (rubric_of(mode="reference"), [CASE], {}, "no reference"),
+        (RUBRIC, [CASE], {"repeats": 0}, "1 or more"),
+        (RUBRIC, [CASE], {"sample": 0}, "1 or more"),
+    ],
+)
+def test_bad_input_is_refused_before_any_call(rubric, cases, options, message):
+    with serve("pass") as server, pytest.raises(jk.InputError, match=message):
+        judge_at(server).run(rubric, cases, **options)
+    assert server.requests == []
+
+
+@pytest.mark.parametrize(
+    ("good_first", "bad_first", "score", "orders"),
+    [
+        ("a", "b", "a", ["a", "a"]),
+        ("b", "a", "b", ["b", "b"]),
+        ("tie", "tie", "tie", ["tie", "tie"]),
+        ("a", "a", "tie", ["a", "b"]),
+        ("a", "tie", "tie", ["a", "tie"]),
+        ("a", "Hard to say.", None, ["a", None]),
+        ("Hard to say.", "a", None, [None, "b"]),
+    ],
+)
+def test_a_pair_is_judged_in_both_orders(good_first, bad_first, score, orders):
+    replies = {"Good.": good_first, "Bad.": bad_first}
+    verdict, _ = judged(lambda body: replies[shown(body, "output_a")], PAIR, PAIRS)
+    assert (verdict.score, [answer.score for answer in verdict.orders]) == (score, orders)
+    assert verdict.flipped == (score == "tie" and orders != ["tie", "tie"])
+    assert bool(verdict.problem) == (score is None)
+    assert verdict.input_tokens == 400
+
+
+def test_calls_run_as_many_at_once_as_asked():
+    together = threading.Barrier(5, timeout=20)
+
+    def reply(_):
+        if len(server.requests) > 1:
+            together.wait()
+        return "pass"
+
+    with serve(reply) as server:
+        assert judge_at(server, concurrency=5, retries=0).run(RUBRIC, numbered(11)).unscored == 0
+
+
+def test_a_rerun_makes_no_call_and_gives_the_same_verdicts():
+    with serve(in_turn("pass", "fail")) as server:
+        first, again = (judge_at(server).run(RUBRIC, numbered(3)) for _ in range(2))
+    assert again.verdicts == first.verdicts
+    assert (len(server.requests), again.usage.calls, again.usage.cached) == (3, 0, 3)
+
+
+def test_cases_with_the_same_texts_share_a_call():
+    with serve("pass") as server:
+        run = judge_at(server).run(RUBRIC, [CASE, jk.Case(id="two", output=CASE.output)])
+    assert ([verdict.case for verdict in run.verdicts], run.usage.calls) == (["one", "two"], 1)
+
+
+def test_the_cache_tells_endpoints_and_whole_requests_apart():
+    with serve("pass") as server:
+        changes = [
+            {},
+            {"base_url": f"{server.origin}/other"},
+            {"model": "openai/mock-2026-02-02"},
+            {"temperature": 0},
+            {"api_version": "2"},
+            {"guidance": "Be strict."},
+            {"extra": {"schema": {"explanation": 1, "score": 1}}},
+            {"extra": {"schema": {"score": 1, "explanation": 1}}},
+        ]
+        for change in [*changes, {"concurrency": 2, "name": "renamed"}]:
+            judge_at(server, **change).run(RUBRIC, [CASE])
+    assert len(server.requests) == len(changes)
+
+
+@pytest.mark.parametrize("failure", ["Hard to say.", choice("pass", "length"), error(422)])
+def test_a_failure_is_never_cached(failure):
+    with serve(in_turn(failure, "pass")) as server:
+        runs = [judge_at(server).run(RUBRIC, [CASE]) for _ in range(2)]
+    assert list(map(scores, runs)) == [[None], ["pass"]]
+
+
+@pytest.mark.parametrize(("fresh", "score", "calls"), [("fail", "fail", 2), ("Unsure.", None, 3)])
+def test_bypassing_the_cache_asks_again_and_the_old_answer_never_returns(fresh, score, calls):
+    with serve(in_turn("pass", fresh)) as server:
+        runs = [judge_at(server).run(RUBRIC, [CASE], cache=use) for use in (True, False, True)]
+    assert (list(map(scores, runs)), len(server.requests)) == ([["pass"], [score], [score]], calls)
+
+
+def test_a_damaged_cache_says_that_it_can_be_deleted():
+    Path(".judgekit").mkdir()
+    Path(".judgekit/cache.sqlite").write_text("not a database " * 99)
+    with pytest.raises(jk.InputError, match="safe to delete"):
+        judged("pass")
+
+
+def test_repeats_are_separate_calls_and_separately_cached():
+    with serve(in_turn("pass", "fail", "pass")) as server:
+        judge = judge_at(server, concurrency=1)
+        runs = [judge.run(RUBRIC, [CASE], repeats=repeats) for repeats in (3, 3, 5)]
+    assert [run.usage.calls for run in runs] == [3, 0, 2]
+    assert runs[0].verdicts[0].repeats == runs[1].verdicts[0].repeats == ["pass", "fail", "pass"]
+    assert [run.self_agreement("quality") for run in runs] == pytest.approx([2 / 3, 2 / 3, 4 / 5])
+
+
+def test_a_repeated_pair_is_reconciled_each_time():
+    with serve(in_turn("a", "b", "a", "a")) as server:
+        [verdict] = judge_at(server, concurrency=1).run(PAIRS, [PAIR], repeats=2).verdicts
+    assert (verdict.score, verdict.repeats) == ("a", ["a", "tie"])
+
+
+def test_a_sample_is_seeded_and_spread_over_tags():
+    tags = ["common"] * 80 + ["usual"] * 19 + ["rare"]
+    cases = [jk.Case(id=number, output="x", tags=tag) for number, tag in enumerate(tags)]
+    samples = [sample_over_tags(cases, 20, seed) for seed in range(10)]
+    for sample in samples:
+        spread = Counter(case.tags[0] for case in sample)
+        assert (spread.total(), spread["rare"]) == (20, 1)
+        assert 3 <= spread["usual"] <= 5
+    assert samples[0] != samples[1]
+    assert sample_over_tags(cases[::-1], 20, 0) == samples[0][::-1]
+
+
+@pytest.mark.parametrize(("sample", "calls", "drawn_from"), [(3, 3, 10), (99, 10, None)])
+def test_a_run_says_when_it_is_a_sample(sample, calls, drawn_from):
+    with serve("pass") as server:
+        run = judge_at(server).run(RUBRIC, iter(numbered(10)), sample=sample)
+    assert (len(run.verdicts), len(server.requests), run.sampled_from) == (calls, calls, drawn_from)
+
+
+def test_a_dry_run_shows_the_exact_prompt_and_counts_only_what_is_not_cached():
+    cases = [jk.Case(id=number, output=str(number) * 396, output_b="abcd") for number in range(3)]
+    with serve("a") as server:
+        prices = {"input": 1000, "output": 10_000}
+        judge = judge_at(server, prompt="{{output}}{{output_b}}", prices=prices, concurrency=1)
+        judge.run(PAIRS, cases[:1])
+        plan = judge.edited(api_key_env="UNSET_API_KEY").plan(PAIRS, cases)
+        assert judge.plan(PAIRS, cases, cache=False, repeats=2).calls == 12
+    assert plan.prompts == {"quality": prompt_of(server.requests[0])}
+    assert (len(server.requests), plan.calls, plan.cached) == (2, 4, 2)
+    assert (plan.input_tokens, plan.output_tokens, plan.cost) == (400, 400, pytest.approx(4.4))
+    assert "4 calls to make and 2 in the cache" in str(plan)
+
+
+def test_the_cap_on_calls_holds_and_all_that_was_paid_for_is_kept():
+    with serve("pass") as server:
+        judge = judge_at(server, concurrency=16)
+        with pytest.raises(jk.RunStoppedError, match="cap of 20 calls"):
+            judge.run(RUBRIC, numbered(50), max_calls=20)
+        assert len(server.requests) == 20
+        assert judge.run(RUBRIC, numbered(50), max_calls=30).usage.cached == 20
+
+
+def test_retries_count_against_the_cap():
+    with serve(error(500)) as server, pytest.raises(jk.RunStoppedError, match="cap of 3"):
+        judge_at(server).run(RUBRIC, [CASE], max_calls=3)
+    assert len(server.requests) == 3
+
+
+def test_money_counts_unreadable_replies_but_not_cached_ones():
+    with serve(lambda body: "Hard to say." if number_in(body) == 2 else "pass") as server:
+        judge = judge_at(server, prices={"input": 2, "output": 10})
+        judge.run(RUBRIC, numbered(1))
+        run = judge.run(RUBRIC, numbered(3))
+    assert run.usage.sentence == "2 calls, 1 from the cache; 400 tokens in, 80 out; $0.0016."
+    assert [verdict.cost for verdict in run.verdicts] == pytest.approx([0.0008] * 3)
+
+
+@pytest.mark.parametrize(
+    ("model", "alias"),
+    [
+        ("openai/gpt-4.1", True),
+        ("openai/gpt-4.1-2025-04-14", False),
+        ("openai/gpt-4-0613", False),
+        ("anthropic/claude-sonnet-4-5", True),
+        ("anthropic/claude-sonnet-4-5-20250929", False),
+        ("openrouter/meta-llama/llama-3.1-405b-instruct", True),
+        ("ollama/llama3:latest", True),
+        ("ollama/llama3:8b", False),
+        ("local/google/flan-t5-base", False),
+    ],
+)
+def test_aliases(model, alias):
+    assert bool(alias_warning(model)) is alias
+
+
+@pytest.mark.parametrize(
+    ("model", "maker"),
+    [
+        ("azure/o3-mini", "openai"),
+        ("openrouter/anthropic/claude-sonnet-4", "anthropic"),
+        ("openai/Qwen2.5-7B", "qwen"),
+        ("ollama/llama3:8b", "meta"),
+        ("ollama/Ours", "ours"),
+    ],
+)
+def test_families(model, maker):
+    assert family(model) == maker
+
+
+def test_a_run_warns_once_of_an_alias_and_not_of_a_pinned_model():
+    with serve("pass") as server, warnings.catch_warnings(record=True, action="always") as warned:
+        for model in (MODEL, "openai/mock"):
+            judge_at(server, model).run(RUBRIC, numbered(3))
+    [warning] = (each for each in warned if each.category is jk.JudgekitWarning)
+    assert "openai/mock looks like an unpinned alias" in str(warning.message)
+    assert warning.filename == __file__
+
+
+@pytest.mark.parametrize(("cases", "repeats"), [(2, 1), (1, 2)])
+def test_a_run_warns_when_two_models_answered(cases, repeats):
+    with serve("pass") as server:
+        server.model = "old"
+        judge_at(server).run(RUBRIC, numbered(1))
+        server.model = "new"
+        with pytest.warns(jk.JudgekitWarning, match="More than one model .*: new, old"):
+            judge_at(server).run(RUBRIC, numbered(cases), repeats=repeats)
+
+
+def test_another_model_than_the_expected_one_stops_the_run_even_if_cached():
+    with serve("pass") as server:
+        judge, server.model = judge_at(server), "new"
+        judge.run(RUBRIC, numbered(3))
+        with pytest.raises(jk.CertificateError, match=r"answers with new, but .* for old"):
+            judge.run(RUBRIC, numbered(3), expect_models=["old"])
+        server.model = "old"
+        assert judge.run(RUBRIC, numbered(3), expect_models=["old"]).models == {MODEL: ["old"]}
+
+
+@pytest.mark.parametrize(("terminal", "wanted"), [(True, True), (True, False), (False, True)])
+def test_progress_shows_only_in_a_terminal_and_on_standard_error(
+    monkeypatch, capsys, terminal, wanted
+):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: terminal)
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    jk.Judge.from_function(lambda *_: "pass").run(RUBRIC, numbered(3), progress=wanted)
+    out, err = capsys.readouterr()
+    assert (out, "3/3" in err) == ("", terminal and wanted)
