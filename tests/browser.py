@@ -98,7 +98,7 @@ class Lab:
         page.goto(url)
         return notebook
 
-    def run(self, code, **options):
+    def run(self, code, shown=".jk-header", **options):
         """Run code that ends in a widget, in a new notebook."""
         name = uuid.uuid4().hex[:8]
         cells = [nbformat.v4.new_code_cell(f"import judgekit as jk\n{code}")]
@@ -106,7 +106,10 @@ class Lab:
         content = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})
         nbformat.write(content, self.folder / f"{name}.ipynb")
         url = f"{self.url}/lab/workspaces/{name}/tree/{name}.ipynb?token={self.token}"
-        return self.visit(url, **options).run()
+        notebook = self.visit(url, **options)
+        notebook.start(notebook.run_first_cell, shown)
+        notebook.page.locator(shown).click()
+        return notebook
 
     def close_notebooks(self):
         headers = {"Authorization": f"token {self.token}"}
@@ -125,36 +128,33 @@ class Notebook:
         self.lab, self.page = lab, page
         self.widget = page.locator(".jk-panel")
         self.alert = self.widget.get_by_role("alert")
-        self.frames, self.errors = [], []
-        page.on("pageerror", lambda error: self.errors.append(str(error)))
-        page.on("console", lambda message: self.errors.append(message.text))
+        self.frames, self.console, self._clock = [], [], time.time()
+        page.on("pageerror", lambda error: self.console.append(str(error)))
+        page.on("console", lambda message: self.console.append(message.text))
         page.on("websocket", lambda socket: socket.on("framereceived", self._record))
 
     def _record(self, frame):
         self.frames.append(frame if isinstance(frame, str) else frame.decode(errors="replace"))
 
-    def run(self, shown=".jk-header"):
-        """Run the first cell, and give its widget the keyboard."""
-        target = self.page.locator(shown)
+    def start(self, run_cell, shown=".jk-header"):
+        """Wait for the kernel, have the cell run, and wait for its widget."""
 
         def gave_up():
-            # anywidget drops a widget that takes two seconds to load, as a busy machine's may.
-            return any("Failed to initialize model" in error for error in self.errors)
+            # anywidget drops a widget that takes two seconds to load, as on a busy machine.
+            return any("Failed to initialize model" in line for line in self.console)
 
-        for _attempt in range(3):
-            self.wait_for_kernel()
-            self.errors.clear()
-            self.page.locator(".jp-Cell .cm-content").first.click()
-            self.page.keyboard.press("Control+Enter")
-            wait_until(lambda: target.is_visible() or gave_up(), "the widget")
-            if not gave_up():
-                break
-        target.click()
-        return self
-
-    def wait_for_kernel(self):
         # JupyterLab ignores a cell that is run while the kernel starts.
         expect(self.page.locator("#jp-main-statusbar")).to_contain_text("| Idle")
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+        run_cell()
+        wait_until(lambda: self.page.locator(shown).is_visible() or gave_up(), "the widget")
+        if gave_up():
+            self.console.clear()
+            self.start(self.run_first_cell, shown)
+
+    def run_first_cell(self):
+        self.page.locator(".jp-Cell .cm-content").first.click()
+        self.press("Control+Enter")
 
     def press(self, *keys):
         for key in keys:
@@ -172,19 +172,22 @@ class Notebook:
     def shows(self, words):
         expect(self.widget).to_contain_text(words)
 
-    def start_double_click(self, target, seconds_apart, count):
-        """Click, and return a function that clicks the same spot again, as click number `count`.
+    def click(self, name):
+        """Click a button, and return a function that clicks the same spot once more.
 
-        The clicks carry their own times, so that a busy machine cannot stretch the gap.
+        Clicks carry their own times, a second apart unless asked otherwise. So a fast machine makes
+        no double click of two, and a busy one does not pull a double click apart.
         """
+        target = self.button(name)
+        target.hover()
         box, devtools = target.bounding_box(), self.page.context.new_cdp_session(self.page)
         spot = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
-        start = time.time()
 
-        def click(moment, number):
+        def click(seconds_later=1, count=1):
+            self._clock += seconds_later
             for kind in ("mousePressed", "mouseReleased"):
-                event = {"type": kind, "button": "left", "clickCount": number, "timestamp": moment}
-                devtools.send("Input.dispatchMouseEvent", spot | event)
+                event = {"type": kind, "button": "left", "clickCount": count}
+                devtools.send("Input.dispatchMouseEvent", spot | event | {"timestamp": self._clock})
 
-        click(start, 1)
-        return lambda: click(start + seconds_apart, count)
+        click()
+        return click

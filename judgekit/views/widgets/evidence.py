@@ -24,7 +24,6 @@ def _answer_part(title: str, answer: Answer) -> Json:
         "level": answer.score,
         "problem": answer.problem,
         "explanation": answer.explanation,
-        "probability": answer.probability,
         "quote": answer.quote,
         "quoteFound": answer.quote_found,
         "claims": [asdict(claim) for claim in answer.claims or ()],

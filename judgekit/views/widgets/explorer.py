@@ -26,7 +26,7 @@ def explore(calibration: Calibration, *, by: str | None = None) -> "Explorer":
 class Explorer(Panel):
     """The table stays as it was calibrated. Causes and corrected labels show as they are now."""
 
-    _esm = script("explorer.js")
+    _esm = script("overview.js", "explorer.js")
 
     def __init__(self, calibration: Calibration, by: str | None) -> None:
         super().__init__()

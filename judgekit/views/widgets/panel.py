@@ -19,9 +19,9 @@ _STATIC = Path(__file__).with_name("static")
 _IMPORT = re.compile(r'^import [^;]+ from "\./\w+\.js";\n', re.MULTILINE)
 
 
-def script(name: str) -> str:
+def script(*names: str) -> str:
     """A widget's code after the shared code, since anywidget loads a single module."""
-    return _IMPORT.sub("", _joined("dom.js", "connection.js", "panel.js", "parts.js", name))
+    return _IMPORT.sub("", _joined("dom.js", "connection.js", "panel.js", "parts.js", *names))
 
 
 def _joined(*names: str) -> str:
@@ -36,7 +36,7 @@ def snapshot(golden: GoldenSet | PathLike) -> GoldenSet:
 class Panel(anywidget.AnyWidget):
     """Screens travel as messages, not as widget state, so a saved notebook holds no case text."""
 
-    _css = _joined("panel.css", "parts.css", "explorer.css")
+    _css = _joined("panel.css", "texts.css", "parts.css", "explorer.css")
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,101 +1,43 @@
 import { h } from "./dom.js";
+import { levelName, narrow, overview } from "./overview.js";
 import { widget } from "./panel.js";
 import {
-  act, badge, button, caseTexts, count, definition, figure, header, levelButtons, opinion,
-  plainButton, remark, said, saveButton, spoken, textBox, voteCard,
+  act,
+  badge,
+  button,
+  caseTexts,
+  definition,
+  figure,
+  header,
+  levelButtons,
+  opinion,
+  plainButton,
+  remark,
+  said,
+  saveButton,
+  spoken,
+  textBox,
+  toggle,
+  voteCard,
 } from "./parts.js";
 
 const CAUSE_KEYS = { judge_wrong: "j", label_wrong: "l", criterion_unclear: "u" };
 const TONES = { agrees: "good", lenient: "bad", harsh: "warning", differs: "bad" };
 
-const levelName = (level) => (level === null ? "unscored" : spoken(level));
-const narrow = (changes) => act("filter", changes);
-
-function toggle(text, command, isOn, keys = []) {
-  return plainButton(text, command, keys, { "aria-pressed": isOn });
-}
-
 function drawExplorer(screen, form) {
   const tab = (criterion) =>
-    toggle(spoken(criterion), narrow({ criterion, cell: null }), criterion === screen.filter.criterion);
+    toggle(
+      spoken(criterion),
+      narrow({ criterion, cell: null }),
+      criterion === screen.filter.criterion,
+    );
   return [
     header(screen.set, `judged by ${screen.judge}`, h("div.jk-row", {}, screen.criteria.map(tab))),
-    h("div.jk-overview", {}, confusionTable(screen), filters(screen), causeCounts(screen)),
+    overview(screen),
     screen.case
       ? h("div.jk-reading", {}, caseList(screen), openCase(screen, form))
       : h("p.jk-nothing.jk-quiet", {}, "No case matches."),
   ];
-}
-
-function confusionTable({ confusion: { labels, verdicts, counts }, filter, heldOut }) {
-  const most = Math.max(1, ...counts.flat());
-  const cell = (label, verdict, amount) => {
-    const isOn = filter.cell?.[0] === label && filter.cell[1] === verdict;
-    const attributes = {
-      "aria-pressed": isOn,
-      "aria-label": `Label ${label}, judge ${verdict ?? "unscored"}: ${count(amount, "case")}`,
-      "data-tone": label === verdict ? "good" : verdict === null ? "plain" : "bad",
-      style: `--jk-strength: ${amount ? 12 + (38 * amount) / most : 0}%`,
-      disabled: !amount && !isOn,
-    };
-    const command = narrow({ cell: isOn ? null : [label, verdict] });
-    return h("td", {}, button("jk-cell", command, attributes, figure(amount)));
-  };
-  const heading = (scope) => (level) => h("th", { scope, dir: "auto" }, levelName(level));
-  const row = (label, index) =>
-    h("tr", {}, heading("row")(label), verdicts.map((v, at) => cell(label, v, counts[index][at])));
-  return h(
-    "section",
-    {},
-    h(
-      "table.jk-confusion",
-      {},
-      h("tr", {}, h("th.jk-caption", {}, "Label ↓ Judge →"), verdicts.map(heading("col"))),
-      labels.map(row),
-    ),
-    heldOut > 0 && h("p.jk-quiet", {}, `${count(heldOut, "held-out case")} not shown.`),
-  );
-}
-
-function filters({ filter, directions, tags, hasQuotes }) {
-  const direction = ({ name, title, count }) =>
-    toggle(
-      [title, h("span.jk-quiet", {}, figure(count))],
-      narrow({ direction: name, cell: null }),
-      !filter.cell && name === filter.direction,
-    );
-  const option = (tag) => h("option", { value: tag, selected: tag === filter.tag }, tag || "Any tag");
-  const tagMenu = { name: "tag", "aria-label": "Tag", "data-action": "filter" };
-  const badQuotes = narrow({ bad_quote: !filter.bad_quote, direction: "all" });
-  return h(
-    "section",
-    {},
-    h("h4.jk-caption", {}, "Show"),
-    h("div.jk-row", {}, directions.map(direction)),
-    h(
-      "div.jk-row",
-      {},
-      tags.length > 0 && h("select.jk-field", tagMenu, ["", ...tags].map(option)),
-      hasQuotes && toggle("Invented or missing quote", badQuotes, filter.bad_quote),
-    ),
-  );
-}
-
-function causeCounts({ causes, failures, corrected }) {
-  const line = (selector, text, amount) =>
-    h(selector, {}, h("span", { dir: "auto" }, text), " ", h("strong", {}, figure(amount)));
-  const cause = ({ name, title, count }) => [
-    line("li", title, count),
-    name === "judge_wrong" && failures.map((each) => line("li.jk-failure.jk-quiet", ...each)),
-  ];
-  const advice = "changed after seeing a verdict. Calibrate again to count the change.";
-  return h(
-    "section",
-    {},
-    h("h4.jk-caption", {}, "Causes"),
-    h("ul.jk-causes", {}, causes.map(cause)),
-    corrected > 0 && h("p.jk-quiet", {}, `${count(corrected, "label")} ${advice}`),
-  );
 }
 
 function caseList({ page, position, total }) {
@@ -161,8 +103,7 @@ function openCase(screen, form) {
   );
 }
 
-function answerCard({ title, level, problem, explanation, probability, swapped, ...evidence }) {
-  const { quote, quoteFound, claims } = evidence;
+function answerCard({ title, level, problem, explanation, quote, quoteFound, claims, swapped }) {
   const claim = ({ claim, support, found }) =>
     h(
       "li.jk-said",
@@ -177,8 +118,7 @@ function answerCard({ title, level, problem, explanation, probability, swapped, 
     level ?? "unscored",
     said(problem),
     said(explanation),
-    probability !== null && remark(`Probability of yes: ${probability.toFixed(2)}`),
-    quote && h("p.jk-said", { dir: "auto" }, h("q", {}, quote)),
+    isBadQuote && quote && h("p.jk-said", { dir: "auto" }, h("q", {}, quote)),
     isBadQuote && h("p", {}, badge(quote ? "this quote is not in the text" : "no quote", "bad")),
     claims.length > 0 && h("ul.jk-claims", {}, claims.map(claim)),
     swapped && explanation && remark("In this explanation, A and B are swapped."),
@@ -197,7 +137,12 @@ function diagnosisForm({ case: shown, causes, knownFailures, place }, form) {
   return h(
     "div.jk-criterion",
     {},
-    h("div.jk-row", {}, offered.map(choice), shown.recorded && badge(`✓ ${shown.recorded}`, "good")),
+    h(
+      "div.jk-row",
+      {},
+      offered.map(choice),
+      shown.recorded && badge(`recorded: ${shown.recorded.toLowerCase()}`, "good"),
+    ),
     form.cause === "label_wrong" && [
       remark("Choose the right level. The change is marked as made after seeing the verdict."),
       levelButtons(shown.criterion, form.level, pick),
@@ -207,8 +152,16 @@ function diagnosisForm({ case: shown, causes, knownFailures, place }, form) {
         "footer.jk-footer",
         {},
         form.cause === "judge_wrong" && [
-          h("input.jk-field", { ...failure, "aria-label": "Failure type", placeholder: "Failure type" }),
-          h("datalist", { id: list }, knownFailures.map((value) => h("option", { value }))),
+          h("input.jk-field", {
+            ...failure,
+            "aria-label": "Failure type",
+            placeholder: "Failure type",
+          }),
+          h(
+            "datalist",
+            { id: list },
+            knownFailures.map((value) => h("option", { value })),
+          ),
         ],
         textBox("note", form, "Note", "Optional note"),
         saveButton("Record"),

@@ -1,8 +1,21 @@
 import { h } from "./dom.js";
 import { widget } from "./panel.js";
 import {
-  CALIBRATE_STEP, SECOND_RATER_STEP, act, badge, caseTexts, count, definition, ending, header,
-  levelButtons, plainButton, progress, skipButton, stepButtons, textBox,
+  CALIBRATE_STEP,
+  SECOND_RATER_STEP,
+  act,
+  badge,
+  caseTexts,
+  count,
+  definition,
+  ending,
+  header,
+  levelButtons,
+  plainButton,
+  progress,
+  skipButton,
+  stepButtons,
+  textBox,
 } from "./parts.js";
 
 function drawLabeller(screen, form) {
@@ -18,7 +31,11 @@ function caseToLabel(screen, form) {
     "div.jk-body",
     { "data-place": screen.place },
     caseTexts(screen.texts),
-    h("div.jk-criteria", {}, criteria.map((each, index) => question(each, index === active))),
+    h(
+      "div.jk-criteria",
+      {},
+      criteria.map((each, index) => question(each, index === active)),
+    ),
     h(
       "footer.jk-footer",
       {},

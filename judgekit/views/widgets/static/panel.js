@@ -32,7 +32,7 @@ class Panel {
     this.root.addEventListener("keydown", (event) => this.#onKey(event));
     this.root.addEventListener("click", (event) => this.#onClick(event));
     this.root.addEventListener("input", (event) => this.#onInput(event.target));
-    this.root.addEventListener("focusout", () => queueMicrotask(() => this.kernel.sendEdits()));
+    this.root.addEventListener("focusout", () => this.#sendEditsIn(0));
     this.kernel = new Connection(model, () => this.#redraw());
     this.kernel.send({});
   }
@@ -48,6 +48,7 @@ class Panel {
       const field = isTextField(focused) && this.#field(focused.name);
       (field || root).focus({ preventScroll: true });
     }
+    if (alert && focused) root.firstChild.scrollIntoView({ block: "nearest" });
     keepInView(root.querySelector("[aria-current=true]"), ".jk-criteria");
     if (this.#shownPlace !== kernel.screen?.place) {
       for (const text of root.querySelectorAll(".jk-text")) {
@@ -70,6 +71,7 @@ class Panel {
     if (set) {
       for (const [field, value] of Object.entries(set)) this.kernel.edit(field, value);
       this.#redraw();
+      this.root.querySelector(".jk-footer").scrollIntoView({ block: "nearest" });
     }
     if (focus) focusAtEnd(this.#field(focus));
     if (action) this.kernel.send({ action, arguments: values, place });
@@ -95,8 +97,12 @@ class Panel {
       return;
     }
     this.kernel.edit(name, value);
+    this.#sendEditsIn(TYPING_PAUSE_MS);
+  }
+
+  #sendEditsIn(milliseconds) {
     clearTimeout(this.#typingTimer);
-    this.#typingTimer = setTimeout(() => this.kernel.sendEdits(), TYPING_PAUSE_MS);
+    this.#typingTimer = setTimeout(() => this.kernel.sendEdits(), milliseconds);
   }
 
   #onKey(event) {

@@ -21,6 +21,10 @@ export function plainButton(text, command, keys, attributes = {}) {
   return button("jk-button", command, { keys, ...attributes }, text);
 }
 
+export function toggle(text, command, isOn, keys = []) {
+  return plainButton(text, command, keys, { "aria-pressed": isOn });
+}
+
 export function saveButton(text) {
   return button("jk-button.jk-primary", act("save"), { keys: ["Enter"] }, text);
 }
@@ -82,8 +86,17 @@ export function caseTexts(texts) {
   return h(
     "div.jk-texts",
     { "data-pair": isPair },
-    given.length > 0 && h("div.jk-given", {}, given.map((field) => card(field, TITLES[field]))),
-    h("div.jk-outputs", {}, Object.entries(outputs).map((entry) => card(...entry))),
+    given.length > 0 &&
+      h(
+        "div.jk-given",
+        {},
+        given.map((field) => card(field, TITLES[field])),
+      ),
+    h(
+      "div.jk-outputs",
+      {},
+      Object.entries(outputs).map((entry) => card(...entry)),
+    ),
   );
 }
 
@@ -142,7 +155,12 @@ export function voteCard({ rater, level, note, byModel, swapped }) {
 /** The last screen. Each next step is a sentence and the code for it. */
 export function ending(screen, title, subtitle, steps) {
   const step = ([text, code]) => h("li", {}, text, h("code", {}, code));
-  const resume = button("jk-button.jk-primary", act("resume"), { keys: ["r"] }, "Return to what is left");
+  const resume = button(
+    "jk-button.jk-primary",
+    act("resume"),
+    { keys: ["r"] },
+    "Return to what is left",
+  );
   return h(
     "div.jk-body",
     { "data-place": screen.place },

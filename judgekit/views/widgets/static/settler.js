@@ -1,9 +1,25 @@
 import { h } from "./dom.js";
 import { widget } from "./panel.js";
 import {
-  CALIBRATE_STEP, SECOND_RATER_STEP, act, badge, caseTexts, count, definition, ending, figure,
-  header, levelButtons, plainButton, progress, saveButton, skipButton, spoken, stepButtons,
-  textBox, voteCard,
+  CALIBRATE_STEP,
+  SECOND_RATER_STEP,
+  act,
+  badge,
+  caseTexts,
+  count,
+  definition,
+  ending,
+  figure,
+  header,
+  levelButtons,
+  plainButton,
+  progress,
+  saveButton,
+  skipButton,
+  spoken,
+  stepButtons,
+  textBox,
+  voteCard,
 } from "./parts.js";
 
 function drawSettler(screen, form) {

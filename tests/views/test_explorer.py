@@ -1,0 +1,148 @@
+import inspect
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+import judgekit as jk
+from tests.support import PAIRWISE, PASS_FAIL, make_set, read_lines
+
+# The judge answers with the last word of the output.
+CASES = [
+    {"id": "agreed", "output": "Fine, so pass"},
+    {"id": "lenient", "output": "🙂🙂 Tea is $4 on <b>plan_b</b> or $9, so pass", "tags": ["tea"]},
+    {"id": "invented", "output": "Nothing to quote, so pass"},
+    {"id": "harsh", "output": "Fine, but fail", "tags": ["tea"]},
+    {"id": "unscored", "output": "Fine, so perhaps"},
+]
+LABELS = {"first": ["pass", "fail", "fail", "pass", "pass"]}
+
+
+def last_word(case, criterion):
+    quote = "Fine" if "Fine" in case.output else "TEA is $4"
+    return {"explanation": "<i>Plain</i> enough.", "quote": quote, "score": case.output.split()[-1]}
+
+
+def calibrated(golden, function=last_word, **settings):
+    judge = jk.Judge.from_function(function, **settings)
+    return jk.calibrate(golden, judge.run(golden.rubric, golden.cases))
+
+
+def listed(screen):
+    return [entry["id"] for entry in screen["page"]]
+
+
+def marked(screen, field):
+    return [piece["text"] for piece in screen["case"]["texts"][field] if piece["marked"]]
+
+
+@pytest.fixture
+def golden():
+    return make_set(CASES, LABELS)
+
+
+@pytest.mark.parametrize(
+    ("changes", "ids"),
+    [
+        ({}, ["lenient", "invented", "harsh", "unscored"]),
+        ({"direction": "harsh"}, ["harsh"]),
+        ({"direction": "agrees"}, ["agreed"]),
+        ({"cell": ["fail", "pass"]}, ["lenient", "invented"]),
+        ({"cell": ["pass", None]}, ["unscored"]),
+        ({"tag": "tea"}, ["lenient", "harsh"]),
+        ({"bad_quote": True}, ["invented"]),
+        ({"tag": "tea", "bad_quote": True}, []),
+    ],
+)
+def test_filters(golden, act, changes, ids):
+    assert listed(act(jk.explore(calibrated(golden)), "filter", **changes)) == ids
+
+
+def test_held_out_cases_are_counted_and_never_shown(act):
+    cases = [{"id": f"q{n}.", "output": "so pass"} for n in range(40)]
+    golden = make_set(cases, {"first": ["fail"] * 40}, rubric="holdout = 0.5\n" + PASS_FAIL)
+    open_ids = [case.id for case in golden.cases if not golden.is_held_out(case)]
+    widget = jk.explore(calibrated(golden))
+    screens = [act(widget, "open", position=position) for position in range(40)]
+    assert list(dict.fromkeys(id_ for screen in screens for id_ in listed(screen))) == open_ids
+    assert max(len(screen["page"]) for screen in screens) < len(open_ids) < 40
+    assert screens[0]["heldOut"] == 40 - len(open_ids)
+    assert screens[0]["confusion"]["counts"] == [[0, len(open_ids)], [0, 0]]
+
+
+def test_claims_show_with_their_support_marked_in_the_context():
+    golden = make_set([{"id": "q", "context": "It ships today.", "output": "Yes"}], {"a": ["pass"]})
+    claims = [{"claim": "Ships", "support": "ships today"}, {"claim": "Free", "support": None}]
+    calibration = calibrated(
+        golden, lambda case, criterion: {"claims": claims, "score": "fail"}, evidence="claims"
+    )
+    screen = jk.explore(calibration).screen()
+    assert marked(screen, "context") == ["ships today"]
+    assert [claim["found"] for claim in screen["case"]["answers"][0]["claims"]] == [True, False]
+
+
+def test_a_pair_shows_the_answer_in_both_orders():
+    pair = {"id": "p", "output": "One", "output_b": "Two"}
+    golden = make_set([pair], {"first": ["b"]}, rubric=PAIRWISE)
+    calibration = calibrated(golden, lambda case, criterion: {"quote": case.output, "score": "a"})
+    screen = jk.explore(calibration).screen()
+    assert [answer["level"] for answer in screen["case"]["answers"]] == ["a", "b"]
+    assert (marked(screen, "output"), marked(screen, "output_b")) == (["One"], ["Two"])
+
+
+def test_a_corrected_label_stays_marked_and_counted(golden, act):
+    calibration = calibrated(golden)
+    act(jk.explore(calibration), "save", edits={"cause": "label_wrong", "level": "pass"})
+    assert jk.explore(calibration).screen()["case"]["afterVerdict"]
+
+    again = calibrated(golden)
+    screen = jk.explore(again).screen()
+    assert "lenient" not in listed(screen)
+    counts = {cause["title"]: cause["count"] for cause in screen["causes"] if cause["count"]}
+    assert counts == again["quality"].causes() == {"The label is wrong": 1}
+    assert screen["corrected"] == 1
+
+
+def test_the_screen_can_be_sent_and_the_text_form_is_short(golden):
+    widget = jk.explore(calibrated(golden))
+    assert json.loads(json.dumps(widget.screen()))["judge"] == "last_word"
+    assert repr(widget) == "<Explorer: last_word on replies>"
+
+
+@pytest.mark.slow
+def test_exploring_in_jupyterlab(lab, golden):
+    source = inspect.getsource(last_word) + inspect.getsource(calibrated)
+    notebook = lab.run(f"{source}jk.explore(calibrated(jk.GoldenSet.open({str(golden.path)!r})))")
+    causes = notebook.widget.locator(".jk-causes li")
+    notebook.click("Label fail, judge pass: 2 cases")
+    notebook.shows("1 of 2")
+    expect(notebook.text()).to_have_text(CASES[1]["output"])
+    expect(notebook.text().locator("mark")).to_have_text("Tea is $4")
+    notebook.shows("<i>Plain</i> enough.")
+
+    notebook.type("jwrong price\n")
+    expect(causes.nth(1)).to_have_text("wrong price 1")
+    notebook.press("ArrowDown")
+    notebook.shows("this quote is not in the text")
+    notebook.type("l2It holds.\n")
+    notebook.shows("changed after seeing the verdict")
+    expect(causes.nth(2)).to_have_text("The label is wrong 1")
+
+    notebook.click("Judge too harsh")
+    notebook.shows("1 of 1")
+    notebook.click("The criterion is unclear")
+    notebook.click("Record")
+    expect(causes.nth(3)).to_have_text("The criterion is unclear 1")
+    notebook.click("Disagreements")
+    notebook.widget.get_by_label("Tag").select_option("tea")
+    notebook.shows("1 of 2")
+
+    diagnoses = read_lines(golden.path / "diagnoses.jsonl")
+    assert [(d["case"], d["cause"], d.get("failure")) for d in diagnoses] == [
+        ("lenient", "judge_wrong", "wrong price"),
+        ("invented", "label_wrong", None),
+        ("harsh", "criterion_unclear", None),
+    ]
+    (decision,) = read_lines(golden.path / "settled.jsonl")
+    assert (decision["case"], decision["level"]) == ("invented", "pass")
+    assert (decision["reason"], decision["after_verdict"]) == ("It holds.", True)

@@ -1,0 +1,187 @@
+"""The labeller's logic, driven by the requests that its front end sends."""
+
+import json
+
+import pytest
+
+import judgekit as jk
+from judgekit.golden.sides import is_swapped
+from judgekit.views.widgets.parts import criterion_part, text_parts
+from tests.support import PAIRWISE, PASS_FAIL, make_set, read_lines, write_lines
+
+TWO_CRITERIA = PASS_FAIL + PASS_FAIL.replace("quality", "tone").replace("is right.", "is kind.")
+
+
+def cases(amount):
+    return [{"id": f"q{n}", "output": f"Reply {n}"} for n in range(1, amount + 1)]
+
+
+def shown(screen, field="output"):
+    return "".join(piece["text"] for piece in screen["texts"][field])
+
+
+def saved(golden, rater="first"):
+    return {key: (label.level, label.note) for key, label in golden.labels(rater).items()}
+
+
+def test_a_case_stays_until_every_criterion_is_answered(act):
+    widget = jk.label(make_set(cases(2), rubric=TWO_CRITERIA), rater="first")
+    screen = act(widget, "choose", criterion="tone", level="pass")
+    assert (shown(screen), screen["active"]) == ("Reply 1", 0)
+    assert shown(act(widget, "choose", criterion="quality", level="fail")) == "Reply 2"
+    assert repr(widget) == "<Labeller: first has labelled 1 of 2 in replies>"
+
+
+def test_revising_walks_through_the_criteria_and_writes_only_changes(act):
+    golden = make_set(cases(2), rubric=TWO_CRITERIA)
+    for name in ("quality", "tone"):
+        golden.add_label("q1", name, "pass", rater="first")
+    widget = jk.label(golden, rater="first")
+    act(widget, "step", by=-1)
+    screen = act(widget, "choose", criterion="quality", level="fail")
+    assert (shown(screen), screen["active"]) == ("Reply 1", 1)
+    assert shown(act(widget, "choose", criterion="tone", level="pass")) == "Reply 2"
+    levels = [line["level"] for line in read_lines(golden.labels_file("first"))]
+    assert levels == ["pass", "pass", "fail"]
+
+
+def test_a_choice_aimed_at_a_case_that_has_gone_is_dropped():
+    golden = make_set(cases(2))
+    widget = jk.label(golden, rater="first")
+    choice = {"criterion": "quality", "level": "pass"}
+    request = {"action": "choose", "arguments": choice, "place": widget.place}
+    widget.answer(request)
+    widget.answer(request)
+    assert list(saved(golden)) == [("q1", "quality")]
+
+
+def test_exactly_the_stale_labels_are_queued_again(act):
+    golden = make_set(cases(4), rubric=TWO_CRITERIA)
+    for case in golden.cases:
+        for name in ("quality", "tone"):
+            golden.add_label(case.id, name, "pass", rater="first")
+    write_lines(
+        golden.path / "cases.jsonl", [*cases(2), {"id": "q3", "output": "New"}, cases(4)[3]]
+    )
+    screen = jk.label(golden, rater="first").screen()
+    assert (shown(screen), screen["left"]) == ("New", 1)
+
+    settings = golden.path / "golden.toml"
+    settings.write_text(settings.read_text().replace("is kind", "is calm"))
+    widget = jk.label(golden, rater="first")
+    screen = widget.screen()
+    assert [(c["chosen"], c["stale"]) for c in screen["criteria"]] == [
+        ("pass", False),
+        (None, True),
+    ]
+    assert (screen["left"], screen["active"]) == (4, 1)
+    assert shown(act(widget, "choose", criterion="tone", level="fail")) == "Reply 2"
+
+
+def test_a_label_is_tied_to_the_wording_that_was_on_screen(act):
+    golden = make_set(cases(1))
+    widget = jk.label(golden, rater="first")
+    write_lines(golden.path / "cases.jsonl", [{"id": "q1", "output": "Rewritten"}])
+    golden.reload()
+    act(widget, "choose", criterion="quality", level="pass")
+    assert list(golden.stale_labels("first")) == [("q1", "quality")]
+
+
+def test_pairs_are_turned_for_each_rater_and_mapped_back(act):
+    pairs = [{"id": f"p{n}", "output": "good", "output_b": "bad"} for n in range(12)]
+    golden = make_set(pairs, rubric=PAIRWISE)
+    widget, sides = jk.label(golden, rater="first"), []
+    for _ in pairs:
+        sides.append("a" if shown(widget.screen()) == "good" else "b")
+        act(widget, "choose", criterion="quality", level=sides[-1])
+        assert act(widget, "step", by=-1)["criteria"][0]["chosen"] == sides[-1]
+        act(widget, "skip")
+    assert set(sides) == {"a", "b"}
+    assert sides == ["b" if is_swapped("first", pair["id"]) else "a" for pair in pairs]
+    assert {level for level, _ in saved(golden).values()} == {"a"}
+
+
+def test_a_note_on_a_skipped_case_waits_on_disk_for_its_label(act):
+    golden = make_set(cases(2))
+    act(jk.label(golden, rater="first"), "skip", edits={"note": "Ask billing."})
+    assert golden.raters() == []
+
+    widget = jk.label(golden, rater="first")
+    assert widget.screen()["form"] == {"note": "Ask billing."}
+    act(widget, "choose", criterion="quality", level="fail")
+    assert saved(golden) == {("q1", "quality"): ("fail", "Ask billing.")}
+    assert [path.name for path in (golden.path / "labels").iterdir()] == ["first.jsonl"]
+
+
+def test_a_note_that_arrives_after_the_case_has_gone_reaches_all_its_labels(act):
+    golden = make_set(cases(2), rubric=TWO_CRITERIA)
+    widget = jk.label(golden, rater="first")
+    place = widget.place
+    for name in ("quality", "tone"):
+        act(widget, "choose", criterion=name, level="pass")
+    reply = widget.answer({"edits": [{"place": place, "field": "note", "value": "Close call."}]})
+    assert saved(golden) == {("q1", name): ("pass", "Close call.") for name in ("quality", "tone")}
+    assert reply["screen"]["form"] == {"note": ""}
+
+
+def test_a_half_written_line_costs_only_that_label(act):
+    golden = make_set(cases(3), {"first": ["pass", None, None]})
+    with golden.labels_file("first").open("a") as log:
+        log.write('{"case": "q2", "crit')
+    with pytest.warns(jk.JudgekitWarning, match="half-written"):
+        widget = jk.label(golden, rater="first")
+    act(widget, "choose", criterion="quality", level="fail")
+    assert [line["case"] for line in read_lines(golden.labels_file("first"))] == ["q1", "q2"]
+
+
+def test_limit_and_criteria_narrow_the_work(act):
+    golden = make_set(cases(5), rubric=TWO_CRITERIA)
+    widget = jk.label(golden.path, rater="first", criteria="tone", limit=1)
+    screen = act(widget, "choose", criterion="tone", level="pass")
+    assert (screen["total"], screen["left"], "texts" in screen) == (1, 0, False)
+
+
+def test_opening_the_labeller_writes_nothing_and_keeps_no_text_in_widget_state(workspace):
+    golden = make_set(cases(1))
+    before = set(workspace.rglob("*"))
+    assert "Reply 1" not in json.dumps(jk.label(golden, rater="first").get_state())
+    assert set(workspace.rglob("*")) == before
+
+
+@pytest.mark.parametrize(
+    ("amount", "rubric", "options", "message"),
+    [
+        (1, PASS_FAIL, {"rater": "../first"}, "cannot be a rater's name"),
+        (1, PASS_FAIL, {"criteria": "qualty"}, "Did you mean 'quality'"),
+        (1, PASS_FAIL, {"limit": 0}, "nothing to label"),
+        (1, PASS_FAIL.replace("It is wrong.", "TODO"), {}, "still says TODO"),
+        (0, PASS_FAIL, {}, "no cases"),
+    ],
+)
+def test_what_cannot_be_labelled_is_refused(amount, rubric, options, message):
+    with pytest.raises(jk.InputError, match=message):
+        jk.label(make_set(cases(amount), rubric=rubric), **{"rater": "first"} | options)
+
+
+@pytest.mark.parametrize(
+    ("levels", "keys"),
+    [("bad ok good", "123"), ("0 1 2", "012"), ("3 2 1", "321"), ("-1 0 1", "201")],
+)
+def test_a_level_named_by_a_digit_has_that_key(levels, keys):
+    criterion = jk.Criterion(name="c", definition="d", levels=dict.fromkeys(levels.split(), "m"))
+    assert [level["keys"] for level in criterion_part(criterion)["levels"]] == [[k] for k in keys]
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("Try:\n```py\nx = 1\n```\nDone.", ["```py\nx = 1\n```"]),
+        ("def f():\n    return 1", ["def f():\n    return 1"]),
+        ('{"total": 3}', ['{"total": 3}']),
+        ("Steps:\n  - Open it.\n  - Close it.", []),
+    ],
+)
+def test_code_is_told_from_prose_and_no_character_is_lost(text, code):
+    pieces = text_parts({"output": text})["output"]
+    assert [piece["text"] for piece in pieces if piece["code"]] == code
+    assert "".join(piece["text"] for piece in pieces) == text
