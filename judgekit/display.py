@@ -107,6 +107,11 @@ def to_html(blocks: Iterable[Block]) -> str:
     return f'<div class="jk-result tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
+def prose(text: str) -> str:
+    """Escaped text, with judgekit's own commands set as code."""
+    return re.sub(r"`((?:judgekit |jk\.)[^`]+)`", r"<code>\1</code>", escape(text))
+
+
 def _html(block: Block) -> str:
     match block:
         case Heading(text):
@@ -114,11 +119,11 @@ def _html(block: Block) -> str:
         case Text(text, tone) if tone in _COLOURS:
             colour = _COLOURS[tone]
             style = f"border-left:4px solid {colour};background:{colour}1a;padding:.5em .9em"
-            return f'<p style="{style}">{escape(text)}</p>'
+            return f'<p style="{style}">{prose(text)}</p>'
         case Text(text, tone):
-            return f'<p style="opacity:{0.7 if tone == "quiet" else 1}">{escape(text)}</p>'
+            return f'<p style="opacity:{0.7 if tone == "quiet" else 1}">{prose(text)}</p>'
         case Bullets(items):
-            return f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in items)}</ul>"
+            return f"<ul>{''.join(f'<li>{prose(item)}</li>' for item in items)}</ul>"
         case Code(text):
             return f'<pre style="white-space:pre-wrap;margin:1em 0">{escape(text)}</pre>'
         case Table(header, rows):
@@ -128,7 +133,7 @@ def _html(block: Block) -> str:
 
 
 def _html_row(tag: str, cells: Sequence[object]) -> str:
-    inner = "".join(f'<{tag} style="{_CELL}">{escape(str(cell))}</{tag}>' for cell in cells)
+    inner = "".join(f'<{tag} style="{_CELL}">{prose(str(cell))}</{tag}>' for cell in cells)
     return f"<tr>{inner}</tr>"
 
 

@@ -3,6 +3,7 @@
 Commands reach the library through the lazy `judgekit` namespace, so --help loads nothing heavy.
 """
 
+import gc
 import json
 import sys
 import warnings
@@ -40,6 +41,8 @@ app.add_typer(sets.new_app, name="new", rich_help_panel="Start")
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. An expected error prints its message and no traceback."""
+    # A large run makes millions of objects and frees none; looking for cycles costs a fifth of it.
+    gc.set_threshold(1_000_000)
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

@@ -22,8 +22,7 @@ def new_judge(
     as_json: c.JsonOption = False,
 ) -> None:
     """Write a commented judge file."""
-    opened = jk.GoldenSet.open(golden)
-    judge = jk.new_judge(opened.path, opened.rubric, name, model=model, base_url=base_url)
+    judge = jk.new_judge(jk.GoldenSet.open(golden).path, name, model=model, base_url=base_url)
     done = f"Wrote {judge.path}. Next: `judgekit calibrate {golden} {judge.name}`."
     c.emit([Text(done)], {"judge": judge.path}, as_json=as_json)
 

@@ -11,7 +11,7 @@ import tomlkit
 from judgekit import workspace
 from judgekit.display import some
 from judgekit.errors import InputError, choices
-from judgekit.files import PathLike, read_text, read_toml
+from judgekit.files import PathLike, now, read_text, read_toml
 from judgekit.golden.drafts import Draft
 from judgekit.golden.exports.shape import dig
 from judgekit.golden.label_rows import match_names
@@ -62,11 +62,14 @@ class OutsideJudge:
         model = self._choose_model(draft, kept, where)
         self._declare(draft, model, metrics, cuts)
 
-        stamp = prompt_hash(self._prompt)
+        stamp, max_age = prompt_hash(self._prompt), draft.settings.bars.max_age_days
         stored = {(score.case, score.metric): score for score in stored_scores(draft, self.name)}
         for key, score in {(score.case, score.metric): score for score in kept}.items():
             score = score.model_copy(update={"prompt_hash": stamp, "model": score.model or model})
-            if key in stored and stored[key].model_copy(update={"time": score.time}) == score:
+            known = stored.get(key)
+            # The same score counts as new once the old one is too old for a certificate.
+            current = known and known.time and (now() - known.time).days < max_age
+            if known and current and known.model_copy(update={"time": score.time}) == score:
                 draft.tally.scores_known += 1
             else:
                 draft.logs[scores_file(draft.path, self.name)].append(score)

@@ -64,6 +64,21 @@ def draw(
         draft = Draft.from_template(folder, mode or evident_mode(cases), "", {})
     draft.require_mode(mode)
 
+    path = source_path(source)
+    sampling = Sampling(
+        method=method,
+        source=path.name if path else None,
+        population=len(cases),
+        size=size,
+        seed=seed,
+    )
+    # A notebook's cell gets run again and again, and must not grow the set each time.
+    if draft.settings.sampling == sampling and {c.digest for c in draft.cases} <= {
+        c.digest for c in cases
+    }:
+        draft.tally.notes.append("The set holds this draw already. For more cases, change --seed.")
+        return draft.save()
+
     generator = random.Random(seed)
     order = generator.sample(range(len(cases)), len(cases))
     # Dropping repeats from a random sample would under-count whatever the system says often.
@@ -78,14 +93,7 @@ def draw(
     sample = [cases[index] for index in chosen]
     draft.add_cases(sample, where, ids_are_derived="id" not in rows.columns)
 
-    path = source_path(source)
-    sampling = Sampling(
-        method=method,
-        source=path.name if path else None,
-        population=len(cases),
-        size=len(sample),
-        seed=seed,
-    )
+    sampling = sampling.model_copy(update={"size": len(sample)})
     _record(draft, sampling)
     _advise(draft, sampling, size, by, [values[index] for index in chosen])
     return draft.save()

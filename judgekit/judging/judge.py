@@ -57,10 +57,15 @@ class Judge(Displayed):
         checked = cls.create(f"python/{name}", name=name, **settings).settings
         return cls(checked, name, function=function)
 
-    def edited(self, *, name: str | None = None, **changes: Any) -> Self:
-        """A copy with other settings, for trying an idea before it goes into a file."""
-        data = self.settings.model_dump(exclude_unset=True) | changes
-        settings = validate(JudgeSettings, data, name or self.name)
+    def edited(
+        self, *, name: str | None = None, criterion: str | None = None, **changes: Any
+    ) -> Self:
+        """A copy with other settings, for all criteria or for one. No file is changed."""
+        data = self.settings.model_dump(exclude_unset=True)
+        if criterion:
+            tables = data.get("criteria", {})
+            changes = {"criteria": tables | {criterion: tables.get(criterion, {}) | changes}}
+        settings = validate(JudgeSettings, data | changes, name or self.name)
         return type(self)(settings, name or self.name, self.path, self.function)
 
     def second(self) -> "Judge | None":

@@ -9,7 +9,6 @@ from judgekit.errors import InputError
 from judgekit.files import PathLike, validate, write_text
 from judgekit.judging.judge import Judge
 from judgekit.judging.settings import JudgeSettings
-from judgekit.rubric import Rubric
 
 EMBEDDED = "local/google/flan-t5-base"
 
@@ -34,7 +33,7 @@ evidence = "quote"
 # output = 8.0
 
 # Settings for one criterion.
-# [criteria.{criterion}]
+# [criteria.groundedness]
 # guidance = "Check every date and amount."
 """
 
@@ -43,7 +42,7 @@ _LOCAL = """\
 # levels, cut its probability of yes into levels; `judgekit tune` fits them. A short question of
 # your own often beats the default one. This one suits groundedness:
 #
-# [criteria.{criterion}]
+# [criteria.groundedness]
 # prompt = '''
 # Premise: {{{{context}}}}
 #
@@ -59,7 +58,6 @@ _LOCAL = """\
 
 def new_judge(
     folder: PathLike,
-    rubric: Rubric,
     name: str,
     *,
     model: str = EMBEDDED,
@@ -77,7 +75,6 @@ def new_judge(
     text = body.get(settings.provider, _CHAT).format(
         base_url=f"base_url = {_quoted(base_url)}" if base_url else '# base_url = "http://..."',
         temperature=temperature,
-        criterion=_quoted(next(iter(rubric.criteria))),
     )
     head = "format = 1\n\n# provider/model. Name a dated version: an alias can change under you.\n"
     write_text(path, f"{head}model = {_quoted(settings.model)}\n\n{text}")

@@ -178,6 +178,7 @@ def _grade(found: Agreement, unread: list[str]) -> Grade:
         )
     if len(levels) > MAX_LEVELS:
         warnings.append(f"Nobody tells {len(levels)} levels apart reliably. Use 2 to {MAX_LEVELS}.")
+    warnings.append("A table shows nothing of raters, quotes or biases, so this is no certificate.")
     return grade(found, Bars(), reasons, warnings)
 
 

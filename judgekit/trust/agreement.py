@@ -62,7 +62,7 @@ class Agreement:
             return None
         if not self.scored:
             return "no case has both a label and a score"
-        return "people and the judge used one and the same level throughout, as chance alone would"
+        return "labels and judge used one and the same level throughout, as chance alone would"
 
     @property
     def leaning(self) -> str | None:
@@ -98,7 +98,7 @@ class Agreement:
         chance = "Agreement beyond chance: 0 is guessing, 1 is perfect."
         rows = [
             ("Scored", f"{self.scored:,} of {self.n:,}", "The cases that these figures rest on."),
-            ("Agreement", percent(self.agreement), "How often the judge gave people's level."),
+            ("Agreement", percent(self.agreement), "How often the judge gave the label's level."),
             ("Kappa", number(self.kappa), self.kappa_undefined or chance),
         ]
         if len(self.scale.levels) > 2 and self.kappa_linear:
@@ -107,19 +107,19 @@ class Agreement:
                 ("Quadratic kappa", number(self.kappa_quadratic), "Mostly far misses count."),
             ]
         if self.direction:
-            meaning = f"The judge's level minus people's: {self.leaning}."
+            meaning = f"The judge's level minus the label's: {self.leaning}."
             rows.append(("Direction", signed(self.direction), meaning))
         if self.false_pass:
-            meaning = f"Of the {count(self.failures, 'case')} that people failed."
+            meaning = f"Of the {count(self.failures, 'case')} with a failing label."
             rows.append(("Failures let through", percent(self.false_pass), meaning))
         if self.false_fail:
-            meaning = f"Of the {count(self.scored - self.failures, 'case')} that people passed."
+            meaning = f"Of the {count(self.scored - self.failures, 'case')} with a passing label."
             rows.append(("Good cases failed", percent(self.false_fail), meaning))
         return Table(("Figure", "Value (95% interval)", "What it means"), rows)
 
     def confusion_table(self) -> Table:
         rows = [(level, *row) for level, row in zip(self.scale.levels, self.confusion, strict=True)]
-        return Table(("People ↓  Judge →", *self.scale.levels), rows)
+        return Table(("Label ↓  Judge →", *self.scale.levels), rows)
 
     def slice_blocks(self) -> Iterator[Block]:
         """Results by failure type and by tag, worst first."""

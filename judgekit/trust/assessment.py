@@ -168,8 +168,8 @@ class CriterionCalibration:
         checked = sum(len(row.consensus.votes) >= bars.min_raters for row in self.counted)
         if bars.min_raters > 1 and checked < SECOND_RATER_CASES:
             yield Reason(
-                f"{bars.min_raters} raters labelled {count(checked, 'case')}; the bar is "
-                f"{SECOND_RATER_CASES}.",
+                f"Cases with {bars.min_raters} raters: {checked}; the bar is {SECOND_RATER_CASES}. "
+                "Without them, nothing shows that the criterion is clear.",
                 f"Have a colleague label {count(SECOND_RATER_CASES - checked, 'case')}, blind.",
             )
         labelled = len(self.counted) + self.tuned + self.not_judged
@@ -186,13 +186,15 @@ class CriterionCalibration:
             yield "Each tuning case counts under thresholds that were fitted without its group."
         elif self.card.out_of_fold:
             yield "The thresholds no longer fit the tuning cases. Run `judgekit tune` again."
+        if self.escalated and not self.escalated.value:
+            yield "No verdict was escalated, so these figures say nothing of the second judge."
         if changed := self.changed_after_verdict:
             yield (
                 f"{count(changed, 'label')} changed after a verdict was seen, which flatters the "
                 "judge."
             )
         if self.versions >= MANY_VERSIONS:
-            remedy = "Set `holdout` in golden.toml and label new cases."
+            remedy = "Set holdout in golden.toml and label new cases."
             if self.holdout:
                 remedy = f"Trust the hold-out's kappa more: {number(self.holdout.kappa)}."
             tried = f"{self.versions} judges or versions were tried on these cases"

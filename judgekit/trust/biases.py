@@ -30,7 +30,14 @@ def find_biases(
 ) -> dict[BiasName, Bias]:
     tests = _FreeTests(golden, criterion, [row for row in rows if row.judge is not None], run)
     length = [tests.length()]
-    tone = [BiasTest("Tone", "probe", golden.bars.max_bias, reason="it needs `calibrate --probes`")]
+    tone = [
+        BiasTest(
+            "Rewordings",
+            "probe",
+            golden.bars.max_bias,
+            reason="it needs `judgekit calibrate --probes`",
+        )
+    ]
     if probes:
         length += probe_tests(golden, criterion, run, probes, "length")
         tone = probe_tests(golden, criterion, run, probes, "tone")
@@ -111,7 +118,7 @@ class _FreeTests:
         return replace(
             self._association("Length, at equal labels", self.rows, judge, lengths, words),
             unit="levels per doubling",
-            detail=f"Plain slopes: the judge {signed(slopes[0])}, people {signed(slopes[1])}.",
+            detail=f"Plain slopes: the judge {signed(slopes[0])}, the labels {signed(slopes[1])}.",
         )
 
     def own_family(self, second: Run | None = None) -> BiasTest:
@@ -142,7 +149,7 @@ class _FreeTests:
         levels = [ours - other for ours, other in zip(ranks(rows)[1], baseline, strict=True)]
         test = self._association(title, rows, levels, [ownness(r.case) for r in rows], authors)
         if test.effect is None:
-            reason = "it needs outputs with a `generator` both of the judge's family and of others"
+            reason = "the cases' generators do not include both the judge's family and another"
             return replace(test, reason=reason)
         return test
 
@@ -163,7 +170,7 @@ class _FreeTests:
             if row.judge != row.human and not self.golden.is_held_out(row.case)
         ]
         stories = (
-            (pull, case, f"{describe(row.case)}; people: {row.human}; judge: {row.judge}")
+            (pull, case, f"{describe(row.case)}; label: {row.human}; judge: {row.judge}")
             for pull, case, row in pulls
         )
         return BiasTest(

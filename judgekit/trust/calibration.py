@@ -66,8 +66,8 @@ class Calibration(Displayed):
         judge, messages = self.run.judge, []
         if by_model := max(each.model_labelled for each in self.criteria.values()):
             messages.append(
-                f"{count(by_model, 'case')} are model-labelled: where this says people, a model "
-                "stood in for them. The gate accepts that only with --allow-model-labels."
+                f"A model, not a person, labelled {count(by_model, 'case')}. The gate accepts "
+                "model-labelled cases only with --allow-model-labels."
             )
         found = (alias_warning(judge.model), shared_family(self.golden, judge.family))
         return [*messages, *filter(None, found)]

@@ -55,7 +55,7 @@ class Certificate(CertifiedModels):
         return cls(
             judge=run.judge.name,
             model=run.judge.model,
-            reported_models=sorted({model for models in run.models.values() for model in models}),
+            reported_models=run.models,
             date=calibration.date,
             set=golden.name,
             set_version=golden.settings.version,

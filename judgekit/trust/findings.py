@@ -14,6 +14,14 @@ Finding = Literal["found", "none", "unknown"]
 
 EXAMPLES = 3
 
+_PRECEDENCE = [
+    ("probe", "found"),
+    ("association", "found"),
+    ("probe", "unknown"),
+    ("probe", "none"),
+    ("association", "unknown"),
+    ("association", "none"),
+]
 _REMEDIES: dict[BiasName, str] = {
     "position": "Keep judging pairs in both orders, as judgekit does, or use a stronger model.",
     "length": "Show the judge what a short, right answer looks like: more is not better.",
@@ -86,14 +94,16 @@ class Bias:
 
     @property
     def main(self) -> BiasTest:
-        """A probe that ran outweighs any association; among equals, the most worrying counts."""
-        worry = {"found": 2, "unknown": 1, "none": 0}
+        """A probe outweighs an association, unless it cannot tell and the association can."""
 
-        def weight(test: BiasTest) -> tuple[bool, bool, int, float]:
-            size = abs(test.effect.value) if test.effect else 0
-            return test.effect is not None, test.method == "probe", worry[test.finding], size
+        probes = [test for test in self.tests if test.method == "probe" and test.effect]
+        ruled_out = probes and all(test.finding == "none" for test in probes)
 
-        return max(self.tests, key=weight)
+        def weight(test: BiasTest) -> tuple[int, float]:
+            rank = _PRECEDENCE.index((test.method, test.finding)) if test.effect else len(_PRECEDENCE)
+            return -rank, abs(test.effect.value) if test.effect else 0
+
+        return max(probes if ruled_out else self.tests, key=weight)
 
     @property
     def finding(self) -> Finding:

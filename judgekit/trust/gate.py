@@ -83,18 +83,20 @@ def certified_run(
     if isinstance(outputs, Run):
         run = outputs
     else:
-        run = judge.run(rubric, outputs, expect_models=certificate.reported_models, **options)
+        # Knowing every model stops a run at its first answer by another. A cascade's second
+        # judge may never have been asked, and then the check below has to do.
+        asked = [each.settings.model for each in (judge, judge.second()) if each]
+        known = [certificate.reported_models.get(model, []) for model in asked]
+        expected = [model for models in known for model in models] if all(known) else []
+        run = judge.run(rubric, outputs, expect_models=expected, **options)
     for name in rubric.criteria:
         card = run.judge.criteria.get(name)
         if card is None or card.fingerprint != certificate.criteria[name].fingerprint:
             raise CertificateError(f"{name}: these verdicts are not from the certified judge.")
         if not run.by_criterion[name]:
             raise InputError(f"There are no verdicts on {name}, and an empty run proves nothing.")
-    if strangers := certificate.strangers(run):
-        raise CertificateError(
-            f"These verdicts are from {', '.join(strangers)}, but the certificate is for "
-            f"{', '.join(certificate.reported_models)}. Run `judgekit calibrate --no-cache`."
-        )
+    if change := certificate.model_change(run):
+        raise CertificateError(f"{change} Run `judgekit calibrate --no-cache`.")
     return run, certificate, validity.warnings
 
 

@@ -127,7 +127,7 @@ def _missed_bars(found: Agreement, bars: Bars) -> Iterator[Reason]:
     if found.scale.ordered and not found.scale.passing:
         yield Reason(
             "There is no pass line, so no output can fail.",
-            "Name the lowest level that passes: `pass` in golden.toml, or --pass for a table.",
+            "Name the lowest level that passes: pass in golden.toml, or --pass for a table.",
         )
 
 
@@ -137,16 +137,17 @@ def _cautions(found: Agreement, bars: Bars) -> Iterator[str]:
             f"A kappa above {SUSPICIOUS_KAPPA} is rare. Check that the answer does not leak into "
             "the judge's prompt."
         )
-    for title, estimate, bar, style in (
-        ("kappa", found.kappa, bars.min_kappa, "g"),
-        ("agreement", found.agreement, bars.min_agreement, ".0%"),
-        ("failures let through", found.false_pass, bars.max_false_pass, ".0%"),
-    ):
-        if estimate and estimate.low < bar < estimate.high:
-            yield (
-                f"The interval for {title} straddles its bar of {bar:{style}}. To decide it, "
-                f"label {_more(estimate, bar, found.scored)}."
-            )
+    close = [
+        f"{title} ({_more(estimate, bar, found.scored)})"
+        for title, estimate, bar in (
+            ("kappa", found.kappa, bars.min_kappa),
+            ("agreement", found.agreement, bars.min_agreement),
+            ("failures let through", found.false_pass, bars.max_false_pass),
+        )
+        if estimate and estimate.low < bar < estimate.high
+    ]
+    if close:
+        yield f"The interval straddles the bar, and only labels can decide: {'; '.join(close)}."
 
 
 def _more(estimate: Estimate, bar: float, cases: int) -> str:

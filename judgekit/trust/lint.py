@@ -110,11 +110,11 @@ def lint(golden: GoldenSet, judges: Iterable[JudgeCard] | None = None) -> Lint:
 def _upkeep(golden: GoldenSet) -> Iterator[Finding]:
     settings = golden.settings
     if not settings.owner.strip():
-        yield Finding("no-owner", None, "Nobody owns this set.", "Set `owner` in golden.toml.")
+        yield Finding("no-owner", None, "Nobody owns this set.", "Name an owner in golden.toml.")
     reviewed = settings.reviewed
     if reviewed is None or (now().date() - reviewed).days > golden.bars.max_age_days:
         problem = f"The last review was on {reviewed}." if reviewed else "It was never reviewed."
-        remedy = "Check that the cases still look like real outputs, then update `reviewed`."
+        remedy = "Check that the cases still look like real outputs, then update the date."
         yield Finding("review-overdue", None, problem, remedy)
     files = sorted((golden.path / "certificates").glob("*.json"))
     certificates = filter(None, (Certificate.find(golden, file.stem) for file in files))
@@ -123,7 +123,7 @@ def _upkeep(golden: GoldenSet) -> Iterator[Finding]:
         problem = (
             f"The rubric or the cases were edited, but it is still version {settings.version}."
         )
-        yield Finding("version-unchanged", None, problem, "Raise `version` in golden.toml.")
+        yield Finding("version-unchanged", None, problem, "Raise the version in golden.toml.")
 
 
 def _wording(golden: GoldenSet, criterion: Criterion) -> Iterator[Finding]:
@@ -132,7 +132,7 @@ def _wording(golden: GoldenSet, criterion: Criterion) -> Iterator[Finding]:
         remedy = "Write its definition and the meaning of each level."
         yield Finding("undefined", name, "A placeholder stands for its wording.", remedy)
     if not criterion.passing and golden.rubric.mode != "pairwise":
-        remedy = "Set `pass` to the lowest level that you would ship."
+        remedy = "Set pass to the lowest level that you would ship."
         yield Finding("no-pass-line", name, "Without a pass line, nothing can fail.", remedy)
     for what, pattern in _CODE_COULD_CHECK.items():
         if re.search(pattern, definition, re.IGNORECASE):

@@ -16,12 +16,19 @@ class CertifiedModels(Record):
     format: Format = FORMAT
     judge: str
     model: str
-    reported_models: list[str]
+    # The models that really answered, by the model that was asked for.
+    reported_models: dict[str, list[str]]
 
-    def strangers(self, run: Run) -> list[str]:
-        """The models that answered in a run, and did not when the judge was certified."""
-        answered = {model for models in run.models.values() for model in models}
-        return sorted(answered.difference(self.reported_models)) if self.reported_models else []
+    def model_change(self, run: Run) -> str | None:
+        """What answers now, if that is not what answered when the judge was certified."""
+        for asked, models in run.models.items():
+            certified = self.reported_models.get(asked)
+            if certified and (new := [model for model in models if model not in certified]):
+                return (
+                    f"{asked} now answers as {', '.join(new)}; when it was certified, it was "
+                    f"{', '.join(certified)}."
+                )
+        return None
 
 
 def certificate_path(golden: GoldenSet, judge_name: str) -> Path:
@@ -31,10 +38,5 @@ def certificate_path(golden: GoldenSet, judge_name: str) -> Path:
 def warn_of_model_change(golden: GoldenSet, run: Run) -> None:
     path = certificate_path(golden, run.judge.name)
     certified = read_record(CertifiedModels, path) if path.exists() else None
-    if certified and certified.model == run.judge.model and (new := certified.strangers(run)):
-        warnings.warn(
-            f"{certified.model} now answers as {', '.join(new)}; when it was certified, it was "
-            f"{', '.join(certified.reported_models)}.",
-            JudgekitWarning,
-            stacklevel=2,
-        )
+    if certified and (change := certified.model_change(run)):
+        warnings.warn(change, JudgekitWarning, stacklevel=2)

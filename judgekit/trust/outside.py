@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from judgekit.cases import Case
+from judgekit.display import some
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike
 from judgekit.golden.golden_set import GoldenSet
@@ -94,6 +95,12 @@ def _metric(judge: Judge, task: Task, scores: Sequence[Score]) -> str:
         raise InputError(
             f"{where}: its prompt has changed since its scores were imported. Run the judge "
             f"again in its own tool, then `judgekit import --judge {judge.name}`."
+        )
+    # A tool may record a model with its provider or its date, or without.
+    declared, recorded = judge.settings.model_name, {score.model for score in scores if score.model}
+    if recorded and not any(declared in model or model in declared for model in recorded):
+        raise InputError(
+            f"{where} declares {declared}, but the scores are from {some(sorted(recorded))}."
         )
     return name.casefold()
 

@@ -67,6 +67,11 @@ class SpotCheck(Displayed):
     def revealed(self) -> bool:
         return self._result_file.exists()
 
+    @property
+    def alarms(self) -> Alarms:
+        """The evidence of all of the judge's revealed checks."""
+        return alarms(self.golden, _certificate(self.golden, self.judge_name))
+
     def reveal(self) -> "Revealed":
         """Compare the labels with the verdicts. The outcome is then fixed."""
         if not self.revealed:
@@ -78,8 +83,7 @@ class SpotCheck(Displayed):
             for name, case, human, said in self._pairs()
             if human != said.score
         ]
-        watched = alarms(self.golden, _certificate(self.golden, self.judge_name))
-        return Revealed(read_record(CheckResult, self._result_file), mismatches, watched)
+        return Revealed(read_record(CheckResult, self._result_file), mismatches, self.alarms)
 
     def join_set(self) -> None:
         """Add the checked cases and their labels to the golden set, which gets a new version."""
@@ -157,7 +161,7 @@ class Revealed(Displayed):
             else:
                 yield Text(f"{found} Check again next week.", "good")
         if self.mismatches:
-            yield Table(("Case", "Criterion", "People", "Judge", "Its reason"), self.mismatches)
+            yield Table(("Case", "Criterion", "Label", "Judge", "Its reason"), self.mismatches)
         yield from self.alarms.blocks()
 
 

@@ -51,12 +51,6 @@ class Proposal:
         return _merit(after) > _merit(before) - self.tolerance
 
 
-def with_settings(judge: Judge, settings: dict[str, dict[str, Any]]) -> Judge:
-    """The judge, with more settings in its criteria's tables."""
-    tables = judge.settings.model_dump(exclude_unset=True).get("criteria", {})
-    return judge.edited(criteria=tables | {n: tables.get(n, {}) | s for n, s in settings.items()})
-
-
 def fit_thresholds(bench: Workbench) -> Proposal | None:
     before = [row for row in bench.score(bench.judge, bench.cases) if row.judge is not None]
     if (fit := fit_rows(before)) is None:
@@ -104,8 +98,8 @@ def try_examples(bench: Workbench) -> Proposal | None:
     proposals = []
     for size in sorted({min(size, len(pool)) for size in EXAMPLE_COUNTS}):
         examples = [each.model_dump(exclude_none=True) for each in present]
-        settings = {"examples": examples + [_example(row) for row in pool[:size]]}
-        candidate = with_settings(bench.judge, {bench.criterion: settings})
+        settings: dict[str, Any] = {"examples": examples + [_example(row) for row in pool[:size]]}
+        candidate = bench.judge.edited(criterion=bench.criterion, **settings)
         after = bench.score(candidate, [row.case for row in before])
         proposals.append(Proposal(settings, count(size, "worked example"), before, after))
     return max(proposals, key=lambda proposal: _merit(proposal.after))

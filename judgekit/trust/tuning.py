@@ -23,7 +23,7 @@ from judgekit.trust import tuners
 from judgekit.trust.agreement import figure
 from judgekit.trust.comparison import gain_in_words, kappa_gain
 from judgekit.trust.rows import join, measure_rows
-from judgekit.trust.tuners import Proposal, Rows, Workbench, with_settings
+from judgekit.trust.tuners import Proposal, Rows, Workbench
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -134,7 +134,7 @@ class Outlook(Displayed):
             )
         if not self.out_of_fold and not any(held for _, held, _ in self.criteria.values()):
             yield Text(
-                "Set `holdout = 0.5` in golden.toml to keep cases that can check it.", "warning"
+                "Set holdout = 0.5 in golden.toml to keep cases that can check it.", "warning"
             )
 
 
@@ -188,7 +188,7 @@ def _tune_criterion(bench: Workbench, held: list[Case]) -> TunedCriterion:
     helped = proposal.helps(proposal.before, proposal.after)
     if not (helped and held):
         return TunedCriterion(helped, proposal, tuning)
-    candidate = with_settings(bench.judge, {criterion.name: proposal.settings})
+    candidate = bench.judge.edited(criterion=criterion.name, **proposal.settings)
     before, after = bench.score(bench.judge, held), bench.score(candidate, held)
     holdout = Trial.of(criterion, before, after)
     return TunedCriterion(proposal.helps(before, after), proposal, tuning, holdout)

@@ -72,7 +72,7 @@ def plot_confusion(
             ax=ax,
         )
     ax.tick_params(length=0, labelrotation=0)
-    ax.set(xlabel="The judge said", ylabel="People said")
+    ax.set(xlabel="The judge said", ylabel="The label")
     return ax
 
 
@@ -86,7 +86,7 @@ def plot_length(
     doublings = np.array([log_length(row.case, pairwise) for row in rows])
     chance = np.random.default_rng(0)
     shown = chance.permutation(len(rows))[:MAX_POINTS]
-    sides = zip(ranks(rows), ("People", "Judge"), (PEOPLE, JUDGE), (0.12, -0.12), strict=True)
+    sides = zip(ranks(rows), ("Labels", "Judge"), (PEOPLE, JUDGE), (0.12, -0.12), strict=True)
     for levels, name, colour, offset in sides:
         heights = np.array(levels)[shown] + offset + chance.uniform(-0.06, 0.06, len(shown))
         ax.scatter(2 ** doublings[shown], heights, s=14, color=colour, alpha=0.55, lw=0, label=name)

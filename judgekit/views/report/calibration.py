@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from judgekit.display import Block, Bullets, Code, Heading, Table, Text, count
 from judgekit.trust.assessment import CriterionCalibration
 from judgekit.trust.calibration import Calibration
-from judgekit.trust.grades import TONES
+from judgekit.trust.grades import TONES, Reason
 from judgekit.trust.history import attempts
 from judgekit.trust.lint import lint
 from judgekit.trust.rows import Row
@@ -46,12 +46,14 @@ class CalibrationReport:
         """Results by tag and by failure type."""
         tagged = self._plots(plots.plot_tags, lambda each: each.agreement.disagreement_by_tag)
         tables = self._each(lambda each: each.agreement.slice_blocks())
-        advice = "No case has `tags` or a `failure` type. Add them to see where the judge is weak."
+        advice = "No case has tags or a failure type. Add them to see where the judge is weak."
         return Html(tagged + tables or blocks([Text(advice, "quiet")]))
 
     def biases(self) -> Html:
         drawn = self._plots(
-            plots.plot_biases, lambda each: any(bias.main.effect for bias in each.bias.values())
+            plots.plot_biases,
+            lambda each: any(bias.main.effect for bias in each.bias.values()),
+            height=3.1 if self.calibration.probes else 1.7,
         )
         wordings = ""
         if self.calibration.probes:
@@ -93,9 +95,10 @@ class CalibrationReport:
         self,
         plot: Callable[..., object],
         wanted: Callable[[CriterionCalibration], object] = lambda each: each.agreement.scored,
+        height: float = 3.1,
     ) -> str:
         names = [name for name, each in self.calibration.criteria.items() if wanted(each)]
-        return picture(plot, self.calibration, names) if names else ""
+        return picture(plot, self.calibration, names, height) if names else ""
 
     def _each(self, section: Callable[[CriterionCalibration], Iterator[Block]]) -> str:
         """A section for each criterion that has one, under its name."""
@@ -105,7 +108,7 @@ class CalibrationReport:
     def _figures(self, result: CriterionCalibration) -> Iterator[Block]:
         yield result.figures()
         if result.grade.reasons:
-            yield Table(("Why it may not gate", "What to do"), result.grade.reasons)
+            yield Table(("Why it may not gate", "What to do"), _once_each(result.grade.reasons))
         if result.grade.warnings:
             yield Bullets(result.grade.warnings)
 
@@ -160,7 +163,7 @@ class CalibrationReport:
         return fill(
             "case",
             verdict=row.verdict,
-            headline=f"people: {row.human}, judge: {judge}",
+            headline=f"label: {row.human}, judge: {judge}",
             remarks=list(filter(None, (lean, row.case.failure, *row.case.tags, changed))),
             reasons=row.consensus.reasons,
             texts=self.texts,
@@ -182,3 +185,9 @@ class CalibrationReport:
             yield Text(f"The prompt ({card.prompt_version}):")
             left_out = "(The worked examples are left out of this report.)"
             yield Code(card.prompt if self.texts else _WORKED_EXAMPLES.sub(left_out, card.prompt))
+
+
+def _once_each(reasons: list[Reason]) -> list[tuple[str, str]]:
+    """Reasons that share a remedy share a row."""
+    remedies = dict.fromkeys(reason.remedy for reason in reasons)
+    return [(" ".join(r.problem for r in reasons if r.remedy == each), each) for each in remedies]

@@ -41,7 +41,9 @@ def blocks(content: Iterable[display.Block]) -> Markup:
     return Markup(display.to_html(content))
 
 
-def picture(plot: Callable[..., object], subject: object, criteria: Sequence[str]) -> str:
+def picture(
+    plot: Callable[..., object], subject: object, criteria: Sequence[str], height: float = 3.1
+) -> str:
     """One plot for each criterion, as images inside the page."""
     from matplotlib.figure import Figure
 
@@ -50,7 +52,7 @@ def picture(plot: Callable[..., object], subject: object, criteria: Sequence[str
     images = []
     for criterion in criteria:
         with style():
-            figure, png = Figure(figsize=(4.7, 3.1), layout="constrained"), io.BytesIO()
+            figure, png = Figure(figsize=(4.7, height), layout="constrained"), io.BytesIO()
             plot(subject, criterion, ax=figure.subplots())
             figure.savefig(png, format="png", dpi=170, metadata={"Software": None})
         caption = f"{criterion}: {(plot.__doc__ or '').splitlines()[0]}"
@@ -81,7 +83,6 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters |= {
     "excerpt": _excerpt,
-    "percent": display.percent,
-    "number": display.number,
+    "prose": lambda text: Markup(display.prose(text)),
     "counted": display.count,
 }

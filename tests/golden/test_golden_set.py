@@ -1,0 +1,132 @@
+from datetime import date
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import judgekit as jk
+from tests.support import PASS_FAIL, PROJECT, make_set, write_lines
+from tests.trust.support import edit
+
+CASES = [{"id": name, "output": f"Reply {name}"} for name in "abc"]
+
+
+def levels(golden):
+    return {case: found.level for case, found in golden.consensus()["quality"].items()}
+
+
+def test_the_last_label_wins_and_spellings_are_one_level():
+    golden = make_set(CASES, {"first": ["PASS ", "fail", None]})
+    golden.add_label("b", "quality", "Pass", rater="First", note="On second thought.")
+    assert (golden.raters(), levels(golden)) == (["first"], {"a": "pass", "b": "pass"})
+
+
+@settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.integers(1, 150))
+@pytest.mark.filterwarnings("ignore::judgekit.JudgekitWarning")
+def test_a_crash_at_any_byte_of_a_line_loses_nothing_else(cut):
+    golden = make_set(CASES, {"first": ["pass", None, None]})
+    golden.add_label("b", "quality", "fail", rater="first", note="日本語" * 20)
+    file = golden.labels_file("first")
+    file.write_bytes(file.read_bytes()[: -cut - 1])
+    assert levels(golden) == {"a": "pass"}
+    golden.add_label("c", "quality", "fail", rater="first")
+    assert levels(golden) == {"a": "pass", "c": "fail"}
+
+
+def test_an_edit_makes_exactly_its_labels_stale():
+    golden = make_set(CASES, rubric=PASS_FAIL + PASS_FAIL.replace("quality", "tone"))
+    for case in "abc":
+        for criterion in ("quality", "tone"):
+            golden.add_label(case, criterion, "pass", rater="first")
+    edit(golden.path / "cases.jsonl", '"b",', '"b", "tags": "new",')
+    edit(golden.path / "cases.jsonl", "Reply a", "Another")
+    assert set(golden.reload().stale_labels("first")) == {("a", "quality"), ("a", "tone")}
+    edit(golden.path / "golden.toml", "It is wrong.", "It errs.")
+    assert set(golden.reload().labels("first")) == {("b", "tone"), ("c", "tone")}
+
+
+def test_a_decision_holds_only_while_the_labels_behind_it_do():
+    golden = make_set(CASES, {"first": ["pass", None, None], "second": ["fail", None, None]})
+    assert levels(golden) == {"a": None}
+    golden.decide("a", "quality", "fail", reason="The date is wrong.")
+    assert (levels(golden), golden.labels("first")["a", "quality"].level) == ({"a": "fail"}, "pass")
+    golden.add_label("a", "quality", "pass", rater="second")
+    assert levels(golden) == {"a": "pass"}
+
+
+def test_a_majority_takes_three_raters():
+    votes = {"one": ["pass", "pass", "pass"], "two": ["fail"] * 3, "three": ["fail", "pass", None]}
+    golden = make_set(CASES, votes)
+    golden.settle_by_majority()
+    assert levels(golden) == {"a": "fail", "b": "pass", "c": None}
+
+
+def test_a_person_outranks_a_model():
+    golden = make_set(CASES)
+    golden.add_label("a", "quality", "pass", rater="model", source="model")
+    golden.add_label("a", "quality", "fail", rater="first")
+    standing = golden.consensus()["quality"]["a"]
+    assert (standing.level, standing.source) == ("fail", "human")
+
+
+@pytest.mark.parametrize("written", ["2026-12-01", '"2026-12-01"', '" 2026/12/01"'])
+def test_a_date_as_people_type_it(written):
+    golden = make_set(CASES)
+    edit(golden.path / "golden.toml", "2026-12-01", written)
+    assert golden.reload().settings.reviewed == date(2026, 12, 1)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        ("golden.toml", "2026-12-01", '"01/12/2026"', "year first"),
+        ("golden.toml", "format = 1", "format = 2\nnovel = 1", "format 2 is newer"),
+        ("golden.toml", "version", 'mode = "reference"\nversion', "'a' has no reference"),
+        ("cases.jsonl", '"b"', '"a"', "'a' is used twice"),
+        ("cases.jsonl", '"Reply b"', "Reply b", "line 2, column 23: not valid JSON"),
+        ("cases.jsonl", '"output": "Reply c"', '"text": "x"', "line 3: output: is missing"),
+        pytest.param("cases.jsonl", "Reply a", "x" * 1_000_001, "line 1: output.*1000000", id="long"),
+        pytest.param("cases.jsonl", '"Reply a"', "[" * 101 + "]" * 101, "limit of 100", id="deep"),
+        pytest.param("cases.jsonl", '"Reply a"', "[" * 10**6, "limit of 100", id="bottomless"),
+        ("labels/first.jsonl", '"fail"', '"meh"', "line 2: 'meh' is not a level"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_place_and_cause(file, old, new, message):
+    golden = make_set(CASES, {"first": ["pass", "fail", "pass"]})
+    edit(golden.path / file, old, new)
+    with pytest.raises(jk.InputError, match=f"{file}.*{message}"):
+        golden.reload().consensus()
+
+
+def test_ids_and_texts_are_never_retyped():
+    golden = make_set([])
+    lines = ['{"id": "007", "output": 1.10}', '{"id": 7, "output": true}', '{"id": 1e3, "output": ""}']
+    (golden.path / "cases.jsonl").write_text("\r\n\r\n".join(lines), encoding="utf-8-sig")
+    found = [(case.id, case.output) for case in golden.reload().cases]
+    assert found == [("007", "1.10"), ("7", "true"), ("1e3", "")]
+
+
+def test_a_label_on_an_unknown_case_is_reported():
+    golden = make_set(CASES)
+    write_lines(golden.labels_file("first"), [{"case": "z", "criterion": "quality", "level": "pass"}])
+    with pytest.warns(jk.JudgekitWarning, match="line 1: the set has no case 'z'"):
+        assert levels(golden) == {}
+
+
+@pytest.mark.parametrize("rater", ["../up", "a/b", "", "NUL", "x:y"])
+def test_a_raters_name_is_a_safe_file_name(rater):
+    with pytest.raises(jk.InputError, match="rater's name"):
+        make_set(CASES).add_label("a", "quality", "pass", rater=rater)
+
+
+@pytest.mark.parametrize(
+    ("name", "cases"),
+    [("support-replies", 72), ("error-messages", 30), ("answer-pairs", 40), ("invoice-extraction", 30)],
+)
+def test_each_example_is_fully_model_labelled_and_has_a_judge(name, cases):
+    golden = jk.GoldenSet.open(PROJECT / "golden" / name)
+    labels = golden.labels("model").values()
+    assert len(labels) == cases * len(golden.rubric.criteria)
+    assert {label.source for label in labels} == {"model"}
+    assert jk.Judge.open("embedded", within=golden.path).plan(golden.rubric, golden.cases).calls >= cases

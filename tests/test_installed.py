@@ -1,0 +1,66 @@
+"""judgekit as a user gets it: installed in a clean environment, away from the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.browser import chromium, jupyterlab
+from tests.support import PROJECT
+
+pytestmark = pytest.mark.slow
+
+
+def run(*command, cwd=None):
+    environment = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "VIRTUAL_ENV")}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("environment")
+    run(sys.executable, "-m", "venv", folder)
+    return folder / ("Scripts" if os.name == "nt" else "bin")
+
+
+@pytest.fixture(scope="module")
+def verdicts(tmp_path_factory):
+    """A cache that the two ways of installing share, as the embedded judge is slow."""
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_main_commands_work_when_installed(environment, verdicts, source):
+    pip, judgekit = (environment / "python", "-m", "pip"), environment / "judgekit"
+    if source == "wheel":
+        run(*pip, "wheel", "--no-deps", "--wheel-dir", "dist", PROJECT)
+        [wanted] = Path("dist").iterdir()
+    elif (PROJECT / ".git").exists():
+        wanted = f"git+{PROJECT.as_uri()}"
+    else:
+        pytest.skip("this is not a git checkout")
+    run(*pip, "uninstall", "--yes", "judgekit")
+    run(*pip, "install", "--no-compile", wanted)
+
+    Path("empty").mkdir()
+    shutil.copytree(verdicts, "empty/.judgekit")
+    demo = json.loads(run(judgekit, "demo", "--json", cwd="empty"))
+    shutil.copytree("empty/.judgekit", verdicts, dirs_exist_ok=True)
+    assert demo["criteria"]["groundedness"]["scored"] == 72
+    assert "Can we trust this judge?" in Path(demo["report"]).read_text(encoding="utf-8")
+    assert "reports/" in Path("empty/.gitignore").read_text()
+
+    run(judgekit, "init", "team")
+    assert len(list(Path("team/notebooks").iterdir())) == len(list(PROJECT.glob("notebooks/*.ipynb")))
+    command = ("calibrate", "golden/invoice-extraction", "embedded", "--sample", "5", "--json")
+    assert json.loads(run(judgekit, *command, cwd="team"))["criteria"]["match"]["n"] == 5
+
+    command = ("label", "golden/error-messages", "--rater", "first")
+    with chromium() as browser, jupyterlab(browser, Path("team").resolve(), *command, python=environment / "python") as lab:
+        LABEL

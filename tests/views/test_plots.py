@@ -1,0 +1,35 @@
+import matplotlib as mpl
+import pytest
+from matplotlib.figure import Figure
+
+import judgekit as jk
+from tests.trust.support import calibrated, labelled_set, replies, wrong_on
+
+
+@pytest.fixture
+def calibration():
+    cases = replies(6, 4, tags=["$\\bad{ and $"])
+    cases[0]["output"] += " It has four more."
+    return calibrated(labelled_set(cases), wrong_on(cases, {"c0", "c1", "c9"}))
+
+
+@pytest.mark.parametrize("plot", ["confusion", "length", "tags", "biases", "history"])
+def test_a_plot_draws_on_the_given_axes_and_leaves_the_settings_alone(calibration, plot):
+    ax, before = Figure().subplots(), dict(mpl.rcParams)
+    subject = calibration.golden if plot == "history" else calibration
+    assert getattr(jk, f"plot_{plot}")(subject, ax=ax) is ax
+    ax.figure.savefig("plot.png")
+    assert (ax.get_title(loc="left"), dict(mpl.rcParams)) == ("quality", before)
+
+
+def test_the_heatmap_has_labels_in_rows_and_the_judge_in_columns(calibration):
+    ax = jk.plot_confusion(calibration, ax=Figure().subplots())
+    cells = {text.get_position(): text.get_text() for text in ax.texts}
+    assert cells == {(0.5, 0.5): "3", (1.5, 0.5): "1", (0.5, 1.5): "2", (1.5, 1.5): "4"}
+
+
+def test_length_shows_labels_and_judge_against_word_count(calibration):
+    ax = jk.plot_length(calibration, ax=Figure().subplots())
+    for points, passes in zip(ax.collections, (6, 5), strict=True):
+        words, levels = points.get_offsets().T
+        assert (sorted(words.round()), levels.round().sum()) == ([4] * 9 + [8], passes)
