@@ -54,6 +54,8 @@ def file_name(name: str, kind: str) -> str:
 
 def example(name: str) -> Path:
     """The folder of an example set in this workspace, copied there on first use."""
+    if not (root() / "golden").is_dir():
+        keep_texts_out_of_git(root())
     return _copy_missing(BUNDLED / "golden" / name, root() / "golden" / name)
 
 

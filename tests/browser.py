@@ -14,8 +14,6 @@ import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support import PROJECT
-
 # Only a failing test waits this long.
 PATIENCE_SECONDS = 120
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
@@ -50,15 +48,15 @@ def wait_until(condition, what):
 
 
 @contextmanager
-def jupyterlab(browser, folder, *command):
+def jupyterlab(browser, folder, *command, python=sys.executable):
     """Run `judgekit lab`, or another command that starts JupyterLab, with settings of its own."""
     home = Path(folder) / ".jupyter"
     for made in (home, Path(folder) / "notebooks"):
         made.mkdir(parents=True, exist_ok=True)
     places = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
-    environment = os.environ | dict.fromkeys(places, str(home)) | {"PYTHONPATH": str(PROJECT)}
+    environment = os.environ | dict.fromkeys(places, str(home))
     options = ["--no-browser", "--ip=127.0.0.1", "--port", "0", "--allow-root"]
-    arguments = [sys.executable, "-m", "judgekit", *(command or ["lab"]), "--", *options]
+    arguments = [python, "-m", "judgekit", *(command or ["lab"]), "--", *options]
     log = home / "server.log"
     with log.open("wb") as output:
         server = subprocess.Popen(

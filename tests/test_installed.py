@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.browser import chromium, jupyterlab
-from tests.support import PROJECT
+from tests.browser import chromium, jupyterlab, wait_until
+from tests.support import PROJECT, read_lines
 
 pytestmark = pytest.mark.slow
 
@@ -45,7 +45,7 @@ def test_the_main_commands_work_when_installed(environment, verdicts, source):
         wanted = f"git+{PROJECT.as_uri()}"
     else:
         pytest.skip("this is not a git checkout")
-    run(*pip, "uninstall", "--yes", "judgekit")
+    run(*pip, "uninstall", "--yes", "judgekit-workbench")
     run(*pip, "install", "--no-compile", wanted)
 
     Path("empty").mkdir()
@@ -57,10 +57,18 @@ def test_the_main_commands_work_when_installed(environment, verdicts, source):
     assert "reports/" in Path("empty/.gitignore").read_text()
 
     run(judgekit, "init", "team")
-    assert len(list(Path("team/notebooks").iterdir())) == len(list(PROJECT.glob("notebooks/*.ipynb")))
+    assert len(list(Path("team/notebooks").iterdir())) == len(
+        list(PROJECT.glob("notebooks/*.ipynb"))
+    )
     command = ("calibrate", "golden/invoice-extraction", "embedded", "--sample", "5", "--json")
     assert json.loads(run(judgekit, *command, cwd="team"))["criteria"]["match"]["n"] == 5
 
     command = ("label", "golden/error-messages", "--rater", "first")
-    with chromium() as browser, jupyterlab(browser, Path("team").resolve(), *command, python=environment / "python") as lab:
-        LABEL
+    team, python = Path("team").resolve(), environment / "python"
+    with chromium() as browser, jupyterlab(browser, team, *command, python=python) as lab:
+        notebook = lab.visit(lab.printed_url)
+        notebook.start(lambda: notebook.press("Shift+Enter"))
+        notebook.press("2")
+        labels = team / "golden/error-messages/labels/first.jsonl"
+        wait_until(lambda: labels.exists() and labels.read_bytes(), "the label")
+    assert [(line["criterion"], line["level"]) for line in read_lines(labels)] == [("clarity", "2")]

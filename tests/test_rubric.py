@@ -44,7 +44,13 @@ def test_levels_are_found_as_people_type_them():
         "grounded",
         None,
     ]
-    assert [numbers.find_level(x) for x in (2.0, "2,0", "-1", 1.5, True)] == ["2", "2", "-1", None, None]
+    assert [numbers.find_level(x) for x in (2.0, "2,0", "-1", 1.5, True)] == [
+        "2",
+        "2",
+        "-1",
+        None,
+        None,
+    ]
     assert numbers.passing == ("1", "2")
 
 

@@ -25,10 +25,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Start": [calibrating.demo, calibrating.init, calibrating.agree],
-    "Build a golden set": [sets.import_file, sets.draw, sets.sheet, workbench.label, workbench.lab],
+    "Start": [calibrating.demo, calibrating.init, calibrating.agree, workbench.lab],
+    "Build a golden set": [
+        sets.import_file,
+        sets.draw,
+        sets.sheet,
+        workbench.label,
+        workbench.settle,
+    ],
     "Calibrate": [judges.run, calibrating.calibrate, calibrating.report, calibrating.export],
-    "Improve": [judges.compare, judges.tune],
+    "Improve": [workbench.explore, judges.compare, judges.tune],
     "Keep it honest": [pipeline.gate, pipeline.regress, pipeline.spot_check, pipeline.lint],
 }
 for panel, commands in _COMMANDS.items():

@@ -126,7 +126,7 @@ def report(
 ) -> None:
     """Render the report again from the stored verdicts, with no model call."""
     notebook = c.report_template("calibration", template, parameters, texts)
-    calibration = _stored(golden, judge)
+    calibration = c.stored_calibration(golden, judge)
     _finish(calibration, jk.report(calibration, template=notebook), None, as_json)
 
 
@@ -140,18 +140,8 @@ def export(
     as_json: c.JsonOption = False,
 ) -> None:
     """Write the last calibration's verdicts, beside the labels, as a spreadsheet."""
-    _stored(golden, judge).export(out, disagreements=disagreements)
+    c.stored_calibration(golden, judge).export(out, disagreements=disagreements)
     c.emit([Text(f"Wrote {out}.")], {"path": out}, as_json=as_json)
-
-
-def _stored(golden: Path, judge: str) -> "jk.Calibration":
-    from judgekit import workspace
-
-    opened, chosen = c.open_set_and_judge(golden, judge)
-    folder = workspace.reports(opened.name, chosen.name)
-    if not (folder / "verdicts.jsonl").exists():
-        raise InputError(f"{folder} holds no verdicts. Run `judgekit calibrate` first.")
-    return jk.Calibration.load(opened, folder)
 
 
 def _finish(

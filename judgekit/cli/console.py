@@ -72,6 +72,16 @@ def open_set_and_judge(golden: Path, judge: str) -> "tuple[jk.GoldenSet, jk.Judg
     return opened, jk.Judge.open(judge, within=opened.path)
 
 
+def stored_calibration(golden: Path, judge: str) -> "jk.Calibration":
+    from judgekit import workspace
+
+    opened, chosen = open_set_and_judge(golden, judge)
+    folder = workspace.reports(opened.name, chosen.name)
+    if not (folder / "verdicts.jsonl").exists():
+        raise InputError(f"{folder} holds no verdicts. Run `judgekit calibrate` first.")
+    return jk.Calibration.load(opened, folder)
+
+
 def report_template(
     kind: str, path: Path | None, values: list[str] | None, texts: bool
 ) -> "jk.Template":

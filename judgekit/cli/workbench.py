@@ -1,16 +1,21 @@
 """The commands that open JupyterLab."""
 
 import getpass
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from judgekit.cli.console import SetArgument, show
+import judgekit as jk
+from judgekit.cli.console import JudgeArgument, SetArgument, show, stored_calibration
 from judgekit.display import Text
 
 JupyterArguments = Annotated[
     list[str] | None,
     typer.Argument(metavar="[-- OPTIONS]", help="For JupyterLab, such as -- --no-browser."),
+]
+ByOption = Annotated[
+    str | None, typer.Option(help="Who signs what is recorded. By default, your login name.")
 ]
 
 
@@ -22,13 +27,33 @@ def label(
     ] = None,
 ) -> None:
     """Label a set in JupyterLab, starting where you left off."""
-    from judgekit.views.lab import labelling_notebook, open_notebook
+    from judgekit.views.lab import labelling_notebook
 
     rater = getpass.getuser() if rater is None else rater
-    notebook = labelling_notebook(golden, rater)
-    advice = "Press Shift+Enter in JupyterLab to start, and Ctrl+C here when you are done."
-    show([Text(f"Labelling as {rater}. {advice}", "good")], stderr=True)
-    open_notebook(notebook, arguments or ())
+    _open(labelling_notebook(jk.GoldenSet.open(golden), rater), f"Labelling as {rater}", arguments)
+
+
+def settle(golden: SetArgument, arguments: JupyterArguments = None, by: ByOption = None) -> None:
+    """Decide the cases on which raters differ, in JupyterLab."""
+    from judgekit.views.lab import settling_notebook
+
+    by = by or getpass.getuser()
+    _open(settling_notebook(jk.GoldenSet.open(golden), by), f"Settling as {by}", arguments)
+
+
+def explore(
+    golden: SetArgument,
+    judge: JudgeArgument,
+    arguments: JupyterArguments = None,
+    by: ByOption = None,
+) -> None:
+    """Read the cases behind the last calibration, in JupyterLab."""
+    from judgekit.views.lab import exploring_notebook
+
+    by = by or getpass.getuser()
+    _open(
+        exploring_notebook(stored_calibration(golden, judge), by), f"Exploring as {by}", arguments
+    )
 
 
 def lab(arguments: JupyterArguments = None) -> None:
@@ -36,3 +61,11 @@ def lab(arguments: JupyterArguments = None) -> None:
     from judgekit.views.lab import open_workspace
 
     open_workspace(arguments or ())
+
+
+def _open(notebook: Path, task: str, arguments: list[str] | None) -> None:
+    from judgekit.views.lab import open_notebook
+
+    advice = "Press Shift+Enter in JupyterLab to start, and Ctrl+C here when you are done."
+    show([Text(f"{task}. {advice}", "good")], stderr=True)
+    open_notebook(notebook, arguments or ())

@@ -163,7 +163,7 @@ class CriterionCalibration:
         if raters.unsettled:
             yield Reason(
                 f"The raters' disagreement on {count(raters.unsettled, 'case')} is unsettled.",
-                "Settle them with `jk.settle`.",
+                "Settle them with `judgekit settle`.",
             )
         checked = sum(len(row.consensus.votes) >= bars.min_raters for row in self.counted)
         if bars.min_raters > 1 and checked < SECOND_RATER_CASES:

@@ -100,7 +100,9 @@ class Bias:
         ruled_out = probes and all(test.finding == "none" for test in probes)
 
         def weight(test: BiasTest) -> tuple[int, float]:
-            rank = _PRECEDENCE.index((test.method, test.finding)) if test.effect else len(_PRECEDENCE)
+            rank = (
+                _PRECEDENCE.index((test.method, test.finding)) if test.effect else len(_PRECEDENCE)
+            )
             return -rank, abs(test.effect.value) if test.effect else 0
 
         return max(probes if ruled_out else self.tests, key=weight)

@@ -6,13 +6,14 @@ from typing import Any
 from urllib.parse import quote
 
 import nbformat
-from jupyter_client.kernelspec import NATIVE_KERNEL_NAME, KernelSpecManager
 from jupyterlab.labapp import LabApp
 
 from judgekit import workspace
 from judgekit.errors import InputError
-from judgekit.files import PathLike, write_text
+from judgekit.files import write_text
 from judgekit.golden.golden_set import GoldenSet
+from judgekit.trust.calibration import Calibration
+from judgekit.views.kernels import KERNEL, OwnKernelOnly
 from judgekit.views.widgets.labeller import label
 
 # No request that leaves the machine.
@@ -23,27 +24,34 @@ _OFFLINE = {
 }
 
 
-class OwnKernelOnly(KernelSpecManager):
-    """With no folder of registered kernels to search, Jupyter offers the running interpreter."""
-
-    def _kernel_dirs_default(self) -> list[str]:
-        return []
-
-
-def labelling_notebook(path: PathLike, rater: str) -> Path:
-    """Write a disposable notebook whose one cell opens the labeller."""
-    golden, rater = GoldenSet.open(path), workspace.file_name(rater, "rater")
+def labelling_notebook(golden: GoldenSet, rater: str) -> Path:
+    rater = workspace.file_name(rater, "rater")
     # Whatever the labeller refuses is better refused here, before a browser opens.
     label(golden, rater=rater).close()
+    return _notebook(golden, f"label-{rater}", f"jk.label(golden, rater={rater!r})")
+
+
+def settling_notebook(golden: GoldenSet, by: str) -> Path:
+    return _notebook(golden, "settle", f"jk.settle(golden, by={by!r})")
+
+
+def exploring_notebook(calibration: Calibration, by: str) -> Path:
+    """On the verdicts that the last calibration stored."""
+    golden, judge = calibration.golden, calibration.run.judge.name
+    folder = str(workspace.reports(golden.name, judge))
+    call = f"jk.explore(jk.Calibration.load(golden, {folder!r}), by={by!r})"
+    return _notebook(golden, f"explore-{judge}", call)
+
+
+def _notebook(golden: GoldenSet, name: str, call: str) -> Path:
+    """Write a disposable notebook whose one cell opens a widget."""
     code = (
-        "import judgekit as jk  # Press Shift+Enter to start labelling.\n"
-        f"golden = jk.GoldenSet.open({str(golden.path)!r})\n"
-        f"jk.label(golden, rater={rater!r})"
+        "import judgekit as jk  # Press Shift+Enter to start.\n"
+        f"golden = jk.GoldenSet.open({str(golden.path)!r})\n{call}"
     )
-    kernel = {"name": NATIVE_KERNEL_NAME, "display_name": "Python 3", "language": "python"}
     cells = [nbformat.v4.new_code_cell(code)]
-    notebook = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})
-    target = workspace.scratch("labelling", f"label-{golden.name}-{rater}.ipynb")
+    notebook = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": KERNEL})
+    target = workspace.scratch("notebooks", f"{golden.name}-{name}.ipynb")
     write_text(target, nbformat.writes(notebook))
     return target
 
@@ -66,7 +74,7 @@ def open_workspace(arguments: Sequence[str] = ()) -> None:
 def _serve(root: Path, page: str, arguments: Sequence[str]) -> None:
     options = _OFFLINE | {
         "--ServerApp.root_dir": str(root),
-        "--ServerApp.kernel_spec_manager_class": f"{__name__}.{OwnKernelOnly.__name__}",
+        "--ServerApp.kernel_spec_manager_class": f"{OwnKernelOnly.__module__}.OwnKernelOnly",
         "--LabApp.default_url": page,
     }
     # Jupyter refuses an option that is given twice, and the user's should win.

@@ -86,7 +86,9 @@ def test_a_date_as_people_type_it(written):
         ("cases.jsonl", '"b"', '"a"', "'a' is used twice"),
         ("cases.jsonl", '"Reply b"', "Reply b", "line 2, column 23: not valid JSON"),
         ("cases.jsonl", '"output": "Reply c"', '"text": "x"', "line 3: output: is missing"),
-        pytest.param("cases.jsonl", "Reply a", "x" * 1_000_001, "line 1: output.*1000000", id="long"),
+        pytest.param(
+            "cases.jsonl", "Reply a", "x" * 1_000_001, "line 1: output.*1000000", id="long"
+        ),
         pytest.param("cases.jsonl", '"Reply a"', "[" * 101 + "]" * 101, "limit of 100", id="deep"),
         pytest.param("cases.jsonl", '"Reply a"', "[" * 10**6, "limit of 100", id="bottomless"),
         ("labels/first.jsonl", '"fail"', '"meh"', "line 2: 'meh' is not a level"),
@@ -101,7 +103,11 @@ def test_a_bad_file_is_named_with_its_place_and_cause(file, old, new, message):
 
 def test_ids_and_texts_are_never_retyped():
     golden = make_set([])
-    lines = ['{"id": "007", "output": 1.10}', '{"id": 7, "output": true}', '{"id": 1e3, "output": ""}']
+    lines = [
+        '{"id": "007", "output": 1.10}',
+        '{"id": 7, "output": true}',
+        '{"id": 1e3, "output": ""}',
+    ]
     (golden.path / "cases.jsonl").write_text("\r\n\r\n".join(lines), encoding="utf-8-sig")
     found = [(case.id, case.output) for case in golden.reload().cases]
     assert found == [("007", "1.10"), ("7", "true"), ("1e3", "")]
@@ -109,7 +115,9 @@ def test_ids_and_texts_are_never_retyped():
 
 def test_a_label_on_an_unknown_case_is_reported():
     golden = make_set(CASES)
-    write_lines(golden.labels_file("first"), [{"case": "z", "criterion": "quality", "level": "pass"}])
+    write_lines(
+        golden.labels_file("first"), [{"case": "z", "criterion": "quality", "level": "pass"}]
+    )
     with pytest.warns(jk.JudgekitWarning, match="line 1: the set has no case 'z'"):
         assert levels(golden) == {}
 
@@ -122,11 +130,19 @@ def test_a_raters_name_is_a_safe_file_name(rater):
 
 @pytest.mark.parametrize(
     ("name", "cases"),
-    [("support-replies", 72), ("error-messages", 30), ("answer-pairs", 40), ("invoice-extraction", 30)],
+    [
+        ("support-replies", 72),
+        ("error-messages", 30),
+        ("answer-pairs", 40),
+        ("invoice-extraction", 30),
+    ],
 )
 def test_each_example_is_fully_model_labelled_and_has_a_judge(name, cases):
     golden = jk.GoldenSet.open(PROJECT / "golden" / name)
     labels = golden.labels("model").values()
     assert len(labels) == cases * len(golden.rubric.criteria)
     assert {label.source for label in labels} == {"model"}
-    assert jk.Judge.open("embedded", within=golden.path).plan(golden.rubric, golden.cases).calls >= cases
+    assert (
+        jk.Judge.open("embedded", within=golden.path).plan(golden.rubric, golden.cases).calls
+        >= cases
+    )

@@ -40,7 +40,10 @@ def fooled(body):
 
 
 def test_calibrate_writes_a_report_that_stands_alone(cli, browser):
-    odd = [{"id": f"odd{i}", "output": text, "tags": "$a_b$ <i>"} for i, text in enumerate([CODE, MONEY])]
+    odd = [
+        {"id": f"odd{i}", "output": text, "tags": "$a_b$ <i>"}
+        for i, text in enumerate([CODE, MONEY])
+    ]
     golden = labelled_set(replies(40, 20, tags="usual") + odd)
     golden.add_label("odd0", "quality", "fail", rater="first", note="It never ends.")
     with serve(fooled) as server:
@@ -74,11 +77,17 @@ def test_calibrate_writes_a_report_that_stands_alone(cli, browser):
 
 def test_a_template_of_ones_own(cli):
     cells = [
-        nbformat.v4.new_code_cell('folder = ""\nmin_kappa = 0.6', metadata={"tags": ["parameters"]}),
-        nbformat.v4.new_code_cell("import sys\nassert min_kappa < 0.9, 'too strict'\nprint(sys.prefix, min_kappa)"),
+        nbformat.v4.new_code_cell(
+            'folder = ""\nmin_kappa = 0.6', metadata={"tags": ["parameters"]}
+        ),
+        nbformat.v4.new_code_cell(
+            "import sys\nassert min_kappa < 0.9, 'too strict'\nprint(sys.prefix, min_kappa)"
+        ),
     ]
     kernel = {"name": "laptop-evals-311", "display_name": "Laptop", "language": "python"}
-    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), "{own}.ipynb")
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), "{own}.ipynb"
+    )
     golden, report = labelled_set(replies(5, 5)), Path("reports/replies/chat/report.html")
     with serve(honest) as server:
         write_judge(golden, server)
@@ -107,8 +116,21 @@ def test_every_section_copes_with_a_hold_out_probes_and_no_scores():
     cases = replies(30, 30)
     golden = labelled_set(cases, extra="holdout = 0.5")
     held = [case.output for case in golden.cases if golden.is_held_out(case)]
-    sections = ("summary", "agreement", "length", "slices", "biases", "disagreements", "history", "lint", "provenance")
-    for judge in (wrong_on(cases, {c["id"] for c in cases}), jk.Judge.from_function(lambda *_: "?")):
+    sections = (
+        "summary",
+        "agreement",
+        "length",
+        "slices",
+        "biases",
+        "disagreements",
+        "history",
+        "lint",
+        "provenance",
+    )
+    for judge in (
+        wrong_on(cases, {c["id"] for c in cases}),
+        jk.Judge.from_function(lambda *_: "?"),
+    ):
         report = jk.CalibrationReport(calibrated(golden, judge, probes=jk.probe(golden, judge)))
         page = "".join(getattr(report, name)()._repr_html_() for name in sections)
         assert f"{len(held)} held-out cases are never shown" in page
