@@ -48,7 +48,6 @@ from .views.plots import plot_drift as plot_drift
 from .views.plots import plot_history as plot_history
 from .views.plots import plot_length as plot_length
 from .views.plots import plot_tags as plot_tags
-from .views.plots import plot_trend as plot_trend
 from .views.report.calibration import CalibrationReport as CalibrationReport
 from .views.report.gate import GateReport as GateReport
 from .views.report.rendering import Template as Template

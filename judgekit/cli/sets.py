@@ -120,7 +120,7 @@ def import_file(
         cuts=_lists(cuts, "--cuts", float),
         encoding=encoding,
     )
-    emit(imported.blocks(), imported.summary(), as_json=as_json)
+    emit(imported.blocks(), imported.to_dict(), as_json=as_json)
 
 
 def draw(
@@ -155,7 +155,7 @@ def draw(
         mode=mode,
         encoding=encoding,
     )
-    emit(drawn.blocks(), drawn.summary(), as_json=as_json)
+    emit(drawn.blocks(), drawn.to_dict(), as_json=as_json)
 
 
 def sheet(

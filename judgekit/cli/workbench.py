@@ -7,7 +7,13 @@ from typing import Annotated
 import typer
 
 import judgekit as jk
-from judgekit.cli.console import JudgeArgument, SetArgument, show, stored_calibration
+from judgekit.cli.console import (
+    CriterionOption,
+    JudgeArgument,
+    SetArgument,
+    show,
+    stored_calibration,
+)
 from judgekit.display import Text
 
 JupyterArguments = Annotated[
@@ -25,12 +31,17 @@ def label(
     rater: Annotated[
         str | None, typer.Option(help="Whose labels these are. By default, your login name.")
     ] = None,
+    criteria: CriterionOption = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Only the set's first N cases.")
+    ] = None,
 ) -> None:
     """Label a set in JupyterLab, starting where you left off."""
     from judgekit.views.lab import labelling_notebook
 
     rater = getpass.getuser() if rater is None else rater
-    _open(labelling_notebook(jk.GoldenSet.open(golden), rater), f"Labelling as {rater}", arguments)
+    notebook = labelling_notebook(jk.GoldenSet.open(golden), rater, criteria, limit)
+    _open(notebook, f"Labelling as {rater}", arguments)
 
 
 def settle(golden: SetArgument, arguments: JupyterArguments = None, by: ByOption = None) -> None:

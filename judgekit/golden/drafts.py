@@ -24,11 +24,11 @@ from judgekit.golden.templates import set_text
 from judgekit.rubric import Mode, Rubric
 
 
-def new_set(path: PathLike, *, mode: Mode = "pointwise", owner: str = "") -> GoldenSet:
+def new_set(set_path: PathLike, *, mode: Mode = "pointwise", owner: str = "") -> GoldenSet:
     """Make a set with no cases, from a commented golden.toml with an example criterion."""
-    folder = set_folder(path)
+    folder = set_folder(set_path)
     if is_set(folder):
-        raise InputError(f"{path} is already a golden set. Edit its golden.toml, or name another.")
+        raise InputError(f"{set_path} is already a set. Edit its golden.toml, or name another.")
     return Draft.from_template(folder, mode, owner, {}).save().golden
 
 

@@ -41,7 +41,7 @@ class Imported(Tally, Displayed):
                 f"{', '.join(unwritten)} with what the raters went by, and check the pass level."
             )
 
-    def summary(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         return {
             "set": str(self.golden.path),
             "cases": len(self.golden.cases),

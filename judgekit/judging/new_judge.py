@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 from judgekit import workspace
 from judgekit.errors import InputError
@@ -57,14 +56,14 @@ _LOCAL = """\
 
 
 def new_judge(
-    folder: PathLike,
+    set_path: PathLike,
     name: str,
     *,
     model: str = EMBEDDED,
     base_url: str | None = None,
 ) -> Judge:
     """Write judges/<name>.toml in a set's folder."""
-    path = Path(folder, "judges", f"{workspace.file_name(name, 'judge')}.toml")
+    path = workspace.locate(set_path) / "judges" / f"{workspace.file_name(name, 'judge')}.toml"
     if path.exists():
         raise InputError(f"{path} exists already. Edit it, or choose another name.")
     settings = validate(JudgeSettings, {"model": model, "base_url": base_url}, name)

@@ -24,22 +24,25 @@ _OFFLINE = {
 }
 
 
-def labelling_notebook(golden: GoldenSet, rater: str) -> Path:
+def labelling_notebook(
+    golden: GoldenSet, rater: str, criteria: list[str] | None, limit: int | None
+) -> Path:
     rater = workspace.file_name(rater, "rater")
     # Whatever the labeller refuses is better refused here, before a browser opens.
-    label(golden, rater=rater).close()
-    return _notebook(golden, f"label-{rater}", f"jk.label(golden, rater={rater!r})")
+    label(golden, rater=rater, criteria=criteria, limit=limit).close()
+    call = f"jk.label(golden, {rater=}, {criteria=}, {limit=})"
+    return _notebook(golden, f"label-{rater}", call)
 
 
 def settling_notebook(golden: GoldenSet, by: str) -> Path:
-    return _notebook(golden, "settle", f"jk.settle(golden, by={by!r})")
+    return _notebook(golden, "settle", f"jk.settle(golden, {by=})")
 
 
 def exploring_notebook(calibration: Calibration, by: str) -> Path:
     """On the verdicts that the last calibration stored."""
     golden, judge = calibration.golden, calibration.run.judge.name
     folder = str(workspace.reports(golden.name, judge))
-    call = f"jk.explore(jk.Calibration.load(golden, {folder!r}), by={by!r})"
+    call = f"jk.explore(jk.Calibration.load(golden, {folder!r}), {by=})"
     return _notebook(golden, f"explore-{judge}", call)
 
 

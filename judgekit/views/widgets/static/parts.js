@@ -182,6 +182,6 @@ export const SECOND_RATER_STEP = [
   'jk.label(golden, rater="their name", limit=20)',
 ];
 export const CALIBRATE_STEP = [
-  "Measure a judge against the labels.",
-  "jk.calibrate(golden, judge.run(golden.rubric, golden.cases))",
+  "Measure a judge against the labels. jk.new_judge makes one.",
+  'jk.certify(golden, jk.Judge.open("its name", within=golden.path))',
 ];

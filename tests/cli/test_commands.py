@@ -1,0 +1,72 @@
+import csv
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import judgekit as jk
+from tests.provider import serve
+from tests.trust.support import honest, labelled_set, replies, write_judge, wrong_on
+
+HEAVY = {"ctranslate2", "httpx", "IPython", "matplotlib", "nbformat", "numpy", "pandas", "scipy"}
+
+
+@pytest.mark.parametrize("command", [[], ["gate"], ["new", "judge"]])
+def test_help_imports_no_heavy_library(command):
+    line = [sys.executable, "-X", "importtime", "-m", "judgekit", *command, "--help"]
+    done = subprocess.run(line, capture_output=True, text=True, check=True)
+    imported = {entry.rpartition("|")[2].strip() for entry in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & HEAVY
+
+
+def test_init_again_keeps_what_the_user_changed(cli):
+    Path("team").mkdir()
+    Path("team/.gitignore").write_text("secrets.txt")
+    cli("init", "team")
+    rubric = Path("team/golden/support-replies/golden.toml")
+    rubric.write_text("# Mine")
+    assert cli("init", "team").code == 0
+    assert rubric.read_text() == "# Mine"
+    assert Path("team/.gitignore").read_text().split() == ["secrets.txt", "reports/", ".judgekit/"]
+
+
+@pytest.mark.parametrize(
+    ("model", "temperature"),
+    [("openai/gpt-4.1-2025-04-14", 0), ("openai/o3-2025-04-16", None), ("ollama/llama3:8b", 0)],
+)
+def test_a_new_judge_is_ready_for_a_dry_run_and_is_never_overwritten(cli, model, temperature):
+    golden = labelled_set(replies(2, 1))
+    path = cli("new", "judge", golden.path, "mine", "--model", model, "--json").json["judge"]
+    assert jk.Judge.open(path).settings.temperature == temperature
+    assert cli("run", golden.path, "mine", "--dry-run", "--json").json["calls"] == 3
+    assert cli("new", "judge", golden.path, "mine").code == 2
+    assert jk.Judge.open(path).settings.model == model
+
+
+def test_a_dry_calibration_counts_the_probes_and_makes_no_call(cli):
+    golden = labelled_set(replies(3, 2))
+    with serve(honest) as server:
+        write_judge(golden, server)
+        plan = cli("calibrate", golden.path, "chat", "--probes", "--dry-run", "--json").json
+    assert (plan["calls"], server.requests) == (5 + 5 * 6, [])
+    assert not (golden.path / "certificates").exists()
+
+
+def test_export_writes_the_stored_disagreements(cli):
+    golden = labelled_set(cases := replies(3, 2))
+    jk.new_judge(golden.path, "scripted")
+    command = ("export", golden.path, "scripted", "--out", "out.csv", "--disagreements")
+    assert "judgekit calibrate" in cli(*command).err
+    jk.certify(golden, wrong_on(cases, {"c4"})).save()
+    assert cli(*command).code == 0
+    with Path("out.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = [(row["case"], row["direction"]) for row in csv.DictReader(file)]
+    assert rows == [("c4", "lenient")]
+
+
+def test_an_error_is_one_json_object_too(cli):
+    outcome = cli("lint", "golden/missing", "--json")
+    assert outcome.code == 2
+    assert "golden/missing is not a golden set" in outcome.json["error"]
