@@ -34,8 +34,6 @@ _STYLE: dict[Any, Any] = {
     "axes.titlesize": 11,
     "font.size": 9.5,
     "legend.frameon": False,
-    # Names come from users, and two dollar signs must not turn one into a formula.
-    "text.parse_math": False,
 }
 
 
@@ -53,7 +51,7 @@ def plot_confusion(
     """Agreement lies on the diagonal. Above it the judge is lenient, and below it harsh."""
     result = calibration[criterion]
     ax, table = _axes(ax, result.criterion.name), np.array(result.agreement.confusion)
-    labels = [_short(level).replace("_", "\n") for level in result.criterion.levels]
+    labels = [_label(level).replace("_", "\n") for level in result.criterion.levels]
     agrees = np.eye(len(table), dtype=bool)
     for hidden, colour in ((~agrees, PEOPLE), (agrees, JUDGE)):
         sns.heatmap(
@@ -93,7 +91,7 @@ def plot_length(
         if len(set(doublings)) > 1:
             ends = np.array([doublings.min(), doublings.max()])
             ax.plot(2**ends, np.polyval(np.polyfit(doublings, levels, 1), ends), color=colour)
-    names = [_short(level).replace("_", "\n") for level in result.criterion.levels]
+    names = [_label(level).replace("_", "\n") for level in result.criterion.levels]
     ax.set_xscale("log", base=2)
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_locator(NullLocator())
@@ -116,7 +114,7 @@ def plot_tags(
     ordered = sorted(commonest, key=lambda tag: -tags[tag].rate.value)
     _intervals(
         ax,
-        [(f"{_short(t)} ({tags[t].count:,})", tags[t].rate, tags[t].stands_out) for t in ordered],
+        [(f"{_label(t)} ({tags[t].count:,})", tags[t].rate, tags[t].stands_out) for t in ordered],
     )
     if overall := result.agreement.agreement:
         ax.axvline(1 - overall.value, color=QUIET, ls=":")
@@ -156,7 +154,7 @@ def plot_history(
     _series(ax, list(range(len(recent))), [kappa for _, kappa in recent], PEOPLE)
     ax.axhline(golden.bars.min_kappa, color=QUIET, ls=":")
     ax.set_xticks(
-        range(len(recent)), [_short(judge) for judge, _ in recent], rotation=30, ha="right"
+        range(len(recent)), [_label(judge) for judge, _ in recent], rotation=30, ha="right"
     )
     ax.set(ylabel="Kappa (dotted: the bar)", xlim=(-0.5, max(len(recent), 1) - 0.5))
     return ax
@@ -204,7 +202,7 @@ def plot_drift(alarms: Alarms, criterion: str | None = None, *, ax: Axes | None 
 
 def _axes(ax: Axes | None, title: str) -> Axes:
     ax = ax or plt.subplots(figsize=(5.2, 3.6), layout="constrained")[1]
-    ax.set_title(title)
+    ax.set_title(title, parse_math=False)
     return ax
 
 
@@ -228,5 +226,6 @@ def _series(ax: Axes, places: Any, estimates: Sequence[Estimate], colour: str) -
     ax.plot(places, value, "o-", color=colour)
 
 
-def _short(name: str) -> str:
-    return name if len(name) <= 24 else name[:23] + "…"
+def _label(name: str) -> str:
+    """A name from the user, cut to fit. Unescaped, two dollar signs would make a formula of it."""
+    return (name if len(name) <= 24 else name[:23] + "…").replace("$", r"\$")

@@ -82,7 +82,6 @@ def test_a_date_as_people_type_it(written):
     [
         ("golden.toml", "2026-12-01", '"01/12/2026"', "year first"),
         ("golden.toml", "format = 1", "format = 2\nnovel = 1", "format 2 is newer"),
-        ("golden.toml", "version", 'mode = "reference"\nversion', "'a' has no reference"),
         ("cases.jsonl", '"b"', '"a"', "'a' is used twice"),
         ("cases.jsonl", '"Reply b"', "Reply b", "line 2, column 23: not valid JSON"),
         ("cases.jsonl", '"output": "Reply c"', '"text": "x"', "line 3: output: is missing"),
@@ -98,6 +97,13 @@ def test_a_bad_file_is_named_with_its_place_and_cause(file, old, new, message):
     golden = make_set(CASES, {"first": ["pass", "fail", "pass"]})
     edit(golden.path / file, old, new)
     with pytest.raises(jk.InputError, match=f"{file}.*{message}"):
+        golden.reload().consensus()
+
+
+def test_reference_mode_needs_a_reference_in_every_case():
+    golden = make_set(CASES)
+    edit(golden.path / "golden.toml", "version", 'mode = "reference"\nversion')
+    with pytest.raises(jk.InputError, match=r"cases\.jsonl: case 'a' has no reference"):
         golden.reload().consensus()
 
 

@@ -32,7 +32,7 @@ def run(*texts, model=FLAN, rubric=RUBRIC, **settings):
     return jk.Judge.create(model, prompt=ENTAILS, **settings).run(rubric, cases)
 
 
-def test_it_tells_backed_from_invented_and_quotes_the_weakest_sentence():
+def test_it_tells_backed_from_invented_and_quotes_the_invented_sentence():
     result = run((FACT, TRUE), (FACT, FALSE), (FACT, f"{TRUE} {FALSE} It goes to Bergen."))
     backed, invented, mixed = result.verdicts
     assert (backed.score, invented.score) == ("pass", "fail")
@@ -40,6 +40,12 @@ def test_it_tells_backed_from_invented_and_quotes_the_weakest_sentence():
     assert (mixed.quote, mixed.quote_found) == (FALSE, True)
     assert "writes no explanation" in backed.explanation
     assert backed.reported_model.startswith("flan-t5-base@")
+
+
+def test_new_words_alone_do_not_make_a_sentence_the_quote():
+    reworded = "At nine o'clock, the boat departs for Bergen."
+    [verdict] = run((FACT, f"{reworded} {FALSE}")).verdicts
+    assert verdict.quote == FALSE
 
 
 def test_new_thresholds_cost_no_call():

@@ -1,8 +1,10 @@
 import matplotlib as mpl
 import pytest
+from matplotlib import cbook
 from matplotlib.figure import Figure
 
 import judgekit as jk
+from tests.support import make_set
 from tests.trust.support import calibrated, labelled_set, replies, wrong_on
 
 
@@ -20,6 +22,18 @@ def test_a_plot_draws_on_the_given_axes_and_leaves_the_settings_alone(calibratio
     assert getattr(jk, f"plot_{plot}")(subject, ax=ax) is ax
     ax.figure.savefig("plot.png")
     assert (ax.get_title(loc="left"), dict(mpl.rcParams)) == ("quality", before)
+
+
+@pytest.mark.parametrize("plot", ["confusion", "length"])
+def test_a_level_with_dollar_signs_is_no_formula(plot):
+    levels = ["$^ or less$", "$5^ to ^$10"]
+    rubric = '[criteria.quality]\ndefinition = "The price."\n[criteria.quality.levels]\n'
+    rubric += f"'{levels[0]}' = 'It is low.'\n'{levels[1]}' = 'It is high.'\n"
+    golden = make_set(replies(1, 1), {"first": levels}, rubric=rubric)
+    judge = jk.Judge.from_function(lambda *_: levels[0], name="low")
+    ax = getattr(jk, f"plot_{plot}")(calibrated(golden, judge), ax=Figure().subplots())
+    ax.figure.savefig("plot.png")
+    assert [cbook.is_math_text(label.get_text()) for label in ax.get_yticklabels()] == [False] * 2
 
 
 def test_the_heatmap_has_labels_in_rows_and_the_judge_in_columns(calibration):

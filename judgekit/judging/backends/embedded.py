@@ -6,7 +6,7 @@ import os
 import re
 import threading
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
@@ -61,8 +61,8 @@ class EmbeddedBackend:
                 f"This model writes no explanation. Its probability of yes was {probability:.3f}"
                 f"{where}; levels change at {' and '.join(map(str, task.thresholds))}."
             ),
-            quote=found["weakest"],
-            quote_found=True if found["weakest"] else None,
+            quote=found["quote"],
+            quote_found=True if found["quote"] else None,
             probability=probability,
             raw=text,
         )
@@ -117,15 +117,31 @@ def _judge(model: "Flan", question: Question, stopped: threading.Event) -> dict[
     def probability(text: str) -> float:
         return max(one_pass(window | {"output": text}) for window in windows)
 
-    weakest = None
+    whole, quote = probability(output), None
     if task.settings.evidence == "quote" and task.mode != "pairwise" and output.strip():
-        sentences = [part for part in _SENTENCE_END.split(output.strip()) if part.strip()]
-        weakest = min(sentences, key=probability) if len(sentences) > 1 else sentences[0]
-    return {
-        "probability": round(probability(output), 6),
-        "weakest": weakest,
-        "windows": len(windows),
-    }
+        quote = _weak_sentence(texts, whole, probability)
+    return {"probability": round(whole, 6), "quote": quote, "windows": len(windows)}
+
+
+def _weak_sentence(texts: dict[str, str], whole: float, probability: Callable[[str], float]) -> str:
+    """A sentence that alone scores no better than the whole output, or else the weakest.
+
+    Each try costs a pass, so sentences with the most words that the sources lack go first.
+    """
+    sentences = [part for part in _SENTENCE_END.split(texts["output"].strip()) if part.strip()]
+    if len(sentences) == 1:
+        return sentences[0]
+    known = _words(f"{texts.get('context', '')} {texts.get('reference', '')}")
+    scores = {}
+    for sentence in sorted(sentences, key=lambda each: -len(_words(each) - known)):
+        scores[sentence] = probability(sentence)
+        if scores[sentence] <= whole:
+            break
+    return min(scores, key=scores.__getitem__)
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.casefold()))
 
 
 def _is_foreign(text: str) -> bool:
