@@ -40,6 +40,8 @@ Format = Annotated[int, AfterValidator(_readable_format)]
 Many = Annotated[
     tuple[Item, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])
 ]
+# One of a few fixed words, in any letter case.
+Keyword = Annotated[Item, BeforeValidator(lambda v: v.strip().lower() if isinstance(v, str) else v)]
 
 
 class Settings(BaseModel):

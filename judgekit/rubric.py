@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from judgekit.errors import InputError, choices
-from judgekit.files import Settings, digest
+from judgekit.files import Keyword, Settings, digest
 
 Mode = Literal["pointwise", "pairwise", "reference"]
 
@@ -126,7 +126,7 @@ class Criterion(Settings):
 class Rubric(Settings):
     """The criteria of a set, and whether outputs are judged alone, in pairs or by a reference."""
 
-    mode: Mode = "pointwise"
+    mode: Keyword[Mode] = "pointwise"
     criteria: dict[str, Criterion] = Field(min_length=1)
     _left_out: frozenset[str] = frozenset()
 

@@ -4,10 +4,12 @@ Commands reach the library through the lazy `judgekit` namespace, so --help load
 """
 
 import gc
+import io
 import json
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import typer
 
@@ -49,6 +51,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. An expected error prints its message and no traceback."""
     # A large run makes millions of objects and frees none; looking for cycles costs a fifth of it.
     gc.set_threshold(1_000_000)
+    # Redirected output on Windows has a narrow encoding, and users' texts may not fit it.
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

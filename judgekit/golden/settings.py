@@ -1,11 +1,12 @@
 """The contents of golden.toml."""
 
-from datetime import date
+from contextlib import suppress
+from datetime import date, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from judgekit.files import FORMAT, Format, Many, Settings
+from judgekit.files import FORMAT, Format, Keyword, Many, Settings
 from judgekit.rubric import Rubric
 
 
@@ -29,7 +30,7 @@ class Bars(Settings):
 class Sampling(Settings):
     """How the cases were chosen, which decides how a pass rate may be corrected."""
 
-    method: Literal["curated", "spread", "random", "by_verdict"] = "curated"
+    method: Keyword[Literal["curated", "spread", "random", "by_verdict"]] = "curated"
     source: str | None = None
     population: int | None = None
     size: int | None = None
@@ -71,12 +72,18 @@ class SetSettings(Rubric):
     families: dict[str, str] = Field(default_factory=dict)
     lint: Lint = Lint()
 
-    @field_validator("reviewed", mode="wrap")
+    @field_validator("reviewed", mode="before")
     @classmethod
-    def _year_first(cls, value: Any, parse: Any) -> Any:
-        try:
-            return parse(value.strip().replace("/", "-") if isinstance(value, str) else value)
-        except ValueError:
-            raise ValueError(
-                f"{value} is not a date with the year first. Write it like 2026-12-01"
-            ) from None
+    def _any_spelling(cls, value: Any) -> Any:
+        """A date counts if it reads the same whichever way its gaps and its order are guessed."""
+        if not isinstance(value, str):
+            return value
+        from dateutil.parser import parse
+
+        year_first = value.strip()[:4].isdigit()
+        guesses = (False, datetime(2000, 1, 1)), (not year_first, datetime(2001, 3, 3))
+        with suppress(ValueError, OverflowError):
+            one, other = (parse(value, dayfirst=day, default=gaps).date() for day, gaps in guesses)
+            if one == other and str(one.year) in value:
+                return one
+        raise ValueError(f"{value} is not clearly one date. Write the year first, as in 2026-12-01")

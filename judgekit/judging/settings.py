@@ -8,7 +8,7 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 
 from judgekit.cases import Name, Text
 from judgekit.errors import choices
-from judgekit.files import FORMAT, Format, Many, Settings
+from judgekit.files import FORMAT, Format, Keyword, Many, Settings
 from judgekit.judging.backends.providers import PROVIDERS
 
 Evidence = Literal["quote", "claims", "none"]
@@ -46,7 +46,7 @@ class TaskSettings(Settings):
     prompt: str | None = None
     prompt_file: str | None = None
     guidance: str | None = None
-    evidence: Evidence = "quote"
+    evidence: Keyword[Evidence] = "quote"
     examples: Many[Example] = ()
     thresholds: Many[float] = ()
     unsure_margin: float = Field(0.1, ge=0, le=1)

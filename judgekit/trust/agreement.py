@@ -119,7 +119,7 @@ class Agreement:
 
     def confusion_table(self) -> Table:
         rows = [(level, *row) for level, row in zip(self.scale.levels, self.confusion, strict=True)]
-        return Table(("Label ↓  Judge →", *self.scale.levels), rows)
+        return Table(("Label (rows), judge (columns)", *self.scale.levels), rows)
 
     def slice_blocks(self) -> Iterator[Block]:
         """Results by failure type and by tag, worst first."""

@@ -1,4 +1,5 @@
 import csv
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +20,14 @@ def test_help_imports_no_heavy_library(command):
     imported = {entry.rpartition("|")[2].strip() for entry in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & HEAVY
+
+
+def test_text_that_the_output_encoding_lacks_is_escaped():
+    Path("t.csv").write_text("human,judge\n良,良\n悪,良\n", encoding="utf-8")
+    line = [sys.executable, "-m", "judgekit", "agree", "t.csv", "--levels", "悪,良"]
+    line += ["--human", "human", "--judge", "judge"]
+    windows = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert rb"\u826f" in subprocess.run(line, env=windows, capture_output=True, check=True).stdout
 
 
 def test_init_again_keeps_what_the_user_changed(cli):

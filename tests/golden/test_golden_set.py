@@ -70,17 +70,27 @@ def test_a_person_outranks_a_model():
     assert (standing.level, standing.source) == ("fail", "human")
 
 
-@pytest.mark.parametrize("written", ["2026-12-01", '"2026-12-01"', '" 2026/12/01"'])
+@pytest.mark.parametrize(
+    "written", ["2026-12-01", '"2026-12-01"', '" 2026/12/01"', '"1 December 2026"', '"Dec 1, 2026"']
+)
 def test_a_date_as_people_type_it(written):
     golden = make_set(CASES)
     edit(golden.path / "golden.toml", "2026-12-01", written)
     assert golden.reload().settings.reviewed == date(2026, 12, 1)
 
 
+def test_a_fixed_word_may_have_any_letter_case():
+    golden = make_set(CASES, rubric='mode = "Pointwise "\nsampling.method = "RANDOM"' + PASS_FAIL)
+    assert (golden.rubric.mode, golden.settings.sampling.method) == ("pointwise", "random")
+    assert jk.Judge.create("ollama/llama3:8b", evidence="None").settings.evidence == "none"
+
+
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
         ("golden.toml", "2026-12-01", '"01/12/2026"', "year first"),
+        ("golden.toml", "2026-12-01", '"26/12/01"', "year first"),
+        ("golden.toml", "2026-12-01", '"December 2026"', "year first"),
         ("golden.toml", "format = 1", "format = 2\nnovel = 1", "format 2 is newer"),
         ("cases.jsonl", '"b"', '"a"', "'a' is used twice"),
         ("cases.jsonl", '"Reply b"', "Reply b", "line 2, column 23: not valid JSON"),
