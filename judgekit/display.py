@@ -56,16 +56,6 @@ class Displayed:
         return f"<{type(self).__name__}>"
 
 
-class Page(Displayed):
-    """Blocks that belong to no one result."""
-
-    def __init__(self, blocks: Iterable[Block]) -> None:
-        self._blocks = list(blocks)
-
-    def blocks(self) -> Iterable[Block]:
-        return self._blocks
-
-
 def percent(estimate: Interval | None) -> str:
     return _with_interval(estimate, ".0%")
 

@@ -1,6 +1,7 @@
 """What is judged: criteria, each with a few defined levels."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -21,7 +22,7 @@ _WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:[.,]0*)?")
 
 def level_key(value: object) -> str:
     """One spelling for all that people type for a level: `Not grounded`, `not_grounded`; `2.0`."""
-    text = str(value).strip().casefold()
+    text = unicodedata.normalize("NFKC", str(value)).strip().casefold()
     if number := _WHOLE_NUMBER.fullmatch(text):
         return number[1].removeprefix("+")
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "_", text)

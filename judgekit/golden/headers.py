@@ -1,5 +1,6 @@
 """Finding the header among a table's first rows, which may open with a title."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,7 +21,7 @@ class Header(NamedTuple):
 
 def column_key(name: str) -> str:
     """One spelling for a column's name, whatever its letter case and spacing."""
-    return " ".join(name.replace("_", " ").split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").split()).casefold()
 
 
 def is_blank(cells: Sequence[str]) -> bool:

@@ -8,7 +8,7 @@ import sys
 import time
 from typing import NamedTuple
 
-from judgekit.display import Bullets, Page, Table, Text
+from judgekit.display import Bullets, Table, Text, to_markdown
 from tests.support import PASS_FAIL, PROJECT, read_lines
 
 CLOSING = "Write back if anything is unclear"
@@ -61,4 +61,4 @@ def measure(arguments, folder):
 
 def report(title, header, rows, targets):
     outcomes = [f"{target}: {'holds' if met else 'MISSED'}" for target, met in targets.items()]
-    print(Page([Text(title), Table(header, rows), Bullets(outcomes)]))
+    print(to_markdown([Text(title), Table(header, rows), Bullets(outcomes)], literal=False))

@@ -27,6 +27,12 @@ def test_nq301(shared, judge, scored, kappa):
     assert (found["n"], found["scored"], round(found["kappa"], 3)) == (1490, scored, kappa)
 
 
+def test_accents_and_wide_letters_match_however_they_are_stored():
+    frame = pd.DataFrame({"e\u0301tiquette": ["réussi", "ko"], "judge": ["re\u0301ussi", "ｋｏ"]})
+    found = jk.agree(frame, human="étiquette", judge="judge", levels=["ko", "réussi"]).to_dict()
+    assert found["confusion"] == [[1, 0], [0, 1]]
+
+
 def test_pandalm(shared, cli):
     folder = shared / "data/pandalm"
     raters = ("--human", "annotator1", "--judge", "annotator2", "--json")
