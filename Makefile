@@ -10,7 +10,7 @@ test: .venv/installed
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lab: .venv/installed
-	$(BIN)/judgekit lab
+	$(BIN)/judgekit lab -- $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

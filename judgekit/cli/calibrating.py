@@ -34,6 +34,10 @@ def agree(
         str | None,
         typer.Option("--pass", metavar="LEVEL", help="The lowest that passes; adds the true rate."),
     ] = None,
+    rename: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VALUE=LEVEL", help="Translate a value; with no LEVEL, skip it."),
+    ] = None,
     cuts: Annotated[
         str | None, typer.Option(metavar="0.5", help="Cut the judge's numbers into the levels.")
     ] = None,
@@ -60,6 +64,7 @@ def agree(
         judge=judge,
         levels=levels.split(",") if levels else None,
         pass_level=pass_level,
+        rename=c.pairs(rename, "--rename"),
         cuts=points,
         drawn=drawn,
         tags=tags,

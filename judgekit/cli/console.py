@@ -37,6 +37,9 @@ CriterionOption = Annotated[
 SampleOption = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Judge only N cases, spread over the tags.")
 ]
+LimitOption = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Only the set's first N cases.")
+]
 SeedOption = Annotated[int, typer.Option(help="Which sample to draw.")]
 RepeatsOption = Annotated[
     int,

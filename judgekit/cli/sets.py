@@ -7,7 +7,15 @@ from typing import Annotated, Any, Literal, TypeVar
 import typer
 
 import judgekit as jk
-from judgekit.cli.console import EncodingOption, JsonOption, MapOption, SetArgument, emit, pairs
+from judgekit.cli.console import (
+    EncodingOption,
+    JsonOption,
+    LimitOption,
+    MapOption,
+    SetArgument,
+    emit,
+    pairs,
+)
 from judgekit.display import Text
 from judgekit.errors import InputError
 
@@ -27,6 +35,7 @@ FileArgument = Annotated[
     Path,
     typer.Argument(
         metavar="FILE",
+        dir_okay=False,
         help="CSV, TSV, xlsx, JSON or JSON Lines, or what promptfoo, Inspect, DeepEval or "
         "Label Studio exports.",
     ),
@@ -164,11 +173,12 @@ def sheet(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="By default, SET-NAME.xlsx in this folder.")
     ] = None,
+    limit: LimitOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write a blind labelling sheet for a rater who works in Excel."""
     golden = jk.GoldenSet.open(set_path)
-    path = jk.write_sheet(golden, out or f"{golden.name}-{rater}.xlsx", rater=rater)
+    path = jk.write_sheet(golden, out or f"{golden.name}-{rater}.xlsx", rater=rater, limit=limit)
     blocks = [
         Text(f"Wrote {path} for {rater}.", "good"),
         Text(f"When it comes back, run: judgekit import {path} {set_path}"),

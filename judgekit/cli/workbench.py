@@ -10,6 +10,7 @@ import judgekit as jk
 from judgekit.cli.console import (
     CriterionOption,
     JudgeArgument,
+    LimitOption,
     SetArgument,
     show,
     stored_calibration,
@@ -32,9 +33,7 @@ def label(
         str | None, typer.Option(help="Whose labels these are. By default, your login name.")
     ] = None,
     criteria: CriterionOption = None,
-    limit: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Only the set's first N cases.")
-    ] = None,
+    limit: LimitOption = None,
 ) -> None:
     """Label a set in JupyterLab, starting where you left off."""
     from judgekit.views.lab import labelling_notebook

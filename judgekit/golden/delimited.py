@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from judgekit.display import count
 from judgekit.errors import InputError
 from judgekit.files import MAX_FILE_BYTES, read_text, reading, replacing
 from judgekit.golden.headers import ROWS_SEARCHED, Row, extent, find_header, is_blank
@@ -101,8 +102,9 @@ def _rectangular(rows: list[Row], path: Path) -> list[Row]:
     for line, cells in rows[1:]:
         if len(cells) != width or (width > named and not is_blank(cells[named:])):
             raise InputError(
-                f"{path}, line {line}: {len(cells)} cell(s) under a header of {named}. "
-                "Look for a missing separator, or for one inside a text that is not quoted."
+                f"{path}, line {line}: {count(len(cells), 'cell')} under a header of {named}, "
+                f"starting with {cells[0][:40]!r}. Delete a row that is no case; otherwise look "
+                "for a missing separator, or for one inside a text that is not quoted."
             )
     return rows
 

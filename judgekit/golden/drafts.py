@@ -14,6 +14,7 @@ from pydantic_core import PydanticSerializationError
 
 from judgekit import files, workspace
 from judgekit.cases import Case, check_cases
+from judgekit.display import some
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike
 from judgekit.golden.golden_set import GoldenSet
@@ -116,7 +117,18 @@ class Draft(GoldenSet):
                 self.tally.cases_known += 1
             else:
                 self._add_case(case, where)
+        self._mention_hidden_columns()
         return [twins.get(case.id) or self.by_id[case.id] for case in cases]
+
+    def _mention_hidden_columns(self) -> None:
+        """Outputs with nothing beside them are often the sign of a forgotten --map."""
+        hidden = dict.fromkeys(name for case in self._new_cases for name in case.model_extra or ())
+        if hidden and not any(case.input or case.context for case in self._new_cases):
+            self.tally.notes.append(
+                f"Raters and the judge will see no input or context, and not {some(hidden)}. If "
+                "they need one, delete these cases from cases.jsonl and repeat this with "
+                "--map input=COLUMN or --map context=COLUMN."
+            )
 
     def _twins(self, incoming: Mapping[str, Case]) -> dict[str, Case]:
         """The set's cases that have the same texts as incoming ones, under other ids."""

@@ -77,6 +77,12 @@ class GoldenSet(Displayed):
         share = self.settings.holdout
         return share > 0 and int(digest("holdout", case.cluster), 16) < share * 16**16
 
+    def first(self, limit: int | None) -> list[Case]:
+        """A rater's share of the cases. Every rater gets the same ones, so that they overlap."""
+        if limit is not None and limit < 1:
+            raise InputError(f"limit={limit} leaves nothing to label. Use 1 or more.")
+        return self.cases[:limit]
+
     def raters(self) -> list[str]:
         return sorted(path.stem for path in (self.path / "labels").glob("[!.]*.jsonl"))
 
@@ -269,7 +275,7 @@ def one_sided(criterion: str, levels: Iterable[str | None]) -> str | None:
     if most < ONE_SIDED_SHARE * tally.total():
         return None
     return (
-        f"{most} of {tally.total()} labels for {criterion} are {level}. A judge that always says "
+        f"{most} of {tally.total()} labels for {criterion} are {level!r}. A judge that always says "
         "so would look right: add cases of the other levels."
     )
 

@@ -32,7 +32,9 @@ class Imported(Tally, Displayed):
     def __init__(self, golden: GoldenSet, tally: Tally) -> None:
         super().__init__(**asdict(tally))
         self.golden = golden
-        for name, cases in golden.consensus().items():
+        # A random sample, such as a spot check, is as one-sided as the outputs really are.
+        is_random = golden.settings.sampling.method == "random"
+        for name, cases in ({} if is_random else golden.consensus()).items():
             if warning := one_sided(name, (standing.level for standing in cases.values())):
                 self.warnings.append(warning)
         if unwritten := [name for name, it in golden.rubric.criteria.items() if it.unwritten]:

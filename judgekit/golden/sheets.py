@@ -18,6 +18,8 @@ from judgekit.golden.outcome import Imported
 from judgekit.golden.sheet_layout import HIDDEN, LABELS, SheetLayout, level_heading
 from judgekit.golden.tables import Table, rows_table
 
+MAX_ERRORS_SHOWN = 20
+
 
 class _Origin(Record):
     """The hidden sheet. Hashes go by id, so the order of the rows does not matter."""
@@ -28,8 +30,11 @@ class _Origin(Record):
     cases: dict[str, str]
 
 
-def write_sheet(golden: GoldenSet, path: PathLike, *, rater: str) -> Path:
-    """Write the cases that a rater has yet to label, with nothing that could sway them."""
+def write_sheet(golden: GoldenSet, path: PathLike, *, rater: str, limit: int | None = None) -> Path:
+    """Write the cases that a rater has yet to label, with nothing that could sway them.
+
+    `limit` narrows the work to the set's first cases.
+    """
     path, rater = Path(path), golden.labels_file(rater).stem
     if path.suffix.lower() != ".xlsx":
         raise InputError(f"{path}: a labelling sheet is an Excel file. End its name in .xlsx.")
@@ -37,7 +42,7 @@ def write_sheet(golden: GoldenSet, path: PathLike, *, rater: str) -> Path:
         raise InputError(f"{path} exists, and may hold labels. Move it, or choose another --out.")
     golden.rubric.require_written()
     own, criteria = golden.labels(rater), golden.rubric.criteria
-    cases = [case for case in golden.cases if any((case.id, name) not in own for name in criteria)]
+    cases = [case for case in golden.first(limit) if any((case.id, c) not in own for c in criteria)]
     if not cases:
         raise InputError(f"{golden.name} has no cases left for {rater}. Import or draw some more.")
     # A file is often sorted by quality, which its order would give away.
@@ -63,14 +68,21 @@ def read_sheet(
     layout = SheetLayout(draft, origin.rater)
     source: Source = "model" if model_labelled else "human"
     left_out: dict[str, list[str]] = {}
+    mistyped: list[str] = []
     for row, case_id, name, value, note in _answers(table, origin):
         if cause := _mismatch(draft, origin, table.rows[row], case_id, name):
             left_out.setdefault(cause, []).append(case_id)
             continue
-        level = layout.turn(case_id, draft.rubric[name].level(value, table.place(row)))
+        try:
+            level = layout.turn(case_id, draft.rubric[name].level(value, table.place(row)))
+        except InputError as error:
+            mistyped.append(str(error))
+            continue
         label = Label(**draft.stamp(case_id, name), level=level, note=note, source=source)
         if labels.setdefault(label.key, label).level != level:
             raise InputError(f"{table.place(row)}: {case_id} has two rows that differ. Delete one.")
+    if mistyped:
+        raise InputError("\n".join(mistyped[:MAX_ERRORS_SHOWN]))
     for cause, ids in left_out.items():
         draft.tally.warnings.append(
             f"Left out {count(len(ids), 'label')}, on {some(dict.fromkeys(ids))}: {cause}. "

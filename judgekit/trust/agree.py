@@ -1,7 +1,7 @@
 """Agreement for a table that already holds both people's labels and a judge's scores."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -57,6 +57,7 @@ def agree(
     judge: str,
     levels: Sequence[str] | None = None,
     pass_level: str | None = None,
+    rename: Mapping[str, str] | None = None,
     cuts: Sequence[float] = (),
     drawn: Drawn = "random",
     tags: str | None = None,
@@ -68,9 +69,10 @@ def agree(
 
     With `pass_level`, rows without a label count toward the pass rate, and `drawn` says how the
     labelled rows were chosen. `tags`, `failure` and `group` name columns, and default to their own.
+    `rename` translates values in both columns, and a value that becomes "" counts as blank.
     """
     table = read_table(source, columns=[human, judge], encoding=encoding)
-    labels, scores = _spellings(table, human), _spellings(table, judge)
+    labels, scores = (_spellings(table, column, rename or {}) for column in (human, judge))
     labelled = [row for row, label in enumerate(labels) if label is not None]
     if not labelled:
         raise InputError(f"{table.name}: the column {human!r} holds no labels.")
@@ -79,11 +81,20 @@ def agree(
     as_level = {text: known.get(level_key(text)) for text in {*labels, *scores} if text is not None}
     for row in labelled:
         if as_level[labels[row]] is None:
-            advice = choices(labels[row], scale.levels)
-            raise InputError(f"{table.place(row)}: {labels[row][:80]!r} is not a level. {advice}")
+            raise InputError(
+                f"{table.place(row)}: {labels[row][:80]!r} is not a level. "
+                f"{choices(labels[row], scale.levels)} To skip it, add --rename VALUE=."
+            )
     check_cuts(cuts, scale.levels)
     people = [as_level[labels[row]] or "" for row in labelled]
     verdicts = [cut_level(s, cuts, scale.levels) if cuts else as_level.get(s) for s in scores]
+    unread = sorted({text for text, to in zip(scores, verdicts, strict=True) if text and not to})
+    if unread and not any(verdicts):
+        raise InputError(
+            f"{table.name}: no value in {judge!r} ({_quoted(unread)}) is one of the levels "
+            f"({_quoted(scale.levels)}). Translate them with --rename VALUE=LEVEL or, if they are "
+            "numeric scores, use --cuts."
+        )
 
     def optional(column: str | None, usual: str) -> list[Any]:
         values = table.column(column or usual) if column or table.has(usual) else []
@@ -98,13 +109,19 @@ def agree(
         tags=[as_tags(value) for value in optional(tags, "tags")],
         failures=[value and str(value).strip() for value in optional(failure, "failure")],
     )
-    unread = {text for text, level in zip(scores, verdicts, strict=True) if text and not level}
     rate = None if pass_level is None else _rate(scale, drawn, people, labelled, verdicts)
-    return TableAgreement(found, _grade(found, sorted(unread)), rate)
+    return TableAgreement(found, _grade(found, unread), rate)
 
 
-def _spellings(table: Table, column: str) -> list[Any]:
-    return [None if value is None else str(value) for value in table.column(column)]
+def _spellings(table: Table, column: str, rename: Mapping[str, str]) -> list[Any]:
+    texts = [None if value is None else str(value) for value in table.column(column)]
+    new_names = {level_key(old): new for old, new in rename.items()}
+    renamed = {text: new_names.get(level_key(text), text) or None for text in set(texts) if text}
+    return [renamed.get(text or "") for text in texts]
+
+
+def _quoted(texts: Sequence[str]) -> str:
+    return some(repr(text[:30]) for text in texts)
 
 
 def _scale(
@@ -166,19 +183,22 @@ def _grade(found: Agreement, unread: list[str]) -> Grade:
     if unread:
         warnings.append(
             f"The judge's column has {count(len(unread), 'value')} that no label uses, counted as "
-            f"unscored: {some(repr(text[:30]) for text in unread)}. If they are levels, list all "
-            "with --levels; if they are numeric scores, use --cuts."
+            f"unscored: {_quoted(unread)}. If they are levels, list all with --levels or "
+            "translate them with --rename; if they are numeric scores, use --cuts."
         )
     if not found.scale.ordered and [level_key(level) for level in levels] != list(PAIR_LEVELS):
         reasons.append(
             Reason(
                 "The order of the levels is unknown, and with it which failures the judge misses.",
-                "List the levels from worst to best with --levels, and add --pass.",
+                "List the levels from worst to best with --levels, and add --pass. "
+                "--rename N/A= skips a value that is no level.",
             )
         )
     if len(levels) > MAX_LEVELS:
         warnings.append(f"Nobody tells {len(levels)} levels apart reliably. Use 2 to {MAX_LEVELS}.")
-    warnings.append("A table shows nothing of raters, quotes or biases, so this is no certificate.")
+    warnings.append(
+        "This grade rests on the table alone. A certificate also checks raters, quotes and biases."
+    )
     return grade(found, Bars(), reasons, warnings)
 
 

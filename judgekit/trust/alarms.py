@@ -96,7 +96,9 @@ class Alarms(Displayed):
             for c, name, t, evidence in self._rows()
         ]
         if rows:
-            yield Table(("Criterion", "Check", "Mismatches", "Of the way to an alarm"), rows)
+            yield Table(
+                ("Criterion", "Check", "Mismatches", "Evidence so far (100% suspends)"), rows
+            )
         yield from (Text(alarm, "bad") for alarm in self.raised)
         if self.raised:
             yield Text(

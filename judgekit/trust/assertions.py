@@ -1,6 +1,9 @@
 """One line for a test suite."""
 
+import warnings
+
 from judgekit.cases import Case
+from judgekit.errors import JudgekitWarning
 from judgekit.files import PathLike, validate
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.judge import Judge
@@ -26,7 +29,9 @@ def assert_passes(
     texts = {"input": input, "context": context, "reference": reference, "output": output}
     case = validate(Case, {"id": "output", **texts}, "assert_passes")
     rubric = golden.rubric.only(criterion)
-    run, *_ = certified_run(golden, judge, rubric, [case], allow_model_labels, progress=False)
+    run, _, notes = certified_run(golden, judge, rubric, [case], allow_model_labels, progress=False)
+    for note in notes:
+        warnings.warn(note, JudgekitWarning, stacklevel=2)
     [verdict], passing = run.verdicts, rubric[criterion].passing
     if verdict.score in passing:
         return verdict

@@ -45,6 +45,7 @@ class CriterionCalibration:
         self.held_out = len(joined) - len(self.rows)
         self.tuned = len(joined) - len(self.counted)
         self.raters = rater_agreement(criterion, consensus)
+        self._unsettled = [standing for standing in consensus.values() if standing.level is None]
         self.not_judged = len(consensus) - self.raters.unsettled - len(joined)
         self.agreement = measure_rows(criterion, self.counted)
         self.bias = find_biases(golden, criterion, self.counted, run, probes, second)
@@ -165,7 +166,8 @@ class CriterionCalibration:
                 f"The raters' disagreement on {count(raters.unsettled, 'case')} is unsettled.",
                 "Settle them with `judgekit settle`.",
             )
-        checked = sum(len(row.consensus.votes) >= bars.min_raters for row in self.counted)
+        standings = [*self._unsettled, *(row.consensus for row in self.counted)]
+        checked = sum(len(standing.votes) >= bars.min_raters for standing in standings)
         if bars.min_raters > 1 and checked < SECOND_RATER_CASES:
             yield Reason(
                 f"Cases with {bars.min_raters} raters: {checked}; the bar is {SECOND_RATER_CASES}. "

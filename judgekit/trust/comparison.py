@@ -157,7 +157,7 @@ def gain_in_words(gain: Estimate | None) -> str:
         return "the change in kappa is undefined"
     verdict = "better" if gain.low > 0 else "worse" if gain.high < 0 else None
     meaning = f"{verdict} by more than noise" if verdict else "which could be noise"
-    return f"kappa changes by {signed(gain)}, {meaning}"
+    return f"a change in kappa of {signed(gain)}, {meaning}"
 
 
 def _contenders(results: Sequence[CriterionCalibration]) -> list[Contender]:

@@ -79,10 +79,12 @@ def certified_run(
     validity = check_certificate(
         golden, judge, criteria=rubric.criteria, allow_model_labels=allow_model_labels
     )
-    certificate = validity.require()
+    certificate, warnings = validity.require(), list(validity.warnings)
     if isinstance(outputs, Run):
         run = outputs
     else:
+        outputs = list(outputs)
+        warnings += _check_texts(golden, judge, rubric, outputs)
         # Knowing every model stops a run at its first answer by another. A cascade's second
         # judge may never have been asked, and then the check below has to do.
         asked = [each.settings.model for each in (judge, judge.second()) if each]
@@ -97,7 +99,24 @@ def certified_run(
             raise InputError(f"There are no verdicts on {name}, and an empty run proves nothing.")
     if change := certificate.model_change(run):
         raise CertificateError(f"{change} Run `judgekit calibrate --no-cache`.")
-    return run, certificate, validity.warnings
+    return run, certificate, warnings
+
+
+def _check_texts(golden: GoldenSet, judge: Judge, rubric: Rubric, outputs: list[Case]) -> list[str]:
+    """A forgotten column would leave the judge to guess at what it saw in every calibrated case."""
+    prompts = [task.prompt for task in judge.tasks(rubric).values()]
+    problems = {
+        name: f"Every case in {golden.name} has its {name}, and none of these outputs does. "
+        f"Give it, as with --map {name}=COLUMN."
+        for name in ("input", "context")
+        if any(not prompt or f"{{{{{name}}}}}" in prompt for prompt in prompts)
+        and all(getattr(case, name) for case in golden.cases)
+        and not any(getattr(case, name) for case in outputs)
+    }
+    # Many criteria can do without the question, but none without what it checks against.
+    if outputs and "context" in problems:
+        raise InputError(problems["context"])
+    return list(problems.values())
 
 
 def pass_rate(golden: GoldenSet, run: Run, criterion: str) -> PassRate:
@@ -117,7 +136,7 @@ def _thresholds(rubric: Rubric, given: float | Mapping[str, float]) -> dict[str,
         if not 0 < threshold <= 1:
             raise InputError(
                 f"The pass rate for {criterion.name} must be above 0 and at most 1, as in 0.9, "
-                f"not {threshold:g}: a test that cannot fail is no test."
+                f"not {threshold:g}."
             )
     for name in rubric.criteria.keys() - named.keys():
         raise InputError(

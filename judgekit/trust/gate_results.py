@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import AwareDatetime, Field
 
-from judgekit.display import Block, Bullets, Displayed, Heading, Table, Text, Tone, percent
+from judgekit.display import Block, Bullets, Displayed, Heading, Table, Text, Tone, percent, some
 from judgekit.files import FORMAT, Format, Record
 from judgekit.stats.intervals import Estimate
 from judgekit.trust.agreement import MAX_SLICES_SHOWN, figure
@@ -108,6 +108,8 @@ class GateResult(Displayed, Record):
         yield Heading(f"Gate: {self.status}")
         for name, each in self.criteria.items():
             yield Text(f"{name}: {each.sentence}", TONES[each.status])
+            if each.status == "red" and (failed := [c for c, ok in each.passed.items() if not ok]):
+                yield Text(f"Not passed: {some(failed)}. --report shows why.", "quiet")
         yield from (Text(warning, "warning") for warning in self.warnings)
         if self.changes:
             yield Text(f"Against {self.baseline}:")

@@ -78,7 +78,7 @@ def _missed_bars(found: Agreement, bars: Bars) -> Iterator[Reason]:
         yield Reason(
             f"The judge scored only {found.scored:,} of {count(found.n, 'case')}; the bar is "
             f"{bars.min_scored:.0%}. The figures leave out the rest, and may flatter it.",
-            "Look at why cases are unscored, mend that, and calibrate again.",
+            "Look at why cases are unscored, mend that, and measure again.",
         )
     if kappa is None:
         yield Reason(
@@ -138,16 +138,19 @@ def _cautions(found: Agreement, bars: Bars) -> Iterator[str]:
             "the judge's prompt."
         )
     close = [
-        f"{title} ({_more(estimate, bar, found.scored)})"
-        for title, estimate, bar in (
-            ("kappa", found.kappa, bars.min_kappa),
-            ("agreement", found.agreement, bars.min_agreement),
-            ("failures let through", found.false_pass, bars.max_false_pass),
+        f"{title} against {bar:{style}} ({_more(estimate, bar, found.scored)})"
+        for title, estimate, bar, style in (
+            ("kappa", found.kappa, bars.min_kappa, "g"),
+            ("agreement", found.agreement, bars.min_agreement, ".0%"),
+            ("failures let through", found.false_pass, bars.max_false_pass, ".0%"),
         )
         if estimate and estimate.low < bar < estimate.high
     ]
     if close:
-        yield f"The interval straddles the bar, and only labels can decide: {'; '.join(close)}."
+        yield (
+            "The grade goes by the best estimate, though an interval straddles its bar. More "
+            f"labels would make sure of {'; '.join(close)}."
+        )
 
 
 def _more(estimate: Estimate, bar: float, cases: int) -> str:

@@ -229,7 +229,8 @@ def _write_sample(
         for name, by_case in run.by_criterion.items()
     }
     rubric = golden.rubric.only(verdicts).model_dump(by_alias=True, exclude_none=True)
-    write_text(folder / "golden.toml", tomlkit.dumps({"format": FORMAT, **rubric}))
+    settings = {"format": FORMAT, **rubric, "sampling": {"method": "random"}}
+    write_text(folder / "golden.toml", tomlkit.dumps(settings))
     append_log(folder / "cases.jsonl", (c.model_copy(update={"id": ids[c.id]}) for c in drawn))
     fingerprints = {name: card.fingerprint for name, card in run.judge.criteria.items()}
     draw = _Draw(time=now(), population=population, fingerprints=fingerprints, verdicts=verdicts)

@@ -88,7 +88,9 @@ def fit_escalation(bench: Workbench) -> Proposal | None:
 
 def try_examples(bench: Workbench) -> Proposal | None:
     rows = bench.score(bench.judge, bench.cases)
-    pool = _teaching_order(rows)[: min(max(EXAMPLE_COUNTS), len(rows) // 4)]
+    mistakes = _teaching_order(rows)
+    # Half of the mistakes stay out of the prompt, or no gain could ever show.
+    pool = mistakes[: min(max(EXAMPLE_COUNTS), len(rows) // 4, len(mistakes) // 2)]
     # A judge is never tested on a case whose answer, or whose group, is in its prompt.
     shown = {row.case.cluster for row in pool}
     before = [row for row in rows if row.case.cluster not in shown]

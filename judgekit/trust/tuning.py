@@ -48,8 +48,8 @@ class Trial:
     @property
     def sentence(self) -> str:
         return (
-            f"{count(self.cases, 'case')}: from {number(self.before)} to {number(self.after)}; "
-            f"{gain_in_words(self.gain)}."
+            f"({count(self.cases, 'case')}), kappa goes from {number(self.before)} to "
+            f"{number(self.after)}: {gain_in_words(self.gain)}."
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -102,10 +102,10 @@ class Tuning(Displayed):
             else:
                 yield Text(f"Nothing helped. The best try was {each.proposal.description}.")
             folded = each.proposal.settings.get("out_of_fold")
-            cases = "Out of fold" if folded else "On the tuning cases, which flatter"
-            yield Text(f"{cases}, {each.tuning.sentence}")
+            cases = "Out of fold" if folded else "On tuning cases, which flatter"
+            yield Text(f"{cases} {each.tuning.sentence}")
             if each.holdout:
-                yield Text(f"On the hold-out, {each.holdout.sentence}")
+                yield Text(f"On the hold-out {each.holdout.sentence}")
             elif each.helped and not folded:
                 yield Text("No hold-out checked this, so it may not hold on new cases.", "warning")
         if self.path:

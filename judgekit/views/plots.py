@@ -196,7 +196,7 @@ def plot_drift(alarms: Alarms, criterion: str | None = None, *, ax: Axes | None 
         _legend(ax)
     ax.axhline(1, color=ALARM, ls=":")
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    ax.set(ylabel="Of the way to an alarm", ylim=(-0.05, max(ax.get_ylim()[1], 1.1)))
+    ax.set(ylabel="Evidence so far (100% suspends)", ylim=(-0.05, max(ax.get_ylim()[1], 1.1)))
     return ax
 
 

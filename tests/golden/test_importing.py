@@ -202,7 +202,7 @@ def test_a_rubric_file_starts_the_set_and_one_sided_labels_are_warned_of():
     settings = imported.golden.settings
     assert (settings.owner, settings.sampling.method) == ("team", "curated")
     assert "# Ours" in Path(SET, "golden.toml").read_text()
-    assert imported.warnings[0].startswith("12 of 12 labels for quality are pass")
+    assert imported.warnings[0].startswith("12 of 12 labels for quality are 'pass'")
 
 
 @pytest.mark.parametrize("mode", ["pointwise", "pairwise", "reference"])

@@ -1,6 +1,7 @@
 from collections import Counter
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import judgekit as jk
@@ -78,8 +79,14 @@ def test_by_verdict_draws_equally_while_it_can(outputs, size, failures):
     assert golden.settings.sampling.method == "by_verdict"
 
 
+@pytest.mark.parametrize(("columns", "is_told"), [({}, True), ({"input": "Question"}, False)])
+def test_a_column_that_raters_will_not_see_is_mentioned(columns, is_told):
+    frame = pd.DataFrame({"Question": ["Why?", "How?"], "output": ["Because.", "Like so."]})
+    assert ("and not Question" in str(jk.draw(frame, "golden/new", columns=columns))) == is_told
+
+
 def test_a_one_sided_draw_is_warned_of(outputs):
-    assert "are pass" in jk.draw(outputs, SET, method="random", by="verdict").warnings[0]
+    assert "are 'pass'" in jk.draw(outputs, SET, method="random", by="verdict").warnings[0]
 
 
 def test_a_sample_may_be_repeated_or_enlarged(outputs):

@@ -45,6 +45,15 @@ def levels(golden, rater="first"):
     return {case: label.level for (case, _), label in golden.labels(rater).items()}
 
 
+def test_a_limit_gives_the_first_cases_and_every_mistyped_level_is_named(cli):
+    golden = make_set(CASES)
+    cli("sheet", golden.path, "--rater", "first", "--limit", 2, "--out", "sheet.xlsx")
+    fill(lambda cells: {"quality": f"no-{cells['id']}"})
+    lines = cli("import", "sheet.xlsx", golden.path).err.splitlines()
+    assert sorted(line.split("'")[1] for line in lines) == ["no-007", "no-7"]
+    assert levels(golden) == {}
+
+
 def test_the_sheet_is_blind_and_explains_its_drop_down():
     golden = make_set(CASES)
     golden.add_label("7", "quality", "fail", rater="secret-rater", note="secret-note")

@@ -33,6 +33,16 @@ def test_accents_and_wide_letters_match_however_they_are_stored():
     assert found["confusion"] == [[1, 0], [0, 1]]
 
 
+def test_columns_in_other_words_are_refused_until_they_are_translated(cli):
+    Path("t.csv").write_text("human,judge\nPass,true\nFail,false\nFail,true\nN/A,true\n")
+    command = ("agree", "t.csv", "--human", "human", "--judge", "judge", "--rename", "n/a=")
+    refused = cli(*command)
+    assert refused.code == 2
+    assert "no value in 'judge' ('false', 'true')" in refused.err
+    found = cli(*command, "--rename", "true=pass", "--rename", "false=fail", "--json").json
+    assert found["confusion"] == [[1, 1], [0, 1]]
+
+
 def test_pandalm(shared, cli):
     folder = shared / "data/pandalm"
     raters = ("--human", "annotator1", "--judge", "annotator2", "--json")

@@ -128,12 +128,20 @@ def test_each_bar_holds(good, bad, wrong, grade, reason):
     assert reason in reasons(result)
 
 
+def test_an_unsettled_case_still_counts_as_having_two_raters():
+    golden = labelled_set(replies(40, 20), raters=["first"])
+    for number, case in enumerate(golden.cases[:20]):
+        golden.add_label(case.id, "quality", "pass" if number else "fail", rater="second")
+    [reason] = calibrated(golden, scripted({}))["quality"].grade.reasons
+    assert "1 case is unsettled" in reason.problem
+
+
 def test_a_straddled_bar_says_how_many_more_labels_would_decide():
     cases = replies(40, 20)
     judge = wrong_on(cases, ids(range(4), range(40, 43)))
     [warning] = calibrated(labelled_set(cases), judge)["quality"].grade.warnings
     assert "straddles" in warning
-    assert "kappa (roughly" in warning
+    assert "kappa against 0.6 (roughly" in warning
 
 
 def test_a_blind_spot_denies_the_gate_despite_a_high_kappa():

@@ -55,6 +55,25 @@ def test_a_threshold_that_can_fail_is_required(certified, cli, threshold):
     assert not certified.server.requests
 
 
+def test_outputs_need_the_texts_that_the_judge_was_calibrated_with():
+    golden, judge = labelled_set(replies(40, 20, input="Why?", context="Facts.")), scripted({})
+    jk.certify(golden, judge)
+
+    def warnings(**texts):
+        outputs = as_cases(replies(4, 1, prefix="n", **texts))
+        return jk.gate(golden, judge, outputs, min_pass_rate=0.5).warnings
+
+    assert warnings(input="How?", context="Other facts.") == []
+    assert "--map input=COLUMN" in warnings(context="Other facts.")[0]
+    with pytest.raises(jk.InputError, match="--map context=COLUMN"):
+        warnings(input="How?")
+
+
+def test_a_red_gate_names_outputs_that_did_not_pass(certified, cli):
+    outcome = gate(cli, replies(1, 2, prefix="n"), "--min-pass-rate", "0.9")
+    assert "Not passed: n1, n2." in outcome.out
+
+
 def test_no_outputs_is_never_green(certified, cli):
     assert gate(cli, [], "--min-pass-rate", "0.5").code == 2
 

@@ -90,6 +90,15 @@ def test_worked_examples_are_chosen_without_the_hold_out(sly_set, cli):
     assert (result.agreement.n, result.grade.name) == (len(held), "gate")
 
 
+def test_a_judge_with_few_mistakes_can_still_improve():
+    golden = labelled_set(replies(30, 20) + replies(0, 4, prefix="sly"))
+    for case in golden.cases[50:]:
+        golden.add_label(case.id, "quality", "fail", rater="first", note="Mind the trick.")
+    with serve(teachable) as server:
+        found = jk.tune(golden, write_judge(golden, server)).to_dict()["criteria"]["quality"]
+    assert (found["helped"], found["tuning"]["n"], found["tuning"]["kappa_after"]) == (True, 52, 1)
+
+
 def test_tune_says_so_when_nothing_helps(sly_set, cli):
     with serve(lambda body: PASS if "sly" in judged_output(body) else honest(body)) as server:
         write_judge(sly_set, server)

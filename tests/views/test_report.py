@@ -14,6 +14,7 @@ from tests.trust.support import (
     judged_output,
     labelled_set,
     replies,
+    truth,
     write_judge,
     wrong_on,
 )
@@ -31,6 +32,16 @@ def visit(browser, path):
     page.route(lambda url: not url.startswith("file:"), lambda r: (tried.append(r), r.abort()))
     page.goto(Path(path).resolve().as_uri())
     return page, tried
+
+
+def test_no_section_shows_its_own_markup_as_text():
+    golden = labelled_set(replies(12, 8, tags="usual"))
+    judge = jk.Judge.from_function(lambda case, _: truth(case.output), name="fair")
+    report = jk.CalibrationReport(jk.certify(golden, judge, probes=True))
+    sections = "summary agreement length slices biases disagreements lint history provenance"
+    pages = {name: getattr(report, name)()._repr_html_() for name in sections.split()}
+    assert [name for name, page in pages.items() if "&lt;" in page] == []
+    assert "<img" in pages["biases"]
 
 
 def fooled(body):
@@ -58,7 +69,7 @@ def test_calibrate_writes_a_report_that_stands_alone(cli, browser):
     text = page.inner_text("body")
     for words in (CODE, MONEY, SCRIPT, "It never ends.", "The reply is right.", "mock-2026-01-01"):
         assert words in text
-    assert "import judgekit" not in text
+    assert not [markup for markup in ("import judgekit", "<table", "<div") if markup in text]
     assert str(Path.cwd()) not in page.content()
     assert (tried, page.locator("script, .jk-case td, i").count()) == ([], 0)
     assert page.locator("mark").all_inner_texts() == ["cake"]

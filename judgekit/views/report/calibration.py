@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from judgekit.display import Block, Bullets, Code, Heading, Table, Text, count
+from judgekit.display import Block, Bullets, Code, Heading, Table, Text, count, to_html
 from judgekit.trust.assessment import CriterionCalibration
 from judgekit.trust.calibration import Calibration
 from judgekit.trust.grades import TONES, Reason
@@ -12,7 +12,7 @@ from judgekit.trust.history import attempts
 from judgekit.trust.lint import lint
 from judgekit.trust.rows import Row
 from judgekit.views import plots
-from judgekit.views.report.markup import Html, blocks, fill, picture, stylesheet
+from judgekit.views.report.markup import Html, fill, picture, stylesheet
 
 MAX_CASE_BYTES = 4_000_000
 MAX_CASES = 2000
@@ -47,7 +47,7 @@ class CalibrationReport:
         tagged = self._plots(plots.plot_tags, lambda each: each.agreement.disagreement_by_tag)
         tables = self._each(lambda each: each.agreement.slice_blocks())
         advice = "No case has tags or a failure type. Add them to see where the judge is weak."
-        return Html(tagged + tables or blocks([Text(advice, "quiet")]))
+        return Html(tagged + tables or to_html([Text(advice, "quiet")]))
 
     def biases(self) -> Html:
         drawn = self._plots(
@@ -59,7 +59,7 @@ class CalibrationReport:
         if self.calibration.probes:
             tried = Table(("Wording", "Text"), list(self.golden.settings.probes))
             caution = "Read them: a rewording can change the meaning. [probes] sets your own."
-            wordings = blocks([Heading("The probes' wordings"), Text(caution, "quiet"), tried])
+            wordings = to_html([Heading("The probes' wordings"), Text(caution, "quiet"), tried])
         return Html(drawn + self._each(self._biases) + wordings)
 
     def disagreements(self) -> Html:
@@ -67,12 +67,12 @@ class CalibrationReport:
         return Html("".join(self._cases(each) for each in self.calibration.criteria.values()))
 
     def lint(self) -> Html:
-        return Html(blocks(lint(self.golden, [self.run.judge]).blocks()))
+        return Html(to_html(lint(self.golden, [self.run.judge]).blocks()))
 
     def history(self) -> Html:
         tried = Counter(attempt.criterion for attempt in attempts(self.golden))
         names = [name for name in self.calibration.criteria if tried[name] > 1]
-        first = blocks([Text("This is the first calibration on this set.", "quiet")])
+        first = to_html([Text("This is the first calibration on this set.", "quiet")])
         return Html(picture(plots.plot_history, self.golden, names) if names else first)
 
     def provenance(self) -> Html:
@@ -89,7 +89,7 @@ class CalibrationReport:
             ("This run", self.run.usage.sentence),
             ("Bars", ", ".join(f"{bar} {value}" for bar, value in self.golden.bars if value)),
         ]
-        return Html(blocks([Table(("What", "Value"), facts)]) + self._each(self._wording))
+        return Html(to_html([Table(("What", "Value"), facts)]) + self._each(self._wording))
 
     def _plots(
         self,
@@ -103,7 +103,7 @@ class CalibrationReport:
     def _each(self, section: Callable[[CriterionCalibration], Iterator[Block]]) -> str:
         """A section for each criterion that has one, under its name."""
         parts = {name: list(section(each)) for name, each in self.calibration.criteria.items()}
-        return "".join(blocks([Heading(name), *part]) for name, part in parts.items() if part)
+        return "".join(to_html([Heading(name), *part]) for name, part in parts.items() if part)
 
     def _figures(self, result: CriterionCalibration) -> Iterator[Block]:
         yield result.figures()
@@ -154,7 +154,7 @@ class CalibrationReport:
             head.append(
                 Table(("Cause, as recorded in the explorer", "Cases"), causes.most_common())
             )
-        return str(blocks(head)) + "".join(cards)
+        return to_html(head) + "".join(cards)
 
     def _card(self, row: Row, *, expanded: bool) -> str:
         judge = row.judge or f"unscored ({(row.verdict.problem or '').partition(':')[0]})"

@@ -1,14 +1,16 @@
 """The sections of a gate run's report."""
 
+from markupsafe import Markup
+
 from judgekit import workspace
-from judgekit.display import Heading, Text, count
+from judgekit.display import Heading, Text, count, to_html
 from judgekit.files import PathLike, read_record
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import Run
 from judgekit.trust.gate_results import TONES, GateResult
 from judgekit.trust.nightly import trend
 from judgekit.views import plots
-from judgekit.views.report.markup import Html, blocks, fill, picture, stylesheet
+from judgekit.views.report.markup import Html, fill, picture, stylesheet
 
 WORST_CASES = 20
 
@@ -30,13 +32,15 @@ class GateReport:
         result = self.result
         _, *findings = result.blocks()
         answer = _ANSWERS[result.status], TONES[result.status]
-        values = {"result": result, "answer": answer, "findings": blocks(findings)}
+        values = {"result": result, "answer": answer, "findings": Markup(to_html(findings))}
         return Html(fill("gate", title=title, css=stylesheet(), **values))
 
     def trend(self) -> Html:
         points = trend(self.folder)
         if len(points) <= len(self.result.criteria):
-            return Html(blocks([Text("This is the first run, so there is no trend yet.", "quiet")]))
+            return Html(
+                to_html([Text("This is the first run, so there is no trend yet.", "quiet")])
+            )
         return Html(picture(plots.plot_trend, points, list(self.result.criteria)))
 
     def worst_cases(self) -> Html:
@@ -47,7 +51,7 @@ class GateReport:
             failed.sort(key=lambda v: (ranks.get(v.score or "", len(ranks)), v.probability or 0))
             shown = f" The worst {WORST_CASES} follow." if len(failed) > WORST_CASES else ""
             note = Text(f"{count(len(failed), 'output')} did not pass.{shown}")
-            parts.append(str(blocks([Heading(name), note])))
+            parts.append(to_html([Heading(name), note]))
             parts += [
                 fill(
                     "case",

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
@@ -35,10 +35,6 @@ def stylesheet() -> Markup:
 
 def fill(template: str, **values: Any) -> str:
     return _TEMPLATES.get_template(f"{template}.html").render(**values)
-
-
-def blocks(content: Iterable[display.Block]) -> Markup:
-    return Markup(display.to_html(content))
 
 
 def picture(

@@ -67,7 +67,8 @@ class Template:
                     parameters,
                     progress_bar=False,
                     kernel_manager_class=OwnKernelManager,
-                    extra_arguments=["--IPKernelApp.log_level=ERROR"],
+                    # The kernel would log the interrupt that shuts it down as an error.
+                    extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
                 )
             except papermill.PapermillExecutionError as error:
                 raise InputError(

@@ -22,8 +22,6 @@ def label(
 
     `criteria` narrows the work to the named criteria, and `limit` to the set's first cases.
     """
-    if limit is not None and limit < 1:
-        raise InputError(f"limit={limit} leaves nothing to label. Use 1 or more, or leave it out.")
     golden = snapshot(golden)
     rubric = golden.rubric.only(criteria)
     rubric.require_written()
@@ -40,7 +38,7 @@ class Labeller(Panel):
     def __init__(self, sheet: Sheet, limit: int | None) -> None:
         super().__init__()
         self._sheet = sheet
-        self._progress = Progress(sheet.golden.cases[:limit], lambda c: not sheet.unanswered(c))
+        self._progress = Progress(sheet.golden.first(limit), lambda c: not sheet.unanswered(c))
         # Where the keys' criterion was moved, and to which. Elsewhere it is the first open one.
         self._moved: tuple[str, int] | None = None
 

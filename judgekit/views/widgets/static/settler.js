@@ -81,4 +81,4 @@ function settlingEnd(screen) {
   return ending(screen, title, "The raters' own labels stay as they were.", [CALIBRATE_STEP]);
 }
 
-export default widget({ name: "settler", draw: drawSettler });
+export default widget({ name: "settler", draw: drawSettler, takesFocus: true });
