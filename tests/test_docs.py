@@ -6,7 +6,6 @@ The README's set-up commands are left to .ci/run and test_installed.py.
 import json
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import tomllib
@@ -18,25 +17,13 @@ import pytest
 import yaml
 
 import judgekit as jk
+from tests.pages import commands, examples, text_of
 from tests.provider import serve
 from tests.support import PROJECT, write_lines
 from tests.trust.support import judged_output
 
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
 OUTPUTS = [f"Reply {n} is {'good' if n % 4 else 'bad'}." for n in range(200)]
-
-
-def text_of(page):
-    return (PROJECT / page).read_text(encoding="utf-8")
-
-
-def examples(text, language):
-    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
-
-
-def commands(script):
-    lines = (shlex.split(line, comments=True) for line in script.replace("\\\n", "").splitlines())
-    return [line[1:] for line in lines if line[:1] == ["judgekit"]]
 
 
 def level_of(output):

@@ -6,25 +6,25 @@ import shutil
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
+from tests.pages import commands, examples, text_of
 from tests.support import PROJECT, read_lines
 from tests.trust.support import edit
 
 pytestmark = pytest.mark.slow
 
-FIELDS = {"input": "message", "context": "knowledge", "output": "response", "group": "knowledge"}
-
 
 def test_fitted_and_tuned_thresholds_agree_with_people(cli, shared):
-    source, given = shared / "data/begin/begin_dev_wow.tsv", PROJECT / "docs/begin"
-    options = [f"--map={field}={column}" for field, column in FIELDS.items()]
-    options += ["--rubric", given / "golden.toml", "--label", "groundedness=begin_label"]
-    assert cli("import", source, "golden/begin", *options, "--rater", "begin").code == 0
-    shutil.copytree(given, "golden/begin/judges", ignore=shutil.ignore_patterns("golden.toml"))
+    source = shared / "data/begin/begin_dev_wow.tsv"
+    shutil.copytree(PROJECT / "docs/begin", "docs/begin")
+    [script] = examples(text_of("docs/evidence.md"), "sh")
+    importing, fitting, *_ = commands(script)
+    assert cli(*(source if word == source.name else word for word in importing)).code == 0
+    shutil.copytree("docs/begin", "golden/begin/judges", ignore=shutil.ignore_patterns("golden*"))
 
     def calibrated(judge):
         return cli("calibrate", "golden/begin", judge, "--json").json["criteria"]["groundedness"]
 
-    fitted = calibrated("fitted")
+    fitted = cli(*fitting, "--json").json["criteria"]["groundedness"]
     with source.open(encoding="utf-8", newline="") as file:
         people = [row["begin_label"] for row in csv.DictReader(file, delimiter="\t")]
     scores = [verdict["score"] for verdict in read_lines("reports/begin/fitted/verdicts.jsonl")]
