@@ -26,6 +26,8 @@ def test_a_notebook_runs_cleanly(folder, name):
     )
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert any({"text/html", WIDGET} & output.get("data", {}).keys() for output in outputs)
+    for cell in (cell for cell in notebook.cells if "jk.plot_" in cell.source):
+        assert any("image/png" in output.get("data", {}) for output in cell.outputs), cell.source
     assert "Warning" not in "".join(output.get("text", "") for output in outputs)
     assert {path.suffix for path in folder.iterdir()} == {".ipynb"}, "files go in the workspace"
 

@@ -109,7 +109,9 @@ class GateResult(Displayed, Record):
         for name, each in self.criteria.items():
             yield Text(f"{name}: {each.sentence}", TONES[each.status])
             if each.status == "red" and (failed := [c for c, ok in each.passed.items() if not ok]):
-                yield Text(f"Not passed: {some(failed)}. --report shows why.", "quiet")
+                yield Text(
+                    f"Not passed: {some(failed)}. The HTML report (--report) says why.", "quiet"
+                )
         yield from (Text(warning, "warning") for warning in self.warnings)
         if self.changes:
             yield Text(f"Against {self.baseline}:")

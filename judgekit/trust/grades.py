@@ -138,7 +138,7 @@ def _cautions(found: Agreement, bars: Bars) -> Iterator[str]:
             "the judge's prompt."
         )
     close = [
-        f"{title} against {bar:{style}} ({_more(estimate, bar, found.scored)})"
+        f"{_more(estimate, bar, found.scored)} for {title} (bar: {bar:{style}})"
         for title, estimate, bar, style in (
             ("kappa", found.kappa, bars.min_kappa, "g"),
             ("agreement", found.agreement, bars.min_agreement, ".0%"),
@@ -148,8 +148,8 @@ def _cautions(found: Agreement, bars: Bars) -> Iterator[str]:
     ]
     if close:
         yield (
-            "The grade goes by the best estimate, though an interval straddles its bar. More "
-            f"labels would make sure of {'; '.join(close)}."
+            "An interval straddles its bar, and the grade goes by the best estimate. To be sure "
+            f"takes labels on {'; '.join(close)}."
         )
 
 

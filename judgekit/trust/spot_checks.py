@@ -165,6 +165,11 @@ class Revealed(Displayed):
         yield from self.alarms.blocks()
 
 
+def is_sample(golden: GoldenSet) -> bool:
+    """Whether this set is a spot check's sample."""
+    return (golden.path / "drawn.json").exists()
+
+
 def spot_checks(golden: GoldenSet, judge_name: str) -> list[SpotCheck]:
     files = checks_folder(golden, judge_name).glob("*/drawn.json")
     return sorted((SpotCheck(golden, judge_name, f.parent) for f in files), key=lambda c: c.time)

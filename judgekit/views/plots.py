@@ -40,8 +40,13 @@ _STYLE: dict[Any, Any] = {
 @contextmanager
 def style() -> Iterator[None]:
     """judgekit's look, leaving the user's own settings as they were."""
-    with plt.rc_context(_STYLE):
+    # rc_context would also undo what a notebook's first figure switches on, and hide later ones.
+    before = {key: plt.rcParams[key] for key in _STYLE}
+    plt.rcParams.update(_STYLE)
+    try:
         yield
+    finally:
+        plt.rcParams.update(before)
 
 
 @style()
@@ -194,6 +199,8 @@ def plot_drift(alarms: Alarms, criterion: str | None = None, *, ax: Axes | None 
         ax.plot(weeks, watch.drift.leniency, "o-", color=JUDGE, label="More lenient")
         ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
         _legend(ax)
+    else:
+        ax.set_xticks([])
     ax.axhline(1, color=ALARM, ls=":")
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     ax.set(ylabel="Evidence so far (100% suspends)", ylim=(-0.05, max(ax.get_ylim()[1], 1.1)))

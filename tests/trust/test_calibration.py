@@ -141,7 +141,7 @@ def test_a_straddled_bar_says_how_many_more_labels_would_decide():
     judge = wrong_on(cases, ids(range(4), range(40, 43)))
     [warning] = calibrated(labelled_set(cases), judge)["quality"].grade.warnings
     assert "straddles" in warning
-    assert "kappa against 0.6 (roughly" in warning
+    assert "more cases for kappa (bar: 0.6)" in warning
 
 
 def test_a_blind_spot_denies_the_gate_despite_a_high_kappa():

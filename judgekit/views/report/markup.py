@@ -53,7 +53,8 @@ def picture(
             figure.savefig(png, format="png", dpi=170, metadata={"Software": None})
         caption = f"{criterion}: {(plot.__doc__ or '').splitlines()[0]}"
         data = base64.b64encode(png.getvalue()).decode()
-        images.append(Markup('<img alt="{}" src="data:image/png;base64,{}">').format(caption, data))
+        image = Markup('<img alt="{}" width="470" src="data:image/png;base64,{}">')
+        images.append(image.format(caption, data))
     return f'<div class="jk-plots">{"".join(images)}</div>'
 
 

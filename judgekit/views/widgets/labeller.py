@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from judgekit.errors import InputError
 from judgekit.files import PathLike
 from judgekit.golden.golden_set import GoldenSet
+from judgekit.trust.spot_checks import is_sample
 from judgekit.views.widgets.panel import Actions, Json, Panel, script, snapshot
 from judgekit.views.widgets.parts import criterion_part, text_parts
 from judgekit.views.widgets.progress import Progress
@@ -60,7 +61,7 @@ class Labeller(Panel):
         sheet = self._sheet
         screen = {"set": sheet.golden.name, "rater": sheet.rater, **self._progress.screen()}
         if self._progress.at_end:
-            return screen
+            return screen | {"isSpotCheck": is_sample(sheet.golden)}
         case = self._progress.current
         return screen | {
             "texts": text_parts(sheet.texts(case)),

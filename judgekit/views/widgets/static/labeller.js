@@ -65,11 +65,10 @@ function labellingEnd(screen) {
   const title = screen.left
     ? `You skipped ${count(screen.left, "case")}`
     : `${count(screen.total, "case")} labelled`;
-  return ending(screen, title, "Your labels are saved in the set's labels folder.", [
-    SECOND_RATER_STEP,
-    ["Settle the cases on which you differ.", "jk.settle(golden)"],
-    CALIBRATE_STEP,
-  ]);
+  const settle = ["Settle the cases on which you differ.", "jk.settle(golden)"];
+  const reveal = ["See the judge's verdicts: run judgekit spot-check again, or", "check.reveal()"];
+  const steps = screen.isSpotCheck ? [reveal] : [SECOND_RATER_STEP, settle, CALIBRATE_STEP];
+  return ending(screen, title, "Your labels are saved in the set's labels folder.", steps);
 }
 
 export default widget({ name: "labeller", draw: drawLabeller, takesFocus: true });
