@@ -76,7 +76,12 @@ def write_judge(path, **settings):
 @contextmanager
 def command(*arguments):
     """judgekit in a process of its own."""
-    line = [sys.executable, "-m", "judgekit", *map(str, arguments)]
+    # A shell starts background jobs with interrupts ignored, and their children inherit that.
+    start = (
+        "import runpy, signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
+        "runpy.run_module('judgekit', run_name='__main__')"
+    )
+    line = [sys.executable, "-c", start, *map(str, arguments)]
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as child:
         try:
             yield child
