@@ -10,6 +10,7 @@ from judgekit.golden.drafts import Draft
 from judgekit.golden.exports import Contents
 from judgekit.golden.exports.shape import Rating
 from judgekit.golden.labels import Key, Label, Source
+from judgekit.golden.levels import renamer
 from judgekit.golden.tables import Table, is_missing
 from judgekit.rubric import level_key
 
@@ -37,9 +38,9 @@ class LabelLayout:
     def ratings(self, contents: Contents) -> list[RowRating]:
         """Each rating with its row, renamed, and without the blank ones."""
         found = self._in_export(contents) if contents.tool else self._in_table(contents.table)
-        new_names = {level_key(old): new for old, new in (self.rename or {}).items()}
+        new_name = renamer(self.rename)
         renamed = (
-            (row, rating._replace(value=new_names.get(level_key(rating.value), rating.value)))
+            (row, rating._replace(value=new_name(rating.value)))
             for row, rating in found
             if not is_missing(rating.value)
         )

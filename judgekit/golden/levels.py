@@ -1,8 +1,9 @@
-"""Putting the levels found in a table in order, from worst to best."""
+"""The levels found in a table: translating them, and ordering them from worst to best."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 from judgekit.display import some
 from judgekit.errors import InputError, choices
@@ -19,6 +20,12 @@ _EVIDENT_ORDERS = (
     ("i", "p", "c"),
 )
 _NUMBER = re.compile(r"[+-]?\d*\.?\d+")
+
+
+def renamer(rename: Mapping[str, str] | None) -> Callable[[Any], Any]:
+    """Gives a value its new name, however it is spelled, and leaves any other as it is."""
+    new_names = {level_key(old): new for old, new in (rename or {}).items()}
+    return lambda value: new_names.get(level_key(value), value)
 
 
 def order_levels(

@@ -33,10 +33,10 @@ class Imported(Tally, Displayed):
         super().__init__(**asdict(tally))
         self.golden = golden
         # A random sample, such as a spot check, is as one-sided as the outputs really are.
-        is_random = golden.settings.sampling.method == "random"
-        for name, cases in ({} if is_random else golden.consensus()).items():
-            if warning := one_sided(name, (standing.level for standing in cases.values())):
-                self.warnings.append(warning)
+        if golden.settings.sampling.method != "random":
+            for name, cases in golden.consensus().items():
+                if warning := one_sided(name, (standing.level for standing in cases.values())):
+                    self.warnings.append(warning)
         if unwritten := [name for name, it in golden.rubric.criteria.items() if it.unwritten]:
             self.notes.append(
                 f"In {golden.path / 'golden.toml'}, replace each {PLACEHOLDER} under "

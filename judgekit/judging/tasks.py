@@ -36,6 +36,10 @@ class Task:
     def prompt_hash(self) -> str:
         return digest(self.prompt)
 
+    def shows(self, field: str) -> bool:
+        """Whether the prompt has a place for this text of a case."""
+        return f"{{{{{field}}}}}" in self.prompt
+
 
 @dataclass(slots=True)
 class Question:

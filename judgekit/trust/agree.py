@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from judgekit.cases import as_tags
 from judgekit.display import Block, Displayed, Text, count, some
 from judgekit.errors import InputError, choices
-from judgekit.golden.levels import order_levels
+from judgekit.golden.levels import order_levels, renamer
 from judgekit.golden.settings import Bars
 from judgekit.golden.tables import Table, TableSource, read_table
 from judgekit.rubric import MAX_LEVELS, PAIR_LEVELS, level_key
@@ -72,7 +72,7 @@ def agree(
     `rename` translates values in both columns, and a value that becomes "" counts as blank.
     """
     table = read_table(source, columns=[human, judge], encoding=encoding)
-    labels, scores = (_spellings(table, column, rename or {}) for column in (human, judge))
+    labels, scores = (_spellings(table, column, rename) for column in (human, judge))
     labelled = [row for row, label in enumerate(labels) if label is not None]
     if not labelled:
         raise InputError(f"{table.name}: the column {human!r} holds no labels.")
@@ -113,10 +113,10 @@ def agree(
     return TableAgreement(found, _grade(found, unread), rate)
 
 
-def _spellings(table: Table, column: str, rename: Mapping[str, str]) -> list[Any]:
+def _spellings(table: Table, column: str, rename: Mapping[str, str] | None) -> list[Any]:
     texts = [None if value is None else str(value) for value in table.column(column)]
-    new_names = {level_key(old): new for old, new in rename.items()}
-    renamed = {text: new_names.get(level_key(text), text) or None for text in set(texts) if text}
+    new_name = renamer(rename)
+    renamed = {text: new_name(text) or None for text in set(texts) if text}
     return [renamed.get(text or "") for text in texts]
 
 

@@ -104,12 +104,12 @@ def certified_run(
 
 def _check_texts(golden: GoldenSet, judge: Judge, rubric: Rubric, outputs: list[Case]) -> list[str]:
     """A forgotten column would leave the judge to guess at what it saw in every calibrated case."""
-    prompts = [task.prompt for task in judge.tasks(rubric).values()]
+    tasks = judge.tasks(rubric).values()
     problems = {
         name: f"Every case in {golden.name} has its {name}, and none of these outputs does. "
         f"Give it, as with --map {name}=COLUMN."
         for name in ("input", "context")
-        if any(not prompt or f"{{{{{name}}}}}" in prompt for prompt in prompts)
+        if any(not task.prompt or task.shows(name) for task in tasks)
         and all(getattr(case, name) for case in golden.cases)
         and not any(getattr(case, name) for case in outputs)
     }

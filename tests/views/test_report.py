@@ -14,7 +14,7 @@ from tests.trust.support import (
     judged_output,
     labelled_set,
     replies,
-    truth,
+    scripted,
     write_judge,
     wrong_on,
 )
@@ -24,6 +24,17 @@ pytestmark = pytest.mark.slow
 CODE = 'while i<n: emit("<td>") &amp; stop'
 MONEY = "Tea is $4 on plan_b and cake is $9"
 SCRIPT = '<script>document.title="x"</script><img src="http://127.0.0.1:9/x">'
+SECTIONS = (
+    "summary",
+    "agreement",
+    "length",
+    "slices",
+    "biases",
+    "disagreements",
+    "history",
+    "lint",
+    "provenance",
+)
 
 
 def visit(browser, path):
@@ -36,10 +47,8 @@ def visit(browser, path):
 
 def test_no_section_shows_its_own_markup_as_text():
     golden = labelled_set(replies(12, 8, tags="usual"))
-    judge = jk.Judge.from_function(lambda case, _: truth(case.output), name="fair")
-    report = jk.CalibrationReport(jk.certify(golden, judge, probes=True))
-    sections = "summary agreement length slices biases disagreements lint history provenance"
-    pages = {name: getattr(report, name)()._repr_html_() for name in sections.split()}
+    report = jk.CalibrationReport(jk.certify(golden, scripted({}), probes=True))
+    pages = {name: getattr(report, name)()._repr_html_() for name in SECTIONS}
     assert [name for name, page in pages.items() if "&lt;" in page] == []
     assert "<img" in pages["biases"]
 
@@ -127,23 +136,12 @@ def test_every_section_copes_with_a_hold_out_probes_and_no_scores():
     cases = replies(30, 30)
     golden = labelled_set(cases, extra="holdout = 0.5")
     held = [case.output for case in golden.cases if golden.is_held_out(case)]
-    sections = (
-        "summary",
-        "agreement",
-        "length",
-        "slices",
-        "biases",
-        "disagreements",
-        "history",
-        "lint",
-        "provenance",
-    )
     for judge in (
         wrong_on(cases, {c["id"] for c in cases}),
         jk.Judge.from_function(lambda *_: "?"),
     ):
         report = jk.CalibrationReport(calibrated(golden, judge, probes=jk.probe(golden, judge)))
-        page = "".join(getattr(report, name)()._repr_html_() for name in sections)
+        page = "".join(getattr(report, name)()._repr_html_() for name in SECTIONS)
         assert f"{len(held)} held-out cases are never shown" in page
         assert not [output for output in held if output in page]
 

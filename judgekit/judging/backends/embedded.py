@@ -103,7 +103,7 @@ def _judge(model: "Flan", question: Question, stopped: threading.Event) -> dict[
     task, texts = question.task, question.texts
     output = texts["output"]
     for name, text in texts.items():
-        if f"{{{{{name}}}}}" in task.prompt and _is_foreign(text):
+        if task.shows(name) and _is_foreign(text):
             raise _CannotJudgeError(
                 f"unknown script: the embedded model reads only Latin letters, unlike the {name}'s"
             )
