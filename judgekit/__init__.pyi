@@ -26,8 +26,8 @@ from .trust.calibration import calibrate as calibrate
 from .trust.certificate import Certificate as Certificate
 from .trust.certifying import certify as certify
 from .trust.comparison import compare as compare
+from .trust.corrections import pass_rate as pass_rate
 from .trust.gate import gate as gate
-from .trust.gate import pass_rate as pass_rate
 from .trust.gate_results import GateResult as GateResult
 from .trust.history import history as history
 from .trust.lint import lint as lint

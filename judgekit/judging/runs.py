@@ -39,6 +39,12 @@ class TaskCard(Record):
     thresholds: tuple[float, ...] = ()
     tuned_on: tuple[str, ...] = ()
     out_of_fold: bool = False
+    # What an earlier release would call this same judge.
+    former_fingerprints: tuple[str, ...] = ()
+
+    def matches(self, fingerprint: str) -> bool:
+        """Whether a stored fingerprint is this judge's."""
+        return fingerprint == self.fingerprint or fingerprint in self.former_fingerprints
 
 
 class JudgeCard(Record):

@@ -1,58 +1,20 @@
-"""What spot checks found, and the evidence that adds up over the weeks against a certificate."""
+"""The evidence that spot checks add up over the weeks against a certificate."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from pydantic import AwareDatetime
 
-from judgekit import workspace
 from judgekit.display import Block, Displayed, Table, Text, percent
-from judgekit.files import FORMAT, Format, Record, read_record
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.stats.drift import Drift, Tally, watch
 from judgekit.stats.intervals import wilson
 from judgekit.trust.certificate import Certificate, CriterionCertificate
+from judgekit.trust.check_results import CheckedCriterion, check_results
 
 if TYPE_CHECKING:
     import pandas as pd
-
-MISMATCH_WARNING = 0.3
-
-
-class CheckedCriterion(Record):
-    fingerprint: str
-    checked: int
-    mismatches: int
-    lenient: int
-
-    @property
-    def tally(self) -> Tally:
-        return Tally(self.checked, self.mismatches, self.lenient)
-
-    @property
-    def worrying(self) -> bool:
-        return self.checked > 0 and self.mismatches / self.checked >= MISMATCH_WARNING
-
-
-class CheckResult(Record):
-    """spot-checks/<judge>/<name>/result.json, written once, when the verdicts are revealed."""
-
-    format: Format = FORMAT
-    name: str
-    time: AwareDatetime
-    criteria: dict[str, CheckedCriterion]
-
-
-def checks_folder(golden: GoldenSet, judge_name: str) -> Path:
-    return golden.path / "spot-checks" / workspace.file_name(judge_name, "judge")
-
-
-def check_results(golden: GoldenSet, judge_name: str) -> list[CheckResult]:
-    files = checks_folder(golden, judge_name).glob("*/result.json")
-    return sorted((read_record(CheckResult, file) for file in files), key=lambda r: r.time)
 
 
 @dataclass(frozen=True)

@@ -22,13 +22,12 @@ from judgekit.errors import InputError
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.judge import Judge
 from judgekit.judging.runs import Run
-from judgekit.stats.comparison import kappa_difference
 from judgekit.stats.intervals import Estimate
 from judgekit.trust.agreement import Agreement, figure
 from judgekit.trust.assessment import CriterionCalibration
 from judgekit.trust.calibration import Calibration, calibrate
 from judgekit.trust.outside import judge_set
-from judgekit.trust.rows import Row, clusters, measure_rows, ranks
+from judgekit.trust.rows import kappa_gain, measure_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -139,17 +138,6 @@ def compare(
         name for name in golden.rubric.criteria if all(name in c.criteria for c in calibrations)
     ]
     return Comparison({name: _contenders([c[name] for c in calibrations]) for name in names})
-
-
-def kappa_gain(before: Sequence[Row], after: Sequence[Row]) -> Estimate | None:
-    """The paired change in kappa, on the cases that are scored in both."""
-    later = {row.case.id: row for row in after if row.judge is not None}
-    earlier = [row for row in before if row.judge is not None and row.case.id in later]
-    if not earlier:
-        return None
-    (human, first), (_, second) = ranks(earlier), ranks([later[row.case.id] for row in earlier])
-    levels, groups = len(earlier[0].criterion.levels), clusters([row.case for row in earlier])
-    return kappa_difference(human, first, second, levels, groups=groups)
 
 
 def gain_in_words(gain: Estimate | None) -> str:

@@ -20,10 +20,7 @@ _MEANINGS: dict[GradeName, str] = {
     "trends": "Good enough to follow trends, but not to gate a release.",
     "gate": "It may gate releases.",
 }
-_IMPROVE = (
-    "Read the disagreements, then sharpen the judge's guidance, run `judgekit tune` or try a "
-    "stronger model."
-)
+IMPROVE = "Read the disagreements, then sharpen the judge's guidance or try a stronger model."
 
 
 class Reason(NamedTuple):
@@ -89,7 +86,7 @@ def _missed_bars(found: Agreement, bars: Bars) -> Iterator[Reason]:
         yield Reason(
             f"Agreement beyond chance (kappa) is {number(kappa)}; it must be above "
             f"{bars.min_kappa}.",
-            _IMPROVE,
+            IMPROVE,
         )
     elif kappa.low <= USABLE_KAPPA:
         yield Reason(
@@ -100,7 +97,7 @@ def _missed_bars(found: Agreement, bars: Bars) -> Iterator[Reason]:
         yield Reason(
             f"It agrees with the labels on {percent(found.agreement)} of cases; the bar is "
             f"{bars.min_agreement:.0%}.",
-            _IMPROVE,
+            IMPROVE,
         )
     if found.false_pass and _exact(found.false_pass.value) > bars.max_false_pass:
         yield Reason(

@@ -13,10 +13,10 @@ from judgekit.judging.judge import Judge
 from judgekit.judging.model_names import alias_warning
 from judgekit.judging.runs import JudgeCard
 from judgekit.rubric import Criterion
-from judgekit.trust.alarms import check_results
 from judgekit.trust.assessment import SECOND_RATER_CASES
 from judgekit.trust.biases import shared_family
 from judgekit.trust.certificate import Certificate, set_hash
+from judgekit.trust.check_results import check_results
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,6 +11,8 @@ from judgekit.golden.settling import Consensus
 from judgekit.judging.runs import Run, TaskCard
 from judgekit.judging.verdicts import Verdict
 from judgekit.rubric import PAIR_LEVELS, Criterion
+from judgekit.stats.comparison import kappa_difference
+from judgekit.stats.intervals import Estimate
 from judgekit.stats.thresholds import fit_thresholds, out_of_fold
 from judgekit.trust.agreement import Agreement, Scale, measure
 
@@ -110,3 +112,14 @@ def measure_rows(criterion: Criterion, rows: Sequence[Row]) -> Agreement:
         tags=[case.tags for case in cases],
         failures=[case.failure for case in cases],
     )
+
+
+def kappa_gain(before: Sequence[Row], after: Sequence[Row]) -> Estimate | None:
+    """The paired change in kappa, on the cases that are scored in both."""
+    later = {row.case.id: row for row in after if row.judge is not None}
+    earlier = [row for row in before if row.judge is not None and row.case.id in later]
+    if not earlier:
+        return None
+    (human, first), (_, second) = ranks(earlier), ranks([later[row.case.id] for row in earlier])
+    levels, groups = len(earlier[0].criterion.levels), clusters([row.case for row in earlier])
+    return kappa_difference(human, first, second, levels, groups=groups)

@@ -28,8 +28,9 @@ from judgekit.golden.importing import import_cases
 from judgekit.judging.judge import Judge
 from judgekit.judging.runs import Run
 from judgekit.stats.intervals import wilson
-from judgekit.trust.alarms import Alarms, CheckedCriterion, CheckResult, alarms, checks_folder
+from judgekit.trust.alarms import Alarms, alarms
 from judgekit.trust.certificate import Certificate
+from judgekit.trust.check_results import CheckedCriterion, CheckResult, checks_folder
 from judgekit.trust.nightly import latest_run
 
 MIN_SIZE = 10

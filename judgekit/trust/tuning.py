@@ -21,8 +21,8 @@ from judgekit.rubric import Criterion
 from judgekit.stats.intervals import Estimate
 from judgekit.trust import tuners
 from judgekit.trust.agreement import figure
-from judgekit.trust.comparison import gain_in_words, kappa_gain
-from judgekit.trust.rows import join, measure_rows
+from judgekit.trust.comparison import gain_in_words
+from judgekit.trust.rows import join, kappa_gain, measure_rows
 from judgekit.trust.tuners import Proposal, Rows, Workbench
 
 if TYPE_CHECKING:

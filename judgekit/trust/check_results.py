@@ -1,0 +1,45 @@
+"""What each revealed spot check found, as it is stored."""
+
+from pathlib import Path
+
+from pydantic import AwareDatetime
+
+from judgekit import workspace
+from judgekit.files import FORMAT, Format, Record, read_record
+from judgekit.golden.golden_set import GoldenSet
+from judgekit.stats.drift import Tally
+
+MISMATCH_WARNING = 0.3
+
+
+class CheckedCriterion(Record):
+    fingerprint: str
+    checked: int
+    mismatches: int
+    lenient: int
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(self.checked, self.mismatches, self.lenient)
+
+    @property
+    def worrying(self) -> bool:
+        return self.checked > 0 and self.mismatches / self.checked >= MISMATCH_WARNING
+
+
+class CheckResult(Record):
+    """spot-checks/<judge>/<name>/result.json, written once, when the verdicts are revealed."""
+
+    format: Format = FORMAT
+    name: str
+    time: AwareDatetime
+    criteria: dict[str, CheckedCriterion]
+
+
+def checks_folder(golden: GoldenSet, judge_name: str) -> Path:
+    return golden.path / "spot-checks" / workspace.file_name(judge_name, "judge")
+
+
+def check_results(golden: GoldenSet, judge_name: str) -> list[CheckResult]:
+    files = checks_folder(golden, judge_name).glob("*/result.json")
+    return sorted((read_record(CheckResult, file) for file in files), key=lambda r: r.time)
