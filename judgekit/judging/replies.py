@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
+from judgekit.judging import thinking
 from judgekit.judging.evidence import check_evidence, occurs
 from judgekit.judging.settings import Evidence
 from judgekit.judging.verdicts import Answer, plain_text, storable
@@ -23,8 +24,6 @@ _SCORE_LINE = re.compile(
 _SCORE_MENTION = re.compile(
     r"score[\\\"'”’* ]{0,4}[:=][\\\"'“‘*`\s]{0,9}([^\\\"'”’*`,;}\n]{1,80})", re.IGNORECASE
 )
-_THINK_START = re.compile(r"<think(?:ing)?>", re.IGNORECASE)
-_THINK_END = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
 _SIDE = re.compile(r"(?:output|response|answer|option)[ _]?\(?([ab])\)?", re.IGNORECASE)
 # A string or a trailing comma. A string may run to the end, so that none is scanned twice.
 _LOOSE_TOKEN = re.compile(
@@ -103,7 +102,9 @@ def _whole_object(text: str) -> dict[str, Any] | None:
 
 def _only_verdict(reply: str, criterion: Criterion, judged: str) -> dict[str, Any]:
     """The one verdict in a reply that also holds thinking, fences or prose."""
-    text = _after_thinking(reply, judged)
+    text = thinking.answer_in(reply, judged)
+    if text is None:
+        raise _UnscoredError("truncated: the reply's thinking never ends")
     if not text:
         raise _UnscoredError("empty: the reply holds no answer")
     if _level(text, criterion):
@@ -124,7 +125,7 @@ def _only_verdict(reply: str, criterion: Criterion, judged: str) -> dict[str, An
     levels = {_level(candidate.fields["score"], criterion) for candidate in candidates}
     if len(levels | _levels_in_passing(prose, criterion)) > 1:
         raise _UnscoredError("ambiguous: the reply gives two different scores")
-    if _THINK_END.search(prose) and candidates[-1].source not in _THINK_END.split(text)[-1]:
+    if thinking.may_be_thinking(candidates[-1].source, text, prose):
         raise _UnscoredError("ambiguous: the only score may be part of the judge's thinking")
     for candidate in candidates:
         stands_alone = text.replace(candidate.source, "").strip("`\r\n ").lower() in ("", "json")
@@ -148,17 +149,6 @@ def _matches(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
     if len(matches) > MAX_CANDIDATES:
         raise _UnscoredError(f"unreadable: the reply holds over {MAX_CANDIDATES} scores or objects")
     return matches
-
-
-def _after_thinking(reply: str, judged: str) -> str:
-    # If the judged text has these tags, the judge may be quoting them, and nothing is dropped.
-    if not _THINK_END.search(judged):
-        reply = _THINK_END.split(reply)[-1]
-    opened = _THINK_START.search(reply)
-    quoted = opened and reply[: opened.start()].strip() and _THINK_START.search(judged)
-    if opened and not quoted and not _THINK_END.search(reply):
-        raise _UnscoredError("truncated: the reply's thinking never ends")
-    return reply.strip()
 
 
 def _objects(text: str) -> Iterator[_Candidate]:

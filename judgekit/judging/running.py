@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from judgekit.cases import Case, check_cases
 from judgekit.errors import InputError, JudgekitWarning
-from judgekit.judging import answering, model_names, plans
+from judgekit.judging import answering, cut_prompts, model_names, plans
 from judgekit.judging.answering import Job, total
 from judgekit.judging.backends.base import Backend
 from judgekit.judging.backends.chat import ChatBackend
@@ -51,6 +51,7 @@ class _Stage:
     input_tokens: int | None = None
     output_tokens: int | None = None
     models: set[str] = field(default_factory=set)
+    cut_warning: str | None = None
 
     def __post_init__(self) -> None:
         self.tasks = self.judge.tasks(self.workload.rubric)
@@ -66,6 +67,9 @@ class _Stage:
         self.input_tokens = total(*(reply.input_tokens for reply in paid))
         self.output_tokens = total(*(reply.output_tokens for reply in paid))
         self.models = {answer.reported_model for answer in answers if answer.reported_model}
+        self.cut_warning = cut_prompts.ceiling_warning(
+            self.judge.settings.model, (answer.input_tokens for answer in answers)
+        )
         return list(answering.verdicts(jobs, answers, repeats, self.judge.settings))
 
     def take_over(self, jobs: list[Job], verdicts: list[Verdict]) -> None:
@@ -85,7 +89,8 @@ class _Stage:
     def warn_about_models(self) -> None:
         asked = self.judge.settings.model
         alias = model_names.alias_warning(asked) if self.models else None
-        for message in filter(None, (alias, model_names.change_warning(asked, self.models))):
+        change = model_names.change_warning(asked, self.models)
+        for message in filter(None, (alias, change, self.cut_warning)):
             warnings.warn(message, JudgekitWarning, stacklevel=4)
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NoReturn
 from judgekit.errors import CertificateError, RunStoppedError
 from judgekit.judging.backends.base import Backend, Budget, Call, OutOfCallsError, Reply
 from judgekit.judging.cache import Cache
+from judgekit.judging.cut_prompts import cut_problem
 from judgekit.judging.parallel import in_parallel
 from judgekit.judging.tasks import Question
 from judgekit.judging.verdicts import Answer
@@ -46,8 +47,10 @@ class Session:
         waiting: dict[Key, list[int]] = {}
         for position, (question, key) in enumerate(zip(questions, keys, strict=True)):
             reply = replies.get(key) if key else None
-            if reply and self._is_expected(reply):
-                answers.append(_read(backend, question, reply))
+            answer = _read(backend, question, reply) if reply and self._is_expected(reply) else None
+            # An earlier release may have stored a reply that this one finds doubtful.
+            if answer and answer.score is not None:
+                answers.append(answer)
             else:
                 answers.append(None)
                 waiting.setdefault(key or position, []).append(position)
@@ -127,8 +130,8 @@ class _Streak:
 
 
 def _read(backend: Backend, question: Question, reply: Reply) -> Answer:
-    if reply.problem:
-        answer = Answer(problem=reply.problem, raw=reply.text)
+    if problem := reply.problem or cut_problem(question, reply.input_tokens):
+        answer = Answer(problem=problem, raw=reply.text)
     else:
         answer = backend.read(question, reply.text or "")
     answer.reported_model, answer.system_fingerprint = reply.model, reply.system_fingerprint

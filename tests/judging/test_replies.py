@@ -27,13 +27,38 @@ def test_a_fence_is_taken_off_and_inner_backticks_stay(wrapping):
     assert (verdict.score, verdict.explanation) == ("fail", explanation)
 
 
-@pytest.mark.parametrize("opening", ["<think>", "", "<THINKING>"])
-def test_braces_in_thinking_are_not_the_answer(opening):
-    assert read(f"{opening}Perhaps {PASS}, but the ferry time is off</think>{FAIL}").score == "fail"
+THINKING = [
+    ("<think>", "</think>"),
+    ("<THINKING>", "</think>"),
+    ("<thought>", "</thought>"),
+    ("<seed:think>", "</seed:think>"),
+    ("<reasoning>", "</reasoning>"),
+    ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
+    ("<|channel|>analysis<|message|>", "<|end|><|channel|>final <|constrain|>json<|message|>"),
+    ("analysis", "assistantfinal"),
+    ("<|channel>thought\n", "<channel|>"),
+    ("[THINK]", "[/THINK]"),
+    ("◁think▷", "◁/think▷"),
+    ("<|START_THINKING|>", "<|END_THINKING|><|START_RESPONSE|>"),
+    ("<|begin_of_thought|>", "<|end_of_thought|>"),
+]
+THOUGHT = f"Perhaps {PASS}, but the fee is off."
 
 
-def test_thinking_that_never_ends_is_unscored():
-    assert cause(read(f"<think>Perhaps {PASS}")) == "truncated"
+@pytest.mark.parametrize(("opening", "closing"), THINKING)
+def test_thinking_is_never_the_answer(opening, closing):
+    for answer in ("fail", FAIL, "fail<|return|>"):
+        assert read(opening + THOUGHT + closing + answer).score == "fail"
+        # Some chat templates put the opening mark in the prompt.
+        assert read(THOUGHT + closing + answer).score == "fail"
+    assert cause(read(opening + THOUGHT)) == "truncated"
+    assert cause(read(opening + THOUGHT + closing)) in ("empty", "truncated")
+    assert read(opening + THOUGHT + closing + "fail", output=f"A {closing} mark.").score is None
+
+
+def test_one_kind_of_thinking_is_not_ended_by_another_kinds_quoted_mark():
+    reply = f"<|channel>thought It ends with </think>. {THOUGHT}"
+    assert cause(read(reply, output="Close it with </think>.")) == "truncated"
 
 
 @pytest.mark.parametrize("ending", ["fail", "It is wrong.", FAIL, ""])
