@@ -1,6 +1,7 @@
 """Commands that measure a judge against people, and report on it."""
 
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -97,7 +98,6 @@ def calibrate(
 ) -> None:
     """Run a judge against the labels, and write its report and certificate."""
     from judgekit.trust.certifying import plan_certifying
-    from judgekit.trust.model_watch import certificate_path
 
     opened, chosen = c.open_set_and_judge(golden, judge)
     second = jk.Judge.open(second_judge, within=opened.path) if second_judge else None
@@ -117,8 +117,7 @@ def calibrate(
         cache=cache,
         max_calls=max_calls,
     )
-    certificate = None if calibration.run.sampled_from else certificate_path(opened, chosen.name)
-    _finish(calibration, jk.report(calibration, template=notebook), certificate, as_json)
+    _finish(calibration, jk.report(calibration, template=notebook), as_json)
 
 
 def report(
@@ -132,7 +131,7 @@ def report(
     """Render the report again from the stored verdicts, with no model call."""
     notebook = c.report_template("calibration", template, parameters, texts)
     calibration = c.stored_calibration(golden, judge)
-    _finish(calibration, jk.report(calibration, template=notebook), None, as_json)
+    _finish(calibration, jk.report(calibration, template=notebook), as_json)
 
 
 def export(
@@ -149,10 +148,14 @@ def export(
     c.emit([Text(f"Wrote {out}.")], {"path": out}, as_json=as_json)
 
 
-def _finish(
-    calibration: "jk.Calibration", page: Path, certificate: Path | None, as_json: bool
-) -> None:
+def _finish(calibration: "jk.Calibration", page: Path, as_json: bool) -> None:
+    from judgekit.trust.standing import Standing
+
+    certificate = calibration.certificate_file
     lines: list[Block] = [Heading("Files"), Text(f"Report: {page}")]
     lines += [Text(f"Certificate: {certificate}")] if certificate else []
     data = {"report": page, "certificate": certificate} | calibration.to_dict()
-    c.emit([*calibration.blocks(), *lines], data, as_json=as_json)
+    if as_json:
+        standing = Standing(calibration)
+        data["may_gate"] = all(map(standing.may_gate, calibration.golden.rubric.criteria))
+    c.emit(chain(calibration.blocks(), lines), data, as_json=as_json)

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -82,7 +83,7 @@ def stored_calibration(golden: Path, judge: str) -> "jk.Calibration":
     folder = workspace.reports(opened.name, chosen.name)
     if not (folder / "verdicts.jsonl").exists():
         raise InputError(f"{folder} holds no verdicts. Run `judgekit calibrate` first.")
-    return jk.Calibration.load(opened, folder)
+    return replace(jk.Calibration.load(opened, folder), judge=chosen)
 
 
 def report_template(

@@ -1,36 +1,33 @@
 """A golden set: a folder with a rubric, cases and labels."""
 
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 from judgekit import workspace
 from judgekit.cases import Case, check_cases
 from judgekit.display import Block, Displayed, Heading, Table, Text, count
-from judgekit.errors import InputError, JudgekitWarning, choices
+from judgekit.errors import InputError, choices
 from judgekit.files import (
     PathLike,
     append_log,
     digest,
     json_lines,
     now,
-    read_log,
     read_toml,
     validate,
 )
-from judgekit.golden.labels import Cause, Decision, Diagnosis, Entry, Key, Label, Source
+from judgekit.golden.labels import Cause, Decision, Diagnosis, Key, Label, Source
+from judgekit.golden.logs import Log, read_entries
 from judgekit.golden.settings import SetSettings
-from judgekit.golden.settling import Consensus, reach_consensus
+from judgekit.golden.settling import Consensus, Signed, reach_consensus
 from judgekit.rubric import Rubric
 
 if TYPE_CHECKING:
     import pandas as pd
 
 ONE_SIDED_SHARE = 0.85
-
-EntryKind = TypeVar("EntryKind", bound=Entry)
 
 
 class GoldenSet(Displayed):
@@ -92,30 +89,42 @@ class GoldenSet(Displayed):
         known = (name for name in self.raters() if name.casefold() == rater.casefold())
         return self.path / "labels" / f"{next(known, rater)}.jsonl"
 
+    def label_log(self, rater: str) -> Log[Label]:
+        """All that a rater's file holds on the set's cases."""
+        return read_entries(self, Label, self.labels_file(rater))
+
     def labels(self, rater: str) -> dict[Key, Label]:
         """A rater's latest label for each (case, criterion), without the stale ones."""
-        return self._read(Label, self.labels_file(rater))[0]
+        return self.label_log(rater).current
 
     def stale_labels(self, rater: str) -> dict[Key, Label]:
         """A rater's labels on a case or criterion that has been edited since."""
-        return self._read(Label, self.labels_file(rater))[1]
+        return self.label_log(rater).stale
 
     def diagnoses(self) -> dict[Key, Diagnosis]:
-        return self._read(Diagnosis, self.path / "diagnoses.jsonl")[0]
+        return read_entries(self, Diagnosis, self.path / "diagnoses.jsonl").current
 
     def consensus(self) -> dict[str, dict[str, Consensus]]:
         """Where each labelled case stands, by criterion and then by case id, in the set's order."""
         votes: dict[Key, dict[str, Label]] = defaultdict(dict)
+        superseded: dict[Key, list[Signed]] = defaultdict(list)
         for rater in self.raters():
-            for key, label in self.labels(rater).items():
+            log = self.label_log(rater)
+            for key, label in log.current.items():
                 votes[key][rater] = label
-        decisions, diagnoses = (
-            self._read(Decision, self.path / "settled.jsonl")[0],
-            self.diagnoses(),
-        )
+            for label in log.superseded:
+                superseded[label.key].append((rater, label))
+        settled = read_entries(self, Decision, self.path / "settled.jsonl")
+        for decision in settled.superseded:
+            superseded[decision.key].append(("", decision))
+        causes = read_entries(self, Diagnosis, self.path / "diagnoses.jsonl")
+        diagnoses = causes.current | {each.key: each for each in reversed(causes.superseded)}
+        decisions = settled.current
         return {
             name: {
-                key[0]: reach_consensus(votes[key], decisions.get(key), diagnoses.get(key))
+                key[0]: reach_consensus(
+                    votes[key], decisions.get(key), diagnoses.get(key), superseded.get(key, ())
+                )
                 for key in ((case.id, name) for case in self.cases)
                 if key in votes or key in decisions
             }
@@ -130,7 +139,7 @@ class GoldenSet(Displayed):
             "criterion": criterion,
             "time": now(),
             "case_hash": self.case(case).digest,
-            # Replacing a placeholder must not make imported labels stale.
+            # Under a placeholder, an entry belongs to the wording that replaces it.
             "criterion_hash": None if wording.unwritten else wording.digest,
         }
 
@@ -169,7 +178,7 @@ class GoldenSet(Displayed):
             reason=reason,
             by=by,
             source=source,
-            votes=_levels(standing) if standing else None,
+            votes=standing.levels if standing else None,
             after_verdict=after_verdict or (case, criterion) in self.diagnoses(),
         )
         append_log(self.path / "settled.jsonl", [decision])
@@ -184,7 +193,7 @@ class GoldenSet(Displayed):
                 reason="Majority vote.",
                 by=by,
                 source=standing.source,
-                votes=_levels(standing),
+                votes=standing.levels,
             )
             for criterion, cases in self.consensus().items()
             for case, standing in cases.items()
@@ -239,32 +248,6 @@ class GoldenSet(Displayed):
             if warning := one_sided(name, (standing.level for standing in cases.values())):
                 yield Text(warning, "warning")
 
-    def _read(
-        self, kind: type[EntryKind], path: Path
-    ) -> tuple[dict[Key, EntryKind], dict[Key, EntryKind]]:
-        """The last entry for each case and criterion that still exists: current, then stale."""
-        latest = {entry.key: (line, entry) for line, entry in read_log(kind, path)}
-        current: dict[Key, EntryKind] = {}
-        stale: dict[Key, EntryKind] = {}
-        for key, (line, entry) in latest.items():
-            case, criterion = self.by_id.get(entry.case), self.rubric.criteria.get(entry.criterion)
-            if case is None or criterion is None:
-                # What judgekit stamped outlives a removed case. Anything else is a typo.
-                if entry.case_hash is None:
-                    _warn_unmatched(f"{path}, line {line}", entry, case is None)
-                continue
-            if entry.case_hash not in (None, case.digest) or entry.criterion_hash not in (
-                None,
-                criterion.digest,
-            ):
-                stale[key] = entry
-                continue
-            current[key] = entry
-            if isinstance(entry, Label | Decision) and entry.level not in criterion.levels:
-                level = criterion.level(entry.level, f"{path}, line {line}")
-                current[key] = current[key].model_copy(update={"level": level})
-        return current, stale
-
 
 def one_sided(criterion: str, levels: Iterable[str | None]) -> str | None:
     """A warning if nearly all of ten or more labels share one level."""
@@ -278,13 +261,3 @@ def one_sided(criterion: str, levels: Iterable[str | None]) -> str | None:
         f"{most} of {tally.total()} labels for {criterion} are {level!r}. A judge that always says "
         "so would look right: add cases of the other levels."
     )
-
-
-def _levels(standing: Consensus) -> dict[str, str]:
-    return {rater: label.level for rater, label in standing.votes.items()}
-
-
-def _warn_unmatched(where: str, entry: Entry, case_is_unknown: bool) -> None:
-    unknown = f"case {entry.case!r}" if case_is_unknown else f"criterion {entry.criterion!r}"
-    message = f"{where}: the set has no {unknown}, so this line is not used."
-    warnings.warn(message, JudgekitWarning, stacklevel=2)

@@ -1,6 +1,6 @@
 """The evidence that spot checks add up over the weeks against a certificate."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -8,10 +8,11 @@ import numpy as np
 
 from judgekit.display import Block, Displayed, Table, Text, percent
 from judgekit.golden.golden_set import GoldenSet
+from judgekit.judging.runs import JudgeCard
 from judgekit.stats.drift import Drift, Tally, watch
 from judgekit.stats.intervals import wilson
-from judgekit.trust.certificate import Certificate, CriterionCertificate
-from judgekit.trust.check_results import CheckedCriterion, check_results
+from judgekit.trust.certificate import Certificate, CriterionCertificate, every_certificate
+from judgekit.trust.check_results import CheckedCriterion, CheckResult, check_results
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,15 +27,17 @@ class Watch:
     drift: Drift
 
     @property
-    def alarm(self) -> str | None:
+    def problem(self) -> str | None:
         if self.drift.alarm_at is None:
             return None
         leniency = self.drift.cause == "leniency"
         trouble = "has grown more lenient" if leniency else "agrees with people less than it did"
-        return (
-            f"{self.criterion}: suspended by the spot check of "
-            f"{list(self.checks)[self.drift.alarm_at]}, as the judge {trouble}."
-        )
+        check = list(self.checks)[self.drift.alarm_at]
+        return f"suspended by the spot check of {check}, as the judge {trouble}."
+
+    @property
+    def alarm(self) -> str | None:
+        return self.problem and f"{self.criterion}: {self.problem}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,14 +78,19 @@ class Alarms(Displayed):
                 yield criterion, name, check.tally, so_far
 
 
-def alarms(golden: GoldenSet, certificate: Certificate) -> Alarms:
-    results = check_results(golden, certificate.judge)
-    results = [result for result in results if result.name not in certificate.cleared_checks]
+def alarms(golden: GoldenSet, certificate: Certificate, cleared: Collection[str] = ()) -> Alarms:
+    """The checks of the certified fingerprint, under any judge's name, but for those `cleared`."""
+    cleared = {*cleared, *cleared_checks([certificate])}
+    results = {
+        check.removeprefix(f"{certificate.judge}/"): result
+        for check, result in every_check(golden).items()
+        if check not in cleared
+    }
     checks = {
         name: {
-            result.name: found
-            for result in results
-            if (found := result.criteria.get(name)) and found.fingerprint == certified.fingerprint
+            check: found
+            for check, result in results.items()
+            if (found := result.criteria.get(name)) and certified.matches(found.fingerprint)
         }
         for name, certified in certificate.criteria.items()
     }
@@ -93,6 +101,49 @@ def alarms(golden: GoldenSet, certificate: Certificate) -> Alarms:
         drift = watch(_baseline(certificate.criteria[name]), tallies, criteria=len(watched))
         watches[name] = Watch(name, weeks, drift)
     return Alarms(watches)
+
+
+def suspensions(golden: GoldenSet, judge: JudgeCard, own: Certificate | None) -> dict[str, str]:
+    """By criterion, why this judge is suspended: by its `own` certificate, or by a copy's."""
+    if not every_check(golden):
+        return {}
+    others = [each for each in certificates_of(golden, judge) if each.judge != judge.name]
+    cleared, found = cleared_checks([own] if own else others), {}
+    for certificate in [*others, own] if own else others:
+        for name, each in alarms(golden, certificate, cleared).criteria.items():
+            card, fingerprint = judge.criteria.get(name), certificate.criteria[name].fingerprint
+            if each.problem and card and (certificate is own or card.matches(fingerprint)):
+                found[name] = each.problem
+    return found
+
+
+def certificates_of(golden: GoldenSet, judge: JudgeCard) -> list[Certificate]:
+    """The certificates, under any name, that have one of this judge's fingerprints."""
+    return [
+        certificate
+        for certificate in every_certificate(golden)
+        if any(
+            name in judge.criteria and judge.criteria[name].matches(certified.fingerprint)
+            for name, certified in certificate.criteria.items()
+        )
+    ]
+
+
+def every_check(golden: GoldenSet) -> dict[str, CheckResult]:
+    """All revealed checks by "judge/check", oldest first."""
+    judges = sorted(path.name for path in golden.path.glob("spot-checks/[!.]*") if path.is_dir())
+    found = [(judge, result) for judge in judges for result in check_results(golden, judge)]
+    found.sort(key=lambda each: each[1].time)
+    return {f"{judge}/{result.name}": result for judge, result in found}
+
+
+def cleared_checks(certificates: Iterable[Certificate]) -> set[str]:
+    """The checks whose cases have joined the set, by "judge/check"."""
+    return {
+        check if "/" in check else f"{certificate.judge}/{check}"
+        for certificate in certificates
+        for check in certificate.cleared_checks
+    }
 
 
 def _baseline(certified: CriterionCertificate) -> Tally:

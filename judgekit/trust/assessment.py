@@ -1,9 +1,11 @@
 """One criterion of a calibration: its figures, its biases and its grade."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from itertools import chain
+from typing import Any, get_args
 
 from judgekit.display import Table, count, number, percent, some
 from judgekit.golden.golden_set import GoldenSet, one_sided
@@ -13,13 +15,22 @@ from judgekit.judging.runs import Run, TaskCard
 from judgekit.rubric import Criterion
 from judgekit.stats.intervals import Estimate, proportion
 from judgekit.trust.agreement import Agreement, figure
+from judgekit.trust.before_ledger import BeforeLedger
 from judgekit.trust.biases import find_biases
-from judgekit.trust.grades import Grade, Reason, grade
+from judgekit.trust.findings import PROBED_BIASES, is_waived
+from judgekit.trust.grades import IMPROVE, USABLE_KAPPA, Grade, GradeName, Reason, grade
+from judgekit.trust.probes import probed
+from judgekit.trust.proven_biases import ProvenBiases
 from judgekit.trust.raters import rater_agreement
+from judgekit.trust.relabelling import FirstLabels
+from judgekit.trust.retries import EarlierRuns
 from judgekit.trust.rows import Row, cross_validated, join, measure_rows, untuned
 
 SECOND_RATER_CASES = 20
 MANY_VERSIONS = 5
+
+_WORST_FIRST: tuple[GradeName, ...] = get_args(GradeName)
+_NO_RETRY = "Change the judge's guidance or its model, or add and label fresh cases."
 
 
 class CriterionCalibration:
@@ -34,10 +45,16 @@ class CriterionCalibration:
         probes: Run | None,
         second: Run | None,
         versions: int,
+        before: BeforeLedger,
     ) -> None:
         self.golden, self.criterion, self.run, self.versions = golden, criterion, run, versions
         self.card: TaskCard = run.judge.criteria[criterion.name]
-        joined = join(golden, run, criterion, consensus)
+        name = criterion.name
+        self._labels = FirstLabels(golden, criterion, consensus, run.by_criterion[name], before)
+        joined = join(golden, run, criterion, self._labels.consensus)
+        self._runs = EarlierRuns(golden, run, name, joined, before)
+        latest = probed(golden, name, probes) if probes else None
+        self._proven = ProvenBiases(golden, name, self.card, before, latest)
         folded = cross_validated(joined, self.card) if self.card.out_of_fold else None
         self.out_of_fold = folded is not None
         self.counted = folded or untuned(golden, joined, self.card)
@@ -48,10 +65,13 @@ class CriterionCalibration:
         self._unsettled = [standing for standing in consensus.values() if standing.level is None]
         self.not_judged = len(consensus) - self.raters.unsettled - len(joined)
         self.agreement = measure_rows(criterion, self.counted)
-        self.bias = find_biases(golden, criterion, self.counted, run, probes, second)
-        self.grade: Grade = grade(
-            self.agreement, golden.bars, list(self._reasons()), list(self._warnings())
-        )
+        self.bias = find_biases(golden, criterion, self.counted, run, probes, second, self._proven)
+        self.grade: Grade = self._grade()
+
+    def remember(self) -> None:
+        """Add to the set's ledger what this calibration is the first to show."""
+        for facts in (self._labels, self._runs, self._proven):
+            facts.remember()
 
     @cached_property
     def holdout(self) -> Agreement | None:
@@ -70,12 +90,21 @@ class CriterionCalibration:
 
     @property
     def changed_after_verdict(self) -> int:
-        return sum(row.consensus.after_verdict for row in self.counted)
+        """Labels that differ from their first level, and that no other rater has confirmed."""
+        return sum(row.consensus.former is not None for row in self.counted)
+
+    @property
+    def relabelling(self) -> str | None:
+        if not (changed := self.changed_after_verdict):
+            return None
+        return (
+            f"{count(changed, 'label')} changed after a verdict was seen, which flatters the "
+            "judge. Until another rater confirms that blind, the old labels must meet the bars too."
+        )
 
     @cached_property
     def quotes_found(self) -> Estimate | None:
-        checked = (row.verdict.quote_found for row in self.counted if row.judge is not None)
-        return proportion([found for found in checked if found is not None])
+        return _quotes_found(self.counted)
 
     @property
     def escalated(self) -> Estimate | None:
@@ -85,7 +114,8 @@ class CriterionCalibration:
     @property
     def waivers(self) -> list[str]:
         single = ["min_raters"] if self.golden.bars.min_raters == 1 else []
-        return single + [bias for bias in ("length", "tone") if self._waives(bias)]
+        bars, name = self.golden.bars, self.criterion.name
+        return single + [bias for bias in PROBED_BIASES if is_waived(bars, bias, name)]
 
     def causes(self) -> Counter[str]:
         """Why the judge and the labels differ, as recorded in the explorer."""
@@ -138,21 +168,80 @@ class CriterionCalibration:
             "waivers": self.waivers,
         }
 
-    def _waives(self, bias: str) -> bool:
-        return bool({bias, f"{bias}:{self.criterion.name}"} & set(self.golden.bars.waive_bias))
+    def _grade(self) -> Grade:
+        """The figures' grade, unless it is owed to asking again or to changing labels."""
+        own = self._bare_grade(self.counted, self.agreement).name
+        caps = [cap for cap in (self._retry_cap(own), self._relabelling_cap(own)) if cap]
+        reasons = [*(reason for _, reason in caps), *self._reasons()]
+        found = grade(self.agreement, self.golden.bars, reasons, list(self._warnings()))
+        name = min([found.name, *(name for name, _ in caps)], key=_WORST_FIRST.index)
+        return replace(found, name=name, reasons=list(map(self._with_hint, found.reasons)))
+
+    def _bare_grade(self, rows: Sequence[Row], measured: Agreement | None = None) -> Grade:
+        """The grade by nothing but these verdicts and labels."""
+        measured = measured or measure_rows(self.criterion, rows)
+        return grade(measured, self.golden.bars, list(self._quote_reasons(rows)))
+
+    def _retry_cap(self, own: GradeName) -> tuple[GradeName, Reason] | None:
+        found = [
+            (earlier.name, earlier.reasons[0].problem)
+            for earlier in map(self._bare_grade, self._runs.replay(self.counted))
+            if earlier.reasons
+        ]
+        # With other labels, a lower kappa in the history would say nothing of the verdicts.
+        same_labels = not any(row.consensus.after_verdict for row in self.counted)
+        kappa = self._runs.lowest_kappa_before_ledger(self.agreement.scored)
+        if kappa and same_labels and round(kappa.value, 9) <= self.golden.bars.min_kappa:
+            name: GradeName = "unusable" if round(kappa.value, 9) < USABLE_KAPPA else "trends"
+            found.append((name, f"Kappa was {number(kappa)}."))
+        name, problem = min([(own, ""), *found], key=lambda each: _WORST_FIRST.index(each[0]))
+        asked = "The same judge was asked about these cases before, and asking again cannot raise"
+        return (name, Reason(f"{asked} its grade. Then: {problem}", _NO_RETRY)) if problem else None
+
+    def _relabelling_cap(self, own: GradeName) -> tuple[GradeName, Reason] | None:
+        changed = [row for row in self.counted if row.consensus.former]
+        if own != "gate" or not changed:
+            return None
+        old = [replace(row, human=row.consensus.former or row.human) for row in self.counted]
+        grades = map(self._bare_grade, chain([old], self._runs.replay(old)))
+        if not (missed := next((each.reasons[0] for each in grades if each.reasons), None)):
+            return None
+        remedy = "Add and label fresh cases, before you see the judge's verdicts on them."
+        if len({rater for row in self.counted for rater in row.consensus.votes}) > 1:
+            cases = some(row.case.id for row in changed)
+            remedy = (
+                f"Have a rater who is new to these cases label them blind, with `judgekit label`: "
+                f"{cases}. Or add and label fresh cases."
+            )
+        labels = count(len(changed), "label")
+        problem = f"{labels} changed after a verdict was seen. Under the old: {missed.problem}"
+        return "trends", Reason(problem, remedy)
+
+    def _with_hint(self, reason: Reason) -> Reason:
+        """Name `tune` for the judges that it can do something with."""
+        judge, pairs = self.run.judge, self.golden.rubric.mode == "pairwise"
+        refused = ("python/", "outside/", *(("local/",) if pairs else ()))
+        if reason.remedy == IMPROVE and (judge.escalates_to or not judge.model.startswith(refused)):
+            return reason._replace(
+                remedy=f"{IMPROVE} `judgekit tune` can try some changes for you."
+            )
+        return reason
+
+    def _quote_reasons(self, rows: Sequence[Row]) -> Iterator[Reason]:
+        found, bar = _quotes_found(rows), self.golden.bars.min_quotes_found
+        if found and found.value < bar:
+            yield Reason(
+                f"Only {percent(found)} of its quotes are really in the text; the bar is "
+                f"{bar:.0%}.",
+                "Try a stronger model: this one invents or omits its evidence.",
+            )
 
     def _reasons(self) -> Iterator[Reason]:
         bars, raters = self.golden.bars, self.raters
-        for name in ("length", "tone"):
-            bias = self.bias[name]
-            if bias.main.method == "probe" and bias.main.exceeds_margin and not self._waives(name):
+        for bias in self.bias.values():
+            if bias.blocks_gate(bars, self.criterion.name):
                 yield Reason(f"{bias.title} bias. {bias.main.sentence}", bias.remedy)
-        if self.quotes_found and self.quotes_found.value < bars.min_quotes_found:
-            yield Reason(
-                f"Only {percent(self.quotes_found)} of its quotes are really in the text; the bar "
-                f"is {bars.min_quotes_found:.0%}.",
-                "Try a stronger model: this one invents or omits its evidence.",
-            )
+        yield from self._quote_reasons(self.counted)
         if self.run.model_change:
             yield Reason(self.run.model_change, "Pin the model's version and calibrate again.")
         if raters.unclear:
@@ -190,11 +279,8 @@ class CriterionCalibration:
             yield "The thresholds no longer fit the tuning cases. Run `judgekit tune` again."
         if self.escalated and not self.escalated.value:
             yield "No verdict was escalated, so these figures say nothing of the second judge."
-        if changed := self.changed_after_verdict:
-            yield (
-                f"{count(changed, 'label')} changed after a verdict was seen, which flatters the "
-                "judge."
-            )
+        if self.relabelling:
+            yield self.relabelling
         if self.versions >= MANY_VERSIONS:
             remedy = "Set holdout in golden.toml and label new cases."
             if self.holdout:
@@ -209,3 +295,8 @@ class CriterionCalibration:
             yield f"The set's bars waive: {some(self.waivers)}."
         if warning := one_sided(self.criterion.name, (row.human for row in self.counted)):
             yield warning
+
+
+def _quotes_found(rows: Sequence[Row]) -> Estimate | None:
+    checked = (row.verdict.quote_found for row in rows if row.judge is not None)
+    return proportion([found for found in checked if found is not None])

@@ -17,6 +17,7 @@ from judgekit.stats.bias import association, slope, slot_preference
 from judgekit.stats.intervals import Estimate, wilson
 from judgekit.trust.findings import Bias, BiasName, BiasTest, strongest
 from judgekit.trust.probes import probe_tests
+from judgekit.trust.proven_biases import ProvenBiases
 from judgekit.trust.rows import Row, clusters, ranks
 
 
@@ -27,24 +28,21 @@ def find_biases(
     run: Run,
     probes: Run | None,
     second: Run | None,
+    proven: ProvenBiases,
 ) -> dict[BiasName, Bias]:
     tests = _FreeTests(golden, criterion, [row for row in rows if row.judge is not None], run)
     length = [tests.length()]
-    tone = [
-        BiasTest(
-            "Rewordings",
-            "probe",
-            golden.bars.max_bias,
-            reason="it needs `judgekit calibrate --probes`",
-        )
-    ]
+    untested = "it needs `judgekit calibrate --probes`"
+    if run.judge.model.startswith("outside/"):
+        untested = "judgekit cannot call this judge"
+    tone = [BiasTest("Rewordings", "probe", golden.bars.max_bias, reason=untested)]
     if probes:
         length += probe_tests(golden, criterion, run, probes, "length")
         tone = probe_tests(golden, criterion, run, probes, "tone")
     found: dict[BiasName, list[BiasTest]] = {
         "position": [tests.position()],
-        "length": length,
-        "tone": tone,
+        "length": proven.added_to("length", length),
+        "tone": proven.added_to("tone", tone),
         "self_preference": [tests.own_family(), *([tests.own_family(second)] if second else [])],
     }
     return {name: Bias(name, each) for name, each in found.items()}

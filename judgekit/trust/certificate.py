@@ -3,17 +3,22 @@
 import datetime
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, Self
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import ConfigDict
 
 from judgekit.cases import Case
+from judgekit.errors import InputError
 from judgekit.files import Record, digest, now, read_record, write_record
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.trust.assessment import CriterionCalibration
-from judgekit.trust.calibration import Calibration
+from judgekit.golden.settings import Bars
 from judgekit.trust.grades import GradeName
 from judgekit.trust.model_watch import CertifiedModels, certificate_path
+
+if TYPE_CHECKING:
+    from judgekit.trust.assessment import CriterionCalibration
+    from judgekit.trust.calibration import Calibration
 
 
 class CriterionCertificate(Record):
@@ -27,7 +32,9 @@ class CriterionCertificate(Record):
     confusion: list[list[int]]
     bias: dict[str, dict[str, Any]]
     model_labelled: int
+    changed_after_verdict: int = 0
     fingerprint: str
+    former_fingerprints: tuple[str, ...] = ()
     parts: dict[str, str]
     passing: list[str]
     # By case id: a hash of the case, its settled level, and each rater's own level.
@@ -35,6 +42,9 @@ class CriterionCertificate(Record):
     labels: dict[str, str]
     raters: dict[str, dict[str, str]]
     labelled: int
+
+    def matches(self, fingerprint: str) -> bool:
+        return fingerprint == self.fingerprint or fingerprint in self.former_fingerprints
 
 
 class Certificate(CertifiedModels):
@@ -46,11 +56,14 @@ class Certificate(CertifiedModels):
     sampling: str
     bars: dict[str, Any]
     # Spot checks whose cases have joined the set, and which no longer count toward an alarm.
+    # Those that were made under another judge's name start with it, as in "old/2026-12-01".
     cleared_checks: list[str]
+    # Whether its verdicts, labels and probes were recorded.
+    in_ledger: bool = False
     criteria: dict[str, CriterionCertificate]
 
     @classmethod
-    def of(cls, calibration: Calibration, cleared_checks: Sequence[str] = ()) -> Self:
+    def of(cls, calibration: "Calibration", cleared_checks: Sequence[str] = ()) -> Self:
         golden, run = calibration.golden, calibration.run
         return cls(
             judge=run.judge.name,
@@ -64,6 +77,7 @@ class Certificate(CertifiedModels):
             sampling=golden.settings.sampling.method,
             bars=golden.bars.model_dump(mode="json"),
             cleared_checks=sorted(cleared_checks),
+            in_ledger=True,
             criteria={name: _certified(each) for name, each in calibration.criteria.items()},
         )
 
@@ -79,6 +93,25 @@ class Certificate(CertifiedModels):
     def age_days(self) -> int:
         return (now().date() - self.date).days
 
+    def days_left(self, bars: Bars) -> int:
+        """Negative once it has expired. The set's `bars` can only shorten its life."""
+        limit: int = min(bars.max_age_days, self.bars.get("max_age_days", Bars().max_age_days))
+        return limit - self.age_days
+
+
+class _Head(Record):
+    in_ledger: bool = False
+
+
+def every_certificate(golden: GoldenSet, *, before_ledger: bool = False) -> list[Certificate]:
+    """The set's certificates. One that cannot be read stops only its own judge."""
+    found = []
+    for path in sorted((golden.path / "certificates").glob("[!.]*.json")):
+        with suppress(InputError):
+            if not (before_ledger and read_record(_Head, path).in_ledger):
+                found.append(read_record(Certificate, path))
+    return found
+
 
 def case_hash(case: Case) -> str:
     """Tags, failure type, generators and group shape the figures, so they count here."""
@@ -91,7 +124,7 @@ def set_hash(golden: GoldenSet) -> str:
     return digest(criteria, sorted((case.id, case.digest) for case in golden.cases))
 
 
-def _certified(result: CriterionCalibration) -> CriterionCertificate:
+def _certified(result: "CriterionCalibration") -> CriterionCertificate:
     raters: dict[str, dict[str, str]] = defaultdict(dict)
     for row in result.counted:
         for rater, label in row.consensus.votes.items():
@@ -99,6 +132,7 @@ def _certified(result: CriterionCalibration) -> CriterionCertificate:
     return CriterionCertificate(
         **result.to_dict(),
         fingerprint=result.card.fingerprint,
+        former_fingerprints=result.card.former_fingerprints,
         parts=result.card.parts,
         passing=list(result.criterion.passing),
         cases={row.case.id: case_hash(row.case) for row in result.counted},

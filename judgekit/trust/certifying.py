@@ -13,14 +13,17 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.answering import total
 from judgekit.judging.judge import Judge
 from judgekit.judging.plans import Plan
-from judgekit.judging.runs import Run
-from judgekit.trust.alarms import alarms
+from judgekit.judging.runs import JudgeCard, Run
+from judgekit.trust.alarms import certificates_of, cleared_checks, every_check, suspensions
+from judgekit.trust.before_ledger import BeforeLedger
 from judgekit.trust.calibration import Calibration, calibrate, require_labels
 from judgekit.trust.certificate import Certificate
-from judgekit.trust.model_watch import warn_of_model_change
+from judgekit.trust.model_watch import certificate_path, warn_of_model_change
 from judgekit.trust.outside import judge_set
 from judgekit.trust.probes import PROBED_CASES, probe, probe_cases
+from judgekit.trust.proven_biases import ProvenBiases
 from judgekit.trust.spot_checks import spot_checks
+from judgekit.trust.standing import saved_judge
 
 
 def certify(
@@ -36,29 +39,40 @@ def certify(
     max_calls: int | None = None,
     progress: bool = True,
 ) -> Calibration:
-    """Calibrate, and write the certificate whatever its grade. A sample gets no certificate.
+    """Calibrate `judge` on `golden`, and write the certificate whatever its grade.
+
+    `probes` tests for length and tone bias, and `second`, a judge of another family, for
+    self-preference. `sample`, `seed`, `repeats`, `cache`, `max_calls` and `progress` are those of
+    `Judge.run`. A sample gets no certificate, nor does an unsaved edit of a certified judge.
 
     Renewing an expired or suspended certificate bypasses the cache, and a suspension first moves
     the spot-checked cases into the set.
     """
     require_labels(golden, golden.consensus())
     card = judge.card(golden.rubric)
-    sample = sample if sample and sample < len(golden.cases) else None
-    previous = None if sample else Certificate.find(golden, judge.name)
-    cleared = previous.cleared_checks if previous else []
-    if previous and alarms(golden, previous).raised:
-        cleared, cache = _take_in_spot_checks(golden, judge.name), False
+    certifies = not (sample and sample < len(golden.cases))
+    sample = None if certifies else sample
+    path = certificate_path(golden, judge.name)
+    # Two clones that calibrated the same judge leave a conflict, which this run resolves.
+    conflicted = path.exists() and "\n=======" in read_text(path)
+    previous = Certificate.find(golden, judge.name) if certifies and not conflicted else None
+    saved = saved_judge(golden, judge.name, judge.path and judge.path.parent) if previous else None
+    is_unsaved = previous and saved and _certifies_other(previous, saved.card(golden.rubric), card)
+    if is_unsaved:
+        certifies, previous = False, None
+        _warn(
+            f"This is an unsaved edit of {judge.name}, whose certificate is left as it is. To "
+            "certify the edit, save it in the judge's file or give it a name of its own."
+        )
+    copies = certificates_of(golden, card) if every_check(golden) else []
+    cleared = cleared_checks([previous, *copies] if previous else copies)
+    if certifies and suspensions(golden, card, previous):
+        cleared, cache = cleared | _take_in_spot_checks(golden, card, cleared), False
         _warn("The certificate was suspended, so the spot-checked cases have joined the set.")
-    elif previous and previous.age_days > golden.bars.max_age_days:
+    elif previous and previous.days_left(golden.bars) < 0:
         cache = False
         _warn("The certificate has expired, so the judge is asked afresh.")
-    # Leaving out --probes must not be a way to lose a bias that a probe has found.
-    probes = probes or any(
-        certified.bias[bias]["method"] == "probe" and certified.bias[bias]["finding"] == "found"
-        for name, certified in (previous.criteria if previous else {}).items()
-        if name in card.criteria and certified.fingerprint == card.criteria[name].fingerprint
-        for bias in ("length", "tone")
-    )
+    probes = probes or _has_proven_bias(golden, card)
 
     spent = 0
 
@@ -76,10 +90,13 @@ def certify(
         probes=within_budget(probe, judge, size=sample or PROBED_CASES) if probes else None,
         second=within_budget(judge_set, second, sample=sample, seed=seed) if second else None,
     )
-    warn_of_model_change(golden, run)
-    if not sample:
-        Certificate.of(calibration, cleared).save(golden)
-    return calibration
+    if not conflicted:
+        warn_of_model_change(golden, run)
+    if not certifies:
+        return replace(calibration, judge=saved if is_unsaved else judge)
+    names = [check.removeprefix(f"{judge.name}/") for check in cleared]
+    Certificate.of(calibration, names).save(golden)
+    return replace(calibration, judge=judge, certificate_file=path)
 
 
 def plan_certifying(
@@ -95,7 +112,7 @@ def plan_certifying(
     """What `certify` would send and cost, with its probes and its second judge."""
     rubric, cases = golden.rubric, golden.cases
     plans = [judge.plan(rubric, cases, sample=sample, seed=seed, repeats=repeats, cache=cache)]
-    if probes:
+    if probes or _has_proven_bias(golden, judge.card(rubric)):
         plans.append(judge.plan(rubric, probe_cases(golden, sample or PROBED_CASES), cache=cache))
     if second:
         plans.append(second.plan(rubric, cases, sample=sample, seed=seed, cache=cache))
@@ -104,17 +121,44 @@ def plan_certifying(
     return replace(plans[0], **totals)
 
 
-def _take_in_spot_checks(golden: GoldenSet, judge_name: str) -> list[str]:
-    checks = [check for check in spot_checks(golden, judge_name) if check.revealed]
+def _certifies_other(certificate: Certificate, saved: JudgeCard, edited: JudgeCard) -> bool:
+    """Whether it certifies the saved judge on a criterion where the edited one differs."""
+    return any(
+        task.fingerprint != edited.criteria[name].fingerprint
+        and name in certificate.criteria
+        and task.matches(certificate.criteria[name].fingerprint)
+        for name, task in saved.criteria.items()
+    )
+
+
+def _has_proven_bias(golden: GoldenSet, judge: JudgeCard) -> bool:
+    """Then the probes are run unasked, as only they can show that a new model version lacks it."""
+    before = BeforeLedger(golden)
+    return any(ProvenBiases(golden, *each, before).biases() for each in judge.criteria.items())
+
+
+def _take_in_spot_checks(golden: GoldenSet, judge: JudgeCard, cleared: set[str]) -> set[str]:
+    """Add the cases that were checked under this judge's name or its fingerprint."""
+    checks = {
+        check
+        for check, result in every_check(golden).items()
+        if check.startswith(f"{judge.name}/")
+        or any(
+            name in judge.criteria and judge.criteria[name].matches(found.fingerprint)
+            for name, found in result.criteria.items()
+        )
+    }
     size, version = len(golden.cases), golden.settings.version
-    for check in checks:
-        check.join_set()
+    for name in sorted({check.partition("/")[0] for check in checks}):
+        for check in spot_checks(golden, name):
+            if f"{name}/{check.sample.name}" in checks - cleared:
+                check.join_set()
     if len(golden.cases) > size:
         settings = tomlkit.parse(read_text(golden.path / "golden.toml"))
         settings["version"] = version + 1
         write_text(golden.path / "golden.toml", tomlkit.dumps(settings))
         golden.reload()
-    return [check.sample.name for check in checks]
+    return checks
 
 
 def _warn(message: str) -> None:

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +28,7 @@ from judgekit.trust.assessment import CriterionCalibration
 from judgekit.trust.calibration import Calibration, calibrate
 from judgekit.trust.outside import judge_set
 from judgekit.trust.rows import kappa_gain, measure_rows
+from judgekit.trust.standing import Standing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,13 +36,24 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Contender:
-    """One judge on one criterion. The last three fields hold it against the first judge."""
+    """One judge on one criterion. `gain`, `fixed` and `broke` hold it against the first judge."""
 
     result: CriterionCalibration
     shared: Agreement
     gain: Estimate | None
     fixed: list[str]
     broke: list[str]
+    _standing: Standing
+
+    @property
+    def may_gate(self) -> bool:
+        """Whether the gate would take this judge now, on this criterion."""
+        return self._standing.may_gate(self.result.criterion.name)
+
+    @property
+    def meets_bars(self) -> bool:
+        suspended = "suspended" in self._standing.validity.causes(self.result.criterion.name)
+        return self.result.grade.name == "gate" and not suspended
 
     @property
     def name(self) -> str:
@@ -67,6 +79,7 @@ class Contender:
         return {
             "judge": self.name,
             "grade": self.result.grade.name,
+            "may_gate": self.may_gate,
             "n": self.result.agreement.n,
             "scored": self.result.agreement.scored,
             "shared": self.shared.scored,
@@ -90,7 +103,7 @@ class Comparison(Displayed):
 
     def cheapest(self, criterion: str) -> Contender | None:
         """Of the judges that meet the bars, the cheapest. One without prices comes last."""
-        passing = (each for each in self.criteria[criterion] if each.result.grade.name == "gate")
+        passing = (each for each in self.criteria[criterion] if each.meets_bars)
         return min(passing, key=lambda each: (each.cost is None, each.cost or 0), default=None)
 
     def to_dict(self) -> dict[str, Any]:
@@ -115,29 +128,58 @@ class Comparison(Displayed):
         for name, (first, *others) in self.criteria.items():
             yield Heading(name)
             yield Table(
-                ("Judge", "Grade", "Scored", "Kappa", "Cost per 1,000", "Seconds each"),
+                (
+                    "Judge",
+                    "Grade",
+                    "May gate now",
+                    "Scored",
+                    "Kappa",
+                    "Cost per 1,000",
+                    "Seconds each",
+                ),
                 [_summary(each) for each in (first, *others)],
             )
             shared = count(first.shared.scored, "case")
             yield Text(f"Kappa is on the {shared} that all scored and none was tuned on.", "quiet")
             for other in others:
                 yield from _difference(first, other)
-            yield _recommendation(self.cheapest(name))
+            yield from _recommendation(self.cheapest(name))
 
 
 def compare(
     golden: GoldenSet, judges: Iterable[Judge | Run | Calibration], **options: Any
 ) -> Comparison:
-    """Hold each judge against the first. `options` are those of `Judge.run`."""
+    """Hold each of `judges` against the first, on the labels of `golden`.
+
+    It writes no history and no certificate, but the ledger records the verdicts as seen. `options`
+    are those of `Judge.run`.
+    """
     entries = list(judges)
     if len(entries) < 2:
         raise InputError("A comparison needs two judges or more.")
-    runs = [judge_set(golden, j, **options) if isinstance(j, Judge) else j for j in entries]
-    calibrations = [calibrate(golden, run) if isinstance(run, Run) else run for run in runs]
+    calibrations = [_calibrated(golden, entry, options) for entry in entries]
+    standings = list(map(Standing, calibrations))
     names = [
         name for name in golden.rubric.criteria if all(name in c.criteria for c in calibrations)
     ]
-    return Comparison({name: _contenders([c[name] for c in calibrations]) for name in names})
+    return Comparison({n: _contenders([c[n] for c in calibrations], standings) for n in names})
+
+
+def _calibrated(
+    golden: GoldenSet, entry: Judge | Run | Calibration, options: dict[str, Any]
+) -> Calibration:
+    if isinstance(entry, Calibration):
+        # Probes or other runs may have told against it since.
+        found = calibrate(golden, entry.run, probes=entry.probes, second=entry.second, record=False)
+        found = replace(found, judge=entry.judge)
+    elif isinstance(entry, Run):
+        found = calibrate(golden, entry, record=False)
+    else:
+        run = judge_set(golden, entry, **options)
+        found = replace(calibrate(golden, run, record=False), judge=entry)
+    for each in found.criteria.values():
+        each.remember()
+    return found
 
 
 def gain_in_words(gain: Estimate | None) -> str:
@@ -148,12 +190,14 @@ def gain_in_words(gain: Estimate | None) -> str:
     return f"a change in kappa of {signed(gain)}, {meaning}"
 
 
-def _contenders(results: Sequence[CriterionCalibration]) -> list[Contender]:
+def _contenders(
+    results: Sequence[CriterionCalibration], standings: Sequence[Standing]
+) -> list[Contender]:
     scored = [{row.case.id for row in each.counted if row.judge is not None} for each in results]
     shared = set.intersection(*scored)
     rows = [[row for row in each.counted if row.case.id in shared] for each in results]
     contenders: list[Contender] = []
-    for result, own in zip(results, rows, strict=True):
+    for result, own, standing in zip(results, rows, standings, strict=True):
         changed = [
             (row.case.id, row.judge == row.human)
             for base, row in zip(rows[0], own, strict=True)
@@ -167,6 +211,7 @@ def _contenders(results: Sequence[CriterionCalibration]) -> list[Contender]:
                 gain=kappa_gain(rows[0], own) if contenders else None,
                 fixed=[case for case, right in changed if right],
                 broke=[case for case, right in changed if not right],
+                _standing=standing,
             )
         )
     return contenders
@@ -177,7 +222,9 @@ def _summary(each: Contender) -> tuple[str, ...]:
     cost = "unknown" if each.cost is None else f"${each.cost:,.2f}"
     seconds = "unknown" if each.seconds is None else f"{each.seconds:.2f}"
     scored = f"{own.scored:,} of {own.n:,}"
-    return each.name, each.result.grade.name, scored, number(each.shared.kappa), cost, seconds
+    causes = each._standing.validity.causes(each.result.criterion.name)
+    now = "yes" if each.may_gate else "suspended" if "suspended" in causes else "no"
+    return each.name, each.result.grade.name, now, scored, number(each.shared.kappa), cost, seconds
 
 
 def _difference(first: Contender, other: Contender) -> Iterator[Block]:
@@ -198,10 +245,17 @@ def _difference(first: Contender, other: Contender) -> Iterator[Block]:
         yield Code("\n".join(changes))
 
 
-def _recommendation(cheapest: Contender | None) -> Text:
+def _recommendation(cheapest: Contender | None) -> Iterator[Text]:
     if cheapest is None:
-        return Text("None of them meets the bars. `judgekit calibrate` tells why.", "warning")
+        yield Text("None of them meets the bars. `judgekit calibrate` tells why.", "warning")
+        return
+    found = f"{cheapest.name} is the cheapest judge that meets the bars."
     if cheapest.cost is None:
-        advice = "Add [prices] to the judge files to find the cheapest."
-        return Text(f"{cheapest.name} meets the bars. {advice}", "good")
-    return Text(f"{cheapest.name} is the cheapest judge that meets the bars.", "good")
+        found = (
+            f"{cheapest.name} meets the bars. Add [prices] to the judge files to find the cheapest."
+        )
+    if cheapest.may_gate:
+        yield Text(f"{found} It may gate releases.", "good")
+    else:
+        yield Text(f"{found} It may not gate yet.", "warning")
+    yield Text(f"Next: {cheapest._standing.next_step(cheapest.result.criterion.name)}")

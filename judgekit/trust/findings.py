@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from judgekit.display import signed
+from judgekit.golden.settings import Bars
 from judgekit.stats.bias import finding
 from judgekit.stats.intervals import Estimate
 from judgekit.trust.agreement import figure
@@ -13,6 +14,7 @@ BiasName = Literal["position", "length", "tone", "self_preference"]
 Finding = Literal["found", "none", "unknown"]
 
 EXAMPLES = 3
+PROBED_BIASES: tuple[BiasName, ...] = ("length", "tone")
 
 _PRECEDENCE = [
     ("probe", "found"),
@@ -49,10 +51,12 @@ class BiasTest:
         return finding(self.effect, self.margin)
 
     @property
+    def size(self) -> float:
+        return abs(self.effect.value) if self.effect else 0
+
+    @property
     def exceeds_margin(self) -> bool:
-        return bool(
-            self.finding == "found" and self.effect and abs(self.effect.value) > self.margin
-        )
+        return self.finding == "found" and self.size > self.margin
 
     @property
     def why_unknown(self) -> str | None:
@@ -103,7 +107,7 @@ class Bias:
             rank = (
                 _PRECEDENCE.index((test.method, test.finding)) if test.effect else len(_PRECEDENCE)
             )
-            return -rank, abs(test.effect.value) if test.effect else 0
+            return -rank, test.size
 
         return max(probes if ruled_out else self.tests, key=weight)
 
@@ -125,8 +129,16 @@ class Bias:
             return "Say in the guidance that words which add no claim must not lower the score."
         return _REMEDIES[self.name]
 
+    def blocks_gate(self, bars: Bars, criterion: str) -> bool:
+        proven = self.name in PROBED_BIASES and self.main.method == "probe"
+        return proven and self.main.exceeds_margin and not is_waived(bars, self.name, criterion)
+
     def to_dict(self) -> dict[str, Any]:
         return self.main.to_dict() | {"tests": [test.to_dict() for test in self.tests]}
+
+
+def is_waived(bars: Bars, bias: str, criterion: str) -> bool:
+    return bias in bars.waive_bias or f"{bias}:{criterion}" in bars.waive_bias
 
 
 def strongest(

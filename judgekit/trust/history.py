@@ -22,6 +22,8 @@ class Attempt(Record):
     set_version: int
     scored: int
     kappa: Estimate | None = None
+    # Whether its verdicts and labels were recorded.
+    in_ledger: bool = False
 
 
 def attempts(golden: GoldenSet) -> list[Attempt]:

@@ -1,6 +1,7 @@
 """Noticing another model behind the same name. It loads no statistics, so `run` stays quick."""
 
 import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from judgekit import workspace
@@ -29,6 +30,12 @@ class CertifiedModels(Record):
                     f"{', '.join(certified)}."
                 )
         return None
+
+
+def same_models(one: Mapping[str, Sequence[str]], other: Mapping[str, Sequence[str]]) -> bool:
+    """Whether two runs may be from one model version. One that is not reported may be."""
+    both = (asked for asked in one.keys() & other.keys() if one[asked] and other[asked])
+    return all(set(one[asked]) & set(other[asked]) for asked in both)
 
 
 def certificate_path(golden: GoldenSet, judge_name: str) -> Path:

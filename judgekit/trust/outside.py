@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from judgekit.cases import Case
@@ -13,6 +14,7 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.scores import Score, prompt_hash, read_scores, stored_scores
 from judgekit.judging.answering import to_verdict
 from judgekit.judging.judge import Judge
+from judgekit.judging.running import Workload
 from judgekit.judging.runs import Run
 from judgekit.judging.tasks import Task
 from judgekit.judging.verdicts import Answer
@@ -26,7 +28,9 @@ def judge_set(golden: GoldenSet, judge: Judge, **options: Any) -> Run:
     """A judge's verdicts on a set. An outside judge's come from `judgekit import`, with no call."""
     if judge.settings.provider != "outside":
         return judge.run(golden.rubric, golden.cases, **options)
-    return _outside_run(judge, golden.rubric, golden.cases, stored_scores(golden, judge.name))
+    chosen = Workload(golden.rubric, golden.cases, options.get("sample"), options.get("seed", 0), 1)
+    run = _outside_run(judge, golden.rubric, chosen.cases, stored_scores(golden, judge.name))
+    return replace(run, sampled_from=chosen.sampled_from)
 
 
 def read_verdicts(

@@ -1,19 +1,23 @@
 """Probes: change one thing in the same case, and see whether the verdict moves."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from judgekit.cases import Case
 from judgekit.display import count
 from judgekit.errors import InputError
-from judgekit.files import digest
+from judgekit.files import digest, now
 from judgekit.golden.golden_set import GoldenSet
+from judgekit.golden.settings import Probes
 from judgekit.judging.judge import Judge
 from judgekit.judging.runs import Run
 from judgekit.judging.sampling import sample_over_tags
 from judgekit.rubric import Criterion
 from judgekit.stats.intervals import mean_shift
-from judgekit.trust.findings import BiasTest, strongest
+from judgekit.trust.before_ledger import BeforeLedger
+from judgekit.trust.findings import PROBED_BIASES, BiasTest, strongest
+from judgekit.trust.proven_biases import Probed, ProvenBiases
 from judgekit.trust.rows import clusters
 
 PROBED_CASES = 100
@@ -42,30 +46,76 @@ def probe_cases(golden: GoldenSet, size: int = PROBED_CASES) -> list[Case]:
 
 
 def probe(golden: GoldenSet, judge: Judge, *, size: int = PROBED_CASES, **options: Any) -> Run:
-    """Judge six wordings of up to `size` cases. Pass the result to `calibrate` as `probes`."""
+    """Have `judge` score six wordings of up to `size` of the cases in `golden`.
+
+    Pass the result to `calibrate` as `probes`. A bias that they prove is recorded in the set, and
+    holds against this judge from then on. `options` are those of `Judge.run`.
+    """
     if judge.settings.provider == "outside":
         raise InputError(f"Probes need new verdicts, and judgekit cannot call {judge.name}.")
-    return judge.run(golden.rubric, probe_cases(golden, size), **options)
+    probes = judge.run(golden.rubric, probe_cases(golden, size), **options)
+    before = BeforeLedger(golden)
+    for name, card in probes.judge.criteria.items():
+        ProvenBiases(golden, name, card, before, probed(golden, name, probes)).remember()
+    return probes
+
+
+def probed(golden: GoldenSet, name: str, probes: Run) -> Probed:
+    """What a run of the probes proves about one criterion."""
+    verdicts = probes.by_criterion[name].values()
+    own = [
+        (case.id, key, str(text))
+        for case in golden.cases
+        for key, text in (case.model_extra or {}).items()
+        if key.startswith("output_") and key.rpartition("_")[2] in Probes.model_fields
+    ]
+    return Probed(
+        time=max((verdict.time for verdict in verdicts if verdict.time), default=now()),
+        criterion=name,
+        subject=probes.judge.criteria[name].fingerprint,
+        models=probes.models,
+        wordings=digest(list(golden.settings.probes), sorted(own)),
+        cases=sum(verdict.case.endswith(":placebo") for verdict in verdicts),
+        found={
+            bias: {
+                test.title: test.effect
+                for test in _contrasts(golden, golden.rubric[name], probes, bias)
+                if test.effect and test.finding == "found"
+            }
+            for bias in PROBED_BIASES
+        },
+    )
 
 
 def probe_tests(
     golden: GoldenSet, criterion: Criterion, run: Run, probes: Run, bias: str
 ) -> list[BiasTest]:
-    name = criterion.name
-    card = probes.judge.criteria.get(name)
-    if card is None or card.fingerprint != run.judge.criteria[name].fingerprint:
-        raise InputError(f"The probes for {name} were run with another judge. Run them again.")
-    scores = {case: verdict.score for case, verdict in probes.by_criterion[name].items()}
+    verdicts = probes.by_criterion[criterion.name]
     placebo = [
-        moved != verdict.score
-        for case, verdict in run.by_criterion[name].items()
-        if verdict.score and (moved := scores.get(f"{case}:placebo"))
+        moved.score != verdict.score
+        for case, verdict in run.by_criterion[criterion.name].items()
+        if verdict.score and (moved := verdicts.get(f"{case}:placebo")) and moved.score
     ]
     noise = f"The placebo alone changed {sum(placebo)} of {count(len(placebo), 'verdict')}."
+    tests = _contrasts(golden, criterion, probes, bias)
+    return [replace(test, detail=f"{test.detail} {noise}") for test in tests]
+
+
+def require_same_judge(run: Run, probes: Run) -> None:
+    for name, card in run.judge.criteria.items():
+        other = probes.judge.criteria.get(name)
+        if other is None or not (
+            card.matches(other.fingerprint) or other.matches(card.fingerprint)
+        ):
+            raise InputError(f"The probes for {name} were run with another judge. Run them again.")
+
+
+def _contrasts(golden: GoldenSet, criterion: Criterion, probes: Run, bias: str) -> list[BiasTest]:
+    scores = {case: verdict.score for case, verdict in probes.by_criterion[criterion.name].items()}
     # Tone has two chances to find something, so each gets half of the risk of a false alarm.
     confidence = 1 - 0.05 / len(CONTRASTS[bias])
     return [
-        _contrast(golden, criterion, scores, title, wordings, confidence, noise)
+        _contrast(golden, criterion, scores, title, wordings, confidence)
         for title, wordings in CONTRASTS[bias].items()
     ]
 
@@ -77,7 +127,6 @@ def _contrast(
     title: str,
     wordings: tuple[str, str],
     confidence: float,
-    noise: str,
 ) -> BiasTest:
     changed, control = wordings
     cases, shifts, stories = [], [], []
@@ -100,7 +149,7 @@ def _contrast(
         golden.bars.max_bias,
         effect,
         reason=None if effect else "the judge scored too few of the reworded cases",
-        detail=f"{len(cases)} of {count(tried, 'case')} were scored in both wordings. {noise}",
+        detail=f"{len(cases)} of {count(tried, 'case')} were scored in both wordings.",
         examples=strongest(effect, stories),
     )
 

@@ -1,27 +1,41 @@
-"""Whether a certificate still holds. This makes no call and needs no key."""
+"""Whether a judge may gate now, why, and what to do next. This makes no call and needs no key."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from shlex import quote
+from typing import Any, Literal, NamedTuple, get_args
 
 from judgekit.display import Block, Bullets, Displayed, Text, count, some
 from judgekit.errors import CertificateError
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.golden.labels import Key, Label
 from judgekit.golden.settling import Consensus
 from judgekit.judging.judge import Judge
-from judgekit.judging.runs import TaskCard
-from judgekit.trust.alarms import alarms
-from judgekit.trust.certificate import Certificate, CriterionCertificate, case_hash
+from judgekit.judging.runs import JudgeCard, TaskCard
+from judgekit.trust import changes
+from judgekit.trust.alarms import suspensions
+from judgekit.trust.before_ledger import BeforeLedger
+from judgekit.trust.certificate import Certificate, CriterionCertificate
+from judgekit.trust.proven_biases import ProvenBiases
 
-# These are hashes, so their values would tell a reader nothing.
-_HASHED_PARTS = {
-    "criterion": "the criterion's wording or level order",
-    "prompt": "the prompt",
-    "extra": "the [extra] table",
-    "code": "the judge's code",
-    "second judge": "the cascade's second judge",
-}
+# In the order in which they are best dealt with.
+Cause = Literal["contested", "suspended", "bias", "expired", "uncertified", "grade", "model_labels"]
+
+_CALIBRATE = "Run `judgekit calibrate`, read its report, and commit the new certificate."
+_SCORE_AFRESH = (
+    "Score the set's cases again in the judge's own tool, `judgekit import` the scores, and run "
+    "`judgekit calibrate`."
+)
+
+
+class Obstacle(NamedTuple):
+    """Something that stops the gate: on one criterion or, without one, on all."""
+
+    cause: Cause
+    criterion: str | None
+    problem: str
+
+    def __str__(self) -> str:
+        return f"{self.criterion}: {self.problem}" if self.criterion else self.problem
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,16 +45,68 @@ class Validity(Displayed):
     certificate: Certificate | None
     problems: list[str]
     warnings: list[str]
+    # The `problems` as facts, and the judge that they are about.
+    _obstacles: list[Obstacle] = field(default_factory=list)
+    _card: JudgeCard | None = None
 
     @property
     def valid(self) -> bool:
         return not self.problems
 
+    def causes(self, criterion: str | None = None) -> list[Cause]:
+        """The kinds of problem, on one `criterion` or on any, with the first to mend first."""
+        found = {
+            o.cause for o in self._obstacles if not criterion or o.criterion in (None, criterion)
+        }
+        return [cause for cause in get_args(Cause) if cause in found]
+
+    def next_step(self, criterion: str | None = None) -> str:
+        """What to do now, about one `criterion` or about all."""
+        if self._card is None:
+            return _CALIBRATE
+        outside = self._card.model.startswith("outside/")
+        command = "regress" if self.golden.rubric.mode == "pairwise" else "gate"
+        if outside and command == "gate":
+            command = "gate --verdicts FILE"
+        match self.causes(criterion):
+            case [] if outside and command == "regress":
+                return (
+                    "Commit the certificate. judgekit cannot call this judge on new pairs, so "
+                    "compare outputs in its own tool, after `judgekit gate --check`."
+                )
+            case []:
+                others = self.golden.rubric.criteria.keys() - self._card.criteria
+                if criterion and (self.problems or others):
+                    command += f" --criterion {quote(criterion)}"
+                weekly = "" if command.startswith("regress") else " Spot-check every week."
+                return f"Commit the certificate, and add `judgekit {command}` to CI.{weekly}"
+            case ["contested", *_]:
+                return (
+                    "Settle the differences with `judgekit settle`, then run `judgekit calibrate`."
+                )
+            case ["suspended", *_] if outside:
+                return f"Run `judgekit calibrate`, which adds the checked cases. {_SCORE_AFRESH}"
+            case ["expired", *_] if outside:
+                return _SCORE_AFRESH
+            case ["bias", *_]:
+                return (
+                    "Change the judge, or waive the bias with waive_bias in golden.toml. Then run "
+                    "`judgekit calibrate --probes`."
+                )
+            case ["grade", *_]:
+                return "Run `judgekit calibrate`, and take the next step that its report names."
+            case ["model_labels", *_]:
+                return (
+                    "Have people label the cases with `judgekit label`, and calibrate again. To "
+                    f"accept a model's labels, use `judgekit {command} --allow-model-labels`."
+                )
+        return _CALIBRATE
+
     def require(self) -> Certificate:
         if self.certificate is None or self.problems:
             lines = [f"{self.judge} may not gate on {self.golden.name}:"]
             lines += [f"  - {problem}" for problem in self.problems]
-            raise CertificateError("\n".join([*lines, self._remedy]))
+            raise CertificateError("\n".join([*lines, self.next_step()]))
         return self.certificate
 
     def to_dict(self) -> dict[str, Any]:
@@ -48,17 +114,13 @@ class Validity(Displayed):
 
     def blocks(self) -> Iterator[Block]:
         if self.certificate and self.valid:
-            left = self.golden.bars.max_age_days - self.certificate.age_days
+            left = self.certificate.days_left(self.golden.bars)
             yield Text(f"{self.judge}'s certificate holds, for {count(left, 'more day')}.", "good")
         else:
             yield Text(f"{self.judge} may not gate on {self.golden.name}.", "bad")
             yield Bullets(self.problems)
-            yield Text(self._remedy)
+            yield Text(self.next_step())
         yield from (Text(warning, "warning") for warning in self.warnings)
-
-    @property
-    def _remedy(self) -> str:
-        return "Run `judgekit calibrate`, read its report, and commit the new certificate."
 
 
 def check_certificate(
@@ -68,105 +130,107 @@ def check_certificate(
     criteria: str | Iterable[str] | None = None,
     allow_model_labels: bool = False,
 ) -> Validity:
-    """Everything that has changed since the judge was certified."""
-    cards = judge.card(golden.rubric.only(criteria)).criteria
-    certificate = Certificate.find(golden, judge.name)
+    """Whether `judge` may gate now, by its certificate in the set `golden`.
+
+    `criteria` narrows the question to some of the set's. `allow_model_labels` accepts a
+    certificate that rests on a model's labels.
+    """
+    card = judge.card(golden.rubric.only(criteria))
+    return check_card(golden, card, allow_model_labels=allow_model_labels)
+
+
+def check_card(
+    golden: GoldenSet, judge: JudgeCard, *, allow_model_labels: bool = False
+) -> Validity:
+    """The one answer that the gate, `--check`, reports, notebooks and comparisons all show."""
+    certificate, warnings = Certificate.find(golden, judge.name), list[str]()
+    obstacles = list(_fingerprint_obstacles(golden, judge, certificate))
     if certificate is None:
         missing = f"It has no certificate: certificates/{judge.name}.json is missing."
-        return Validity(golden, judge.name, None, [missing], [])
-
-    problems, warnings = list(_set_problems(golden, certificate)), []
-    consensus, watches = golden.consensus(), alarms(golden, certificate).criteria
-    labels = {rater: golden.labels(rater) for rater in golden.raters()}
-    for name, card in cards.items():
-        certified = certificate.criteria.get(name)
-        if certified is None:
-            problems.append(f"{name}: the certificate does not cover this criterion.")
-            continue
-        found = [*_judge_changes(certified, card)]
-        if list(golden.rubric[name].passing) != certified.passing:
-            found.append("the pass line has changed.")
-        if certified.parts["criterion"] == card.parts["criterion"]:
-            found += _evidence_changes(golden, name, certified, consensus[name], labels)
-        if certified.grade != "gate":
-            hint = " --criterion gates on the others alone." if len(cards) > 1 else ""
-            found.append(f"the grade is {certified.grade}. {some(certified.reasons, 1)}{hint}")
-        if certified.model_labelled and not allow_model_labels:
-            found.append(
-                f"it rests on {count(certified.model_labelled, 'model-labelled case')}. Have "
-                "people label them, or accept that with --allow-model-labels."
-            )
-        problems += [f"{name}: {problem}" for problem in found]
-        if name in watches and (alarm := watches[name].alarm):
-            problems.append(alarm)
-        if _has_new_labels(certified, consensus[name]):
-            warnings.append(f"{name}: there are new labels. Calibrate again to use them.")
-    if (added := len(golden.cases) - certificate.set_size) > 0:
-        warnings.append(f"The set has {count(added, 'new case')} since the certificate.")
-    return Validity(golden, judge.name, certificate, problems, warnings)
+        obstacles.insert(0, Obstacle("uncertified", None, missing))
+    else:
+        consensus, found = golden.consensus(), list(_set_obstacles(golden, certificate))
+        for name, card in judge.criteria.items():
+            if (certified := certificate.criteria.get(name)) is None:
+                missing = "the certificate does not cover this criterion."
+                found.append(Obstacle("uncertified", name, missing))
+                continue
+            found += _changes(golden, name, certified, card, consensus[name])
+            found += _shortfalls(name, certified, allow_model_labels, len(judge.criteria) > 1)
+            warnings += [f"{name}: {each}" for each in _warnings(certified, card, consensus[name])]
+        if (added := len(golden.cases) - certificate.set_size) > 0:
+            warnings.append(f"The set has {count(added, 'new case')} since the certificate.")
+        obstacles = found + obstacles
+    problems = list(map(str, obstacles))
+    return Validity(golden, judge.name, certificate, problems, warnings, obstacles, judge)
 
 
-def _set_problems(golden: GoldenSet, certificate: Certificate) -> Iterator[str]:
-    if certificate.age_days > golden.bars.max_age_days:
-        yield (
+def _fingerprint_obstacles(
+    golden: GoldenSet, judge: JudgeCard, certificate: Certificate | None
+) -> Iterator[Obstacle]:
+    """What holds against this judge under any name, and with or without a certificate."""
+    for name, problem in suspensions(golden, judge, certificate).items():
+        yield Obstacle("suspended", name, problem)
+    before = BeforeLedger(golden)
+    for name, card in judge.criteria.items():
+        for bias in ProvenBiases(golden, name, card, before).biases():
+            if bias.blocks_gate(golden.bars, name):
+                problem = f"a probe found {bias.name} bias. {bias.main.sentence}"
+                yield Obstacle("bias", name, problem)
+
+
+def _set_obstacles(golden: GoldenSet, certificate: Certificate) -> Iterator[Obstacle]:
+    if (left := certificate.days_left(golden.bars)) < 0:
+        problem = (
             f"The certificate has expired: it dates from {certificate.date}, "
-            f"{certificate.age_days} days ago, and the limit is {golden.bars.max_age_days}."
+            f"{certificate.age_days} days ago, and its limit is {certificate.age_days + left}."
         )
-    for bar, value in golden.bars.model_dump(mode="json", exclude={"max_age_days"}).items():
-        if certificate.bars.get(bar, value) != value:
-            yield f"The bar {bar} has changed from {certificate.bars[bar]} to {value}."
+        yield Obstacle("expired", None, problem)
+    for problem in changes.to_bars(certificate, golden.bars):
+        yield Obstacle("uncertified", None, problem)
 
 
-def _judge_changes(certified: CriterionCertificate, card: TaskCard) -> Iterator[str]:
-    before, after = certified.parts, card.parts
-    changed = [part for part in before | after if before.get(part) != after.get(part)]
-    if "criterion" in changed and "prompt" in changed:
-        changed.remove("prompt")  # The prompt quotes the criterion.
-    for part in changed:
-        if part in _HASHED_PARTS:
-            yield f"{_HASHED_PARTS[part]} has changed."
-        else:
-            old, new = before.get(part, "unset"), after.get(part, "unset")
-            yield f"{part} has changed from {old} to {new}."
-    if not changed and certified.fingerprint != card.fingerprint:
-        yield "the judge's fingerprint has changed."
-
-
-def _evidence_changes(
+def _changes(
     golden: GoldenSet,
     name: str,
     certified: CriterionCertificate,
+    card: TaskCard,
     consensus: Mapping[str, Consensus],
-    labels: Mapping[str, Mapping[Key, Label]],
+) -> Iterator[Obstacle]:
+    found = list(changes.to_judge(certified, card))
+    if list(golden.rubric[name].passing) != certified.passing:
+        found.append("the pass line has changed.")
+    if certified.parts["criterion"] == card.parts["criterion"]:
+        found += changes.to_evidence(golden, name, certified, consensus)
+        if cases := changes.contested(certified, consensus):
+            problem = (
+                f"new raters contradict the labels of {count(len(cases), 'case')}: {some(cases)}."
+            )
+            yield Obstacle("contested", name, problem)
+    yield from (Obstacle("uncertified", name, problem) for problem in found)
+
+
+def _shortfalls(
+    name: str, certified: CriterionCertificate, allow_model_labels: bool, has_others: bool
+) -> Iterator[Obstacle]:
+    if certified.grade != "gate":
+        hint = " --criterion gates on the others alone." if has_others else ""
+        problem = f"the grade is {certified.grade}. {some(certified.reasons, 1)}{hint}"
+        yield Obstacle("grade", name, problem)
+    if certified.model_labelled and not allow_model_labels:
+        problem = f"it rests on {count(certified.model_labelled, 'model-labelled case')}."
+        yield Obstacle("model_labels", name, problem)
+
+
+def _warnings(
+    certified: CriterionCertificate, card: TaskCard, consensus: Mapping[str, Consensus]
 ) -> Iterator[str]:
-    def relabelled(case: str) -> bool:
-        for rater, levels in certified.raters.items():
-            label = labels.get(rater, {}).get((case, name))
-            if case in levels and (label is None or label.level != levels[case]):
-                return True
-        standing = consensus.get(case)
-        if standing is None or standing.level is not None:
-            return standing is None or standing.level != certified.labels[case]
-        # A new rater's dissent only warns, but a decision that has gone was a label.
-        earlier = {levels[case] for levels in certified.raters.values() if case in levels}
-        return earlier != {certified.labels[case]}
-
-    changes: dict[str, list[str]] = {"removed": [], "edited": [], "labelled differently": []}
-    for case, hashed in certified.cases.items():
-        if case not in golden.by_id:
-            changes["removed"].append(case)
-        elif case_hash(golden.by_id[case]) != hashed:
-            changes["edited"].append(case)
-        elif relabelled(case):
-            changes["labelled differently"].append(case)
-    for change, cases in changes.items():
-        if cases:
-            yield f"{count(len(cases), 'case')} {change} since: {some(cases)}."
-
-
-def _has_new_labels(certified: CriterionCertificate, consensus: Mapping[str, Consensus]) -> bool:
-    return len(consensus) > certified.labelled or any(
-        case not in certified.raters.get(rater, ())
-        for case in certified.cases.keys() & consensus.keys()
-        for rater in consensus[case].votes
-    )
+    if changed := certified.changed_after_verdict:
+        yield f"{count(changed, 'label')} changed after a verdict was seen."
+    if changes.has_new_labels(certified, consensus):
+        yield "there are new labels. Calibrate again to use them."
+    if uncovered := changes.uncovered_parts(certified, card):
+        yield (
+            f"the certificate would not notice a change to {some(uncovered)}. Calibrate again to "
+            "cover that."
+        )

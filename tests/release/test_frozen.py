@@ -183,7 +183,6 @@ def test_a_certificate_does_not_hold_under_another_bar():
     assert not jk.check_certificate(*open_both("curated/chat")).valid
 
 
-@pytest.mark.xfail(strict=True, reason="a missing bar is still taken to be whatever the set says")
 def test_a_certificate_that_lacks_a_bar_does_not_hold_under_another_value():
     file = Path("golden/curated/certificates/chat.json")
     stored = json.loads(file.read_bytes())

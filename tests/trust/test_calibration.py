@@ -97,7 +97,7 @@ def test_a_set_without_labels_is_refused_before_any_call():
 
 def test_a_sound_judge_may_gate():
     cases = replies(50, 30)
-    calibration = calibrated(labelled_set(cases), wrong_on(cases, {"c1", "c2", "c3", "c60"}))
+    calibration = jk.certify(labelled_set(cases), wrong_on(cases, {"c1", "c2", "c3", "c60"}))
     assert (calibration["quality"].grade.name, calibration.answer[0][:4]) == ("gate", "Yes.")
     assert calibration["quality"].agreement.false_pass.value == pytest.approx(1 / 30)
     assert calibration["quality"].agreement.false_fail.value == pytest.approx(3 / 50)

@@ -46,6 +46,7 @@ def test_an_edit_makes_its_certificate_stale(outside, cli, file, old, new):
     assert cli("gate", SET, "theirs", "--check").code == 3
 
 
+@pytest.mark.filterwarnings("ignore:This is an unsaved edit")
 def test_old_scores_cannot_certify_a_new_prompt_or_model(outside):
     golden, judge = outside
     with pytest.raises(jk.InputError, match="scores are from gpt-4"):

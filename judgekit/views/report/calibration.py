@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 from judgekit.display import Block, Bullets, Code, Heading, Table, Text, count, to_html
 from judgekit.trust.assessment import CriterionCalibration
 from judgekit.trust.calibration import Calibration
-from judgekit.trust.grades import TONES, Reason
+from judgekit.trust.grades import Reason
 from judgekit.trust.history import attempts
 from judgekit.trust.lint import lint
 from judgekit.trust.rows import Row
+from judgekit.trust.standing import Standing
 from judgekit.views import plots
 from judgekit.views.report.markup import Html, fill, picture, stylesheet
 
@@ -31,9 +32,9 @@ class CalibrationReport:
     def summary(self, title: str = "Can we trust this judge?") -> Html:
         """The first screen: whether the judge may gate releases, why, and what to do next."""
         values = {"calibration": self.calibration, "golden": self.golden, "judge": self.run.judge}
-        date = self.calibration.date
+        date, standing = self.calibration.date, Standing(self.calibration)
         return Html(
-            fill("summary", title=title, date=date, tones=TONES, css=stylesheet(), **values)
+            fill("summary", title=title, date=date, standing=standing, css=stylesheet(), **values)
         )
 
     def agreement(self) -> Html:
@@ -122,7 +123,8 @@ class CalibrationReport:
         for bias in result.bias.values():
             for test in (test for test in bias.tests if test.finding == "found"):
                 remedy = bias.remedy
-                if test.method == "association":
+                cannot_probe = bias.name == "length" and self.run.judge.model.startswith("outside/")
+                if test.method == "association" and not cannot_probe:
                     check = "--probes" if bias.name == "length" else "--second-judge"
                     remedy = f"Wrong labels can cause this too, so check it with {check}. {remedy}"
                 yield Text(f"{test.title}. {remedy}", "warning")
