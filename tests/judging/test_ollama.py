@@ -1,24 +1,17 @@
 """A real Ollama, which .ci/ollama installs, with a tiny model that obeys a schema and no more."""
 
 import json
-import os
-import shutil
-import socket
-import subprocess
-from contextlib import suppress
 
 import httpx
 import pytest
-from huggingface_hub import snapshot_download
 
 import judgekit as jk
-from tests.judging.support import CASE, RUBRIC, absent, wait_until
-from tests.support import PROJECT, make_set
+from tests.judging.real_servers import NAME
+from tests.judging.support import CASE, RUBRIC
+from tests.support import make_set
 
 pytestmark = pytest.mark.slow
 
-PROGRAM = PROJECT / ".tools/ollama/bin/ollama"
-NAME = "smol:135m-2024-10-31"
 STYLES = ("ollama", "openai", "anthropic")
 YES_OR_NO = """
 [criteria.quality]
@@ -27,41 +20,9 @@ levels = {no = "It is no.", yes = "It is yes."}
 """
 
 
-def answers(url):
-    with suppress(httpx.TransportError):
-        return httpx.get(url).is_success
-
-
-@pytest.fixture(scope="module")
-def ollama(tmp_path_factory):
-    """The address of a server of our own that holds the model."""
-    if not PROGRAM.exists():
-        absent("Ollama is not installed: run .ci/ollama")
-    weights = snapshot_download(
-        "HuggingFaceTB/SmolLM2-135M-Instruct",
-        allow_patterns=["*.json", "model.safetensors"],
-        ignore_patterns=["*/*"],
-    )
-    home = tmp_path_factory.mktemp("ollama")
-    # Ollama refuses links that leave the folder, which is what a Hugging Face snapshot holds.
-    shutil.copytree(weights, home / "weights")
-    (home / "Modelfile").write_text("FROM ./weights\n")
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        url = f"http://127.0.0.1:{spare.getsockname()[1]}"
-    own = {"HOME": str(home), "OLLAMA_MODELS": str(home / "models"), "OLLAMA_HOST": url}
-    options = {"env": {"PATH": os.environ["PATH"], "OLLAMA_NO_CLOUD": "1", **own}, "cwd": home}
-    with (
-        (home / "server.log").open("wb") as log,
-        subprocess.Popen([PROGRAM, "serve"], stdout=log, stderr=log, **options) as server,
-    ):
-        try:
-            wait_until(lambda: answers(url))
-            create = [PROGRAM, "create", NAME, "--quantize", "q8_0"]
-            subprocess.run(create, check=True, timeout=300, **options)
-            yield url
-        finally:
-            server.terminate()
-    shutil.rmtree(home)
+@pytest.fixture
+def ollama(real_ollama):
+    return real_ollama.url
 
 
 def judge_in(url, provider, name=NAME, **settings):
@@ -114,3 +75,11 @@ def test_an_oversized_prompt_is_refused_and_not_cut(ollama):
     case = jk.Case(id="1", output="Ice is hot. " * 4000)
     [verdict] = judge_in(ollama, "ollama").run(RUBRIC, [case]).verdicts
     assert verdict.problem.startswith("too long: HTTP 400")
+
+
+def test_a_prompt_that_the_compatible_route_cuts_is_unscored(ollama):
+    case = jk.Case(id="1", output="Ice is hot. " * 4000)
+    # The reply stops at its first token, to save time.
+    judge = judge_in(ollama, "openai", extra={"stop": ["{"]})
+    [verdict] = judge.run(RUBRIC, [case]).verdicts
+    assert verdict.problem.startswith("too long: the server cut the prompt"), verdict
