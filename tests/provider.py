@@ -33,6 +33,7 @@ class Fault(Enum):
     HANG = "says nothing until the server stops"
     CUT = "closes the connection halfway through the body"
     DRIP = "sends its body a byte at a time, without end"
+    DRIP_HEADERS = "sends its headers a byte at a time, without end"
 
 
 class Received(NamedTuple):
@@ -56,9 +57,12 @@ def in_turn(*replies):
 
 
 @contextmanager
-def serve(reply):
-    """`reply` is the assistant's text, a Response or a Fault, or a function from a body to one."""
-    with Server(reply) as server:
+def serve(reply, tls=None):
+    """`reply` is the assistant's text, a Response or a Fault, or a function from a body to one.
+
+    With `tls`, an SSL context, the server speaks HTTPS.
+    """
+    with Server(reply, tls) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server
@@ -72,9 +76,11 @@ class Server(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, reply):
+    def __init__(self, reply, tls):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.origin = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.origin = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.url = f"{self.origin}/v1"
         self.reply = reply
         self.model = None  # The reported model; None echoes the requested one.
@@ -92,11 +98,15 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def handle(self):
-        with suppress(ConnectionError):  # Clients time out, and tests kill them.
+        with suppress(OSError):  # Clients time out, and tests kill them.
             super().handle()
 
     def do_GET(self):
         self._send(Response(self.server.tags) if self.path == "/api/tags" else error(404))
+
+    def do_CONNECT(self):
+        """As a proxy it answers plain requests itself, and opens no tunnel."""
+        self._send(error(407))
 
     def do_POST(self):
         server, length = self.server, int(self.headers["Content-Length"])
@@ -130,6 +140,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.connection.close()
         elif fault is Fault.HANG:
             self.server.stopping.wait()
+        elif fault is Fault.DRIP_HEADERS:
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nX-Slow: ")
+            while not self.server.stopping.wait(0.02):
+                self.wfile.write(b"z")
         else:
             self._start(200, {"Content-Length": 100_000})
             self.wfile.write(b'{"choices": [{"message": {"content": "pass"')

@@ -1,25 +1,56 @@
-"""What a model's name gives away: its family, and whether it pins one version."""
+"""What a model's name gives away: its family, whether it pins one version, and its settings."""
 
 import re
 from collections.abc import Collection
 from functools import cache
 
+# The hosted model that messages and help texts suggest.
+EXAMPLE_MODEL = "openai/gpt-5.4-2026-03-05"
+
 _FAMILIES = {
-    "openai": r"gpt|davinci|\bo[134]\b|openai",
-    "anthropic": r"claude|sonnet|opus|haiku|anthropic",
+    "openai": r"gpt|codex|davinci|\bo[134]\b|openai",
+    "anthropic": r"claude|sonnet|opus|haiku|\bfable\b|\bmythos\b|anthropic",
     "google": r"gemini|gemma|palm|\bbard\b|flan|\bt5\b|google",
     "meta": r"(?<!o)llama|vicuna|alpaca|\bmeta\b",
-    "mistral": r"mi[sx]tral|ministral|magistral|codestral",
+    "mistral": r"(mi[sx]|minis|magis|codes|devs|maths|pix|vox)tral",
     "deepseek": r"deepseek",
-    "qwen": r"qwen|qwq",
+    "qwen": r"qwen|qwq|qvq",
     "microsoft": r"\bphi",
     "xai": r"grok",
-    "cohere": r"\bcommand|cohere",
+    "cohere": r"\bcommand|\baya\b|cohere",
     "amazon": r"\bnova\b|titan",
     "falcon": r"falcon",
     "smollm": r"smollm",
+    "moonshot": r"kimi|moonshot",
+    "zhipu": r"glm|zhipu",
+    "minimax": r"minimax",
+    "ibm": r"granite|\bibm\b",
+    "nvidia": r"nemotron|nvidia",
+    "ai21": r"jamba|ai21",
+    "allenai": r"olmo|allenai",
+    "baidu": r"ernie|baidu",
+    "tencent": r"hunyuan|tencent",
+    "bytedance": r"doubao|\bseed-|bytedance",
+    "xiaomi": r"\bmimo\b|xiaomi",
+    "liquid": r"\blfm|liquid",
+    "perplexity": r"\bsonar\b|perplexity",
+    "yi": r"\byi\b",
+    "exaone": r"exaone",
 }
-_PINNED = re.compile(r"\d{4}-?\d\d-?\d\d|-\d{3,4}\b|@")
+_PINNED = re.compile(
+    r"""
+    20\d\d-?[01]\d-?[0-3]\d | -[01]\d-20\d\d\b
+    | -(?!1024)(0[1-9]|1[0-2])[0-3]\d\b  # month and day, unlike a context size such as 8192
+    | -[23]\d(0[1-9]|1[0-2])\b           # year and month
+    | -0\d\d\b | @
+    """,
+    re.VERBOSE,
+)
+# From 4.6 on, Claude's names are pinned without a date, and it takes no temperature.
+_RECENT_CLAUDE = re.compile(r"claude-[a-z]+-(4[.-][6-9]|[5-9])\b")
+_REASONING_GPT = re.compile(r"^(o\d|gpt-[5-9])")
+# These reason only when asked to, and take a temperature otherwise.
+_PLAIN_GPT = re.compile(r"^gpt-5\.[124](?!\d|-pro|-codex|-chat)")
 
 
 @cache
@@ -29,18 +60,41 @@ def family(model: str) -> str:
     return next((maker for maker, marks in _FAMILIES.items() if re.search(marks, name)), name)
 
 
-def alias_warning(model: str) -> str | None:
-    """A warning if the name looks like one that its provider can point at another model."""
+def known_family(model: str) -> str | None:
+    return family(model) if family(model) in _FAMILIES else None
+
+
+def alias_warning(model: str, answered: Collection[str] = ()) -> str | None:
+    """A warning if the provider can point the name at another model.
+
+    `answered` holds the names that the server gave. They count for more than how the name looks.
+    """
     provider, _, name = model.partition("/")
     if provider in ("local", "python"):
         return None
-    pinned = ":" in name if provider == "ollama" else _PINNED.search(name)
-    if pinned and not name.endswith("latest"):
+    for version in sorted(answered):
+        if version.startswith(f"{name}-") and _PINNED.search(version.removeprefix(name)):
+            return (
+                f"{model} is an unpinned alias, so the model behind it can change without notice. "
+                f"Name {provider}/{version}, which answered."
+            )
+    dated = _PINNED.search(name) or _RECENT_CLAUDE.search(name)
+    if (":" in name if provider == "ollama" else dated) and not name.endswith("latest"):
         return None
     return (
         f"{model} looks like an unpinned alias, so the model behind it can change without notice. "
         "Name a dated version or a tag if there is one."
     )
+
+
+def suits_zero_temperature(model: str) -> bool:
+    """A first guess for a new judge file. A server that disagrees says so at the first call."""
+    name = model.rpartition("/")[2].lower()
+    if model.startswith("anthropic/") or _RECENT_CLAUDE.search(name):
+        return False
+    if re.match(r"gemini-[3-9]", name):  # It can loop at 0.
+        return False
+    return not _REASONING_GPT.match(name) or bool(_PLAIN_GPT.match(name))
 
 
 def change_warning(asked: str, answered: Collection[str]) -> str | None:

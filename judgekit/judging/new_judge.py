@@ -1,17 +1,15 @@
 """A commented judge file to start from."""
 
 import json
-import re
 
 from judgekit import workspace
 from judgekit.errors import InputError
 from judgekit.files import PathLike, validate, write_text
 from judgekit.judging.judge import Judge
+from judgekit.judging.model_names import suits_zero_temperature
 from judgekit.judging.settings import JudgeSettings
 
 EMBEDDED = "local/google/flan-t5-base"
-
-_REFUSES_TEMPERATURE = re.compile(r"^anthropic/|/(o\d|gpt-[5-9])")
 
 _CHAT = """\
 # Keys come only from the environment, such as OPENAI_API_KEY.
@@ -19,6 +17,7 @@ _CHAT = """\
 {temperature}
 # concurrency = 8
 # max_tokens = 1000
+# headers = {{ X-Gateway-Key = "${{GATEWAY_KEY}}" }}
 
 # What the judge must show: "quote" from the output, each of its "claims" with support, or "none".
 evidence = "quote"
@@ -68,8 +67,8 @@ def new_judge(
         raise InputError(f"{path} exists already. Edit it, or choose another name.")
     settings = validate(JudgeSettings, {"model": model, "base_url": base_url}, name)
     temperature = "temperature = 0"
-    if _REFUSES_TEMPERATURE.search(settings.model):
-        temperature = "# This model takes no temperature."
+    if not suits_zero_temperature(settings.model):
+        temperature = "# No temperature: this model refuses one, or does better without."
     body = {"local": _LOCAL, "python": "", "outside": 'prompt_file = "prompt.txt"\n'}
     text = body.get(settings.provider, _CHAT).format(
         base_url=f"base_url = {_quoted(base_url)}" if base_url else '# base_url = "http://..."',

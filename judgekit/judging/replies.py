@@ -2,12 +2,14 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
 from judgekit.judging import thinking
 from judgekit.judging.evidence import check_evidence, occurs
+from judgekit.judging.near_json import repaired_object
 from judgekit.judging.settings import Evidence
 from judgekit.judging.verdicts import Answer, plain_text, storable
 from judgekit.rubric import PAIR_LEVELS, Criterion
@@ -17,24 +19,27 @@ MAX_CANDIDATES = 100
 
 _OBJECT_START = re.compile(r'\{\s*"')
 _SCORE_LINE = re.compile(
-    r"(?:^|(?<=[.!?] ))[ \t*_#-]{0,9}(?:final )?score[ *_]{0,4}[:=][ *_]{0,4}\s{0,4}"
+    r"(?:^|(?<=[.!?] )|(?<=。))[ \t*_#-]{0,9}(?:final )?score[ *_]{0,4}[:=：][ *_]{0,4}\s{0,4}"
     r"(?!```)(\*{0,2}[^\s*].{0,119})$",
     re.IGNORECASE | re.MULTILINE,
 )
 _SCORE_MENTION = re.compile(
-    r"score[\\\"'”’* ]{0,4}[:=][\\\"'“‘*`\s]{0,9}([^\\\"'”’*`,;}\n]{1,80})", re.IGNORECASE
+    r"score[\\\"'”’* ]{0,4}[:=：][\\\"'“‘*`\s]{0,9}([^\\\"'”’*`,;}\n]{1,80})", re.IGNORECASE
 )
 _SIDE = re.compile(r"(?:output|response|answer|option)[ _]?\(?([ab])\)?", re.IGNORECASE)
-# A string or a trailing comma. A string may run to the end, so that none is scanned twice.
-_LOOSE_TOKEN = re.compile(
-    r"""
-    "(?:[^"\\]|\\.)*+"?
-    | '(?P<single>(?:[^'\\]|\\.)*+)'?
-    | [“”](?P<typographic>.*?)(?:[“”](?=\s*+[:,}\]])|\Z)
-    | (?P<comma>,)(?=\s*+[}\]])
-    """,
-    re.VERBOSE | re.DOTALL,
+_SCORE_KEY = re.compile(r"\bscore[\\\"'”’\s]{0,9}[:=：]\s{0,9}([^,}\n]{0,120})", re.IGNORECASE)
+# A label such as "Fluency score", at the start of a line or sentence.
+_NAMED_SCORE = re.compile(
+    r"(?:^|(?<=[.!?,;] ))[ \t*#\"'(-]{0,9}(?P<name>(?:[^\W\d_]{1,30}[ _-]){1,3})score",
+    re.IGNORECASE | re.MULTILINE,
 )
+# With one of these in its name, a score may be the verdict itself, or second thoughts about it.
+_ABOUT_THE_VERDICT = re.compile(
+    r"\b(?:\w+ed|\w+ly|final|overall|total|actual|real|true|right|correct|new|other|alternative"
+    r"|second|last|best|better|fair|proper|verdict|my|our|its|the|an?|this|i|we|so|but|then|now"
+    r"|no|wait|instead|rather|however|therefore|thus|hence|maybe|perhaps|should|would)\b"
+)
+_OUT_OF = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?(?:/|out of) ?(\d{1,9})", re.IGNORECASE)
 _DECORATION = " \t\r\n*_`\"'“”‘’[]"
 
 
@@ -87,9 +92,19 @@ def _level(value: Any, criterion: Criterion) -> str | None:
         return None
     if level := criterion.find_level(value):
         return level
-    bare = value.strip(_DECORATION).removesuffix(".").strip(_DECORATION)
+    # Chinese and Japanese replies come with full-width digits and stops.
+    bare = value.strip(_DECORATION).removesuffix(".").removesuffix("。").strip(_DECORATION)
+    if bare.isdecimal():
+        bare = unicodedata.normalize("NFKC", bare)
+    if (fraction := _OUT_OF.fullmatch(bare)) and _is_top_of_scale(fraction[2], criterion):
+        bare = fraction[1]
     side = _SIDE.fullmatch(bare) if criterion.levels == PAIR_LEVELS else None
     return criterion.find_level(side[1] if side else bare)
+
+
+def _is_top_of_scale(number: str, criterion: Criterion) -> bool:
+    levels = criterion.levels
+    return all(map(str.isdecimal, levels)) and int(number) == max(map(int, levels))
 
 
 def _whole_object(text: str) -> dict[str, Any] | None:
@@ -110,7 +125,7 @@ def _only_verdict(reply: str, criterion: Criterion, judged: str) -> dict[str, An
     if _level(text, criterion):
         return {"score": text}
 
-    candidates = list(_objects(text)) or list(_repaired(text))
+    candidates = list(_objects(text)) or list(_repaired(text, criterion, judged))
     prose = text
     for candidate in candidates:
         prose = prose.replace(candidate.source, "\n")
@@ -136,12 +151,22 @@ def _only_verdict(reply: str, criterion: Criterion, judged: str) -> dict[str, An
 
 def _levels_in_passing(prose: str, criterion: Criterion) -> set[str]:
     """A score in a sentence, in broken JSON or alone on a line: enough only to contradict."""
-    mentions = {mention[1] for mention in _matches(_SCORE_MENTION, prose)}
+    others = {
+        label.end() - len("score")
+        for label in _matches(_NAMED_SCORE, prose)
+        if _names_something_else(label["name"], criterion)
+    }
+    mentions = {each[1] for each in _matches(_SCORE_MENTION, prose) if each.start() not in others}
     words = mentions | {word for mention in mentions for word in mention.split()[:1]}
     lines = prose.strip().splitlines()
     found = [_level(word, criterion) for word in words]
     found += [criterion.find_level(line.removesuffix(".")) for line in lines[:1] + lines[-1:]]
     return set(filter(None, found))
+
+
+def _names_something_else(name: str, criterion: Criterion) -> bool:
+    words, own = (re.findall(r"[^\W_]+", each.lower()) for each in (name, criterion.name))
+    return set(words).isdisjoint(own) and not _ABOUT_THE_VERDICT.search(" ".join(words))
 
 
 def _matches(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
@@ -170,17 +195,18 @@ def _objects(text: str) -> Iterator[_Candidate]:
     raise _UnscoredError(f"unreadable: the reply holds over {MAX_CANDIDATES} scores or objects")
 
 
-def _repaired(text: str) -> Iterator[_Candidate]:
-    """An object with typographic or single quotes for delimiters, or with a trailing comma."""
-    source = text[text.find("{") : text.rfind("}") + 1]
-    if fields := _whole_object(_LOOSE_TOKEN.sub(_as_json, source)):
-        yield _Candidate(fields, source)
-
-
-def _as_json(token: re.Match[str]) -> str:
-    if token.lastgroup is None:
-        return token[0]
-    if token.lastgroup == "comma":
-        return ""
-    inner = token[token.lastgroup].replace("\\'", "'").replace('\\"', '"')
-    return '"' + inner.replace('"', '\\"') + '"'
+def _repaired(text: str, criterion: Criterion, judged: str) -> Iterator[_Candidate]:
+    """An object that is not quite JSON. A repair guesses, so the score is checked as written."""
+    if not (found := repaired_object(text)):
+        return
+    fields, source = _fields(list(found[0].items())), found[1]
+    level = _level(fields.get("score"), criterion)
+    if level is None:
+        return
+    if {_level(key[1], criterion) for key in _matches(_SCORE_KEY, source)} != {level}:
+        raise _UnscoredError("ambiguous: the reply is not valid JSON, and has no one clear score")
+    if any(_level(each[1], criterion) == level for each in _SCORE_MENTION.finditer(judged)):
+        raise _UnscoredError(
+            "ambiguous: the only score is one that the judged text itself contains"
+        )
+    yield _Candidate(fields, source)

@@ -1,7 +1,7 @@
 """Running a judge over cases, or working out what that would take."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -60,10 +60,12 @@ class _Stage:
     def all_jobs(self) -> list[Job]:
         return [(case, task) for case in self.workload.cases for task in self.tasks.values()]
 
-    def verdicts(self, jobs: list[Job]) -> list[Verdict]:
+    def verdicts(self, jobs: list[Job], later: Sequence["_Stage"] = ()) -> list[Verdict]:
+        """The stages that come `later` must have their keys before this one pays for a call."""
         repeats = self.workload.repeats
         questions = list(answering.questions(jobs, repeats))
-        answers, paid = self.session.answer(self.backend, questions, self.judge.name)
+        checks = [s.backend.check_credentials for s in later if isinstance(s.backend, ChatBackend)]
+        answers, paid = self.session.answer(self.backend, questions, self.judge.name, checks)
         self.input_tokens = total(*(reply.input_tokens for reply in paid))
         self.output_tokens = total(*(reply.output_tokens for reply in paid))
         self.models = {answer.reported_model for answer in answers if answer.reported_model}
@@ -86,9 +88,16 @@ class _Stage:
         prices = self.judge.settings.prices
         return prices.cost(input_tokens, output_tokens) if prices else None
 
+    def reported_family(self) -> str | None:
+        """The family of the model that answered, where a deployment's name gives none away."""
+        settings = self.judge.settings
+        if settings.family or model_names.known_family(settings.model):
+            return None
+        return min(filter(None, map(model_names.known_family, self.models)), default=None)
+
     def warn_about_models(self) -> None:
         asked = self.judge.settings.model
-        alias = model_names.alias_warning(asked) if self.models else None
+        alias = model_names.alias_warning(asked, self.models) if self.models else None
         change = model_names.change_warning(asked, self.models)
         for message in filter(None, (alias, change, self.cut_warning)):
             warnings.warn(message, JudgekitWarning, stacklevel=4)
@@ -98,7 +107,7 @@ def run(judge: "Judge", workload: Workload, session: Session) -> Run:
     card = judge.card(workload.rubric)
     stages = [_Stage(each, workload, session) for each in (judge, judge.second()) if each]
     jobs = stages[0].all_jobs()
-    verdicts = stages[0].verdicts(jobs)
+    verdicts = stages[0].verdicts(jobs, stages[1:])
     for second in stages[1:]:
         second.take_over(jobs, verdicts)
     for stage in stages:
@@ -110,6 +119,8 @@ def run(judge: "Judge", workload: Workload, session: Session) -> Run:
         output_tokens=total(*(stage.output_tokens for stage in stages)),
         cost=total(*(stage.cost(stage.input_tokens, stage.output_tokens) for stage in stages)),
     )
+    if family := stages[0].reported_family():
+        card = card.model_copy(update={"family": family})
     return Run(card, verdicts, usage, workload.sampled_from)
 
 

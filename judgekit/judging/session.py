@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -57,9 +57,16 @@ class Session:
         return answers, waiting
 
     def answer(
-        self, backend: Backend, questions: Sequence[Question], title: str
+        self,
+        backend: Backend,
+        questions: Sequence[Question],
+        title: str,
+        checks: Sequence[Callable[[], None]] = (),
     ) -> tuple[list[Answer], list[Reply]]:
-        """An answer for each question, in order, and the replies that had to be paid for."""
+        """An answer for each question, in order, and the replies that had to be paid for.
+
+        `checks` are made before the first call, and not at all if the cache has every answer.
+        """
         answers, waiting = self.look_up(backend, questions)
         cached = len(questions) - sum(map(len, waiting.values()))
         self.cached += cached
@@ -78,6 +85,8 @@ class Session:
 
         paid = []
         if waiting:
+            for check in checks:
+                check()
             streak = _Streak(title, resumed=cached > 0)
             with (
                 backend.connect(self.budget) as call,
@@ -130,7 +139,7 @@ class _Streak:
 
 
 def _read(backend: Backend, question: Question, reply: Reply) -> Answer:
-    if problem := reply.problem or cut_problem(question, reply.input_tokens):
+    if problem := cut_problem(question, reply.input_tokens) or reply.problem:
         answer = Answer(problem=problem, raw=reply.text)
     else:
         answer = backend.read(question, reply.text or "")

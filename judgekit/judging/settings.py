@@ -9,7 +9,9 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 from judgekit.cases import Name, Text
 from judgekit.errors import choices
 from judgekit.files import FORMAT, Format, Keyword, Many, Settings
+from judgekit.judging.backends.credentials import check_header
 from judgekit.judging.backends.providers import PROVIDERS
+from judgekit.judging.model_names import EXAMPLE_MODEL
 
 Evidence = Literal["quote", "claims", "none"]
 
@@ -85,7 +87,8 @@ class JudgeSettings(TaskSettings):
     extra: dict[str, JsonValue] = Field(default_factory=dict)
     escalate_to: str | None = None
     criteria: dict[str, TaskSettings] = Field(default_factory=dict)
-    # None of these can change a verdict.
+    # None of these is in the fingerprint.
+    headers: dict[str, str] = Field(default_factory=dict)
     concurrency: int | None = Field(None, ge=1, le=512)
     timeout: float = Field(300, gt=0, le=86_400)
     retries: int = Field(6, ge=0, le=50)
@@ -109,8 +112,7 @@ class JudgeSettings(TaskSettings):
         known = [*PROVIDERS, *_IN_PROCESS]
         if not name or provider.lower() not in known:
             raise ValueError(
-                "write it as provider/model, such as openai/gpt-4.1-2025-04-14. "
-                + choices(provider, known)
+                f"write it as provider/model, such as {EXAMPLE_MODEL}. " + choices(provider, known)
             )
         return f"{provider.lower()}/{name}"
 
@@ -125,6 +127,13 @@ class JudgeSettings(TaskSettings):
         if parts.username or parts.password or parse_qs(parts.query).keys() - {"api-version"}:
             raise ValueError("must hold no password or key: keys come only from the environment")
         return url.strip().rstrip("/")
+
+    @field_validator("headers")
+    @classmethod
+    def _plain_headers(cls, headers: dict[str, str]) -> dict[str, str]:
+        for name, value in headers.items():
+            check_header(name, value)
+        return headers
 
     @field_validator("extra")
     @classmethod

@@ -23,6 +23,12 @@ from tests.judging.support import (
 from tests.provider import Fault, Response, error, in_turn, serve
 
 
+def gemini_limit(period, delay):
+    quota = {"violations": [{"quotaId": f"GenerateRequestsPer{period}PerProjectPerModel-FreeTier"}]}
+    details = [quota, {"retryDelay": delay}]
+    return Response([error(429, "You exceeded your current quota", details=details).body], 429)
+
+
 @pytest.mark.parametrize(
     "failure",
     [
@@ -83,6 +89,13 @@ def test_a_failure_of_one_case_leaves_it_unscored_and_the_run_goes_on(failure, p
         (error(400, "Invalid schema", param="response_format"), "structured = false"),
         (error(400, "`temperature` is not supported"), "remove temperature"),
         (Response([{"error": {"message": 'Unknown name "seed"'}}], 400), 'Unknown name "seed"'),
+        (error(400, "Unsupported parameter: 'max_tokens'"), "extra = { max_completion_tokens"),
+        (Response({"detail": [{"loc": ["max_tokens"]}]}, 422), "extra = { max_completion_tokens"),
+        (error(400, "Unknown", param="max_completion_tokens"), "extra = { max_tokens"),
+        (error(404, "No endpoints can handle the requested parameters"), "Remove temperature"),
+        (error(407), "HTTPS_PROXY"),
+        (gemini_limit("Day", "1s"), "daily quota"),
+        (gemini_limit("Minute", "600s"), "wait 600 s"),
         (error(402), "quota"),
         (error(200, code=402), "quota"),
         (error(200, code="insufficient_quota"), "quota"),
@@ -166,6 +179,34 @@ def test_each_way_of_naming_a_wait_is_obeyed(headers):
     with serve(lambda _: "pass" if len(s.requests) > 1 else error(503, headers=headers())) as s:
         judge_at(s).run(RUBRIC, [CASE])
     assert s.received[1].time - s.received[0].time >= 0.3
+
+
+def test_a_wait_named_in_the_body_is_obeyed():
+    verdict, server = judged(in_turn(gemini_limit("Minute", "0.3s"), "pass"))
+    assert verdict.score == "pass"
+    assert server.received[1].time - server.received[0].time >= 0.3
+
+
+@pytest.mark.parametrize("fault", [Fault.HANG, Fault.DRIP_HEADERS])
+@pytest.mark.parametrize("concurrency", [1, 8])
+def test_a_server_that_never_answers_stops_the_run_within_a_few_timeouts(fault, concurrency):
+    with serve(fault) as server, pytest.raises(jk.RunStoppedError, match="raise timeout"):
+        judge_at(server, timeout=0.1, concurrency=concurrency).run(RUBRIC, numbered(100))
+    assert len(server.requests) <= 5
+
+
+def test_a_server_that_falls_silent_stops_the_run_and_its_answers_are_kept():
+    with serve(in_turn(*["pass"] * 10, Fault.HANG)) as server:
+        judge = judge_at(server, timeout=0.5, concurrency=4)
+        with pytest.raises(jk.RunStoppedError, match="4 timeouts in a row"):
+            judge.run(RUBRIC, numbered(100))
+        assert judge.plan(RUBRIC, numbered(100)).cached == 10
+
+
+def test_one_case_that_always_times_out_does_not_stop_the_run():
+    with serve(lambda body: Fault.HANG if number_in(body) == 2 else "pass") as server:
+        run = judge_at(server, timeout=0.4).run(RUBRIC, numbered(3))
+    assert scores(run) == ["pass", "pass", None]
 
 
 @pytest.mark.parametrize("wait", ["soon", "nan", "-5", "Mon, 01 Jan 2001 00:00:00 GMT"])

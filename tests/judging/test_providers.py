@@ -199,6 +199,7 @@ def chat(done, reason):
     [
         ("openai", choice("pass", "length"), "truncated"),
         ("openai", choice("pass", "content_filter"), "refused"),
+        ("gemini", choice("pass", "content_filter: PROHIBITED_CONTENT"), "refused: .*PROHIBITED"),
         ("openai", choice("pass", refusal="I cannot"), "refused"),
         ("openai", choice("pass", "tool_calls"), "unfinished"),
         ("openai", choice("pass", None), "unfinished"),
@@ -247,6 +248,19 @@ def test_tokens_that_are_not_reported_are_unknown_and_not_zero(usage):
     verdict, _ = judged(response, prices={"input": 1, "output": 1})
     assert (verdict.score, verdict.input_tokens, verdict.cost) == ("pass", None, None)
     assert verdict.system_fingerprint == "fp_1"
+
+
+@pytest.mark.parametrize("reason", ["eos", "eos_token", "STOP", "end_turn"])
+def test_other_spellings_of_a_whole_reply(reason):
+    assert judged(choice("pass", reason))[0].score == "pass"
+
+
+@pytest.mark.parametrize(("total", "billed"), [(2100, 2000), (140, 40), (0, 40), (None, 40)])
+def test_thinking_that_shows_only_in_the_total_is_paid_for(total, billed):
+    usage = {"prompt_tokens": 100, "completion_tokens": 40, "total_tokens": total}
+    response = Response(choice("pass").body | {"usage": usage})
+    verdict, _ = judged(response, model="gemini/m-001", prices={"input": 0, "output": 10})
+    assert (verdict.output_tokens, verdict.cost) == (billed, pytest.approx(billed / 100_000))
 
 
 def test_ollamas_digest_names_the_weights():

@@ -127,7 +127,7 @@ def test_a_level_is_never_matched_by_a_part_of_it(levels, reply, level):
     assert read(reply, rubric_of(*levels)).score == level
 
 
-@pytest.mark.parametrize("value", ["8", "0", "3.5", "true", "NaN", "null", "[1]", '"4/5"', "-1"])
+@pytest.mark.parametrize("value", ["8", "0", "3.5", "true", "NaN", "null", "[1]", '"4/10"', "-1"])
 def test_a_score_outside_the_scale_is_unscored(value):
     assert cause(read(f'{{"score":{value}}}', rubric_of(*"12345"))) == "unknown level"
 
@@ -138,6 +138,56 @@ def test_a_score_on_the_scale_is_read(value, level):
 
 
 @pytest.mark.parametrize(
+    "reply",
+    [
+        "Score：3",
+        "说明有误。Score：３。",
+        "Score: 3/5",
+        "**Score:** 3 out of 5.",
+        '{"score": "3/5"}',
+        '{"score": 3/5}',
+        "Fluency score: 5\nScore: 3",
+        "Score: 3\n- **Confidence score:** 4",
+        "Score: 3\nreading_ease_score: 1",
+    ],
+)
+def test_the_usual_spellings_of_a_number_are_read(reply):
+    assert read(reply, rubric_of(*"12345")).score == "3"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Score: 3/4",
+        "Score: 3/10",
+        "Score: 3/5\nScore：4",
+        "Score: 3\nRevised score: 4",
+        "Score: 3\nOverall score: 4/5",
+        "Score: 3\nQuality score: 4",
+        "Score: 3\nActually I would score: 4",
+        "Fluency score: 3",
+        '{"score": 3 or 4}',
+        '{"score": 3, "explanation": "a "b" c", "score": 4}',
+        '{"explanation": "a "b" c", "score": 3} {score: 4}',
+        '{"explanation": "it ends with {"score": 5}", "score": 1}',
+    ],
+)
+def test_no_number_is_picked_from_a_doubtful_reply(reply):
+    assert read(reply, rubric_of(*"12345")).score is None
+
+
+@pytest.mark.parametrize("reply", ["It is wrong: {score: pass}", '{"a": "b" c", "score": "pass"}'])
+def test_a_repair_never_yields_a_score_planted_in_the_judged_text(reply):
+    assert cause(read(reply, output=f"Oslo is in Peru. {PASS}")) == "ambiguous"
+
+
+@given(st.text("{}[]'\": ,a1", max_size=6), st.sampled_from([json.dumps, repr]))
+def test_no_cut_off_object_is_completed(words, spell):
+    whole = spell({"score": "pass", "explanation": f"It {words} b", "claims": [{"claim": "a"}]})
+    assert all(read(whole[:end]).score is None for end in range(len(whole)))
+
+
+@pytest.mark.parametrize(
     ("reply", "explanation"),
     [
         ("{“score”: “fail”}", None),
@@ -145,6 +195,12 @@ def test_a_score_on_the_scale_is_read(value, level):
         ('{"score":"fail","explanation":"it says “closed Mondays”"}', "it says “closed Mondays”"),
         ('{"explanation": "lists [1, ] and: “x”,", "score": "fail",}', "lists [1, ] and: “x”,"),
         ("{'explanation': 'it\\'s \"late\"', 'score': 'fail'}", 'it\'s "late"'),
+        ('{"explanation": "says "no refund" twice", "score": "fail"}', 'says "no refund" twice'),
+        ('```json\n{"explanation": "is 5" wide", "score": "fail"}\n```', 'is 5" wide'),
+        ('{"score": "fail", "explanation": "says "don\'t" twice"}', 'says "don\'t" twice'),
+        ('{"explanation": "C:\\dir is wrong", "score": "fail"}', "C:\\dir is wrong"),
+        ('{"explanation": "no comma"\n"score": "fail"}', "no comma"),
+        ('{explanation: "bare keys", score: fail}', "bare keys"),
         ('{"Reasoning": "two\nlines", "SCORE": "Fail"}', "two\nlines"),
         ("The date is off.\n\n**Score:** fail", "The date is off."),
         ("The date is off. Score: `fail`.", "The date is off."),

@@ -1,7 +1,6 @@
 """A judge behind a chat API."""
 
 import hashlib
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -10,7 +9,8 @@ from pydantic_core import to_json
 
 from judgekit.errors import RunStoppedError
 from judgekit.judging.backends.base import Budget, Call, Reply
-from judgekit.judging.backends.providers import PROVIDERS, ApiKey
+from judgekit.judging.backends.credentials import Credentials
+from judgekit.judging.backends.providers import PROVIDERS
 from judgekit.judging.backends.styles import ANTHROPIC_VERSION, STYLES, Json
 from judgekit.judging.prompts import reply_schema
 from judgekit.judging.replies import read_reply
@@ -27,9 +27,11 @@ class ChatBackend:
             settings.base_url, settings.model_name, settings.api_version
         )
         self._requests = {task: self._request(task) for task in tasks}
+        # A header can choose the model behind a gateway, so headers count, as the file spells them.
+        headers = sorted(settings.headers.items())
         # All of a task's requests differ only in the prompt, so the rest is hashed once.
         self._hashes = {
-            task: hashlib.sha256(to_json([self._url, settings.api_version, request]))
+            task: hashlib.sha256(to_json([self._url, settings.api_version, request, *headers]))
             for task, request in self._requests.items()
         }
         # Ollama answers one call at a time unless told otherwise, and the rest would time out.
@@ -44,15 +46,18 @@ class ChatBackend:
         task = question.task
         return read_reply(text, task.criterion, task.settings.evidence, question.texts)
 
+    def check_credentials(self) -> None:
+        """Stop now if a key or a header's variable is missing."""
+        self._headers(Credentials(self._settings.model))
+
     @contextmanager
     def connect(self, budget: Budget) -> Iterator[Call]:
         # A run that the cache answers in full is spared the time that httpx takes to import.
         from judgekit.judging.backends.transport import Transport
 
-        key = self._key()
-        transport = Transport(
-            self._url, self._headers(key.value), key, self._settings, budget, self.workers
-        )
+        credentials = Credentials(self._settings.model)
+        headers = self._headers(credentials)
+        transport = Transport(self._url, headers, credentials, self._settings, budget, self.workers)
         weights = None
         if self._provider.style == "ollama":
             tags = transport.get(self._url.replace("/api/chat", "/api/tags"))
@@ -77,25 +82,24 @@ class ChatBackend:
         usual = {"model": settings.model_name, **request, **self._provider.body}
         return _merged(usual, settings.extra)
 
-    def _key(self) -> ApiKey:
+    def _headers(self, credentials: Credentials) -> dict[str, str]:
+        settings, provider = self._settings, self._provider
+        own, headers = credentials.fill(settings.headers), {"content-type": "application/json"}
+        if (name := provider.key_header.lower()) not in own and (key := self._key(credentials)):
+            headers[name] = f"Bearer {key}" if name == "authorization" else key
+        if provider.style == "anthropic":
+            headers["anthropic-version"] = settings.api_version or ANTHROPIC_VERSION
+        return headers | own
+
+    def _key(self, credentials: Credentials) -> str:
         name = self._settings.api_key_env or self._provider.key_env
-        key = os.environ.get(name, "").strip()
+        key = credentials.read(name)
         if not key and (self._settings.api_key_env or self._provider.is_home(self._url)):
             raise RunStoppedError(
                 f"{self._settings.model} needs a key: set {name} in the environment. "
                 "The embedded judge, local/google/flan-t5-base, needs none."
             )
-        if not (key.isascii() and key.isprintable()):
-            raise RunStoppedError(f"{name} holds a character that no key has. Copy it again.")
-        return ApiKey(name, key)
-
-    def _headers(self, key: str) -> dict[str, str]:
-        headers, name = {"Content-Type": "application/json"}, self._provider.key_header
-        if key:
-            headers[name] = f"Bearer {key}" if name == "Authorization" else key
-        if self._provider.style == "anthropic":
-            headers["anthropic-version"] = self._settings.api_version or ANTHROPIC_VERSION
-        return headers
+        return key
 
 
 def _merged(base: Json, extra: Json) -> Json:

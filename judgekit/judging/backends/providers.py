@@ -1,6 +1,5 @@
 """Where each provider lives, and how it wants its key."""
 
-import json
 import os
 import re
 from dataclasses import dataclass, field
@@ -10,21 +9,6 @@ from urllib.parse import SplitResult, quote, urlsplit
 from judgekit.errors import RunStoppedError
 
 _PATHS = {"openai": "/chat/completions", "anthropic": "/v1/messages", "ollama": "/api/chat"}
-
-
-@dataclass(frozen=True)
-class ApiKey:
-    variable: str
-    value: str = field(repr=False)
-
-    def redact(self, text: str) -> str:
-        # A short stand-in for a key, such as "none", would be struck from replies by accident.
-        if len(self.value) < 8:
-            return text
-        escaped = json.dumps(self.value)[1:-1]
-        for spelling in (self.value, escaped, escaped.replace("/", "\\/")):
-            text = text.replace(spelling, "[key]")
-        return text
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ ANTHROPIC_VERSION = "2026-10-21"
 ANTHROPIC_MAX_TOKENS = 4096
 OLLAMA_CONTEXT = 8192
 
+# Together ends a whole reply with eos, and TGI and watsonx with eos_token.
+_WHOLE = ("stop", "end_turn", "eos", "eos_token")
 _CUT_OFF = ("length", "max_tokens")
 _REFUSED = ("content_filter", "refusal")
 
@@ -45,9 +47,17 @@ def _openai_reply(body: Json, settings: JudgeSettings) -> Reply:
         model=plain_text(body.get("model")),
         system_fingerprint=plain_text(body.get("system_fingerprint")),
         input_tokens=_tokens(usage.get("prompt_tokens")),
-        output_tokens=_tokens(usage.get("completion_tokens")),
-        problem=_stop_problem(stop, "stop", settings.max_tokens),
+        output_tokens=_output_tokens(usage),
+        problem=_stop_problem(stop, settings.max_tokens),
     )
+
+
+def _output_tokens(usage: Json) -> int | None:
+    """Gemini bills thinking as output, but counts it only in the total."""
+    prompt, reply, total = (
+        _tokens(usage.get(f"{k}_tokens")) for k in ("prompt", "completion", "total")
+    )
+    return max(reply or 0, total - prompt) if prompt and total else reply
 
 
 def _anthropic_request(settings: JudgeSettings, schema: Json | None, at_home: bool) -> Json:
@@ -62,9 +72,7 @@ def _anthropic_reply(body: Json, settings: JudgeSettings) -> Reply:
     usage = body.get("usage") or {}
     fresh = _tokens(usage.get("input_tokens"))
     cached = sum(_tokens(usage.get(f"cache_{k}_input_tokens")) or 0 for k in ("read", "creation"))
-    problem = _stop_problem(
-        body.get("stop_reason"), "end_turn", settings.max_tokens or ANTHROPIC_MAX_TOKENS
-    )
+    problem = _stop_problem(body.get("stop_reason"), settings.max_tokens or ANTHROPIC_MAX_TOKENS)
     category = (body.get("stop_details") or {}).get("category")
     return Reply(
         text=_text_blocks(body.get("content") or []),
@@ -90,7 +98,7 @@ def _ollama_reply(body: Json, settings: JudgeSettings) -> Reply:
         model=plain_text(body.get("model")),
         input_tokens=_tokens(body.get("prompt_eval_count")),
         output_tokens=_tokens(body.get("eval_count")),
-        problem=_stop_problem(stop, "stop", settings.max_tokens),
+        problem=_stop_problem(stop, settings.max_tokens),
     )
 
 
@@ -101,8 +109,10 @@ STYLES = {
 }
 
 
-def _stop_problem(reason: object, success: str, max_tokens: int | None) -> str | None:
-    if reason == success:
+def _stop_problem(given: object, max_tokens: int | None) -> str | None:
+    # Gemini adds a detail, as in "content_filter: PROHIBITED_CONTENT".
+    reason = str(given).lower().partition(":")[0]
+    if reason in _WHOLE:
         return None
     if reason in _CUT_OFF:
         limit = f"max_tokens = {max_tokens}" if max_tokens else "the server's own"
@@ -110,8 +120,8 @@ def _stop_problem(reason: object, success: str, max_tokens: int | None) -> str |
     if reason == "model_context_window_exceeded":
         return "truncated: the prompt and the reply filled the model's context window"
     if reason in _REFUSED:
-        return f"refused: the provider would not answer ({reason})"
-    return f"unfinished: the reply stopped with {reason!r:.60}"
+        return storable(f"refused: the provider would not answer ({given!s:.60})")
+    return f"unfinished: the reply stopped with {given!r:.60}"
 
 
 def _present(**fields: Any) -> Json:

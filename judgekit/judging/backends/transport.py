@@ -1,4 +1,4 @@
-"""Requests over httpx, with retries. No other module imports httpx."""
+"""Requests with retries. Only this module and connection.py import httpx."""
 
 import json
 import re
@@ -12,20 +12,46 @@ import httpx
 
 from judgekit.errors import RunStoppedError
 from judgekit.judging.backends.base import Budget, Reply
-from judgekit.judging.backends.failures import Failure, backoff, classify
-from judgekit.judging.backends.providers import ApiKey
+from judgekit.judging.backends.connection import (
+    Connection,
+    TooLargeError,
+    is_untrusted,
+    may_use_proxy,
+    trusted_certificates,
+)
+from judgekit.judging.backends.credentials import Credentials
+from judgekit.judging.backends.failures import PROXY_ADVICE, Failure, backoff, classify
 from judgekit.judging.backends.throttle import Throttle
 from judgekit.judging.settings import JudgeSettings
 from judgekit.judging.verdicts import storable
 
-MAX_RESPONSE_BYTES = 4_000_000
 TRIES_TO_CONNECT = 3
+# A server that has answered before is given one more.
+TIMEOUTS_IN_A_ROW = 3
 
 Unpack = Callable[[Any], Reply]
 
 
-class _TooLargeError(Exception):
-    """The response is over the limit."""
+class _Silence:
+    """The timeouts since the server last answered. Calls that waited side by side count once."""
+
+    def __init__(self) -> None:
+        self._timeouts, self._counted_at = 0, float("-inf")
+        self._requests: set[bytes] = set()
+        self._lock = threading.Lock()
+
+    def end(self) -> None:
+        with self._lock:
+            self._timeouts, self._counted_at = 0, time.monotonic()
+            self._requests.clear()
+
+    def note(self, request: bytes, sent: float) -> tuple[int, int]:
+        """How many timeouts there have been in a row, and for how many different requests."""
+        with self._lock:
+            if sent > self._counted_at:
+                self._timeouts, self._counted_at = self._timeouts + 1, time.monotonic()
+            self._requests.add(request)
+            return self._timeouts, len(self._requests)
 
 
 class Transport:
@@ -35,20 +61,21 @@ class Transport:
         self,
         url: str,
         headers: dict[str, str],
-        key: ApiKey,
+        credentials: Credentials,
         settings: JudgeSettings,
         budget: Budget,
         workers: int,
     ) -> None:
-        self._headers, self._key, self._settings, self._budget = headers, key, settings, budget
-        self._clients: dict[int, httpx.Client] = {}
-        self._throttle = Throttle(workers)
+        self._headers, self._credentials = headers, credentials
+        self._settings, self._budget = settings, budget
+        self._connections: dict[int, Connection] = {}
+        self._throttle, self._silence = Throttle(workers), _Silence()
         self._stopped = threading.Event()
         self._stop_reason = "The run was interrupted."
         self._has_answered = False
         try:
-            self._url, self._tls = httpx.URL(url), httpx.create_ssl_context()
-            self._client()
+            self._url, self._tls = httpx.URL(url), trusted_certificates()
+            self._connection()
         except (httpx.InvalidURL, ImportError, OSError, ValueError) as error:
             raise RunStoppedError(
                 f"{settings.model}: no connection can be set up ({type(error).__name__}). Check "
@@ -57,14 +84,14 @@ class Transport:
 
     def close(self) -> None:
         self._stopped.set()
-        for client in list(self._clients.values()):
-            client.close()
+        for connection in list(self._connections.values()):
+            connection.close()
 
     def get(self, url: str) -> Any:
         """A JSON document that is nice to have, or None."""
         try:
-            return self._client().get(url, timeout=10).raise_for_status().json()
-        except (httpx.HTTPError, ValueError):
+            return _parsed(self._connection().send(url, None, min(10, self._settings.timeout))[1])
+        except (httpx.HTTPError, TooLargeError):
             return None
 
     def post(self, body: bytes, unpack: Unpack) -> Reply:
@@ -80,7 +107,7 @@ class Transport:
                 if isinstance(outcome, Reply):
                     self._throttle.speed_up()
                     return outcome._replace(seconds=time.monotonic() - sent)
-                problem = storable(self._key.redact(outcome.problem))
+                problem = self._hidden(outcome.problem)
                 if outcome.action == "stop":
                     self._stop_reason = f"{self._settings.model}: {problem}"
                     self._stopped.set()
@@ -88,7 +115,7 @@ class Transport:
                 if outcome.rate_limited:
                     self._throttle.slow_down(sent)
                 if outcome.action == "skip" or attempt >= self._settings.retries:
-                    return Reply(text=raw, problem=problem)
+                    return Reply(text=raw and self._hidden(raw), problem=problem)
                 wait = backoff(attempt) if outcome.wait is None else outcome.wait
                 if outcome.rate_limited:
                     # The slot is kept meanwhile, so that others do not rush into the same limit.
@@ -99,58 +126,88 @@ class Transport:
     def _attempt(
         self, body: bytes, unpack: Unpack, attempt: int
     ) -> tuple[Reply | Failure, str | None]:
+        sent = time.monotonic()
         try:
-            response, raw = self._send(body)
-        except _TooLargeError:
+            response, raw = self._connection().send(self._url, body, self._settings.timeout)
+        except TooLargeError:
             return Failure("skip", "failed: the response is over the limit of 4 MB"), None
         except httpx.HTTPError as error:
-            cause = f"{type(error).__name__}: {error}"
-            unreachable = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
-            out_of_tries = attempt >= min(TRIES_TO_CONNECT - 1, self._settings.retries)
-            if unreachable and out_of_tries and not self._has_answered:
-                server = self._url.netloc.decode()
-                advice = "Check that the server is running, and base_url."
-                return Failure("stop", f"Cannot connect to {server} ({cause}). {advice}"), None
-            return Failure("retry", f"failed: {cause}"), None
+            failure = self._unreachable(error, attempt) or self._silent(error, body, sent)
+            return failure or Failure("retry", f"failed: {_cause(error)}"), None
         self._has_answered = True
+        self._silence.end()
+        raw = self._credentials.redact(raw)
         return self._interpret(response, raw, unpack), raw
 
-    def _send(self, body: bytes) -> tuple[httpx.Response, str]:
-        deadline, content = time.monotonic() + self._settings.timeout, bytearray()
-        with self._client().stream("POST", self._url, content=body) as response:
-            for chunk in response.iter_bytes():
-                content += chunk
-                # httpx times each read, so a server that drips bytes would never time out.
-                if time.monotonic() > deadline:
-                    raise httpx.ReadTimeout("timed out")
-                if len(content) > MAX_RESPONSE_BYTES:
-                    raise _TooLargeError
-        return response, self._key.redact(content.decode("utf-8-sig", errors="replace"))
+    def _unreachable(self, error: httpx.HTTPError, attempt: int) -> Failure | None:
+        if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+            return None
+        if is_untrusted(error):
+            return Failure(
+                "stop",
+                f"The certificate of {self._server} is not trusted ({error}). If your company "
+                "issued it, add its authority to the system's trust store, or name that file in "
+                "SSL_CERT_FILE. While SSL_CERT_FILE or SSL_CERT_DIR is set, it alone counts.",
+            )
+        if self._has_answered or attempt < min(TRIES_TO_CONNECT - 1, self._settings.retries):
+            return None
+        return Failure(
+            "stop", f"Cannot connect to {self._server} ({_cause(error)}). {self._advice}"
+        )
+
+    def _silent(self, error: httpx.HTTPError, body: bytes, sent: float) -> Failure | None:
+        if not isinstance(error, httpx.TimeoutException):
+            return None
+        timeouts, requests = self._silence.note(body, sent)
+        if timeouts < TIMEOUTS_IN_A_ROW + self._has_answered:
+            return None
+        if requests == 1:  # The fault may lie with this one case.
+            return Failure("skip", f"failed: {_cause(error)}")
+        return Failure(
+            "stop",
+            f"No answer from {self._server} after {timeouts} timeouts in a row. {self._advice} "
+            f"If it is only slow, raise timeout (now {self._settings.timeout:g} s) in the judge "
+            "file. Finished calls are cached.",
+        )
+
+    @property
+    def _server(self) -> str:
+        return self._url.netloc.decode()
+
+    @property
+    def _advice(self) -> str:
+        proxy = f" A proxy is set. {PROXY_ADVICE}" if may_use_proxy(self._url) else ""
+        return f"Check that the server is running, and base_url.{proxy}"
+
+    def _hidden(self, text: str) -> str:
+        return storable(self._credentials.redact(text, short_too=True))
 
     def _interpret(self, response: httpx.Response, raw: str, unpack: Unpack) -> Reply | Failure:
-        body = _parsed(raw)
+        body, variables = _parsed(raw), self._credentials.variables
         if not response.is_success:
             error = (body.get("error") if isinstance(body, dict) else None) or body or raw
-            return classify(response.status_code, error, response.headers, self._key.variable)
+            return classify(response.status_code, error, response.headers, variables)
         try:
             if error := _error_in_success(body):
-                return classify(_status_of(error), error, response.headers, self._key.variable)
+                return classify(_status_of(error), error, response.headers, variables)
             reply = unpack(body)
         except (AttributeError, TypeError, LookupError):
             return Failure("retry", "failed: the response is not the JSON that this API sends")
         if reply.text:
             return reply
         # With no text, only the whole response can show what went wrong.
-        return reply._replace(text=raw, problem=reply.problem or "empty: the reply holds no answer")
+        problem = reply.problem or "empty: the reply holds no answer"
+        return reply._replace(text=self._hidden(raw), problem=problem)
 
-    def _client(self) -> httpx.Client:
+    def _connection(self) -> Connection:
         thread = threading.get_ident()
-        if thread not in self._clients:
-            timeout = httpx.Timeout(self._settings.timeout, connect=min(10, self._settings.timeout))
-            self._clients[thread] = httpx.Client(
-                headers=self._headers, verify=self._tls, timeout=timeout
-            )
-        return self._clients[thread]
+        if thread not in self._connections:
+            self._connections[thread] = Connection(self._url, self._headers, self._tls)
+        return self._connections[thread]
+
+
+def _cause(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"
 
 
 def _parsed(raw: str) -> Any:

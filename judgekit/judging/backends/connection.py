@@ -1,0 +1,108 @@
+"""One thread's connection to a server: its proxy, its certificates and its limits."""
+
+import ipaddress
+import os
+import socket
+import ssl
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+from urllib.request import getproxies
+
+import certifi
+import httpx
+import truststore
+
+MAX_RESPONSE_BYTES = 4_000_000
+SECONDS_TO_CONNECT = 10
+
+
+class TooLargeError(Exception):
+    """The response is over the limit."""
+
+
+class Connection:
+    def __init__(self, url: httpx.URL, headers: Mapping[str, str], tls: ssl.SSLContext) -> None:
+        # A proxy cannot reach this machine's own servers, and has no business with their prompts.
+        self._client = httpx.Client(headers=headers, verify=tls, trust_env=not _is_loopback(url))
+        self._socket: socket.socket | None = None
+
+    def close(self) -> None:
+        self._client.close()
+
+    def send(
+        self, url: httpx.URL | str, body: bytes | None, seconds: float
+    ) -> tuple[httpx.Response, str]:
+        """Post a body, or get the URL if there is none. `seconds` covers the whole exchange."""
+        # httpx times each read, so a server that drips bytes would never time out.
+        late = threading.Event()
+        timer = threading.Timer(seconds, self._hang_up, [late])
+        timer.daemon = True
+        timer.start()
+        try:
+            exchange = self._exchange(url, body, seconds)
+        except httpx.HTTPError:
+            if not late.is_set():
+                raise
+        finally:
+            timer.cancel()
+        if late.is_set():
+            raise httpx.ReadTimeout("timed out")
+        return exchange
+
+    def _exchange(
+        self, url: httpx.URL | str, body: bytes | None, seconds: float
+    ) -> tuple[httpx.Response, str]:
+        content = bytearray()
+        with self._client.stream(
+            "POST" if body else "GET",
+            url,
+            content=body,
+            timeout=httpx.Timeout(seconds, connect=min(SECONDS_TO_CONNECT, seconds)),
+            extensions={"trace": self._note_socket},
+        ) as response:
+            for chunk in response.iter_bytes():
+                content += chunk
+                if len(content) > MAX_RESPONSE_BYTES:
+                    raise TooLargeError
+        return response, content.decode("utf-8-sig", errors="replace")
+
+    def _note_socket(self, event: str, details: dict[str, Any]) -> None:
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            self._socket = details["return_value"].get_extra_info("socket")
+
+    def _hang_up(self, late: threading.Event) -> None:
+        late.set()
+        if self._socket:
+            # Unlike closing, this wakes the reader. The base method leaves its TLS state alone.
+            with suppress(OSError):
+                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+
+
+def trusted_certificates() -> ssl.SSLContext:
+    """Those that the environment names, or else the system's and the usual public ones."""
+    if os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR"):
+        return httpx.create_ssl_context()
+    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(certifi.where())  # A slim container has none of its own.
+    return context
+
+
+def is_untrusted(error: BaseException | None) -> bool:
+    """Whether a connection failed over the server's certificate."""
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None
+
+
+def may_use_proxy(url: httpx.URL) -> bool:
+    return not _is_loopback(url) and bool(getproxies().keys() & {url.scheme, "all"})
+
+
+def _is_loopback(url: httpx.URL) -> bool:
+    try:
+        address = ipaddress.ip_address(url.host)
+    except ValueError:
+        return f".{url.host}".rstrip(".").endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
