@@ -1,10 +1,12 @@
 """One thread's connection to a server: its proxy, its certificates and its limits."""
 
 import ipaddress
+import math
 import os
 import socket
 import ssl
 import threading
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -16,6 +18,7 @@ import truststore
 
 MAX_RESPONSE_BYTES = 4_000_000
 SECONDS_TO_CONNECT = 10
+SECONDS_BETWEEN_CHECKS = 0.2
 
 
 class TooLargeError(Exception):
@@ -27,29 +30,29 @@ class Connection:
         # A proxy cannot reach this machine's own servers, and has no business with their prompts.
         self._client = httpx.Client(headers=headers, verify=tls, trust_env=not _is_loopback(url))
         self._socket: socket.socket | None = None
+        self._deadline, self._closed = math.inf, threading.Event()
+        threading.Thread(target=self._hang_up_when_late, daemon=True).start()
 
     def close(self) -> None:
+        self._closed.set()
         self._client.close()
 
     def send(
         self, url: httpx.URL | str, body: bytes | None, seconds: float
     ) -> tuple[httpx.Response, str]:
         """Post a body, or get the URL if there is none. `seconds` covers the whole exchange."""
-        # httpx times each read, so a server that drips bytes would never time out.
-        late = threading.Event()
-        timer = threading.Timer(seconds, self._hang_up, [late])
-        timer.daemon = True
-        timer.start()
+        self._deadline = deadline = time.monotonic() + seconds
         try:
             exchange = self._exchange(url, body, seconds)
-        except httpx.HTTPError:
-            if not late.is_set():
+        except httpx.HTTPError as error:
+            if isinstance(error, httpx.TimeoutException) or time.monotonic() < deadline:
                 raise
+        else:
+            if time.monotonic() < deadline:
+                return exchange
         finally:
-            timer.cancel()
-        if late.is_set():
-            raise httpx.ReadTimeout("timed out")
-        return exchange
+            self._deadline = math.inf
+        raise httpx.ReadTimeout("timed out")
 
     def _exchange(
         self, url: httpx.URL | str, body: bytes | None, seconds: float
@@ -72,12 +75,13 @@ class Connection:
         if event.endswith(("connect_tcp.complete", "start_tls.complete")):
             self._socket = details["return_value"].get_extra_info("socket")
 
-    def _hang_up(self, late: threading.Event) -> None:
-        late.set()
-        if self._socket:
-            # Unlike closing, this wakes the reader. The base method leaves its TLS state alone.
-            with suppress(OSError):
-                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+    def _hang_up_when_late(self) -> None:
+        """httpx times each read, so a server that drips bytes would never time out."""
+        while not self._closed.wait(SECONDS_BETWEEN_CHECKS):
+            if self._socket and time.monotonic() > self._deadline:
+                # Unlike closing, this wakes the reader. The base method leaves its TLS state alone.
+                with suppress(OSError):
+                    socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
 
 
 def trusted_certificates() -> ssl.SSLContext:
