@@ -88,7 +88,9 @@ def test_the_systems_trust_store_counts(company_server, monkeypatch):
         context.load_verify_locations("company.pem")
 
     monkeypatch.setattr(ssl.SSLContext, "set_default_verify_paths", system_store)
-    assert scores(judge_at(company_server).run(RUBRIC, numbered(9))) == ["pass"] * 9
+    run = judge_at(company_server).run(RUBRIC, numbered(30))
+    # With no retry: no handshake waited for another until it timed out.
+    assert (scores(run), run.usage.calls) == (["pass"] * 30, 30)
 
 
 def test_dripped_headers_time_out_on_a_reused_encrypted_connection(company_server, monkeypatch):

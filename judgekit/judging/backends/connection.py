@@ -27,6 +27,8 @@ class TooLargeError(Exception):
 
 class Connection:
     def __init__(self, url: httpx.URL, headers: Mapping[str, str], tls: ssl.SSLContext) -> None:
+        if url.scheme == "https" and isinstance(tls, truststore.SSLContext):
+            tls = trusted_certificates()  # Shared, it would allow only one handshake at a time.
         # A proxy cannot reach this machine's own servers, and has no business with their prompts.
         self._client = httpx.Client(headers=headers, verify=tls, trust_env=not _is_loopback(url))
         self._socket: socket.socket | None = None
