@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from judgekit.cases import TEXT_FIELDS, Case, as_text
-from judgekit.display import count
+from judgekit.display import count, some
 from judgekit.errors import InputError, JudgekitWarning, choices
 from judgekit.files import digest, invalid
 from judgekit.golden.exports import Contents, read_contents
@@ -17,6 +17,8 @@ from judgekit.golden.tables import Table, TableSource, in_bulk, is_missing
 Columns = Mapping[str, str]
 
 FIELDS = tuple(Case.model_fields)
+# So many blank rows may be a person's spacing, however short the table.
+FEW_BLANK_ROWS = 10
 
 
 @in_bulk()
@@ -60,6 +62,7 @@ class CaseRows:
         taken.update(holder for field in FIELDS for holder in table.holders(field))
         # An export's other keys hold its verdicts.
         self._extras = [] if contents.tool else [c for c in table.columns if c not in taken]
+        self._has_marks = bool(apart)
         self.contents = self._with_outputs(contents) if contents.tool else contents
         self.table: Table = self.contents.table
         if "id" in found and "id" not in columns and all(map(is_missing, self.table.cells("id"))):
@@ -90,6 +93,7 @@ class CaseRows:
             )
         rows = self._fields()
         if "id" not in self.columns:
+            self._check_blank_rows()
             _derive_ids(rows, raters or [None] * len(rows))
         cases: list[Case] = []
         try:
@@ -105,8 +109,10 @@ class CaseRows:
         rows: list[dict[str, Any]] = [{} for _ in self.table.rows]
         for field, column in self.columns.items():
             values = self.table.cells(column)
-            # An empty output is a real one, and a bad one.
+            # An empty output is a real one, and a bad one. A CSV file cannot tell null from it.
             keeps_empty = field == "output" or (field == "output_b" and any(values))
+            if keeps_empty:
+                values = self.table.cells(column, null="")
             for row, value in zip(rows, values, strict=True):
                 if (keeps_empty and isinstance(value, str)) or not is_missing(value):
                     row[field] = value
@@ -129,6 +135,22 @@ class CaseRows:
             message = f"{contents.table.name}: left out {count(missing, 'row')} with no output."
             warnings.warn(message, JudgekitWarning, stacklevel=2)
         return contents.only(kept)
+
+    def _check_blank_rows(self) -> None:
+        """Without ids, a blank row may be spacing, or a case whose output is empty."""
+        table = self.table
+        if not table.blanks:
+            return
+        message = (
+            f"{table.name}, {table.unit} {some(map(str, table.blanks))}: "
+            f"{count(len(table.blanks), 'blank row')} cannot be told from empty outputs"
+        )
+        remedy = "To count them, add an id column. If they are only spacing, delete them."
+        only_outputs = not self._has_marks and self.columns.keys().isdisjoint(("input", "context"))
+        # Double spacing gives one blank row for each case, and one for the header.
+        if only_outputs and len(table.blanks) > max(len(table) + 1, FEW_BLANK_ROWS):
+            raise InputError(f"{message}, and they outnumber the cases. {remedy}")
+        warnings.warn(f"{message}: left out. {remedy}", JudgekitWarning, stacklevel=2)
 
     def _warn_of_no_text(self, cases: list[Case]) -> None:
         """Such a row is more often a total or a remark than a case."""

@@ -6,7 +6,6 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
 from judgekit.display import count
@@ -21,7 +20,7 @@ _OWN_START = codecs.BOM_UTF8 + b'"'
 
 
 def read_rows(path: Path, wanted: Sequence[str], encoding: str | None) -> list[Row]:
-    """The header and the rows below it, which are all as wide as it is."""
+    """The header and the rows below it. Those that are filled are all as wide as it is."""
     text = read_text(path, encoding)
     if text[:1000].count("\0") > len(text[:1000]) / 4:
         raise InputError(f"{path}: not a text table. If it is UTF-16, add --encoding utf-16.")
@@ -29,10 +28,7 @@ def read_rows(path: Path, wanted: Sequence[str], encoding: str | None) -> list[R
     csv.field_size_limit(MAX_FILE_BYTES)
     lines = io.StringIO(text, newline="").readlines()
     separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
-    headers = {
-        separator: find_header(list(islice(_split(lines, separator), ROWS_SEARCHED)), wanted)
-        for separator in separators
-    }
+    headers = {separator: find_header(_split(lines, separator), wanted) for separator in separators}
     separator = max(headers, key=lambda separator: headers[separator].fit)
     rows = _read(lines, separator, headers[separator].position, path)
     with reading(path), path.open("rb") as file:
@@ -60,7 +56,8 @@ def _read(lines: list[str], separator: str, start: int, path: Path) -> list[Row]
     except InputError:
         return read(quoted=True)
     with suppress(InputError):
-        if len(quoted := read(quoted=True)) == len(plain) or len(plain[0][1]) == 1:
+        quoted = read(quoted=True)
+        if len(_filled(quoted)) == len(_filled(plain)) or len(plain[0][1]) == 1:
             return quoted
     return plain
 
@@ -81,8 +78,8 @@ def _split(
     line = 1
     try:
         for cells in reader:
-            if not is_blank(cells):
-                yield line, cells
+            is_empty_line = len(cells) == 1 and lines[line - 1].isspace()
+            yield line, [] if is_empty_line else cells
             line = reader.line_num + 1
     except csv.Error:
         raise InputError(
@@ -93,13 +90,13 @@ def _split(
 
 def _rectangular(rows: list[Row], path: Path) -> list[Row]:
     """Refuse a row that is short or long: its cells would land under the wrong names."""
-    if not rows:
-        return rows
-    header, named = rows[0][1], extent(rows[0][1])
-    widths = {len(cells) for _, cells in rows[1:]}
+    if not (filled := _filled(rows)):
+        return []
+    header, named = filled[0][1], extent(filled[0][1])
+    widths = {len(cells) for _, cells in filled[1:]}
     # A separator at the end of every row, or of the header alone, shifts nothing.
     width = max(named, *widths) if len(widths) == 1 else len(header)
-    for line, cells in rows[1:]:
+    for line, cells in filled[1:]:
         if len(cells) != width or (width > named and not is_blank(cells[named:])):
             raise InputError(
                 f"{path}, line {line}: {count(len(cells), 'cell')} under a header of {named}, "
@@ -107,6 +104,10 @@ def _rectangular(rows: list[Row], path: Path) -> list[Row]:
                 "for a missing separator, or for one inside a text that is not quoted."
             )
     return rows
+
+
+def _filled(rows: list[Row]) -> list[Row]:
+    return [row for row in rows if not is_blank(row[1])]
 
 
 def _guarded(value: object) -> object:

@@ -2,14 +2,16 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from judgekit.errors import InputError
 
 ROWS_SEARCHED = 30
 
-Row = tuple[int, list[str]]  # The line on which a row starts, and its cells.
+# The line on which a row starts, and its cells. An empty line has none, and `""` has one.
+Row = tuple[int, list[str]]
 
 
 class Header(NamedTuple):
@@ -33,11 +35,12 @@ def extent(cells: Sequence[str]) -> int:
     return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
-def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> Header:
+def find_header(rows: Iterable[Row], wanted: Sequence[str]) -> Header:
     """The row that names most of the wanted columns, else the first that spans the table."""
-    top = [cells for _, cells in rows[:ROWS_SEARCHED]]
-    if not top:
+    filled = ((place, cells) for place, (_, cells) in enumerate(rows) if not is_blank(cells))
+    if not (searched := dict(islice(filled, ROWS_SEARCHED))):
         return Header(0, (-1,))
+    places, top = list(searched), list(searched.values())
     keys = {column_key(part) for name in wanted for part in (name, name.partition(".")[0])}
     named = [len(keys.intersection(map(column_key, cells))) for cells in top]
     position = named.index(max(named))
@@ -48,7 +51,7 @@ def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> Header:
         position = next(place for place, cells in enumerate(top) if extent(cells) >= usual)
     width = len(top[position])
     split = [len(cells) for cells in top[position:] if len(cells) > 1] if width > 1 else []
-    return Header(position, (named[position], len(split), split.count(width), width))
+    return Header(places[position], (named[position], len(split), split.count(width), width))
 
 
 def column_names(header: Sequence[str], where: object) -> list[str]:

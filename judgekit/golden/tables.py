@@ -4,6 +4,7 @@ import gc
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import reduce
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
@@ -12,7 +13,7 @@ from judgekit import workspace
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike, json_lines, parse_json, read_text
 from judgekit.golden import delimited, workbooks
-from judgekit.golden.headers import Row, column_key, column_names
+from judgekit.golden.headers import Row, column_key, column_names, is_blank
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +24,10 @@ _OTHER_FORMATS = (".xls", ".ods", ".numbers", ".parquet", ".gz", ".zip")
 
 
 class Table:
-    """Rows by column name. Values are as the file spells them, so a CSV's are all text."""
+    """Rows by column name. Values are as the file spells them, so a CSV's are all text.
+
+    `blanks` numbers the rows that were passed over, and might have been rows of empty values.
+    """
 
     def __init__(
         self,
@@ -33,8 +37,9 @@ class Table:
         unit: str = "row",
         numbers: Sequence[int] | None = None,
         columns: Iterable[str] | None = None,
+        blanks: Sequence[int] = (),
     ) -> None:
-        self.name, self.rows, self._unit = name, rows, unit
+        self.name, self.rows, self.unit, self.blanks = name, rows, unit, blanks
         self._numbers = numbers or range(1, len(rows) + 1)
         self.columns = list(dict.fromkeys(columns or chain.from_iterable(rows)))
         self._spellings: dict[str, list[str]] = defaultdict(list)
@@ -46,7 +51,7 @@ class Table:
 
     def place(self, *row_indexes: int) -> str:
         """Where rows are in the file, for a message."""
-        rows = (f"{self._unit} {self._numbers[index]}" for index in row_indexes)
+        rows = (f"{self.unit} {self._numbers[index]}" for index in row_indexes)
         return f"{self.name}, {' and '.join(rows)}"
 
     def has(self, name: str) -> bool:
@@ -56,12 +61,14 @@ class Table:
         """A column's values, with None for a blank. A dotted name reaches into nested JSON."""
         return [None if is_missing(value) else value for value in self.cells(name)]
 
-    def cells(self, name: str) -> list[Any]:
-        """Like `column`, but an empty text stays what it is."""
+    def cells(self, name: str, *, null: object = None) -> list[Any]:
+        """Like `column`, but an empty text stays what it is, and a stated null becomes `null`."""
         if (values := self._find(name)) is None:
             advice = choices(name, (column[:60] for column in self.columns))
             raise InputError(f"{self.name}: there is no column {name!r}. {advice}")
-        return values
+        return [
+            None if value is _ABSENT else null if _is_null(value) else value for value in values
+        ]
 
     def holders(self, name: str) -> list[str]:
         """The columns that a name, dotted or not, draws on."""
@@ -71,7 +78,7 @@ class Table:
         return type(self)(
             self.name,
             [self.rows[index] for index in row_indexes],
-            unit=self._unit,
+            unit=self.unit,
             numbers=[self._numbers[index] for index in row_indexes],
             columns=self.columns,
         )
@@ -89,22 +96,30 @@ class Table:
         spellings, steps = self._split(name)
         if not spellings:
             return None
-        values = [row.get(spellings[0]) for row in self.rows]
+        values = [row.get(spellings[0], _ABSENT) for row in self.rows]
         for other in spellings[1:]:
             values = [
-                row.get(other) if value is None else value
+                row.get(other, value) if value is None or value is _ABSENT else value
                 for row, value in zip(self.rows, values, strict=True)
             ]
-        for step in steps:
-            values = [_step_into(value, step) for value in values]
-        if steps and values and all(value is _ABSENT for value in values):
+        if not steps:
+            return values
+        inner = [reduce(_step_into, steps, value) for value in values]
+        if inner and all(value is _ABSENT for value in inner):
             return None
-        return [None if value is _ABSENT else value for value in values] if steps else values
+        # Whatever is asked of an empty cell is empty too.
+        return [
+            None if is_missing(cell) else part for cell, part in zip(values, inner, strict=True)
+        ]
 
 
 def is_missing(value: object) -> bool:
     """Whether a value is None, NaN or blank text."""
-    return not value.strip() if isinstance(value, str) else value is None or value != value
+    return not value.strip() if isinstance(value, str) else _is_null(value)
+
+
+def _is_null(value: object) -> bool:
+    return value is None or value != value
 
 
 @contextmanager
@@ -178,25 +193,33 @@ def json_table(document: Any, path: Path) -> Table:
 
 def rows_table(rows: list[Row], path: Path, unit: str) -> Table:
     """A header and the rows below it."""
-    if not rows:
+    if not rows or is_blank(rows[0][1]):
         raise InputError(f"{path}: the file is empty.")
     line, header = rows[0]
     names = column_names(header, f"{path}, {unit} {line}")
-    # Files that were joined end to end repeat their header.
-    body = [row for row in rows[1:] if len(names) == 1 or row[1] != header]
-    records = [dict(zip(names, cells, strict=False)) for _, cells in body]
-    numbers = [number for number, _ in body]
-    return Table(str(path), records, unit=unit, numbers=numbers, columns=filter(None, names))
+    records, numbers, blanks = [], [], []
+    for number, cells in rows[1:]:
+        # In a single column, an empty text that is written out is a value like any other.
+        if is_blank(cells) and not len(names) == len(cells) == 1:
+            # Under several columns, an empty line lacks the separators that a row would have.
+            if cells or len(names) == 1:
+                blanks.append(number)
+        # Files that were joined end to end repeat their header.
+        elif len(names) == 1 or cells != header:
+            records.append(dict(zip(names, cells, strict=False)))
+            numbers.append(number)
+    columns = filter(None, names)
+    return Table(str(path), records, unit=unit, numbers=numbers, columns=columns, blanks=blanks)
 
 
 def _from_json(items: list[tuple[int, Any]], path: Path, unit: str) -> Table:
     for number, item in items:
         if not isinstance(item, dict):
             raise InputError(f'{path}, {unit} {number}: not an object like {{"output": "..."}}.')
-    if not (items := [(number, item) for number, item in items if item]):
+    blanks = [number for number, item in items if not item]
+    if not (rows := {number: item for number, item in items if item}):
         raise InputError(f"{path}: the file is empty.")
-    numbers = [number for number, _ in items]
-    return Table(str(path), [item for _, item in items], unit=unit, numbers=numbers)
+    return Table(str(path), list(rows.values()), unit=unit, numbers=list(rows), blanks=blanks)
 
 
 def _from_frame(frame: Any) -> Table:
@@ -210,8 +233,18 @@ def _from_frame(frame: Any) -> Table:
         }
         for row in cells.itertuples(index=False, name=None)
     ]
-    filled = [index for index, row in enumerate(rows) if not all(map(is_missing, row.values()))]
-    return Table("the DataFrame", rows, columns=filter(None, names)).only(filled)
+    kept = {
+        number: row
+        for number, row in enumerate(rows, 1)
+        if len(names) == 1 or not all(map(is_missing, row.values()))
+    }
+    return Table(
+        "the DataFrame",
+        list(kept.values()),
+        numbers=list(kept),
+        columns=filter(None, names),
+        blanks=[number for number in range(1, len(rows) + 1) if number not in kept],
+    )
 
 
 _ABSENT = object()

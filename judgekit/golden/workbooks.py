@@ -5,12 +5,13 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from judgekit.errors import InputError
 from judgekit.files import reading, replacing
-from judgekit.golden.headers import Row, find_header, is_blank
+from judgekit.golden.headers import Row, find_header
 
 if TYPE_CHECKING:
     from openpyxl import Workbook
@@ -24,19 +25,16 @@ _SPELLED = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")
 
 
 def read_sheets(path: Path) -> dict[str, list[Row]]:
-    """The filled rows of each sheet, as text."""
+    """The rows of each sheet, as text."""
     sheets = _load(path, computed=False)
     if any(cell.startswith("=") for rows in sheets.values() for row in rows for cell in row):
         # A formula stands for its result. One that never ran is text that was taken for one.
         for name, rows in _load(path, computed=True).items():
             sheets[name] = [
-                [typed if result is None else result for typed, result in zip(*pair, strict=True)]
+                [typed if result is None else result for typed, result in zip_longest(*pair)]
                 for pair in zip(sheets[name], rows, strict=True)
             ]
-    return {
-        name: [(number, cells) for number, cells in enumerate(rows, 1) if not is_blank(cells)]
-        for name, rows in sheets.items()
-    }
+    return {name: list(enumerate(rows, 1)) for name, rows in sheets.items()}
 
 
 def has_sheet(path: Path, name: str) -> bool:
@@ -49,6 +47,8 @@ def read_rows(path: Path, wanted: Sequence[str]) -> list[Row]:
     sheets = [(find_header(rows, wanted), rows) for rows in read_sheets(path).values()]
     header, rows = max(sheets, key=lambda sheet: sheet[0].fit[0])
     width = max((len(cells) for _, cells in rows), default=0)
+    if width == 1:
+        return rows[header.position :]
     return [(line, cells + [""] * (width - len(cells))) for line, cells in rows[header.position :]]
 
 
@@ -120,10 +120,18 @@ def _texts(sheet: Any, computed: bool) -> list[list[str | None]]:
     return [
         [
             None if computed and cell.value is None and cell.data_type != "str" else _text(cell)
-            for cell in row
+            for cell in _written(row)
         ]
         for row in sheet.iter_rows()
     ]
+
+
+def _written(row: Sequence[Any]) -> Sequence[Any]:
+    """A row up to its last value, which may be an empty text. Cells beyond it have only a style."""
+    written = (
+        n for n, cell in enumerate(row, 1) if cell.value is not None or cell.data_type != "n"
+    )
+    return row[: max(written, default=0)]
 
 
 def _text(cell: Any) -> str:
