@@ -1,7 +1,8 @@
 """What a judge that runs in another tool said, in that tool's own terms."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -22,13 +23,18 @@ _NUMBER = re.compile(r"(?i)[+-]?(\d*[.,]?\d+(e[+-]?\d+)?|nan|inf)")
 
 
 class Score(Record):
-    """A line of imported/<judge>.jsonl. With a `problem`, it has neither value nor `passed`."""
+    """A line of imported/<judge>.jsonl. With a `problem`, it has neither value nor `passed`.
+
+    Where the tool passes a metric's low values, `lower_is_better` is set, with its `threshold`.
+    """
 
     format: Format = FORMAT
     case: Name
     metric: str
     value: str | float | bool | None = None
     passed: bool | None = None
+    lower_is_better: bool | None = None
+    threshold: float | None = None
     explanation: str | None = None
     model: str | None = None
     problem: str | None = None
@@ -85,14 +91,29 @@ def scores_in(
             f"{table.name}: say which column holds the judge's scores, with "
             f"--score CRITERION=COLUMN. {choices('score', table.columns)}"
         )
-    return [
-        validate(
-            Score,
-            _fields(grade) | {"case": cases[row].id, "case_hash": cases[row].digest, "time": time},
-            table.place(row),
-        )
-        for row, grade in grades
-    ]
+    inverted = _lower_is_better(grade for _, grade in grades)
+    scores = []
+    for row, grade in grades:
+        fields = {"case": cases[row].id, "case_hash": cases[row].digest, "time": time}
+        direction = {"lower_is_better": True} if grade.metric in inverted else {"threshold": None}
+        scores.append(validate(Score, _fields(grade) | fields | direction, table.place(row)))
+    return scores
+
+
+def _lower_is_better(grades: Iterable[Grade]) -> set[str]:
+    """The metrics whose own verdicts pass low values. No tool records the direction itself."""
+    good, bad = defaultdict[str, list[float]](list), defaultdict[str, list[float]](list)
+    # Positive where a verdict is what "higher is better" would give at its threshold.
+    margins = defaultdict[str, list[float]](list)
+    for grade in grades:
+        if grade.problem or grade.passed is None or not isinstance(grade.value, int | float):
+            continue
+        (good if grade.passed else bad)[grade.metric].append(grade.value)
+        if isinstance(grade.threshold, int | float) and (above := grade.value - grade.threshold):
+            margins[grade.metric].append(above if grade.passed else -above)
+    by_threshold = {metric for metric, found in margins.items() if max(found) < 0}
+    both = (good.keys() & bad.keys()) - margins.keys()
+    return by_threshold | {metric for metric in both if max(good[metric]) < min(bad[metric])}
 
 
 def _column_grades(

@@ -1,5 +1,6 @@
 """DeepEval's test runs."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,22 +28,49 @@ def items(document: Any) -> Iterator[Item]:
         fields = {
             "input": test.get("scenario"),
             "reference": test.get("expectedOutcome"),
-            "output": conversation(test.get("turns")),
+            "output": conversation(test.get("turns") or _exchanges(test)),
         }
         yield _item(test, fields)
 
 
+def _exchanges(test: dict[str, Any]) -> list[dict[str, Any]] | None:
+    """Before version 3, a conversation was a list of test cases."""
+    return [
+        {"role": role, "content": exchange.get(key)}
+        for exchange in test.get("testCases") or ()
+        for role, key in (("user", "input"), ("assistant", "actualOutput"))
+    ] or None
+
+
 def _item(test: dict[str, Any], fields: dict[str, Any]) -> Item:
-    grades = [
-        Grade(
-            metric["name"],
-            metric.get("score"),
-            passed=metric.get("success"),
-            explanation=metric.get("reason"),
-            model=metric.get("evaluationModel"),
-            problem=metric.get("error"),
-        )
-        for metric in test.get("metricsData") or ()
-    ]
+    # Before version 1, the list and each metric's name had other keys.
+    metrics = test.get("metricsData") or test.get("metricsMetadata") or ()
+    grades = [_grade(metric.get("metric") or metric["name"], metric) for metric in metrics]
+    if expectations := test.get("expectationsData"):
+        grades.append(_grade("Expectations", expectations))
+    grades += _classifications(test.get("classifications") or [])
     # A test's name is by default its position, so the texts give the id.
     return Item(test | fields | {"id": None}, grades)
+
+
+def _grade(name: str, result: dict[str, Any]) -> Grade:
+    return Grade(
+        name,
+        result.get("score"),
+        passed=result.get("success"),
+        explanation=result.get("reason"),
+        model=result.get("evaluationModel"),
+        problem=result.get("error"),
+        threshold=result.get("threshold"),
+    )
+
+
+def _classifications(entries: list[dict[str, Any]]) -> Iterator[Grade]:
+    """A classifier has an entry for each label that it gave, and the first records its call."""
+    by_name = defaultdict(list)
+    for entry in entries:
+        by_name[entry["name"]].append(entry)
+    for name, given in by_name.items():
+        labels = ", ".join(sorted(filter(None, (entry.get("label") for entry in given))))
+        # Its `success` says that the label was the expected one, not that the output is good.
+        yield _grade(name, given[0])._replace(value=labels or None, passed=None)

@@ -15,6 +15,7 @@ class Grade(NamedTuple):
     explanation: str | None = None
     model: str | None = None
     problem: str | None = None
+    threshold: float | None = None  # The value at which the tool's own verdict turns.
 
 
 class Rating(NamedTuple):
