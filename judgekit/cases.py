@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
 from judgekit.errors import InputError
-from judgekit.files import MAX_TEXT_CHARACTERS, digest
+from judgekit.files import MAX_TEXT_CHARACTERS, digest, encodable
 from judgekit.rubric import Mode
 
 # All that a rater or a judge may see of a case.
@@ -17,13 +17,15 @@ TEXT_FIELDS = ("input", "context", "reference", "output", "output_b")
 
 def as_text(value: Any) -> Any:
     """A value from a file as the text that it spells. A list of passages becomes paragraphs."""
-    if value is None or isinstance(value, str):
-        return value
+    if isinstance(value, str):
+        return encodable(value)
+    if value is None:
+        return None
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
-        return "\n\n".join(value)
-    if isinstance(value, bool | dict | list):
-        return json.dumps(value, ensure_ascii=False, default=str)
-    return str(value)
+        value = "\n\n".join(value)
+    elif isinstance(value, bool | dict | list):
+        value = json.dumps(value, ensure_ascii=False, default=str)
+    return encodable(str(value))
 
 
 def _as_name(value: Any) -> Any:

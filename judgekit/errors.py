@@ -2,6 +2,7 @@
 
 JudgekitError
 ├── InputError              2: a file or an argument is wrong
+│   └── MergeConflictError     a file holds both sides of an unfinished git merge
 └── NoAnswerError           3: there is no answer that could be trusted
     ├── RunStoppedError        a bad key, model or parameter, spent quota, or the cap on calls
     └── CertificateError       the certificate is missing, too weak, stale or suspended
@@ -23,6 +24,10 @@ class JudgekitError(Exception):
 
 class InputError(JudgekitError):
     """A file or an argument is wrong. Nothing was changed."""
+
+
+class MergeConflictError(InputError):
+    """A file holds git's conflict markers, and a person must choose between the two sides."""
 
 
 class NoAnswerError(JudgekitError):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import tomllib
 import uuid
 import warnings
@@ -13,13 +14,20 @@ from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic_core import PydanticSerializationError
 
-from judgekit.errors import InputError, JudgekitWarning
+from judgekit.errors import InputError, JudgekitWarning, MergeConflictError
 
 FORMAT = 1
 MAX_FILE_BYTES = 2_000_000_000
 MAX_TEXT_CHARACTERS = 1_000_000
 MAX_NESTING = 100
+
+_CONFLICT_MARKER = re.compile(r"^(?:<{7,}|\|{7,}|={7,}|>{7,})(?: |\r?$)", re.MULTILINE)
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+# An escaped backslash, a pair of surrogates, or else (as the group) half of a pair.
+_JSON_ESCAPE = re.compile(r"(?i)\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(ud[89a-f][0-9a-f]{2}))")
 
 PathLike = str | os.PathLike[str]
 Item = TypeVar("Item")
@@ -98,10 +106,33 @@ def read_text(path: Path, encoding: str | None = None) -> str:
             raise InputError(f"{encoding!r} is not an encoding. Try cp1252 or utf-16.") from None
 
 
+def encodable(text: str) -> str:
+    """Put U+FFFD for half a character, as left by a cut through an emoji. No file can hold one."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def refuse_conflict(text: str, path: Path, line: int = 1) -> None:
+    """Raise if text that starts on the given line of a file has one of git's conflict markers."""
+    if marker := _CONFLICT_MARKER.search(text):
+        line += text.count("\n", 0, marker.start())
+        keep = "the lines of both sides" if path.suffix == ".jsonl" else "the side that is right"
+        raise MergeConflictError(
+            f"{path}, line {line}: an unresolved git merge conflict. Keep {keep}, delete the "
+            "<<<<<<<, ======= and >>>>>>> lines, and `git add` the file."
+        )
+
+
 def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
+    # A conflict inside a text of several lines is valid TOML. A row of = alone is an underline.
+    if (start := text.find("\n<<<<<<< ")) >= 0 and "\n>>>>>>> " in text[start:]:
+        refuse_conflict(text[start:], path, text.count("\n", 0, start) + 1)
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
+        # Markers are blamed only where the parser stopped.
+        if place := re.search(r"at line (\d+)", str(error)):
+            refuse_conflict(text.split("\n")[int(place[1]) - 1], path, int(place[1]))
         raise InputError(f"{path}: not valid TOML: {error}.") from None
     except RecursionError:
         raise InputError(f"{path}: nested deeper than the limit of {MAX_NESTING}.") from None
@@ -109,10 +140,13 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def parse_json(text: str, path: Path, line: int = 1) -> Any:
     """Parse JSON that starts on the given line of a file."""
+    if _ESCAPED_SURROGATE.search(text):
+        text = _JSON_ESCAPE.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], text)
     try:
         value = _JSON.decode(text)
         too_deep = text.count("[") + text.count("{") > MAX_NESTING and _too_deep(value)
     except json.JSONDecodeError as error:
+        refuse_conflict(text, path, line)
         place = f"line {line + error.lineno - 1}, column {error.colno}"
         raise InputError(f"{path}, {place}: not valid JSON: {error.msg}.") from None
     except ValueError:
@@ -171,7 +205,8 @@ def read_record(model: type[Model], path: Path) -> Model:
 
 
 def write_record(path: Path, record: BaseModel) -> None:
-    write_text(path, record.model_dump_json(indent=2) + "\n")
+    with writing(path):
+        write_text(path, record.model_dump_json(indent=2) + "\n")
 
 
 @contextmanager
@@ -182,6 +217,8 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
+    except (UnicodeEncodeError, PydanticSerializationError) as error:
+        raise InputError(f"{path}: a value cannot be stored: {error}.") from None
 
 
 @contextmanager
@@ -220,7 +257,8 @@ def read_log(model: type[Model], path: Path) -> list[tuple[int, Model]]:
 
 def append_log(path: Path, records: Iterable[BaseModel]) -> None:
     """Add records to an append-only file, and return only when they are on disk."""
-    lines = "".join(record.model_dump_json(exclude_none=True) + "\n" for record in records)
+    with writing(path):
+        lines = "".join(record.model_dump_json(exclude_none=True) + "\n" for record in records)
     with writing(path), path.open("a+b") as log:
         log.seek(max(log.seek(0, os.SEEK_END) - 1, 0))
         if log.read() not in (b"", b"\n"):

@@ -30,7 +30,10 @@ def read_rows(path: Path, wanted: Sequence[str], encoding: str | None) -> list[R
     separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
     headers = {separator: find_header(_split(lines, separator), wanted) for separator in separators}
     separator = max(headers, key=lambda separator: headers[separator].fit)
-    rows = _read(lines, separator, headers[separator].position, path)
+    try:
+        rows = _read(lines, separator, headers[separator].position, path)
+    except InputError:
+        rows = _read(_closed_up(text, separator), separator, headers[separator].position, path)
     with reading(path), path.open("rb") as file:
         is_own = file.read(len(_OWN_START)) == _OWN_START
     return [(line, list(map(_unguarded, cells))) for line, cells in rows] if is_own else rows
@@ -86,6 +89,14 @@ def _split(
             f"{strict_for}, line {line}: a quoted cell is not closed where it should be. "
             "Put the whole cell in quotation marks, and double those inside it."
         ) from None
+
+
+def _closed_up(text: str, separator: str) -> list[str]:
+    """The lines without spaces after a cell's closing quote, which the csv module refuses."""
+    ends = re.escape(separator) + r"\r\n"
+    spaces = " " if separator == "\t" else r" \t"
+    quoted_cell = rf'(?<![^{ends}])( *+"(?:[^"]++|"")*+")[{spaces}]*+(?![^{ends}])'
+    return io.StringIO(re.sub(quoted_cell, r"\1", text), newline="").readlines()
 
 
 def _rectangular(rows: list[Row], path: Path) -> list[Row]:

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from judgekit.cases import TEXT_FIELDS, Case
-from judgekit.files import FORMAT
+from judgekit.files import FORMAT, Format, Record
 from judgekit.golden import workbooks
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.headers import column_key
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from openpyxl import Workbook
 
 LABELS, DEFINITIONS, HIDDEN = "Labels", "Definitions", "judgekit"
+# A hidden column. Unlike the hidden sheet, it comes along when the labels are saved on their own.
+STAMP = "judgekit stamp (keep)"
 
 _HEADINGS = {field: field for field in TEXT_FIELDS}
 _PAIR_HEADINGS = _HEADINGS | {"output": "output A", "output_b": "output B"}
@@ -25,6 +27,15 @@ _INSTRUCTIONS = (
     "but leave ids and texts as they are. If a text is taller than its row, select it and read it "
     "in the formula bar. One too long for a cell goes on in the next column."
 )
+
+
+class Origin(Record):
+    """Whom a sheet is for, and the hashes of what it shows. They go by id, so rows may move."""
+
+    format: Format
+    rater: str
+    criteria: dict[str, str]
+    cases: dict[str, str]
 
 
 class SheetLayout:
@@ -85,12 +96,19 @@ class SheetLayout:
             dict.fromkeys(chain.from_iterable(shown)),
             key=lambda heading: order.index(heading.partition(" (")[0]),
         )
-        _append(sheet, ["id", *headings, *map(level_heading, criteria), "note"], bold=True)
+        _append(sheet, ["id", *headings, *map(level_heading, criteria), "note", STAMP], bold=True)
+        wordings = {name: criterion.digest for name, criterion in criteria.items()}
         for case, texts in zip(cases, shown, strict=True):
             labels = (own.get((case.id, name)) for name in criteria)
             levels = (label and self.turn(case.id, label.level) for label in labels)
-            _append(sheet, [case.id, *map(texts.get, headings), *levels, None])
+            stamp = Origin(
+                format=FORMAT, rater=self._rater, criteria=wordings, cases={case.id: case.digest}
+            ).model_dump_json()
+            _append(sheet, [case.id, *map(texts.get, headings), *levels, None, stamp])
         _set_widths(sheet, [16, *[55] * len(headings), *[20] * len(criteria), 40])
+        # Wide enough for one line, so that it makes no row taller.
+        stamps = sheet.column_dimensions[sheet.cell(1, sheet.max_column).column_letter]
+        stamps.hidden, stamps.width = True, 255
         sheet.freeze_panes, sheet.auto_filter.ref = "B2", sheet.dimensions
         return len(headings) + 2
 

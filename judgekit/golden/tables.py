@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from judgekit import workspace
 from judgekit.errors import InputError, choices
-from judgekit.files import PathLike, json_lines, parse_json, read_text
+from judgekit.files import PathLike, encodable, json_lines, parse_json, read_text
 from judgekit.golden import delimited, workbooks
 from judgekit.golden.headers import Row, column_key, column_names, is_blank
 
@@ -146,7 +146,7 @@ def read_table(
         return _from_json(list(json_lines(path, encoding)), path, "line")
     if suffix == ".json":
         return json_table(read_json(path, encoding), path)
-    if suffix in (".xlsx", ".xlsm"):
+    if suffix in workbooks.SUFFIXES:
         return rows_table(workbooks.read_rows(path, columns), path, "row")
     if suffix in _OTHER_FORMATS:
         raise InputError(f"{path}: {suffix} files cannot be read. Save it as CSV, xlsx or JSON.")
@@ -223,14 +223,10 @@ def _from_json(items: list[tuple[int, Any]], path: Path, unit: str) -> Table:
 
 
 def _from_frame(frame: Any) -> Table:
-    names = column_names([str(name) for name in frame.columns], "the DataFrame")
+    names = column_names([encodable(str(name)) for name in frame.columns], "the DataFrame")
     cells = frame.astype(object).where(frame.notna(), None)
     rows = [
-        # Arrays and numpy's numbers become Python's own.
-        {
-            name: value.tolist() if hasattr(value, "tolist") else value
-            for name, value in zip(names, row, strict=False)
-        }
+        dict(zip(names, map(_plain, row), strict=False))
         for row in cells.itertuples(index=False, name=None)
     ]
     kept = {
@@ -245,6 +241,19 @@ def _from_frame(frame: Any) -> Table:
         columns=filter(None, names),
         blanks=[number for number in range(1, len(rows) + 1) if number not in kept],
     )
+
+
+def _plain(value: Any) -> Any:
+    """A DataFrame's cell as a file would have it, without numpy's arrays and numbers."""
+    match value.tolist() if hasattr(value, "tolist") else value:
+        case str(text):
+            return encodable(text)
+        case list(items):
+            return list(map(_plain, items))
+        case dict(fields):
+            return {_plain(key): _plain(inner) for key, inner in fields.items()}
+        case other:
+            return other
 
 
 _ABSENT = object()

@@ -1,27 +1,32 @@
 """Excel workbooks."""
 
+import gc
 import re
+import sys
+import traceback
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from judgekit.errors import InputError
-from judgekit.files import reading, replacing
-from judgekit.golden.headers import Row, find_header
+from judgekit.files import encodable, reading, replacing
+from judgekit.golden.headers import ROWS_SEARCHED, Row, find_header
 
 if TYPE_CHECKING:
     from openpyxl import Workbook
     from openpyxl.cell import Cell
 
+SUFFIXES = (".xlsx", ".xlsm")
 MAX_CELL_CHARACTERS = 32_767
 
 # XML cannot hold these characters, so Excel spells them as _x000D_, and guards a literal _x.
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
-_SPELLED = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")
+# LibreOffice writes the digits in lower case.
+_SPELLED = re.compile(r"_x((?i:00[01][0-9A-F]|005F|FFF[EF]))_")
 
 
 def read_sheets(path: Path) -> dict[str, list[Row]]:
@@ -37,9 +42,13 @@ def read_sheets(path: Path) -> dict[str, list[Row]]:
     return {name: list(enumerate(rows, 1)) for name, rows in sheets.items()}
 
 
-def has_sheet(path: Path, name: str) -> bool:
+def first_cells(path: Path) -> dict[str, list[object]]:
+    """The values in the rows of each sheet where a header may be."""
     with _opened(path, computed=False) as book:
-        return name in book.sheetnames
+        return {
+            sheet.title: list(chain(*sheet.iter_rows(max_row=ROWS_SEARCHED, values_only=True)))
+            for sheet in book.worksheets
+        }
 
 
 def read_rows(path: Path, wanted: Sequence[str]) -> list[Row]:
@@ -62,13 +71,30 @@ def write_rows(path: Path, rows: Iterable[Sequence[object]]) -> None:
                 f"{path}, row {number}: a text is longer than the {MAX_CELL_CHARACTERS:,} "
                 "characters that an Excel cell holds. Write a .csv file instead."
             )
-    book = Workbook(write_only=True)
-    with replacing(path) as draft, draft.open("wb") as file:
+
+    def build() -> Workbook:
+        book = Workbook(write_only=True)
         sheet = book.create_sheet()
         sheet.freeze_panes = "A2"
         for row in rows:
             sheet.append([make_cell(sheet, value) for value in row])
-        book.save(file)
+        return book
+
+    save(build, path)
+
+
+def save(build: Callable[[], "Workbook"], path: Path) -> None:
+    """Build a workbook and write it. Either step may meet a full disk."""
+    with replacing(path) as draft:
+        try:
+            build().save(draft)
+        except OSError as error:
+            # openpyxl leaves its files open, and each prints a traceback when it is collected.
+            hook, sys.unraisablehook = sys.unraisablehook, lambda _: None
+            traceback.clear_frames(error.__traceback__)
+            gc.collect()
+            sys.unraisablehook = hook
+            raise
 
 
 def fits_cell(text: str) -> bool:
@@ -90,7 +116,7 @@ def make_cell(sheet: Any, value: object) -> "Cell":
 
 
 def _spelled_out(text: str) -> str:
-    return _UNWRITABLE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
+    return _UNWRITABLE.sub(lambda match: f"_x{ord(match[0]):04X}_", encodable(text))
 
 
 def _load(path: Path, *, computed: bool) -> dict[str, list[list[Any]]]:
@@ -107,6 +133,9 @@ def _opened(path: Path, *, computed: bool) -> Iterator["Workbook"]:
         warnings.simplefilter("ignore")
         try:
             with closing(load_workbook(file, read_only=True, data_only=computed)) as book:
+                # Some programs record a sheet's size wrongly, which would cut it short.
+                for sheet in book.worksheets:
+                    sheet.reset_dimensions()
                 yield book
         except Exception:  # A damaged workbook fails in zipfile, the XML parser or openpyxl.
             raise InputError(
@@ -115,8 +144,6 @@ def _opened(path: Path, *, computed: bool) -> Iterator["Workbook"]:
 
 
 def _texts(sheet: Any, computed: bool) -> list[list[str | None]]:
-    # Some programs record a sheet's size wrongly, which would cut it short.
-    sheet.reset_dimensions()
     return [
         [
             None if computed and cell.value is None and cell.data_type != "str" else _text(cell)

@@ -118,6 +118,63 @@ def test_deepeval_verdicts_are_never_labels(shared, judge):
     assert (score.value, score.passed, score.model) == (0.45, False, "gpt-5.4")
 
 
+def test_deepeval_classifications_and_expectations_are_verdicts():
+    test = {
+        "actualOutput": "x",
+        "metricsData": [],
+        "expectationsData": {"success": False, "score": 0.5},
+        "classifications": [
+            {"name": "Tone", "label": "rude", "expectedLabel": "rude", "success": True},
+            {"name": "Topics", "label": "tax", "evaluationModel": "m"},
+            {"name": "Topics", "label": "fees"},
+            {"name": "Refusal", "error": "timed out", "success": False},
+        ],
+    }
+    _, scores = read_scores(write({"testCases": [test]}))
+    assert [(s.metric, s.value, s.passed, s.model, s.problem) for s in scores] == [
+        ("Expectations", 0.5, False, None, None),
+        ("Tone", "rude", None, None, None),
+        ("Topics", "fees, tax", None, "m", None),
+        ("Refusal", None, None, None, "timed out"),
+    ]
+
+
+def test_older_deepeval_layouts():
+    exchanges = [{"input": "Hi", "actualOutput": "Hello"}, {"input": "Why?", "actualOutput": "So"}]
+    test = {"testCases": exchanges, "metricsMetadata": [{"metric": "Memory", "score": 1}]}
+    [case], [score] = read_scores(write({"conversationalTestCases": [test]}))
+    assert case.output == "user: Hi\n\nassistant: Hello\n\nuser: Why?\n\nassistant: So"
+    assert (score.metric, score.value) == ("Memory", 1)
+
+
+@pytest.mark.parametrize(
+    ("results", "threshold", "lower_is_better"),
+    [
+        ([(0.0, True)], 0.5, True),
+        ([(0.9, False)], 0.5, True),
+        ([(0, True), (1, False)], 0, True),
+        ([(0.1, True), (0.8, False)], None, True),
+        ([(0.9, True), (0.1, False)], 0.5, None),
+        ([(0.5, True)], 0.5, None),
+        ([(0.1, True), (0.9, True), (0.8, False)], None, None),
+    ],
+)
+def test_a_metrics_direction_is_told_from_the_tools_own_verdicts(
+    judge, results, threshold, lower_is_better
+):
+    metrics = [{"score": score, "success": success} for score, success in results]
+    metrics.append({"score": 0, "success": False, "error": "timed out"})
+    tests = [
+        {"actualOutput": f"{row}", "metricsData": [{"name": "Bias", "threshold": threshold} | it]}
+        for row, it in enumerate(metrics)
+    ]
+    make_set([])
+    golden = jk.import_cases(write({"testCases": tests}), SET, judge_model="m", **judge).golden
+    assert {(s.lower_is_better, s.threshold) for s in stored_scores(golden, "theirs")} == {
+        (lower_is_better, threshold if lower_is_better else None)
+    }
+
+
 def test_label_studio_sample(shared):
     golden = jk.import_cases(
         shared / "exports/label_studio/csv_test_history.json",
@@ -170,12 +227,14 @@ def follow_recipe(cli, heading):
 
 
 def test_the_langfuse_recipe(cli, judge):
-    traces = {
-        "id": ["t1", "t2"],
+    observations = {
+        "id": ["o1", "o2", "o3"],
+        "traceId": ["t1", "t2", "t2"],
+        "parentObservationId": [None, "", "o2"],
         "input": '{"question": "Why?"}',
-        "output": ['{"answer": "x"}', '{"answer": "y"}'],
+        "output": ['{"answer": "x"}', '{"answer": "y"}', '["a passage"]'],
     }
-    pd.DataFrame(traces).to_csv("traces.csv", index=False)
+    pd.DataFrame(observations).to_csv("observations.csv", index=False)
     header = [
         "id",
         "traceId",

@@ -1,3 +1,4 @@
+import csv
 import zipfile
 from pathlib import Path
 
@@ -62,7 +63,8 @@ def test_the_sheet_is_blind_and_explains_its_drop_down():
         assert not any(b"secret" in archive.read(name) for name in archive.namelist())
     book = openpyxl.load_workbook(path)
     sheet = book["Labels"]
-    assert [cell.value for cell in sheet[1]] == ["id", "input", "output", "quality", "note"]
+    shown = [c.value for c in sheet[1] if not sheet.column_dimensions[c.column_letter].hidden]
+    assert shown == ["id", "input", "output", "quality", "note"]
     assert {cell.data_type for cell in (*sheet["A"], *sheet["C"])} == {"s"}
     [drop_down] = sheet.data_validations.dataValidation
     name, cells = drop_down.formula1.split("!")
@@ -146,8 +148,8 @@ def test_a_long_text_goes_on_in_further_columns():
         "Labels"
     ].values
     assert header[1:3] == ("output", "output (part 2)")
-    assert "".join(row[1:-2]) == text
-    assert max(len(part.encode("utf-16-le")) // 2 for part in row[1:-2]) <= 32_767
+    assert "".join(row[1:-3]) == text
+    assert max(len(part.encode("utf-16-le")) // 2 for part in row[1:-3]) <= 32_767
     fill(by_text)
     assert jk.read_sheet(golden, "sheet.xlsx").labels_added == 1
 
@@ -156,3 +158,74 @@ def test_a_sheet_is_never_overwritten():
     Path("sheet.xlsx").write_text("labels")
     with pytest.raises(jk.InputError, match="may hold labels"):
         jk.write_sheet(make_set(CASES), "sheet.xlsx", rater="first")
+
+
+def labels_alone(path, source="sheet.xlsx", encoding="utf-8", separator=","):
+    """Save a sheet's Labels tab on its own."""
+    book = openpyxl.load_workbook(source)
+    if path.endswith(".xlsx"):
+        del book["Definitions"], book["judgekit"]
+        book["Labels"].title = "Sheet1"
+        book.save(path)
+        return path
+    with Path(path).open("w", encoding=encoding, newline="") as file:
+        csv.writer(file, delimiter=separator).writerows(
+            [openpyxl.utils.escape.unescape(cell or "") for cell in row]
+            for row in book["Labels"].values
+        )
+    return path
+
+
+@pytest.mark.parametrize(("path", "separator"), [("t.xlsx", ""), ("t.csv", ","), ("t.csv", ";")])
+def test_labels_saved_on_their_own_come_back_as_the_raters(cli, path, separator):
+    golden = make_set(CASES)
+    fill(by_text, jk.write_sheet(golden, "sheet.xlsx", rater="first"))
+    assert cli("import", labels_alone(path, separator=separator), golden.path).code == 0
+    assert levels(golden) == {"007": "fail", "7": "pass", "1e3": "pass"}
+    reworded = make_set(CASES, rubric=PASS_FAIL.replace("is right", "is kind"))
+    assert "criterion quality was edited" in str(jk.import_cases(path, golden.path))
+    assert not levels(reworded)
+
+
+def test_pairs_saved_as_csv_are_mapped_back():
+    cases = [{"id": str(number), "output": "goôd", "output_b": "bad"} for number in range(20)]
+    golden = make_set(cases, rubric=PAIRWISE)
+    jk.write_sheet(golden, "sheet.xlsx", rater="first")
+    fill(lambda cells: {"quality": "B" if cells["output A"] == "bad" else "A"})
+    jk.read_sheet(golden, labels_alone("t.csv", encoding="cp1252"), encoding="cp1252")
+    assert list(levels(golden).values()) == ["a"] * 20
+
+
+def test_rows_of_two_raters_in_one_file_are_refused():
+    golden = make_set(CASES)
+    for rater in ("first", "second"):
+        fill(by_text, jk.write_sheet(golden, f"{rater}.xlsx", rater=rater))
+        labels_alone(f"{rater}.csv", f"{rater}.xlsx")
+    Path("t.csv").write_bytes(Path("first.csv").read_bytes() + Path("second.csv").read_bytes())
+    with pytest.raises(jk.InputError, match="several sheets"):
+        jk.import_cases("t.csv", golden.path)
+
+
+def test_a_sheet_with_nothing_filled_in_says_so():
+    golden = make_set(CASES)
+    path = jk.write_sheet(golden, "sheet.xlsx", rater="first")
+    assert "no levels filled in" in str(jk.read_sheet(golden, path))
+
+
+# A text, and its cell as openpyxl reads it once LibreOffice 7.4 has saved the sheet.
+AFTER_LIBREOFFICE = {
+    "good\r\nreply\x1b[0m": "good\nreply_x001b_[0m",
+    "a\0b\x0bc\x1f\ufffe": "a_x0000_b_x000b_c_x001f__xfffe_",
+    "lit _x000D_ _x0041_ x": "lit _x000D_ _x0041_ x",
+    "a_x1b_ _x001b_ _x1_": "a_x001b_ _x001b_ _x0001_",
+    "\x01_x0002_\x03": "_x0001__x0002__x0003_",
+    "\x1bx001B_ \x07 _x005F_": "_x001b_x001B_ _x0007_ _",
+}
+
+
+def test_labels_on_control_characters_survive_libreoffice():
+    golden = make_set([{"id": row, "output": text} for row, text in enumerate(AFTER_LIBREOFFICE)])
+    saved = list(AFTER_LIBREOFFICE.values())
+    jk.write_sheet(golden, "sheet.xlsx", rater="first")
+    fill(lambda cells: {"output": saved[int(cells["id"])], "quality": "pass"})
+    assert jk.read_sheet(golden, "sheet.xlsx").labels_added == len(saved)

@@ -134,6 +134,15 @@ def test_a_space_after_every_separator_is_not_text():
     assert table.column("reply") == ["Yes, now", "No"]
 
 
+@pytest.mark.parametrize("separator", ",;")
+@pytest.mark.parametrize("end", ["", "\n", "\r\n"])
+def test_a_space_after_a_closing_quote_is_not_text(separator, end):
+    text = f'id,reply\n"1" ,"Say ""hi"" ,\n""go"" "\t\n2,5" \n3,"Yes" {end}'.replace(",", separator)
+    table = read_table(write("t.csv", text))
+    assert table.column("id") == ["1", "2", "3"]
+    assert table.column("reply") == [f'Say "hi" {separator}\n"go" ', '5" ', "Yes"]
+
+
 def test_quotation_marks_in_an_unquoted_tsv_are_text():
     text = 'id\treply\n1\t"Help is near\n2\tHe is 6 foot 2"\n'
     assert read_table(write("t.tsv", text)).column("reply") == ['"Help is near', 'He is 6 foot 2"']
