@@ -10,7 +10,6 @@ from .golden.drafts import new_set as new_set
 from .golden.golden_set import GoldenSet as GoldenSet
 from .golden.importing import import_cases as import_cases
 from .golden.outcome import Imported as Imported
-from .golden.sampling import draw as draw
 from .golden.sheets import read_sheet as read_sheet
 from .golden.sheets import write_sheet as write_sheet
 from .judging.judge import Judge as Judge
@@ -27,6 +26,7 @@ from .trust.certificate import Certificate as Certificate
 from .trust.certifying import certify as certify
 from .trust.comparison import compare as compare
 from .trust.corrections import pass_rate as pass_rate
+from .trust.drawing import draw as draw
 from .trust.gate import gate as gate
 from .trust.gate_results import GateResult as GateResult
 from .trust.history import history as history

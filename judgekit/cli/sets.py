@@ -135,16 +135,16 @@ def import_file(
 def draw(
     file: FileArgument,
     set_path: SetArgument,
-    size: Annotated[int, typer.Option(help="How many cases. 50 to 100 is usual.")] = 80,
+    size: Annotated[int, typer.Option(help="How many cases in all. 50 to 100 is usual.")] = 80,
     method: Annotated[
         Literal["spread", "random", "by_verdict"],
-        typer.Option(help="Across quality, tags and lengths; uniformly; or equally per verdict."),
+        typer.Option(help="`random` ignores --by; the others draw more of its rare values."),
     ] = "spread",
     by: Annotated[
         str | None,
-        typer.Option(metavar="COLUMN", help="A rough score or verdict. Raters never see it."),
+        typer.Option(metavar="JUDGE|COLUMN", help="A judge run on this file, or a rough score."),
     ] = None,
-    seed: Annotated[int, typer.Option(help="The same seed gives the same draw.")] = 0,
+    seed: Annotated[int, typer.Option(help="The same seed adds nothing; another adds more.")] = 0,
     columns: MapOption = None,
     rubric: RubricOption = None,
     mode: ModeOption = None,

@@ -2,7 +2,7 @@
 
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date
 from pathlib import Path
@@ -17,6 +17,7 @@ from judgekit.cases import Case, check_cases
 from judgekit.display import some
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike
+from judgekit.golden.draws import Draw, Origin
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Label
 from judgekit.golden.outcome import Imported, Tally
@@ -97,6 +98,7 @@ class Draft(GoldenSet):
         self.texts: dict[Path, str] = {}
         self.logs: dict[Path, list[BaseModel]] = defaultdict(list)
         self._new_cases: list[Case] = []
+        self._rewrites_cases = False
 
     def require_mode(self, mode: Mode | None) -> None:
         if mode not in (None, self.rubric.mode):
@@ -181,22 +183,36 @@ class Draft(GoldenSet):
                 self.tally.labels_added += 1
                 self.tally.labels_changed += differs
 
-    def record_sampling(self, sampling: Sampling) -> None:
+    def remove_cases(self, ids: Collection[str]) -> None:
+        self.cases = [case for case in self.cases if case.id not in ids]
+        self.by_id = {case.id: case for case in self.cases}
+        self._rewrites_cases = True
+
+    def record_draw(self, draw: Draw, sampling: Sampling) -> None:
+        self.texts[draw.path(self.path)] = draw.model_dump_json(indent=2) + "\n"
+        self._record_sampling(sampling)
+
+    def mark_curated(self) -> None:
+        """Say what cases that were not drawn mean for a set that was."""
+        origin = Origin.of(self)
+        if self._new_cases and origin.draws:
+            self.tally.warnings.append(
+                "These cases were not drawn, so they stay out of the set's weighted figures. They "
+                "can still show a blind spot."
+            )
+        elif self._new_cases and origin.equal_chances:
+            self._record_sampling(Sampling())
+            self.tally.warnings.append(
+                "The set was a random sample. With these cases it is not, so it is now marked "
+                "as curated, and its figures describe only its own cases."
+            )
+
+    def _record_sampling(self, sampling: Sampling) -> None:
         path = self.path / "golden.toml"
         document = tomlkit.parse(self.texts.get(path) or files.read_text(path))
         document["sampling"] = sampling.model_dump(exclude_none=True)
         self.texts[path] = document.as_string()
         self.settings = self.settings.model_copy(update={"sampling": sampling})
-
-    def mark_curated(self) -> None:
-        """A sample that gains other cases is no longer one."""
-        method = self.settings.sampling.method
-        if self._new_cases and method in ("random", "by_verdict"):
-            self.record_sampling(Sampling())
-            self.tally.warnings.append(
-                f"The set was a {method} sample. With these cases it is not, so it is now marked "
-                "as curated, and corrected pass rates use the estimator for curated sets."
-            )
 
     def save(self) -> Imported:
         home = self.path.parents[1] if self.path.parent.name == "golden" else workspace.root()
@@ -207,8 +223,10 @@ class Draft(GoldenSet):
             for path, text in self.texts.items():
                 files.write_text(path, text)
             if self._new_cases or is_new:
-                before = files.read_text(cases_file).rstrip() if cases_file.exists() else ""
-                added = (case.model_dump_json(exclude_none=True) for case in self._new_cases)
+                appends = cases_file.exists() and not self._rewrites_cases
+                before = files.read_text(cases_file).rstrip() if appends else ""
+                written = self._new_cases if appends else self.cases
+                added = (case.model_dump_json(exclude_none=True) for case in written)
                 lines = filter(None, [before, *added])
                 files.write_text(cases_file, "".join(f"{line}\n" for line in lines))
             for path, records in self.logs.items():

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from judgekit.display import Block, Displayed, Text, count
+from judgekit.golden.draws import Origin
 from judgekit.golden.golden_set import GoldenSet, one_sided
 from judgekit.rubric import PLACEHOLDER
 
@@ -32,8 +33,8 @@ class Imported(Tally, Displayed):
     def __init__(self, golden: GoldenSet, tally: Tally) -> None:
         super().__init__(**asdict(tally))
         self.golden = golden
-        # A random sample, such as a spot check, is as one-sided as the outputs really are.
-        if golden.settings.sampling.method != "random":
+        # A draw, such as a spot check, is as one-sided as the outputs really are.
+        if Origin.of(golden).population is None:
             for name, cases in golden.consensus().items():
                 if warning := one_sided(name, (standing.level for standing in cases.values())):
                     self.warnings.append(warning)

@@ -7,7 +7,7 @@ from typing import Any
 import tomlkit
 
 from judgekit.files import FORMAT
-from judgekit.golden.settings import Bars
+from judgekit.golden.settings import ADVISED_KAPPA_LOW, Bars
 from judgekit.rubric import PLACEHOLDER, Mode
 
 _SET = """\
@@ -27,8 +27,9 @@ holdout = 0  # The share of cases to keep out of tuning, such as 0.3.
 # them makes that criterion's labels stale.
 {criteria_help}
 {criteria}
-# What a judge must meet, per criterion, to gate releases. These are the defaults.
+# What a judge must meet, per criterion, to gate releases. The comments show defaults.
 [bars]
+min_kappa_low = {kappa_low}  # Kappa's whole interval must be above it.
 {bars}
 """
 _LEVELS_HELP = """\
@@ -97,6 +98,7 @@ def set_text(mode: Mode, owner: str, levels: Mapping[str, Sequence[str]]) -> str
     )
     return _SET.format(
         format=FORMAT,
+        kappa_low=ADVISED_KAPPA_LOW,
         owner=tomlkit.item(owner).as_string(),
         today=date.today(),
         mode=mode,

@@ -1,27 +1,36 @@
-"""A small, repeatable sample of cases for a working branch."""
+"""Samples in which every case has the same chance, so that their plain figures are unbiased."""
 
 import random
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
 from judgekit.cases import Case
 
 
 def sample_over_tags(cases: Sequence[Case], size: int, seed: int) -> list[Case]:
-    """One case of every tag first, then the rest in proportion, in the cases' own order.
+    """A repeatable sample, in the cases' own order. The same ids and tags give the same one."""
+    chosen = {case.id for case in systematic(cases, size, random.Random(seed))}
+    return [case for case in cases if case.id in chosen]
+
+
+def systematic(
+    cases: Sequence[Case], size: int, chance: random.Random, *, by_length: bool = False
+) -> list[Case]:
+    """Take cases at even steps from a random start, so that each tag gets its due share.
 
     A case with several tags stands for its rarest.
     """
-    rarity = Counter(tag for case in cases for tag in case.tags)
-    by_tag: dict[str, list[Case]] = defaultdict(list)
-    for case in sorted(cases, key=lambda case: case.id):
-        by_tag[min(case.tags, key=lambda tag: (rarity[tag], tag), default="")].append(case)
+    if size >= len(cases):
+        return list(cases)
+    uses = Counter(tag for case in cases for tag in case.tags)
 
-    chance, turns = random.Random(seed), {}
-    for members in by_tag.values():
-        chance.shuffle(members)
-        offset = chance.random()
-        for place, case in enumerate(members):
-            turns[case.id] = (place > 0, (place + offset) / len(members))
-    chosen = set(sorted(turns, key=turns.__getitem__)[:size])
-    return [case for case in cases if case.id in chosen]
+    def place(case: Case) -> tuple[str, int]:
+        tag = min(case.tags, key=lambda tag: (uses[tag], tag), default="")
+        # Only the order of magnitude, which leaves room for chance among similar outputs.
+        return tag, len(case.output).bit_length() if by_length else 0
+
+    lined_up = sorted(cases, key=lambda case: case.id)
+    chance.shuffle(lined_up)
+    lined_up.sort(key=place)
+    start = chance.randrange(len(cases))
+    return [lined_up[(start + step * len(cases)) // size] for step in range(size)]

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike, NDArray
 from judgekit.stats.agreement import cross_table, draw_tables, influence, kappa, kappa_of_each
 from judgekit.stats.groups import Groups, design_effect, group_codes
 from judgekit.stats.intervals import Estimate, from_draws
+from judgekit.stats.strata import Array, Strata, WeightedCases
 
 
 def kappa_difference(
@@ -15,6 +16,7 @@ def kappa_difference(
     levels: int,
     *,
     groups: Groups = None,
+    strata: Strata | None = None,
     seed: int = 0,
 ) -> Estimate | None:
     """The second judge's plain kappa minus the first's. None if either is undefined.
@@ -22,6 +24,8 @@ def kappa_difference(
     Each draw is one table of human by first by second, so what the judges share cancels out.
     """
     truth, old, new = np.array([human, first, second], dtype=np.intp)
+    if strata:
+        return WeightedCases(strata, levels, truth, old, new, groups=groups).estimate(_gain)
     table = cross_table(levels, truth, old, new)
     old_table, new_table = table.sum(axis=2), table.sum(axis=1)
     old_kappa, new_kappa = kappa(old_table), kappa(new_table)
@@ -30,8 +34,11 @@ def kappa_difference(
     pulls = influence(new_table)[truth, new] - influence(old_table)[truth, old]
     effect = design_effect(pulls, group_codes(groups, len(truth)))
     tables = draw_tables(table / effect + _imagined_cases(levels), seed)
-    draws = kappa_of_each(tables.sum(axis=2)) - kappa_of_each(tables.sum(axis=3))
-    return from_draws(new_kappa - old_kappa, draws)
+    return from_draws(new_kappa - old_kappa, _gain(tables))
+
+
+def _gain(tables: Array) -> Array:
+    return kappa_of_each(tables.sum(axis=-2)) - kappa_of_each(tables.sum(axis=-1))
 
 
 def _imagined_cases(levels: int) -> NDArray[np.float64]:

@@ -1,97 +1,101 @@
 """The pass rate that people would give, from a judge's verdicts and some labels.
 
-Each estimator fits one way of choosing the labelled cases. All take the human labels, the
-judge's verdicts on those cases, and its verdicts on the others, with True for a pass.
+Each estimator fits one way of choosing the labelled cases. A table counts those cases by people's
+fail and pass (rows) and by the judge's (columns). `others` are the judge's fails and passes on the
+outputs without a label. Counts need not be whole: divide them by their design effect.
 """
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from judgekit.stats.agreement import confusion
-from judgekit.stats.intervals import DRAWS, Estimate, from_draws, share_of
+from judgekit.stats.intervals import DRAWS, Estimate, share_of
+from judgekit.stats.strata import Array, WeightedTable, share, widest
+
+_IF_BAD = share([[0, 1], [0, 0]], among=[[1, 1], [0, 0]])
+_IF_GOOD = share([[0, 0], [0, 1]], among=[[0, 0], [1, 1]])
 
 
-def prediction_powered(
-    human: ArrayLike, judge: ArrayLike, judge_unlabelled: ArrayLike
-) -> Estimate | None:
+def prediction_powered(labelled: ArrayLike, others: ArrayLike) -> Estimate | None:
     """For labels drawn at random from the outputs being measured (PPI++). None without labels."""
-    table, rest = _counts(human, judge, judge_unlabelled)
-    labels, others = table.sum(), rest.sum()
+    table, rest = np.asarray(labelled, dtype=float), np.asarray(others, dtype=float)
+    labels, unlabelled = table.sum(), rest.sum()
     if not labels:
         return None
     human_rate, judge_rate = table[1].sum() / labels, table[:, 1].sum() / labels
-    overall = (table[:, 1].sum() + rest[1]) / (labels + others)
-    if not others or overall in (0, 1):
+    if not unlabelled or not (table.sum(axis=0) + rest).all():
         return share_of(human_rate, labels)
 
     # The judge gets the weight that minimises the variance: none, if it tells us nothing.
+    overall = (table[:, 1].sum() + rest[1]) / (labels + unlabelled)
     judge_variance = overall * (1 - overall)
     covariance = table[1, 1] / labels - human_rate * judge_rate
-    weight = np.clip(covariance / (judge_variance * (1 + labels / others)), 0, 1)
-    value = np.clip(human_rate + weight * (rest[1] / others - judge_rate), 0, 1)
+    weight = np.clip(covariance / (judge_variance * (1 + labels / unlabelled)), 0, 1)
+    value = np.clip(human_rate + weight * (rest[1] / unlabelled - judge_rate), 0, 1)
 
     # Half a case in each cell stands for the errors that a small sample happened to miss.
     shares = (table + 0.5) / (labels + 2)
     passed, judged = np.indices((2, 2), dtype=np.float64)
     variance = _variance(passed - weight * judged, shares) / labels
-    variance += weight**2 * judge_variance / others
+    variance += weight**2 * judge_variance / unlabelled
     return share_of(value, _variance(passed, shares) / variance)
 
 
-def stratified(
-    human: ArrayLike, judge: ArrayLike, judge_unlabelled: ArrayLike, *, seed: int = 0
-) -> Estimate | None:
-    """For labels drawn by the judge's verdict from the outputs being measured (Begg and Greenes).
-
-    None if the judge gave a verdict, pass or fail, for which no case is labelled.
-    """
-    table, rest = _counts(human, judge, judge_unlabelled)
-    labelled = table.sum(axis=0)
-    verdicts = labelled + rest
-    if not labelled.any() or np.any((labelled == 0) & (verdicts > 0)):
+def stratified(tables: ArrayLike, sizes: ArrayLike, effect: float = 1) -> Estimate | None:
+    """For labels drawn within strata of the outputs being measured. None if one has no label."""
+    labels = np.asarray(tables).sum(axis=2)
+    if not labels.any() or np.any(~labels.any(axis=1) & (np.asarray(sizes) > 0)):
         return None
-    value = np.sum(verdicts * table[1] / np.maximum(labelled, 1)) / verdicts.sum()
-    random = np.random.default_rng(seed)
-    raw, if_failed, if_passed = (_draw_rate(counts, random) for counts in (verdicts, *table.T))
-    return from_draws(value, raw * if_passed + (1 - raw) * if_failed).clip(0, 1)
+    # Where groups matter the rate is for outputs like these, whose strata would differ in size.
+    return WeightedTable(labels, sizes, census=effect == 1).estimate(share([0, 1]), effect)
 
 
-def rogan_gladen(
-    human: ArrayLike, judge: ArrayLike, judge_unlabelled: ArrayLike, *, seed: int = 0
-) -> Estimate | None:
-    """For a curated golden set, assuming that the judge's error rates carry over from it.
+def rogan_gladen(labelled: ArrayLike, others: ArrayLike) -> Estimate | None:
+    """For other outputs than the labelled ones, assuming that the error rates carry over.
 
     None unless the labels show that the judge passes good cases more often than bad ones.
     """
-    table, rest = _counts(human, judge, judge_unlabelled)
-    counts = (rest, *table)
-    if not all(count.any() for count in counts):
+    counts = np.array([others, *np.asarray(labelled)], dtype=float)
+    if not counts.any(axis=1).all():
         return None
-    random = np.random.default_rng(seed)
-    raw, if_bad, if_good = (_draw_rate(count, random) for count in counts)
-    if np.quantile(if_good - if_bad, 0.025) <= 0:
+    random = np.random.default_rng(0)
+    return _undo_errors(
+        counts[:, 1] / counts.sum(axis=1), np.array([_draw_rate(c, random) for c in counts])
+    )
+
+
+def weighted_rogan_gladen(
+    labelled: WeightedTable, others: ArrayLike, effect: float = 1
+) -> Estimate | None:
+    """`rogan_gladen` with error rates that are weighted, and so are uncertain together."""
+    rest = np.asarray(others, dtype=float)
+    if not (rest.any() and labelled.total.any(axis=1).all()):
         return None
-    draws = (raw - if_bad) / np.maximum(if_good - if_bad, 1e-9)
-    raw_seen, if_bad_seen, if_good_seen = (count[1] / count.sum() for count in counts)
-    value = (raw_seen - if_bad_seen) / (if_good_seen - if_bad_seen)
+    raw = _draw_rate(rest, np.random.default_rng(1))
+    seen = np.array([rest[1] / rest.sum(), _IF_BAD(labelled.total), _IF_GOOD(labelled.total)])
+    draws = (np.array([raw, _IF_BAD(each), _IF_GOOD(each)]) for each in labelled.draws(effect))
+    return _undo_errors(seen, *draws)
+
+
+def _undo_errors(seen: Array, *draws: Array) -> Estimate | None:
+    """Each argument holds the judge's pass rate overall, on bad outputs and on good ones."""
+
+    def corrected(rates: Array) -> Array:
+        raw, if_bad, if_good = rates
+        return np.asarray((raw - if_bad) / np.maximum(if_good - if_bad, 1e-9))
+
+    if any(np.quantile(if_good - if_bad, 0.025) <= 0 for _, if_bad, if_good in draws):
+        return None
+    value = float(corrected(seen))
     # A value beyond 0 or 1 takes its interval back with it; clipping alone could leave no width.
-    overshoot = value - np.clip(value, 0, 1)
-    return from_draws(np.clip(value, 0, 1), draws - overshoot).clip(0, 1)
+    overshoot = value - min(max(value, 0), 1)
+    return widest(value - overshoot, *(corrected(each) - overshoot for each in draws)).clip(0, 1)
 
 
-def _counts(
-    human: ArrayLike, judge: ArrayLike, judge_unlabelled: ArrayLike
-) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The labelled cases' confusion table, and the others' fails and passes."""
-    rest = np.bincount(np.asarray(judge_unlabelled, dtype=bool), minlength=2)
-    return confusion(human, judge, 2), rest
-
-
-def _draw_rate(counts: NDArray[np.intp], random: np.random.Generator) -> NDArray[np.float64]:
+def _draw_rate(counts: Array, random: np.random.Generator) -> NDArray[np.float64]:
     """Pass rates that could have given these fails and passes (Jeffreys' prior)."""
     fails, passes = counts
     return random.beta(passes + 0.5, fails + 0.5, DRAWS)
 
 
-def _variance(values: NDArray[np.float64], shares: NDArray[np.float64]) -> float:
+def _variance(values: Array, shares: Array) -> float:
     return float(np.sum(shares * (values - np.sum(shares * values)) ** 2))

@@ -18,13 +18,16 @@ def cut(probabilities: ArrayLike, thresholds: ArrayLike) -> NDArray[np.intp]:
     return np.asarray(np.searchsorted(np.sort(thresholds), values, side="right"))
 
 
-def fit_thresholds(probabilities: ArrayLike, human: ArrayLike, levels: int) -> list[float]:
+def fit_thresholds(
+    probabilities: ArrayLike, human: ArrayLike, levels: int, weights: ArrayLike = 1
+) -> list[float]:
     """The thresholds with the highest plain kappa; even steps if people used under two levels."""
     ranks = np.asarray(human, dtype=np.intp)
-    if len(np.unique(ranks)) < 2:
+    weights = np.broadcast_to(weights, ranks.shape)
+    if len(np.unique(ranks[weights > 0])) < 2:
         return [round(step / levels, 4) for step in range(1, levels)]
     counts = np.zeros((len(CANDIDATES) + 1, levels))
-    np.add.at(counts, (cut(probabilities, CANDIDATES), ranks), 1)
+    np.add.at(counts, (cut(probabilities, CANDIDATES), ranks), weights)
     # below[c, level]: cases of that human level under candidate c. The last row holds them all.
     below = counts.cumsum(axis=0)
 
@@ -45,6 +48,7 @@ def out_of_fold(
     levels: int,
     *,
     groups: Collection[Hashable],
+    weights: ArrayLike = 1,
     folds: int = 5,
     seed: int = 0,
 ) -> NDArray[np.intp]:
@@ -57,10 +61,12 @@ def out_of_fold(
     fold_of_case = np.array([fold_of_group[name] for name in groups])
 
     values, ranks = np.asarray(probabilities, dtype=float), np.asarray(human, dtype=np.intp)
+    weights = np.broadcast_to(weights, ranks.shape)
     verdicts = np.empty(len(values), dtype=np.intp)
     for fold in np.unique(dealt):
         held = fold_of_case == fold
-        verdicts[held] = cut(values[held], fit_thresholds(values[~held], ranks[~held], levels))
+        fitted = fit_thresholds(values[~held], ranks[~held], levels, weights[~held])
+        verdicts[held] = cut(values[held], fitted)
     return verdicts
 
 

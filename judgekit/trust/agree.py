@@ -1,26 +1,33 @@
 """Agreement for a table that already holds both people's labels and a judge's scores."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from judgekit.cases import as_tags
 from judgekit.display import Block, Displayed, Text, count, some
 from judgekit.errors import InputError, choices
 from judgekit.golden.levels import order_levels, renamer
 from judgekit.golden.settings import Bars
-from judgekit.golden.tables import Table, TableSource, read_table
+from judgekit.golden.tables import Table, TableSource, is_missing, read_table
 from judgekit.rubric import MAX_LEVELS, PAIR_LEVELS, level_key
-from judgekit.trust.agreement import Agreement, Scale, measure
+from judgekit.stats.agreement import confusion
+from judgekit.stats.significance import fisher_higher
+from judgekit.trust.agreement import Agreement, Basis, LabelledStratum, Scale
 from judgekit.trust.grades import Grade, Reason, grade
+from judgekit.trust.measuring import Drawn, measure
 from judgekit.trust.outside import check_cuts, cut_level
-from judgekit.trust.rates import Drawn, PassRate, corrected_rate, raw_rate
+from judgekit.trust.rates import Labels, PassRate, corrected_rate, raw_rate
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MAX_TABLE_LEVELS = 11
+NOT_BY_CHANCE = 0.001
+
+HowDrawn = Literal["random", "by_verdict", "curated"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,7 +66,7 @@ def agree(
     pass_level: str | None = None,
     rename: Mapping[str, str] | None = None,
     cuts: Sequence[float] = (),
-    drawn: Drawn = "random",
+    drawn: HowDrawn = "random",
     tags: str | None = None,
     failure: str | None = None,
     group: str | None = None,
@@ -100,17 +107,62 @@ def agree(
         values = table.column(column or usual) if column or table.has(usual) else []
         return [values[row] for row in labelled] if values else []
 
-    groups = [f"{name}" if name else f"\0{i}" for i, name in enumerate(optional(group, "group"))]
+    def groups(rows: Sequence[int]) -> list[str] | None:
+        names = table.column(group or "group") if group or table.has("group") else []
+        return [
+            f"\0{row}" if is_missing(names[row]) else str(names[row]).strip()
+            for row in (rows if names else ())
+        ] or None
+
+    population = f"the {count(len(table), 'row')}" if len(labelled) < len(table) else None
+    strata = _by_verdict(scale, verdicts, labelled) if drawn == "by_verdict" else None
     found = measure(
         scale,
         people,
         [verdicts[row] for row in labelled],
-        groups=groups or None,
+        groups=groups(labelled),
         tags=[as_tags(value) for value in optional(tags, "tags")],
         failures=[value and str(value).strip() for value in optional(failure, "failure")],
+        basis=Basis(None if drawn == "curated" else population),
+        drawn=strata if population else None,
     )
-    rate = None if pass_level is None else _rate(scale, drawn, people, labelled, verdicts)
-    return TableAgreement(found, _grade(found, unread), rate)
+    reasons = list(_doubts_of_the_draw(scale, drawn, verdicts, labelled))
+    rate = None
+    if pass_level is not None:
+        rate = _rate(found, drawn, people, labelled, verdicts, groups(range(len(table))))
+    return TableAgreement(found, _grade(found, unread, reasons), rate)
+
+
+def _by_verdict(scale: Scale, verdicts: list[str | None], labelled: list[int]) -> Drawn:
+    """Strata by the judge's level or, if a level has no label, by its pass or fail."""
+    names = [level or "unscored" for level in verdicts]
+    if scale.passing and {names[row] for row in labelled} != set(names):
+        names = ["passed" if level in scale.passing else "not passed" for level in verdicts]
+    sizes = Counter(names)
+    codes = {name: code for code, name in enumerate(sizes)}
+    strata = [LabelledStratum(name=name, outputs=size, counts=[]) for name, size in sizes.items()]
+    return Drawn(strata, [codes[names[row]] for row in labelled])
+
+
+def _doubts_of_the_draw(
+    scale: Scale, drawn: HowDrawn, verdicts: list[str | None], labelled: list[int]
+) -> Iterator[Reason]:
+    others = len(verdicts) - len(labelled)
+    if drawn == "by_verdict" and not others:
+        yield Reason(
+            "The rows were chosen by verdict, and nothing shows how common each verdict is, so "
+            "these figures may flatter the judge.",
+            "Add the judged rows that have no label, with their label left blank.",
+        )
+    if drawn == "random" and others and scale.passing:
+        failed = sum(verdicts[row] not in scale.passing for row in labelled)
+        others_failed = sum(level not in scale.passing for level in verdicts) - failed
+        if fisher_higher(failed, len(labelled), others_failed, others) < NOT_BY_CHANCE:
+            yield Reason(
+                "The labelled rows hold too many of the judge's fails to be a random sample, so "
+                "these figures may flatter it.",
+                "Say how they were chosen, with --drawn by_verdict or --drawn curated.",
+            )
 
 
 def _spellings(table: Table, column: str, rename: Mapping[str, str] | None) -> list[Any]:
@@ -178,8 +230,8 @@ def _is_whole(text: str) -> bool:
     return len(text) < 20 and level_key(text).removeprefix("-").isdecimal()
 
 
-def _grade(found: Agreement, unread: list[str]) -> Grade:
-    levels, reasons, warnings = found.scale.levels, [], []
+def _grade(found: Agreement, unread: list[str], reasons: list[Reason]) -> Grade:
+    levels, warnings = found.scale.levels, []
     if unread:
         warnings.append(
             f"The judge's column has {count(len(unread), 'value')} that no label uses, counted as "
@@ -203,13 +255,20 @@ def _grade(found: Agreement, unread: list[str]) -> Grade:
 
 
 def _rate(
-    scale: Scale, drawn: Drawn, people: list[str], labelled: list[int], verdicts: list[str | None]
+    found: Agreement,
+    drawn: HowDrawn,
+    people: list[str],
+    labelled: list[int],
+    verdicts: list[str | None],
+    groups: list[str] | None,
 ) -> PassRate:
-    passed, has_label = [level in scale.passing for level in verdicts], set(labelled)
-    return corrected_rate(
-        raw_rate(passed),
-        drawn,
-        [level in scale.passing for level in people],
-        [passed[row] for row in labelled],
-        [verdict for row, verdict in enumerate(passed) if row not in has_label],
-    )
+    passing = found.scale.passing
+    passed = [level in passing for level in verdicts]
+    table = confusion([level in passing for level in people], [passed[row] for row in labelled], 2)
+    labels = Labels(table[None], effect=found.design_effect)
+    if drawn == "by_verdict" and not found.weighting:
+        note = "No correction can be made without the judged rows that have no label."
+        return raw_rate(passed, groups).model_copy(update={"note": note})
+    if found.weighting:
+        labels = Labels.by_stratum(found.weighting.strata, len(passing), found.design_effect)
+    return corrected_rate(passed, groups, labels, among_them=True, sampled=drawn != "curated")

@@ -1,17 +1,13 @@
 """How far a judge's levels match people's on one criterion."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from judgekit.display import Block, Table, Text, count, number, percent, signed
-from judgekit.stats.agreement import confusion, kappas
-from judgekit.stats.intervals import Estimate, mean_shift, proportion
-from judgekit.stats.slices import SliceRate, slice_rates
+from judgekit.files import Record
+from judgekit.stats.intervals import Estimate
+from judgekit.stats.slices import SliceRate
 
 BLIND_SPOT_CASES = 3
 MAX_SLICES_SHOWN = 25
@@ -24,6 +20,39 @@ class Scale:
     levels: tuple[str, ...]
     passing: tuple[str, ...] = ()
     ordered: bool = True
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What the cases stand for. `population` names the outputs that they were drawn from."""
+
+    population: str | None = None
+    # For a draw that recorded no weights, how to get them.
+    weights_unknown: str | None = None
+
+
+class LabelledStratum(Record):
+    """A stratum's cases by people's level (rows) and the judge's, with the unscored ones last."""
+
+    name: str
+    outputs: int
+    outputs_hash: str | None = None
+    counts: list[list[int]]
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """What only a recorded draw has."""
+
+    strata: list[LabelledStratum]
+    not_drawn: int
+    scored_share: float
+    # Failures let through, as so many times these labels would show them.
+    false_pass_with: Callable[[float], Estimate | None]
+
+    @property
+    def unlabelled(self) -> list[str]:
+        return [each.name for each in self.strata if not any(map(any, each.counts))]
 
 
 @dataclass(frozen=True)
@@ -46,6 +75,34 @@ class Agreement:
     disagreement_by_tag: dict[str, SliceRate]
     missed_by_tag: dict[str, SliceRate]
     missed_by_failure: dict[str, SliceRate]
+    # Without the copies: the scored texts, and those of them that people failed.
+    distinct: int
+    distinct_failures: int
+    # How many cases are worth one independent case, for counting the judge's errors.
+    design_effect: float
+    basis: Basis = Basis()
+    weighting: Weighting | None = None
+
+    @property
+    def weighted(self) -> bool:
+        return self.basis.population is not None
+
+    @property
+    def scored_share(self) -> float:
+        return self.weighting.scored_share if self.weighting else self.scored / max(self.n, 1)
+
+    @property
+    def description(self) -> str:
+        """What the figures describe, in one sentence."""
+        cases, population = count(self.n, "labelled case"), self.basis.population
+        if self.basis.weights_unknown:
+            return f"These figures describe only the {cases}, whose draw recorded no weights."
+        if population is None:
+            return f"These figures describe only the {cases}, and not your outputs at large."
+        aside = self.weighting.not_drawn if self.weighting else 0
+        return f"These figures describe {population}, from a random draw of {cases}" + (
+            f"; they leave out {count(aside, 'case')} from outside the draw." if aside else "."
+        )
 
     @property
     def blind_spots(self) -> dict[str, SliceRate]:
@@ -53,7 +110,8 @@ class Agreement:
         return {
             failure: missed
             for failure, missed in self.missed_by_failure.items()
-            if missed.count >= BLIND_SPOT_CASES and missed.hits > missed.count / 2
+            # One heavy case can outweigh two light ones, and is still only one case.
+            if missed.count >= BLIND_SPOT_CASES and missed.hits > 1 and missed.rate.value > 0.5
         }
 
     @property
@@ -76,6 +134,11 @@ class Agreement:
         return {
             "n": self.n,
             "scored": self.scored,
+            "distinct": self.distinct,
+            "weighted": self.weighted,
+            "describes": self.description,
+            "design_effect": self.design_effect,
+            "strata": self.weighting and [each.model_dump() for each in self.weighting.strata],
             "levels": list(self.scale.levels),
             "confusion": self.confusion,
             **figure("agreement", self.agreement),
@@ -97,7 +160,7 @@ class Agreement:
     def figures(self) -> Table:
         chance = "Agreement beyond chance: 0 is guessing, 1 is perfect."
         rows = [
-            ("Scored", f"{self.scored:,} of {self.n:,}", "The cases that these figures rest on."),
+            ("Scored", f"{self.scored:,} of {self.n:,}", self.description),
             ("Agreement", percent(self.agreement), "How often the judge gave the label's level."),
             ("Kappa", number(self.kappa), self.kappa_undefined or chance),
         ]
@@ -110,10 +173,10 @@ class Agreement:
             meaning = f"The judge's level minus the label's: {self.leaning}."
             rows.append(("Direction", signed(self.direction), meaning))
         if self.false_pass:
-            meaning = f"Of the {count(self.failures, 'case')} with a failing label."
+            meaning = f"From the {count(self.failures, 'case')} with a failing label."
             rows.append(("Failures let through", percent(self.false_pass), meaning))
         if self.false_fail:
-            meaning = f"Of the {count(self.scored - self.failures, 'case')} with a passing label."
+            meaning = f"From the {count(self.scored - self.failures, 'case')} with a passing label."
             rows.append(("Good cases failed", percent(self.false_fail), meaning))
         return Table(("Figure", "Value (95% interval)", "What it means"), rows)
 
@@ -135,59 +198,8 @@ class Agreement:
             remark = "worse than the rest" if stands_out else ""
             tags.append((name, _share(differs), _share(missed) if missed else "–", remark))
         yield from _capped(("Tag", "Judge disagrees", "Failures let through", ""), tags, "tag")
-
-
-def measure(
-    scale: Scale,
-    human: Sequence[str],
-    judge: Sequence[str | None],
-    *,
-    groups: Sequence[str] | None = None,
-    tags: Sequence[Iterable[str]] = (),
-    failures: Sequence[str | None] = (),
-) -> Agreement:
-    """Compare two columns of levels. None in the judge's column means unscored."""
-    rank = {level: position for position, level in enumerate(scale.levels)}
-    kept = np.flatnonzero([level is not None for level in judge])
-    people = np.array([rank[level] for level in human], dtype=np.intp)[kept]
-    model = np.array([rank[level] for level in judge if level is not None], dtype=np.intp)
-    clusters = None if groups is None else np.array(groups, dtype=object)[kept]
-    size = len(scale.levels)
-    line = size - len(scale.passing)
-    failed, passed = (people < line) & bool(scale.passing), people >= line
-
-    def among(rows: NDArray[np.bool_]) -> Any:
-        return None if clusters is None else clusters[rows]
-
-    def by_slice(
-        hits: NDArray[np.bool_], rows: NDArray[np.bool_], names: Sequence[Iterable[str]]
-    ) -> dict[str, SliceRate]:
-        members = defaultdict(list)
-        for position, row in enumerate(kept[rows].tolist() if names else ()):
-            for name in names[row]:
-                members[name].append(position)
-        return slice_rates(hits[rows], members, groups=among(rows)) if members else {}
-
-    everyone = np.ones(len(kept), dtype=bool)
-    plain, linear, quadratic = kappas(people, model, size, groups=among(everyone))
-    weighted = scale.ordered or size == 2 or scale.levels == ("a", "tie", "b")
-    return Agreement(
-        scale=scale,
-        n=len(human),
-        scored=len(kept),
-        confusion=confusion(people, model, size).tolist(),
-        agreement=proportion(people == model, groups=among(everyone)),
-        kappa=plain,
-        kappa_linear=linear if weighted else None,
-        kappa_quadratic=quadratic if weighted else None,
-        direction=mean_shift(model - people, groups=among(everyone)) if scale.ordered else None,
-        failures=int(failed.sum()),
-        false_pass=proportion(model[failed] >= line, groups=among(failed)),
-        false_fail=proportion(model[passed] < line, groups=among(passed)),
-        disagreement_by_tag=by_slice(people != model, everyone, tags),
-        missed_by_tag=by_slice(model >= line, failed, tags),
-        missed_by_failure=by_slice(model >= line, failed, [[f] if f else [] for f in failures]),
-    )
+        if self.weighting and len(self.weighting.strata) > 1 and (failures or tags):
+            yield Text("The counts are cases, and the percentages are weighted.", "quiet")
 
 
 def figure(name: str, estimate: Estimate | None) -> dict[str, Any]:

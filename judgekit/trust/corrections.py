@@ -1,64 +1,100 @@
 """A run's pass rate, corrected for the errors that the judge's certificate records."""
 
+from judgekit import copies
 from judgekit.errors import CertificateError
-from judgekit.files import digest
+from judgekit.files import Record, digest
+from judgekit.golden.draws import Origin, outputs_hash
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import Run
 from judgekit.judging.verdicts import Verdict
-from judgekit.trust.certificate import Certificate
-from judgekit.trust.rates import PassRate, corrected_rate, raw_rate
+from judgekit.stats.agreement import confusion
+from judgekit.stats.groups import effective_groups, group_codes
+from judgekit.trust.agreement import LabelledStratum
+from judgekit.trust.certificate import Certificate, CriterionCertificate
+from judgekit.trust.rates import Labels, PassRate, corrected_rate, pass_table, raw_rate
+from judgekit.trust.rows import clusters
+
+
+class _Weights(Record):
+    design_effect: float | None = None
+    strata: list[LabelledStratum] | None = None
+
+
+def _weights(certified: CriterionCertificate) -> _Weights:
+    return _Weights.model_validate(certified.model_extra)
 
 
 def pass_rate(golden: GoldenSet, run: Run, criterion: str) -> PassRate:
-    """A run's raw and corrected pass rate. The judge must be calibrated, to any grade."""
+    """A run's raw pass rate, and the rate corrected for the judge's errors.
+
+    Args:
+        golden: The set on which the judge was calibrated, to any grade.
+        run: The judge's verdicts on the outputs to be measured.
+        criterion: The criterion's name.
+    """
     certificate = Certificate.find(golden, run.judge.name)
     certified = certificate.criteria.get(criterion) if certificate else None
     card = run.judge.criteria.get(golden.rubric[criterion].name)
-    if not (certificate and certified and card and certified.fingerprint == card.fingerprint):
+    if not (certificate and certified and card and card.matches(certified.fingerprint)):
         raise CertificateError(f"{run.judge.name}'s errors on {criterion} are unknown. Certify it.")
-    return certified_rate(
-        golden, certificate, criterion, list(run.by_criterion[criterion].values())
-    )
+    verdicts = list(run.by_criterion[criterion].values())
+    return certified_rate(golden, certificate, criterion, verdicts)
 
 
 def certified_rate(
     golden: GoldenSet, certificate: Certificate, name: str, verdicts: list[Verdict]
 ) -> PassRate:
-    certified = certificate.criteria[name]
+    certified, groups = certificate.criteria[name], verdict_groups(verdicts)
     passed = [verdict.score in certified.passing for verdict in verdicts]
-    rate, drawn = raw_rate(passed, verdict_groups(verdicts)), certificate.sampling
+    effect = _weights(certified).design_effect or _worst_effect(golden, certified)
+    if strata := _weights(certified).strata:
+        # Labels that were drawn from these very outputs allow the sharper estimators.
+        hashed = outputs_hash(verdict.texts for verdict in verdicts)
+        own = [each for each in strata if each.outputs_hash == hashed]
+        labels = Labels.by_stratum(own or strata, len(certified.passing), effect)
+        return corrected_rate(passed, groups, labels, among_them=bool(own), sampled=bool(own))
 
-    # Labels that were drawn from these very outputs allow the sharper estimators.
-    same_size = golden.settings.sampling.population in (None, len(verdicts))
-    if drawn in ("random", "by_verdict") and same_size:
-        places = {digest(verdict.texts): place for place, verdict in enumerate(verdicts)}
-        labelled = {
-            case: places.get(digest(golden.by_id[case].texts) if case in golden.by_id else "")
-            for case in certified.labels
-        }
-        rows = {case: place for case, place in labelled.items() if place is not None}
-        if len(rows) == len(labelled):
-            taken = set(rows.values())
-            return corrected_rate(
-                rate,
-                "random" if drawn == "random" else "by_verdict",
-                [certified.labels[case] in certified.passing for case in rows],
-                [passed[place] for place in rows.values()],
-                [verdict for place, verdict in enumerate(passed) if place not in taken],
-            )
-    if drawn == "by_verdict":
-        note = "No correction can be made: labels drawn by verdict hold only for their own outputs."
-        return rate.model_copy(update={"note": note})
+    if advice := unknown_weights(golden, certificate):
+        note = f"No correction can be made, as the set's draw recorded no weights. {advice}"
+        return raw_rate(passed, groups).model_copy(update={"note": note})
+    table = pass_table(certified.confusion, len(certified.passing))
+    places = _places(golden, certified, verdicts) if certificate.sampling == "random" else None
+    if places:
+        people = [certified.labels[case] in certified.passing for case in places]
+        table = confusion(people, [passed[place] for place in places.values()], 2)
+    labels = Labels(table[None], effect=effect)
+    return corrected_rate(passed, groups, labels, among_them=bool(places), sampled=bool(places))
 
-    human, judge = [], []
-    for label, row in zip(certified.levels, certified.confusion, strict=True):
-        for score, cases in zip(certified.levels, row, strict=True):
-            human += [label in certified.passing] * cases
-            judge += [score in certified.passing] * cases
-    return corrected_rate(rate, "curated", human, judge, passed)
+
+def unknown_weights(golden: GoldenSet, certificate: Certificate) -> str | None:
+    """What to do, if the certificate rests on a draw whose chances nobody recorded."""
+    if any(_weights(each).strata for each in certificate.criteria.values()):
+        return None
+    unequal = certificate.sampling in ("spread", "by_verdict")
+    return Origin.of(golden).weights_unknown or (
+        "Label the set's new draw, and calibrate again." if unequal else None
+    )
 
 
 def verdict_groups(verdicts: list[Verdict]) -> list[str] | None:
-    if not any(verdict.group for verdict in verdicts):
+    names = [f"group:{v.group}" if v.group else f"case:{v.case}" for v in verdicts]
+    return copies.clusters(verdicts, names)
+
+
+def _places(
+    golden: GoldenSet, certified: CriterionCertificate, verdicts: list[Verdict]
+) -> dict[str, int] | None:
+    """Where each labelled case is among the verdicts, if they look like its random draw's file."""
+    if golden.settings.sampling.population not in (None, len(verdicts)):
         return None
-    return [f"group:{v.group}" if v.group else f"case:{v.case}" for v in verdicts]
+    places = {digest(verdict.texts): place for place, verdict in enumerate(verdicts)}
+    texts = {case.id: digest(case.texts) for case in golden.cases if case.id in certified.labels}
+    found = {case: places[hashed] for case, hashed in texts.items() if hashed in places}
+    return found if len(found) == len(certified.labels) else None
+
+
+def _worst_effect(golden: GoldenSet, certified: CriterionCertificate) -> float:
+    """For a certificate that does not say how alike the cases of a group are."""
+    cases = [golden.by_id[case] for case in certified.labels if case in golden.by_id]
+    groups = clusters(cases)
+    return len(cases) / effective_groups(group_codes(groups, len(cases))) if groups else 1

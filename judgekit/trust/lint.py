@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
-from judgekit.display import Block, Displayed, Table, Text, count
+from judgekit.copies import originals
+from judgekit.display import Block, Displayed, Table, Text, count, some
 from judgekit.files import now
+from judgekit.golden.draws import Origin
 from judgekit.golden.golden_set import GoldenSet, one_sided
 from judgekit.golden.settling import Consensus
 from judgekit.judging.judge import Judge
@@ -116,6 +118,18 @@ def _upkeep(golden: GoldenSet) -> Iterator[Finding]:
         problem = f"The last review was on {reviewed}." if reviewed else "It was never reviewed."
         remedy = "Check that the cases still look like real outputs, then update the date."
         yield Finding("review-overdue", None, problem, remedy)
+    firsts = enumerate(originals(golden.cases))
+    copied = [golden.cases[place].id for place, first in firsts if first != place]
+    origin = Origin.of(golden)
+    if copied:
+        problem = f"Copies of another case, which add no evidence: {some(copied)}."
+        # In a draw they show how often the system says the same thing.
+        drawn = origin.population is not None
+        remedy = "Label more to make up for them." if drawn else "Put new cases in their place."
+        yield Finding("copies", None, problem, remedy, advice=drawn)
+    if origin.weights_unknown:
+        problem = "Its draw recorded no weights, so its figures may flatter a judge."
+        yield Finding("no-weights", None, problem, origin.weights_unknown, advice=True)
     files = sorted((golden.path / "certificates").glob("*.json"))
     certificates = filter(None, (Certificate.find(golden, file.stem) for file in files))
     hashes = {each.set_hash for each in certificates if each.set_version == settings.version}
@@ -159,8 +173,10 @@ def _labels(golden: GoldenSet, name: str, cases: Mapping[str, Consensus]) -> Ite
             f"Have a colleague label {SECOND_RATER_CASES}, to show that the criterion is clear."
         )
         yield Finding("one-rater", name, problem, remedy, advice=bars.min_raters == 1)
-    if problem := one_sided(name, (standing.level for standing in cases.values())) or "":
-        yield Finding("one-sided", name, problem, "`judgekit draw --by` finds a wider range.")
+    skew = one_sided(name, (standing.level for standing in cases.values()))
+    # A draw is as one-sided as the outputs really are.
+    if skew and not Origin.of(golden).draws:
+        yield Finding("one-sided", name, skew, "`judgekit draw --by` finds a wider range.")
 
 
 def _judge(golden: GoldenSet, judge: JudgeCard) -> Iterator[Finding]:

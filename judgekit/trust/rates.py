@@ -1,30 +1,34 @@
 """The judge's raw pass rate, and the rate that people would find."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from judgekit.display import percent
 from judgekit.files import Record
 from judgekit.stats import rates
-from judgekit.stats.intervals import Estimate, proportion
-from judgekit.trust.agreement import figure
+from judgekit.stats.intervals import Estimate, effective_cases, share_of
+from judgekit.stats.strata import WeightedTable
+from judgekit.trust.agreement import LabelledStratum, figure
 
-Drawn = Literal["random", "by_verdict", "curated"]
-
-_ESTIMATORS = {
-    "random": ("ppi++", rates.prediction_powered),
-    "by_verdict": ("stratified", rates.stratified),
-    "curated": ("rogan_gladen", rates.rogan_gladen),
-}
-_ASSUMPTIONS: dict[Drawn, str] = {
-    "random": "This assumes that the labelled cases are a random sample of these outputs.",
-    "by_verdict": "This assumes that the labelled cases were drawn at random within each verdict.",
-    "curated": "This assumes that the judge errs here as it did on the labelled cases.",
-}
-_REFUSALS: dict[Drawn, str] = {
-    "random": "No correction can be made without labels.",
-    "by_verdict": "No correction can be made: it needs labels on both passed and failed cases.",
-    "curated": "No correction can be made: on the labelled cases, the judge is too near chance.",
+# By estimator: what it assumes, and why it may have no answer.
+_NOTES = {
+    "ppi++": (
+        "This assumes that the labelled cases are a random sample of these outputs.",
+        "No correction can be made without labels.",
+    ),
+    "stratified": (
+        "The labelled cases were drawn from these outputs, and are weighted back to them.",
+        "No correction can be made until every part of the draw has a label.",
+    ),
+    "rogan_gladen": (
+        "This assumes that the judge errs here as it did on the labelled cases.",
+        "No correction can be made: the labels cannot tell this judge from chance. Label more "
+        "cases, failures above all, or improve the judge.",
+    ),
 }
 
 
@@ -39,7 +43,8 @@ class PassRate(Record):
 
     @property
     def sentence(self) -> str:
-        raw = f"The judge passes {percent(self.raw)} of {self.n:,}."
+        passes = round(self.raw.value * self.n)
+        raw = f"The judge passes {passes:,} of {self.n:,}: {percent(self.raw)}."
         if self.corrected is None:
             return f"{raw} {self.note}"
         corrected = percent(self.corrected)
@@ -53,21 +58,61 @@ class PassRate(Record):
         }
 
 
+@dataclass(frozen=True)
+class Labels:
+    """Labelled cases by stratum, by people's fail or pass, and by the judge's.
+
+    Without `sizes` there is one table, whose cases all weigh the same.
+    """
+
+    tables: NDArray[np.intp]
+    sizes: Sequence[int] | None = None
+    effect: float = 1
+
+    @classmethod
+    def by_stratum(cls, strata: Sequence[LabelledStratum], passing: int, effect: float) -> Self:
+        tables = np.array([pass_table(each.counts, passing) for each in strata])
+        return cls(tables, [each.outputs for each in strata], effect)
+
+
+def pass_table(counts: ArrayLike, passing: int) -> NDArray[np.intp]:
+    """Merge levels into fail and pass. A column beyond the levels is unscored, so not passed."""
+    table = np.asarray(counts)
+    passes = np.arange(table.shape[1])
+    sides = np.eye(2, dtype=np.intp)[((len(table) - passing <= passes) & (passes < len(table))) * 1]
+    return np.asarray(sides[: len(table)].T @ table @ sides)
+
+
 def raw_rate(passed: Sequence[bool], groups: Sequence[str] | None = None) -> PassRate:
-    raw = proportion(passed, groups=groups)
-    assert raw is not None, "a rate needs at least one case"
-    return PassRate(n=len(passed), raw=raw)
+    values = np.asarray(passed, dtype=float)
+    return PassRate(n=len(passed), raw=share_of(values.mean(), effective_cases(values, groups)))
 
 
 def corrected_rate(
-    rate: PassRate,
-    drawn: Drawn,
-    human: Sequence[bool],
-    judge: Sequence[bool],
-    judge_unlabelled: Sequence[bool],
+    passed: Sequence[bool],
+    groups: Sequence[str] | None,
+    labels: Labels,
+    *,
+    among_them: bool,
+    sampled: bool,
 ) -> PassRate:
-    """Correct a raw rate with the estimator that is valid for how the labels were drawn."""
-    name, estimator = _ESTIMATORS[drawn]
-    corrected = estimator(human, judge, judge_unlabelled)
-    note = _ASSUMPTIONS[drawn] if corrected else _REFUSALS[drawn]
-    return rate.model_copy(update={"corrected": corrected, "estimator": name, "note": note})
+    """Correct a raw rate with the estimator that is valid for how the labels were chosen.
+
+    `among_them`: the labelled cases are among the judged ones. `sampled`: they were drawn from
+    those, with known chances.
+    """
+    verdicts = np.bincount(np.asarray(passed, dtype=np.intp), minlength=2)
+    if among_them:
+        verdicts = np.maximum(verdicts - labels.tables.sum(axis=(0, 1)), 0)
+    others = verdicts * effective_cases(np.asarray(passed, dtype=float), groups) / len(passed)
+    if sampled and len(labels.tables) == 1:
+        name, found = "ppi++", rates.prediction_powered(labels.tables[0] / labels.effect, others)
+    elif labels.sizes is None:
+        name, found = "rogan_gladen", rates.rogan_gladen(labels.tables[0] / labels.effect, others)
+    elif sampled or not labels.tables.any(axis=(1, 2)).all():
+        name, found = "stratified", rates.stratified(labels.tables, labels.sizes, labels.effect)
+    else:
+        weighted = WeightedTable(labels.tables, labels.sizes)
+        name, found = "rogan_gladen", rates.weighted_rogan_gladen(weighted, others, labels.effect)
+    outcome = {"corrected": found, "estimator": name, "note": _NOTES[name][found is None]}
+    return raw_rate(passed, groups).model_copy(update=outcome)

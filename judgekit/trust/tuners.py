@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from itertools import chain, combinations, zip_longest
 from typing import Any
 
+import numpy as np
+
 from judgekit.cases import Case
 from judgekit.display import count
 from judgekit.judging.answering import is_unsure
 from judgekit.judging.judge import Judge
-from judgekit.rubric import Rubric
-from judgekit.stats.agreement import confusion, kappa
-from judgekit.trust.rows import Row, fit_rows, ranks
+from judgekit.rubric import MAX_LEVELS, Rubric
+from judgekit.stats.agreement import kappa
+from judgekit.trust.rows import Row, fit_rows, ranks, unrelated, weights
 
 EXAMPLE_COUNTS = (2, 4, 8)
 MARGINS = (0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 1)
@@ -92,8 +94,7 @@ def try_examples(bench: Workbench) -> Proposal | None:
     # Half of the mistakes stay out of the prompt, or no gain could ever show.
     pool = mistakes[: min(max(EXAMPLE_COUNTS), len(rows) // 4, len(mistakes) // 2)]
     # A judge is never tested on a case whose answer, or whose group, is in its prompt.
-    shown = {row.case.cluster for row in pool}
-    before = [row for row in rows if row.case.cluster not in shown]
+    before = unrelated(rows, [row.case for row in pool])
     if not pool or not before:
         return None
     present = bench.judge.settings.for_criterion(bench.criterion).examples
@@ -132,5 +133,7 @@ def _example(row: Row) -> dict[str, str]:
 def _merit(rows: Rows) -> float:
     """Kappa, less the share of unscored cases, so that declining the hard ones gains nothing."""
     scored = [row for row in rows if row.judge is not None]
-    value = kappa(confusion(*ranks(scored), len(scored[0].criterion.levels))) if scored else None
-    return (value or 0) - (len(rows) - len(scored)) / max(len(rows), 1)
+    table = np.zeros((MAX_LEVELS, MAX_LEVELS))
+    if scored:
+        np.add.at(table, ranks(scored), weights(scored))
+    return (kappa(table) or 0) - (len(rows) - len(scored)) / max(len(rows), 1)

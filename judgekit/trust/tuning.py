@@ -22,7 +22,7 @@ from judgekit.stats.intervals import Estimate
 from judgekit.trust import tuners
 from judgekit.trust.agreement import figure
 from judgekit.trust.comparison import gain_in_words
-from judgekit.trust.rows import join, kappa_gain, measure_rows
+from judgekit.trust.rows import join, kappa_gain, measure_rows, unrelated
 from judgekit.trust.tuners import Proposal, Rows, Workbench
 
 if TYPE_CHECKING:
@@ -189,7 +189,8 @@ def _tune_criterion(bench: Workbench, held: list[Case]) -> TunedCriterion:
     if not (helped and held):
         return TunedCriterion(helped, proposal, tuning)
     candidate = bench.judge.edited(criterion=criterion.name, **proposal.settings)
-    before, after = bench.score(bench.judge, held), bench.score(candidate, held)
+    # A held-out copy of a tuning case would check nothing.
+    before, after = (unrelated(bench.score(j, held), bench.cases) for j in (bench.judge, candidate))
     holdout = Trial.of(criterion, before, after)
     return TunedCriterion(proposal.helps(before, after), proposal, tuning, holdout)
 

@@ -202,8 +202,8 @@ def test_a_sample_is_seeded_and_spread_over_tags():
     samples = [sample_over_tags(cases, 20, seed) for seed in range(10)]
     for sample in samples:
         spread = Counter(case.tags[0] for case in sample)
-        assert (spread.total(), spread["rare"]) == (20, 1)
-        assert 3 <= spread["usual"] <= 5
+        assert (spread.total(), spread["common"]) == (20, 16)
+        assert 3 <= spread["usual"] <= 4
     assert samples[0] != samples[1]
     assert sample_over_tags(cases[::-1], 20, 0) == samples[0][::-1]
 

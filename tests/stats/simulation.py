@@ -4,6 +4,8 @@ import csv
 
 import numpy as np
 
+from judgekit.stats import rates
+
 
 def report(what, figure):
     print(f"\n{what}: {figure:.3f}", end=" ")
@@ -37,3 +39,23 @@ def nq301(shared, rater):
     """Yes, No or blank for each of the 1,490 answers."""
     with (shared / f"data/nq301/NQ301_{rater}.tsv").open(encoding="utf-8", newline="") as file:
         return np.array([row["Acceptable?"] for row in csv.DictReader(file, delimiter="\t")])
+
+
+def _counted(human, judge, others):
+    cells = 2 * np.asarray(human, dtype=int) + np.asarray(judge, dtype=int)
+    table = np.bincount(cells, minlength=4).reshape(2, 2)
+    return table, np.bincount(np.asarray(others, dtype=int), minlength=2)
+
+
+def prediction_powered(*columns):
+    """Each estimator takes the labels, the verdicts on those cases, and the other verdicts."""
+    return rates.prediction_powered(*_counted(*columns))
+
+
+def rogan_gladen(*columns):
+    return rates.rogan_gladen(*_counted(*columns))
+
+
+def stratified(*columns):
+    table, others = _counted(*columns)
+    return rates.stratified([table * [1, 0], table * [0, 1]], table.sum(axis=0) + others)

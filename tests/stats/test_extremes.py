@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from judgekit.stats import bias, rates
+from judgekit.stats import bias
 from judgekit.stats.agreement import kappas
 from judgekit.stats.comparison import kappa_difference
 from judgekit.stats.drift import Tally, watch
@@ -18,6 +18,7 @@ from judgekit.stats.intervals import mean_shift, proportion
 from judgekit.stats.raters import krippendorff_alpha
 from judgekit.stats.slices import rate_changes, slice_rates
 from judgekit.stats.thresholds import out_of_fold
+from tests.stats import simulation
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -33,9 +34,9 @@ def estimates(human, judge, other, groups, levels=2):
         bias.association(judge, human, other, groups=groups),
         bias.slope(judge, other, groups=groups),
         bias.slot_preference(sum(passes[0]), 0, len(human)),
-        rates.prediction_powered(*passes),
-        rates.stratified(*passes),
-        rates.rogan_gladen(*passes),
+        simulation.prediction_powered(*passes),
+        simulation.stratified(*passes),
+        simulation.rogan_gladen(*passes),
     ]
 
 

@@ -1,9 +1,15 @@
 import numpy as np
 import pytest
 
-from judgekit.stats.intervals import proportion
-from judgekit.stats.rates import prediction_powered, rogan_gladen, stratified
-from tests.stats.simulation import coverage, nq301, report
+from judgekit.stats.intervals import Estimate, proportion
+from tests.stats.simulation import (
+    coverage,
+    nq301,
+    prediction_powered,
+    report,
+    rogan_gladen,
+    stratified,
+)
 
 # People's pass rate, then the shares of good and of bad outputs that the judge passes.
 JUDGES = {"sound": (0.7, 0.9, 0.15), "lenient": (0.68, 0.99, 0.834), "sharp": (0.9, 0.98, 0.05)}
@@ -44,12 +50,24 @@ def test_prediction_powered_coverage(judge):
 
 @pytest.mark.parametrize("judge", JUDGES)
 def test_stratified_coverage(judge):
-    random, estimates = np.random.default_rng(0), []
+    random, errors = np.random.default_rng(0), []
     for _ in range(600):
         human, said = outputs(random, 400, judge)
         drawn = np.concatenate([np.flatnonzero(said)[:30], np.flatnonzero(~said)[:30]])
+        found = stratified(human[drawn], said[drawn], np.delete(said, drawn))
+        # It describes these very outputs, so each set has a truth of its own.
+        errors.append(Estimate(*np.subtract(found, human.mean())))
+    assert 0.92 <= coverage(f"stratified, {judge} judge", errors, 0) <= 0.995
+
+
+def test_a_stratified_rate_near_one_is_covered_from_thirty_labels():
+    random, estimates = np.random.default_rng(0), []
+    for _ in range(600):
+        human = random.random(2000) < 0.98
+        said = random.random(2000) < np.where(human, 0.95, 0.2)
+        drawn = np.concatenate([np.flatnonzero(said)[:15], np.flatnonzero(~said)[:15]])
         estimates.append(stratified(human[drawn], said[drawn], np.delete(said, drawn)))
-    assert 0.92 <= coverage(f"stratified, {judge} judge", estimates, JUDGES[judge][0]) <= 0.99
+    assert coverage("stratified, 98% from 30 labels", estimates, 0.98) >= 0.93
 
 
 @pytest.mark.parametrize("judge", ["sound", "sharp"])

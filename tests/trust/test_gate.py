@@ -313,7 +313,7 @@ def test_the_story_of_a_dashboard_at_94_percent():
     assert rate.corrected.low < 272 / 400 < rate.corrected.high < 0.85
 
 
-def test_labels_drawn_by_verdict_correct_only_their_own_outputs():
+def test_labels_drawn_by_verdict_correct_their_own_outputs_and_others():
     rows = replies(300, 100, prefix="n")
     judge = wrong_on(rows, {f"n{i}" for i in range(300, 350)})
     write_lines(
@@ -330,7 +330,7 @@ def test_labels_drawn_by_verdict_correct_only_their_own_outputs():
     assert (rate.raw.value, rate.estimator) == (0.875, "stratified")
     assert rate.corrected.low < 0.75 < rate.corrected.high
     others = judge.run(golden.rubric, as_cases(replies(9, 1, prefix="x")))
-    assert jk.pass_rate(golden, others, "quality").corrected is None
+    assert jk.pass_rate(golden, others, "quality").estimator == "rogan_gladen"
 
 
 @pytest.fixture

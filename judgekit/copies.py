@@ -1,0 +1,59 @@
+"""Which cases count as one piece of evidence: copies of a text, and the cases of a group."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from typing import Protocol
+
+
+class Judged(Protocol):
+    """A case, or a verdict on one."""
+
+    @property
+    def output(self) -> str | None: ...
+    @property
+    def group(self) -> str | None: ...
+    @property
+    def texts(self) -> dict[str, str]: ...
+
+
+def originals(cases: Sequence[Judged]) -> list[int]:
+    """For each case, the position of the first with its texts, whatever their case and spacing."""
+    # Most outputs differ, which spares folding the other, longer texts.
+    outputs = [hash(_folded(case.output or "")) for case in cases]
+    uses = Counter(outputs)
+    firsts: dict[object, int] = {}
+    return [
+        place if uses[output] == 1 else firsts.setdefault(_wording(cases[place]), place)
+        for place, output in enumerate(outputs)
+    ]
+
+
+def clusters(cases: Sequence[Judged], names: Sequence[str]) -> list[str] | None:
+    """Join the named clusters that share a text. None if every case stands alone.
+
+    A joined cluster takes the lowest of its names, so the order of the cases does not matter.
+    """
+    parents: dict[str, str] = {}
+
+    def root(name: str) -> str:
+        while (parent := parents.get(name, name)) != name:
+            parents[name] = parents.get(parent, parent)
+            name = parent
+        return name
+
+    for place, first in enumerate(originals(cases)):
+        if first != place:
+            low, high = sorted((root(names[first]), root(names[place])))
+            parents[high] = low
+    if not parents and not any(case.group for case in cases):
+        return None
+    return [root(name) for name in names]
+
+
+def _wording(case: Judged) -> tuple[tuple[str, str], ...]:
+    return tuple((field, _folded(text)) for field, text in case.texts.items() if text)
+
+
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

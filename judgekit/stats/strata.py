@@ -1,0 +1,149 @@
+"""Weighting a stratified sample back to the outputs that it was drawn from.
+
+Every weighted figure is a function of one table: the sum of the strata's own tables, each scaled
+to the stratum's size. Its interval comes from drawing each stratum's table from a Dirichlet.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from judgekit.stats.groups import Groups, design_effect, group_codes
+from judgekit.stats.intervals import DRAWS, Estimate, around
+
+Array: TypeAlias = NDArray[np.float64]
+# Takes a table or a stack of them, and gives NaN where it is undefined.
+Figure: TypeAlias = Callable[[Array], Array]
+
+# Imagined cases stand for the kinds of case that a small sample happened to miss. The stratum
+# whose cases weigh most gets this many, and the others fewer. With less, a sample that holds no
+# missed failure by luck would too often clear a judge that misses half of them.
+IMAGINED_CASES = 1.5
+
+
+@dataclass(frozen=True)
+class Strata:
+    """`codes` gives each case's stratum, and `sizes` the number of outputs in each stratum."""
+
+    codes: NDArray[np.intp]
+    sizes: NDArray[np.intp]
+
+    @property
+    def weights(self) -> Array:
+        """How many outputs each case stands for."""
+        return np.asarray(self.sizes[self.codes] / np.bincount(self.codes)[self.codes])
+
+    def among(self, rows: Any) -> Self:
+        """Some of the cases, which then make up for the others of their stratum."""
+        return type(self)(self.codes[rows], self.sizes)
+
+    def count(self, levels: int, *columns: ArrayLike) -> NDArray[np.intp]:
+        """A table for each stratum, with an axis for each column of ranks."""
+        counts = np.zeros((len(self.sizes), *[levels] * len(columns)), dtype=np.intp)
+        np.add.at(counts, (self.codes, *np.asarray(columns, dtype=np.intp)), 1)
+        return counts
+
+
+class WeightedTable:
+    """Counts by stratum, then by people's level, then by each judge's level.
+
+    With `census`, the figures are for these very outputs, so the strata's sizes are exact.
+    """
+
+    def __init__(self, counts: ArrayLike, sizes: ArrayLike, *, census: bool = False) -> None:
+        tables = np.asarray(counts, dtype=float)
+        labelled = tables.reshape(len(tables), -1).any(axis=1)
+        self._counts, self._sizes = tables[labelled], np.asarray(sizes, dtype=float)[labelled]
+        self._census = census
+        self._drawn: dict[float, tuple[Array, Array]] = {}
+        self.total = _summed(self._counts[None], self._sizes)[0]
+
+    def estimate(self, figure: Figure, effect: float = 1) -> Estimate | None:
+        """The figure with its interval, where `effect` cases are worth one independent case."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            value = figure(self.total)
+            if not np.isfinite(value):
+                return None
+            return widest(float(value), *map(figure, self.draws(effect)))
+
+    def draws(self, effect: float = 1) -> tuple[Array, Array]:
+        """Tables that the outputs could have, with the imagined cases and without."""
+        if effect not in self._drawn:
+            random, shape = np.random.default_rng(0), (DRAWS, *self._counts.shape)
+            # The floor keeps a stratum from vanishing when its cases are worth next to nothing.
+            seen = random.standard_gamma(self._counts / effect, shape) + 1e-12 * self._counts
+            imagined = random.standard_gamma(self._imagined(), shape)
+            sizes = self._sizes
+            if not self._census:
+                sizes = random.standard_gamma(sizes / effect, shape[:2])
+            self._drawn[effect] = _summed(seen + imagined, sizes), _summed(seen, sizes)
+        return self._drawn[effect]
+
+    def _imagined(self) -> Array:
+        """Any label is possible, beside the verdicts that the stratum can hold."""
+        strata, levels = self._counts.shape[:2]
+        verdicts = self._counts.sum(axis=1).reshape(strata, -1)
+        cases = verdicts.sum(axis=1, keepdims=True)
+        mix = verdicts / cases
+        # Strata that each hold one verdict were cut by it. Any others could hold every verdict.
+        if strata == 1 or (mix.max(axis=1) < 1).any():
+            mix = np.maximum(mix, 0.5 / mix.shape[1])
+        weights = self._sizes[:, None] / cases
+        each_label = IMAGINED_CASES * weights / weights.max() * mix / levels
+        return np.repeat(each_label[:, None], levels, axis=1).reshape(self._counts.shape)
+
+
+class WeightedCases:
+    """Columns of ranks for the cases of a stratified sample, people's column first."""
+
+    def __init__(
+        self, strata: Strata, levels: int, *columns: ArrayLike, groups: Groups = None
+    ) -> None:
+        self._strata, self._groups = strata, groups
+        self._cells = np.asarray(columns, dtype=np.intp)
+        self.table = WeightedTable(strata.count(levels, *columns), strata.sizes)
+
+    def estimate(self, figure: Figure) -> Estimate | None:
+        return self.table.estimate(figure, self.effect(figure))
+
+    def effect(self, figure: Figure) -> float:
+        """How many of these cases are worth one independent case, for this figure."""
+        if self._groups is None:
+            return 1
+        codes, weights = self._strata.codes, self._strata.weights
+        slopes = _slopes(figure, self.table.total)
+        pulls = slopes[tuple(self._cells)]
+        pulls -= np.bincount(codes, pulls)[codes] / np.bincount(codes)[codes]
+        # In the design effect's unit, the heaviest miss is 1.
+        pulls *= weights / weights.max() / (np.ptp(slopes) or 1)
+        return design_effect(pulls, group_codes(self._groups, len(codes)))
+
+
+def share(cells: ArrayLike, among: ArrayLike = True) -> Figure:
+    """The figure that is the share of some cells of a table, or their mean value."""
+    values, within = np.broadcast_arrays(np.asarray(cells, dtype=float), among)
+    axes = tuple(range(-values.ndim, 0))
+    return lambda tables: (tables * values * within).sum(axes) / (tables * within).sum(axes)
+
+
+def widest(value: float, *draws: Array) -> Estimate:
+    """Imagined cases may widen an interval, and must not drag it away from the cases seen."""
+    defined = (each[np.isfinite(each)] for each in draws)
+    ends = [np.quantile(each, [0.025, 0.975]) for each in defined if len(each)]
+    return around(value, np.min(ends), np.max(ends))
+
+
+def _summed(tables: Array, sizes: Array) -> Array:
+    flat = tables.reshape(*tables.shape[:2], -1)
+    total = np.einsum("dsc,ds->dc", flat, sizes / flat.sum(axis=2))
+    return np.asarray(total.reshape(len(tables), *tables.shape[2:]))
+
+
+def _slopes(figure: Figure, table: Array) -> Array:
+    """How far a little more of each cell moves the figure."""
+    shares = table / table.sum() + 1e-9
+    nudges = 1e-6 * np.eye(table.size).reshape(-1, *table.shape)
+    return np.asarray((figure(shares + nudges) - figure(shares)).reshape(table.shape))
