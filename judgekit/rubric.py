@@ -17,6 +17,10 @@ PAIR_LEVELS = {"a": "A is better.", "tie": "Neither is better.", "b": "B is bett
 PLACEHOLDER = "TODO"
 MAX_LEVELS = 5
 
+# Keys of golden.toml that take text, and so would pass for a level if typed below the levels.
+_CRITERION_KEYS = ("definition", "excludes", "pass")
+_SET_KEYS = ("mode", "owner", "reviewed")
+
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:[.,]0*)?")
 
 
@@ -53,6 +57,23 @@ class Criterion(Settings):
                 'name = "what it means". On a bare scale, every rater and judge invents their '
                 "own meaning for each step"
             )
+        return data
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_misplaced_keys(cls, data: Any) -> Any:
+        """In TOML, every line below a table's heading belongs to that table."""
+        levels = data.get("levels") if isinstance(data, dict) else None
+        if not isinstance(levels, dict) or len(levels) <= 2:
+            return data
+        for key, value in levels.items():
+            names_a_level = level_key(value) in {level_key(n) for n in levels if n != key}
+            if key in (*_CRITERION_KEYS, *_SET_KEYS) and (key != "pass" or names_a_level):
+                place = "to the top of the file" if key in _SET_KEYS else "above their heading"
+                raise ValueError(
+                    f"`{key} = …` stands among the levels, so it would count as one. Move the "
+                    f"line {place} or, if it is a level, write it as {key.title()}"
+                )
         return data
 
     @model_validator(mode="after")
@@ -141,7 +162,7 @@ class Rubric(Settings):
             if not isinstance(table, dict):
                 continue
             criteria[name] = {**table, "name": name}
-            if data.get("mode") == "pairwise":
+            if str(data.get("mode")).strip().lower() == "pairwise":
                 if table.get("levels", PAIR_LEVELS) != PAIR_LEVELS or table.get("pass"):
                     raise ValueError(
                         f"criteria.{name}: a pairwise criterion takes no levels and no pass "

@@ -22,6 +22,10 @@ TEN = "".join(f'"{n}" = "Step {n}."\n' for n in range(1, 11))
         (PASS_FAIL.replace('pass = "pass"', 'pass = "pas"'), "Did you mean 'pass'"),
         (PASS_FAIL.replace('pass = "pass"', 'pass = "fail"'), "nothing could fail"),
         (PAIRWISE + 'levels = {x = "X.", y = "Y."}', "always a, tie and b"),
+        ('mode = "Pairwise"' + PASS_FAIL, "always a, tie and b"),
+        (PASS_FAIL + 'excludes = "Greetings."', "`excludes = …` stands among.*above their heading"),
+        (PASS_FAIL + 'owner = "Ana"', "`owner = …` stands among.*top of the file"),
+        (f'{HEAD}[criteria.quality.levels]\n0 = "No."\n1 = "Yes."\npass = 1', "`pass = …` stands"),
         (PASS_FAIL + "[bars]\nmin_kapa = 0.8", "bars.min_kapa: not a known key"),
         (PASS_FAIL + "[bars]\nmin_cases = 19", "bars.min_cases.*20"),
         ("criteria = [", "not valid TOML"),
@@ -31,6 +35,18 @@ TEN = "".join(f'"{n}" = "Step {n}."\n' for n in range(1, 11))
 def test_a_bad_rubric_is_refused_with_the_reason(rubric, message):
     with pytest.raises(jk.InputError, match=f"golden.toml: .*{message}"):
         make_set([], rubric=rubric)
+
+
+def test_a_mode_is_read_in_any_letter_case():
+    rubric = make_set([], rubric=PAIRWISE.replace("pairwise", " Pairwise")).rubric
+    assert (rubric.mode, list(rubric["quality"].levels)) == ("pairwise", ["a", "tie", "b"])
+
+
+@pytest.mark.parametrize(
+    "levels", [("excludes", "includes"), ("fail", "weak", "pass"), ("Excludes", "some", "all")]
+)
+def test_a_level_may_share_its_name_with_a_key(levels):
+    assert tuple(criterion(*levels).levels) == levels
 
 
 def criterion(*levels, **fields):
