@@ -1,6 +1,7 @@
 """A judge: a model, a prompt and settings."""
 
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from judgekit.judging import model_names, running
 from judgekit.judging.backends import function as functions
 from judgekit.judging.backends.base import Budget
 from judgekit.judging.cache import open_cache
+from judgekit.judging.code.digests import CodeDigest, file_digest, function_digest
 from judgekit.judging.plans import Plan
 from judgekit.judging.runs import JudgeCard, Run, TaskCard
 from judgekit.judging.session import Session
@@ -79,21 +81,28 @@ class Judge(Displayed):
 
     def tasks(self, rubric: Rubric) -> dict[str, Task]:
         """The judge's settings resolved for each criterion."""
-        second, code = self.second(), {}
-        if self.function:
-            code["code"] = functions.function_digest(self.function)
-        elif self.settings.provider == "python":
-            code["code"] = functions.file_digest(self.folder, self.settings.model_name)
+        second, code = self.second(), self._code()
         seconds, tasks = second.tasks(rubric) if second else {}, {}
         for name, criterion in rubric.criteria.items():
-            identity = code | ({"second judge": seconds[name].fingerprint} if seconds else {})
+            identity, released = {}, {}
+            if code:
+                identity["code"], released["code"] = code
+            if seconds:
+                identity["second judge"] = seconds[name].fingerprint
+                released["second judge"] = seconds[name].released_fingerprint
             try:
-                tasks[name] = resolve(
-                    self.settings, criterion, rubric.mode, self.folder, **identity
-                )
+                task = resolve(self.settings, criterion, rubric.mode, self.folder, **identity)
             except InputError as error:
                 raise InputError(f"{self.path or self.name}, for {name}: {error}") from None
+            tasks[name] = replace(task, released_parts=released)
         return tasks
+
+    def _code(self) -> CodeDigest | None:
+        if self.function:
+            return function_digest(self.function)
+        if self.settings.provider == "python":
+            return file_digest(functions.locate(self.folder, self.settings.model_name)[0])
+        return None
 
     def check_against(self, rubric: Rubric) -> Self:
         """Refuse a [criteria] table that names no criterion, as it would be passed over."""
@@ -117,6 +126,7 @@ class Judge(Displayed):
                 thresholds=task.thresholds,
                 tuned_on=task.settings.tuned_on + (seconds[name].tuned_on if seconds else ()),
                 out_of_fold=task.settings.out_of_fold,
+                former_fingerprints=tuple({task.released_fingerprint} - {task.fingerprint}),
             )
             for name, task in self.tasks(rubric).items()
         }

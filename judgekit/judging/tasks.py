@@ -1,6 +1,6 @@
 """A judge's settings resolved for one criterion, and the questions that follow from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -27,18 +27,24 @@ class Task:
     prompt_version: str
     thresholds: tuple[float, ...]
     parts: dict[str, str]
+    # The parts that an earlier release hashed in another way.
+    released_parts: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def fingerprint(self) -> str:
         return digest(sorted(self.parts.items()))
 
     @cached_property
+    def released_fingerprint(self) -> str:
+        return digest(sorted((self.parts | self.released_parts).items()))
+
+    @cached_property
     def prompt_hash(self) -> str:
         return digest(self.prompt)
 
-    def shows(self, field: str) -> bool:
+    def shows(self, text: str) -> bool:
         """Whether the prompt has a place for this text of a case."""
-        return f"{{{{{field}}}}}" in self.prompt
+        return f"{{{{{text}}}}}" in self.prompt
 
 
 @dataclass(slots=True)

@@ -1,21 +1,20 @@
 """A plain Python function as a judge."""
 
-import ast
-import inspect
 import json
 import runpy
-import textwrap
 import traceback
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from judgekit.cases import Case
-from judgekit.errors import InputError
-from judgekit.files import digest, read_text
+from judgekit.errors import InputError, JudgekitWarning
 from judgekit.judging.backends.base import Budget, Call, Reply
+from judgekit.judging.code import loading
+from judgekit.judging.code.sources import edited_since_import
 from judgekit.judging.replies import read_reply
 from judgekit.judging.settings import JudgeSettings
 from judgekit.judging.tasks import Question
@@ -23,6 +22,8 @@ from judgekit.judging.verdicts import Answer
 from judgekit.rubric import Criterion
 
 JudgeFunction = Callable[[Case, Criterion], Any]
+# A sys.exit() in the user's code would otherwise end a gate with the exit code of green.
+_FAULTS = (Exception, SystemExit)
 
 
 class FunctionBackend:
@@ -45,51 +46,26 @@ class FunctionBackend:
 
     @contextmanager
     def connect(self, budget: Budget) -> Iterator[Call]:
-        # Loaded only now, so that a dry run executes none of the user's code.
-        function = self._function or _load(self._folder, self._name)
+        for path in edited_since_import():
+            message = (
+                f"{path} was edited after Python imported it, so its old code still runs. "
+                "Restart the kernel before you calibrate."
+            )
+            warnings.warn(message, JudgekitWarning, stacklevel=2)
 
-        def call(question: Question) -> Reply:
+        def call(function: JudgeFunction, question: Question) -> Reply:
             budget.spend()
             blind = Case.model_validate({"id": "unseen", **question.texts})
             try:
                 text = _as_reply(function(blind, question.task.criterion))
-            except Exception as error:
+            except _FAULTS as error:
                 return Reply(problem=f"failed: {_describe(error)}")
             return Reply(text=text, model=self._name)
 
-        yield call
-
-
-def file_digest(folder: Path, name: str) -> str:
-    """A hash of a judge's Python file, taken without running it. Comments do not count."""
-    path = _locate(folder, name)[0]
-    try:
-        return digest(ast.unparse(ast.parse(read_text(path))))
-    except SyntaxError as error:
-        raise InputError(f"{path}, line {error.lineno}: {error.msg}.") from None
-
-
-def function_digest(function: Callable[..., Any]) -> str:
-    """A hash of a function's own code and of the plain values that it closes over or is given."""
-    if isinstance(function, partial):
-        given = _plain_values(dict(enumerate(function.args)) | function.keywords)
-        return digest(function_digest(function.func), given)
-    if not inspect.isroutine(function):
-        return function_digest(function.__call__)  # type: ignore[operator]
-    if (code := getattr(function, "__code__", None)) is None:
-        return digest(function.__qualname__)
-    closed_over = inspect.getclosurevars(function)
-    state = getattr(getattr(function, "__self__", None), "__dict__", {})
-    values = _plain_values({**closed_over.globals, **closed_over.nonlocals, **state})
-    try:
-        return digest(textwrap.dedent(inspect.getsource(function)), values)
-    except OSError:  # It was typed at a prompt, which keeps no source.
-        constants = _plain_values(dict(enumerate(code.co_consts)))
-        return digest(code.co_code.hex(), code.co_names, constants, values)
-
-
-def _plain_values(values: Mapping[Any, Any]) -> list[tuple[str, Any]]:
-    return sorted((str(k), v) for k, v in values.items() if isinstance(v, str | int | float))
+        # Loaded only now, so that a dry run executes none of the user's code.
+        given = self._function
+        with nullcontext(given) if given else _loaded(self._folder, self._name) as function:
+            yield partial(call, function)
 
 
 def _as_reply(result: Any) -> str:
@@ -98,27 +74,32 @@ def _as_reply(result: Any) -> str:
     return json.dumps(result if isinstance(result, dict) else {"score": result}, default=str)
 
 
-def _describe(error: Exception) -> str:
+def _describe(error: BaseException) -> str:
     """Only the type and the place: the message of a client's error can hold its key."""
-    place = traceback.extract_tb(error.__traceback__)[-1]
+    frames = traceback.extract_tb(error.__traceback__)
+    importing = (loading.__file__, "<frozen importlib")
+    place = [frame for frame in frames if not frame.filename.startswith(importing)][-1]
     return f"{type(error).__name__} in {Path(place.filename).name}, line {place.lineno}"
 
 
-def _load(folder: Path, name: str) -> JudgeFunction:
-    """Run the file of a `rules.py:judge`, and return that function."""
-    path, function_name = _locate(folder, name)
-    try:
-        function: JudgeFunction | None = runpy.run_path(str(path)).get(function_name)
-    except Exception as error:
-        raise InputError(
-            f"{path} cannot be loaded: {_describe(error)}. Run it with Python to see why."
-        ) from None
-    if not callable(function):
-        raise InputError(f"{path} defines no function named {function_name!r}.")
-    return function
+@contextmanager
+def _loaded(folder: Path, name: str) -> Iterator[JudgeFunction]:
+    """Run the file of a `rules.py:judge`, and give that function."""
+    path, function_name = locate(folder, name)
+    with loading.imports_from(path.parent) as names:
+        try:
+            function = runpy.run_path(str(path), names).get(function_name)
+        except _FAULTS as error:
+            raise InputError(
+                f"{path} cannot be loaded: {_describe(error)}. Run it with Python to see why."
+            ) from None
+        if not callable(function):
+            raise InputError(f"{path} defines no function named {function_name!r}.")
+        yield function
 
 
-def _locate(folder: Path, name: str) -> tuple[Path, str]:
+def locate(folder: Path, name: str) -> tuple[Path, str]:
+    """The file and the function that a `rules.py:judge` names."""
     file, _, function_name = name.rpartition(":")
     if not file.endswith(".py"):
         raise InputError(f"model: write a function as python/rules.py:judge, not python/{name}.")
