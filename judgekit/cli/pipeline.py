@@ -8,9 +8,11 @@ from typing import Annotated
 import typer
 
 import judgekit as jk
+from judgekit import workspace
 from judgekit.cli import console as c
-from judgekit.display import Text
+from judgekit.display import Text, count
 from judgekit.errors import InputError, JudgekitError
+from judgekit.files import writing
 
 CasesOption = Annotated[Path | None, typer.Option(metavar="FILE", help="The outputs to judge.")]
 VerdictsOption = Annotated[
@@ -73,8 +75,18 @@ def gate(
                 write(outcome, path)
 
     try:
+        if not dry_run:
+            _discard(junit, markdown)
+        if not (check or dry_run):
+            _discard_reports(golden, judge)
         opened, chosen = c.open_set_and_judge(golden, judge)
         if check:
+            if any((cases, verdicts, min_pass_rate, corrected, baseline, save_baseline)):
+                raise InputError(
+                    "--check verifies the certificate and judges nothing. Leave it out to gate "
+                    "outputs, which verifies the certificate too, or give it no outputs, "
+                    "threshold or baseline."
+                )
             validity = jk.check_certificate(
                 opened, chosen, criteria=criteria, allow_model_labels=allow_model_labels
             )
@@ -86,9 +98,11 @@ def gate(
         outputs = _outputs(chosen, rubric, cases, verdicts, scores, columns, encoding)
         if outputs is None:
             raise InputError("Give the outputs with --cases FILE, or --verdicts FILE, or --check.")
-        if dry_run:
-            unjudged = outputs if isinstance(outputs, list) else []
-            plan = chosen.plan(rubric, unjudged, sample=sample, seed=seed, cache=cache)
+        if dry_run and isinstance(outputs, jk.Run):
+            _plan_nothing(outputs, as_json)
+            return
+        if dry_run and isinstance(outputs, list):
+            plan = chosen.plan(rubric, outputs, sample=sample, seed=seed, cache=cache)
             c.emit(plan.blocks(), asdict(plan), as_json=as_json)
             return
         wanted = report or template or parameters
@@ -162,7 +176,7 @@ def spot_check(
     scores: ScoreOption = None,
     columns: c.MapOption = None,
     encoding: c.EncodingOption = None,
-    seed: Annotated[int | None, typer.Option(help="By default, it follows from the date.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Draws the same sample again.")] = None,
     as_json: c.JsonOption = False,
 ) -> None:
     """Draw the week's blind sample or, once it is labelled, report on it."""
@@ -183,6 +197,31 @@ def lint(golden: c.SetArgument, as_json: c.JsonOption = False) -> None:
     result = jk.lint(jk.GoldenSet.open(golden))
     c.emit(result.blocks(), result.to_dict(), as_json=as_json)
     raise typer.Exit(result.exit_code)
+
+
+def _discard(*paths: Path | None) -> None:
+    """After a crash or an interrupt, an earlier run's file must not pass for this one's."""
+    for path in paths:
+        if path and path.is_file():
+            with writing(path):
+                path.unlink()
+
+
+def _discard_reports(golden: Path, judge: str) -> None:
+    """Goes by the names alone, since the set or the judge may be what cannot be opened."""
+    from judgekit.trust.nightly import discard_reports
+
+    discard_reports(workspace.locate(golden).resolve().name, Path(judge).name.removesuffix(".toml"))
+
+
+def _plan_nothing(run: "jk.Run", as_json: bool) -> None:
+    from judgekit.judging.plans import Plan
+
+    plan = Plan({}, calls=0, cached=0, input_tokens=0, output_tokens=0, cost=None, escalations=0)
+    told = Text(
+        f"The file holds {count(len(run.verdicts), 'verdict')}, so there is no call to make."
+    )
+    c.emit([told], asdict(plan), as_json=as_json)
 
 
 def _thresholds(values: list[str] | None, criteria: Iterable[str]) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """A finished run: its verdicts, the judge that gave them, and what they cost."""
 
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 from pydantic import TypeAdapter, ValidationError
 
 from judgekit.display import Block, Bullets, Displayed, Heading, Table, Text, count
-from judgekit.errors import InputError
+from judgekit.errors import InputError, JudgekitWarning
 from judgekit.files import (
     FORMAT,
     Format,
@@ -79,6 +80,8 @@ class _RunFile(Record):
     judge: JudgeCard
     usage: Usage
     sampled_from: int | None = None
+    # How many verdicts were saved. Earlier releases did not record it.
+    verdicts: int | None = None
 
 
 @dataclass(repr=False)
@@ -132,7 +135,12 @@ class Run(Displayed):
         path, dump = Path(path), _verdict_lines().serializer.to_json
         with replacing(path) as draft, draft.open("wb") as file:
             file.writelines(dump(verdict) + b"\n" for verdict in self.verdicts)
-        card = _RunFile(judge=self.judge, usage=self.usage, sampled_from=self.sampled_from)
+        card = _RunFile(
+            judge=self.judge,
+            usage=self.usage,
+            sampled_from=self.sampled_from,
+            verdicts=len(self.verdicts),
+        )
         write_record(path.with_suffix(".run.json"), card)
         return path
 
@@ -149,6 +157,7 @@ class Run(Displayed):
         fingerprints = {(name, task.fingerprint) for name, task in card.judge.criteria.items()}
         if {(verdict.criterion, verdict.fingerprint) for verdict in verdicts} - fingerprints:
             raise InputError(f"{path} and the .run.json beside it are from different judges.")
+        _check_whole(path, card, verdicts)
         return cls(card.judge, verdicts, card.usage, card.sampled_from)
 
     def frame(self) -> "pd.DataFrame":
@@ -181,6 +190,28 @@ class Run(Displayed):
         if self.sampled_from:
             yield Text(f"This is a sample, drawn from {count(self.sampled_from, 'case')}.")
         yield Text(self.usage.sentence, "quiet")
+
+
+def _check_whole(path: Path, card: _RunFile, verdicts: list[Verdict]) -> None:
+    """A file that was cut short would be judged by the lines that happen to be left."""
+    holds = f"{path} holds {count(len(verdicts), 'verdict')}, but the .run.json beside it records"
+    remedy = "Copy both files again, or run the judge again."
+    if card.verdicts is not None:
+        if card.verdicts != len(verdicts):
+            raise InputError(f"{holds} {card.verdicts:,}. {remedy}")
+        return
+    # Without a count, the answers that the run used are a clue, though a model's include retries.
+    answers = sum(
+        len(v.repeats or [v]) * len(v.orders or [v]) * (2 if v.escalated_from else 1)
+        for v in verdicts
+    )
+    used = card.usage.calls + card.usage.cached
+    never_retried = card.judge.model.startswith("python/") and not card.judge.escalates_to
+    if (used if never_retried else card.usage.cached) > answers:
+        raise InputError(f"{holds} {count(used, 'answer')}. {remedy}")
+    if used > answers:
+        message = f"{holds} {count(used, 'call')}. Unless some were retries, it is cut. {remedy}"
+        warnings.warn(message, JudgekitWarning, stacklevel=3)
 
 
 @cache

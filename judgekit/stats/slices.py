@@ -1,7 +1,7 @@
 """Rates by tag or failure type, with an allowance for looking at many slices at once."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from judgekit.stats.groups import Groups, design_effect, group_codes
 from judgekit.stats.intervals import Estimate, around, mean_shift, share_of
+from judgekit.stats.links import linked
 from judgekit.stats.significance import fisher_higher, holm, sign_test
+
+# The group of each case id that has one.
+GroupOf = Mapping[str, Hashable]
 
 
 class SliceRate(NamedTuple):
@@ -64,13 +68,21 @@ def slice_rates(
 
 
 def rate_changes(
-    before: Mapping[str, Mapping[str, bool]], after: Mapping[str, Mapping[str, bool]]
+    before: Mapping[str, Mapping[str, bool]],
+    after: Mapping[str, Mapping[str, bool]],
+    *,
+    groups_before: GroupOf | None = None,
+    groups_after: GroupOf | None = None,
 ) -> dict[str, Change]:
-    """Compare two runs, each as slice name -> case id -> passed, on the slices that both have."""
+    """Compare two runs, each as slice name -> case id -> passed, on the slices that both have.
+
+    Where the earlier run's groups are not known, they are taken to be like the later run's.
+    """
     differences, p_values = {}, {}
     for name, new in after.items():
         if new and (old := before.get(name)):
-            differences[name], p_values[name] = _paired(old, new) or _independent(old, new)
+            runs = old, new, groups_before, groups_after or {}
+            differences[name], p_values[name] = _paired(*runs) or _independent(*runs)
     real = holm(p_values)
     return {
         name: Change(difference, name in real and not difference.low <= 0 <= difference.high)
@@ -80,22 +92,36 @@ def rate_changes(
 
 def _discounted(hits: int, count: int, effect: float) -> tuple[int, int]:
     """The same rate in as many whole cases as these are worth."""
-    cases = round(count / effect)
+    cases = max(round(count / effect), 1)
     return round(hits / count * cases), cases
 
 
-def _paired(old: Mapping[str, bool], new: Mapping[str, bool]) -> tuple[Estimate, float] | None:
+def _effect(passed: Mapping[str, bool], groups: GroupOf) -> float:
+    codes = np.array(linked([groups.get(case) for case in passed]), dtype=np.intp)
+    return design_effect(np.array(list(passed.values()), dtype=float), codes)
+
+
+def _paired(
+    old: Mapping[str, bool], new: Mapping[str, bool], old_groups: GroupOf | None, groups: GroupOf
+) -> tuple[Estimate, float] | None:
     if old.keys() != new.keys():
         return None
     moves = [int(new[case]) - int(old[case]) for case in old]
-    shift = mean_shift(moves)
-    return shift and (shift.clip(-1, 1), sign_test(moves.count(1), moves.count(-1)))
+    codes = linked(*([each.get(case) for case in old] for each in (old_groups or {}, groups)))
+    shift = mean_shift(moves, groups=codes)
+    effect = design_effect(np.array(moves, dtype=float), np.array(codes, dtype=np.intp))
+    ups, downs = (round(moves.count(step) / effect) for step in (1, -1))
+    return shift and (shift.clip(-1, 1), sign_test(ups, downs))
 
 
-def _independent(old: Mapping[str, bool], new: Mapping[str, bool]) -> tuple[Estimate, float]:
+def _independent(
+    old: Mapping[str, bool], new: Mapping[str, bool], old_groups: GroupOf | None, groups: GroupOf
+) -> tuple[Estimate, float]:
     """Newcombe's interval, which joins the two Wilson intervals, and Fisher's exact test."""
-    old_counts, new_counts = ((int(sum(run.values())), len(run)) for run in (old, new))
-    was, now = (share_of(passed / cases, cases) for passed, cases in (old_counts, new_counts))
+    effect = _effect(new, groups)
+    runs = (old, effect if old_groups is None else _effect(old, old_groups)), (new, effect)
+    old_counts, new_counts = (_discounted(sum(run.values()), len(run), e) for run, e in runs)
+    was, now = (share_of(sum(run.values()) / len(run), len(run) / e) for run, e in runs)
     change = now.value - was.value
     down = math.hypot(now.value - now.low, was.high - was.value)
     up = math.hypot(now.high - now.value, was.value - was.low)

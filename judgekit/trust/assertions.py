@@ -8,7 +8,7 @@ from judgekit.files import PathLike, validate
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.judge import Judge
 from judgekit.judging.verdicts import Verdict
-from judgekit.trust.gate import certified_run
+from judgekit.trust.coverage import certified_run, empty_passes
 
 
 def assert_passes(
@@ -22,7 +22,12 @@ def assert_passes(
     reference: str | None = None,
     allow_model_labels: bool = False,
 ) -> Verdict:
-    """Fail unless a certified judge passes the output. An unscored output fails too."""
+    """Fail unless a certified judge passes the output. An unscored output fails too.
+
+    `golden` is the set or its folder, `judge` a judge or its name there, and `criterion` what
+    `output` is judged on. `input`, `context` and `reference` are the case's other texts.
+    `allow_model_labels` accepts a certificate that rests on a model's labels.
+    """
     __tracebackhide__ = True  # pytest then points at the caller's line.
     golden = golden if isinstance(golden, GoldenSet) else GoldenSet.open(golden)
     judge = judge if isinstance(judge, Judge) else Judge.open(judge, within=golden.path)
@@ -30,7 +35,7 @@ def assert_passes(
     case = validate(Case, {"id": "output", **texts}, "assert_passes")
     rubric = golden.rubric.only(criterion)
     run, _, notes = certified_run(golden, judge, rubric, [case], allow_model_labels, progress=False)
-    for note in notes:
+    for note in notes + empty_passes(run, rubric):
         warnings.warn(note, JudgekitWarning, stacklevel=2)
     [verdict], passing = run.verdicts, rubric[criterion].passing
     if verdict.score in passing:

@@ -10,6 +10,8 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.stats.drift import Tally
 
 MISMATCH_WARNING = 0.3
+# With fewer of its verdicts readable than this, a check says little about the judge.
+MIN_READABLE = 0.75
 
 
 class CheckedCriterion(Record):
@@ -41,5 +43,8 @@ def checks_folder(golden: GoldenSet, judge_name: str) -> Path:
 
 
 def check_results(golden: GoldenSet, judge_name: str) -> list[CheckResult]:
-    files = checks_folder(golden, judge_name).glob("*/result.json")
-    return sorted((read_record(CheckResult, file) for file in files), key=lambda r: r.time)
+    """The revealed checks that compared anything, oldest first."""
+    files = sorted(checks_folder(golden, judge_name).glob("*/result.json"))
+    results = [read_record(CheckResult, file) for file in files]
+    compared = [r for r in results if any(each.checked for each in r.criteria.values())]
+    return sorted(compared, key=lambda result: result.time)

@@ -1,22 +1,23 @@
 """The gate: judge new outputs with a certified judge, and hold the pass rate to a threshold."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from judgekit.cases import Case
-from judgekit.errors import CertificateError, InputError
-from judgekit.files import now, write_record
+from judgekit.errors import InputError
+from judgekit.files import now
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.judge import Judge
 from judgekit.judging.runs import Run
 from judgekit.rubric import Rubric
+from judgekit.stats.links import linked
 from judgekit.stats.slices import slice_rates
 from judgekit.trust import nightly
 from judgekit.trust.certificate import Certificate
-from judgekit.trust.corrections import certified_rate, verdict_groups
+from judgekit.trust.corrections import certified_rate
+from judgekit.trust.coverage import certified_run, empty_passes
 from judgekit.trust.gate_results import GatedCriterion, GateResult, TagRate
-from judgekit.trust.validity import check_certificate
 
 
 def gate(
@@ -32,10 +33,18 @@ def gate(
     save_baseline: str | None = None,
     **options: Any,
 ) -> GateResult:
-    """Raises CertificateError, before any call, unless the judge's certificate holds.
+    """Hold the pass rate of new outputs to a threshold.
 
-    `outputs` are cases to judge, with the `options` of `Judge.run`, or verdicts already given.
+    Raises CertificateError, before any call, unless the judge's certificate holds.
+
+    `golden` is the set that `judge` is certified on. `outputs` are cases to judge, with the
+    `options` of `Judge.run`, or verdicts already given. `min_pass_rate` is one threshold, or one
+    per criterion, and `criteria` gates on those alone. With `corrected`, the rate that people would
+    find must clear it. `allow_model_labels` accepts a certificate that rests on a model's labels.
+    `baseline` names a saved run to compare with in place of the previous one, and `save_baseline`
+    saves this one under a name.
     """
+    nightly.discard_reports(golden.name, judge.name)
     if golden.rubric.mode == "pairwise":
         raise InputError(f"{golden.name} compares pairs, which have no pass rate. Use `regress`.")
     rubric = golden.rubric.only(criteria)
@@ -45,77 +54,36 @@ def gate(
     run, certificate, warnings = certified_run(
         golden, judge, rubric, outputs, allow_model_labels, **options
     )
+    groups = _groups(run)
     result = GateResult(
         time=now(),
         set=golden.name,
         judge=judge.name,
         sampled=bool(run.sampled_from),
         criteria={
-            name: _gated(golden, certificate, run, name, threshold, corrected)
+            name: _gated(golden, certificate, run, name, threshold, corrected, groups)
             for name, threshold in thresholds.items()
         },
         tags={verdict.case: verdict.tags for verdict in run.verdicts if verdict.tags},
-        warnings=warnings,
+        groups=groups,
+        warnings=warnings + empty_passes(run, rubric),
         usage=run.usage.sentence,
     )
-    if earlier:
-        result = nightly.against(result, earlier, baseline)
+    result = nightly.against(result, earlier, baseline, judge.card(rubric))
     nightly.store(golden, result, run)
     if kept_as:
-        write_record(kept_as, result)
+        nightly.keep(kept_as, result)
     return result
 
 
-def certified_run(
-    golden: GoldenSet,
-    judge: Judge,
-    rubric: Rubric,
-    outputs: Iterable[Case] | Run,
-    allow_model_labels: bool,
-    **options: Any,
-) -> tuple[Run, Certificate, list[str]]:
-    """Verdicts that a valid certificate covers, with that certificate and its warnings."""
-    validity = check_certificate(
-        golden, judge, criteria=rubric.criteria, allow_model_labels=allow_model_labels
-    )
-    certificate, warnings = validity.require(), list(validity.warnings)
-    if isinstance(outputs, Run):
-        run = outputs
-    else:
-        outputs = list(outputs)
-        warnings += _check_texts(golden, judge, rubric, outputs)
-        # Knowing every model stops a run at its first answer by another. A cascade's second
-        # judge may never have been asked, and then the check below has to do.
-        asked = [each.settings.model for each in (judge, judge.second()) if each]
-        known = [certificate.reported_models.get(model, []) for model in asked]
-        expected = [model for models in known for model in models] if all(known) else []
-        run = judge.run(rubric, outputs, expect_models=expected, **options)
-    for name in rubric.criteria:
-        card = run.judge.criteria.get(name)
-        if card is None or card.fingerprint != certificate.criteria[name].fingerprint:
-            raise CertificateError(f"{name}: these verdicts are not from the certified judge.")
-        if not run.by_criterion[name]:
-            raise InputError(f"There are no verdicts on {name}, and an empty run proves nothing.")
-    if change := certificate.model_change(run):
-        raise CertificateError(f"{change} Run `judgekit calibrate --no-cache`.")
-    return run, certificate, warnings
-
-
-def _check_texts(golden: GoldenSet, judge: Judge, rubric: Rubric, outputs: list[Case]) -> list[str]:
-    """A forgotten column would leave the judge to guess at what it saw in every calibrated case."""
-    tasks = judge.tasks(rubric).values()
-    problems = {
-        name: f"Every case in {golden.name} has its {name}, and none of these outputs does. "
-        f"Give it, as with --map {name}=COLUMN."
-        for name in ("input", "context")
-        if any(not task.prompt or task.shows(name) for task in tasks)
-        and all(getattr(case, name) for case in golden.cases)
-        and not any(getattr(case, name) for case in outputs)
-    }
-    # Many criteria can do without the question, but none without what it checks against.
-    if outputs and "context" in problems:
-        raise InputError(problems["context"])
-    return list(problems.values())
+def _groups(run: Run) -> dict[str, int]:
+    """A number for each case that shares its group or its texts with another."""
+    cases = {verdict.case: verdict for verdict in run.verdicts}
+    # An export without texts would otherwise be one group of copies.
+    texts = [tuple(v.texts.items()) if any(v.texts.values()) else None for v in cases.values()]
+    numbers = linked([verdict.group for verdict in cases.values()], texts)
+    sizes = Counter(numbers)
+    return {case: n for case, n in zip(cases, numbers, strict=True) if sizes[n] > 1}
 
 
 def _thresholds(rubric: Rubric, given: float | Mapping[str, float]) -> dict[str, float]:
@@ -142,6 +110,7 @@ def _gated(
     name: str,
     threshold: float,
     corrected: bool,
+    groups: Mapping[str, int],
 ) -> GatedCriterion:
     verdicts, passing = list(run.by_criterion[name].values()), golden.rubric[name].passing
     passed = {verdict.case: verdict.score in passing for verdict in verdicts}
@@ -149,7 +118,8 @@ def _gated(
     for position, verdict in enumerate(verdicts):
         for tag in verdict.tags:
             tagged[tag].append(position)
-    by_tag = slice_rates(list(passed.values()), tagged, groups=verdict_groups(verdicts))
+    clusters = [groups.get(case, case) for case in passed] if groups else None
+    by_tag = slice_rates(list(passed.values()), tagged, groups=clusters)
     return GatedCriterion(
         fingerprint=certificate.criteria[name].fingerprint,
         threshold=threshold,

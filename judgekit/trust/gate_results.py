@@ -49,17 +49,37 @@ class GatedCriterion(Record):
 
     @property
     def sentence(self) -> str:
-        rate = "corrected pass rate" if self.corrected else "pass rate"
-        outcome = {
-            "green": f"The {rate} meets the threshold of {self.threshold * 100:g}%.",
-            "red": f"The {rate} is under the threshold of {self.threshold * 100:g}%.",
+        unscored = f" {self.unscored:,} unscored count as not passed." if self.unscored else ""
+        return f"{self._outcome} {self.rate.sentence}{unscored}"
+
+    @property
+    def _outcome(self) -> str:
+        threshold, interval = f"the threshold of {self.threshold * 100:.10g}%", self.rate.corrected
+        if not self.corrected:
+            verb = "meets" if self.status == "green" else "is under"
+            return f"The pass rate, {self._beside(self.rate.raw.value)}, {verb} {threshold}."
+        if interval is None:
+            return f"There is no corrected pass rate to hold against {threshold}."
+        low, high = self._beside(interval.low), self._beside(interval.high)
+        rate = f"The corrected pass rate, {low} to {high},"
+        return {
+            "green": f"{rate} meets {threshold}.",
+            "red": f"{rate} is under {threshold}.",
             "undecided": (
-                f"The {rate} could be on either side of {self.threshold * 100:g}%: label more "
-                "cases, or judge more outputs."
+                f"{rate} could be on either side of {threshold}: label more cases, or judge "
+                "more outputs."
             ),
         }[self.status]
-        unscored = f" {self.unscored:,} unscored count as not passed." if self.unscored else ""
-        return f"{outcome} {self.rate.sentence}{unscored}"
+
+    def _beside(self, share: float) -> str:
+        """A percentage with enough digits to show on which side of the threshold it lies."""
+
+        def side(value: float) -> int:
+            gap = round(value - self.threshold, 9)
+            return (gap > 0) - (gap < 0)
+
+        digits = next((d for d in range(7) if side(round(share, d + 2)) == side(share)), 7)
+        return f"{round(share, digits + 2):.{digits}%}"
 
     def to_dict(self) -> dict[str, Any]:
         by_tag = {t: {"n": r.n, **figure("pass_rate", r.rate)} for t, r in self.by_tag.items()}
@@ -75,6 +95,8 @@ class GateResult(Displayed, Record):
     sampled: bool
     criteria: dict[str, GatedCriterion]
     tags: dict[str, tuple[str, ...]]
+    # Cases with the same number share a group or their texts. Earlier releases did not record it.
+    groups: dict[str, int] | None = None
     # What this run was held against, and what moved by more than noise.
     baseline: str | None = None
     changes: list[str] = Field(default_factory=list)
@@ -106,11 +128,23 @@ class GateResult(Displayed, Record):
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(f"Gate: {self.status}")
+        yield from self.findings(name_failures=True)
+
+    def findings(self, *, name_failures: bool) -> Iterator[Block]:
+        """All but the heading. The report shows the failures itself, so it need not name them."""
         for name, each in self.criteria.items():
             yield Text(f"{name}: {each.sentence}", TONES[each.status])
-            if each.status == "red" and (failed := [c for c, ok in each.passed.items() if not ok]):
+            failed = [case for case, passed in each.passed.items() if not passed]
+            if name_failures and each.status == "red" and failed:
                 yield Text(
                     f"Not passed: {some(failed)}. The HTML report (--report) says why.", "quiet"
+                )
+            doubtful = not each.corrected and each.rate.raw.low < each.threshold
+            if self.sampled and each.status == "green" and doubtful:
+                yield Text(
+                    "A sample of this size cannot rule out that all the outputs together miss the "
+                    "threshold. Gate them all before a release.",
+                    "warning",
                 )
         yield from (Text(warning, "warning") for warning in self.warnings)
         if self.changes:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from pathlib import Path
 
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, Field
 
 from judgekit import workspace
 from judgekit.errors import InputError, choices
@@ -16,14 +16,16 @@ from judgekit.files import (
     read_log,
     read_record,
     write_record,
+    writing,
 )
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.judging.runs import Run
+from judgekit.judging.runs import JudgeCard, Run
 from judgekit.stats.intervals import Estimate
 from judgekit.stats.slices import rate_changes
 from judgekit.trust.gate_results import GateResult
 
 _ALL = ""
+_FULL, _SAMPLE = "gate", "gate-sample"
 
 
 class TrendPoint(Record):
@@ -35,15 +37,47 @@ class TrendPoint(Record):
     rate: Estimate
 
 
+class _Kept(GateResult):
+    """A stored result. `earlier` holds the last results of criteria that this run left out."""
+
+    earlier: list[GateResult] = Field(default_factory=list)
+
+
 def gate_folder(golden: GoldenSet, judge_name: str, *, sampled: bool = False) -> Path:
     """Samples are kept apart, so that a branch's run is never what a night is held against."""
-    return workspace.reports(golden.name, judge_name) / ("gate-sample" if sampled else "gate")
+    return workspace.reports(golden.name, judge_name) / (_SAMPLE if sampled else _FULL)
+
+
+def discard_reports(set_name: str, judge_name: str) -> None:
+    """Called as a gate starts, so that however it ends, no earlier report passes for its own."""
+    for folder in (_FULL, _SAMPLE):
+        for name in ("report.html", "report.ipynb"):
+            if (file := workspace.reports(set_name, judge_name) / folder / name).exists():
+                with writing(file):
+                    file.unlink(missing_ok=True)
+
+
+def keep(path: Path, result: GateResult) -> None:
+    """Write a result over the last one, without losing the criteria that only that one has."""
+    earlier = []
+    for old in _read(path):
+        if others := {n: each for n, each in old.criteria.items() if n not in result.criteria}:
+            earlier.append(GateResult(**dict(old) | {"criteria": others}))
+    write_record(path, _Kept(**dict(result), earlier=earlier))
+
+
+def _read(path: Path) -> list[GateResult]:
+    """The results in a file, newest first. No two have a criterion in common."""
+    if not path.exists():
+        return []
+    kept = read_record(_Kept, path)
+    return [kept, *kept.earlier]
 
 
 def store(golden: GoldenSet, result: GateResult, run: Run) -> None:
     folder = gate_folder(golden, result.judge, sampled=result.sampled)
     run.save(folder / "verdicts.jsonl")
-    write_record(folder / "result.json", result)
+    keep(folder / "result.json", result)
     points = (
         TrendPoint(
             time=result.time,
@@ -75,24 +109,57 @@ def baseline_path(golden: GoldenSet, name: str) -> Path:
     return golden.path / "baselines" / f"{workspace.file_name(name, 'baseline')}.json"
 
 
-def find_baseline(golden: GoldenSet, judge_name: str, name: str | None) -> GateResult | None:
-    """The named baseline or, without a name, the judge's previous full run if there is one."""
+def find_baseline(golden: GoldenSet, judge_name: str, name: str | None) -> list[GateResult]:
+    """The named baseline or, without a name, the judge's previous full run of each criterion."""
     if name is None:
-        previous = gate_folder(golden, judge_name) / "result.json"
-        return read_record(GateResult, previous) if previous.exists() else None
+        return _read(gate_folder(golden, judge_name) / "result.json")
     if not baseline_path(golden, name).exists():
         known = sorted(file.stem for file in (golden.path / "baselines").glob("*.json"))
         raise InputError(
             f"There is no baseline {name!r}; --save-baseline makes one. {choices(name, known)}"
         )
-    return read_record(GateResult, baseline_path(golden, name))
+    return _read(baseline_path(golden, name))
 
 
-def against(result: GateResult, baseline: GateResult, name: str | None) -> GateResult:
+def against(
+    result: GateResult, earlier: list[GateResult], name: str | None, judge: JudgeCard
+) -> GateResult:
     """The result, with a sentence for each change that is more than noise."""
-    shared = [criterion for criterion in result.criteria if criterion in baseline.criteria]
+    baselines = {c: old for old in earlier for c in old.criteria if c in result.criteria}
+    cautions = [
+        f"{criterion} was scored by another judge in the earlier run ({old.judge}, as it was "
+        "then), so a change may come from the judge and not from the outputs."
+        for criterion, old in baselines.items()
+        if not judge.criteria[criterion].matches(old.criteria[criterion].fingerprint)
+    ]
+    title = f"the baseline {name}" if name else "the previous run"
+    if name or baselines:
+        cautions += [
+            f"{criterion} is not in {title}, so it was compared with nothing."
+            for criterion in result.criteria
+            if criterion not in baselines
+        ]
+    dates = ", ".join(sorted({str(old.time.date()) for old in baselines.values()}))
+    return result.model_copy(
+        update={
+            "baseline": f"{title} ({dates})" if baselines else None,
+            "changes": _changes(baselines, result),
+            "warnings": [*result.warnings, *cautions],
+        }
+    )
+
+
+def _changes(baselines: dict[str, GateResult], result: GateResult) -> list[str]:
+    current = {criterion: result for criterion in result.criteria if criterion in baselines}
+    known = all(old.groups is not None for old in baselines.values())
+    found = rate_changes(
+        _slices(baselines),
+        _slices(current),
+        groups_before=_groups(baselines) if known else None,
+        groups_after=_groups(current),
+    )
     changes = []
-    for key, change in rate_changes(_slices(baseline, shared), _slices(result, shared)).items():
+    for key, change in found.items():
         if change.real:
             criterion, tag = key.split("\n", 1)
             points, *bounds = (abs(part) * 100 for part in change.difference)
@@ -101,26 +168,22 @@ def against(result: GateResult, baseline: GateResult, name: str | None) -> GateR
                 f"points {f'on {tag} cases' if tag else 'overall'} "
                 f"({min(bounds):.0f} to {max(bounds):.0f})"
             )
-    cautions = [
-        f"{criterion} was scored by another judge in the earlier run ({baseline.judge}, as it was "
-        "then), so a change may come from the judge and not from the outputs."
-        for criterion in shared
-        if baseline.criteria[criterion].fingerprint != result.criteria[criterion].fingerprint
-    ]
-    title = f"the baseline {name}" if name else "the previous run"
-    return result.model_copy(
-        update={
-            "baseline": f"{title} ({baseline.time.date()})" if shared else None,
-            "changes": changes,
-            "warnings": [*result.warnings, *cautions],
-        }
-    )
+    return changes
 
 
-def _slices(result: GateResult, criteria: list[str]) -> dict[str, dict[str, bool]]:
+# Each criterion may come from another run, so slices and cases both carry the criterion's name.
+def _slices(results: dict[str, GateResult]) -> dict[str, dict[str, bool]]:
     slices: dict[str, dict[str, bool]] = defaultdict(dict)
-    for criterion in criteria:
+    for criterion, result in results.items():
         for case, passed in result.criteria[criterion].passed.items():
             for tag in (_ALL, *result.tags.get(case, ())):
-                slices[f"{criterion}\n{tag}"][case] = passed
+                slices[f"{criterion}\n{tag}"][f"{criterion}\n{case}"] = passed
     return slices
+
+
+def _groups(results: dict[str, GateResult]) -> dict[str, int]:
+    return {
+        f"{criterion}\n{case}": group
+        for criterion, result in results.items()
+        for case, group in (result.groups or {}).items()
+    }

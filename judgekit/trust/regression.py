@@ -14,7 +14,7 @@ from judgekit.judging.judge import Judge
 from judgekit.judging.runs import Run
 from judgekit.stats.intervals import Estimate, mean_shift
 from judgekit.trust.agreement import MAX_SLICES_SHOWN, figure
-from judgekit.trust.gate import certified_run
+from judgekit.trust.coverage import certified_run
 from judgekit.trust.gate_results import EXIT_CODES, TONES, Status, worst
 from judgekit.trust.rows import clusters
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _POINTS = {"b": 1, "tie": 0, "a": -1}
+# While wins minus losses could be below this, "no clear difference" only means too few pairs.
+_HEAVY_LOSS = -0.5
 
 
 @dataclass(frozen=True)
@@ -54,12 +56,18 @@ class Regression(Displayed):
     warnings: list[str]
 
     def status_of(self, criterion: str) -> Status:
-        each = self.criteria[criterion]
-        if each.outcome == "worse":
+        if self.criteria[criterion].outcome == "worse":
             return "red"
+        return "undecided" if self._doubt(criterion) else "green"
+
+    def _doubt(self, criterion: str) -> str | None:
+        each = self.criteria[criterion]
         scored = each.wins + each.ties + each.losses
-        enough = each.net and scored >= self.min_scored * (scored + each.unscored)
-        return "green" if enough else "undecided"
+        if scored < self.min_scored * (scored + each.unscored):
+            return "too few pairs were scored to tell"
+        if each.net is None or each.net.low < _HEAVY_LOSS:
+            return "these pairs cannot rule out that the new outputs are far worse, so judge more"
+        return None
 
     @property
     def status(self) -> Status:
@@ -91,7 +99,7 @@ class Regression(Displayed):
         yield Heading(f"New against old: {self.status}")
         for name, each in self.criteria.items():
             status = self.status_of(name)
-            outcome = "too few pairs were scored to tell" if status == "undecided" else each.outcome
+            outcome = self._doubt(name) if status == "undecided" else each.outcome
             yield Text(
                 f"{name}: {outcome}. The new outputs won {each.wins:,}, tied {each.ties:,} and "
                 f"lost {each.losses:,}, with {each.unscored:,} unscored. Wins minus losses, as a "
@@ -116,11 +124,18 @@ def regress(
     allow_model_labels: bool = False,
     **options: Any,
 ) -> Regression:
-    """Needs a judge that is certified on a pairwise set. `options` are those of `Judge.run`."""
+    """Judge `new` outputs against `old` ones, which are paired by id or else by input.
+
+    `judge` must be certified on `golden`, a pairwise set. `criteria` compares on those alone,
+    `allow_model_labels` accepts a certificate that rests on a model's labels, and `options` are
+    those of `Judge.run`.
+    """
     if golden.rubric.mode != "pairwise":
         raise InputError(f"regress needs a set whose mode is pairwise, and {golden.name} is not.")
     pairs, rubric = _paired(list(old), list(new)), golden.rubric.only(criteria)
     run, _, warnings = certified_run(golden, judge, rubric, pairs, allow_model_labels, **options)
+    if all(pair.output == pair.output_b for pair in pairs):
+        warnings.append("Every new output equals the old one. Check that these are two versions.")
     run.save(workspace.reports(golden.name, judge.name) / "regress" / "verdicts.jsonl")
     overall, by_tag = {}, {}
     for name, verdicts in run.by_criterion.items():

@@ -1,18 +1,17 @@
 """The weekly spot check: a random sample of judged cases, labelled blind, then revealed."""
 
 import random
+import secrets
+import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import count as counter
 from pathlib import Path
-from typing import Any
 
 import tomlkit
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, Field
 
 from judgekit.cases import Case
-from judgekit.display import Block, Displayed, Heading, Table, Text, count, percent
-from judgekit.errors import CertificateError, InputError
+from judgekit.display import Block, Displayed, Heading, Text, count
+from judgekit.errors import CertificateError, InputError, JudgekitWarning, NoAnswerError
 from judgekit.files import (
     FORMAT,
     Format,
@@ -25,13 +24,20 @@ from judgekit.files import (
 )
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.importing import import_cases
+from judgekit.golden.labels import Decision, Label
 from judgekit.judging.judge import Judge
-from judgekit.judging.runs import Run
-from judgekit.stats.intervals import wilson
+from judgekit.judging.runs import JudgeCard, Run
 from judgekit.trust.alarms import Alarms, alarms
 from judgekit.trust.certificate import Certificate
-from judgekit.trust.check_results import CheckedCriterion, CheckResult, checks_folder
+from judgekit.trust.check_results import MIN_READABLE, CheckedCriterion, CheckResult, checks_folder
+from judgekit.trust.coverage import (
+    check_texts,
+    expected_models,
+    require_certified,
+    require_same_model,
+)
 from judgekit.trust.nightly import latest_run
+from judgekit.trust.revealed import Mismatch, Revealed
 
 MIN_SIZE = 10
 
@@ -49,6 +55,20 @@ class _Draw(Record):
     population: int
     fingerprints: dict[str, str]
     verdicts: dict[str, dict[str, _Said]]
+    # The models that really answered, by the model that was asked for.
+    models: dict[str, list[str]] = Field(default_factory=dict)
+    # Outputs that could not be drawn, as no verdict on them could be read.
+    unscored: int = 0
+
+
+class _BlindLabels(Record):
+    """blind.json: the labels as they stood at the reveal. No later change is blind."""
+
+    format: Format = FORMAT
+    labels: dict[str, list[Label]]
+    decisions: list[Decision]
+    mismatches: list[Mismatch]
+    model_labelled: int
 
 
 class SpotCheck(Displayed):
@@ -58,6 +78,7 @@ class SpotCheck(Displayed):
         self.golden, self.judge_name, self.sample = golden, judge_name, GoldenSet.open(folder)
         self._draw = read_record(_Draw, folder / "drawn.json")
         self.time, self._result_file = self._draw.time, folder / "result.json"
+        self._blind_file = folder / "blind.json"
 
     @property
     def remaining(self) -> int:
@@ -78,38 +99,89 @@ class SpotCheck(Displayed):
         if not self.revealed:
             if self.remaining:
                 raise InputError(f"The verdicts stay hidden for now. {self._to_do}")
+            write_record(self._blind_file, self._labels_now())
             write_record(self._result_file, self._result())
-        mismatches = [
-            (case, name, human or "", said.score, said.explanation or "")
-            for name, case, human, said in self._pairs()
-            if human != said.score
-        ]
-        return Revealed(read_record(CheckResult, self._result_file), mismatches, self.alarms)
+        result, blind = read_record(CheckResult, self._result_file), self._blind_labels()
+        mismatches, notes = blind.mismatches, list(self._notes(blind))
+        if len(mismatches) != sum(each.mismatches for each in result.criteria.values()):
+            mismatches = []
+            notes.append("Labels were changed after the reveal, so the mismatches are not listed.")
+        return Revealed(result, mismatches, self.alarms, len(self.sample.cases), notes)
 
     def join_set(self) -> None:
-        """Add the checked cases and their labels to the golden set, which gets a new version."""
-        known = set(self.golden.by_id)
+        """Add the checked cases and their blind labels to the golden set."""
+        known, blind = set(self.golden.by_id), self._blind_labels()
         import_cases(self.sample.path / "cases.jsonl", self.golden.path)
         self.golden.reload()
-        for rater in self.sample.raters():
-            labels = self.sample.labels(rater).values()
+        for rater, labels in blind.labels.items():
             append_log(self.golden.labels_file(rater), (x for x in labels if x.case not in known))
-        standings = (s for cases in self.sample.consensus().values() for s in cases.values())
-        if decisions := [
-            s.decision for s in standings if s.decision and s.decision.case not in known
-        ]:
+        if decisions := [decision for decision in blind.decisions if decision.case not in known]:
             append_log(self.golden.path / "settled.jsonl", decisions)
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(f"Spot check of {self.sample.name}")
         drawn = count(len(self.sample.cases), "case")
         yield Text(f"{drawn}, drawn at random from {self._draw.population:,}.")
-        yield Text(self._to_do if self.remaining else "All are labelled, and ready to reveal.")
+        if self.revealed:
+            yield Text("Its verdicts are revealed, and its outcome is fixed.")
+        else:
+            yield Text(self._to_do if self.remaining else "All are labelled, and ready to reveal.")
 
     @property
     def _to_do(self) -> str:
-        command = f"judgekit label {self.sample.path}"
-        return f"{count(self.remaining, 'label')} to go: `{command}`, then ask again."
+        consensus, steps = self.sample.consensus(), []
+        disputed = sum(not human and case in consensus[n] for n, case, human, _ in self._pairs())
+        if unlabelled := self.remaining - disputed:
+            steps.append(f"{count(unlabelled, 'label')} to go: `judgekit label {self.sample.path}`")
+        if disputed:
+            command = f"judgekit settle {self.sample.path}"
+            steps.append(f"{count(disputed, 'disagreement')} between raters to settle: `{command}`")
+        return f"{', and '.join(steps)}, then ask again."
+
+    def _is_evidence_on(self, certificate: Certificate, judge: JudgeCard) -> bool:
+        """Whether enough verdicts could be read, and they came from this judge as certified."""
+        draw, enough = self._draw, MIN_READABLE * len(self.sample.cases)
+        cards, certified = judge.criteria, certificate.criteria
+        return all(
+            name in cards
+            and name in certified
+            and cards[name].matches(fingerprint)
+            and cards[name].matches(certified[name].fingerprint)
+            and len(draw.verdicts[name]) >= enough
+            for name, fingerprint in draw.fingerprints.items()
+        ) and all(
+            set(models) <= set(certificate.reported_models.get(asked) or models)
+            for asked, models in draw.models.items()
+        )
+
+    def _blind_labels(self) -> _BlindLabels:
+        """A check that an earlier release revealed has only its present labels."""
+        if self.revealed and self._blind_file.exists():
+            return read_record(_BlindLabels, self._blind_file)
+        return self._labels_now()
+
+    def _labels_now(self) -> _BlindLabels:
+        sample = self.sample
+        standings = [each for cases in sample.consensus().values() for each in cases.values()]
+        return _BlindLabels(
+            labels={rater: list(sample.labels(rater).values()) for rater in sample.raters()},
+            decisions=[each.decision for each in standings if each.decision],
+            mismatches=[
+                (case, name, human or "", said.score, said.explanation or "")
+                for name, case, human, said in self._pairs()
+                if human != said.score
+            ],
+            model_labelled=sum(each.source == "model" for each in standings),
+        )
+
+    def _notes(self, blind: _BlindLabels) -> Iterator[str]:
+        if self._draw.unscored:
+            yield f"{count(self._draw.unscored, 'output')} had no readable verdict to check."
+        if blind.model_labelled:
+            yield f"{count(blind.model_labelled, 'label')} came from a model, not from a person."
+        for name in self.golden.rubric.criteria:
+            if name not in self._draw.verdicts:
+                yield f"{name} was not checked: the run that was drawn from has no verdicts on it."
 
     def _pairs(self) -> Iterator[tuple[str, str, str | None, _Said]]:
         consensus = self.sample.consensus()
@@ -135,37 +207,6 @@ class SpotCheck(Displayed):
         return CheckResult(name=self.sample.name, time=now(), criteria=criteria)
 
 
-@dataclass(frozen=True, repr=False)
-class Revealed(Displayed):
-    result: CheckResult
-    mismatches: list[tuple[str, str, str, str, str]]
-    alarms: Alarms
-
-    @property
-    def exit_code(self) -> int:
-        worrying = any(each.worrying for each in self.result.criteria.values())
-        return int(worrying or bool(self.alarms.raised))
-
-    def to_dict(self) -> dict[str, Any]:
-        return self.result.model_dump(mode="json") | {"alarms": self.alarms.raised}
-
-    def blocks(self) -> Iterator[Block]:
-        yield Heading(f"Spot check of {self.result.name}")
-        for name, each in self.result.criteria.items():
-            share = percent(wilson(each.mismatches, each.checked))
-            found = f"{name}: {each.mismatches} of {each.checked} verdicts differ, {share}."
-            if each.worrying:
-                advice = "Draw a second sample (--again), or calibrate again."
-                yield Text(
-                    f"{found} That is too many, though it can be chance. {advice}", "warning"
-                )
-            else:
-                yield Text(f"{found} Check again next week.", "good")
-        if self.mismatches:
-            yield Table(("Case", "Criterion", "Label", "Judge", "Its reason"), self.mismatches)
-        yield from self.alarms.blocks()
-
-
 def is_sample(golden: GoldenSet) -> bool:
     """Whether this set is a spot check's sample."""
     return (golden.path / "drawn.json").exists()
@@ -187,33 +228,63 @@ def spot_check(
 ) -> SpotCheck:
     """The check under way or this week's; else, or with `again`, a new one.
 
-    It is drawn from `outputs`, judged or not, or else from the verdicts of the latest `gate`.
+    It checks `judge` against its certificate on `golden`. `size` cases are drawn from `outputs`,
+    judged or not, or else from the verdicts of the latest `gate`. `seed` repeats a draw.
     """
     if size < MIN_SIZE:
         raise InputError(f"A spot check needs {MIN_SIZE} cases or more to tell anything.")
-    certificate, earlier = _certificate(golden, judge.name), spot_checks(golden, judge.name)
-    if earlier:
-        last = earlier[-1]
-        this_week = last.time.isocalendar()[:2] == now().isocalendar()[:2]
-        if not last.revealed or (this_week and not again):
-            return last
+    certificate, card = _certificate(golden, judge.name), judge.card(golden.rubric)
+    earlier = spot_checks(golden, judge.name)
+    own = [check for check in earlier if check._is_evidence_on(certificate, card)]
+    if current := _current(own, again):
+        return current
 
     outputs = latest_run(golden, judge.name) if outputs is None else outputs
-    # Only cases that nobody has labelled are fresh evidence.
+    judged = outputs if isinstance(outputs, Run) else None
+    require_certified(certificate, card, (judged.judge if judged else card).criteria)
+    if judged:
+        _require_evidence(certificate, judged)
+    cases = _scored_cases(outputs) if isinstance(outputs, Run) else list(outputs)
+    # Only texts that nobody has labelled are fresh evidence, and each only once.
     seen = {case.digest for each in (golden, *(c.sample for c in earlier)) for case in each.cases}
-    cases = _scored_cases(outputs) if isinstance(outputs, Run) else outputs
-    fresh = [case for case in cases if case.digest not in seen]
+    fresh = [case for digest, case in {c.digest: c for c in cases}.items() if digest not in seen]
     if len(fresh) < size:
         raise InputError(f"Only {len(fresh)} of the outputs are new, too few to draw {size}.")
-    folder = _new_folder(checks_folder(golden, judge.name))
+    # The ending keeps apart the checks that two clones of a set draw on one day.
+    folder = checks_folder(golden, judge.name) / f"{now().date()}-{secrets.token_hex(3)}"
     drawn = random.Random(folder.name if seed is None else seed).sample(fresh, size)
-    run = outputs if isinstance(outputs, Run) else judge.run(golden.rubric, drawn)
-    for name, card in run.judge.criteria.items():
-        certified = certificate.criteria.get(name)
-        if certified is None or certified.fingerprint != card.fingerprint:
-            raise CertificateError(f"{name}: these verdicts are not from the certified judge.")
-    _write_sample(folder, golden, run, drawn, len(fresh))
+    if judged is None:
+        for note in check_texts(golden, judge, golden.rubric, cases):
+            warnings.warn(note, JudgekitWarning, stacklevel=2)
+        judged = judge.run(golden.rubric, drawn, expect_models=expected_models(certificate, judge))
+    chosen = {case.id for case in drawn}
+    _require_evidence(
+        certificate, Run(judged.judge, [v for v in judged.verdicts if v.case in chosen])
+    )
+    _write_sample(folder, golden, certificate, judged, drawn, len(fresh))
     return SpotCheck(golden, judge.name, folder)
+
+
+def _current(checks: list[SpotCheck], again: bool) -> SpotCheck | None:
+    """After a merge, several can be under way. The nearest to done comes first."""
+    if under_way := [check for check in checks if not check.revealed]:
+        return min(under_way, key=lambda check: check.remaining)
+    this_week = checks and checks[-1].time.isocalendar()[:2] == now().isocalendar()[:2]
+    return checks[-1] if this_week and not again else None
+
+
+def _require_evidence(certificate: Certificate, run: Run) -> None:
+    require_certified(certificate, run.judge, run.judge.criteria)
+    require_same_model(certificate, run)
+    for name, verdicts in run.by_criterion.items():
+        problems = [verdict.problem for verdict in verdicts.values() if verdict.score is None]
+        if len(verdicts) - len(problems) < MIN_READABLE * max(len(verdicts), 1):
+            first = f" The first problem: {problems[0]}" if problems else ""
+            raise NoAnswerError(
+                f"{name}: {len(problems):,} of {count(len(verdicts), 'verdict')} could not be "
+                "read, which leaves too few to check. No sample was kept, so mend the judge and "
+                f"ask again.{first}"
+            )
 
 
 def _scored_cases(run: Run) -> list[Case]:
@@ -222,7 +293,12 @@ def _scored_cases(run: Run) -> list[Case]:
 
 
 def _write_sample(
-    folder: Path, golden: GoldenSet, run: Run, drawn: list[Case], population: int
+    folder: Path,
+    golden: GoldenSet,
+    certificate: Certificate,
+    run: Run,
+    drawn: list[Case],
+    population: int,
 ) -> None:
     # Outputs are often numbered anew each night, so the ids take the check's name.
     ids = {case.id: f"{run.judge.name}/{folder.name}/{case.id}" for case in drawn}
@@ -238,8 +314,17 @@ def _write_sample(
     settings = {"format": FORMAT, **rubric, "sampling": {"method": "random"}}
     write_text(folder / "golden.toml", tomlkit.dumps(settings))
     append_log(folder / "cases.jsonl", (c.model_copy(update={"id": ids[c.id]}) for c in drawn))
-    fingerprints = {name: card.fingerprint for name, card in run.judge.criteria.items()}
-    draw = _Draw(time=now(), population=population, fingerprints=fingerprints, verdicts=verdicts)
+    # As the certificate spells them, which in one from an earlier release can differ from the run.
+    fingerprints = {name: certificate.criteria[name].fingerprint for name in run.judge.criteria}
+    scored = {verdict.case for verdict in run.verdicts if verdict.score is not None}
+    draw = _Draw(
+        time=now(),
+        population=population,
+        fingerprints=fingerprints,
+        verdicts=verdicts,
+        models=run.models,
+        unscored=len({verdict.case for verdict in run.verdicts} - scored - ids.keys()),
+    )
     write_record(folder / "drawn.json", draw)
 
 
@@ -247,8 +332,3 @@ def _certificate(golden: GoldenSet, judge_name: str) -> Certificate:
     if certificate := Certificate.find(golden, judge_name):
         return certificate
     raise CertificateError(f"{judge_name} has no certificate to check. Run `judgekit calibrate`.")
-
-
-def _new_folder(parent: Path) -> Path:
-    names = (f"{now().date()}{f'-{n}' if n > 1 else ''}" for n in counter(1))
-    return next(parent / name for name in names if not (parent / name).exists())

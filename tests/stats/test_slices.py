@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from judgekit.stats.intervals import wilson
+from judgekit.stats.links import linked
 from judgekit.stats.slices import rate_changes, slice_rates
 from tests.stats.simulation import alike_in_groups, report
 
@@ -53,6 +54,21 @@ def test_the_same_cases_are_compared_in_pairs():
     assert paired["all"].difference.value == pytest.approx(-0.09)
     assert paired["all"].real
     assert not fresh["all"].real
+
+
+@pytest.mark.parametrize("prefix", ["", "other"], ids=["paired", "independent"])
+@pytest.mark.parametrize("known", [True, False], ids=["groups known", "earlier groups unknown"])
+def test_a_fall_in_two_groups_is_not_yet_a_change(prefix, known):
+    before, after = {"all": run(100, 100)}, {"all": run(80, 100, prefix)}
+    old, new = ({f"{p}{case}": case // 10 for case in range(100)} for p in ("", prefix))
+    assert rate_changes(before, after)["all"].real
+    grouped = rate_changes(before, after, groups_before=old if known else None, groups_after=new)
+    assert not grouped["all"].real
+    assert grouped["all"].difference.value == pytest.approx(-0.2)
+
+
+def test_groups_join_through_any_shared_key():
+    assert linked(["a", "a", "b", None, None, "b"], [1, 2, 2, 3, None, None]) == [0, 0, 0, 1, 2, 0]
 
 
 def test_other_cases_take_newcombes_interval():

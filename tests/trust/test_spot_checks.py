@@ -1,8 +1,12 @@
+import shutil
+from pathlib import Path
+
 import pytest
 
 import judgekit as jk
+from judgekit.trust.check_results import check_results
 from tests.support import write_lines
-from tests.trust.support import as_cases, replies, truth
+from tests.trust.support import as_cases, edit_json, honest, judged_output, replies, truth
 
 SET = "golden/replies"
 
@@ -86,3 +90,117 @@ def test_verdicts_of_an_edited_judge_are_refused(certified):
     outputs = as_cases(replies(30, 0, prefix="n"))
     with pytest.raises(jk.CertificateError, match="not from the certified judge"):
         jk.spot_check(certified.golden, certified.judge.edited(guidance="More."), outputs)
+    assert not certified.server.requests
+
+
+def draw(certified, prefix="n", judge=None, **options):
+    outputs = as_cases(replies(20, 0, prefix=prefix))
+    return jk.spot_check(certified.golden, judge or certified.judge, outputs, **options)
+
+
+def garble(server, cases):
+    unreadable = {row["output"] for row in replies(cases, 0, prefix="n")}
+    server.reply = lambda body: "Hmm." if judged_output(body) in unreadable else honest(body)
+
+
+@pytest.mark.parametrize("unreadable", [20, 17])
+@pytest.mark.parametrize("source", ["cases", "gate"])
+def test_unreadable_replies_are_no_all_clear_and_leave_the_week_open(
+    certified, cli, unreadable, source
+):
+    garble(certified.server, unreadable)
+    cases = ("--cases", write_lines("new.jsonl", replies(20, 0, prefix="n")))
+    if source == "gate":
+        cli("gate", SET, "chat", *cases, "--min-pass-rate", "0.9")
+    outcome = cli("spot-check", SET, "chat", *(cases if source == "cases" else ()))
+    assert outcome.code == 3
+    assert f"{unreadable} of 20 verdicts could not be read" in outcome.err
+    certified.server.reply = honest
+    assert cli("spot-check", SET, "chat", *cases, "--json").json["remaining"] == 20
+
+
+def test_a_few_unreadable_replies_are_counted(certified):
+    garble(certified.server, 3)
+    check = draw(certified)
+    label(check.sample, 0)
+    revealed = check.reveal()
+    assert "0 of 17 verdicts differ" in str(revealed)
+    assert "Another 3 could not be read" in str(revealed)
+    assert (revealed.exit_code, revealed.to_dict()["criteria"]["quality"]["unscored"]) == (0, 3)
+
+
+def test_a_stored_check_without_verdicts_counts_for_nothing(certified):
+    check = draw(certified)
+    edit_json(check.sample.path / "drawn.json", verdicts={"quality": {}})
+    revealed = type(check)(certified.golden, "chat", check.sample.path).reveal()
+    assert (revealed.exit_code, "next week" in str(revealed)) == (3, False)
+    assert check_results(certified.golden, "chat") == []
+    assert draw(certified, "m").remaining == 20
+
+
+def test_another_model_version_is_refused(certified):
+    certified.server.model = "mock-2026-09-09"
+    with pytest.raises(jk.CertificateError, match="mock-2026-09-09"):
+        draw(certified)
+    assert len(certified.server.requests) == 1
+    run = certified.judge.run(certified.golden.rubric, as_cases(replies(20, 0, prefix="n")))
+    with pytest.raises(jk.CertificateError, match="mock-2026-09-09"):
+        jk.spot_check(certified.golden, certified.judge, run)
+
+
+@pytest.mark.filterwarnings("ignore::judgekit.JudgekitWarning")
+@pytest.mark.parametrize("change", ["prompt", "model version"])
+def test_a_check_of_an_earlier_judge_is_not_this_weeks(certified, change):
+    old, judge = draw(certified), certified.judge
+    if change == "prompt":
+        path = judge.path
+        path.write_text(path.read_text() + 'guidance = "More."')
+        judge = jk.Judge.open(path)
+    else:
+        certified.server.model = "mock-2026-09-09"
+    jk.certify(certified.golden, judge, cache=False)
+    new = draw(certified, "m", judge)
+    assert new.sample.path != old.sample.path
+    assert draw(certified, "m", judge).sample.path == new.sample.path
+
+
+def test_copies_are_drawn_once(certified):
+    copies = [jk.Case(id=n, output=f"Copy {n % 12} is good.") for n in range(120)]
+    check = jk.spot_check(certified.golden, certified.judge, copies, size=12)
+    assert len({case.output for case in check.sample.cases}) == 12
+
+
+def test_checks_from_two_clones_share_no_file_and_both_count(certified):
+    clone = jk.GoldenSet.open(shutil.copytree(SET, "clone/replies"))
+    outputs = as_cases(replies(200, 0, prefix="n"))
+    ours, theirs = (jk.spot_check(g, certified.judge, outputs) for g in (certified.golden, clone))
+    label(ours.sample, 1)
+    label(theirs.sample, 0)
+    shutil.copytree(theirs.sample.path, Path(SET, "spot-checks/chat", theirs.sample.name))
+    for _ in range(2):
+        revealed = jk.spot_check(certified.golden, certified.judge).reveal()
+    assert sorted(revealed.alarms.frame()["mismatches"]) == [0, 1]
+
+
+def test_raters_who_differ_are_asked_to_settle(certified):
+    check = draw(certified)
+    label(check.sample, 0)
+    case = check.sample.cases[0].id
+    check.sample.add_label(case, "quality", "fail", rater="second")
+    assert "1 disagreement between raters to settle: `judgekit settle" in str(check)
+    assert "judgekit label" not in str(check)
+    check.sample.decide(case, "quality", "fail", reason="It is wrong.")
+    assert [row[0] for row in check.reveal().mismatches] == [case]
+
+
+def test_labels_changed_after_the_reveal_alter_nothing(certified):
+    check = draw(certified)
+    label(check.sample, 4)
+    before = check.reveal()
+    label(check.sample, 0)
+    after = draw(certified).reveal()
+    assert (len(after.mismatches), after.mismatches) == (4, before.mismatches)
+    assert str(after) == str(before)
+    check.join_set()
+    levels = [certified.golden.consensus()["quality"][c.id].level for c in check.sample.cases]
+    assert levels.count("fail") == 4

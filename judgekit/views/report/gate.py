@@ -13,6 +13,7 @@ from judgekit.views import plots
 from judgekit.views.report.markup import Html, fill, picture, stylesheet
 
 WORST_CASES = 20
+UNSCORED_CASES = 5
 
 _ANSWERS = {
     "green": "Green. The outputs meet every threshold.",
@@ -30,7 +31,7 @@ class GateReport:
 
     def summary(self, title: str = "How are the outputs doing?") -> Html:
         result = self.result
-        _, *findings = result.blocks()
+        findings = result.findings(name_failures=False)
         answer = _ANSWERS[result.status], TONES[result.status]
         values = {"result": result, "answer": answer, "findings": Markup(to_html(findings))}
         return Html(fill("gate", title=title, css=stylesheet(), **values))
@@ -48,10 +49,14 @@ class GateReport:
         for name, gated in self.result.criteria.items():
             ranks = {level: rank for rank, level in enumerate(self.golden.rubric[name].levels)}
             failed = [v for v in run.by_criterion[name].values() if not gated.passed[v.case]]
-            failed.sort(key=lambda v: (ranks.get(v.score or "", len(ranks)), v.probability or 0))
-            shown = f" The worst {WORST_CASES} follow." if len(failed) > WORST_CASES else ""
-            note = Text(f"{count(len(failed), 'output')} did not pass.{shown}")
-            parts.append(to_html([Heading(name), note]))
+            unscored = [verdict for verdict in failed if verdict.score is None]
+            scored = [verdict for verdict in failed if verdict.score is not None]
+            scored.sort(key=lambda v: (ranks.get(v.score or "", 0), v.probability or 0))
+            shown = scored[:WORST_CASES] + unscored[:UNSCORED_CASES]
+            note = f"{count(len(failed), 'output')} did not pass"
+            note += f", {len(unscored):,} of them unscored." if unscored else "."
+            note += f" {len(shown)} follow, the worst first." if len(shown) < len(failed) else ""
+            parts.append(to_html([Heading(name), Text(note)]))
             parts += [
                 fill(
                     "case",
@@ -62,6 +67,6 @@ class GateReport:
                     texts=self.texts,
                     expanded=self.texts and place < 3,
                 )
-                for place, verdict in enumerate(failed[:WORST_CASES])
+                for place, verdict in enumerate(shown)
             ]
         return Html("".join(parts))

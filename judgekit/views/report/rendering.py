@@ -13,7 +13,7 @@ from nbconvert import HTMLExporter
 
 from judgekit import workspace
 from judgekit.errors import InputError, choices
-from judgekit.files import PathLike, read_text, write_text, writing
+from judgekit.files import PathLike, read_record, read_text, write_text, writing
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.views.kernels import KERNEL, OwnKernelManager
 from judgekit.views.report.markup import fill, stylesheet
@@ -21,6 +21,10 @@ from judgekit.views.report.markup import fill, stylesheet
 if TYPE_CHECKING:
     from judgekit.trust.calibration import Calibration
     from judgekit.trust.gate_results import GateResult
+
+_SWITCHES = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
+    ("false", "no", "off", "0"), False
+)
 
 
 class Template:
@@ -50,6 +54,12 @@ class Template:
                 f"{self.path.name} has no parameter {name!r} in a cell tagged `parameters`. "
                 + choices(name, self.declared)
             )
+        for name, value in self.parameters.items():
+            # Any word counts as true in Python, so the word "False" would switch a thing on.
+            if isinstance(value, str) and self.declared[name]["default"] in ("True", "False"):
+                if value.strip().lower() not in _SWITCHES:
+                    raise InputError(f"{self.path.name}: {name} is true or false, not {value!r}.")
+                self.parameters[name] = _SWITCHES[value.strip().lower()]
 
     def render(self, golden: GoldenSet, folder: Path, title: str) -> Path:
         """Write report.ipynb and report.html into the folder that holds the stored verdicts."""
@@ -57,7 +67,8 @@ class Template:
         parameters = {k: v for k, v in places.items() if k in self.declared} | self.parameters
         executed, page = folder / "report.ipynb", folder / "report.html"
         with writing(page):
-            page.unlink(missing_ok=True)  # An old report must not pass for this one.
+            for old in (executed, page):
+                old.unlink(missing_ok=True)  # An old report must not pass for this one.
         logging.getLogger("papermill").setLevel(logging.ERROR)
         with tempfile.TemporaryDirectory() as scratch:
             try:
@@ -101,8 +112,11 @@ def report(
 def gate_report(
     golden: GoldenSet, result: "GateResult", *, template: Template | None = None
 ) -> Path:
-    """Render the report of the gate run that has just been made."""
+    """Render the report of `result`, the latest gate run on `golden`, from `template` if given."""
+    from judgekit.trust.gate_results import GateResult
     from judgekit.trust.nightly import gate_folder
 
     folder = gate_folder(golden, result.judge, sampled=result.sampled)
+    if read_record(GateResult, folder / "result.json").time != result.time:
+        raise InputError(f"{folder} holds a later run than this one. Only the latest has a report.")
     return (template or Template("gate")).render(golden, folder, f"Gate: {result.status}")
