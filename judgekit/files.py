@@ -25,7 +25,8 @@ MAX_NESTING = 100
 
 _CONFLICT_MARKER = re.compile(r"^(?:<{7,}|\|{7,}|={7,}|>{7,})(?: |\r?$)", re.MULTILINE)
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
-_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+# A quick first look, which passes over the pairs that spell emoji.
+_MAYBE_UNPAIRED = re.compile(r"\\u(?i:d[89ab]..(?!\\ud[c-f])|d[c-f](?<![^\\]\\ud[89ab]..\\ud.))")
 # An escaped backslash, a pair of surrogates, or else (as the group) half of a pair.
 _JSON_ESCAPE = re.compile(r"(?i)\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(ud[89a-f][0-9a-f]{2}))")
 
@@ -140,7 +141,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def parse_json(text: str, path: Path, line: int = 1) -> Any:
     """Parse JSON that starts on the given line of a file."""
-    if _ESCAPED_SURROGATE.search(text):
+    if _MAYBE_UNPAIRED.search(text):
         text = _JSON_ESCAPE.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], text)
     try:
         value = _JSON.decode(text)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import judgekit as jk
@@ -71,6 +71,7 @@ def test_a_case_may_be_about_a_merge_conflict():
 
 
 @given(st.lists(st.sampled_from(["\\", "ud83d", "\ud83d", "\ude00", "😀", "a"])).map("".join))
+@example("\\ud83d\ude00")
 def test_only_half_characters_are_replaced_in_json(text):
     whole = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     assert parse_json(json.dumps(text), Path()) == whole

@@ -13,7 +13,7 @@ from judgekit.files import PathLike, digest, parse_json, reading, validate
 from judgekit.golden import workbooks
 from judgekit.golden.drafts import Draft
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.golden.headers import Row, find_header
+from judgekit.golden.headers import Row, column_key, find_header
 from judgekit.golden.labels import Key, Label, Source
 from judgekit.golden.outcome import Imported
 from judgekit.golden.sheet_layout import HIDDEN, LABELS, STAMP, Origin, SheetLayout, level_heading
@@ -49,12 +49,13 @@ def is_sheet(path: Path) -> bool:
     """Whether a file is a labelling sheet, whole or as its labels alone, in a workbook or CSV."""
     if path.suffix.lower() in workbooks.SUFFIXES:
         tabs = workbooks.first_cells(path)
-        return HIDDEN in tabs or any(STAMP in cells for cells in tabs.values())
+        return HIDDEN in tabs or any(STAMP in column_key(str(cells)) for cells in tabs.values())
     if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
         return False
     with reading(path), path.open("rb") as file:
         # Without its zero bytes, the heading is the same in UTF-16.
-        return STAMP.encode() in file.read(HEADER_BYTES).replace(b"\0", b"")
+        start = file.read(HEADER_BYTES).replace(b"\0", b"")
+    return STAMP in column_key(start.decode(errors="replace"))
 
 
 def read_sheet(
@@ -169,8 +170,9 @@ def _mismatch(
         return f"the criterion {name} was edited after the sheet was written"
     if case is None or case.digest != origin.cases[case_id]:
         return "the case was edited after the sheet was written"
+    shown = {column_key(heading): cell for heading, cell in cells.items()}
     for heading, text in SheetLayout(golden, origin.rater).texts(case).items():
-        if heading in cells and _letters(cells[heading]) != _letters(text):
+        if _letters(shown.get(column_key(heading), text)) != _letters(text):
             return (
                 "the row's text is not that of its id, as after sorting a single column, or "
                 "saving in an encoding that lacks its letters"

@@ -143,8 +143,13 @@ def read_table(
         return _from_frame(source)
     suffix = path.suffix.lower()
     if suffix in (".jsonl", ".ndjson"):
-        return _from_json(list(json_lines(path, encoding)), path, "line")
-    if suffix == ".json":
+        try:
+            return _from_json(list(json_lines(path, encoding)), path, "line")
+        except InputError:
+            # Some programs write an array under this name.
+            if not read_text(path, encoding).lstrip().startswith("["):
+                raise
+    if suffix in (".json", ".jsonl", ".ndjson"):
         return json_table(read_json(path, encoding), path)
     if suffix in workbooks.SUFFIXES:
         return rows_table(workbooks.read_rows(path, columns), path, "row")

@@ -187,6 +187,15 @@ def test_labels_saved_on_their_own_come_back_as_the_raters(cli, path, separator)
     assert not levels(reworded)
 
 
+def test_the_letter_case_of_a_sheets_headings_makes_no_difference():
+    golden = make_set(CASES)
+    fill(by_text, jk.write_sheet(golden, "sheet.xlsx", rater="first"))
+    header, rows = Path(labels_alone("t.csv")).read_bytes().split(b"\n", 1)
+    Path("t.csv").write_bytes(header.upper() + b"\n" + rows.replace(b"good too", b"other"))
+    assert "on 1e3: the row's text" in str(jk.import_cases("t.csv", golden.path))
+    assert levels(golden) == {"007": "fail", "7": "pass"}
+
+
 def test_pairs_saved_as_csv_are_mapped_back():
     cases = [{"id": str(number), "output": "goôd", "output_b": "bad"} for number in range(20)]
     golden = make_set(cases, rubric=PAIRWISE)

@@ -73,6 +73,7 @@ def test_a_value_that_spells_a_wanted_column_is_not_the_header():
     [
         ("t.jsonl", '{"id": "007"}\r\n\r\n{"ID": 1.10}\n{"id": 1e3}\n{"id": NaN}'),
         ("t.json", '[{"id": "007"}, {"id": 1.10}, {"id": 1e3}, {"id": " "}]'),
+        ("t.jsonl", '[\n{"id": "007"},\n{"id": 1.10}, {"id": 1e3}, {"id": " "}]'),
         ("t.json", '{"rows": [{"id": "007"}, {"id": 1.10}, {"id": 1e3}, {"id": null}]}'),
         ("t.json", '{"id": "007"}\n{"id": 1.10}\n{"id": 1e3}\n{"other": 1}'),
     ],
