@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
-from typing import Any, get_args
+from typing import Any
 
 from judgekit.display import Table, count, number, percent, some
 from judgekit.golden.golden_set import GoldenSet, one_sided
@@ -14,11 +13,12 @@ from judgekit.golden.settling import Consensus
 from judgekit.judging.runs import Run, TaskCard
 from judgekit.rubric import Criterion
 from judgekit.stats.intervals import Estimate, proportion
+from judgekit.trust import caps
 from judgekit.trust.agreement import Agreement, figure
 from judgekit.trust.before_ledger import BeforeLedger
 from judgekit.trust.biases import find_biases
 from judgekit.trust.findings import PROBED_BIASES, is_waived
-from judgekit.trust.grades import IMPROVE, USABLE_KAPPA, Grade, GradeName, Reason, grade
+from judgekit.trust.grades import IMPROVE, Grade, Reason, grade
 from judgekit.trust.probes import probed
 from judgekit.trust.proven_biases import ProvenBiases
 from judgekit.trust.raters import rater_agreement
@@ -28,9 +28,6 @@ from judgekit.trust.rows import Row, cross_validated, join, measure_rows, untune
 
 SECOND_RATER_CASES = 20
 MANY_VERSIONS = 5
-
-_WORST_FIRST: tuple[GradeName, ...] = get_args(GradeName)
-_NO_RETRY = "Change the judge's guidance or its model, or add and label fresh cases."
 
 
 class CriterionCalibration:
@@ -90,16 +87,24 @@ class CriterionCalibration:
 
     @property
     def changed_after_verdict(self) -> int:
-        """Labels that differ from their first level, and that no other rater has confirmed."""
-        return sum(row.consensus.former is not None for row in self.counted)
+        """Labels that were changed or deleted, and that no other rater has confirmed."""
+        return len(self._changed_cases)
+
+    @cached_property
+    def _changed_cases(self) -> list[str]:
+        return [
+            *(row.case.id for row in self.counted if row.consensus.former),
+            *self._labels.deleted,
+        ]
 
     @property
     def relabelling(self) -> str | None:
         if not (changed := self.changed_after_verdict):
             return None
         return (
-            f"{count(changed, 'label')} changed after a verdict was seen, which flatters the "
-            "judge. Until another rater confirms that blind, the old labels must meet the bars too."
+            f"{count(changed, 'label')} changed after a verdict was seen, which can flatter "
+            "the judge. Until another rater confirms that blind, the old labels must meet the bars "
+            "too."
         )
 
     @cached_property
@@ -170,11 +175,14 @@ class CriterionCalibration:
 
     def _grade(self) -> Grade:
         """The figures' grade, unless it is owed to asking again or to changing labels."""
-        own = self._bare_grade(self.counted, self.agreement).name
-        caps = [cap for cap in (self._retry_cap(own), self._relabelling_cap(own)) if cap]
-        reasons = [*(reason for _, reason in caps), *self._reasons()]
-        found = grade(self.agreement, self.golden.bars, reasons, list(self._warnings()))
-        name = min([found.name, *(name for name, _ in caps)], key=_WORST_FIRST.index)
+        bars, runs, grading = self.golden.bars, self._runs, self._bare_grade
+        own = grading(self.counted, self.agreement).name
+        limits = [caps.for_retrying(own, self.counted, runs, grading, bars)]
+        if own == "gate" and (changed := self._changed_cases):
+            limits.append(caps.for_relabelling(changed, self._under_old_labels(), runs, grading))
+        reasons = [*(cap.reason for cap in limits if cap), *self._reasons()]
+        found = grade(self.agreement, bars, reasons, list(self._warnings()))
+        name = min([found.name, *(cap.grade for cap in limits if cap)], key=caps.rank)
         return replace(found, name=name, reasons=list(map(self._with_hint, found.reasons)))
 
     def _bare_grade(self, rows: Sequence[Row], measured: Agreement | None = None) -> Grade:
@@ -182,40 +190,16 @@ class CriterionCalibration:
         measured = measured or measure_rows(self.criterion, rows)
         return grade(measured, self.golden.bars, list(self._quote_reasons(rows)))
 
-    def _retry_cap(self, own: GradeName) -> tuple[GradeName, Reason] | None:
-        found = [
-            (earlier.name, earlier.reasons[0].problem)
-            for earlier in map(self._bare_grade, self._runs.replay(self.counted))
-            if earlier.reasons
+    def _under_old_labels(self) -> list[Row]:
+        """The counted rows with their first labels, and the rows whose labels were deleted."""
+        golden, levels = self.golden, {row.case.id: row.judge for row in self.counted}
+        rows = join(golden, self.run, self.criterion, self._labels.old_consensus())
+        unspent = {row.case.id for row in untuned(golden, rows, self.card)}
+        return [
+            replace(row, judge=levels.get(row.case.id, row.judge))
+            for row in rows
+            if row.case.id in levels or row.case.id in unspent
         ]
-        # With other labels, a lower kappa in the history would say nothing of the verdicts.
-        same_labels = not any(row.consensus.after_verdict for row in self.counted)
-        kappa = self._runs.lowest_kappa_before_ledger(self.agreement.scored)
-        if kappa and same_labels and round(kappa.value, 9) <= self.golden.bars.min_kappa:
-            name: GradeName = "unusable" if round(kappa.value, 9) < USABLE_KAPPA else "trends"
-            found.append((name, f"Kappa was {number(kappa)}."))
-        name, problem = min([(own, ""), *found], key=lambda each: _WORST_FIRST.index(each[0]))
-        asked = "The same judge was asked about these cases before, and asking again cannot raise"
-        return (name, Reason(f"{asked} its grade. Then: {problem}", _NO_RETRY)) if problem else None
-
-    def _relabelling_cap(self, own: GradeName) -> tuple[GradeName, Reason] | None:
-        changed = [row for row in self.counted if row.consensus.former]
-        if own != "gate" or not changed:
-            return None
-        old = [replace(row, human=row.consensus.former or row.human) for row in self.counted]
-        grades = map(self._bare_grade, chain([old], self._runs.replay(old)))
-        if not (missed := next((each.reasons[0] for each in grades if each.reasons), None)):
-            return None
-        remedy = "Add and label fresh cases, before you see the judge's verdicts on them."
-        if len({rater for row in self.counted for rater in row.consensus.votes}) > 1:
-            cases = some(row.case.id for row in changed)
-            remedy = (
-                f"Have a rater who is new to these cases label them blind, with `judgekit label`: "
-                f"{cases}. Or add and label fresh cases."
-            )
-        labels = count(len(changed), "label")
-        problem = f"{labels} changed after a verdict was seen. Under the old: {missed.problem}"
-        return "trends", Reason(problem, remedy)
 
     def _with_hint(self, reason: Reason) -> Reason:
         """Name `tune` for the judges that it can do something with."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 
 from judgekit.files import now
 from judgekit.golden.golden_set import GoldenSet
@@ -25,7 +26,10 @@ class SeenLabels(LedgerRecord):
 
 
 class FirstLabels:
-    """`consensus` is the one given, with each change from a case's first label marked."""
+    """`consensus` is the one given, with each change from a case's first label marked.
+
+    `deleted` has the first labels of judged cases that have lost all of people's labels.
+    """
 
     def __init__(
         self,
@@ -36,32 +40,28 @@ class FirstLabels:
         before: BeforeLedger,
     ) -> None:
         self._golden, self._criterion = golden, criterion
+        self._certified, self._calibrations = before.labels(criterion), before.times(criterion.name)
         self._unrecorded: dict[str, Seen] = {}
-        self.consensus = dict(consensus)
-        recorded, certified = self._recorded(), before.labels(criterion)
-        calibrations = before.times(criterion.name)
-        for case, standing in consensus.items():
-            texts, verdict = golden.by_id[case].digest, verdicts.get(case)
-            judged = verdict is not None and verdict.score is not None
-            known = recorded.get((case, texts)) or recorded.get((None, texts), [])
-            known = [each for each in known if not standing.outranks(each)]
-            if known:
-                first, later = known[0], _later_votes(known)
-                self.consensus[case] = standing.since(first, later)
-                if standing.votes.keys() - first.votes.keys() - later.keys():
-                    self._unrecorded[case] = (texts, first.level, first.source, standing.levels)
-                continue
-            found = None
-            if standing.superseded or standing.decision:
-                asked = [verdict.time] if judged and verdict and verdict.time else []
-                found = standing.first_label([*calibrations, *asked])
-            if not found and case in certified and not standing.outranks(certified[case]):
-                found = certified[case]
-            if not found and judged and standing.level:
-                found = FirstLabel(standing.level, standing.source, standing.levels)
-            if found:
-                self.consensus[case] = standing.since(found)
-                self._unrecorded[case] = (texts, *found)
+        self.consensus, self.deleted = dict(consensus), dict[str, FirstLabel]()
+        recorded = self._recorded()
+        for case in golden.cases:
+            standing, verdict = consensus.get(case.id), verdicts.get(case.id)
+            verdict = verdict if verdict and verdict.score else None
+            if standing or verdict:
+                texts = case.digest
+                known = recorded.get((case.id, texts)) or recorded.get((None, texts), [])
+                if standing:
+                    self._mark(case.id, texts, standing, verdict, known)
+                else:
+                    self._note_deletion(case.id, texts, known)
+
+    def old_consensus(self) -> dict[str, Consensus]:
+        """As it would be without the changes that nobody has confirmed."""
+        old = {
+            case: replace(each, level=each.former) if each.former else each
+            for case, each in self.consensus.items()
+        }
+        return old | {c: Consensus({}, None, x.level, x.source) for c, x in self.deleted.items()}
 
     def remember(self) -> None:
         if self._unrecorded:
@@ -70,6 +70,43 @@ class FirstLabels:
                 time=now(), criterion=name, subject=wording, labels=self._unrecorded
             )
             record.save(self._golden.path)
+
+    def _mark(
+        self,
+        case: str,
+        texts: str,
+        standing: Consensus,
+        verdict: Verdict | None,
+        known: list[FirstLabel],
+    ) -> None:
+        if known := [each for each in known if not standing.outranks(each)]:
+            first, later = known[0], _later_votes(known)
+            self.consensus[case] = standing.since(first, later)
+            if standing.votes.keys() - first.votes.keys() - later.keys():
+                self._unrecorded[case] = (texts, first.level, first.source, standing.levels)
+        elif found := self._find_first(case, standing, verdict):
+            self.consensus[case] = standing.since(found)
+            self._unrecorded[case] = (texts, *found)
+
+    def _find_first(
+        self, case: str, standing: Consensus, verdict: Verdict | None
+    ) -> FirstLabel | None:
+        """For a case that the ledger lacks: from the logs, from a certificate, or as it is now."""
+        if standing.superseded or standing.decision:
+            asked = [verdict.time] if verdict and verdict.time else []
+            if logged := standing.first_label([*self._calibrations, *asked]):
+                return logged
+        if (certified := self._certified.get(case)) and not standing.outranks(certified):
+            return certified
+        if verdict and standing.level:
+            return FirstLabel(standing.level, standing.source, standing.levels)
+        return None
+
+    def _note_deletion(self, case: str, texts: str, known: list[FirstLabel]) -> None:
+        if not known and (certified := self._certified.get(case)):
+            known, self._unrecorded[case] = [certified], (texts, *certified)
+        if first := next((each for each in known if each.source == "human"), None):
+            self.deleted[case] = first
 
     def _recorded(self) -> dict[tuple[str | None, str], list[FirstLabel]]:
         """By id and texts. An id that has gone is None, so that a new id hides nothing."""

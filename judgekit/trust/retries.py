@@ -63,8 +63,15 @@ class EarlierRuns:
         for said in self._others:
             yield [_as_said(row, said.get(row.case.id)) for row in rows]
 
-    def lowest_kappa_before_ledger(self, scored: int) -> Estimate | None:
-        """The history has no verdicts, so only runs on as many cases are taken as the same."""
+    def lowest_kappa_before_ledger(self, rows: Sequence[Row]) -> Estimate | None:
+        """The history has no verdicts, so only runs on as many cases and the same labels count."""
+        if not self._before.attempts or any(row.consensus.after_verdict for row in rows):
+            return None
+        entries = (
+            e for row in rows for e in (*row.consensus.votes.values(), row.consensus.decision)
+        )
+        labelled = max((entry.time for entry in entries if entry and entry.time), default=None)
+        scored = sum(row.judge is not None for row in rows)
         certified = self._before.certified(self._criterion, self._card)
         if not all(same_models(models, self._run.models) for _, models, _ in certified):
             return None
@@ -74,6 +81,7 @@ class EarlierRuns:
             if (attempt.criterion, attempt.scored) == (self._criterion, scored)
             and self._card.matches(attempt.fingerprint)
             and self._is_recent(attempt.time)
+            and (labelled is None or labelled <= attempt.time)
         )
         return min(filter(None, kappas), default=None)
 

@@ -255,7 +255,13 @@ def by_new_ids(golden):
     rename_cases(golden)
 
 
-ROUTES = [by_import, by_labeller, by_decision, by_hand, by_sheet, by_new_names]
+def by_deleting(golden):
+    for path in golden.path.glob("labels/*"):
+        write_lines(path, [row for row in read_lines(path) if row["case"] not in COPIED])
+    add_cases(golden, replies(2, 2, prefix="n"))
+
+
+ROUTES = [by_deleting, by_import, by_labeller, by_decision, by_hand, by_sheet, by_new_names]
 
 
 @pytest.mark.parametrize(
@@ -283,6 +289,19 @@ def test_a_released_history_shows_changes_that_its_certificate_has_lost():
     jk.certify(golden, judge)
     as_released(golden)
     assert jk.certify(golden, judge)["quality"].changed_after_verdict == 14
+
+
+def test_a_released_kappa_on_a_models_labels_is_no_earlier_try():
+    golden, judge = labelled_set(CASES, raters=[]), scripted({})
+    for case in golden.cases:
+        level = COPIED.get(case.id, truth(case.output))
+        golden.add_label(case.id, "quality", level, rater="model", source="model")
+    assert jk.certify(golden, judge)["quality"].agreement.kappa.value < 0.6
+    as_released(golden)
+    for case in golden.cases:
+        for rater in RATERS:
+            golden.add_label(case.id, "quality", truth(case.output), rater=rater)
+    assert jk.certify(golden, judge).answer[0].startswith("Yes")
 
 
 def test_a_change_after_a_run_that_was_never_calibrated_counts():

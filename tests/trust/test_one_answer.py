@@ -217,3 +217,17 @@ def test_calibrating_replaces_a_certificate_with_a_merge_conflict(certified):
     text = certified.certificate.read_text()
     certified.certificate.write_text(f"<<<<<<< HEAD\n{text}=======\n{text}>>>>>>> theirs\n")
     assert jk.certify(certified.golden, certified.judge).answer[0].startswith("Yes")
+
+
+def test_a_former_fingerprint_verifies_and_warns_of_what_it_does_not_cover(certified):
+    class Later(jk.Judge):
+        def card(self, rubric):
+            card = super().card(rubric)
+            task = card.criteria["quality"]
+            news = {"fingerprint": "0" * 16, "former_fingerprints": (task.fingerprint,)}
+            task = task.model_copy(update=news | {"parts": task.parts | {"helpers": "abc"}})
+            return card.model_copy(update={"criteria": {"quality": task}})
+
+    validity = jk.check_certificate(certified.golden, Later.open(certified.judge.path))
+    assert validity.valid
+    assert "the code that the judge imports. Calibrate again" in validity.warnings[0]
