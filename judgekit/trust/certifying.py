@@ -7,7 +7,7 @@ from typing import Any
 
 import tomlkit
 
-from judgekit.errors import JudgekitWarning
+from judgekit.errors import JudgekitWarning, MergeConflictError
 from judgekit.files import read_text, write_text
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.answering import total
@@ -52,10 +52,10 @@ def certify(
     card = judge.card(golden.rubric)
     certifies = not (sample and sample < len(golden.cases))
     sample = None if certifies else sample
-    path = certificate_path(golden, judge.name)
-    # Two clones that calibrated the same judge leave a conflict, which this run resolves.
-    conflicted = path.exists() and "\n=======" in read_text(path)
-    previous = Certificate.find(golden, judge.name) if certifies and not conflicted else None
+    try:
+        previous, conflicted = Certificate.find(golden, judge.name) if certifies else None, False
+    except MergeConflictError:  # Two clones calibrated this judge, and this run replaces both.
+        previous, conflicted = None, True
     saved = saved_judge(golden, judge.name, judge.path and judge.path.parent) if previous else None
     is_unsaved = previous and saved and _certifies_other(previous, saved.card(golden.rubric), card)
     if is_unsaved:
@@ -96,7 +96,7 @@ def certify(
         return replace(calibration, judge=saved if is_unsaved else judge)
     names = [check.removeprefix(f"{judge.name}/") for check in cleared]
     Certificate.of(calibration, names).save(golden)
-    return replace(calibration, judge=judge, certificate_file=path)
+    return replace(calibration, judge=judge, certificate_file=certificate_path(golden, judge.name))
 
 
 def plan_certifying(
