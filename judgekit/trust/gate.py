@@ -11,11 +11,10 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.judge import Judge
 from judgekit.judging.runs import Run
 from judgekit.rubric import Rubric
-from judgekit.stats.links import linked
 from judgekit.stats.slices import slice_rates
 from judgekit.trust import nightly
 from judgekit.trust.certificate import Certificate
-from judgekit.trust.corrections import certified_rate
+from judgekit.trust.corrections import certified_rate, verdict_groups
 from judgekit.trust.coverage import certified_run, empty_passes
 from judgekit.trust.gate_results import GatedCriterion, GateResult, TagRate
 
@@ -79,11 +78,11 @@ def gate(
 def _groups(run: Run) -> dict[str, int]:
     """A number for each case that shares its group or its texts with another."""
     cases = {verdict.case: verdict for verdict in run.verdicts}
-    # An export without texts would otherwise be one group of copies.
-    texts = [tuple(v.texts.items()) if any(v.texts.values()) else None for v in cases.values()]
-    numbers = linked([verdict.group for verdict in cases.values()], texts)
-    sizes = Counter(numbers)
-    return {case: n for case, n in zip(cases, numbers, strict=True) if sizes[n] > 1}
+    names = verdict_groups(list(cases.values())) or []
+    numbers = {name: n for n, (name, size) in enumerate(Counter(names).items()) if size > 1}
+    return {
+        case: numbers[name] for case, name in zip(cases, names, strict=False) if name in numbers
+    }
 
 
 def _thresholds(rubric: Rubric, given: float | Mapping[str, float]) -> dict[str, float]:

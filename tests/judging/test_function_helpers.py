@@ -104,6 +104,19 @@ def test_a_live_function_covers_the_functions_it_calls_and_not_the_rest_of_its_f
     assert not card(live_judge()).matches(before)
 
 
+def test_what_a_dataclass_generates_is_left_out(live_judge):
+    """Its bytecode differs between Python versions."""
+    rule = "class Rule:\n    def level(self):\n        return 'fail'\n" + CALL.format(
+        "Rule().level()"
+    )
+    file_judge(rule, {})
+    plain = card(live_judge()).fingerprint
+    file_judge("import dataclasses\n@dataclasses.dataclass\n" + rule, {})
+    assert card(live_judge()).fingerprint == plain
+    edit("judges/rules.py", "'fail'", "'pass'")
+    assert card(live_judge()).fingerprint != plain
+
+
 def test_old_code_in_memory_cannot_earn_the_edited_files_certificate(live_judge):
     file_judge(*LAYOUTS["import"])
     judge = live_judge()

@@ -114,7 +114,7 @@ def _used_by(judge: object) -> tuple[set[FunctionType], set[str]]:
             modules.add(value.__name__)
         elif not isinstance(value, FunctionType):
             waiting += _parts(value)
-        elif is_installed(_home(value), value.__code__.co_filename):
+        elif is_installed(_home(value), _file(value)):
             waiting += [getattr(value, "__wrapped__", None)]
         else:
             functions.add(value)
@@ -127,6 +127,10 @@ def _used_by(judge: object) -> tuple[set[FunctionType], set[str]]:
                 else:
                     waiting.append(used)
     return functions, modules
+
+
+def _file(function: object) -> str:
+    return function.__code__.co_filename if isinstance(function, FunctionType) else ""
 
 
 def _home(function: FunctionType) -> str:
@@ -144,9 +148,8 @@ def _parts(value: object) -> list[object]:
         return [inspect.getattr_static(value, "__wrapped__", None)]
     members = (getattr(m, "__func__", m) for base in kind.__mro__ for m in vars(base).values())
     # What a dataclass generates has no file, and differs between Python versions.
-    methods = [
-        m for m in members if inspect.isfunction(m) and not m.__code__.co_filename.startswith("<")
-    ]
+    functions = (inspect.unwrap(member) for member in members if inspect.isfunction(member))
+    methods = [f for f in functions if not _file(f).startswith("<")]
     held = {} if value is kind else getattr(value, "__dict__", {})
     return [*methods, *filter(callable, held.values())]
 
