@@ -20,7 +20,6 @@ _HASHED_PARTS = {
     "prompt": "the prompt",
     "extra": "the [extra] table",
     "code": "the judge's code",
-    "helpers": "the code that the judge imports",
     "second judge": "the cascade's second judge",
 }
 
@@ -48,12 +47,6 @@ def to_judge(certified: CriterionCertificate, card: TaskCard) -> Iterator[str]:
             yield f"{part} has changed from {old} to {new}."
     if not changed:
         yield "the judge's fingerprint has changed."
-
-
-def uncovered_parts(certified: CriterionCertificate, card: TaskCard) -> list[str]:
-    """What a certificate with one of the judge's former fingerprints did not hash."""
-    parts = card.parts if card.matches(certified.fingerprint) else {}
-    return [_HASHED_PARTS.get(part, part) for part in parts if part not in certified.parts]
 
 
 def to_evidence(

@@ -229,8 +229,8 @@ def _warnings(
         yield f"{count(changed, 'label')} changed after a verdict was seen."
     if changes.has_new_labels(certified, consensus):
         yield "there are new labels. Calibrate again to use them."
-    if uncovered := changes.uncovered_parts(certified, card):
+    if certified.fingerprint in card.former_fingerprints:
         yield (
-            f"the certificate would not notice a change to {some(uncovered)}. Calibrate again to "
-            "cover that."
+            "the certificate does not cover the helper code that the judge uses, if it has any. "
+            "Calibrate again to cover that."
         )

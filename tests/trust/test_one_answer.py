@@ -11,6 +11,7 @@ import pytest
 
 import judgekit as jk
 from tests.provider import serve
+from tests.release.asking import open_both, released_workspace
 from tests.support import PAIRWISE, make_set, write_lines
 from tests.trust.support import (
     calibrated,
@@ -219,15 +220,10 @@ def test_calibrating_replaces_a_certificate_with_a_merge_conflict(certified):
     assert jk.certify(certified.golden, certified.judge).answer[0].startswith("Yes")
 
 
-def test_a_former_fingerprint_verifies_and_warns_of_what_it_does_not_cover(certified):
-    class Later(jk.Judge):
-        def card(self, rubric):
-            card = super().card(rubric)
-            task = card.criteria["quality"]
-            news = {"fingerprint": "0" * 16, "former_fingerprints": (task.fingerprint,)}
-            task = task.model_copy(update=news | {"parts": task.parts | {"helpers": "abc"}})
-            return card.model_copy(update={"criteria": {"quality": task}})
-
-    validity = jk.check_certificate(certified.golden, Later.open(certified.judge.path))
-    assert validity.valid
-    assert "the code that the judge imports. Calibrate again" in validity.warnings[0]
+def test_a_released_fingerprint_verifies_and_warns_until_it_covers_the_helpers(tmp_path):
+    with released_workspace(tmp_path):
+        golden, judge = open_both("functions/helped")
+        validity = jk.check_certificate(golden, judge)
+        assert (validity.valid, "helper code" in str(validity)) == (True, True)
+        assert jk.certify(golden, judge).answer[0].startswith("Yes")
+        assert "helper code" not in str(jk.check_certificate(golden, judge))
