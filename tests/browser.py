@@ -10,12 +10,15 @@ import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 # Only a failing test waits this long.
 PATIENCE_SECONDS = 120
+LOAD_ATTEMPTS = 3
+LAPTOP = {"width": 1366, "height": 768}
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
@@ -90,33 +93,38 @@ class Lab:
 
     def visit(self, url, **options):
         """Open a notebook's address in a browser window of its own."""
-        page = self.browser.new_page(**{"viewport": {"width": 1400, "height": 950}} | options)
+        page = self.browser.new_page(**{"viewport": LAPTOP} | options)
         page.set_default_timeout(PATIENCE_SECONDS * 1000)
         self._notebooks.append(notebook := Notebook(self, page))
         page.goto(url)
         return notebook
 
-    def run(self, code, shown=".jk-header", **options):
-        """Run code that ends in a widget, in a new notebook."""
+    def write(self, code):
+        """Write a new notebook whose first cell has this code, and return its address."""
         name = uuid.uuid4().hex[:8]
         cells = [nbformat.v4.new_code_cell(f"import judgekit as jk\n{code}")]
         kernel = {"name": "python3", "display_name": "Python 3"}
         content = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})
         nbformat.write(content, self.folder / f"{name}.ipynb")
-        url = f"{self.url}/lab/workspaces/{name}/tree/{name}.ipynb?token={self.token}"
-        notebook = self.visit(url, **options)
+        return f"{self.url}/doc/workspaces/{name}/tree/{name}.ipynb?token={self.token}"
+
+    def run(self, code, shown=".jk-header", **options):
+        """Run code that ends in a widget, in a new notebook."""
+        notebook = self.visit(self.write(code).replace("/doc/", "/lab/"), **options)
         notebook.start(notebook.run_first_cell, shown)
-        notebook.page.locator(shown).click()
+        notebook.page.locator(shown).click(position={"x": 5, "y": 5})
         return notebook
 
     def close_notebooks(self):
-        headers = {"Authorization": f"token {self.token}"}
         while self._notebooks:
-            page = self._notebooks.pop().page
-            page.goto("about:blank")
-            for session in page.request.get(f"{self.url}/api/sessions", headers=headers).json():
-                page.request.delete(f"{self.url}/api/sessions/{session['id']}", headers=headers)
-            page.close()
+            self._notebooks.pop().page.close()
+        for session in self.api("GET", "sessions").json():
+            self.api("DELETE", f"sessions/{session['id']}")
+
+    def api(self, method, path, **options):
+        headers = {"Authorization": f"token {self.token}"}
+        options |= {"headers": headers, "timeout": PATIENCE_SECONDS, "trust_env": False}
+        return httpx.request(method, f"{self.url}/api/{path}", **options).raise_for_status()
 
 
 class Notebook:
@@ -144,11 +152,13 @@ class Notebook:
         # JupyterLab ignores a cell that is run while the kernel starts.
         expect(self.page.locator("#jp-main-statusbar")).to_contain_text("| Idle")
         expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
-        run_cell()
-        wait_until(lambda: self.page.locator(shown).is_visible() or gave_up(), "the widget")
-        if gave_up():
+        for run in (run_cell, *[self.run_first_cell] * (LOAD_ATTEMPTS - 1)):
             self.console.clear()
-            self.start(self.run_first_cell, shown)
+            run()
+            wait_until(lambda: self.page.locator(shown).is_visible() or gave_up(), "the widget")
+            if not gave_up():
+                return
+        pytest.fail(f"the widget failed to load {LOAD_ATTEMPTS} times: {self.console}")
 
     def run_first_cell(self):
         self.page.locator(".jp-Cell .cm-content").first.click()

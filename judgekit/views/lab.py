@@ -85,7 +85,19 @@ def _serve(root: Path, page: str, arguments: Sequence[str]) -> None:
     ours = [f"{name}={value}" for name, value in options.items() if name not in given]
     server = LabApp.initialize_server([*ours, *arguments])  # type: ignore[no-untyped-call]
     server.web_app.settings["page_config_hook"] = _without_announcements
+    server.contents_manager.register_pre_save_hook(_without_widgets)
     server.start()
+
+
+def _without_widgets(model: dict[str, Any], **_details: object) -> None:
+    """A saved widget outlives its kernel only as "model not found", so save what to do instead."""
+    if model["type"] != "notebook":
+        return
+    for cell in model["content"]["cells"]:
+        for output in cell.get("outputs", ()):
+            text = "".join(output.get("data", {}).get("text/plain", ""))
+            if text.startswith(("<Labeller: ", "<Settler: ", "<Explorer: ")):
+                output["data"] = {"text/plain": "Run this cell (Shift+Enter) to carry on."}
 
 
 def _without_announcements(_handler: object, page: dict[str, Any]) -> dict[str, Any]:

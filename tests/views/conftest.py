@@ -9,15 +9,16 @@ def browser():
         yield browser
 
 
-@pytest.fixture(scope="module")
-def lab_server(browser, tmp_path_factory):
-    with jupyterlab(browser, tmp_path_factory.mktemp("lab")) as lab:
+@pytest.fixture(scope="session")
+def lab_server(tmp_path_factory):
+    with jupyterlab(None, tmp_path_factory.mktemp("lab")) as lab:
         yield lab
 
 
 @pytest.fixture
-def lab(lab_server):
-    """A running JupyterLab. The notebooks and kernels that a test opens end with it."""
+def lab(lab_server, browser):
+    """The one running JupyterLab. The notebooks and kernels that a test opens end with it."""
+    lab_server.browser = browser
     yield lab_server
     lab_server.close_notebooks()
 

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 import judgekit as jk
-from tests.support import PAIRWISE, PASS_FAIL, make_set, read_lines
+from tests.support import PAIRWISE, PASS_FAIL, make_set, read_lines, write_lines
 
 # The judge answers with the last word of the output.
 CASES = [
@@ -44,7 +44,8 @@ def golden():
 @pytest.mark.parametrize(
     ("changes", "ids"),
     [
-        ({}, ["lenient", "invented", "harsh", "unscored"]),
+        ({}, ["lenient", "invented", "harsh"]),
+        ({"direction": "unscored"}, ["unscored"]),
         ({"direction": "harsh"}, ["harsh"]),
         ({"direction": "agrees"}, ["agreed"]),
         ({"cell": ["fail", "pass"]}, ["lenient", "invented"]),
@@ -101,6 +102,73 @@ def test_a_corrected_label_stays_marked_and_counted(golden, act):
     counts = {cause["title"]: cause["count"] for cause in screen["causes"] if cause["count"]}
     assert counts == again["quality"].causes() == {"The label is wrong": 1}
     assert screen["corrected"] == 1
+
+
+def label_of(golden, case="lenient"):
+    return golden.consensus()["quality"][case].level
+
+
+def test_disagreements_are_those_of_the_report(golden):
+    calibration = calibrated(golden)
+    screen = jk.explore(calibration).screen()
+    assert listed(screen) == [row.case.id for row in calibration["quality"].disagreements]
+    assert screen["directions"][0]["count"] == 3
+
+
+@pytest.mark.parametrize("level", ["", "fail"])
+def test_a_wrong_label_needs_a_new_level(golden, act, level):
+    edits = {"cause": "label_wrong", "level": level}
+    screen = act(jk.explore(calibrated(golden)), "save", edits=edits, fails=True)
+    assert (screen["case"]["recorded"], golden.diagnoses()) == (None, {})
+
+
+@pytest.mark.parametrize("calibrates_again", [False, True])
+def test_another_cause_takes_a_correction_back(golden, act, calibrates_again):
+    widget = jk.explore(calibrated(golden))
+    act(widget, "save", edits={"cause": "label_wrong", "level": "pass"})
+    act(widget, "save", edits={"note": "A note alone can still be added."})
+    assert label_of(golden) == "pass"
+    if calibrates_again:
+        widget = jk.explore(calibrated(golden))
+        act(widget, "filter", direction="agrees", tag="tea")
+    screen = act(widget, "save", edits={"cause": "judge_wrong"})
+    assert (label_of(golden), screen["case"]["label"], screen["corrected"]) == ("fail", "fail", 0)
+
+
+def test_taking_back_a_correction_restores_the_decision_where_raters_differ(golden, act):
+    golden.add_label("lenient", "quality", "pass", rater="second")
+    golden.decide("lenient", "quality", "fail", reason="The price is wrong.")
+    act(jk.explore(calibrated(golden)), "save", edits={"cause": "label_wrong", "level": "pass"})
+    widget = jk.explore(calibrated(golden))
+    act(widget, "filter", direction="agrees", tag="tea")
+    act(widget, "save", edits={"cause": "judge_wrong"})
+    assert label_of(golden) == "fail"
+
+
+def test_another_judges_cause_is_neither_ticked_nor_counted_nor_undone(golden, act):
+    one, other = (jk.explore(calibrated(golden, name=name)) for name in ("one", "other"))
+    act(one, "save", edits={"cause": "label_wrong", "level": "pass"})
+    screen = other.answer({})["screen"]
+    assert not any(cause["count"] for cause in screen["causes"])
+    assert (screen["page"][0]["diagnosed"], screen["form"]["cause"]) == (False, "")
+    act(other, "save", edits={"cause": "criterion_unclear"})
+    assert label_of(golden) == "pass"
+
+
+def test_a_correction_of_a_label_that_has_changed_is_refused(golden, act):
+    widget = jk.explore(calibrated(golden))
+    golden.add_label("lenient", "quality", "fail", rater="second")
+    screen = act(widget, "save", edits={"cause": "label_wrong", "level": "pass"}, fails=True)
+    assert (len(screen["case"]["votes"]), label_of(golden)) == (2, "fail")
+
+
+def test_nothing_is_recorded_on_a_case_that_was_edited_after_its_verdict(golden, act):
+    widget = jk.explore(calibrated(golden))
+    write_lines(golden.path / "cases.jsonl", [case | {"input": "Why?"} for case in CASES])
+    for _ in range(2):
+        screen = act(widget, "save", edits={"cause": "judge_wrong"}, fails=True)
+    assert "Calibrate again" in screen["problem"]
+    assert golden.diagnoses() == golden.reload().diagnoses() == {}
 
 
 def test_the_screen_can_be_sent_and_the_text_form_is_short(golden):

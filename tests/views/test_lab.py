@@ -1,12 +1,14 @@
 """The commands that open JupyterLab. Every other browser test runs inside `judgekit lab`."""
 
 import json
+from unittest.mock import MagicMock
 
+import nbformat
 import pytest
 from playwright.sync_api import expect
 
 import judgekit as jk
-from tests.browser import jupyterlab, wait_until
+from tests.browser import LOAD_ATTEMPTS, Notebook, jupyterlab
 from tests.support import PASS_FAIL, make_set, read_lines
 
 CASES = [{"id": "q1", "output": "Reply 1"}, {"id": "q2", "output": "Reply 2"}]
@@ -47,25 +49,47 @@ def test_label_shows_the_first_case_after_one_key_whatever_kernel_is_registered(
     assert [line["level"] for line in read_lines(golden.labels_file("first"))] == ["pass"]
 
 
-@pytest.mark.slow
-def test_settle_records_who_decided(browser, workspace):
+@pytest.fixture
+def opened(cli, monkeypatch):
+    """Run a command, and return the widget that its notebook's cell ends in."""
+    notebooks = []
+    monkeypatch.setattr("judgekit.views.lab.open_notebook", lambda path, _: notebooks.append(path))
+
+    def opened(*arguments):
+        assert cli(*arguments).code == 0
+        setup, last_line = nbformat.read(notebooks[-1], 4).cells[0].source.rsplit("\n", 1)
+        exec(setup, names := {})
+        return eval(last_line, names)
+
+    return opened
+
+
+def test_settle_records_who_decided(opened, act):
     golden = make_set(CASES, {"first": ["pass", "pass"], "second": ["pass", "fail"]})
-    with jupyterlab(browser, workspace, "settle", golden.path, "--by", "first") as lab:
-        notebook = lab.visit(lab.printed_url)
-        notebook.start(lambda: notebook.press("Shift+Enter"))
-        notebook.type("1It is off by one.\n")
-        wait_until(lambda: golden.consensus()["quality"]["q2"].decision, "the decision")
-    [line] = read_lines(golden.path / "settled.jsonl")
-    assert (line["case"], line["level"], line["by"]) == ("q2", "fail", "first")
+    widget = opened("settle", golden.path, "--by", "first")
+    act(widget, "save", edits={"level": "fail", "reason": "It is off by one."})
+    decision = golden.consensus()["quality"]["q2"].decision
+    assert (decision.level, decision.by) == ("fail", "first")
 
 
-@pytest.mark.slow
-def test_explore_opens_the_stored_verdicts(browser, workspace):
+def test_explore_opens_the_stored_verdicts(opened):
     golden = make_set(CASES, {"first": ["pass", "fail"]})
     judge = jk.new_judge(golden.path, "lenient")
     lenient = jk.Judge.from_function(lambda *_: "pass", name=judge.name)
     jk.certify(golden, lenient).save()
-    with jupyterlab(browser, workspace, "explore", golden.path, "lenient") as lab:
-        notebook = lab.visit(lab.printed_url)
-        notebook.start(lambda: notebook.press("Shift+Enter"))
-        expect(notebook.text()).to_have_text("Reply 2")
+    assert opened("explore", golden.path, "lenient").screen()["case"]["id"] == "q2"
+
+
+def test_the_browser_helper_gives_up_on_a_widget_that_never_loads(monkeypatch):
+    monkeypatch.setattr("tests.browser.expect", MagicMock())
+    notebook, runs = Notebook(None, MagicMock()), []
+    notebook.page.locator().is_visible.return_value = False
+
+    def run_cell():
+        runs.append(1)
+        notebook.console.append("[anywidget] Failed to initialize model.")
+
+    notebook.run_first_cell = run_cell
+    with pytest.raises(pytest.fail.Exception, match="failed to load"):
+        notebook.start(run_cell)
+    assert len(runs) == LOAD_ATTEMPTS

@@ -78,13 +78,100 @@ def test_exactly_the_stale_labels_are_queued_again(act):
     assert shown(act(widget, "choose", criterion="tone", level="fail")) == "Reply 2"
 
 
-def test_a_label_is_tied_to_the_wording_that_was_on_screen(act):
+def reword(golden, old="The reply is right.", new="The reply is true."):
+    settings = golden.path / "golden.toml"
+    settings.write_text(settings.read_text().replace(old, new))
+
+
+def test_a_choice_on_a_rewritten_case_is_refused_and_the_new_text_shown(act):
     golden = make_set(cases(1))
     widget = jk.label(golden, rater="first")
     write_lines(golden.path / "cases.jsonl", [{"id": "q1", "output": "Rewritten"}])
     golden.reload()
-    act(widget, "choose", criterion="quality", level="pass")
-    assert list(golden.stale_labels("first")) == [("q1", "quality")]
+    screen = act(widget, "choose", criterion="quality", level="pass", fails=True)
+    assert (shown(screen), golden.raters()) == ("Rewritten", [])
+    act(widget, "choose", criterion="quality", level="fail")
+    assert saved(golden) == {("q1", "quality"): ("fail", None)}
+
+
+def test_a_rewording_stops_the_count_and_keeps_the_notes(act):
+    golden = make_set(cases(2))
+    widget = jk.label(golden, rater="first")
+    act(widget, "choose", criterion="quality", level="pass", edits={"note": "Close call."})
+    reword(golden)
+    screen = act(widget, "choose", criterion="quality", level="pass", fails=True)
+    assert (screen["criteria"][0]["definition"], screen["left"]) == ("The reply is true.", 2)
+    assert act(widget, "step", by=-1)["form"] == {"note": "Close call."}
+    act(widget, "choose", criterion="quality", level="fail")
+    assert saved(golden.reload()) == {("q1", "quality"): ("fail", "Close call.")}
+
+
+def test_the_note_of_a_stale_label_can_be_taken_back(act):
+    golden = make_set(cases(1))
+    golden.add_label("q1", "quality", "pass", rater="first", note="Close call.")
+    reword(golden)
+    widget = jk.label(golden, rater="first")
+    act(widget, "choose", criterion="quality", level="fail", edits={"note": ""})
+    assert saved(golden) == {("q1", "quality"): ("fail", None)}
+
+
+def test_a_key_sent_before_the_new_wording_arrived_is_refused_too():
+    golden = make_set(cases(1))
+    widget = jk.label(golden, rater="first")
+    seen = {key: widget.answer({})["screen"][key] for key in ("place", "basis")}
+    reword(golden)
+    widget.answer({})
+    choice = {"action": "choose", "arguments": {"criterion": "quality", "level": "pass"}}
+    assert "has changed" in widget.answer(choice | seen)["problem"]
+    assert golden.raters() == []
+
+
+@pytest.mark.parametrize("broken", ['"TODO"', '"unclosed'])
+def test_nothing_is_saved_while_the_rubric_is_half_edited(act, broken):
+    golden = make_set(cases(1))
+    widget = jk.label(golden, rater="first")
+    reword(golden, '"It is wrong."', broken)
+    for _ in range(2):
+        screen = act(widget, "choose", criterion="quality", level="pass", fails=True)
+        assert "golden.toml" in screen["problem"]
+    reword(golden, broken, '"It is wrong."')
+    assert act(widget, "choose", criterion="quality", level="pass")["left"] == 0
+
+
+def test_changes_to_other_cases_refuse_nothing_and_keep_the_place(act):
+    golden = make_set(cases(3))
+    widget = jk.label(golden, rater="first")
+    act(widget, "skip")
+    write_lines(golden.path / "cases.jsonl", cases(4)[1:])
+    screen = act(widget, "choose", criterion="quality", level="pass")
+    assert (shown(screen), screen["total"]) == ("Reply 3", 3)
+    assert list(saved(golden)) == [("q2", "quality")]
+
+
+def test_a_note_keeps_a_correction_from_another_tab(act):
+    golden = make_set(cases(2), {"first": ["pass", None]})
+    one, other = (jk.label(golden, rater="first") for _ in range(2))
+    for widget in (one, other):
+        act(widget, "step", by=-1)
+    act(other, "choose", criterion="quality", level="fail")
+    act(one, "skip", edits={"note": "Close call."})
+    assert saved(golden) == {("q1", "quality"): ("fail", "Close call.")}
+
+
+def test_a_request_that_is_sent_again_acts_once():
+    widget = jk.label(make_set(cases(3)), rater="first")
+    replies = [widget.answer({"id": 1, "action": "skip"}) for _ in range(2)]
+    assert [(shown(r["screen"]), r["problem"]) for r in replies] == [("Reply 2", None)] * 2
+
+
+def test_a_save_reads_no_file_even_while_another_rater_works(act, monkeypatch):
+    golden = make_set(cases(4))
+    widget = jk.label(golden, rater="first")
+    monkeypatch.setattr("pathlib.Path.read_bytes", lambda path: pytest.fail(f"read {path}"))
+    for case in golden.cases[:3]:
+        golden.add_label(case.id, "quality", "fail", rater="second")
+        screen = act(widget, "choose", criterion="quality", level="pass", edits={"note": "Fine."})
+    assert shown(screen) == "Reply 4"
 
 
 def test_pairs_are_turned_for_each_rater_and_mapped_back(act):

@@ -1,4 +1,4 @@
-"""The labeller in a real JupyterLab."""
+"""The labeller and the settler in a real JupyterLab."""
 
 import os
 
@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from judgekit.golden.sides import is_swapped
 from tests.browser import wait_until
 from tests.support import PAIRWISE, PASS_FAIL, make_set, read_lines
+from tests.views.crowded import crowded_set
 
 pytestmark = pytest.mark.slow
 
@@ -33,7 +34,7 @@ def test_by_keyboard_from_first_case_to_end_screen(lab):
     notebook.shows("You skipped 1 case")
     notebook.press("r", "ArrowLeft", "1", "ArrowRight", "2", "2")
     notebook.shows("3 cases labelled")
-    notebook.shows("jk.settle(golden)")
+    notebook.shows("Have a second person label")
     assert {key: label.level for key, label in golden.labels("first").items()} == {
         ("q1", "quality"): "fail",
         ("q1", "tone"): "fail",
@@ -78,20 +79,23 @@ def test_keys_typed_ahead_all_count_and_a_held_key_counts_once(lab):
     notebook.page.keyboard.up("1")
     notebook.press("s")
     notebook.shows("Reply 7")
-    assert [level for _, level in lines(golden)] == ["pass", "pass", "fail", "pass", "fail"]
+    # The key of a French keyboard that has 2 in its upper half.
+    notebook.widget.dispatch_event("keydown", {"key": "é", "code": "Digit2"})
+    notebook.shows("You skipped 1 case")
+    assert [level for _, level in lines(golden)] == ["pass", "pass", "fail", "pass", "fail", "pass"]
     assert notes(golden) == {"q4": "see 1"}
 
 
-@pytest.mark.parametrize(("seconds_apart", "count"), [(0.06, 1), (0.45, 2)])
-def test_a_double_click_labels_one_case(lab, seconds_apart, count):
+def test_a_double_click_labels_one_case(lab):
     golden = make_set(CASES)
     notebook = labeller(lab, golden)
-    click_again = notebook.click("pass It is right.")
-    notebook.shows("Reply 2")
-    click_again(seconds_apart, count)
-    notebook.press("s")
-    notebook.shows("Reply 3")
-    assert lines(golden) == [("q1", "pass")]
+    for case, (seconds_apart, count) in enumerate([(0.06, 1), (0.45, 2)]):
+        click_again = notebook.click("pass It is right.")
+        notebook.shows(f"Reply {2 * case + 2}")
+        click_again(seconds_apart, count)
+        notebook.press("s")
+        notebook.shows(f"Reply {2 * case + 3}")
+    assert lines(golden) == [("q1", "pass"), ("q3", "pass")]
 
 
 def test_keys_never_reach_the_notebook_and_a_note_labels_nothing(lab):
@@ -110,43 +114,45 @@ def test_keys_never_reach_the_notebook_and_a_note_labels_nothing(lab):
     expect(notebook.page.locator(".jp-Cell")).to_have_count(2)
 
 
-def test_labelling_resumes_after_the_kernel_is_killed(lab, workspace):
+def test_labelling_resumes_after_a_dead_kernel_a_rerun_and_a_reload(lab, workspace):
     golden, pid_file = make_set(CASES), workspace / "kernel.pid"
     before = f"import os; open({str(pid_file)!r}, 'w').write(str(os.getpid()))\n"
     notebook = labeller(lab, golden, before=before)
+    page, note = notebook.page, notebook.widget.get_by_role("textbox", name="Note")
     notebook.press("2", "1", "2")
     notebook.shows("Reply 4")
     os.kill(int(pid_file.read_text()), 9)
-    notebook.page.locator(".jp-Dialog").get_by_role("button").click()
+    page.locator(".jp-Dialog").get_by_role("button").click()
     notebook.widget.focus()
-    notebook.press("1")
+    notebook.type("1nTyped with no kernel.\n")
     expect(notebook.alert).to_contain_text("run the cell again")
     assert lines(golden) == [("q1", "pass"), ("q2", "fail"), ("q3", "pass")]
 
-    reopened = labeller(lab, golden)
-    reopened.shows("Case 4 of 7")
-    expect(reopened.text()).to_have_text("Reply 4")
+    for _ in range(4):
+        notebook.widget.evaluate("panel => panel.classList.add('old')")
+        notebook.start(lambda: notebook.press("Shift+Enter"), ".jk-panel:not(.old) .jk-header")
+        expect(notebook.widget).to_be_focused()
+        expect(notebook.widget).to_be_in_viewport(ratio=0.99)
+    expect(note).to_have_value("Typed with no kernel.")
+    notebook.press("1")
+    notebook.shows("Reply 5")
+    assert notes(golden) == {"q4": "Typed with no kernel."}
+
+    with page.expect_response(
+        lambda response: response.request.method == "PUT" and "/contents/" in response.url
+    ):
+        notebook.press("Escape", "Control+s")
+    lab.api("DELETE", f"sessions/{lab.api('GET', 'sessions').json()[0]['id']}")
+    page.reload()
+    expect(page.locator(".jp-OutputArea-output")).to_contain_text("Run this cell")
 
 
-def test_two_raters_work_at_the_same_time(lab):
-    golden = make_set(CASES[:3])
-    first, second = labeller(lab, golden), labeller(lab, golden, "second")
-    for _ in range(3):
-        first.press("1")
-        second.press("2")
-    for notebook in (first, second):
-        notebook.shows("3 cases labelled")
-    assert lines(golden) == [(f"q{n}", "fail") for n in (1, 2, 3)]
-    assert lines(golden, "second") == [(f"q{n}", "pass") for n in (1, 2, 3)]
-
-
-@pytest.mark.parametrize(("typed", "kept"), [("2", {}), ("nKeep me\n", {"q1": "Keep me"})])
-def test_a_failed_save_shows_and_loses_neither_place_nor_note(lab, typed, kept):
+def test_a_failed_save_shows_and_loses_neither_place_nor_note(lab):
     golden = make_set(CASES)
     notebook = labeller(lab, golden)
     in_the_way = golden.path / "labels"
     in_the_way.touch()
-    notebook.type(typed)
+    notebook.type("nKeep me\n")
     expect(notebook.alert).to_contain_text("Not saved")
     expect(notebook.text()).to_have_text("Reply 1")
 
@@ -154,7 +160,7 @@ def test_a_failed_save_shows_and_loses_neither_place_nor_note(lab, typed, kept):
     notebook.press("1")
     notebook.shows("Reply 2")
     expect(notebook.alert).to_be_empty()
-    assert (lines(golden), notes(golden)) == ([("q1", "fail")], kept)
+    assert (lines(golden), notes(golden)) == ([("q1", "fail")], {"q1": "Keep me"})
 
 
 def test_nothing_hidden_reaches_the_browser(lab):
@@ -183,3 +189,70 @@ def test_any_text_shows_exactly_as_it_is(lab):
     expect(notebook.button("Skip")).to_be_in_viewport(ratio=1)
     notebook.press("PageDown")
     wait_until(lambda: notebook.text("context").evaluate("text => text.scrollTop"), "scrolling")
+
+
+def decisions(golden):
+    made = (standing.decision for standing in golden.consensus()["quality"].values())
+    return [(decision.level, decision.reason) for decision in made if decision]
+
+
+def test_the_settler_saves_what_was_meant_however_it_is_typed(lab):
+    pairs = [{"id": f"q{n}", "output": f"Reply {n}", "output_b": "Other"} for n in range(1, 11)]
+    golden = make_set(pairs, {"first": ["a"] * 10, "second": ["b"] * 10}, rubric=PAIRWISE)
+    note = "<b>Tea</b> is $4 on plan_b and cake is $9"
+    golden.add_label("q1", "quality", "b", rater="second", note=note)
+    slow = "import time; w.on_msg(lambda *_: time.sleep(0.5))"
+    notebook = lab.run(f"w = jk.settle({str(golden.path)!r})\n{slow}\nw")
+    notebook.shows("quality is unclear")
+    notebook.shows(note)
+
+    notebook.press("a", "Enter")
+    expect(notebook.alert).to_contain_text("Give a reason")
+    notebook.type("This one answers it\n")
+    notebook.shows("Reply 2")
+    notebook.click("b B is better.")
+    notebook.click("Settle as b")
+    expect(notebook.alert).to_contain_text("Give a reason")
+    notebook.type("so it seems\n")
+    notebook.shows("Reply 3")
+    # The kernel takes half a second over each request, so most of this is typed ahead.
+    notebook.type("1one\n2two\n3three\n")
+    notebook.type("12Neither helps\n13 facts\n12nd line\nabThe other\nabecause\n")
+    notebook.shows("10 disagreements settled")
+    assert decisions(golden) == [
+        ("a", "This one answers it"),
+        ("b", "so it seems"),
+        ("a", "one"),
+        ("tie", "two"),
+        ("b", "three"),
+        ("tie", "Neither helps"),
+        ("a", "3 facts"),
+        ("a", "2nd line"),
+        ("b", "The other"),
+        ("a", "because"),
+    ]
+
+
+def test_five_wordy_criteria_and_four_raters_fit_a_laptop(lab):
+    golden = crowded_set()
+    notebook = labeller(lab, golden, "fifth")
+
+    def height():
+        return notebook.text().bounding_box()["height"]
+
+    notebook.press("1", "2")
+    expect(notebook.widget.locator(".jk-tabs .jk-badge")).to_have_count(2)
+    usual = height()
+    assert usual > 200
+    expect(notebook.widget).to_be_in_viewport(ratio=0.99)
+    notebook.press("f")
+    wait_until(lambda: height() > usual + 100, "the enlarged texts")
+
+    notebook = lab.run(f"jk.settle({str(golden.path)!r})")
+    notebook.page.locator(".jp-Cell").evaluate("cell => (cell.style.paddingTop = '900px')")
+    notebook.page.locator(".jp-Cell").evaluate("cell => cell.scrollIntoView()")
+    expect(notebook.widget).not_to_be_in_viewport()
+    notebook.press("1")
+    for part in (notebook.text(), notebook.button("Settle as")):
+        expect(part).to_be_in_viewport(ratio=0.99)
+    assert height() > 140

@@ -1,11 +1,10 @@
 import json
 
 import pytest
-from playwright.sync_api import expect
 
 import judgekit as jk
 from judgekit.golden.sides import is_swapped
-from tests.support import PAIRWISE, make_set, read_lines
+from tests.support import PAIRWISE, make_set, write_lines
 
 CASES = [{"id": f"q{n}", "output": f"Reply {n}"} for n in range(1, 5)]
 FIRST, SECOND = ["pass", "pass", "fail", "fail"], ["pass", "fail", "pass", "fail"]
@@ -23,7 +22,7 @@ def settled(golden):
 @pytest.mark.parametrize("edits", [{"level": "pass", "reason": " "}, {"reason": "It is right."}])
 def test_a_decision_needs_a_level_and_a_reason(golden, act, edits):
     assert act(jk.settle(golden), "save", edits=edits, fails=True)["case"] == "q2"
-    assert not (golden.path / "settled.jsonl").exists()
+    assert settled(golden) == ["pass", None, None, "fail"]
 
 
 def test_settling_resumes_and_earlier_decisions_can_be_revised(golden, act):
@@ -41,7 +40,7 @@ def test_majority_vote_is_offered_for_three_raters_and_leaves_the_rest_open(gold
     golden.add_label("q2", "quality", "fail", rater="third")
     widget = jk.settle(golden)
     assert widget.screen()["majorities"] == 1
-    screen = act(widget, "majority")
+    screen = act(widget, "majority", offered=1)
     assert (screen["case"], screen["left"], screen["majorities"]) == ("q3", 1, 0)
     assert settled(golden) == ["pass", "fail", None, "fail"]
 
@@ -60,30 +59,49 @@ def test_a_pair_says_which_rater_saw_it_turned_round():
     assert [vote["swapped"] for vote in jk.settle(golden).screen()["votes"]] == [True, False]
 
 
-@pytest.mark.slow
-def test_settling_in_jupyterlab(lab, golden):
-    note = "<b>Tea</b> is $4 on plan_b and cake is $9"
-    golden.add_label("q2", "quality", "fail", rater="second", note=note)
-    labels = {rater: golden.labels_file(rater).read_bytes() for rater in golden.raters()}
-    notebook = lab.run(f"jk.settle({str(golden.path)!r}, by='first')")
-    notebook.shows("quality is unclear")
-    notebook.shows(note)
-    unsettled = notebook.widget.locator(".jk-agreement td").last
-    expect(unsettled).to_have_text("2")
+DECISION = {"level": "fail", "reason": "It is off by one."}
 
-    notebook.press("1", "Enter")
-    expect(notebook.alert).to_contain_text("Give a reason")
-    notebook.type("1Step 2 is missing.\n")
-    notebook.shows("Reply 3")
-    expect(unsettled).to_have_text("1")
-    notebook.click("pass It is right.")
-    notebook.type("It holds.")
-    notebook.click("Settle")
-    notebook.shows("2 disagreements settled")
 
-    decisions = read_lines(golden.path / "settled.jsonl")
-    assert [(d["case"], d["level"], d["reason"], d["by"]) for d in decisions] == [
-        ("q2", "fail", "Step 2 is missing.", "first"),
-        ("q3", "pass", "It holds.", "first"),
-    ]
-    assert labels == {rater: golden.labels_file(rater).read_bytes() for rater in golden.raters()}
+def test_a_decision_never_overrules_raters_who_have_come_to_agree(golden, act):
+    widget = jk.settle(golden)
+    golden.add_label("q2", "quality", "pass", rater="second")
+    screen = act(widget, "save", edits=DECISION, fails=True)
+    assert (screen["case"], screen["total"]) == ("q3", 1)
+    assert screen["form"] == {"level": "", "reason": ""}
+    assert settled(golden) == ["pass", "pass", None, "fail"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda golden: golden.add_label("q2", "quality", "pass", rater="third"),
+        lambda golden: golden.add_label("q2", "quality", "pass", rater="first", note="See p. 2."),
+        lambda golden: golden.decide("q2", "quality", "pass", reason="Settled in another tab."),
+        lambda golden: write_lines(
+            golden.path / "cases.jsonl", [c | {"input": "Why?"} for c in CASES]
+        ),
+    ],
+)
+def test_a_decision_on_what_was_not_shown_is_refused_and_its_reason_kept(golden, act, change):
+    widget = jk.settle(golden)
+    change(golden)
+    screen = act(widget, "save", edits=DECISION, fails=True)
+    assert (screen["case"], screen["form"]["reason"]) == ("q2", DECISION["reason"])
+    assert "fail" not in (screen["form"]["level"], settled(golden.reload())[1])
+    act(widget, "save", edits={"level": "fail"})
+    assert settled(golden)[1] == "fail"
+
+
+def test_a_change_to_another_case_refuses_nothing_and_joins_the_queue(golden, act):
+    widget = jk.settle(golden)
+    golden.add_label("q1", "quality", "fail", rater="second")
+    assert act(widget, "save", edits=DECISION)["left"] == 2
+    assert settled(golden) == [None, "fail", None, "fail"]
+
+
+def test_the_majority_settles_no_more_than_was_offered(golden, act):
+    golden.add_label("q2", "quality", "fail", rater="third")
+    widget = jk.settle(golden)
+    golden.add_label("q3", "quality", "fail", rater="third")
+    assert act(widget, "majority", offered=1, fails=True)["majorities"] == 2
+    assert settled(golden) == ["pass", None, None, "fail"]

@@ -1,12 +1,11 @@
 """Exploring: read the cases on which judge and label differ, and record why they do."""
 
-import copy
 from collections import Counter
 from dataclasses import replace
 from typing import Any
 
 from judgekit.errors import InputError
-from judgekit.golden.labels import CAUSES, Diagnosis
+from judgekit.golden.labels import CAUSES, Diagnosis, Key
 from judgekit.golden.settling import Consensus
 from judgekit.trust.calibration import Calibration
 from judgekit.trust.rows import Row
@@ -14,38 +13,48 @@ from judgekit.views.widgets.evidence import answer_parts, highlights
 from judgekit.views.widgets.panel import Actions, Json, Panel, script
 from judgekit.views.widgets.parts import criterion_part, text_parts, vote_parts
 from judgekit.views.widgets.selection import Filter, Selection
+from judgekit.views.widgets.watch import Standings
 
 _EXCERPT_CHARACTERS = 80
 
 
 def explore(calibration: Calibration, *, by: str | None = None) -> "Explorer":
-    """Read the cases behind a calibration's figures. `by` signs the causes that are recorded."""
+    """Read the cases behind a calibration's figures, in JupyterLab.
+
+    `calibration` is what `calibrate` returned. `by` signs the causes that are recorded.
+    """
     return Explorer(calibration, by)
 
 
 class Explorer(Panel):
     """The table stays as it was calibrated. Causes and corrected labels show as they are now."""
 
-    _esm = script("overview.js", "explorer.js")
+    _esm = script("overview", "explorer")
+    changed = "This case's labels or cause were changed elsewhere. Look again, then choose."
 
     def __init__(self, calibration: Calibration, by: str | None) -> None:
-        super().__init__()
         self._results, self._judge, self._by = calibration.criteria, calibration.run.judge.name, by
-        self._golden = golden = copy.copy(calibration.golden)
-        self._diagnoses, self._consensus = golden.diagnoses(), golden.consensus()
-        self._failures = {case.failure for case in golden.cases if case.failure}
-        self._rows = {
-            (row.case.id, name): row for name, each in self._results.items() for row in each.rows
-        }
+        super().__init__(calibration.golden.path, self._judge)
+        self._set = Standings(calibration.golden)
+        self.refresh()
+        self._failures = {case.failure for case in self._set.golden.cases if case.failure}
+        self._rows = {_key(row): row for each in self._results.values() for row in each.rows}
         self._selection = self._select(Filter(next(iter(self._results))))
 
     def __repr__(self) -> str:
-        return f"<Explorer: {self._judge} on {self._golden.name}>"
+        return f"<Explorer: {self._judge} on {self._set.golden.name}>"
 
     @property
     def place(self) -> str:
         row = self._selection.current
         return f"{row.criterion.name}/{row.case.id}" if row else ""
+
+    def basis(self) -> object:
+        row = self._selection.current
+        return row and (self._opened(row), str(self._diagnosis(row)))
+
+    def refresh(self) -> None:
+        self._set.refresh()
 
     def actions(self) -> Actions:
         return {"filter": self._filter, "open": self._selection.open, "save": self._record}
@@ -54,7 +63,7 @@ class Explorer(Panel):
         selection = self._selection
         name = selection.criterion.name
         screen = selection.screen() | {
-            "set": self._golden.name,
+            "set": self._set.golden.name,
             "judge": self._judge,
             "criteria": list(self._results),
             "heldOut": self._results[name].held_out,
@@ -73,20 +82,49 @@ class Explorer(Panel):
         self._selection = self._select(replace(self._selection.filter, **changes))
 
     def _standing(self, row: Row) -> Consensus:
-        return self._consensus[row.criterion.name].get(row.case.id, row.consensus)
+        """The calibration knows more of a label's past, so it is used until the label changes."""
+        then, now = row.consensus, self._set.by_key.get(_key(row), row.consensus)
+        return then if (now.votes, now.decision) == (then.votes, then.decision) else now
 
     def _diagnosis(self, row: Row) -> Diagnosis | None:
-        return self._diagnoses.get((row.case.id, row.criterion.name))
+        """The cause that was recorded for this judge. Another judge's says nothing about it."""
+        found = self._set.diagnoses.get(_key(row))
+        return found if found and found.judge in (None, self._judge) else None
+
+    def _former_level(self, row: Row) -> str | None:
+        """The level to go back to, if the label was corrected along with this judge's cause."""
+        found, standing = self._diagnosis(row), self._standing(row)
+        if not (found and found.cause == "label_wrong" and standing.decision):
+            return None
+        first = standing.first_label()
+        return first.level if first and first.level != standing.level else None
+
+    def _is_outdated(self, row: Row) -> bool:
+        golden = self._set.golden
+        case, criterion = (
+            golden.by_id.get(row.case.id),
+            golden.rubric.criteria.get(row.criterion.name),
+        )
+        return not (
+            case
+            and criterion
+            and (case.digest, criterion.digest) == (row.case.digest, row.criterion.digest)
+            and _key(row) in self._set.by_key
+        )
 
     def _needs_cause(self, row: Row) -> bool:
         """As in the report: a corrected label ends its disagreement, and still counts."""
         return row.judge != row.human or self._standing(row).after_verdict
 
     def _tally(self, criterion: str) -> Json:
-        rows = {key: self._rows.get(key) for key in self._diagnoses if key[1] == criterion}
-        counted = {key: row for key, row in rows.items() if row and self._needs_cause(row)}
-        causes = Counter(self._diagnoses[key].cause for key in counted)
-        failures = Counter(filter(None, (self._diagnoses[key].failure for key in counted)))
+        rows = (self._rows.get(key) for key in self._set.diagnoses if key[1] == criterion)
+        counted = [
+            (row, found)
+            for row in rows
+            if row and self._needs_cause(row) and (found := self._diagnosis(row))
+        ]
+        causes = Counter(found.cause for _, found in counted)
+        failures = Counter(found.failure for _, found in counted if found.failure)
         return {
             "causes": [
                 {"name": cause, "title": title, "count": causes[cause]}
@@ -94,7 +132,7 @@ class Explorer(Panel):
             ],
             "failures": failures.most_common(),
             "knownFailures": sorted(self._failures.union(failures)),
-            "corrected": sum(self._standing(row).after_verdict for row in counted.values()),
+            "corrected": sum(self._standing(row).after_verdict for row, _ in counted),
         }
 
     def _listed(self, position: int) -> Json:
@@ -117,6 +155,8 @@ class Explorer(Panel):
             "label": standing.level or row.human,
             "verdict": row.judge,
             "afterVerdict": standing.after_verdict,
+            "formerLevel": self._former_level(row),
+            "outdated": self._is_outdated(row),
             "needsCause": self._needs_cause(row),
             "recorded": diagnosis and CAUSES[diagnosis.cause],
             "texts": text_parts(row.case.texts, highlights(row)),
@@ -132,7 +172,7 @@ class Explorer(Panel):
             cause=found.cause if found else None,
             failure=found.failure if found else None,
             note=found.note if found else None,
-            level=self._standing(row).level,
+            level=self._standing(row).level if self._standing(row).after_verdict else None,
         )
 
     def _record(self) -> None:
@@ -141,27 +181,32 @@ class Explorer(Panel):
         cause = next((each for each in CAUSES if each == form.get("cause")), None)
         if row is None or cause is None:
             raise InputError("Choose a cause first.")
-        case, criterion = key = row.case.id, row.criterion.name
+        if self._is_outdated(row):
+            raise InputError(
+                "This case, its labels or its criterion were edited after the judge ran. "
+                "Calibrate again, and explore the new verdicts."
+            )
         note = form["note"].strip() or None
-        failure = form["failure"].strip() if cause == "judge_wrong" else None
-        self._diagnoses[key] = self._golden.diagnose(
-            case,
-            criterion,
-            cause,
-            failure=failure or None,
-            note=note,
-            judge=self._judge,
-            by=self._by,
+        if cause == "label_wrong":
+            self._correct(row, form["level"], note)
+        elif former := self._former_level(row):
+            self._relabel(row, former, "The correction was taken back.")
+        failure = (cause == "judge_wrong" and form["failure"].strip()) or None
+        self._set.diagnose(
+            _key(row), cause, failure=failure, note=note, judge=self._judge, by=self._by
         )
-        if cause == "label_wrong" and form["level"] not in ("", self._standing(row).level):
-            self._correct(row, form["level"], note or "The label was found to be wrong.")
         self._drafts.pop(self.place, None)
 
-    def _correct(self, row: Row, level: str, reason: str) -> None:
-        case, criterion = row.case.id, row.criterion.name
-        decision = self._golden.decide(
-            case, criterion, level, reason=reason, by=self._by, after_verdict=True
-        )
-        self._consensus[criterion][case] = replace(
-            self._standing(row), decision=decision, level=decision.level, after_verdict=True
-        )
+    def _correct(self, row: Row, level: str, note: str | None) -> None:
+        if level and level != self._standing(row).level:
+            self._relabel(row, level, note or "The label was found to be wrong.")
+        elif not (level and self._standing(row).after_verdict):
+            self._drafts.get(self.place, {}).pop("level", None)
+            raise InputError("Choose the right level, which must differ from the label.")
+
+    def _relabel(self, row: Row, level: str, reason: str) -> None:
+        self._set.decide(_key(row), level, reason=reason, by=self._by, after_verdict=True)
+
+
+def _key(row: Row) -> Key:
+    return row.case.id, row.criterion.name

@@ -1,6 +1,5 @@
 """What the widgets share: the browser asks for an action, and gets the next screen in reply."""
 
-import copy
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -8,44 +7,52 @@ from typing import Any
 
 import anywidget
 
-from judgekit.errors import JudgekitError
-from judgekit.files import PathLike
-from judgekit.golden.golden_set import GoldenSet
+from judgekit.errors import InputError, JudgekitError
+from judgekit.files import digest
 
 Json = dict[str, Any]
 Actions = dict[str, Callable[..., object]]
 
 _STATIC = Path(__file__).with_name("static")
+_SHARED = ("dom", "connection", "notebook", "keys", "controls", "panel", "parts")
 _IMPORT = re.compile(r'^import [^;]+ from "\./\w+\.js";\n', re.MULTILINE)
 
 
 def script(*names: str) -> str:
     """A widget's code after the shared code, since anywidget loads a single module."""
-    return _IMPORT.sub("", _joined("dom.js", "connection.js", "panel.js", "parts.js", *names))
+    return _IMPORT.sub("", _joined("js", *_SHARED, *names))
 
 
-def _joined(*names: str) -> str:
-    return "\n".join((_STATIC / name).read_text(encoding="utf-8") for name in names)
-
-
-def snapshot(golden: GoldenSet | PathLike) -> GoldenSet:
-    """The set as it reads now. A later reload must not tie a label to wording nobody saw."""
-    return copy.copy(golden.reload()) if isinstance(golden, GoldenSet) else GoldenSet.open(golden)
+def _joined(kind: str, *names: str) -> str:
+    return "\n".join((_STATIC / f"{name}.{kind}").read_text(encoding="utf-8") for name in names)
 
 
 class Panel(anywidget.AnyWidget):
     """Screens travel as messages, not as widget state, so a saved notebook holds no case text."""
 
-    _css = _joined("panel.css", "texts.css", "parts.css", "explorer.css")
+    _css = _joined("css", "panel", "texts", "parts", "explorer")
+    # What the person is told when `basis` is no longer what they saw.
+    changed: str
 
-    def __init__(self) -> None:
+    def __init__(self, *work: object) -> None:
+        """`work` tells whose work on what this is, so that a rerun finds its unsent text."""
         super().__init__()
+        self._work = digest(type(self).__name__, *map(str, work))
         self._drafts: dict[str, dict[str, str]] = {}
+        self._answered: dict[object, Json] = {}
         self.on_msg(lambda _widget, request, _buffers: self.send(self.answer(request)))
 
     @property
     def place(self) -> str:
-        """Names what is on screen, without giving away a case's id."""
+        """Names what is on screen, in the same way in every run of the cell."""
+        raise NotImplementedError
+
+    def basis(self) -> object:
+        """All on screen that a choice rests on, as JSON values."""
+        raise NotImplementedError
+
+    def refresh(self) -> None:
+        """Take in what was changed on disk. It runs at every key, so it must be quick."""
         raise NotImplementedError
 
     def screen(self) -> Json:
@@ -64,18 +71,34 @@ class Panel(anywidget.AnyWidget):
         return values | self._drafts.get(self.place, {})
 
     def answer(self, request: Json) -> Json:
-        """Take in the edits, then act. A failure stops both, and is shown."""
-        problem = None
+        """Carry out a request. One that is sent again, after a lost reply, acts only once."""
+        id_ = request.get("id")
+        outcome = self._answered.get(id_) or self._carry_out(request)
+        if id_ is not None:
+            self._answered[id_] = outcome
+        screen = self.screen() | self._shown() | {"work": self._work}
+        return {"id": id_, "screen": screen, **outcome}
+
+    def _shown(self) -> Json:
+        return {"place": self.place, "basis": digest(self.basis())}
+
+    def _carry_out(self, request: Json) -> Json:
+        outcome: Json = {"problem": None, "editsTaken": False}
+        seen = {key: request.get(key, value) for key, value in self._shown().items()}
         try:
+            self.refresh()
             for edit in request.get("edits", ()):
                 self.edit(**edit)
-            # A second click or a second view may still be aiming at a case that has gone.
-            if "action" in request and request.get("place", self.place) == self.place:
+            outcome["editsTaken"] = True
+            # A view that has only just opened has shown nothing yet.
+            if seen != self._shown() and request.keys() & {"action", "place"}:
+                self._drafts.get(str(seen["place"]), {}).pop("level", None)
+                raise InputError(self.changed)
+            if "action" in request:
                 self.actions()[request["action"]](**request.get("arguments", {}))
         except JudgekitError as error:
-            problem = str(error)
+            outcome["problem"] = str(error)
         except Exception as error:
             # Jupyter would put this in a log that nobody reads, and leave the widget waiting.
-            problem = f"{type(error).__name__}: {error}"
-        screen = self.screen() | {"place": self.place}
-        return {"id": request.get("id"), "problem": problem, "screen": screen}
+            outcome["problem"] = f"{type(error).__name__}: {error}"
+        return outcome

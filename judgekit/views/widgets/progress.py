@@ -1,7 +1,7 @@
-"""The way through a pile of work, with no step that looks at the whole pile."""
+"""Tracks which cases a person has finished. No step looks at all of them."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Mapping
 from typing import Generic, TypeVar
 
 from judgekit.views.widgets.panel import Actions, Json
@@ -12,31 +12,42 @@ Item = TypeVar("Item")
 class Progress(Generic[Item]):
     """Finished items come first, so going back always leads to the one just left."""
 
-    def __init__(self, items: Iterable[Item], is_finished: Callable[[Item], bool]) -> None:
-        finished: list[Item] = []
-        waiting: list[Item] = []
-        for item in items:
-            (finished if is_finished(item) else waiting).append(item)
-        self.items = finished + waiting
-        self.position = len(finished)
-        self._open = list(range(len(finished), len(self.items)))
+    def __init__(self) -> None:
+        self.items: list[Item] = []
+        self.position = 0
+        self._open: list[int] = []
+
+    def update(self, finished: Mapping[Item, bool]) -> None:
+        """Take the items as they are now, keeping their order and the current one."""
+        is_first, current, left = not self.items, self.current, self.left
+        known = dict.fromkeys(item for item in self.items if item in finished)
+        added = sorted(
+            (item for item in finished if item not in known), key=lambda i: not finished[i]
+        )
+        self.items = [*known, *added]
+        self._open = [index for index, item in enumerate(self.items) if not finished[item]]
+        if current is not None and current in known:
+            self.position = self.items.index(current)
+        elif is_first or current is not None or self.left > left:
+            self.resume()
+        else:
+            self.position = len(self.items)
 
     @property
-    def at_end(self) -> bool:
-        return self.position == len(self.items)
-
-    @property
-    def current(self) -> Item:
-        return self.items[self.position]
+    def current(self) -> Item | None:
+        """None on the last screen."""
+        return self.items[self.position] if self.position < len(self.items) else None
 
     @property
     def left(self) -> int:
         return len(self._open)
 
-    def finish(self, position: int) -> None:
-        index = bisect_right(self._open, position)
-        if index and self._open[index - 1] == position:
+    def finish(self) -> None:
+        """Count the current item as finished, and move on."""
+        index = bisect_right(self._open, self.position)
+        if index and self._open[index - 1] == self.position:
             del self._open[index - 1]
+        self.advance()
 
     def advance(self) -> None:
         """Go to the next unfinished item, or to the end."""

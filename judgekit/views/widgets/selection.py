@@ -48,7 +48,7 @@ class Selection:
             name: set() for name in _DIRECTIONS
         }
         for cell, row in samples.items():
-            broadly = "agrees" if row.direction == "agrees" else "disagrees"
+            broadly = row.direction if row.direction in ("agrees", "unscored") else "disagrees"
             for name in {"all", broadly, row.direction} & _DIRECTIONS.keys():
                 self._cells_in[name].add(cell)
         wanted = {tuple(chosen.cell)} if chosen.cell else self._cells_in[chosen.direction]

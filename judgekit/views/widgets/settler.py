@@ -4,67 +4,100 @@ from collections import Counter
 from dataclasses import replace
 
 from judgekit.errors import InputError
-from judgekit.files import PathLike
+from judgekit.files import PathLike, digest
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.golden.labels import Decision
+from judgekit.golden.labels import Key
+from judgekit.golden.settling import Consensus
 from judgekit.trust.raters import Raters, compare_raters
-from judgekit.views.widgets.panel import Actions, Json, Panel, script, snapshot
+from judgekit.views.widgets.next_steps import is_revealed, next_steps, require_unrevealed
+from judgekit.views.widgets.panel import Actions, Json, Panel, script
 from judgekit.views.widgets.parts import criterion_part, text_parts, vote_parts
 from judgekit.views.widgets.progress import Progress
+from judgekit.views.widgets.watch import Standings
+
+_NO_REASON = "Give a reason: it tells the next rater where the line is."
 
 
 def settle(golden: GoldenSet | PathLike, *, by: str | None = None) -> "Settler":
-    """Show how well the raters agree, and settle their disagreements. `by` signs each decision."""
-    return Settler(snapshot(golden), by)
+    """Show how well the raters agree, and settle their disagreements, in JupyterLab.
+
+    `golden` is the set or its folder. `by` signs each decision.
+    """
+    return Settler(golden.reload() if isinstance(golden, GoldenSet) else GoldenSet.open(golden), by)
 
 
 class Settler(Panel):
-    _esm = script("settler.js")
+    _esm = script("settler")
+    changed = "The case, the rubric or the raters' labels have changed. Look again, then choose."
 
     def __init__(self, golden: GoldenSet, by: str | None) -> None:
-        super().__init__()
-        self._golden, self._by = golden, by
-        self._raters = compare_raters(golden)
-        self._disputes = {
-            (case, criterion): standing
-            for criterion, cases in golden.consensus().items()
-            for case, standing in cases.items()
-            # The reason for a decision made in the explorer could give a verdict away.
-            if standing.disputed and not (standing.decision and standing.after_verdict)
-        }
-        self._progress = Progress(self._disputes, lambda key: bool(self._disputes[key].decision))
+        super().__init__(golden.path, by)
+        self._set, self._by = Standings(golden), by
+        self._progress: Progress[Key] = Progress()
+        self.refresh()
 
     def __repr__(self) -> str:
-        return f"<Settler: {self._progress} disagreements in {self._golden.name} are settled>"
+        return f"<Settler: {self._progress} disagreements in {self._set.golden.name} are settled>"
 
     @property
     def place(self) -> str:
-        return str(self._progress.position)
+        return digest(self._progress.current)
+
+    def basis(self) -> object:
+        key = self._progress.current
+        return key and self._dispute(key)
+
+    def refresh(self) -> None:
+        if self._set.refresh():
+            self._raters = compare_raters(self._set.golden)
+            self._progress.update(
+                {
+                    key: bool(standing.decision)
+                    for key, standing in self._set.by_key.items()
+                    # The reason for a decision made in the explorer could give a verdict away.
+                    if standing.disputed
+                    and not (standing.decision and standing.decision.after_verdict)
+                }
+            )
 
     def actions(self) -> Actions:
         return self._progress.actions() | {"save": self._decide, "majority": self._follow_majority}
 
     def screen(self) -> Json:
-        unsettled = {key: each for key, each in self._disputes.items() if not each.decision}
+        golden, unsettled = self._set.golden, self._unsettled()
         screen = {
-            "set": self._golden.name,
+            "set": golden.name,
+            "revealed": is_revealed(golden),
             "compared": any(each.shared for each in self._raters.criteria.values()),
             "agreement": self._agreement(Counter(criterion for _, criterion in unsettled)),
-            "majorities": sum(bool(standing.majority) for standing in unsettled.values()),
+            "majorities": self._majorities(),
             **self._progress.screen(),
         }
-        if self._progress.at_end:
-            return screen
-        case, name = key = self._progress.current
-        criterion, standing = self._golden.rubric[name], self._disputes[key]
+        if (key := self._progress.current) is None:
+            return screen | {"steps": next_steps(golden)}
         return screen | {
-            "case": case,
-            "texts": text_parts(self._golden.case(case).texts),
-            "criterion": criterion_part(criterion),
-            "votes": vote_parts(case, criterion, standing),
-            "settled": standing.level,
-            "form": self._form(),
+            **self._dispute(key),
+            "unclear": self._raters.criteria[key[1]].unclear,
+            "form": self._form(key),
+            "noReason": _NO_REASON,
         }
+
+    def _dispute(self, key: Key) -> Json:
+        (case, name), golden, standing = key, self._set.golden, self._set.by_key[key]
+        return {
+            "case": case,
+            "texts": text_parts(golden.case(case).texts),
+            "criterion": criterion_part(golden.rubric[name]),
+            "votes": vote_parts(case, golden.rubric[name], standing),
+            "settled": standing.level,
+        }
+
+    def _unsettled(self) -> dict[Key, Consensus]:
+        standings = self._set.by_key
+        return {key: standings[key] for key in self._progress.items if not standings[key].decision}
+
+    def _majorities(self) -> int:
+        return sum(bool(standing.majority) for standing in self._unsettled().values())
 
     def _agreement(self, unsettled: Counter[str]) -> str:
         """A decision changes only the count of open cases, so the kappas are kept."""
@@ -72,31 +105,28 @@ class Settler(Panel):
         counted = {name: replace(each, unsettled=unsettled[name]) for name, each in criteria}
         return Raters(counted)._repr_html_()
 
-    def _form(self) -> dict[str, str]:
-        standing = self._disputes[self._progress.current]
+    def _form(self, key: Key) -> dict[str, str]:
+        standing = self._set.by_key[key]
         decision = standing.decision
         return self.form(level=standing.level, reason=decision.reason if decision else None)
 
     def _decide(self) -> None:
-        form = self._form()
+        if (key := self._progress.current) is None:
+            return
+        require_unrevealed(self._set.golden)
+        form = self._form(key)
         if not form["level"]:
             raise InputError("Choose the level that is right.")
         if not (reason := form["reason"].strip()):
-            raise InputError("Give a reason: it tells the next rater where the line is.")
-        case, criterion = self._progress.current
-        decision = self._golden.decide(case, criterion, form["level"], reason=reason, by=self._by)
-        self._take_in(self._progress.position, decision)
-        self._progress.advance()
+            raise InputError(_NO_REASON)
+        self._set.decide(key, form["level"], reason=reason, by=self._by)
+        self._drafts.pop(self.place, None)
+        self._progress.finish()
 
-    def _follow_majority(self) -> None:
-        decisions = {each.key: each for each in self._golden.settle_by_majority(by=self._by)}
-        for position, key in enumerate(self._progress.items):
-            if key in decisions:
-                self._take_in(position, decisions[key])
+    def _follow_majority(self, offered: int) -> None:
+        require_unrevealed(self._set.golden)
+        if offered != self._majorities():
+            raise InputError("The raters' labels have changed, and so have the majorities.")
+        self._set.golden.settle_by_majority(by=self._by)
+        self.refresh()
         self._progress.resume()
-
-    def _take_in(self, position: int, decision: Decision) -> None:
-        standing = self._disputes[decision.key]
-        self._disputes[decision.key] = replace(standing, decision=decision, level=decision.level)
-        self._drafts.pop(str(position), None)
-        self._progress.finish(position)

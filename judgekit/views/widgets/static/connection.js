@@ -1,4 +1,4 @@
-// The line to the kernel: one request at a time, in the order in which things were done.
+// The line to the kernel, and what was typed but has not reached it yet.
 
 const PATIENCE_MS = 2000;
 
@@ -6,19 +6,20 @@ export class Connection {
   screen = null;
   problem = null;
   stalled = false;
-  #tasks = [];
   #edits = new Map();
   #request = null;
   #timer = null;
 
+  /** `onChange(refused)` is called after each reply, and when one is overdue. */
   constructor(model, onChange) {
     this.model = model;
     this.onChange = onChange;
     model.on("msg:custom", (reply) => this.#receive(reply));
   }
 
+  /** Whether another screen is due. Sending edits alone holds nothing up. */
   get busy() {
-    return this.#request !== null;
+    return !this.screen || Boolean(this.#request?.action);
   }
 
   /** The form on screen, with the edits that the kernel does not have yet. */
@@ -27,56 +28,67 @@ export class Connection {
     return { ...this.screen.form, ...Object.fromEntries(here.map((e) => [e.field, e.value])) };
   }
 
-  /** Edits go with every request until one succeeds, so a failed save loses none. */
+  /** Edits go with every request until the kernel has taken them. */
   edit(field, value) {
     const { place } = this.screen;
     this.#edits.set(`${place} ${field}`, { place, field, value });
+    this.#storeEdits();
   }
 
   sendEdits() {
-    this.#tasks.push(() => this.#edits.size && this.send({}));
-    this.#work();
+    if (this.#edits.size && !this.#request) this.send();
   }
 
-  /** Run a task once earlier ones are answered, so that a key acts on the screen that is due. */
-  whenReady(task) {
-    // Keys pressed at a frozen screen would land on cases that nobody has read.
-    if (!this.stalled) this.#tasks.push(task);
-    this.#work();
+  /** A request says what was on screen, so that the kernel can refuse it if that has changed. */
+  send(command = {}) {
+    const shown = this.screen && { place: this.screen.place, basis: this.screen.basis };
+    this.#request = { ...command, ...shown, id: Math.random(), edits: [...this.#edits.values()] };
+    this.#transmit(PATIENCE_MS);
   }
 
-  send(request) {
-    this.#request = { ...request, id: Math.random(), edits: [...this.#edits.values()] };
+  close() {
+    clearTimeout(this.#timer);
+  }
+
+  /** A request or its reply can be lost with the connection, so it is repeated, ever less often. */
+  #transmit(patience) {
+    clearTimeout(this.#timer);
     this.#timer = setTimeout(() => {
       this.stalled = true;
-      this.onChange();
-    }, PATIENCE_MS);
+      this.onChange(false);
+      this.#transmit(patience * 1.5);
+    }, patience);
     this.model.send(this.#request);
   }
 
-  #work() {
-    while (!this.busy && this.#tasks.length) this.#tasks.shift()();
-  }
-
-  #receive({ id, problem, screen }) {
+  #receive({ id, problem, editsTaken, screen }) {
+    const request = id === this.#request?.id ? this.#request : null;
+    if (!this.screen) this.#edits = new Map(JSON.parse(sessionStorage.getItem(screen.work)));
     // A reply to another view of the same widget also moves this one.
     this.screen = screen;
-    if (id === this.#request?.id) {
-      if (problem) this.#tasks = [];
-      else this.#forget(this.#request.edits);
+    if (request) {
+      if (editsTaken) this.#forget(request.edits);
       // Saving a note says nothing about the choice that could not be saved.
-      if (problem || this.#request.action) this.problem = problem;
+      if (problem || request.action) this.problem = problem;
       clearTimeout(this.#timer);
       this.#request = null;
       this.stalled = false;
     }
-    this.onChange();
-    this.#work();
+    this.onChange(Boolean(request && problem));
+    if (request && editsTaken) this.sendEdits();
   }
 
-  #forget(saved) {
+  #forget(taken) {
     for (const [key, edit] of this.#edits) {
-      if (saved.includes(edit)) this.#edits.delete(key);
+      if (taken.includes(edit)) this.#edits.delete(key);
     }
+    this.#storeEdits();
+  }
+
+  /** The tab keeps unsent edits, for the widget that takes this one's place after a restart. */
+  #storeEdits() {
+    if (this.#edits.size)
+      sessionStorage.setItem(this.screen.work, JSON.stringify([...this.#edits]));
+    else sessionStorage.removeItem(this.screen.work);
   }
 }

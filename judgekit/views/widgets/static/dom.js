@@ -1,6 +1,6 @@
 // Building elements, and bringing those on screen up to date.
 
-const FOCUSABLE = "button, input, select, textarea, [tabindex]";
+const FOCUSABLE = "button, input, select, summary, textarea, [tabindex]";
 
 /** Make an element, as in h("p.jk-quiet", {dir: "auto"}, text). A string is never read as HTML. */
 export function h(selector, attributes = {}, ...children) {
@@ -41,7 +41,8 @@ function isSameThing(one, other) {
 function update(present, next) {
   const value = next.value;
   for (const name of present.getAttributeNames()) {
-    if (!next.hasAttribute(name)) present.removeAttribute(name);
+    // Whether <details> is open is up to the reader.
+    if (!next.hasAttribute(name) && name !== "open") present.removeAttribute(name);
   }
   for (const { name, value } of next.attributes) {
     if (present.getAttribute(name) !== value) present.setAttribute(name, value);

@@ -88,6 +88,7 @@ function openCase(screen, form) {
       badge(`label: ${levelName(shown.label)}`, "accent"),
       badge(`judge: ${levelName(shown.verdict)}`, shown.verdict === shown.label ? "good" : "bad"),
       shown.afterVerdict && badge("changed after seeing the verdict", "warning"),
+      shown.outdated && badge("edited since the judge ran", "warning"),
       [...shown.tags, shown.failure].map((tag) => tag && badge(tag)),
     ),
     definition(shown.criterion),
@@ -96,8 +97,12 @@ function openCase(screen, form) {
       "div.jk-opinions",
       {},
       shown.answers.map(answerCard),
-      shown.votes.map(voteCard),
-      decision && opinion("Decision", decision.level, said(decision.reason)),
+      h(
+        "div.jk-votes",
+        {},
+        decision && opinion("Decision", decision.level, said(decision.reason)),
+        shown.votes.map(voteCard),
+      ),
     ),
     diagnosisForm(screen, form),
   );
@@ -133,6 +138,7 @@ function diagnosisForm({ case: shown, causes, knownFailures, place }, form) {
   const offered = causes.filter(({ name }) => shown.needsCause || name === "label_wrong");
   const list = `jk-failures-${place}`;
   const failure = { name: "failure", value: form.failure, list, dir: "auto", autocomplete: "off" };
+  const goesBack = shown.formerLevel && form.cause !== "label_wrong";
   const pick = (level) => ({ set: { level }, focus: "note" });
   return h(
     "div.jk-criterion",
@@ -147,6 +153,7 @@ function diagnosisForm({ case: shown, causes, knownFailures, place }, form) {
       remark("Choose the right level. The change is marked as made after seeing the verdict."),
       levelButtons(shown.criterion, form.level, pick),
     ],
+    goesBack && remark(`The label goes back to ${spoken(shown.formerLevel)}.`),
     form.cause &&
       h(
         "footer.jk-footer",
@@ -163,7 +170,7 @@ function diagnosisForm({ case: shown, causes, knownFailures, place }, form) {
             knownFailures.map((value) => h("option", { value })),
           ),
         ],
-        textBox("note", form, "Note", "Optional note"),
+        textBox("note", form, "Note", { placeholder: "Optional note" }),
         saveButton("Record"),
       ),
   );

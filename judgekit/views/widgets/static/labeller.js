@@ -1,8 +1,6 @@
 import { h } from "./dom.js";
 import { widget } from "./panel.js";
 import {
-  CALIBRATE_STEP,
-  SECOND_RATER_STEP,
   act,
   badge,
   caseTexts,
@@ -11,36 +9,52 @@ import {
   ending,
   header,
   levelButtons,
+  lockBadge,
   plainButton,
   progress,
   skipButton,
+  spoken,
   stepButtons,
   textBox,
 } from "./parts.js";
 
+// With more criteria than this, one shows at a time, which leaves the room to the texts.
+const SHOWN_TOGETHER = 2;
+
 function drawLabeller(screen, form) {
   return [
-    header(screen.set, `labelling as ${screen.rater}`, progress(screen, "Case", "labelled")),
+    header(
+      screen.set,
+      `labelling as ${screen.rater}`,
+      lockBadge(screen),
+      progress(screen, "Case", "labelled"),
+    ),
     screen.texts ? caseToLabel(screen, form) : labellingEnd(screen),
   ];
 }
 
 function caseToLabel(screen, form) {
   const { criteria, active } = screen;
+  const isTabbed = criteria.length > SHOWN_TOGETHER;
+  const shown = isTabbed ? [criteria[active]] : criteria;
   return h(
     "div.jk-body",
     { "data-place": screen.place },
     caseTexts(screen.texts),
+    isTabbed && criterionTabs(screen),
     h(
       "div.jk-criteria",
       {},
-      criteria.map((each, index) => question(each, index === active)),
+      shown.map((each) => question(each, each === criteria[active])),
     ),
     h(
       "footer.jk-footer",
       {},
       plainButton("Note", { focus: "note" }, ["n"]),
-      textBox("note", form, "Note", "Optional: why, or what made it hard"),
+      textBox("note", form, "Note", {
+        placeholder: "Optional: why, or what made it hard",
+        readonly: screen.revealed,
+      }),
       criteria.length > 1 && [
         plainButton("", act("aim", { by: -1 }), ["ArrowUp"], { title: "Criterion above" }),
         plainButton("", act("aim", { by: 1 }), ["ArrowDown"], { title: "Criterion below" }),
@@ -49,6 +63,17 @@ function caseToLabel(screen, form) {
       skipButton(),
     ),
   );
+}
+
+function criterionTabs({ criteria, active }) {
+  const tab = ({ name, chosen }, index) =>
+    plainButton(
+      [spoken(name), chosen !== null && badge(spoken(chosen), "accent")],
+      act("aim", { by: index - active }),
+      [],
+      { "aria-pressed": index === active },
+    );
+  return h("div.jk-row.jk-tabs", {}, criteria.map(tab));
 }
 
 function question(criterion, isActive) {
@@ -62,13 +87,10 @@ function question(criterion, isActive) {
 }
 
 function labellingEnd(screen) {
-  const title = screen.left
-    ? `You skipped ${count(screen.left, "case")}`
-    : `${count(screen.total, "case")} labelled`;
-  const settle = ["Settle the cases on which you differ.", "jk.settle(golden)"];
-  const reveal = ["See the judge's verdicts: run judgekit spot-check again, or", "check.reveal()"];
-  const steps = screen.isSpotCheck ? [reveal] : [SECOND_RATER_STEP, settle, CALIBRATE_STEP];
-  return ending(screen, title, "Your labels are saved in the set's labels folder.", steps);
+  const left = count(screen.left, "case");
+  const unfinished = screen.stale ? `${left} left, after an edit` : `You skipped ${left}`;
+  const title = screen.left ? unfinished : `${count(screen.total, "case")} labelled`;
+  return ending(screen, title, "Your labels are saved in the set's labels folder.");
 }
 
 export default widget({ name: "labeller", draw: drawLabeller, takesFocus: true });

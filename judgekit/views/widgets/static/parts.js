@@ -33,9 +33,9 @@ export function badge(text, tone = "plain") {
   return h("span.jk-badge", { "data-tone": tone, dir: "auto" }, text);
 }
 
-export function textBox(name, form, label, placeholder) {
-  const attributes = { name, placeholder, rows: 1, dir: "auto", "aria-label": label };
-  return h("textarea.jk-field", attributes, form[name]);
+export function textBox(name, form, label, attributes) {
+  const box = { name, rows: 1, dir: "auto", "aria-label": label };
+  return h("textarea.jk-field", { ...box, ...attributes }, form[name]);
 }
 
 export function header(title, subtitle, ...rest) {
@@ -46,6 +46,10 @@ export function header(title, subtitle, ...rest) {
     h("span.jk-quiet", { dir: "auto" }, subtitle),
     h("span.jk-focus-hint", {}, "Click here to use the keyboard"),
     rest,
+    plainButton("⤢", { enlarge: true }, ["f"], {
+      title: "Fill the window",
+      "aria-label": "Enlarge",
+    }),
   );
 }
 
@@ -125,13 +129,18 @@ export function levelButtons({ name, levels }, chosen, command, { withKeys = tru
     button(
       "jk-choice",
       command(level.name),
-      { keys: withKeys ? level.keys : [], "aria-pressed": level.name === chosen },
+      {
+        keys: withKeys ? level.keys : [],
+        "aria-pressed": level.name === chosen,
+        "data-level": level.name,
+      },
       !withKeys && keyCap(level.keys[0]),
       h("strong", { dir: "auto", "data-is-key": isOwnKey(level) }, spoken(level.name)),
       " ",
       h("span", { dir: "auto" }, level.meaning),
     );
-  return h("div.jk-choices", { role: "group", "aria-label": name }, levels.map(choice));
+  const attributes = { role: "group", "aria-label": name, "data-criterion": name };
+  return h("div.jk-choices", attributes, levels.map(choice));
 }
 
 export const said = (text) => text && h("p.jk-said", { dir: "auto" }, text);
@@ -153,8 +162,8 @@ export function voteCard({ rater, level, note, byModel, swapped }) {
 }
 
 /** The last screen. Each next step is a sentence and the code for it. */
-export function ending(screen, title, subtitle, steps) {
-  const step = ([text, code]) => h("li", {}, text, h("code", {}, code));
+export function ending(screen, title, subtitle) {
+  const step = ([text, code]) => h("li", {}, text, code && h("code", {}, code));
   const resume = button(
     "jk-button.jk-primary",
     act("resume"),
@@ -171,17 +180,10 @@ export function ending(screen, title, subtitle, steps) {
       remark(subtitle),
       screen.left > 0 && resume,
       h("h4.jk-caption", {}, "Next"),
-      h("ol", {}, steps.map(step)),
+      h("ol", {}, screen.steps.map(step)),
     ),
     screen.total > 0 && h("footer.jk-footer", {}, stepButtons(screen)),
   );
 }
 
-export const SECOND_RATER_STEP = [
-  "Have a second person label 20 or more of the same cases.",
-  'jk.label(golden, rater="their name", limit=20)',
-];
-export const CALIBRATE_STEP = [
-  "Measure a judge against the labels. jk.new_judge makes one.",
-  'jk.certify(golden, jk.Judge.open("its name", within=golden.path))',
-];
+export const lockBadge = ({ revealed }) => revealed && badge("revealed: read only", "warning");

@@ -1,8 +1,6 @@
 import { h } from "./dom.js";
 import { widget } from "./panel.js";
 import {
-  CALIBRATE_STEP,
-  SECOND_RATER_STEP,
   act,
   badge,
   caseTexts,
@@ -12,6 +10,7 @@ import {
   figure,
   header,
   levelButtons,
+  lockBadge,
   plainButton,
   progress,
   saveButton,
@@ -24,22 +23,31 @@ import {
 
 function drawSettler(screen, form) {
   return [
-    header(screen.set, "settling", screen.total > 0 && progress(screen, "Disagreement", "settled")),
+    header(
+      screen.set,
+      "settling",
+      lockBadge(screen),
+      screen.total > 0 && progress(screen, "Disagreement", "settled"),
+    ),
     agreement(screen),
     screen.texts ? dispute(screen, form) : settlingEnd(screen),
   ];
 }
 
-function agreement({ agreement, compared, majorities }) {
-  const table = h("div");
+/** Folded while a case shows, since the tables can be taller than the screen. */
+function agreement({ agreement, compared, majorities, unclear, texts }) {
+  const tables = h("div.jk-tables");
   // The only HTML from the kernel. judgekit.display has escaped every text in it.
-  table.innerHTML = agreement;
+  tables.innerHTML = agreement;
   const offer = `Settle ${figure(majorities)} by majority vote`;
+  const warning = unclear && badge("This criterion is unclear: rewrite it", "warning");
   return h(
     "div.jk-agreement",
     { hidden: !compared },
-    table,
-    majorities > 0 && plainButton(offer, act("majority")),
+    texts
+      ? h("details", {}, h("summary", {}, "How well the raters agree", warning), tables)
+      : tables,
+    majorities > 0 && plainButton(offer, act("majority", { offered: majorities })),
   );
 }
 
@@ -64,8 +72,13 @@ function dispute(screen, form) {
     h(
       "footer.jk-footer",
       {},
-      textBox("reason", form, "Reason", "Choose a level, then say why it is right"),
-      saveButton("Settle"),
+      textBox("reason", form, "Reason", {
+        placeholder: form.level
+          ? "Say why it is right"
+          : "Choose a level, then say why it is right",
+        "data-missing": form.level ? screen.noReason : null,
+      }),
+      saveButton(form.level ? `Settle as ${spoken(form.level)}` : "Settle"),
       stepButtons(screen),
       skipButton(),
     ),
@@ -74,11 +87,11 @@ function dispute(screen, form) {
 
 function settlingEnd(screen) {
   if (!screen.compared) {
-    return ending(screen, "Nothing to settle yet", "No case has two raters.", [SECOND_RATER_STEP]);
+    return ending(screen, "Nothing to settle yet", "No case has current labels from two raters.");
   }
   let title = screen.total ? `${count(screen.total, "disagreement")} settled` : "Nothing to settle";
   if (screen.left) title = `You skipped ${count(screen.left, "disagreement")}`;
-  return ending(screen, title, "The raters' own labels stay as they were.", [CALIBRATE_STEP]);
+  return ending(screen, title, "The raters' own labels stay as they were.");
 }
 
 export default widget({ name: "settler", draw: drawSettler, takesFocus: true });
