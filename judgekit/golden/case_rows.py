@@ -12,6 +12,7 @@ from judgekit.display import count, some
 from judgekit.errors import InputError, JudgekitWarning, choices
 from judgekit.files import digest, invalid
 from judgekit.golden.exports import Contents, read_contents
+from judgekit.golden.list_cells import is_list, unpacked
 from judgekit.golden.tables import Table, TableSource, in_bulk, is_missing
 
 Columns = Mapping[str, str]
@@ -95,6 +96,9 @@ class CaseRows:
         if "id" not in self.columns:
             self._check_blank_rows()
             _derive_ids(rows, raters or [None] * len(rows))
+        # After the ids, which go by a cell as it is spelled.
+        if table.is_flat:
+            _unpack_lists(rows)
         cases: list[Case] = []
         try:
             for row in rows:
@@ -175,6 +179,15 @@ class CaseRows:
 def wanted_columns(columns: Columns | None, others: Iterable[str] = ()) -> list[str]:
     """The names by which a table's header is found."""
     return list(filter(None, [*FIELDS, *(columns or {}).values(), *others]))
+
+
+def _unpack_lists(rows: list[dict[str, Any]]) -> None:
+    """An output stays as the model wrote it. Where outputs are lists, so may the task be."""
+    is_about_lists = any(is_list(row.get("output")) for row in rows)
+    for field in ("context",) if is_about_lists else ("input", "context", "reference"):
+        for row in rows:
+            if isinstance(row.get(field), str):
+                row[field] = unpacked(row[field])
 
 
 def _derive_ids(rows: list[dict[str, Any]], raters: Sequence[str | None]) -> None:

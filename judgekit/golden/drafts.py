@@ -20,6 +20,7 @@ from judgekit.files import PathLike
 from judgekit.golden.draws import Draw, Origin
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Label
+from judgekit.golden.list_cells import unpacked_texts
 from judgekit.golden.outcome import Imported, Tally
 from judgekit.golden.settings import Sampling, SetSettings
 from judgekit.golden.templates import set_text
@@ -110,7 +111,7 @@ class Draft(GoldenSet):
         twins = self._twins(distinct) if ids_are_derived else {}
         for id_ in dict.fromkeys(case.id for case in cases):
             case, known = distinct[id_], twins.get(id_) or self.by_id.get(id_)
-            if known and known.digest != case.digest:
+            if known and unpacked_texts(known) != unpacked_texts(case):
                 raise InputError(
                     f"{where}: {self.name} already has a case {id_!r}, with other texts. Give the "
                     "new one another id, or let the texts give the ids with `--map id=`."
@@ -134,14 +135,14 @@ class Draft(GoldenSet):
 
     def _twins(self, incoming: Mapping[str, Case]) -> dict[str, Case]:
         """The set's cases that have the same texts as incoming ones, under other ids."""
-        unclaimed: dict[str, list[Case]] = defaultdict(list)
+        unclaimed: dict[tuple[str, ...], list[Case]] = defaultdict(list)
         for case in reversed(self.cases):
             if case.id not in incoming:
-                unclaimed[case.digest].append(case)
+                unclaimed[unpacked_texts(case)].append(case)
         return {
             id_: same.pop()
             for id_, case in reversed(list(incoming.items()) if unclaimed else [])
-            if id_ not in self.by_id and (same := unclaimed.get(case.digest))
+            if id_ not in self.by_id and (same := unclaimed.get(unpacked_texts(case)))
         }
 
     def _add_case(self, case: Case, where: str) -> None:

@@ -68,8 +68,9 @@ def import_cases(
     """
     folder, path = set_folder(set_path), source_path(source)
     if path and is_sheet(path):
+        golden = GoldenSet.open(set_path)
         return read_sheet(
-            GoldenSet.open(set_path), path, rater=rater, model_labelled=model_labelled
+            golden, path, rater=rater, model_labelled=model_labelled, encoding=encoding
         )
     if judge is None and (scores or cuts or judge_prompt or judge_model):
         raise InputError("Scores belong to a judge. Name it with --judge NAME.")
@@ -103,6 +104,8 @@ def import_cases(
     draft.require_mode(mode)
 
     cases = draft.add_cases(cases, table.name, ids_are_derived="id" not in rows.columns)
+    if not (apart or contents.tool or draft.tally.cases_added):
+        _refuse_unread_labels(draft, rows, cases)
     draft.mark_curated()
     if contents.tool and not labels:
         ratings = _assigned(ratings, draft, metrics)
@@ -135,6 +138,18 @@ def _look_up(draft: Draft, rows: CaseRows) -> list[Case]:
             "has their texts, add --map output=COLUMN."
         )
     return [draft.by_id[id_] for id_ in ids]
+
+
+def _refuse_unread_labels(draft: Draft, rows: CaseRows, cases: Sequence[Case]) -> None:
+    """Known cases with a new column named after a criterion are a sheet that lost its stamp."""
+    held = {column for case in cases for column in case.model_extra or ()}
+    for name in filter(rows.table.has, draft.rubric.criteria):
+        is_new = name not in rows.columns and held.isdisjoint(rows.table.holders(name))
+        if is_new and any(value is not None for value in rows.table.column(name)):
+            raise InputError(
+                f"{rows.table.name}: {draft.name} has these cases already. If the column {name!r} "
+                f"holds labels, add --label {name}={name} --rater NAME."
+            )
 
 
 def _graded(contents: Contents) -> dict[str, str]:

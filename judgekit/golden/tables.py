@@ -27,6 +27,7 @@ class Table:
     """Rows by column name. Values are as the file spells them, so a CSV's are all text.
 
     `blanks` numbers the rows that were passed over, and might have been rows of empty values.
+    `is_flat` says that a list would have been written into its cell as text.
     """
 
     def __init__(
@@ -38,7 +39,9 @@ class Table:
         numbers: Sequence[int] | None = None,
         columns: Iterable[str] | None = None,
         blanks: Sequence[int] = (),
+        is_flat: bool = False,
     ) -> None:
+        self.is_flat = is_flat
         self.name, self.rows, self.unit, self.blanks = name, rows, unit, blanks
         self._numbers = numbers or range(1, len(rows) + 1)
         self.columns = list(dict.fromkeys(columns or chain.from_iterable(rows)))
@@ -81,6 +84,7 @@ class Table:
             unit=self.unit,
             numbers=[self._numbers[index] for index in row_indexes],
             columns=self.columns,
+            is_flat=self.is_flat,
         )
 
     def _split(self, name: str) -> tuple[list[str], list[str]]:
@@ -214,7 +218,9 @@ def rows_table(rows: list[Row], path: Path, unit: str) -> Table:
             records.append(dict(zip(names, cells, strict=False)))
             numbers.append(number)
     columns = filter(None, names)
-    return Table(str(path), records, unit=unit, numbers=numbers, columns=columns, blanks=blanks)
+    return Table(
+        str(path), records, unit=unit, numbers=numbers, columns=columns, blanks=blanks, is_flat=True
+    )
 
 
 def _from_json(items: list[tuple[int, Any]], path: Path, unit: str) -> Table:
@@ -245,6 +251,7 @@ def _from_frame(frame: Any) -> Table:
         numbers=list(kept),
         columns=filter(None, names),
         blanks=[number for number in range(1, len(rows) + 1) if number not in kept],
+        is_flat=True,
     )
 
 

@@ -238,3 +238,10 @@ def test_labels_on_control_characters_survive_libreoffice():
     jk.write_sheet(golden, "sheet.xlsx", rater="first")
     fill(lambda cells: {"output": saved[int(cells["id"])], "quality": "pass"})
     assert jk.read_sheet(golden, "sheet.xlsx").labels_added == len(saved)
+
+
+def test_labels_without_a_stamp_are_not_passed_over(cli):
+    golden = make_set([{"id": "a", "output": "x"}])
+    Path("t.csv").write_text("id,output,quality,note\na,x,pass,\n")
+    outcome = cli("import", "t.csv", golden.path)
+    assert (outcome.code, "--label quality=quality" in outcome.err) == (2, True)
