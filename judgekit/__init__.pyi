@@ -3,6 +3,7 @@ from .errors import CertificateError as CertificateError
 from .errors import InputError as InputError
 from .errors import JudgekitError as JudgekitError
 from .errors import JudgekitWarning as JudgekitWarning
+from .errors import MergeConflictError as MergeConflictError
 from .errors import NoAnswerError as NoAnswerError
 from .errors import RunStoppedError as RunStoppedError
 from .golden.case_rows import read_cases as read_cases

@@ -10,13 +10,14 @@ import typer
 import judgekit as jk
 from judgekit.cli import console as c
 from judgekit.display import Text
+from judgekit.judging.model_names import EXAMPLE_MODEL
 
 
 def new_judge(
     golden: c.SetArgument,
     name: Annotated[str, typer.Argument(help="The judge's name.")],
     model: Annotated[
-        str, typer.Option(help="provider/model, such as openai/gpt-4.1-2025-04-14.")
+        str, typer.Option(help=f"provider/model, such as {EXAMPLE_MODEL}.")
     ] = "local/google/flan-t5-base",
     base_url: Annotated[str | None, typer.Option(help="For a server of your own.")] = None,
     as_json: c.JsonOption = False,

@@ -173,10 +173,10 @@ class Draft(GoldenSet):
 
         path = self.labels_file(rater)
         held = {identity(label) for _, label in files.read_log(Label, path)}
-        current = self.labels(rater)
+        current, stale = self.labels(rater), self.stale_labels(rater) if just_read else {}
         for label in labels:
             differs = label.key in current and current[label.key].level != label.level
-            if identity(label) in held:
+            if identity(label) in held and label.key not in stale:
                 self.tally.labels_known += 1
                 self.tally.corrections_kept += differs
             else:

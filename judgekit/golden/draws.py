@@ -25,6 +25,7 @@ class Draw(Record):
     format: Format = FORMAT
     id: str
     source: str | None = None
+    # A spot check that joined the set has none.
     outputs_hash: str | None = None
     by: str | None = None
     # How many cases were asked for with each seed, so that asking again adds none.
@@ -84,12 +85,24 @@ class Origin:
     @property
     def population(self) -> str | None:
         """The outputs that weighted figures describe, in a few words."""
-        if self.draws:
-            return some(
-                f"the {count(draw.outputs, 'output')}" + (f" of {draw.source}" * bool(draw.source))
-                for draw in self.draws
-            )
-        return f"the {count(self.unrecorded or 0, 'output')}" if self.equal_chances else None
+        if not self.draws:
+            return f"the {count(self.unrecorded or 0, 'output')}" if self.equal_chances else None
+        files = [
+            f"the {count(draw.outputs, 'output')}" + (f" of {draw.source}" * bool(draw.source))
+            for draw in self.draws
+            if draw.outputs_hash
+        ]
+        checks = len(self.draws) - len(files)
+        return some([*files, *[f"those of {count(checks, 'spot check')}"] * bool(checks)])
+
+    def spot_check_draw(self, name: str, cases: list[str]) -> Draw:
+        """A spot check's cases must count, or the figures would forget what suspended a judge.
+
+        They weigh as much as the set's average case, as a week's whole output would swamp it.
+        """
+        weight = sum(draw.outputs for draw in self.draws) / len(self.stratum_of)
+        stratum = Stratum(name=name, outputs=round(weight * len(cases)), cases=cases)
+        return Draw(id=digest(cases), sizes={}, strata=[stratum])
 
 
 def recorded_draws(golden: GoldenSet) -> list[Draw]:

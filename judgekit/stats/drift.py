@@ -16,9 +16,9 @@ LENIENCY_RISK = 0.001
 class Tally(NamedTuple):
     """`lenient` counts the mismatches in which the judge gave the higher level."""
 
-    checked: int
-    mismatches: int
-    lenient: int
+    checked: float
+    mismatches: float
+    lenient: float
 
 
 class Drift(NamedTuple):

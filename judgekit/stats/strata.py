@@ -69,6 +69,11 @@ class WeightedTable:
                 return None
             return widest(float(value), *map(figure, self.draws(effect)))
 
+    def as_counts(self) -> Array:
+        """The weighted table, scaled to as many equal cases as these are worth (Kish)."""
+        cases = self._counts.reshape(len(self._counts), -1).sum(axis=1)
+        return np.asarray(self.total * self._sizes.sum() / np.sum(self._sizes**2 / cases))
+
     def draws(self, effect: float = 1) -> tuple[Array, Array]:
         """Tables that the outputs could have, with the imagined cases and without."""
         if effect not in self._drawn:

@@ -11,6 +11,7 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import JudgeCard
 from judgekit.stats.drift import Drift, Tally, watch
 from judgekit.stats.intervals import wilson
+from judgekit.stats.strata import WeightedTable
 from judgekit.trust.certificate import Certificate, CriterionCertificate, every_certificate
 from judgekit.trust.check_results import CheckedCriterion, CheckResult, check_results
 
@@ -147,6 +148,10 @@ def cleared_checks(certificates: Iterable[Certificate]) -> set[str]:
 
 
 def _baseline(certified: CriterionCertificate) -> Tally:
-    table = np.array(certified.confusion)
-    lenient = int(np.triu(table, 1).sum()) if certified.passing else 0
-    return Tally(int(table.sum()), int(table.sum() - table.trace()), lenient)
+    """Spot checks are plain random samples, so a draw's table is weighted to be like one."""
+    table = np.array(certified.confusion, dtype=float)
+    if certified.strata and table.any():
+        counts = np.array([each.counts for each in certified.strata])[:, :, :-1]
+        table = WeightedTable(counts, [each.outputs for each in certified.strata]).as_counts()
+    lenient = np.triu(table, 1).sum() if certified.passing else 0
+    return Tally(table.sum(), table.sum() - table.trace(), lenient)

@@ -277,7 +277,9 @@ class CriterionCalibration:
                     yield f"Possible {bias.title.lower()} bias. {test.sentence}"
         if self.waivers:
             yield f"The set's bars waive: {some(self.waivers)}."
-        if warning := one_sided(self.criterion.name, (row.human for row in self.counted)):
+        warning = one_sided(self.criterion.name, (row.human for row in self.counted))
+        # A draw is as one-sided as the outputs really are.
+        if warning and not self.agreement.weighting:
             yield warning
 
 

@@ -11,8 +11,10 @@ from pydantic import ConfigDict
 from judgekit.cases import Case
 from judgekit.errors import InputError
 from judgekit.files import Record, digest, now, read_record, write_record
+from judgekit.golden.draws import Origin
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.settings import Bars
+from judgekit.trust.agreement import LabelledStratum
 from judgekit.trust.grades import GradeName
 from judgekit.trust.model_watch import CertifiedModels, certificate_path
 
@@ -31,6 +33,9 @@ class CriterionCertificate(Record):
     levels: list[str]
     confusion: list[list[int]]
     bias: dict[str, dict[str, Any]]
+    # A certificate from before draws were recorded has neither.
+    strata: list[LabelledStratum] | None = None
+    design_effect: float | None = None
     model_labelled: int
     changed_after_verdict: int = 0
     fingerprint: str
@@ -92,6 +97,15 @@ class Certificate(CertifiedModels):
     @property
     def age_days(self) -> int:
         return (now().date() - self.date).days
+
+    def unknown_weights(self, golden: GoldenSet) -> str | None:
+        """What to do, if it rests on a draw whose chances nobody recorded."""
+        if any(each.strata for each in self.criteria.values()):
+            return None
+        unequal = self.sampling in ("spread", "by_verdict")
+        return Origin.of(golden).weights_unknown or (
+            "Label the set's new draw, and calibrate again." if unequal else None
+        )
 
     def days_left(self, bars: Bars) -> int:
         """Negative once it has expired. The set's `bars` can only shorten its life."""

@@ -2,26 +2,16 @@
 
 from judgekit import copies
 from judgekit.errors import CertificateError
-from judgekit.files import Record, digest
-from judgekit.golden.draws import Origin, outputs_hash
+from judgekit.files import digest
+from judgekit.golden.draws import outputs_hash
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import Run
 from judgekit.judging.verdicts import Verdict
 from judgekit.stats.agreement import confusion
 from judgekit.stats.groups import effective_groups, group_codes
-from judgekit.trust.agreement import LabelledStratum
 from judgekit.trust.certificate import Certificate, CriterionCertificate
 from judgekit.trust.rates import Labels, PassRate, corrected_rate, pass_table, raw_rate
 from judgekit.trust.rows import clusters
-
-
-class _Weights(Record):
-    design_effect: float | None = None
-    strata: list[LabelledStratum] | None = None
-
-
-def _weights(certified: CriterionCertificate) -> _Weights:
-    return _Weights.model_validate(certified.model_extra)
 
 
 def pass_rate(golden: GoldenSet, run: Run, criterion: str) -> PassRate:
@@ -46,15 +36,15 @@ def certified_rate(
 ) -> PassRate:
     certified, groups = certificate.criteria[name], verdict_groups(verdicts)
     passed = [verdict.score in certified.passing for verdict in verdicts]
-    effect = _weights(certified).design_effect or _worst_effect(golden, certified)
-    if strata := _weights(certified).strata:
+    effect = certified.design_effect or _worst_effect(golden, certified)
+    if strata := certified.strata:
         # Labels that were drawn from these very outputs allow the sharper estimators.
         hashed = outputs_hash(verdict.texts for verdict in verdicts)
         own = [each for each in strata if each.outputs_hash == hashed]
         labels = Labels.by_stratum(own or strata, len(certified.passing), effect)
         return corrected_rate(passed, groups, labels, among_them=bool(own), sampled=bool(own))
 
-    if advice := unknown_weights(golden, certificate):
+    if advice := certificate.unknown_weights(golden):
         note = f"No correction can be made, as the set's draw recorded no weights. {advice}"
         return raw_rate(passed, groups).model_copy(update={"note": note})
     table = pass_table(certified.confusion, len(certified.passing))
@@ -64,16 +54,6 @@ def certified_rate(
         table = confusion(people, [passed[place] for place in places.values()], 2)
     labels = Labels(table[None], effect=effect)
     return corrected_rate(passed, groups, labels, among_them=bool(places), sampled=bool(places))
-
-
-def unknown_weights(golden: GoldenSet, certificate: Certificate) -> str | None:
-    """What to do, if the certificate rests on a draw whose chances nobody recorded."""
-    if any(_weights(each).strata for each in certificate.criteria.values()):
-        return None
-    unequal = certificate.sampling in ("spread", "by_verdict")
-    return Origin.of(golden).weights_unknown or (
-        "Label the set's new draw, and calibrate again." if unequal else None
-    )
 
 
 def verdict_groups(verdicts: list[Verdict]) -> list[str] | None:

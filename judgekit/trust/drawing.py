@@ -132,7 +132,7 @@ class _Drawing:
     def carry_out(self) -> list[Case]:
         """Returns the cases that were drawn just now."""
         origin, tally = Origin.of(self.draft), self.draft.tally
-        known = origin.draws or self._unrecorded(origin)
+        known = [each for each in origin.draws if each.outputs_hash] or self._unrecorded(origin)
         related = list(filter(self._is_from_these_outputs, known))
         if self._may_start_over(related):
             self.draft.remove_cases(set(related[0].cases))

@@ -22,6 +22,7 @@ from judgekit.files import (
     write_record,
     write_text,
 )
+from judgekit.golden.draws import Origin
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.importing import import_cases
 from judgekit.golden.labels import Decision, Label
@@ -111,8 +112,12 @@ class SpotCheck(Displayed):
     def join_set(self) -> None:
         """Add the checked cases and their blind labels to the golden set."""
         known, blind = set(self.golden.by_id), self._blind_labels()
+        origin = Origin.of(self.golden)
         import_cases(self.sample.path / "cases.jsonl", self.golden.path)
         self.golden.reload()
+        if origin.draws and (new := [case for case in self.sample.by_id if case not in known]):
+            draw = origin.spot_check_draw(self.sample.name, new)
+            write_record(draw.path(self.golden.path), draw)
         for rater, labels in blind.labels.items():
             append_log(self.golden.labels_file(rater), (x for x in labels if x.case not in known))
         if decisions := [decision for decision in blind.decisions if decision.case not in known]:

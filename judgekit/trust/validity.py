@@ -160,6 +160,10 @@ def check_card(
             warnings += [f"{name}: {each}" for each in _warnings(certified, card, consensus[name])]
         if (added := len(golden.cases) - certificate.set_size) > 0:
             warnings.append(f"The set has {count(added, 'new case')} since the certificate.")
+        if advice := certificate.unknown_weights(golden):
+            warnings.append(
+                f"The draw recorded no weights, so the grade may flatter. {advice}"
+            )
         obstacles = found + obstacles
     problems = list(map(str, obstacles))
     return Validity(golden, judge.name, certificate, problems, warnings, obstacles, judge)

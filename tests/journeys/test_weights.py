@@ -201,3 +201,21 @@ def test_the_group_zero_is_a_group():
         for first in (0, 1)
     )
     assert zero.agreement.kappa == one.agreement.kappa
+
+
+def spot_checked(golden, world, seed):
+    check = jk.spot_check(golden, JUDGE, world.run(golden), size=20, again=True, seed=seed)
+    levels = world.labels()
+    label(check.sample, {case: levels[case.rpartition("/")[2]] for case in check.sample.by_id})
+    return check.reveal()
+
+
+def test_spot_checks_are_held_against_the_weighted_figures_and_then_join_them():
+    golden = draw_label_certify(World(0.8, 0, 0.03, [10]), "by its verdict", 150)[0].golden
+    assert not spot_checked(golden, World(0.8, 0, 0.03, [11]), 0).alarms.raised
+    worse = World(0.4, 0.9, 0.03, [12])
+    assert [spot_checked(golden, worse, seed) for seed in (1, 2)][-1].alarms.raised
+    with pytest.warns(jk.JudgekitWarning, match="suspended"):
+        again = jk.certify(golden, JUDGE)[CRITERION]
+    assert (again.agreement.n, again.grade.name == "gate") == (210, False)
+    assert "those of 3 spot checks" in again.agreement.description

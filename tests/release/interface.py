@@ -97,6 +97,8 @@ def _members(name, cls):
 def _arguments(name, function):
     """Only what a caller can rely on is listed, so that a laxer signature lists more."""
     required = []
+    if function is jk.Criterion:
+        function = function.__init__  # The class's own signature depends on what has used it.
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
     for position, parameter in enumerate(parameters):
         if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
