@@ -97,8 +97,11 @@ def _members(name, cls):
 def _arguments(name, function):
     """Only what a caller can rely on is listed, so that a laxer signature lists more."""
     required = []
+    # A record's signature is built on first use, which Criterion's had not had in the release.
     if function is jk.Criterion:
-        function = function.__init__  # The class's own signature depends on what has used it.
+        function = function.__init__
+    elif hasattr(function, "model_rebuild"):
+        function.model_rebuild()
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
     for position, parameter in enumerate(parameters):
         if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):

@@ -29,7 +29,7 @@ def test_the_labeller_ends_a_spot_check_with_its_own_next_step(certified):
     check = jk.spot_check(certified.golden, certified.judge, as_cases(replies(30, 0, prefix="n")))
     label(check.sample, 0)
     ends = [jk.label(each, rater="first").screen() for each in (check.sample, certified.golden)]
-    assert [end["isSpotCheck"] for end in ends] == [True, False]
+    assert ["check.reveal()" in str(end) for end in ends] == [True, False]
 
 
 def test_draw_label_and_only_then_reveal(certified, cli):
