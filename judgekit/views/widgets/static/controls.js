@@ -144,8 +144,8 @@ export class Controls {
   #press(stroke) {
     const button = buttonFor(this.root, stroke);
     if (!button) return;
-    bringIntoView(this.root);
     this.#run(commandOf(button), placeOf(button));
+    bringIntoView(this.root);
   }
 
   #type(field, stroke) {
