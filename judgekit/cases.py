@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
 from judgekit.errors import InputError
 from judgekit.files import MAX_TEXT_CHARACTERS, digest, encodable
-from judgekit.rubric import Mode
+from judgekit.modes import Mode
 
 # All that a rater or a judge may see of a case.
 TEXT_FIELDS = ("input", "context", "reference", "output", "output_b")
@@ -76,7 +76,7 @@ class Case(BaseModel):
     @property
     def digest(self) -> str:
         """Changes with the texts, so that a new tag makes no label stale."""
-        return digest(*(getattr(self, name) or "" for name in TEXT_FIELDS))
+        return texts_digest(self.__dict__)
 
     @property
     def cluster(self) -> str:
@@ -84,14 +84,20 @@ class Case(BaseModel):
         return f"group:{self.group}" if self.group else f"case:{self.id}"
 
 
+def texts_digest(texts: Mapping[str, Any]) -> str:
+    """Labels and certificates hold this hash, so it has a frozen list of fields of its own."""
+    fields = ("input", "context", "reference", "output", "output_b")
+    return digest(*(texts.get(name) or "" for name in fields))
+
+
 def check_cases(cases: Iterable[Case], mode: Mode, where: object = "cases") -> dict[str, Case]:
     """Index cases by id, refusing a repeated id or a case that lacks what the mode needs."""
-    needed = {"pairwise": "output_b", "reference": "reference"}.get(mode)
+    needed = mode.needs[-1]
     by_id: dict[str, Case] = {}
     for case in cases:
         if case.id in by_id:
             raise InputError(f"{where}: the id {case.id!r} is used twice. Give each case its own.")
-        if needed and getattr(case, needed) is None:
+        if getattr(case, needed) is None:
             raise InputError(f"{where}: case {case.id!r} has no {needed}, which {mode} mode needs.")
         by_id[case.id] = case
     return by_id

@@ -4,16 +4,14 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
 from judgekit.errors import InputError, choices
 from judgekit.files import Keyword, Settings, digest
+from judgekit.modes import PAIR_LEVELS, Mode
 
-Mode = Literal["pointwise", "pairwise", "reference"]
-
-PAIR_LEVELS = {"a": "A is better.", "tie": "Neither is better.", "b": "B is better."}
 PLACEHOLDER = "TODO"
 MAX_LEVELS = 5
 
@@ -30,11 +28,6 @@ def level_key(value: object) -> str:
     if number := _WHOLE_NUMBER.fullmatch(text):
         return number[1].removeprefix("+")
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "_", text)
-
-
-def other_side(level: str) -> str:
-    """A pair's level when its two outputs change places."""
-    return {"a": "b", "b": "a"}.get(level, level)
 
 
 class Criterion(Settings):
@@ -121,6 +114,11 @@ class Criterion(Settings):
         return tuple(self.levels)[self.rank(self.level(self.pass_level)) :]
 
     @property
+    def ordered(self) -> bool:
+        """Whether a higher level is a better one. A pair's levels only name a side."""
+        return self.levels != PAIR_LEVELS
+
+    @property
     def unwritten(self) -> bool:
         """Whether a placeholder still stands for the definition or a level's meaning."""
         texts = (self.definition, *self.levels.values())
@@ -148,7 +146,7 @@ class Criterion(Settings):
 class Rubric(Settings):
     """The criteria of a set, and whether outputs are judged alone, in pairs or by a reference."""
 
-    mode: Keyword[Mode] = "pointwise"
+    mode: Keyword[Mode] = Mode.POINTWISE
     criteria: dict[str, Criterion] = Field(min_length=1)
     _left_out: frozenset[str] = frozenset()
 

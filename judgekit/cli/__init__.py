@@ -13,6 +13,7 @@ from typing import cast
 
 import typer
 
+from judgekit import advice
 from judgekit.cli import calibrating, judges, pipeline, sets, workbench
 from judgekit.cli.console import show
 from judgekit.display import Text
@@ -53,7 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     gc.set_threshold(1_000_000)
     # Redirected output on Windows has a narrow encoding, and users' texts may not fit it.
     cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), advice.in_terminal():
         warnings.showwarning = _show_warning
         try:
             app(arguments, prog_name="judgekit")

@@ -24,10 +24,11 @@ from judgekit.golden.list_cells import unpacked_texts
 from judgekit.golden.outcome import Imported, Tally
 from judgekit.golden.settings import Sampling, SetSettings
 from judgekit.golden.templates import set_text
-from judgekit.rubric import Mode, Rubric
+from judgekit.modes import ModeName
+from judgekit.rubric import Rubric
 
 
-def new_set(set_path: PathLike, *, mode: Mode = "pointwise", owner: str = "") -> GoldenSet:
+def new_set(set_path: PathLike, *, mode: ModeName = "pointwise", owner: str = "") -> GoldenSet:
     """Make a set with no cases, from a commented golden.toml with an example criterion."""
     folder = set_folder(set_path)
     if is_set(folder):
@@ -45,7 +46,7 @@ def is_set(folder: Path) -> bool:
     return (folder / "golden.toml").is_file()
 
 
-def evident_mode(cases: Sequence[Case]) -> Mode:
+def evident_mode(cases: Sequence[Case]) -> ModeName:
     return "pairwise" if any(case.output_b is not None for case in cases) else "pointwise"
 
 
@@ -58,17 +59,17 @@ class Draft(GoldenSet):
 
     @classmethod
     def from_template(
-        cls, folder: Path, mode: Mode, owner: str, levels: Mapping[str, Sequence[str]]
+        cls, folder: Path, mode: ModeName, owner: str, levels: Mapping[str, Sequence[str]]
     ) -> Self:
-        if mode not in get_args(Mode):
-            raise InputError(f"--mode: {mode!r} is not a mode. {choices(mode, get_args(Mode))}")
+        if mode not in get_args(ModeName):
+            raise InputError(f"--mode: {mode!r} is not a mode. {choices(mode, get_args(ModeName))}")
         draft = cls._new(folder, set_text(mode, owner, levels), "the new golden.toml")
         if not levels:
             draft.tally.notes.append(f"Put your own criteria in {folder / 'golden.toml'}.")
         return draft
 
     @classmethod
-    def from_rubric(cls, folder: Path, path: PathLike, mode: Mode, owner: str) -> Self:
+    def from_rubric(cls, folder: Path, path: PathLike, mode: ModeName, owner: str) -> Self:
         """What the file leaves unsaid, such as the mode, is filled in."""
         rubric = workspace.locate(path)
         files.read_toml(rubric)  # Names the place of a syntax error.
@@ -101,7 +102,7 @@ class Draft(GoldenSet):
         self._new_cases: list[Case] = []
         self._rewrites_cases = False
 
-    def require_mode(self, mode: Mode | None) -> None:
+    def require_mode(self, mode: ModeName | None) -> None:
         if mode not in (None, self.rubric.mode):
             raise InputError(f"--mode {mode}: the rubric of {self.name} is {self.rubric.mode}.")
 
@@ -147,7 +148,7 @@ class Draft(GoldenSet):
 
     def _add_case(self, case: Case, where: str) -> None:
         check_cases([case], self.rubric.mode, where)
-        if case.output_b is not None and self.rubric.mode != "pairwise":
+        if case.output_b is not None and not self.rubric.mode.compares:
             raise InputError(
                 f"{where}: case {case.id!r} has an output_b, but the set is {self.rubric.mode}. "
                 "Use a pairwise set, or leave it out with `--map output_b=`."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from judgekit.cases import TEXT_FIELDS
+from judgekit.cases import texts_digest
 from judgekit.display import count, some
 from judgekit.files import FORMAT, Format, Record, digest, read_record
 from judgekit.golden.golden_set import GoldenSet
@@ -120,4 +120,4 @@ def current_draws(golden: GoldenSet) -> list[Draw]:
 
 def outputs_hash(texts: Iterable[Mapping[str, str]]) -> str:
     """The same for the same outputs in any order, under any ids."""
-    return digest(sorted(digest(*(each.get(name) or "" for name in TEXT_FIELDS)) for each in texts))
+    return digest(sorted(map(texts_digest, texts)))

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -58,6 +59,7 @@ class GoldenSet(Displayed):
         self.by_id = check_cases(cases, settings.mode, cases_file)
         self.cases, self.settings, self.bars = cases, settings, settings.bars
         self.rubric = Rubric(mode=settings.mode, criteria=settings.criteria)
+        self.__dict__.pop("visible", None)
         return self
 
     @property
@@ -73,6 +75,11 @@ class GoldenSet(Displayed):
         """Goes by the case's group or id alone, so adding cases moves no other one."""
         share = self.settings.holdout
         return share > 0 and int(digest("holdout", case.cluster), 16) < share * 16**16
+
+    @cached_property
+    def visible(self) -> dict[str, Case]:
+        """The set without its hold-out, by id. Only these may be shown, named or learned from."""
+        return {case.id: case for case in self.cases if not self.is_held_out(case)}
 
     def first(self, limit: int | None) -> list[Case]:
         """A rater's share of the cases. Every rater gets the same ones, so that they overlap."""

@@ -25,7 +25,8 @@ from judgekit.golden.outside_judges import OutsideJudge
 from judgekit.golden.scores import scores_in
 from judgekit.golden.sheets import is_sheet, read_sheet
 from judgekit.golden.tables import TableSource, source_path
-from judgekit.rubric import Mode, level_key
+from judgekit.modes import ModeName
+from judgekit.rubric import level_key
 
 __all__ = ["Imported", "import_cases", "new_set", "read_cases"]
 
@@ -48,7 +49,7 @@ def import_cases(
     model_labelled: bool = False,
     levels: PerCriterion[str] = (),
     rubric: PathLike | None = None,
-    mode: Mode | None = None,
+    mode: ModeName | None = None,
     owner: str = "",
     judge: str | None = None,
     judge_prompt: PathLike | None = None,
@@ -171,7 +172,7 @@ def _values_by_criterion(
 
 
 def _ordered(
-    values: Mapping[str, Sequence[object]], levels: PerCriterion[str], mode: Mode, where: str
+    values: Mapping[str, Sequence[object]], levels: PerCriterion[str], mode: ModeName, where: str
 ) -> dict[str, list[str]]:
     declared = _by_name(levels, values)
     if mode == "pairwise":

@@ -7,7 +7,8 @@ from typing import Any
 
 from judgekit.display import some
 from judgekit.errors import InputError, choices
-from judgekit.rubric import PAIR_LEVELS, level_key
+from judgekit.modes import PAIR_LEVELS
+from judgekit.rubric import level_key
 
 _EVIDENT_ORDERS = (
     ("fail", "pass"),

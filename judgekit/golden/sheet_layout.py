@@ -10,7 +10,8 @@ from judgekit.golden import workbooks
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.headers import column_key
 from judgekit.golden.sides import is_swapped
-from judgekit.rubric import Criterion, other_side
+from judgekit.modes import Mode
+from judgekit.rubric import Criterion
 
 if TYPE_CHECKING:
     from openpyxl import Workbook
@@ -43,7 +44,7 @@ class SheetLayout:
 
     def __init__(self, golden: GoldenSet, rater: str) -> None:
         self._golden, self._rater = golden, rater
-        self._is_pairwise = golden.rubric.mode == "pairwise"
+        self._is_pairwise = golden.rubric.mode.compares
         self._headings = _PAIR_HEADINGS if self._is_pairwise else _HEADINGS
 
     def texts(self, case: Case) -> dict[str, str]:
@@ -59,7 +60,7 @@ class SheetLayout:
 
     def turn(self, case_id: str, level: str) -> str:
         """A level as the sheet has it from the set's, or the other way round."""
-        return other_side(level) if self._is_swapped(case_id) else level
+        return Mode.swap_level(level) if self._is_swapped(case_id) else level
 
     def workbook(self, cases: Sequence[Case]) -> "Workbook":
         from openpyxl import Workbook

@@ -8,7 +8,8 @@ import tomlkit
 
 from judgekit.files import FORMAT
 from judgekit.golden.settings import ADVISED_KAPPA_LOW, Bars
-from judgekit.rubric import PLACEHOLDER, Mode
+from judgekit.modes import ModeName
+from judgekit.rubric import PLACEHOLDER
 
 _SET = """\
 # A golden set: this rubric, the cases in cases.jsonl and people's labels in labels/.
@@ -49,7 +50,7 @@ _BAR_HELP = {
     "max_age_days": "How long a certificate lasts.",
 }
 
-_EXAMPLES: dict[Mode, dict[str, Any]] = {
+_EXAMPLES: dict[ModeName, dict[str, Any]] = {
     "pointwise": {
         "helpfulness": {
             "definition": "The output gives the person what they asked for.",
@@ -89,7 +90,7 @@ format = {FORMAT}
 """
 
 
-def set_text(mode: Mode, owner: str, levels: Mapping[str, Sequence[str]]) -> str:
+def set_text(mode: ModeName, owner: str, levels: Mapping[str, Sequence[str]]) -> str:
     """A golden.toml with the given criteria left to be defined, or else with an example."""
     criteria = {name: _unwritten(names, mode) for name, names in levels.items()}
     bars = (
@@ -108,7 +109,7 @@ def set_text(mode: Mode, owner: str, levels: Mapping[str, Sequence[str]]) -> str
     )
 
 
-def _unwritten(levels: Sequence[str], mode: Mode) -> dict[str, Any]:
+def _unwritten(levels: Sequence[str], mode: ModeName) -> dict[str, Any]:
     definition = {"definition": f"{PLACEHOLDER}: say in a sentence what is being judged."}
     if mode == "pairwise":
         return definition

@@ -9,7 +9,7 @@ from judgekit.cases import Case
 from judgekit.judging.settings import JudgeSettings, TaskSettings
 from judgekit.judging.tasks import Question, Task
 from judgekit.judging.verdicts import Answer, Verdict
-from judgekit.rubric import other_side
+from judgekit.modes import Mode
 
 Job = tuple[Case, Task]
 Amount = TypeVar("Amount", int, float)
@@ -21,11 +21,11 @@ def questions(jobs: Sequence[Job], repeats: int) -> Iterator[Question]:
     """For each job and repeat, one question or, for a pair, one in each order."""
     for case, task in jobs:
         texts = case.texts
-        if task.mode != "pairwise":
+        if not task.mode.compares:
             texts.pop("output_b", None)
         for repeat in range(repeats):
             yield Question(task, texts, repeat)
-            if task.mode == "pairwise":
+            if task.mode.compares:
                 swapped = {"output": texts["output_b"], "output_b": texts["output"]}
                 yield Question(task, texts | swapped, repeat)
 
@@ -37,7 +37,7 @@ def verdicts(
     remaining = iter(answers)
     for case, task in jobs:
         orders = None
-        if task.mode == "pairwise":
+        if task.mode.compares:
             pairs = [[next(remaining), _mapped_back(next(remaining))] for _ in range(repeats)]
             orders, rounds = pairs[0], [_reconciled(*pair) for pair in pairs]
         else:
@@ -104,7 +104,7 @@ def total(*amounts: Amount | None) -> Amount | None:
 
 
 def _mapped_back(swapped: Answer) -> Answer:
-    return replace(swapped, score=swapped.score and other_side(swapped.score))
+    return replace(swapped, score=swapped.score and Mode.swap_level(swapped.score))
 
 
 def _reconciled(given: Answer, swapped: Answer) -> Answer:

@@ -8,7 +8,8 @@ from judgekit.cases import TEXT_FIELDS
 from judgekit.errors import InputError, choices
 from judgekit.files import digest
 from judgekit.judging.settings import Evidence, TaskSettings
-from judgekit.rubric import Criterion, Mode
+from judgekit.modes import Mode
+from judgekit.rubric import Criterion
 
 Texts = Mapping[str, str]
 Render = Callable[[Texts], str]
@@ -16,7 +17,7 @@ Render = Callable[[Texts], str]
 _SLOT = re.compile(r"\{\{ *(\w+) *\}\}")
 _CLOSING_TAG = re.compile(r"</\s*(?:input|context|reference|output|example)", re.IGNORECASE)
 
-_TASKS: dict[Mode, str] = {
+_TASKS: dict[str, str] = {
     "pointwise": "Judge the output below on one criterion.",
     "reference": "Judge the output below on one criterion. The reference is the expected answer.",
     "pairwise": (
@@ -42,7 +43,7 @@ def describe(criterion: Criterion, mode: Mode, settings: TaskSettings) -> str:
     lines = [f"Criterion: {criterion.name}", criterion.definition]
     if criterion.excludes:
         lines.append(f"Leave out of account: {criterion.excludes}")
-    lines.append("Possible scores:" if mode == "pairwise" else "Levels, from worst to best:")
+    lines.append("Possible scores:" if mode.compares else "Levels, from worst to best:")
     lines += [f"- {level}: {meaning}" for level, meaning in criterion.levels.items()]
     if settings.guidance:
         lines.append(settings.guidance.strip())
@@ -67,7 +68,7 @@ def chat_prompt(criterion: Criterion, mode: Mode, settings: TaskSettings) -> Ren
 def yes_no_prompt(criterion: Criterion, mode: Mode, settings: TaskSettings) -> Render:
     """For the embedded judge, whose only answers are yes and no."""
     titles = {"input": "Request", "context": "Facts", "reference": "Expected answer"}
-    if mode == "pairwise":
+    if mode.compares:
         titles |= {"output": "Text A", "output_b": "Text B"}
         question = f"{criterion.definition} Is text B better than text A?"
     else:
@@ -124,6 +125,6 @@ def _tagged(texts: Texts, mode: Mode) -> str:
     suffix = f"_{digest(*texts.values())[:8]}" if closes_a_tag else ""
     sections = []
     for name, text in texts.items():
-        tag = "output_a" if name == "output" and mode == "pairwise" else name
+        tag = "output_a" if name == "output" and mode.compares else name
         sections.append(f"<{tag}{suffix}>\n{text}\n</{tag}{suffix}>")
     return "\n".join(sections)

@@ -12,7 +12,7 @@ from judgekit.judging.evidence import check_evidence, occurs
 from judgekit.judging.near_json import repaired_object
 from judgekit.judging.settings import Evidence
 from judgekit.judging.verdicts import Answer, plain_text, storable
-from judgekit.rubric import PAIR_LEVELS, Criterion
+from judgekit.rubric import Criterion
 
 # Each costs a pass over the reply, so without a limit a hostile one would take quadratic time.
 MAX_CANDIDATES = 100
@@ -98,7 +98,7 @@ def _level(value: Any, criterion: Criterion) -> str | None:
         bare = unicodedata.normalize("NFKC", bare)
     if (fraction := _OUT_OF.fullmatch(bare)) and _is_top_of_scale(fraction[2], criterion):
         bare = fraction[1]
-    side = _SIDE.fullmatch(bare) if criterion.levels == PAIR_LEVELS else None
+    side = _SIDE.fullmatch(bare) if not criterion.ordered else None
     return criterion.find_level(side[1] if side else bare)
 
 

@@ -8,7 +8,8 @@ from judgekit.errors import InputError
 from judgekit.files import digest, read_text
 from judgekit.judging import prompts
 from judgekit.judging.settings import JudgeSettings, TaskSettings
-from judgekit.rubric import Criterion, Mode
+from judgekit.modes import Mode
+from judgekit.rubric import Criterion
 
 # The settings that can change a verdict, beside the prompt and the criterion.
 _DECISIVE = ("model", "base_url", "api_version", "temperature", "max_tokens")
@@ -71,7 +72,7 @@ def resolve(
         if not template:
             raise InputError(f"prompt_file: {settings.prompt_file} is empty.")
     render = _renderer(judge.provider, template, criterion, mode, settings)
-    prompt = render(_SLOTS | ({"output_b": "{{output_b}}"} if mode == "pairwise" else {}))
+    prompt = render(_SLOTS | ({"output_b": "{{output_b}}"} if mode.compares else {}))
     thresholds = _thresholds(judge, settings, criterion)
 
     unsure_levels = [criterion.level(level, "unsure_levels") for level in settings.unsure_levels]

@@ -12,7 +12,8 @@ from judgekit.errors import InputError, choices
 from judgekit.golden.levels import order_levels, renamer
 from judgekit.golden.settings import Bars
 from judgekit.golden.tables import Table, TableSource, is_missing, read_table
-from judgekit.rubric import MAX_LEVELS, PAIR_LEVELS, level_key
+from judgekit.modes import PAIR_LEVELS
+from judgekit.rubric import MAX_LEVELS, level_key
 from judgekit.stats.agreement import confusion
 from judgekit.stats.significance import fisher_higher
 from judgekit.trust.agreement import Agreement, Basis, LabelledStratum, Scale

@@ -203,7 +203,7 @@ class CriterionCalibration:
 
     def _with_hint(self, reason: Reason) -> Reason:
         """Name `tune` for the judges that it can do something with."""
-        judge, pairs = self.run.judge, self.golden.rubric.mode == "pairwise"
+        judge, pairs = self.run.judge, self.golden.rubric.mode.compares
         refused = ("python/", "outside/", *(("local/",) if pairs else ()))
         if reason.remedy == IMPROVE and (judge.escalates_to or not judge.model.startswith(refused)):
             return reason._replace(

@@ -78,7 +78,7 @@ class _FreeTests:
 
     @property
     def pairwise(self) -> bool:
-        return self.golden.rubric.mode == "pairwise"
+        return self.golden.rubric.mode.compares
 
     def position(self) -> BiasTest:
         test = BiasTest("First slot against second", "probe", self.golden.bars.max_bias)

@@ -25,7 +25,7 @@ from judgekit.golden.settings import Sampling
 from judgekit.golden.tables import TableSource, source_path
 from judgekit.judging.runs import Run
 from judgekit.judging.sampling import systematic
-from judgekit.rubric import Mode
+from judgekit.modes import ModeName
 from judgekit.trust import stratifying
 
 Method = Literal["spread", "random", "by_verdict"]
@@ -41,7 +41,7 @@ def draw(
     seed: int = 0,
     columns: Columns | None = None,
     rubric: PathLike | None = None,
-    mode: Mode | None = None,
+    mode: ModeName | None = None,
     encoding: str | None = None,
 ) -> Imported:
     """Add a random sample of a file's outputs to a set, and record each case's chance.

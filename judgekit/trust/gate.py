@@ -44,7 +44,7 @@ def gate(
     saves this one under a name.
     """
     nightly.discard_reports(golden.name, judge.name)
-    if golden.rubric.mode == "pairwise":
+    if golden.rubric.mode.compares:
         raise InputError(f"{golden.name} compares pairs, which have no pass rate. Use `regress`.")
     rubric = golden.rubric.only(criteria)
     thresholds = _thresholds(rubric, min_pass_rate)

@@ -145,7 +145,7 @@ def _wording(golden: GoldenSet, criterion: Criterion) -> Iterator[Finding]:
     if criterion.unwritten:
         remedy = "Write its definition and the meaning of each level."
         yield Finding("undefined", name, "A placeholder stands for its wording.", remedy)
-    if not criterion.passing and golden.rubric.mode != "pairwise":
+    if not criterion.passing and not golden.rubric.mode.compares:
         remedy = "Set pass to the lowest level that you would ship."
         yield Finding("no-pass-line", name, "Without a pass line, nothing can fail.", remedy)
     for what, pattern in _CODE_COULD_CHECK.items():

@@ -135,7 +135,7 @@ def _contrast(
         if after is None or before is None:
             continue
         shift: float = criterion.rank(after) - criterion.rank(before)
-        if golden.rubric.mode == "pairwise":  # From a loss to a win counts as one level.
+        if golden.rubric.mode.compares:  # From a loss to a win counts as one level.
             shift *= 0.5 if _changed_side(golden, case) == "output_b" else -0.5
         cases.append(case)
         shifts.append(shift)
@@ -156,5 +156,5 @@ def _contrast(
 
 def _changed_side(golden: GoldenSet, case: Case) -> str:
     """In pairs, half the cases have their second output reworded."""
-    second = golden.rubric.mode == "pairwise" and int(digest("probe", case.id), 16) % 2
+    second = golden.rubric.mode.compares and int(digest("probe", case.id), 16) % 2
     return "output_b" if second else "output"

@@ -12,6 +12,7 @@ from judgekit.errors import InputError
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.judge import Judge
 from judgekit.judging.runs import Run
+from judgekit.modes import Mode
 from judgekit.stats.intervals import Estimate, mean_shift
 from judgekit.trust.agreement import MAX_SLICES_SHOWN, figure
 from judgekit.trust.coverage import certified_run
@@ -130,7 +131,7 @@ def regress(
     `allow_model_labels` accepts a certificate that rests on a model's labels, and `options` are
     those of `Judge.run`.
     """
-    if golden.rubric.mode != "pairwise":
+    if not golden.rubric.mode.compares:
         raise InputError(f"regress needs a set whose mode is pairwise, and {golden.name} is not.")
     pairs, rubric = _paired(list(old), list(new)), golden.rubric.only(criteria)
     run, _, warnings = certified_run(golden, judge, rubric, pairs, allow_model_labels, **options)
@@ -165,8 +166,8 @@ def _paired(old: list[Case], new: list[Case]) -> list[Case]:
     def question(case: Case) -> tuple[str | None, ...]:
         return case.input, case.context, case.reference
 
-    partners = check_cases(new, "pointwise", "the new outputs")
-    if check_cases(old, "pointwise", "the old outputs").keys() != partners.keys():
+    partners = check_cases(new, Mode.POINTWISE, "the new outputs")
+    if check_cases(old, Mode.POINTWISE, "the old outputs").keys() != partners.keys():
         by_question = {question(case): case for case in new}
         if len(by_question) == len(new) and set(map(question, old)) == by_question.keys():
             partners = {case.id: by_question[question(case)] for case in old}

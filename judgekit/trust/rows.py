@@ -14,7 +14,7 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.settling import Consensus
 from judgekit.judging.runs import Run, TaskCard
 from judgekit.judging.verdicts import Verdict
-from judgekit.rubric import PAIR_LEVELS, Criterion
+from judgekit.rubric import Criterion
 from judgekit.stats.comparison import kappa_difference
 from judgekit.stats.intervals import Estimate
 from judgekit.stats.strata import Strata
@@ -48,7 +48,7 @@ class Row:
             return "unscored"
         if self.judge == self.human:
             return "agrees"
-        if self.criterion.levels == PAIR_LEVELS:
+        if not self.criterion.ordered:
             return "differs"
         return "lenient" if self.gap > 0 else "harsh"
 
@@ -138,7 +138,7 @@ def measure_rows(criterion: Criterion, rows: Sequence[Row]) -> Agreement:
         for draw, s in origin.strata
     ]
     return measure(
-        Scale(tuple(criterion.levels), criterion.passing, criterion.levels != PAIR_LEVELS),
+        Scale(tuple(criterion.levels), criterion.passing, criterion.ordered),
         [row.human for row in rows],
         [row.judge for row in rows],
         groups=clusters(cases),

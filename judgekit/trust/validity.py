@@ -65,7 +65,7 @@ class Validity(Displayed):
         if self._card is None:
             return _CALIBRATE
         outside = self._card.model.startswith("outside/")
-        command = "regress" if self.golden.rubric.mode == "pairwise" else "gate"
+        command = "regress" if self.golden.rubric.mode.compares else "gate"
         if outside and command == "gate":
             command = "gate --verdicts FILE"
         match self.causes(criterion):
@@ -161,9 +161,7 @@ def check_card(
         if (added := len(golden.cases) - certificate.set_size) > 0:
             warnings.append(f"The set has {count(added, 'new case')} since the certificate.")
         if advice := certificate.unknown_weights(golden):
-            warnings.append(
-                f"The draw recorded no weights, so the grade may flatter. {advice}"
-            )
+            warnings.append(f"The draw recorded no weights, so the grade may flatter. {advice}")
         obstacles = found + obstacles
     problems = list(map(str, obstacles))
     return Validity(golden, judge.name, certificate, problems, warnings, obstacles, judge)

@@ -84,7 +84,7 @@ def plot_length(
     calibration: Calibration, criterion: str | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """Level against word count, for the judge and people. A steeper judge favours length."""
-    result, pairwise = calibration[criterion], calibration.golden.rubric.mode == "pairwise"
+    result, pairwise = calibration[criterion], calibration.golden.rubric.mode.compares
     ax, rows = _axes(ax, result.criterion.name), [row for row in result.rows if row.judge]
     doublings = np.array([log_length(row.case, pairwise) for row in rows])
     chance = np.random.default_rng(0)

@@ -118,7 +118,7 @@ def _judge(model: "Flan", question: Question, stopped: threading.Event) -> dict[
         return max(one_pass(window | {"output": text}) for window in windows)
 
     whole, quote = probability(output), None
-    if task.settings.evidence == "quote" and task.mode != "pairwise" and output.strip():
+    if task.settings.evidence == "quote" and not task.mode.compares and output.strip():
         quote = _weak_sentence(texts, whole, probability)
     return {"probability": round(whole, 6), "quote": quote, "windows": len(windows)}
 

@@ -7,7 +7,7 @@ from string import digits
 
 from judgekit.golden.settling import Consensus
 from judgekit.golden.sides import is_swapped
-from judgekit.rubric import PAIR_LEVELS, Criterion
+from judgekit.rubric import Criterion
 from judgekit.views.widgets.panel import Json
 
 Span = tuple[int, int]
@@ -44,7 +44,7 @@ def _within(index: int, spans: Sequence[Span]) -> bool:
 
 def criterion_part(criterion: Criterion) -> Json:
     """All that a rater reads of a criterion, which leaves out the pass line."""
-    is_pair = criterion.levels == PAIR_LEVELS
+    is_pair = not criterion.ordered
     spare_digits = (digit for digit in "123456789" if digit not in criterion.levels)
     levels = []
     for name, meaning in criterion.levels.items():
@@ -60,7 +60,7 @@ def criterion_part(criterion: Criterion) -> Json:
 
 
 def vote_parts(case_id: str, criterion: Criterion, standing: Consensus) -> list[Json]:
-    is_pair = criterion.levels == PAIR_LEVELS
+    is_pair = not criterion.ordered
     return [
         {
             "rater": rater,

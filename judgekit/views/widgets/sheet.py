@@ -8,7 +8,7 @@ from judgekit.files import FORMAT, Format, Record, read_record, write_record, wr
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Key, Label, Source
 from judgekit.golden.sides import is_swapped
-from judgekit.rubric import other_side
+from judgekit.modes import Mode
 from judgekit.views.widgets.watch import WORDING, Watch
 
 
@@ -111,7 +111,7 @@ class Sheet:
         self._waiting = notes
 
     def _is_swapped(self, case: Case) -> bool:
-        return self.golden.rubric.mode == "pairwise" and is_swapped(self.rater, case.id)
+        return self.golden.rubric.mode.compares and is_swapped(self.rater, case.id)
 
     def _turned(self, case: Case, level: str) -> str:
-        return other_side(level) if self._is_swapped(case) else level
+        return Mode.swap_level(level) if self._is_swapped(case) else level

@@ -1,0 +1,95 @@
+"""Naming a step or an option in advice: as a command in the terminal, and as Python elsewhere.
+
+Library code writes each piece of advice once, in Python's names:
+
+    f"Run {step('certify', probes=True)}."    Run `judgekit calibrate --probes`.
+                                              Run `jk.certify(..., probes=True)`.
+    f"Raise {option('max_calls')}."           Raise --max-calls.
+                                              Raise `max_calls`.
+
+Advice is worded when it is shown or raised, and is never stored.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_IN_TERMINAL = ContextVar("in_terminal", default=False)
+
+# Where the command line's name is not the Python name with hyphens.
+_COMMANDS = {
+    "certify": "calibrate",
+    "check_certificate": "gate --check",
+    "import_cases": "import",
+    "new_judge": "new judge",
+    "new_set": "new set",
+    "write_sheet": "sheet",
+    "Calibration.export": "export",
+    "Judge.run": "run",
+}
+_FLAGS = {
+    "columns": "map",
+    "criteria": "criterion",
+    "labels": "label",
+    "pass_level": "pass",
+    "scores": "score",
+    "second": "second-judge",
+}
+
+
+@contextmanager
+def in_terminal(is_so: bool = True) -> Iterator[None]:
+    """Word advice for the command line within this block."""
+    token = _IN_TERMINAL.set(is_so)
+    try:
+        yield
+    finally:
+        _IN_TERMINAL.reset(token)
+
+
+def is_in_terminal() -> bool:
+    return _IN_TERMINAL.get()
+
+
+def step(function: str, *words: object, **arguments: object) -> str:
+    """A public function or its command. `words` follow the command, and Python leaves them out."""
+    if is_in_terminal():
+        command = _COMMANDS.get(function, function.replace("_", "-"))
+        return f"`{' '.join(['judgekit', command, *map(str, words), *_flags(arguments)])}`"
+    given = f"(..., {', '.join(_keywords(arguments))})" if arguments else ""
+    return f"`jk.{function}{given}`"
+
+
+def option(name: str = "", /, **arguments: object) -> str:
+    """An argument by its name alone, or arguments with their values."""
+    if is_in_terminal():
+        return _flag(name) if name else " ".join(_flags(arguments))
+    return f"`{name or ', '.join(_keywords(arguments))}`"
+
+
+def either(*, terminal: str, python: str) -> str:
+    """For the rare advice whose two ways have nothing in common."""
+    return terminal if is_in_terminal() else python
+
+
+def _flag(name: str) -> str:
+    return f"--{_FLAGS.get(name, name.replace('_', '-'))}"
+
+
+def _flags(arguments: Mapping[str, object]) -> Iterator[str]:
+    for name, value in arguments.items():
+        match value:
+            case bool():
+                yield _flag(name) if value else _flag(name).replace("--", "--no-")
+            case Mapping():
+                yield from (f"{_flag(name)} {key}={each}" for key, each in value.items())
+            case list() | tuple():
+                yield f"{_flag(name)} {','.join(map(str, value))}"
+            case _:
+                yield f"{_flag(name)} {value}"
+
+
+def _keywords(arguments: Mapping[str, object]) -> Iterator[str]:
+    for name, value in arguments.items():
+        yield f"{name}={value if isinstance(value, bool) else json.dumps(value, ensure_ascii=False)}"
