@@ -92,4 +92,5 @@ def _flags(arguments: Mapping[str, object]) -> Iterator[str]:
 
 def _keywords(arguments: Mapping[str, object]) -> Iterator[str]:
     for name, value in arguments.items():
-        yield f"{name}={value if isinstance(value, bool) else json.dumps(value, ensure_ascii=False)}"
+        written = value if isinstance(value, bool) else json.dumps(value, ensure_ascii=False)
+        yield f"{name}={written}"

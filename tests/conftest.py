@@ -1,10 +1,14 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
+import judgekit as jk
 from judgekit.cli import main
+from tests.judges import honest, labelled_set, replies, write_judge
+from tests.provider import serve
 from tests.support import Outcome
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -42,3 +46,15 @@ def cli(capsys):
         return Outcome(stop.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def certified():
+    """A chat judge on a loopback server, with the gate grade on 60 cases."""
+    with serve(honest) as server:
+        golden = labelled_set(replies(40, 20))
+        judge = write_judge(golden, server, extra="temperature = 0")
+        assert jk.certify(golden, judge)["quality"].grade.name == "gate"
+        server.requests.clear()
+        certificate = golden.path / "certificates" / "chat.json"
+        yield SimpleNamespace(golden=golden, judge=judge, server=server, certificate=certificate)

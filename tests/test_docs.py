@@ -17,10 +17,10 @@ import pytest
 import yaml
 
 import judgekit as jk
+from tests.judges import judged_output
 from tests.pages import commands, examples, text_of
 from tests.provider import serve
 from tests.support import PROJECT, write_lines
-from tests.trust.support import judged_output
 
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
 OUTPUTS = [f"Reply {n} is {'good' if n % 4 else 'bad'}." for n in range(200)]

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 import judgekit as jk
 from judgekit.errors import MergeConflictError
 from judgekit.files import parse_json, read_toml
+from tests.judges import honest, labelled_set, replies, scripted, write_judge
 from tests.provider import serve
 from tests.support import PASS_FAIL, make_set, write_lines
-from tests.trust.support import honest, labelled_set, replies, scripted, write_judge
 
 HALF = "cut \ud83d"
 
@@ -102,7 +102,7 @@ def test_a_note_that_cannot_be_stored_is_refused_and_harms_no_label():
 ON_A_FULL_DISK = """
 import gc, resource
 import judgekit as jk
-from judgekit.golden.tables import write_table
+from judgekit.tables.table import write_table
 
 golden = jk.GoldenSet.open("golden/replies")
 for room in (200, 3000):

@@ -97,7 +97,7 @@ def calibrate(
     as_json: c.JsonOption = False,
 ) -> None:
     """Run a judge against the labels, and write its report and certificate."""
-    from judgekit.trust.certifying import plan_certifying
+    from judgekit.calibration.certifying import plan_certifying
 
     opened, chosen = c.open_set_and_judge(golden, judge)
     second = jk.Judge.open(second_judge, within=opened.path) if second_judge else None
@@ -149,7 +149,7 @@ def export(
 
 
 def _finish(calibration: "jk.Calibration", page: Path, as_json: bool) -> None:
-    from judgekit.trust.standing import Standing
+    from judgekit.calibration.answer import Standing
 
     certificate = calibration.certificate_file
     lines: list[Block] = [Heading("Files"), Text(f"Report: {page}")]

@@ -46,7 +46,7 @@ def run(
 ) -> None:
     """Judge cases, and write the verdicts as JSON Lines."""
     from judgekit import workspace
-    from judgekit.trust.model_watch import warn_of_model_change
+    from judgekit.certificates.model_watch import warn_of_model_change
 
     opened, chosen = c.open_set_and_judge(golden, judge)
     rubric, judged = opened.rubric.only(criteria), opened.cases

@@ -209,7 +209,7 @@ def _discard(*paths: Path | None) -> None:
 
 def _discard_reports(golden: Path, judge: str) -> None:
     """Goes by the names alone, since the set or the judge may be what cannot be opened."""
-    from judgekit.trust.nightly import discard_reports
+    from judgekit.pipeline.baselines import discard_reports
 
     discard_reports(workspace.locate(golden).resolve().name, Path(judge).name.removesuffix(".toml"))
 

@@ -1,1 +1,1 @@
-"""The golden set on disk: its rubric, cases and labels, and how they get there."""
+"""The golden set on disk: its rubric, cases, draws and labels."""

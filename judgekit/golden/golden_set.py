@@ -19,10 +19,10 @@ from judgekit.files import (
     read_toml,
     validate,
 )
+from judgekit.golden.consensus import Consensus, Signed, reach_consensus
 from judgekit.golden.labels import Cause, Decision, Diagnosis, Key, Label, Source
 from judgekit.golden.logs import Log, read_entries
 from judgekit.golden.settings import SetSettings
-from judgekit.golden.settling import Consensus, Signed, reach_consensus
 from judgekit.rubric import Rubric
 
 if TYPE_CHECKING:

@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 from xml.etree import ElementTree
 
+from judgekit.certificates.validity import Validity
 from judgekit.display import Code, Heading, to_markdown
 from judgekit.errors import JudgekitError
 from judgekit.files import PathLike, write_text
-from judgekit.trust.gate_results import GateResult
-from judgekit.trust.validity import Validity
+from judgekit.pipeline.gate_results import GateResult
 
 Outcome = GateResult | Validity | JudgekitError
 

@@ -9,10 +9,10 @@ import nbformat
 from jupyterlab.labapp import LabApp
 
 from judgekit import workspace
+from judgekit.calibration.calibration import Calibration
 from judgekit.errors import InputError
 from judgekit.files import write_text
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.trust.calibration import Calibration
 from judgekit.views.kernels import KERNEL, OwnKernelOnly
 from judgekit.views.widgets.labeller import label
 

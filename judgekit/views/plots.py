@@ -11,14 +11,14 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
+from judgekit.calibration.biases import log_length
+from judgekit.calibration.calibration import Calibration
+from judgekit.certificates.alarms import Alarms
+from judgekit.certificates.history import attempts
 from judgekit.golden.golden_set import GoldenSet
+from judgekit.measuring.judged_cases import ranks
+from judgekit.pipeline.baselines import TrendPoint
 from judgekit.stats.intervals import Estimate
-from judgekit.trust.alarms import Alarms
-from judgekit.trust.biases import log_length
-from judgekit.trust.calibration import Calibration
-from judgekit.trust.history import attempts
-from judgekit.trust.nightly import TrendPoint
-from judgekit.trust.rows import ranks
 
 PEOPLE, JUDGE, ALARM, QUIET = "#2f6db5", "#e08a1e", "#d1495b", "#8a94a0"
 MAX_POINTS = 1500

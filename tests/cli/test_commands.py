@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import judgekit as jk
+from tests.judges import honest, labelled_set, replies, write_judge, wrong_on
 from tests.provider import serve
-from tests.trust.support import honest, labelled_set, replies, write_judge, wrong_on
 
 HEAVY = {"ctranslate2", "httpx", "IPython", "matplotlib", "nbformat", "numpy", "pandas", "scipy"}
 

@@ -5,8 +5,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import judgekit as jk
+from tests.judges import edit
 from tests.support import PASS_FAIL, PROJECT, make_set, write_lines
-from tests.trust.support import edit
 
 CASES = [{"id": name, "output": f"Reply {name}"} for name in "abc"]
 

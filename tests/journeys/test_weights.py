@@ -23,7 +23,7 @@ from tests.journeys.worlds import (
     nq301_rates,
     shares,
 )
-from tests.trust.support import as_cases, labelled_set, replies, scripted
+from tests.judges import as_cases, labelled_set, replies, scripted
 
 
 def weights_by_verdict(world, golden):

@@ -9,8 +9,8 @@ import pytest
 
 import judgekit as jk
 from judgekit.files import digest
+from tests.judges import as_cases, edit, labelled_set, replies
 from tests.judging.support import CASE, RUBRIC, scores, write_judge
-from tests.trust.support import as_cases, edit, labelled_set, replies
 
 CALL = "def judge(case, criterion):\n    return {}\n"
 LEVEL = "def level():\n    return 'fail'\n"

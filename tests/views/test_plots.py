@@ -4,8 +4,8 @@ from matplotlib import cbook
 from matplotlib.figure import Figure
 
 import judgekit as jk
+from tests.judges import calibrated, labelled_set, replies, wrong_on
 from tests.support import make_set
-from tests.trust.support import calibrated, labelled_set, replies, wrong_on
 
 
 @pytest.fixture

@@ -6,9 +6,7 @@ import nbformat
 import pytest
 
 import judgekit as jk
-from tests.provider import serve
-from tests.support import write_lines
-from tests.trust.support import (
+from tests.judges import (
     calibrated,
     honest,
     judged_output,
@@ -18,6 +16,8 @@ from tests.trust.support import (
     write_judge,
     wrong_on,
 )
+from tests.provider import serve
+from tests.support import write_lines
 
 pytestmark = pytest.mark.slow
 

@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from judgekit.calibration.answer import Standing
+from judgekit.calibration.calibration import Calibration
+from judgekit.calibration.criterion import CriterionCalibration
+from judgekit.certificates.history import attempts
 from judgekit.display import Block, Bullets, Code, Heading, Table, Text, count, to_html
-from judgekit.trust.assessment import CriterionCalibration
-from judgekit.trust.calibration import Calibration
-from judgekit.trust.grades import Reason
-from judgekit.trust.history import attempts
-from judgekit.trust.lint import lint
-from judgekit.trust.rows import Row
-from judgekit.trust.standing import Standing
+from judgekit.measuring.grades import Reason
+from judgekit.measuring.judged_cases import Row
+from judgekit.pipeline.lint import lint
 from judgekit.views import plots
 from judgekit.views.report.markup import Html, fill, picture, stylesheet
 

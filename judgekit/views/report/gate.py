@@ -7,8 +7,8 @@ from judgekit.display import Heading, Text, count, to_html
 from judgekit.files import PathLike, read_record
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import Run
-from judgekit.trust.gate_results import TONES, GateResult
-from judgekit.trust.nightly import trend
+from judgekit.pipeline.baselines import trend
+from judgekit.pipeline.gate_results import TONES, GateResult
 from judgekit.views import plots
 from judgekit.views.report.markup import Html, fill, picture, stylesheet
 

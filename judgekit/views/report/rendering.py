@@ -19,8 +19,8 @@ from judgekit.views.kernels import KERNEL, OwnKernelManager
 from judgekit.views.report.markup import fill, stylesheet
 
 if TYPE_CHECKING:
-    from judgekit.trust.calibration import Calibration
-    from judgekit.trust.gate_results import GateResult
+    from judgekit.calibration.calibration import Calibration
+    from judgekit.pipeline.gate_results import GateResult
 
 _SWITCHES = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
     ("false", "no", "off", "0"), False
@@ -113,8 +113,8 @@ def gate_report(
     golden: GoldenSet, result: "GateResult", *, template: Template | None = None
 ) -> Path:
     """Render the report of `result`, the latest gate run on `golden`, from `template` if given."""
-    from judgekit.trust.gate_results import GateResult
-    from judgekit.trust.nightly import gate_folder
+    from judgekit.pipeline.baselines import gate_folder
+    from judgekit.pipeline.gate_results import GateResult
 
     folder = gate_folder(golden, result.judge, sampled=result.sampled)
     if read_record(GateResult, folder / "result.json").time != result.time:

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from judgekit.judging.evidence import find_quote
 from judgekit.judging.verdicts import Answer
-from judgekit.trust.rows import Row
+from judgekit.measuring.judged_cases import Row
 from judgekit.views.widgets.panel import Json
 from judgekit.views.widgets.parts import Span
 

@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
+from judgekit.calibration.calibration import Calibration
 from judgekit.errors import InputError
+from judgekit.golden.consensus import Consensus
 from judgekit.golden.labels import CAUSES, Diagnosis, Key
-from judgekit.golden.settling import Consensus
-from judgekit.trust.calibration import Calibration
-from judgekit.trust.rows import Row
+from judgekit.measuring.judged_cases import Row
 from judgekit.views.widgets.evidence import answer_parts, highlights
 from judgekit.views.widgets.panel import Actions, Json, Panel, script
 from judgekit.views.widgets.parts import criterion_part, text_parts, vote_parts

@@ -5,12 +5,12 @@ from collections import Counter
 from typing import NamedTuple
 
 from judgekit import workspace
+from judgekit.calibration.criterion import SECOND_RATER_CASES
 from judgekit.display import count, some
 from judgekit.errors import InputError, JudgekitError
+from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.golden.settling import Consensus
-from judgekit.trust.assessment import SECOND_RATER_CASES
-from judgekit.trust.spot_checks import is_sample
+from judgekit.pipeline.spot_checks import is_sample
 
 _REVEALED = "This spot check's verdicts were revealed, so its labels can no longer change."
 

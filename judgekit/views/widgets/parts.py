@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from string import digits
 
-from judgekit.golden.settling import Consensus
+from judgekit.golden.consensus import Consensus
 from judgekit.golden.sides import is_swapped
 from judgekit.rubric import Criterion
 from judgekit.views.widgets.panel import Json

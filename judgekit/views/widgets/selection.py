@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from judgekit.measuring.judged_cases import Row
 from judgekit.rubric import Criterion
-from judgekit.trust.rows import Row
 from judgekit.views.widgets.panel import Json
 
 PAGE_SIZE = 8

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from judgekit.errors import InputError
 from judgekit.files import PathLike, digest
+from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Key
-from judgekit.golden.settling import Consensus
-from judgekit.trust.raters import Raters, compare_raters
+from judgekit.measuring.raters import Raters, compare_raters
 from judgekit.views.widgets.next_steps import is_revealed, next_steps, require_unrevealed
 from judgekit.views.widgets.panel import Actions, Json, Panel, script
 from judgekit.views.widgets.parts import criterion_part, text_parts, vote_parts

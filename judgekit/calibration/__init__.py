@@ -1,0 +1,1 @@
+"""Holding a run against the labels, and writing its certificate."""

@@ -1,0 +1,64 @@
+"""A grade that is owed to asking again, or to changing labels, is lowered to the one earned."""
+
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import NamedTuple, get_args
+
+from judgekit.calibration.retries import EarlierRuns
+from judgekit.display import count, number, some
+from judgekit.golden.settings import Bars
+from judgekit.measuring.grades import USABLE_KAPPA, Grade, GradeName, Reason
+from judgekit.measuring.judged_cases import Row
+
+Grading = Callable[[Sequence[Row]], Grade]
+
+
+class Cap(NamedTuple):
+    grade: GradeName
+    reason: Reason
+
+
+def rank(name: GradeName) -> int:
+    return get_args(GradeName).index(name)
+
+
+def for_retrying(
+    own: GradeName, rows: Sequence[Row], runs: EarlierRuns, grading: Grading, bars: Bars
+) -> Cap | None:
+    """The grade of the worst earlier run on these rows, if that is under their `own`."""
+    grades = map(grading, runs.replay(rows))
+    found = [(each.name, each.reasons[0].problem) for each in grades if each.reasons]
+    kappa = runs.lowest_kappa_before_ledger(rows)
+    if kappa and (value := round(kappa.value, 9)) <= bars.min_kappa:
+        grade: GradeName = "unusable" if value < USABLE_KAPPA else "trends"
+        found.append((grade, f"Kappa was {number(kappa)}."))
+    worst = min(found, key=lambda each: rank(each[0]), default=None)
+    if worst is None or rank(worst[0]) >= rank(own):
+        return None
+    problem = (
+        "The same judge did worse on these cases before, and asking again cannot raise its grade. "
+        f"In that run: {worst[1]}"
+    )
+    remedy = "Change the judge's guidance or its model, or add and label fresh cases."
+    return Cap(worst[0], Reason(problem, remedy))
+
+
+def for_relabelling(
+    changed: Sequence[str], old: Sequence[Row], runs: EarlierRuns, grading: Grading
+) -> Cap | None:
+    """Unless the `old` rows, with the `changed` cases' first labels, meet the bars in every run."""
+    grades = map(grading, chain([old], runs.replay(old)))
+    missed = next((each.reasons[0] for each in grades if each.reasons), None)
+    if missed is None:
+        return None
+    remedy = "Add and label fresh cases, before you see the judge's verdicts on them."
+    if len({rater for row in old for rater in row.consensus.votes}) > 1:
+        remedy = (
+            "Have a rater who is new to these cases label them blind, with `judgekit label`: "
+            f"{some(changed)}. Or add and label fresh cases."
+        )
+    problem = (
+        f"It misses the bars without the later changes to {count(len(changed), 'label')}. "
+        f"{missed.problem}"
+    )
+    return Cap("trends", Reason(problem, remedy))

@@ -1,0 +1,157 @@
+"""The evidence that spot checks add up over the weeks against a certificate."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from judgekit.certificates.certificate import Certificate, CriterionCertificate, every_certificate
+from judgekit.certificates.check_results import CheckedCriterion, CheckResult, check_results
+from judgekit.display import Block, Displayed, Table, Text, percent
+from judgekit.golden.golden_set import GoldenSet
+from judgekit.judging.runs import JudgeCard
+from judgekit.stats.drift import Drift, Tally, watch
+from judgekit.stats.intervals import wilson
+from judgekit.stats.strata import WeightedTable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Watch:
+    """One criterion's spot checks since they were last cleared, oldest first."""
+
+    criterion: str
+    checks: dict[str, CheckedCriterion]
+    drift: Drift
+
+    @property
+    def problem(self) -> str | None:
+        if self.drift.alarm_at is None:
+            return None
+        leniency = self.drift.cause == "leniency"
+        trouble = "has grown more lenient" if leniency else "agrees with people less than it did"
+        check = list(self.checks)[self.drift.alarm_at]
+        return f"suspended by the spot check of {check}, as the judge {trouble}."
+
+    @property
+    def alarm(self) -> str | None:
+        return self.problem and f"{self.criterion}: {self.problem}"
+
+
+@dataclass(frozen=True, repr=False)
+class Alarms(Displayed):
+    criteria: dict[str, Watch]
+
+    @property
+    def raised(self) -> list[str]:
+        return [each.alarm for each in self.criteria.values() if each.alarm]
+
+    def frame(self) -> "pd.DataFrame":
+        """One row per check and criterion. The last two columns raise the alarm at 1."""
+        import pandas as pd
+
+        columns = ["criterion", "check", *Tally._fields, "disagreement", "leniency"]
+        return pd.DataFrame([(c, name, *t, *e) for c, name, t, e in self._rows()], columns=columns)
+
+    def blocks(self) -> Iterator[Block]:
+        rows = [
+            (c, name, percent(wilson(t.mismatches, t.checked)), f"{max(evidence):.0%}")
+            for c, name, t, evidence in self._rows()
+        ]
+        if rows:
+            yield Table(
+                ("Criterion", "Check", "Mismatches", "Evidence so far (100% suspends)"), rows
+            )
+        yield from (Text(alarm, "bad") for alarm in self.raised)
+        if self.raised:
+            yield Text(
+                "Next: run `judgekit calibrate`. The checked cases join the golden set, and the "
+                "judge is asked afresh."
+            )
+
+    def _rows(self) -> Iterator[tuple[str, str, Tally, tuple[float, float]]]:
+        for criterion, each in self.criteria.items():
+            evidence = zip(each.drift.disagreement, each.drift.leniency, strict=True)
+            for (name, check), so_far in zip(each.checks.items(), evidence, strict=True):
+                yield criterion, name, check.tally, so_far
+
+
+def alarms(golden: GoldenSet, certificate: Certificate, cleared: Collection[str] = ()) -> Alarms:
+    """The checks of the certified fingerprint, under any judge's name, but for those `cleared`."""
+    cleared = {*cleared, *cleared_checks([certificate])}
+    results = {
+        check.removeprefix(f"{certificate.judge}/"): result
+        for check, result in every_check(golden).items()
+        if check not in cleared
+    }
+    checks = {
+        name: {
+            check: found
+            for check, result in results.items()
+            if (found := result.criteria.get(name)) and certified.matches(found.fingerprint)
+        }
+        for name, certified in certificate.criteria.items()
+    }
+    watched = {name: found for name, found in checks.items() if found}
+    watches = {}
+    for name, weeks in watched.items():
+        tallies = [check.tally for check in weeks.values()]
+        drift = watch(_baseline(certificate.criteria[name]), tallies, criteria=len(watched))
+        watches[name] = Watch(name, weeks, drift)
+    return Alarms(watches)
+
+
+def suspensions(golden: GoldenSet, judge: JudgeCard, own: Certificate | None) -> dict[str, str]:
+    """By criterion, why this judge is suspended: by its `own` certificate, or by a copy's."""
+    if not every_check(golden):
+        return {}
+    others = [each for each in certificates_of(golden, judge) if each.judge != judge.name]
+    cleared, found = cleared_checks([own] if own else others), {}
+    for certificate in [*others, own] if own else others:
+        for name, each in alarms(golden, certificate, cleared).criteria.items():
+            card, fingerprint = judge.criteria.get(name), certificate.criteria[name].fingerprint
+            if each.problem and card and (certificate is own or card.matches(fingerprint)):
+                found[name] = each.problem
+    return found
+
+
+def certificates_of(golden: GoldenSet, judge: JudgeCard) -> list[Certificate]:
+    """The certificates, under any name, that have one of this judge's fingerprints."""
+    return [
+        certificate
+        for certificate in every_certificate(golden)
+        if any(
+            name in judge.criteria and judge.criteria[name].matches(certified.fingerprint)
+            for name, certified in certificate.criteria.items()
+        )
+    ]
+
+
+def every_check(golden: GoldenSet) -> dict[str, CheckResult]:
+    """All revealed checks by "judge/check", oldest first."""
+    judges = sorted(path.name for path in golden.path.glob("spot-checks/[!.]*") if path.is_dir())
+    found = [(judge, result) for judge in judges for result in check_results(golden, judge)]
+    found.sort(key=lambda each: each[1].time)
+    return {f"{judge}/{result.name}": result for judge, result in found}
+
+
+def cleared_checks(certificates: Iterable[Certificate]) -> set[str]:
+    """The checks whose cases have joined the set, by "judge/check"."""
+    return {
+        check if "/" in check else f"{certificate.judge}/{check}"
+        for certificate in certificates
+        for check in certificate.cleared_checks
+    }
+
+
+def _baseline(certified: CriterionCertificate) -> Tally:
+    """Spot checks are plain random samples, so a draw's table is weighted to be like one."""
+    table = np.array(certified.confusion, dtype=float)
+    if certified.strata and table.any():
+        counts = np.array([each.counts for each in certified.strata])[:, :, :-1]
+        table = WeightedTable(counts, [each.outputs for each in certified.strata]).as_counts()
+    lenient = np.triu(table, 1).sum() if certified.passing else 0
+    return Tally(table.sum(), table.sum() - table.trace(), lenient)

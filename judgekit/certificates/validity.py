@@ -1,0 +1,238 @@
+"""Whether a judge may gate now, why, and what to do next. This makes no call and needs no key."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from shlex import quote
+from typing import Any, Literal, NamedTuple, get_args
+
+from judgekit.certificates import changes
+from judgekit.certificates.alarms import suspensions
+from judgekit.certificates.before_ledger import BeforeLedger
+from judgekit.certificates.certificate import Certificate, CriterionCertificate
+from judgekit.certificates.proven_biases import ProvenBiases
+from judgekit.display import Block, Bullets, Displayed, Text, count, some
+from judgekit.errors import CertificateError
+from judgekit.golden.consensus import Consensus
+from judgekit.golden.golden_set import GoldenSet
+from judgekit.judging.judge import Judge
+from judgekit.judging.runs import JudgeCard, TaskCard
+
+# In the order in which they are best dealt with.
+Cause = Literal["contested", "suspended", "bias", "expired", "uncertified", "grade", "model_labels"]
+
+_CALIBRATE = "Run `judgekit calibrate`, read its report, and commit the new certificate."
+_SCORE_AFRESH = (
+    "Score the set's cases again in the judge's own tool, `judgekit import` the scores, and run "
+    "`judgekit calibrate`."
+)
+
+
+class Obstacle(NamedTuple):
+    """Something that stops the gate: on one criterion or, without one, on all."""
+
+    cause: Cause
+    criterion: str | None
+    problem: str
+
+    def __str__(self) -> str:
+        return f"{self.criterion}: {self.problem}" if self.criterion else self.problem
+
+
+@dataclass(frozen=True, repr=False)
+class Validity(Displayed):
+    golden: GoldenSet
+    judge: str
+    certificate: Certificate | None
+    problems: list[str]
+    warnings: list[str]
+    # The `problems` as facts, and the judge that they are about.
+    _obstacles: list[Obstacle] = field(default_factory=list)
+    _card: JudgeCard | None = None
+
+    @property
+    def valid(self) -> bool:
+        return not self.problems
+
+    def causes(self, criterion: str | None = None) -> list[Cause]:
+        """The kinds of problem, on one `criterion` or on any, with the first to mend first."""
+        found = {
+            o.cause for o in self._obstacles if not criterion or o.criterion in (None, criterion)
+        }
+        return [cause for cause in get_args(Cause) if cause in found]
+
+    def next_step(self, criterion: str | None = None) -> str:
+        """What to do now, about one `criterion` or about all."""
+        if self._card is None:
+            return _CALIBRATE
+        outside = self._card.model.startswith("outside/")
+        command = "regress" if self.golden.rubric.mode.compares else "gate"
+        if outside and command == "gate":
+            command = "gate --verdicts FILE"
+        match self.causes(criterion):
+            case [] if outside and command == "regress":
+                return (
+                    "Commit the certificate. judgekit cannot call this judge on new pairs, so "
+                    "compare outputs in its own tool, after `judgekit gate --check`."
+                )
+            case []:
+                others = self.golden.rubric.criteria.keys() - self._card.criteria
+                if criterion and (self.problems or others):
+                    command += f" --criterion {quote(criterion)}"
+                weekly = "" if command.startswith("regress") else " Spot-check every week."
+                return f"Commit the certificate, and add `judgekit {command}` to CI.{weekly}"
+            case ["contested", *_]:
+                return (
+                    "Settle the differences with `judgekit settle`, then run `judgekit calibrate`."
+                )
+            case ["suspended", *_] if outside:
+                return f"Run `judgekit calibrate`, which adds the checked cases. {_SCORE_AFRESH}"
+            case ["expired", *_] if outside:
+                return _SCORE_AFRESH
+            case ["bias", *_]:
+                return (
+                    "Change the judge, or waive the bias with waive_bias in golden.toml. Then run "
+                    "`judgekit calibrate --probes`."
+                )
+            case ["grade", *_]:
+                return "Run `judgekit calibrate`, and take the next step that its report names."
+            case ["model_labels", *_]:
+                return (
+                    "Have people label the cases with `judgekit label`, and calibrate again. To "
+                    f"accept a model's labels, use `judgekit {command} --allow-model-labels`."
+                )
+        return _CALIBRATE
+
+    def require(self) -> Certificate:
+        if self.certificate is None or self.problems:
+            lines = [f"{self.judge} may not gate on {self.golden.name}:"]
+            lines += [f"  - {problem}" for problem in self.problems]
+            raise CertificateError("\n".join([*lines, self.next_step()]))
+        return self.certificate
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"valid": self.valid, "problems": self.problems, "warnings": self.warnings}
+
+    def blocks(self) -> Iterator[Block]:
+        if self.certificate and self.valid:
+            left = self.certificate.days_left(self.golden.bars)
+            yield Text(f"{self.judge}'s certificate holds, for {count(left, 'more day')}.", "good")
+        else:
+            yield Text(f"{self.judge} may not gate on {self.golden.name}.", "bad")
+            yield Bullets(self.problems)
+            yield Text(self.next_step())
+        yield from (Text(warning, "warning") for warning in self.warnings)
+
+
+def check_certificate(
+    golden: GoldenSet,
+    judge: Judge,
+    *,
+    criteria: str | Iterable[str] | None = None,
+    allow_model_labels: bool = False,
+) -> Validity:
+    """Whether `judge` may gate now, by its certificate in the set `golden`.
+
+    `criteria` narrows the question to some of the set's. `allow_model_labels` accepts a
+    certificate that rests on a model's labels.
+    """
+    card = judge.card(golden.rubric.only(criteria))
+    return check_card(golden, card, allow_model_labels=allow_model_labels)
+
+
+def check_card(
+    golden: GoldenSet, judge: JudgeCard, *, allow_model_labels: bool = False
+) -> Validity:
+    """The one answer that the gate, `--check`, reports, notebooks and comparisons all show."""
+    certificate, warnings = Certificate.find(golden, judge.name), list[str]()
+    obstacles = list(_fingerprint_obstacles(golden, judge, certificate))
+    if certificate is None:
+        missing = f"It has no certificate: certificates/{judge.name}.json is missing."
+        obstacles.insert(0, Obstacle("uncertified", None, missing))
+    else:
+        consensus, found = golden.consensus(), list(_set_obstacles(golden, certificate))
+        for name, card in judge.criteria.items():
+            if (certified := certificate.criteria.get(name)) is None:
+                missing = "the certificate does not cover this criterion."
+                found.append(Obstacle("uncertified", name, missing))
+                continue
+            found += _changes(golden, name, certified, card, consensus[name])
+            found += _shortfalls(name, certified, allow_model_labels, len(judge.criteria) > 1)
+            warnings += [f"{name}: {each}" for each in _warnings(certified, card, consensus[name])]
+        if (added := len(golden.cases) - certificate.set_size) > 0:
+            warnings.append(f"The set has {count(added, 'new case')} since the certificate.")
+        if advice := certificate.unknown_weights(golden):
+            warnings.append(f"The draw recorded no weights, so the grade may flatter. {advice}")
+        obstacles = found + obstacles
+    problems = list(map(str, obstacles))
+    return Validity(golden, judge.name, certificate, problems, warnings, obstacles, judge)
+
+
+def _fingerprint_obstacles(
+    golden: GoldenSet, judge: JudgeCard, certificate: Certificate | None
+) -> Iterator[Obstacle]:
+    """What holds against this judge under any name, and with or without a certificate."""
+    for name, problem in suspensions(golden, judge, certificate).items():
+        yield Obstacle("suspended", name, problem)
+    before = BeforeLedger(golden)
+    for name, card in judge.criteria.items():
+        for bias in ProvenBiases(golden, name, card, before).biases():
+            if bias.blocks_gate(golden.bars, name):
+                problem = f"a probe found {bias.name} bias. {bias.main.sentence}"
+                yield Obstacle("bias", name, problem)
+
+
+def _set_obstacles(golden: GoldenSet, certificate: Certificate) -> Iterator[Obstacle]:
+    if (left := certificate.days_left(golden.bars)) < 0:
+        problem = (
+            f"The certificate has expired: it dates from {certificate.date}, "
+            f"{certificate.age_days} days ago, and its limit is {certificate.age_days + left}."
+        )
+        yield Obstacle("expired", None, problem)
+    for problem in changes.to_bars(certificate, golden.bars):
+        yield Obstacle("uncertified", None, problem)
+
+
+def _changes(
+    golden: GoldenSet,
+    name: str,
+    certified: CriterionCertificate,
+    card: TaskCard,
+    consensus: Mapping[str, Consensus],
+) -> Iterator[Obstacle]:
+    found = list(changes.to_judge(certified, card))
+    if list(golden.rubric[name].passing) != certified.passing:
+        found.append("the pass line has changed.")
+    if certified.parts["criterion"] == card.parts["criterion"]:
+        found += changes.to_evidence(golden, name, certified, consensus)
+        if cases := changes.contested(certified, consensus):
+            problem = (
+                f"new raters contradict the labels of {count(len(cases), 'case')}: {some(cases)}."
+            )
+            yield Obstacle("contested", name, problem)
+    yield from (Obstacle("uncertified", name, problem) for problem in found)
+
+
+def _shortfalls(
+    name: str, certified: CriterionCertificate, allow_model_labels: bool, has_others: bool
+) -> Iterator[Obstacle]:
+    if certified.grade != "gate":
+        hint = " --criterion gates on the others alone." if has_others else ""
+        problem = f"the grade is {certified.grade}. {some(certified.reasons, 1)}{hint}"
+        yield Obstacle("grade", name, problem)
+    if certified.model_labelled and not allow_model_labels:
+        problem = f"it rests on {count(certified.model_labelled, 'model-labelled case')}."
+        yield Obstacle("model_labels", name, problem)
+
+
+def _warnings(
+    certified: CriterionCertificate, card: TaskCard, consensus: Mapping[str, Consensus]
+) -> Iterator[str]:
+    if changed := certified.changed_after_verdict:
+        yield f"{count(changed, 'label')} changed after a verdict was seen."
+    if changes.has_new_labels(certified, consensus):
+        yield "there are new labels. Calibrate again to use them."
+    if certified.fingerprint in card.former_fingerprints:
+        yield (
+            "the certificate does not cover the helper code that the judge uses, if it has any. "
+            "Calibrate again to cover that."
+        )

@@ -1,0 +1,1 @@
+"""Filling a set: from tables, exports, draws and sheets."""

@@ -1,0 +1,200 @@
+"""From the rows of a table or an export to cases."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from pydantic import ValidationError
+
+from judgekit.cases import TEXT_FIELDS, Case, as_text
+from judgekit.display import count, some
+from judgekit.errors import InputError, JudgekitWarning, choices
+from judgekit.files import digest, invalid
+from judgekit.importing.exports import Contents, read_contents
+from judgekit.importing.list_cells import is_list, unpacked
+from judgekit.tables.table import Table, TableSource, in_bulk, is_missing
+
+Columns = Mapping[str, str]
+
+FIELDS = tuple(Case.model_fields)
+# So many blank rows may be a person's spacing, however short the table.
+FEW_BLANK_ROWS = 10
+
+
+@in_bulk()
+def read_cases(
+    source: TableSource, *, columns: Columns | None = None, encoding: str | None = None
+) -> list[Case]:
+    """Read cases from a table, a DataFrame or another tool's export.
+
+    `columns` maps a case's field to its column, or to "" for none. Other fields are found by
+    their own names, and other columns are kept. Without ids, the texts give them.
+    """
+    return CaseRows.open(source, columns, encoding=encoding).cases()
+
+
+class CaseRows:
+    """A source, and which of its columns holds each field of a case."""
+
+    def __init__(self, contents: Contents, columns: Columns, apart: Sequence[str] = ()) -> None:
+        """The columns named in `apart` hold labels or scores, and stay out of the cases."""
+        table = contents.table
+        apart = () if contents.tool else apart
+        for field in columns:
+            if field not in FIELDS:
+                raise InputError(f"--map: {field!r} is not a field. {choices(field, FIELDS)}")
+        held_apart = {holder for name in apart for holder in table.holders(name)}
+        for field, column in columns.items():
+            if column and column.casefold() in map(str.casefold, apart):
+                raise InputError(
+                    f"{table.name}: {column!r} holds labels or scores, so it cannot also be a "
+                    f"case's {field}."
+                )
+        taken = held_apart | {holder for name in columns.values() for holder in table.holders(name)}
+        found = {
+            field: field
+            for field in FIELDS
+            if (holders := table.holders(field)) and (contents.tool or taken.isdisjoint(holders))
+        }
+        self.columns = {
+            field: column for field, column in (found | dict(columns)).items() if column
+        }
+        taken.update(holder for field in FIELDS for holder in table.holders(field))
+        # An export's other keys hold its verdicts.
+        self._extras = [] if contents.tool else [c for c in table.columns if c not in taken]
+        self._has_marks = bool(apart)
+        self.contents = self._with_outputs(contents) if contents.tool else contents
+        self.table: Table = self.contents.table
+        if "id" in found and "id" not in columns and all(map(is_missing, self.table.cells("id"))):
+            del self.columns["id"]
+
+    @classmethod
+    def open(
+        cls,
+        source: TableSource,
+        columns: Columns | None,
+        *,
+        apart: Sequence[str] = (),
+        encoding: str | None = None,
+    ) -> "CaseRows":
+        wanted = wanted_columns(columns, apart)
+        return cls(read_contents(source, wanted, encoding), columns or {}, apart)
+
+    @in_bulk()
+    def cases(self, raters: Sequence[str | None] | None = None) -> list[Case]:
+        """A case for each row. Given each row's rater, a case may come once for each of them."""
+        table = self.table
+        if not table:
+            raise InputError(f"{table.name}: there are no cases in it.")
+        if "output" not in self.columns:
+            raise InputError(
+                f"{table.name}: there is no column 'output'. Say which holds the text to be "
+                f"judged, with --map output=COLUMN. {choices('output', table.columns)}"
+            )
+        rows = self._fields()
+        if "id" not in self.columns:
+            self._check_blank_rows()
+            _derive_ids(rows, raters or [None] * len(rows))
+        # After the ids, which go by a cell as it is spelled.
+        if table.is_flat:
+            _unpack_lists(rows)
+        cases: list[Case] = []
+        try:
+            for row in rows:
+                cases.append(Case.model_validate(row))
+        except ValidationError as error:
+            raise invalid(error, table.place(len(cases))) from None
+        self._refuse_repeats(cases, same_texts_allowed=raters is not None)
+        self._warn_of_no_text(cases)
+        return cases
+
+    def _fields(self) -> list[dict[str, Any]]:
+        rows: list[dict[str, Any]] = [{} for _ in self.table.rows]
+        for field, column in self.columns.items():
+            values = self.table.cells(column)
+            # An empty output is a real one, and a bad one. A CSV file cannot tell null from it.
+            keeps_empty = field == "output" or (field == "output_b" and any(values))
+            if keeps_empty:
+                values = self.table.cells(column, null="")
+            for row, value in zip(rows, values, strict=True):
+                if (keeps_empty and isinstance(value, str)) or not is_missing(value):
+                    row[field] = value
+        if extras := set(self._extras):
+            for row, cells in zip(rows, self.table.rows, strict=True):
+                row.update(
+                    (name, value)
+                    for name, value in cells.items()
+                    if name in extras and not is_missing(value)
+                )
+        return rows
+
+    def _with_outputs(self, contents: Contents) -> Contents:
+        """Where a tool's call for an output failed, there is nothing to judge."""
+        if "output" not in self.columns:
+            return contents
+        outputs = contents.table.cells(self.columns["output"])
+        kept = [index for index, output in enumerate(outputs) if output is not None]
+        if missing := len(outputs) - len(kept):
+            message = f"{contents.table.name}: left out {count(missing, 'row')} with no output."
+            warnings.warn(message, JudgekitWarning, stacklevel=2)
+        return contents.only(kept)
+
+    def _check_blank_rows(self) -> None:
+        """Without ids, a blank row may be spacing, or a case whose output is empty."""
+        table = self.table
+        if not table.blanks:
+            return
+        message = (
+            f"{table.name}, {table.unit} {some(map(str, table.blanks))}: "
+            f"{count(len(table.blanks), 'blank row')} cannot be told from empty outputs"
+        )
+        remedy = "To count them, add an id column. If they are only spacing, delete them."
+        only_outputs = not self._has_marks and self.columns.keys().isdisjoint(("input", "context"))
+        # Double spacing gives one blank row for each case, and one for the header.
+        if only_outputs and len(table.blanks) > max(len(table) + 1, FEW_BLANK_ROWS):
+            raise InputError(f"{message}, and they outnumber the cases. {remedy}")
+        warnings.warn(f"{message}: left out. {remedy}", JudgekitWarning, stacklevel=2)
+
+    def _warn_of_no_text(self, cases: list[Case]) -> None:
+        """Such a row is more often a total or a remark than a case."""
+        bare = [
+            row for row, case in enumerate(cases) if not (case.output or any(case.texts.values()))
+        ]
+        if bare:
+            message = f"{self.table.place(*bare[:5])}: no text at all. Delete what is not a case."
+            warnings.warn(message, JudgekitWarning, stacklevel=2)
+
+    def _refuse_repeats(self, cases: list[Case], *, same_texts_allowed: bool) -> None:
+        firsts: dict[str, int] = {}
+        for index, case in enumerate(cases):
+            first = firsts.setdefault(case.id, index)
+            if first != index and not (same_texts_allowed and cases[first].texts == case.texts):
+                raise InputError(
+                    f"{self.table.place(first, index)}: the id {case.id!r} is used twice. Give "
+                    "each case its own, or let the texts give the ids with `--map id=`."
+                )
+
+
+def wanted_columns(columns: Columns | None, others: Iterable[str] = ()) -> list[str]:
+    """The names by which a table's header is found."""
+    return list(filter(None, [*FIELDS, *(columns or {}).values(), *others]))
+
+
+def _unpack_lists(rows: list[dict[str, Any]]) -> None:
+    """An output stays as the model wrote it. Where outputs are lists, so may the task be."""
+    is_about_lists = any(is_list(row.get("output")) for row in rows)
+    for field in ("context",) if is_about_lists else ("input", "context", "reference"):
+        for row in rows:
+            if isinstance(row.get(field), str):
+                row[field] = unpacked(row[field])
+
+
+def _derive_ids(rows: list[dict[str, Any]], raters: Sequence[str | None]) -> None:
+    """Name each case after its texts, so that neither order nor other rows change its id."""
+    seen: Counter[tuple[str, str | None]] = Counter()
+    for row, rater in zip(rows, raters, strict=True):
+        stem = digest(*(as_text(row.get(field)) or "" for field in TEXT_FIELDS))[:12]
+        seen[stem, rater] += 1
+        # The letter keeps a spreadsheet from reading the id as a number.
+        row["id"] = f"c{stem}" if seen[stem, rater] == 1 else f"c{stem}-{seen[stem, rater]}"

@@ -1,0 +1,59 @@
+"""Other tools' exports, recognised by their shape. What people said is kept apart from judges."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from judgekit.errors import InputError
+from judgekit.importing.exports import deepeval, inspect_ai, label_studio, promptfoo
+from judgekit.importing.exports.shape import Item
+from judgekit.tables.table import (
+    Table,
+    TableSource,
+    json_table,
+    read_json,
+    read_table,
+    source_path,
+)
+
+_TOOLS = (promptfoo, inspect_ai, deepeval, label_studio)
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A file as a table. If a tool wrote it, there is one of `items` for each row."""
+
+    table: Table
+    tool: str | None = None
+    items: Sequence[Item] = field(default=(), repr=False)
+
+    def only(self, row_indexes: Sequence[int]) -> "Contents":
+        items = [self.items[index] for index in row_indexes] if self.tool else ()
+        return Contents(self.table.only(row_indexes), self.tool, items)
+
+
+def read_contents(source: TableSource, wanted: Sequence[str], encoding: str | None) -> Contents:
+    path = source_path(source)
+    if path is None or path.suffix.lower() not in (".json", ".eval"):
+        return Contents(read_table(source, columns=wanted, encoding=encoding))
+    is_archive = path.suffix.lower() == ".eval"
+    document = inspect_ai.unpack(path) if is_archive else read_json(path, encoding)
+    tool = next((tool for tool in _TOOLS if tool.recognises(document)), None)
+    if tool is None:
+        return Contents(json_table(document, path))
+    items: list[Item] = []
+    try:
+        for item in tool.items(document):
+            item.grades = [grade._replace(metric=_tidy(grade.metric)) for grade in item.grades]
+            item.ratings = [it._replace(criterion=_tidy(it.criterion)) for it in item.ratings]
+            items.append(item)
+    except (AttributeError, LookupError, TypeError) as error:
+        raise InputError(
+            f"{path}, item {len(items) + 1}: not laid out as {tool.NAME} does ({error!r}). "
+            "Export it again, or save it as a table."
+        ) from None
+    table = Table(str(path), [item.fields for item in items], unit="item")
+    return Contents(table, tool.NAME, items)
+
+
+def _tidy(name: str) -> str:
+    return " ".join(name.split())

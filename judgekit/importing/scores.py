@@ -1,0 +1,141 @@
+"""What a judge that runs in another tool said, in that tool's own terms."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+from pydantic import AwareDatetime
+
+from judgekit import workspace
+from judgekit.cases import Case, Name, as_text
+from judgekit.errors import InputError, choices
+from judgekit.files import FORMAT, Format, Record, digest, now, read_log, validate
+from judgekit.golden.golden_set import GoldenSet
+from judgekit.importing.case_rows import CaseRows, Columns
+from judgekit.importing.exports import Contents
+from judgekit.importing.exports.shape import Grade
+from judgekit.tables.table import TableSource, is_missing
+
+_NUMBER = re.compile(r"(?i)[+-]?(\d*[.,]?\d+(e[+-]?\d+)?|nan|inf)")
+
+
+class Score(Record):
+    """A line of imported/<judge>.jsonl. With a `problem`, it has neither value nor `passed`.
+
+    Where the tool passes a metric's low values, `lower_is_better` is set, with its `threshold`.
+    """
+
+    format: Format = FORMAT
+    case: Name
+    metric: str
+    value: str | float | bool | None = None
+    passed: bool | None = None
+    lower_is_better: bool | None = None
+    threshold: float | None = None
+    explanation: str | None = None
+    model: str | None = None
+    problem: str | None = None
+    case_hash: str | None = None
+    prompt_hash: str | None = None
+    time: AwareDatetime | None = None
+
+
+def read_scores(
+    source: TableSource,
+    *,
+    columns: Columns | None = None,
+    scores: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+) -> tuple[list[Case], list[Score]]:
+    """Read cases with their scores. `scores` maps each metric to its column in a table.
+
+    An export names its own metrics, and all are returned.
+    """
+    rows = CaseRows.open(source, columns, apart=list((scores or {}).values()), encoding=encoding)
+    cases = rows.cases()
+    return cases, scores_in(rows.contents, cases, scores or {})
+
+
+def stored_scores(golden: GoldenSet, judge_name: str) -> list[Score]:
+    """The last imported score for each case and metric."""
+    log = read_log(Score, scores_file(golden.path, judge_name))
+    return list({(score.case, score.metric): score for _, score in log}.values())
+
+
+def scores_file(folder: Path, judge_name: str) -> Path:
+    return folder / "imported" / f"{workspace.file_name(judge_name, 'judge')}.jsonl"
+
+
+def prompt_hash(prompt: str) -> str:
+    """The same for a prompt file on any system."""
+    return digest(prompt.replace("\r\n", "\n").strip())
+
+
+def scores_in(
+    contents: Contents,
+    cases: Sequence[Case],
+    columns: Mapping[str, str],
+    explanation_column: str | None = None,
+) -> list[Score]:
+    """The scores in a source, given the case of each row."""
+    table, time = contents.table, now()
+    if contents.tool:
+        grades = [(row, grade) for row, item in enumerate(contents.items) for grade in item.grades]
+    elif columns:
+        grades = list(_column_grades(contents, columns, explanation_column))
+    else:
+        raise InputError(
+            f"{table.name}: say which column holds the judge's scores, with "
+            f"--score CRITERION=COLUMN. {choices('score', table.columns)}"
+        )
+    inverted = _lower_is_better(grade for _, grade in grades)
+    scores = []
+    for row, grade in grades:
+        fields = {"case": cases[row].id, "case_hash": cases[row].digest, "time": time}
+        direction = {"lower_is_better": True} if grade.metric in inverted else {"threshold": None}
+        scores.append(validate(Score, _fields(grade) | fields | direction, table.place(row)))
+    return scores
+
+
+def _lower_is_better(grades: Iterable[Grade]) -> set[str]:
+    """The metrics whose own verdicts pass low values. No tool records the direction itself."""
+    good, bad = defaultdict[str, list[float]](list), defaultdict[str, list[float]](list)
+    # Positive where a verdict is what "higher is better" would give at its threshold.
+    margins = defaultdict[str, list[float]](list)
+    for grade in grades:
+        if grade.problem or grade.passed is None or not isinstance(grade.value, int | float):
+            continue
+        (good if grade.passed else bad)[grade.metric].append(grade.value)
+        if isinstance(grade.threshold, int | float) and (above := grade.value - grade.threshold):
+            margins[grade.metric].append(above if grade.passed else -above)
+    by_threshold = {metric for metric, found in margins.items() if max(found) < 0}
+    both = (good.keys() & bad.keys()) - margins.keys()
+    return by_threshold | {metric for metric in both if max(good[metric]) < min(bad[metric])}
+
+
+def _column_grades(
+    contents: Contents, columns: Mapping[str, str], explanation_column: str | None
+) -> Iterator[tuple[int, Grade]]:
+    table = contents.table
+    reasons = table.column(explanation_column) if explanation_column else [None] * len(table)
+    for metric, column in columns.items():
+        for row, value in enumerate(table.column(column)):
+            yield row, Grade(metric, value, explanation=reasons[row])
+
+
+def _fields(grade: Grade) -> dict[str, Any]:
+    value, problem = grade.value, as_text(grade.problem) or None
+    if isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
+        value = float(value.replace(",", "."))
+    if isinstance(value, float) and not isfinite(value):
+        problem = problem or "the score is not a number"
+    elif is_missing(value) and grade.passed is None:
+        problem = problem or "no score was recorded"
+    fields = grade._asdict() | {"explanation": as_text(grade.explanation), "problem": problem}
+    if problem:
+        # Tools record a failed call as a score of 0.
+        return fields | {"value": None, "passed": None}
+    return fields | {"value": value if isinstance(value, int | float) else as_text(value)}

@@ -1,0 +1,172 @@
+"""How a labelling sheet looks: the cases, a drop-down for each criterion, and the definitions."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from judgekit.cases import TEXT_FIELDS, Case
+from judgekit.files import FORMAT, Format, Record
+from judgekit.golden.golden_set import GoldenSet
+from judgekit.golden.sides import is_swapped
+from judgekit.modes import Mode
+from judgekit.rubric import Criterion
+from judgekit.tables import workbooks
+from judgekit.tables.headers import column_key
+
+if TYPE_CHECKING:
+    from openpyxl import Workbook
+
+LABELS, DEFINITIONS, HIDDEN = "Labels", "Definitions", "judgekit"
+# A hidden column. Unlike the hidden sheet, it comes along when the labels are saved on their own.
+STAMP = "judgekit stamp (keep)"
+
+_HEADINGS = {field: field for field in TEXT_FIELDS}
+_PAIR_HEADINGS = _HEADINGS | {"output": "output A", "output_b": "output B"}
+_INSTRUCTIONS = (
+    f"On the sheet {LABELS}, choose a level for each case from the drop-down list. Leave it "
+    "blank to skip the case, and use the note for doubts. Sort and filter whole rows as you like, "
+    "but leave ids and texts as they are. If a text is taller than its row, select it and read it "
+    "in the formula bar. One too long for a cell goes on in the next column."
+)
+
+
+class Origin(Record):
+    """Whom a sheet is for, and the hashes of what it shows. They go by id, so rows may move."""
+
+    format: Format
+    rater: str
+    criteria: dict[str, str]
+    cases: dict[str, str]
+
+
+class SheetLayout:
+    """What one rater is shown of a set."""
+
+    def __init__(self, golden: GoldenSet, rater: str) -> None:
+        self._golden, self._rater = golden, rater
+        self._is_pairwise = golden.rubric.mode.compares
+        self._headings = _PAIR_HEADINGS if self._is_pairwise else _HEADINGS
+
+    def texts(self, case: Case) -> dict[str, str]:
+        """A case's cells, by heading."""
+        texts = case.texts
+        if self._is_swapped(case.id):
+            texts |= {"output": texts["output_b"], "output_b": texts["output"]}
+        return {
+            self._headings[field] + (f" (part {number})" if number > 1 else ""): part
+            for field, text in texts.items()
+            for number, part in enumerate(_parts(text), 1)
+        }
+
+    def turn(self, case_id: str, level: str) -> str:
+        """A level as the sheet has it from the set's, or the other way round."""
+        return Mode.swap_level(level) if self._is_swapped(case_id) else level
+
+    def workbook(self, cases: Sequence[Case]) -> "Workbook":
+        from openpyxl import Workbook
+
+        book, criteria = Workbook(), self._golden.rubric.criteria
+        labels = book.worksheets[0]
+        labels.title = LABELS
+        first_level_column = self._write_cases(labels, cases)
+
+        definitions = book.create_sheet(DEFINITIONS)
+        _append(definitions, ["How to label", _INSTRUCTIONS])
+        _set_widths(definitions, [24, 100])
+        for column, criterion in enumerate(criteria.values(), first_level_column):
+            _add_drop_down(labels, column, _write_definition(definitions, criterion))
+
+        hidden = book.create_sheet(HIDDEN)
+        hidden.sheet_state = "veryHidden"
+        for row in chain(
+            [("format", FORMAT), ("rater", self._rater)],
+            (("criteria", name, criterion.digest) for name, criterion in criteria.items()),
+            (("cases", case.id, case.digest) for case in cases),
+        ):
+            _append(hidden, row)
+        return book
+
+    def _is_swapped(self, case_id: str) -> bool:
+        return self._is_pairwise and is_swapped(self._rater, case_id)
+
+    def _write_cases(self, sheet: Any, cases: Sequence[Case]) -> int:
+        """Returns the number of the first column of levels."""
+        criteria, own = self._golden.rubric.criteria, self._golden.labels(self._rater)
+        shown, order = list(map(self.texts, cases)), list(self._headings.values())
+        headings = sorted(
+            dict.fromkeys(chain.from_iterable(shown)),
+            key=lambda heading: order.index(heading.partition(" (")[0]),
+        )
+        _append(sheet, ["id", *headings, *map(level_heading, criteria), "note", STAMP], bold=True)
+        wordings = {name: criterion.digest for name, criterion in criteria.items()}
+        for case, texts in zip(cases, shown, strict=True):
+            labels = (own.get((case.id, name)) for name in criteria)
+            levels = (label and self.turn(case.id, label.level) for label in labels)
+            stamp = Origin(
+                format=FORMAT, rater=self._rater, criteria=wordings, cases={case.id: case.digest}
+            ).model_dump_json()
+            _append(sheet, [case.id, *map(texts.get, headings), *levels, None, stamp])
+        _set_widths(sheet, [16, *[55] * len(headings), *[20] * len(criteria), 40])
+        # Wide enough for one line, so that it makes no row taller.
+        stamps = sheet.column_dimensions[sheet.cell(1, sheet.max_column).column_letter]
+        stamps.hidden, stamps.width = True, 255
+        sheet.freeze_panes, sheet.auto_filter.ref = "B2", sheet.dimensions
+        return len(headings) + 2
+
+
+def level_heading(criterion: str) -> str:
+    taken = ("id", "note", *TEXT_FIELDS, *_PAIR_HEADINGS.values())
+    return f"{criterion} (level)" if column_key(criterion) in map(column_key, taken) else criterion
+
+
+def _parts(text: str) -> list[str]:
+    half = len(text) // 2
+    return [text] if workbooks.fits_cell(text) else [*_parts(text[:half]), *_parts(text[half:])]
+
+
+def _write_definition(sheet: Any, criterion: Criterion) -> str:
+    """Returns the range of the levels' names."""
+    _append(sheet, [None])
+    _append(sheet, [criterion.name, criterion.definition], bold=True)
+    if criterion.excludes:
+        _append(sheet, ["Disregard", criterion.excludes])
+    first = sheet.max_row + 1
+    for level in criterion.levels.items():
+        _append(sheet, level)
+    return f"{DEFINITIONS}!$A${first}:$A${sheet.max_row}"
+
+
+def _add_drop_down(sheet: Any, column: int, levels: str) -> None:
+    from openpyxl.worksheet.datavalidation import DataValidation
+
+    drop_down = DataValidation(
+        type="list",
+        formula1=levels,
+        allow_blank=True,
+        showErrorMessage=True,
+        error="Choose a level from the list.",
+        showInputMessage=True,
+        prompt=f"The sheet {DEFINITIONS} says what each level means.",
+    )
+    letter = sheet.cell(1, column).column_letter
+    drop_down.add(f"{letter}2:{letter}{sheet.max_row}")
+    sheet.add_data_validation(drop_down)
+
+
+def _append(sheet: Any, values: Iterable[object], *, bold: bool = False) -> None:
+    from openpyxl.styles import Alignment, Font
+
+    cells = [workbooks.make_cell(sheet, value) for value in values]
+    for cell in cells:
+        cell.alignment = Alignment(wrap_text=True, vertical="top")
+        if bold:
+            cell.font = Font(name="Calibri", size=11, bold=True)
+        # So that a typed level or note stays text. Excel shows a long text so formatted as ###.
+        if cell.value is None:
+            cell.number_format = "@"
+    sheet.append(cells)
+
+
+def _set_widths(sheet: Any, widths: Iterable[int]) -> None:
+    for column, width in enumerate(widths, 1):
+        sheet.column_dimensions[sheet.cell(1, column).column_letter].width = width

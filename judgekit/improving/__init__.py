@@ -1,0 +1,1 @@
+"""Comparing judges, and making a better one."""

@@ -1,0 +1,1 @@
+"""Levels against labels: agreement, grades, raters and pass rates. Nothing is stored here."""

@@ -1,0 +1,217 @@
+"""From figures to a grade, with every reason and what to do about it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from judgekit.display import Block, Bullets, Text, Tone, count, number, percent, some
+from judgekit.golden.settings import ADVISED_KAPPA_LOW, Bars
+from judgekit.measuring.agreement import Agreement, Weighting
+from judgekit.stats.intervals import Estimate, labels_to_decide
+
+GradeName = Literal["unusable", "trends", "gate"]
+
+USABLE_KAPPA = 0.4
+SUSPICIOUS_KAPPA = 0.8
+# In a drawn set, the whole interval of failures let through must lie under the higher of this
+# ceiling and the set's own bar plus this room.
+FALSE_PASS_CEILING, FALSE_PASS_ROOM = 0.5, 0.3
+TONES: dict[GradeName, Tone] = {"unusable": "bad", "trends": "warning", "gate": "good"}
+
+_MEANINGS: dict[GradeName, str] = {
+    "unusable": "Do not rely on its scores.",
+    "trends": "Good enough to follow trends, but not to gate a release.",
+    "gate": "It may gate releases.",
+}
+IMPROVE = "Read the disagreements, then sharpen the judge's guidance or try a stronger model."
+
+
+class Reason(NamedTuple):
+    """Something that keeps a judge from the gate grade."""
+
+    problem: str
+    remedy: str
+
+
+@dataclass(frozen=True)
+class Grade:
+    name: GradeName
+    reasons: list[Reason]
+    warnings: list[str]
+
+    @property
+    def meaning(self) -> str:
+        return _MEANINGS[self.name]
+
+    @property
+    def next_step(self) -> str:
+        if self.reasons:
+            return self.reasons[0].remedy
+        return "Commit the certificate, add `judgekit gate` to CI, and spot-check every week."
+
+    def to_dict(self) -> dict[str, Any]:
+        reasons = [reason.problem for reason in self.reasons]
+        return {"grade": self.name, "reasons": reasons, "warnings": self.warnings}
+
+    def blocks(self) -> Iterator[Block]:
+        yield Text(f"Grade: {self.name}. {self.meaning}", TONES[self.name])
+        if self.reasons:
+            yield Bullets([reason.problem for reason in self.reasons])
+        yield from (Text(warning, "quiet") for warning in self.warnings)
+
+
+def grade(
+    agreement: Agreement, bars: Bars, reasons: Sequence[Reason] = (), warnings: Sequence[str] = ()
+) -> Grade:
+    """Hold the figures against the bars. The caller adds what the figures cannot show."""
+    every_reason = [*_missed_bars(agreement, bars), *reasons]
+    kappa = agreement.kappa
+    name: GradeName = "trends" if every_reason else "gate"
+    if kappa is None or _exact(kappa.value) < USABLE_KAPPA:
+        name = "unusable"
+    return Grade(name, every_reason, [*_cautions(agreement, bars), *warnings])
+
+
+def _missed_bars(found: Agreement, bars: Bars) -> Iterator[Reason]:
+    kappa = found.kappa
+    if found.weighting and (unlabelled := found.weighting.unlabelled):
+        yield Reason(
+            f"No label counts for a part of the draw ({some(unlabelled)}), so the figures leave "
+            "out those outputs.",
+            "Label the rest of the drawn cases, or enlarge the draw with a higher --size.",
+        )
+    if found.n and _exact(found.scored_share) < bars.min_scored:
+        yield Reason(
+            f"The judge scored only {found.scored:,} of {count(found.n, 'case')}; the bar is "
+            f"{bars.min_scored:.0%}. The figures leave out the rest, and may flatter it.",
+            "Look at why cases are unscored, mend that, and measure again.",
+        )
+    if kappa is None:
+        yield Reason(
+            f"Kappa is undefined: {found.kappa_undefined}.",
+            "Label cases of every level, bad ones above all.",
+        )
+    elif _exact(kappa.value) <= bars.min_kappa:
+        yield Reason(
+            f"Agreement beyond chance (kappa) is {number(kappa)}; it must be above "
+            f"{bars.min_kappa}.",
+            IMPROVE,
+        )
+    elif kappa.low <= bars.min_kappa_low:
+        yield Reason(
+            f"Kappa is {number(kappa)}, so it could still be {bars.min_kappa_low} or less.",
+            _label(found, _more(kappa, bars.min_kappa_low, found.scored)),
+        )
+    if found.agreement and _exact(found.agreement.value) < bars.min_agreement:
+        yield Reason(
+            f"It agrees with the labels on {percent(found.agreement)} of cases; the bar is "
+            f"{bars.min_agreement:.0%}.",
+            IMPROVE,
+        )
+    if found.false_pass and _exact(found.false_pass.value) > bars.max_false_pass:
+        yield Reason(
+            f"It lets {percent(found.false_pass)} of the failures through; the most allowed is "
+            f"{bars.max_false_pass:.0%}.",
+            "Read the failures that it passed, and name them in the judge's guidance.",
+        )
+    elif found.weighting and found.false_pass:
+        yield from _rare_failures(found, found.weighting, bars)
+    for failure, missed in found.blind_spots.items():
+        yield Reason(
+            f"Blind spot: it passes {missed.hits} of {missed.count} cases of {failure}.",
+            f"Tell the judge to look for {failure}, or check for it in code.",
+        )
+    if found.distinct < bars.min_cases:
+        copied = ", without the copies" * (found.distinct < found.scored)
+        yield Reason(
+            f"The figures rest on {count(found.distinct, 'case')}{copied}; the bar is "
+            f"{bars.min_cases}.",
+            _label(found, count(bars.min_cases - found.distinct, "more case")),
+        )
+    if found.scale.passing and (lacking := bars.min_failures - found.distinct_failures) > 0:
+        remedy = f"Add and label {count(lacking, 'more bad output')}."
+        if found.weighted:
+            more = 10 * math.ceil(found.scored * lacking / max(found.distinct_failures, 1) / 10)
+            remedy = _label(found, f"roughly {count(max(more, 10), 'more case')}")
+        if found.weighted and not (found.weighting and found.weighting.strata[1:]):
+            remedy += " A draw by the judge's verdict (--by) would take far fewer."
+        yield Reason(
+            f"Only {count(found.distinct_failures, 'case')} failed, too few to show what the judge "
+            f"misses; the bar is {bars.min_failures}.",
+            remedy,
+        )
+    if found.scale.ordered and not found.scale.passing:
+        yield Reason(
+            "There is no pass line, so no output can fail.",
+            "Name the lowest level that passes: pass in golden.toml, or --pass for a table.",
+        )
+
+
+def _rare_failures(found: Agreement, weighting: Weighting, bars: Bars) -> Iterator[Reason]:
+    """A judge's misses hide among the many outputs that it passes, and a sample can hold none."""
+    ceiling = max(FALSE_PASS_CEILING, bars.max_false_pass + FALSE_PASS_ROOM)
+
+    def is_clear(times: float) -> bool:
+        estimate = weighting.false_pass_with(times)
+        return estimate is None or estimate.high < ceiling
+
+    if is_clear(1):
+        return
+    times = next(filter(is_clear, (1.25, 1.5, 2, 3, 5, 10, 20)), None)
+    more = 10 * math.ceil(found.scored * (times - 1) / 10) if times else None
+    yield Reason(
+        f"It lets {percent(found.false_pass)} of the failures through. Failures are too rare in "
+        f"these outputs to show that it is under {ceiling:.0%}.",
+        _label(found, _roughly(more)),
+    )
+
+
+def _label(found: Agreement, amount: str) -> str:
+    enlarge = " When the drawn cases run out, repeat `judgekit draw` with a higher --size."
+    return f"Label {amount}.{enlarge * found.weighted}"
+
+
+def _cautions(found: Agreement, bars: Bars) -> Iterator[str]:
+    if advice := found.basis.weights_unknown:
+        yield f"The set's draw recorded no weights, so these figures may flatter. {advice}"
+    if (copied := found.scored - found.distinct) > 0:
+        yield f"Copies of another case's texts, which add no evidence: {copied:,}."
+    unsure = found.kappa and bars.min_kappa_low < found.kappa.low <= ADVISED_KAPPA_LOW
+    if unsure and "min_kappa_low" not in bars.model_fields_set:
+        yield (
+            f"Kappa could be {ADVISED_KAPPA_LOW} or less, which would keep a new set from gating. "
+            f"To hold this one to that, set min_kappa_low = {ADVISED_KAPPA_LOW} under [bars]."
+        )
+    if found.kappa and found.kappa.value > SUSPICIOUS_KAPPA:
+        yield (
+            f"A kappa above {SUSPICIOUS_KAPPA} is rare. Check that the answer does not leak into "
+            "the judge's prompt."
+        )
+    close = [
+        f"{_more(estimate, bar, found.scored)} for {title} (bar: {bar:{style}})"
+        for title, estimate, bar, style in (
+            ("kappa", found.kappa, bars.min_kappa, "g"),
+            ("agreement", found.agreement, bars.min_agreement, ".0%"),
+            ("failures let through", found.false_pass, bars.max_false_pass, ".0%"),
+        )
+        if estimate and estimate.low < bar < estimate.high
+    ]
+    if close:
+        yield (
+            "An interval straddles its bar, and the grade goes by the best estimate. To be sure "
+            f"takes labels on {'; '.join(close)}."
+        )
+
+
+def _more(estimate: Estimate, bar: float, cases: int) -> str:
+    return _roughly(labels_to_decide(estimate, bar, cases))
+
+
+def _roughly(more: int | None) -> str:
+    return f"roughly {count(more, 'more case')}" if more else "far more cases than is practical"
+
+
+def _exact(value: float) -> float:
+    """A kappa of exactly 0.6 must not clear its bar through a rounding error."""
+    return round(value, 9)

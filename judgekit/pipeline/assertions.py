@@ -1,0 +1,53 @@
+"""One line for a test suite."""
+
+import warnings
+
+from judgekit.cases import Case
+from judgekit.errors import JudgekitWarning
+from judgekit.files import PathLike, validate
+from judgekit.golden.golden_set import GoldenSet
+from judgekit.judging.judge import Judge
+from judgekit.judging.verdicts import Verdict
+from judgekit.pipeline.coverage import certified_run, empty_passes
+
+
+def assert_passes(
+    golden: GoldenSet | PathLike,
+    judge: Judge | PathLike,
+    criterion: str,
+    output: str,
+    *,
+    input: str | None = None,  # noqa: A002
+    context: str | None = None,
+    reference: str | None = None,
+    allow_model_labels: bool = False,
+) -> Verdict:
+    """Fail unless a certified judge passes the output. An unscored output fails too.
+
+    `golden` is the set or its folder, `judge` a judge or its name there, and `criterion` what
+    `output` is judged on. `input`, `context` and `reference` are the case's other texts.
+    `allow_model_labels` accepts a certificate that rests on a model's labels.
+    """
+    __tracebackhide__ = True  # pytest then points at the caller's line.
+    golden = golden if isinstance(golden, GoldenSet) else GoldenSet.open(golden)
+    judge = judge if isinstance(judge, Judge) else Judge.open(judge, within=golden.path)
+    texts = {"input": input, "context": context, "reference": reference, "output": output}
+    case = validate(Case, {"id": "output", **texts}, "assert_passes")
+    rubric = golden.rubric.only(criterion)
+    run, _, notes = certified_run(golden, judge, rubric, [case], allow_model_labels, progress=False)
+    for note in notes + empty_passes(run, rubric):
+        warnings.warn(note, JudgekitWarning, stacklevel=2)
+    [verdict], passing = run.verdicts, rubric[criterion].passing
+    if verdict.score in passing:
+        return verdict
+    if verdict.score is None:
+        raise AssertionError(f"{criterion} is unscored: {verdict.problem}")
+    invented = " (not in the output)" if verdict.quote and verdict.quote_found is False else ""
+    unsupported = [claim.claim for claim in verdict.claims or () if not claim.found]
+    lines = [
+        f"{criterion} is {verdict.score}; a pass is {' or '.join(passing)}",
+        *(f"unsupported: {claim}" for claim in unsupported),
+        f"quote: {verdict.quote or 'none given'}{invented}",
+        f"explanation: {verdict.explanation or 'none given'}",
+    ]
+    raise AssertionError("\n  ".join(lines))

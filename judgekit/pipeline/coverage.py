@@ -1,0 +1,133 @@
+"""Whether a certificate covers some outputs and the verdicts on them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from judgekit.cases import Case
+from judgekit.certificates.certificate import Certificate
+from judgekit.certificates.validity import check_certificate
+from judgekit.display import count, some
+from judgekit.errors import CertificateError, InputError
+from judgekit.golden.golden_set import GoldenSet
+from judgekit.judging.judge import Judge
+from judgekit.judging.runs import JudgeCard, Run
+from judgekit.judging.verdicts import Verdict
+from judgekit.rubric import Rubric
+
+
+def certified_run(
+    golden: GoldenSet,
+    judge: Judge,
+    rubric: Rubric,
+    outputs: Iterable[Case] | Run,
+    allow_model_labels: bool,
+    **options: Any,
+) -> tuple[Run, Certificate, list[str]]:
+    """Verdicts that a valid certificate covers, with that certificate and its warnings."""
+    validity = check_certificate(
+        golden, judge, criteria=rubric.criteria, allow_model_labels=allow_model_labels
+    )
+    certificate, warnings = validity.require(), list(validity.warnings)
+    if isinstance(outputs, Run):
+        run = outputs
+        # Another tool's export need not hold all that its judge saw.
+        if judge.settings.provider != "outside":
+            judged = {verdict.case: verdict for verdict in run.verdicts}
+            warnings += check_texts(golden, judge, rubric, list(judged.values()))
+    else:
+        outputs = list(outputs)
+        warnings += check_texts(golden, judge, rubric, outputs)
+        expected = expected_models(certificate, judge)
+        run = judge.run(rubric, outputs, expect_models=expected, **options)
+    require_certified(certificate, run.judge, rubric.criteria)
+    require_same_model(certificate, run)
+    _require_whole(run, rubric.criteria)
+    if any(
+        run.judge.criteria[n].fingerprint != certificate.criteria[n].fingerprint
+        for n in rubric.criteria
+    ):
+        warnings.append(
+            "This certificate is from an earlier judgekit, and would not notice an edit to the "
+            "judge's helper code. Run `judgekit calibrate` to renew it."
+        )
+    return run, certificate, warnings
+
+
+def expected_models(certificate: Certificate, judge: Judge) -> list[str]:
+    """Knowing every model stops a run at its first answer by another.
+
+    A cascade's second judge may never have been asked, and then `require_same_model` has to do.
+    """
+    asked = [each.settings.model for each in (judge, judge.second()) if each]
+    known = [certificate.reported_models.get(model, []) for model in asked]
+    return [model for models in known for model in models] if all(known) else []
+
+
+def require_certified(certificate: Certificate, judge: JudgeCard, criteria: Iterable[str]) -> None:
+    for name in criteria:
+        card, certified = judge.criteria.get(name), certificate.criteria.get(name)
+        if not (card and certified and card.matches(certified.fingerprint)):
+            raise CertificateError(
+                f"{name}: these verdicts are not from the certified judge. If the judge was "
+                "edited, run `judgekit calibrate`; otherwise judge the outputs again."
+            )
+
+
+def require_same_model(certificate: Certificate, run: Run) -> None:
+    if change := certificate.model_change(run):
+        raise CertificateError(f"{change} Run `judgekit calibrate --no-cache`.")
+
+
+def check_texts(
+    golden: GoldenSet, judge: Judge, rubric: Rubric, outputs: Sequence[Case | Verdict]
+) -> list[str]:
+    """A forgotten column would leave the judge to guess at what it saw in every calibrated case."""
+    tasks, warnings = judge.tasks(rubric).values(), []
+    for name in ("input", "context", "reference"):
+        shown = any(not task.prompt or task.shows(name) for task in tasks)
+        if not (shown and all(getattr(case, name) for case in golden.cases)):
+            continue
+        lacking = sum(_is_blank(getattr(output, name)) for output in outputs)
+        usual = f"Every case in {golden.name} has its {name}"
+        if 0 < lacking < len(outputs):
+            warnings.append(f"{usual}, and it is missing in {lacking:,} of these outputs.")
+        elif lacking:
+            problem = (
+                f"{usual}, and none of these outputs does. Give it, as with --map {name}=COLUMN."
+            )
+            # Many criteria can do without the question, but none without what it checks against.
+            if name == "context":
+                raise InputError(problem)
+            warnings.append(problem)
+    return warnings
+
+
+def empty_passes(run: Run, rubric: Rubric) -> list[str]:
+    """An empty output breaks no rule, so a judge may well pass what a broken generator wrote."""
+    warnings = []
+    for name, criterion in rubric.criteria.items():
+        verdicts = run.by_criterion[name].values()
+        if empty := [
+            v.case for v in verdicts if v.score in criterion.passing and _is_blank(v.output)
+        ]:
+            warnings.append(
+                f"{name}: the judge passed {count(len(empty), 'empty output')} ({some(empty)}). "
+                "Check whatever wrote them."
+            )
+    return warnings
+
+
+def _is_blank(text: str | None) -> bool:
+    return not text or text.isspace()
+
+
+def _require_whole(run: Run, criteria: Iterable[str]) -> None:
+    cases = {verdict.case for verdict in run.verdicts}
+    for name in criteria:
+        if not run.by_criterion[name]:
+            raise InputError(f"There are no verdicts on {name}, and an empty run proves nothing.")
+        if missing := sorted(cases - run.by_criterion[name].keys()):
+            raise InputError(
+                f"{count(len(missing), 'output')} with no verdict on {name}: {some(missing)}. "
+                "Judge the outputs again."
+            )

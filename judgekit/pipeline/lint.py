@@ -1,0 +1,196 @@
+"""Signs that a judge serves as an alibi, each with its remedy."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+from judgekit.calibration.biases import shared_family
+from judgekit.calibration.criterion import SECOND_RATER_CASES
+from judgekit.certificates.certificate import Certificate, set_hash
+from judgekit.certificates.check_results import check_results
+from judgekit.copies import originals
+from judgekit.display import Block, Displayed, Table, Text, count, some
+from judgekit.files import now
+from judgekit.golden.consensus import Consensus
+from judgekit.golden.draws import Origin
+from judgekit.golden.golden_set import GoldenSet, one_sided
+from judgekit.judging.judge import Judge
+from judgekit.judging.model_names import alias_warning
+from judgekit.judging.runs import JudgeCard
+from judgekit.rubric import Criterion
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SPOT_CHECK_DAYS = 14
+
+_CODE_COULD_CHECK = {
+    "valid JSON or another format": (
+        r"\b(valid|well-formed|parse\w*|conforms?)\b.{0,30}\b(json|xml|yaml|schema)\b"
+        r"|\b(json|xml|yaml)\b.{0,30}\b(valid|well-formed|parses?)\b"
+    ),
+    "an exact value": (
+        r"\bexact(ly)? (the )?(amount|total|number|value|price|match)"
+        r"|\b(equals?|exactly|equal to) [$€£]?\d"
+        r"|\b(amount|total|price)\b.{0,40}\b(exactly|equals)\b"
+    ),
+    "a length limit": r"\d+ (words|characters|sentences|tokens|lines)\b|\b(word|character) limit\b",
+    "a contained string": (
+        r"\b(contains?|includes?|mentions?|starts with|ends with) "
+        r"(the (exact )?(word|phrase|string|text)\b|[\"“'`])"
+    ),
+}
+_SEVERAL_THINGS = re.compile(
+    r"\b(is|are|be) (both )?\w+(, \w+)*,? and \w+(\.|,|$)|\band (also|is|does|has)\b"
+    r"|\bas well as\b|\?.+\?",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`advice` marks a guess from the wording, which may be wrong."""
+
+    rule: str
+    subject: str | None
+    problem: str
+    remedy: str
+    advice: bool = False
+
+    @property
+    def code(self) -> str:
+        return f"{self.rule}:{self.subject}" if self.subject else self.rule
+
+
+@dataclass(frozen=True, repr=False)
+class Lint(Displayed):
+    findings: list[Finding]
+    silenced: int
+
+    @property
+    def exit_code(self) -> int:
+        return int(any(not finding.advice for finding in self.findings))
+
+    def to_dict(self) -> dict[str, Any]:
+        findings = [{"code": finding.code, **asdict(finding)} for finding in self.findings]
+        return {"findings": findings, "silenced": self.silenced}
+
+    def frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.to_dict()["findings"])
+
+    def blocks(self) -> Iterator[Block]:
+        if not self.findings:
+            yield Text("No sign of misuse.", "good")
+        else:
+            rows = [(f.code + " (advice)" * f.advice, f.problem, f.remedy) for f in self.findings]
+            yield Table(("Finding", "Problem", "Remedy"), rows)
+            how = f'ignore = ["{self.findings[-1].code}"]'
+            yield Text(f"To silence one, add {how} under [lint] in golden.toml.", "quiet")
+        if self.silenced:
+            yield Text(f"{count(self.silenced, 'finding')} silenced in golden.toml.", "quiet")
+
+
+def lint(golden: GoldenSet, judges: Iterable[JudgeCard] | None = None) -> Lint:
+    """Check a set, and the given judges or else all of its own."""
+    if judges is None:
+        files = sorted((golden.path / "judges").glob("*.toml"))
+        judges = [Judge.open(file).card(golden.rubric) for file in files]
+    found = list(_upkeep(golden))
+    for name, cases in golden.consensus().items():
+        found += _wording(golden, golden.rubric[name])
+        found += _labels(golden, name, cases)
+    for judge in judges:
+        found += _judge(golden, judge)
+    ignored = set(golden.settings.lint.ignore)
+    kept = [finding for finding in found if not {finding.code, finding.rule} & ignored]
+    return Lint(sorted(kept, key=lambda finding: finding.advice), len(found) - len(kept))
+
+
+def _upkeep(golden: GoldenSet) -> Iterator[Finding]:
+    settings = golden.settings
+    if not settings.owner.strip():
+        yield Finding("no-owner", None, "Nobody owns this set.", "Name an owner in golden.toml.")
+    reviewed = settings.reviewed
+    if reviewed is None or (now().date() - reviewed).days > golden.bars.max_age_days:
+        problem = f"The last review was on {reviewed}." if reviewed else "It was never reviewed."
+        remedy = "Check that the cases still look like real outputs, then update the date."
+        yield Finding("review-overdue", None, problem, remedy)
+    firsts = enumerate(originals(golden.cases))
+    copied = [golden.cases[place].id for place, first in firsts if first != place]
+    origin = Origin.of(golden)
+    if copied:
+        problem = f"Copies of another case, which add no evidence: {some(copied)}."
+        # In a draw they show how often the system says the same thing.
+        drawn = origin.population is not None
+        remedy = "Label more to make up for them." if drawn else "Put new cases in their place."
+        yield Finding("copies", None, problem, remedy, advice=drawn)
+    if origin.weights_unknown:
+        problem = "Its draw recorded no weights, so its figures may flatter a judge."
+        yield Finding("no-weights", None, problem, origin.weights_unknown, advice=True)
+    files = sorted((golden.path / "certificates").glob("*.json"))
+    certificates = filter(None, (Certificate.find(golden, file.stem) for file in files))
+    hashes = {each.set_hash for each in certificates if each.set_version == settings.version}
+    if hashes and hashes != {set_hash(golden)}:
+        problem = (
+            f"The rubric or the cases were edited, but it is still version {settings.version}."
+        )
+        yield Finding("version-unchanged", None, problem, "Raise the version in golden.toml.")
+
+
+def _wording(golden: GoldenSet, criterion: Criterion) -> Iterator[Finding]:
+    name, definition = criterion.name, criterion.definition
+    if criterion.unwritten:
+        remedy = "Write its definition and the meaning of each level."
+        yield Finding("undefined", name, "A placeholder stands for its wording.", remedy)
+    if not criterion.passing and not golden.rubric.mode.compares:
+        remedy = "Set pass to the lowest level that you would ship."
+        yield Finding("no-pass-line", name, "Without a pass line, nothing can fail.", remedy)
+    for what, pattern in _CODE_COULD_CHECK.items():
+        if re.search(pattern, definition, re.IGNORECASE):
+            remedy = "Assert it in code, which is free and never wrong about it."
+            yield Finding("code-could-check", name, f"It seems to ask for {what}.", remedy, True)
+            break
+    if _SEVERAL_THINGS.search(definition):
+        remedy = "Split it into one criterion for each, so that a low score says what is wrong."
+        yield Finding("several-things", name, "It seems to ask several things.", remedy, True)
+
+
+def _labels(golden: GoldenSet, name: str, cases: Mapping[str, Consensus]) -> Iterator[Finding]:
+    bars = golden.bars
+    if not any(standing.source == "human" for standing in cases.values()):
+        remedy = "Label the set yourself with `judgekit label`."
+        yield Finding("no-human-labels", name, "No person has labelled a case.", remedy)
+    if len(cases) < bars.min_cases:
+        problem = f"It has labels on {count(len(cases), 'case')}."
+        yield Finding("too-small", name, problem, f"Label {bars.min_cases} or more.")
+    shared = sum(len(standing.votes) > 1 for standing in cases.values())
+    if cases and shared < SECOND_RATER_CASES:
+        problem = f"A second rater has labelled {count(shared, 'case')}."
+        remedy = (
+            f"Have a colleague label {SECOND_RATER_CASES}, to show that the criterion is clear."
+        )
+        yield Finding("one-rater", name, problem, remedy, advice=bars.min_raters == 1)
+    skew = one_sided(name, (standing.level for standing in cases.values()))
+    # A draw is as one-sided as the outputs really are.
+    if skew and not Origin.of(golden).draws:
+        yield Finding("one-sided", name, skew, "`judgekit draw --by` finds a wider range.")
+
+
+def _judge(golden: GoldenSet, judge: JudgeCard) -> Iterator[Finding]:
+    for model in filter(None, (judge.model, judge.escalates_to)):
+        if alias_warning(model):
+            problem = f"{model} looks like an alias, which can change without notice."
+            yield Finding("unpinned-model", judge.name, problem, "Name a dated version.", True)
+    if problem := shared_family(golden, judge.family) or "":
+        yield Finding("same-family", judge.name, problem, "Use a judge of another family.", True)
+    certificate = Certificate.find(golden, judge.name)
+    if certificate and any(each.grade != "unusable" for each in certificate.criteria.values()):
+        ages = [(now() - check.time).days for check in check_results(golden, judge.name)]
+        if min(ages, default=SPOT_CHECK_DAYS + 1) > SPOT_CHECK_DAYS:
+            problem = f"Nobody has checked its verdicts in the last {SPOT_CHECK_DAYS} days."
+            remedy = "Run `judgekit spot-check` every week."
+            just_certified = certificate.age_days <= SPOT_CHECK_DAYS
+            yield Finding("no-spot-check", judge.name, problem, remedy, advice=just_certified)

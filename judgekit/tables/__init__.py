@@ -1,0 +1,1 @@
+"""CSV, xlsx and JSON tables, in and out."""

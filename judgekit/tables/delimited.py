@@ -1,0 +1,129 @@
+"""CSV and TSV files."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from judgekit.display import count
+from judgekit.errors import InputError
+from judgekit.files import MAX_FILE_BYTES, read_text, reading, replacing
+from judgekit.tables.headers import ROWS_SEARCHED, Row, extent, find_header, is_blank
+
+# A spreadsheet runs a cell that starts like this, unless an apostrophe comes first.
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+# How judgekit's own files begin. In any other, an apostrophe is part of the text.
+_OWN_START = codecs.BOM_UTF8 + b'"'
+
+
+def read_rows(path: Path, wanted: Sequence[str], encoding: str | None) -> list[Row]:
+    """The header and the rows below it. Those that are filled are all as wide as it is."""
+    text = read_text(path, encoding)
+    if text[:1000].count("\0") > len(text[:1000]) / 4:
+        raise InputError(f"{path}: not a text table. If it is UTF-16, add --encoding utf-16.")
+    # The csv module's own limit is below that of a case's text, which is checked later.
+    csv.field_size_limit(MAX_FILE_BYTES)
+    lines = io.StringIO(text, newline="").readlines()
+    separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
+    headers = {separator: find_header(_split(lines, separator), wanted) for separator in separators}
+    separator = max(headers, key=lambda separator: headers[separator].fit)
+    try:
+        rows = _read(lines, separator, headers[separator].position, path)
+    except InputError:
+        rows = _read(_closed_up(text, separator), separator, headers[separator].position, path)
+    with reading(path), path.open("rb") as file:
+        is_own = file.read(len(_OWN_START)) == _OWN_START
+    return [(line, list(map(_unguarded, cells))) for line, cells in rows] if is_own else rows
+
+
+def write_rows(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    # Excel needs the byte-order mark to read UTF-8.
+    with replacing(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerows(map(_guarded, row) for row in rows)
+
+
+def _read(lines: list[str], separator: str, start: int, path: Path) -> list[Row]:
+    def read(*, quoted: bool) -> list[Row]:
+        rows = list(_split(lines, separator, quoted=quoted, strict_for=path))[start:]
+        return _rectangular(rows, path)
+
+    if separator != "\t":
+        return read(quoted=True)
+    # Some programs quote a TSV's cells, and for others a quotation mark is only text.
+    try:
+        plain = read(quoted=False)
+    except InputError:
+        return read(quoted=True)
+    with suppress(InputError):
+        quoted = read(quoted=True)
+        if len(_filled(quoted)) == len(_filled(plain)) or len(plain[0][1]) == 1:
+            return quoted
+    return plain
+
+
+def _split(
+    lines: list[str], separator: str, *, quoted: bool = True, strict_for: Path | None = None
+) -> Iterator[Row]:
+    # Only if a space follows every separator is it no part of the text.
+    top = "".join(lines[:ROWS_SEARCHED])
+    is_spaced = separator in top and not re.search(rf'{re.escape(separator)}[^ "\r\n]', top)
+    reader = csv.reader(
+        lines,
+        delimiter=separator,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=is_spaced,
+        strict=strict_for is not None,
+    )
+    line = 1
+    try:
+        for cells in reader:
+            is_empty_line = len(cells) == 1 and lines[line - 1].isspace()
+            yield line, [] if is_empty_line else cells
+            line = reader.line_num + 1
+    except csv.Error:
+        raise InputError(
+            f"{strict_for}, line {line}: a quoted cell is not closed where it should be. "
+            "Put the whole cell in quotation marks, and double those inside it."
+        ) from None
+
+
+def _closed_up(text: str, separator: str) -> list[str]:
+    """The lines without spaces after a cell's closing quote, which the csv module refuses."""
+    ends = re.escape(separator) + r"\r\n"
+    spaces = " " if separator == "\t" else r" \t"
+    quoted_cell = rf'(?<![^{ends}])( *+"(?:[^"]++|"")*+")[{spaces}]*+(?![^{ends}])'
+    return io.StringIO(re.sub(quoted_cell, r"\1", text), newline="").readlines()
+
+
+def _rectangular(rows: list[Row], path: Path) -> list[Row]:
+    """Refuse a row that is short or long: its cells would land under the wrong names."""
+    if not (filled := _filled(rows)):
+        return []
+    header, named = filled[0][1], extent(filled[0][1])
+    widths = {len(cells) for _, cells in filled[1:]}
+    # A separator at the end of every row, or of the header alone, shifts nothing.
+    width = max(named, *widths) if len(widths) == 1 else len(header)
+    for line, cells in filled[1:]:
+        if len(cells) != width or (width > named and not is_blank(cells[named:])):
+            raise InputError(
+                f"{path}, line {line}: {count(len(cells), 'cell')} under a header of {named}, "
+                f"starting with {cells[0][:40]!r}. Delete a row that is no case; otherwise look "
+                "for a missing separator, or for one inside a text that is not quoted."
+            )
+    return rows
+
+
+def _filled(rows: list[Row]) -> list[Row]:
+    return [row for row in rows if not is_blank(row[1])]
+
+
+def _guarded(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

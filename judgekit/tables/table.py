@@ -1,0 +1,286 @@
+"""The one way in and out for tables: CSV, TSV, xlsx, JSON, JSON Lines and DataFrames."""
+
+import gc
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import reduce
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+from judgekit import workspace
+from judgekit.errors import InputError, choices
+from judgekit.files import PathLike, encodable, json_lines, parse_json, read_text
+from judgekit.tables import delimited, workbooks
+from judgekit.tables.headers import Row, column_key, column_names, is_blank
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TableSource: TypeAlias = "PathLike | pd.DataFrame"
+
+_OTHER_FORMATS = (".xls", ".ods", ".numbers", ".parquet", ".gz", ".zip")
+
+
+class Table:
+    """Rows by column name. Values are as the file spells them, so a CSV's are all text.
+
+    `blanks` numbers the rows that were passed over, and might have been rows of empty values.
+    `is_flat` says that a list would have been written into its cell as text.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        rows: list[dict[str, Any]],
+        *,
+        unit: str = "row",
+        numbers: Sequence[int] | None = None,
+        columns: Iterable[str] | None = None,
+        blanks: Sequence[int] = (),
+        is_flat: bool = False,
+    ) -> None:
+        self.is_flat = is_flat
+        self.name, self.rows, self.unit, self.blanks = name, rows, unit, blanks
+        self._numbers = numbers or range(1, len(rows) + 1)
+        self.columns = list(dict.fromkeys(columns or chain.from_iterable(rows)))
+        self._spellings: dict[str, list[str]] = defaultdict(list)
+        for column in self.columns:
+            self._spellings[column_key(column)].append(column)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def place(self, *row_indexes: int) -> str:
+        """Where rows are in the file, for a message."""
+        rows = (f"{self.unit} {self._numbers[index]}" for index in row_indexes)
+        return f"{self.name}, {' and '.join(rows)}"
+
+    def has(self, name: str) -> bool:
+        return self._find(name) is not None
+
+    def column(self, name: str) -> list[Any]:
+        """A column's values, with None for a blank. A dotted name reaches into nested JSON."""
+        return [None if is_missing(value) else value for value in self.cells(name)]
+
+    def cells(self, name: str, *, null: object = None) -> list[Any]:
+        """Like `column`, but an empty text stays what it is, and a stated null becomes `null`."""
+        if (values := self._find(name)) is None:
+            advice = choices(name, (column[:60] for column in self.columns))
+            raise InputError(f"{self.name}: there is no column {name!r}. {advice}")
+        return [
+            None if value is _ABSENT else null if _is_null(value) else value for value in values
+        ]
+
+    def holders(self, name: str) -> list[str]:
+        """The columns that a name, dotted or not, draws on."""
+        return self._split(name)[0]
+
+    def only(self, row_indexes: Sequence[int]) -> Self:
+        return type(self)(
+            self.name,
+            [self.rows[index] for index in row_indexes],
+            unit=self.unit,
+            numbers=[self._numbers[index] for index in row_indexes],
+            columns=self.columns,
+            is_flat=self.is_flat,
+        )
+
+    def _split(self, name: str) -> tuple[list[str], list[str]]:
+        """A column's spellings, the exact one first, and the steps from it into nested JSON."""
+        steps = name.split(".")
+        for cut in range(len(steps), 0, -1):
+            head = ".".join(steps[:cut])
+            if spellings := self._spellings.get(column_key(head)):
+                return sorted(spellings, key=lambda spelling: spelling != head), steps[cut:]
+        return [], []
+
+    def _find(self, name: str) -> list[Any] | None:
+        spellings, steps = self._split(name)
+        if not spellings:
+            return None
+        values = [row.get(spellings[0], _ABSENT) for row in self.rows]
+        for other in spellings[1:]:
+            values = [
+                row.get(other, value) if value is None or value is _ABSENT else value
+                for row, value in zip(self.rows, values, strict=True)
+            ]
+        if not steps:
+            return values
+        inner = [reduce(_step_into, steps, value) for value in values]
+        if inner and all(value is _ABSENT for value in inner):
+            return None
+        # Whatever is asked of an empty cell is empty too.
+        return [
+            None if is_missing(cell) else part for cell, part in zip(values, inner, strict=True)
+        ]
+
+
+def is_missing(value: object) -> bool:
+    """Whether a value is None, NaN or blank text."""
+    return not value.strip() if isinstance(value, str) else _is_null(value)
+
+
+def _is_null(value: object) -> bool:
+    return value is None or value != value
+
+
+@contextmanager
+def in_bulk() -> Iterator[None]:
+    """Pause the cycle collector: rows hold no cycles, and searching them doubles reading time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@in_bulk()
+def read_table(
+    source: TableSource, *, columns: Sequence[str] = (), encoding: str | None = None
+) -> Table:
+    """Read a file or a DataFrame. The wanted `columns` help to find the header and separator."""
+    if (path := source_path(source)) is None:
+        return _from_frame(source)
+    suffix = path.suffix.lower()
+    if suffix in (".jsonl", ".ndjson"):
+        try:
+            return _from_json(list(json_lines(path, encoding)), path, "line")
+        except InputError:
+            # Some programs write an array under this name.
+            if not read_text(path, encoding).lstrip().startswith("["):
+                raise
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        return json_table(read_json(path, encoding), path)
+    if suffix in workbooks.SUFFIXES:
+        return rows_table(workbooks.read_rows(path, columns), path, "row")
+    if suffix in _OTHER_FORMATS:
+        raise InputError(f"{path}: {suffix} files cannot be read. Save it as CSV, xlsx or JSON.")
+    return rows_table(delimited.read_rows(path, columns, encoding), path, "line")
+
+
+def write_table(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write CSV or xlsx, by the suffix. No text turns into a formula in a spreadsheet."""
+    path = Path(path)
+    writers = {".csv": delimited.write_rows, ".xlsx": workbooks.write_rows}
+    if path.suffix.lower() not in writers:
+        raise InputError(f"{path}: a table is written as .csv or .xlsx. End the name in either.")
+    writers[path.suffix.lower()](path, chain([header], rows))
+
+
+def source_path(source: TableSource) -> Path | None:
+    """Where a source's file is. A DataFrame has none."""
+    return None if hasattr(source, "columns") else workspace.locate(source)
+
+
+def read_json(path: Path, encoding: str | None) -> Any:
+    """The value in a .json file, which many programs fill with JSON Lines."""
+    text = read_text(path, encoding)
+    first, _, rest = text.strip().partition("\n")
+    if first.startswith("{") and first.rstrip().endswith("}") and rest.lstrip().startswith("{"):
+        return [value for _, value in json_lines(path, encoding)]
+    return parse_json(text, path)
+
+
+def json_table(document: Any, path: Path) -> Table:
+    """An array of objects, bare or as the only array in an object."""
+    if isinstance(document, dict):
+        arrays = [
+            value
+            for value in document.values()
+            if isinstance(value, list) and value and isinstance(value[0], dict)
+        ]
+        is_wrapper = len(arrays) == 1 and "output" not in document
+        document = arrays[0] if is_wrapper else [document]
+    if not isinstance(document, list):
+        raise InputError(f"{path}: not a table. It should hold an array of objects.")
+    return _from_json(list(enumerate(document, 1)), path, "item")
+
+
+def rows_table(rows: list[Row], path: Path, unit: str) -> Table:
+    """A header and the rows below it."""
+    if not rows or is_blank(rows[0][1]):
+        raise InputError(f"{path}: the file is empty.")
+    line, header = rows[0]
+    names = column_names(header, f"{path}, {unit} {line}")
+    records, numbers, blanks = [], [], []
+    for number, cells in rows[1:]:
+        # In a single column, an empty text that is written out is a value like any other.
+        if is_blank(cells) and not len(names) == len(cells) == 1:
+            # Under several columns, an empty line lacks the separators that a row would have.
+            if cells or len(names) == 1:
+                blanks.append(number)
+        # Files that were joined end to end repeat their header.
+        elif len(names) == 1 or cells != header:
+            records.append(dict(zip(names, cells, strict=False)))
+            numbers.append(number)
+    columns = filter(None, names)
+    return Table(
+        str(path), records, unit=unit, numbers=numbers, columns=columns, blanks=blanks, is_flat=True
+    )
+
+
+def _from_json(items: list[tuple[int, Any]], path: Path, unit: str) -> Table:
+    for number, item in items:
+        if not isinstance(item, dict):
+            raise InputError(f'{path}, {unit} {number}: not an object like {{"output": "..."}}.')
+    blanks = [number for number, item in items if not item]
+    if not (rows := {number: item for number, item in items if item}):
+        raise InputError(f"{path}: the file is empty.")
+    return Table(str(path), list(rows.values()), unit=unit, numbers=list(rows), blanks=blanks)
+
+
+def _from_frame(frame: Any) -> Table:
+    names = column_names([encodable(str(name)) for name in frame.columns], "the DataFrame")
+    cells = frame.astype(object).where(frame.notna(), None)
+    rows = [
+        dict(zip(names, map(_plain, row), strict=False))
+        for row in cells.itertuples(index=False, name=None)
+    ]
+    kept = {
+        number: row
+        for number, row in enumerate(rows, 1)
+        if len(names) == 1 or not all(map(is_missing, row.values()))
+    }
+    return Table(
+        "the DataFrame",
+        list(kept.values()),
+        numbers=list(kept),
+        columns=filter(None, names),
+        blanks=[number for number in range(1, len(rows) + 1) if number not in kept],
+        is_flat=True,
+    )
+
+
+def _plain(value: Any) -> Any:
+    """A DataFrame's cell as a file would have it, without numpy's arrays and numbers."""
+    match value.tolist() if hasattr(value, "tolist") else value:
+        case str(text):
+            return encodable(text)
+        case list(items):
+            return list(map(_plain, items))
+        case dict(fields):
+            return {_plain(key): _plain(inner) for key, inner in fields.items()}
+        case other:
+            return other
+
+
+_ABSENT = object()
+
+
+def _step_into(value: Any, step: str) -> Any:
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(InputError):
+            value = parse_json(value, Path())
+    if isinstance(value, dict):
+        if step in value:
+            return value[step]
+        alike = (inner for key, inner in value.items() if column_key(str(key)) == column_key(step))
+        return next(alike, _ABSENT)
+    if isinstance(value, list):
+        with suppress(ValueError, IndexError):
+            return value[int(step)]
+    return _ABSENT

@@ -1,0 +1,177 @@
+"""Excel workbooks."""
+
+import gc
+import re
+import sys
+import traceback
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import datetime
+from itertools import chain, zip_longest
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from judgekit.errors import InputError
+from judgekit.files import encodable, reading, replacing
+from judgekit.tables.headers import ROWS_SEARCHED, Row, find_header
+
+if TYPE_CHECKING:
+    from openpyxl import Workbook
+    from openpyxl.cell import Cell
+
+SUFFIXES = (".xlsx", ".xlsm")
+MAX_CELL_CHARACTERS = 32_767
+
+# XML cannot hold these characters, so Excel spells them as _x000D_, and guards a literal _x.
+_UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+# LibreOffice writes the digits in lower case.
+_SPELLED = re.compile(r"_x((?i:00[01][0-9A-F]|005F|FFF[EF]))_")
+
+
+def read_sheets(path: Path) -> dict[str, list[Row]]:
+    """The rows of each sheet, as text."""
+    sheets = _load(path, computed=False)
+    if any(cell.startswith("=") for rows in sheets.values() for row in rows for cell in row):
+        # A formula stands for its result. One that never ran is text that was taken for one.
+        for name, rows in _load(path, computed=True).items():
+            sheets[name] = [
+                [typed if result is None else result for typed, result in zip_longest(*pair)]
+                for pair in zip(sheets[name], rows, strict=True)
+            ]
+    return {name: list(enumerate(rows, 1)) for name, rows in sheets.items()}
+
+
+def first_cells(path: Path) -> dict[str, list[object]]:
+    """The values in the rows of each sheet where a header may be."""
+    with _opened(path, computed=False) as book:
+        return {
+            sheet.title: list(chain(*sheet.iter_rows(max_row=ROWS_SEARCHED, values_only=True)))
+            for sheet in book.worksheets
+        }
+
+
+def read_rows(path: Path, wanted: Sequence[str]) -> list[Row]:
+    """The header and the rows below it, from the first sheet that has most wanted columns."""
+    sheets = [(find_header(rows, wanted), rows) for rows in read_sheets(path).values()]
+    header, rows = max(sheets, key=lambda sheet: sheet[0].fit[0])
+    width = max((len(cells) for _, cells in rows), default=0)
+    if width == 1:
+        return rows[header.position :]
+    return [(line, cells + [""] * (width - len(cells))) for line, cells in rows[header.position :]]
+
+
+def write_rows(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    from openpyxl import Workbook
+
+    rows = list(rows)
+    for number, row in enumerate(rows, 1):
+        if any(isinstance(value, str) and not fits_cell(value) for value in row):
+            raise InputError(
+                f"{path}, row {number}: a text is longer than the {MAX_CELL_CHARACTERS:,} "
+                "characters that an Excel cell holds. Write a .csv file instead."
+            )
+
+    def build() -> Workbook:
+        book = Workbook(write_only=True)
+        sheet = book.create_sheet()
+        sheet.freeze_panes = "A2"
+        for row in rows:
+            sheet.append([make_cell(sheet, value) for value in row])
+        return book
+
+    save(build, path)
+
+
+def save(build: Callable[[], "Workbook"], path: Path) -> None:
+    """Build a workbook and write it. Either step may meet a full disk."""
+    with replacing(path) as draft:
+        try:
+            build().save(draft)
+        except OSError as error:
+            # openpyxl leaves its files open, and each prints a traceback when it is collected.
+            hook, sys.unraisablehook = sys.unraisablehook, lambda _: None
+            traceback.clear_frames(error.__traceback__)
+            gc.collect()
+            sys.unraisablehook = hook
+            raise
+
+
+def fits_cell(text: str) -> bool:
+    # Excel counts an emoji as two characters.
+    return len(_spelled_out(text).encode("utf-16-le", "replace")) <= 2 * MAX_CELL_CHARACTERS
+
+
+def make_cell(sheet: Any, value: object) -> "Cell":
+    """A cell in which text stays text, even if it starts like a formula."""
+    from openpyxl.cell import WriteOnlyCell
+
+    if value is None or isinstance(value, int | float):
+        return WriteOnlyCell(sheet, value)
+    cell = WriteOnlyCell(sheet, _spelled_out(str(value)))
+    cell.data_type = "s"
+    if str(value).startswith(tuple("=+-@")):
+        cell.quotePrefix = True
+    return cell
+
+
+def _spelled_out(text: str) -> str:
+    return _UNWRITABLE.sub(lambda match: f"_x{ord(match[0]):04X}_", encodable(text))
+
+
+def _load(path: Path, *, computed: bool) -> dict[str, list[list[Any]]]:
+    with _opened(path, computed=computed) as book:
+        return {sheet.title: _texts(sheet, computed) for sheet in book.worksheets}
+
+
+@contextmanager
+def _opened(path: Path, *, computed: bool) -> Iterator["Workbook"]:
+    from openpyxl import load_workbook
+
+    with reading(path), path.open("rb") as file, warnings.catch_warnings():
+        # openpyxl warns of each style and extension that it would lose on saving.
+        warnings.simplefilter("ignore")
+        try:
+            with closing(load_workbook(file, read_only=True, data_only=computed)) as book:
+                # Some programs record a sheet's size wrongly, which would cut it short.
+                for sheet in book.worksheets:
+                    sheet.reset_dimensions()
+                yield book
+        except Exception:  # A damaged workbook fails in zipfile, the XML parser or openpyxl.
+            raise InputError(
+                f"{path}: not a readable Excel workbook. Save it as .xlsx, without a password."
+            ) from None
+
+
+def _texts(sheet: Any, computed: bool) -> list[list[str | None]]:
+    return [
+        [
+            None if computed and cell.value is None and cell.data_type != "str" else _text(cell)
+            for cell in _written(row)
+        ]
+        for row in sheet.iter_rows()
+    ]
+
+
+def _written(row: Sequence[Any]) -> Sequence[Any]:
+    """A row up to its last value, which may be an empty text. Cells beyond it have only a style."""
+    written = (
+        n for n, cell in enumerate(row, 1) if cell.value is not None or cell.data_type != "n"
+    )
+    return row[: max(written, default=0)]
+
+
+def _text(cell: Any) -> str:
+    """A cell as it would be saved in a CSV file."""
+    match cell.value:
+        case None:
+            return ""
+        case str(text):
+            return _SPELLED.sub(lambda match: chr(int(match[1], 16)), text)
+        case bool(truth):
+            return str(truth).upper()
+        case datetime() as moment:
+            return str(moment).removesuffix(" 00:00:00")
+        case int(number) if set(cell.number_format) == {"0"}:
+            return str(number).zfill(len(cell.number_format))
+    return str(cell.value)

@@ -1,1 +1,0 @@
-"""May we trust this judge? Calibration, certificate, gate, spot checks and lint."""

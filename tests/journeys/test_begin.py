@@ -1,0 +1,98 @@
+"""The embedded judge on BEGIN's human labels, by the commands of docs/evidence.md."""
+
+import csv
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from sklearn.metrics import cohen_kappa_score
+
+import judgekit as jk
+from tests.journeys.worlds import holds, label, shares
+from tests.judges import edit
+from tests.pages import commands, examples, text_of
+from tests.support import PROJECT, read_lines
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(autouse=True)
+def shared_cache(workspace, cache):
+    """The model reads the 430 replies once for all the tests."""
+    (workspace / ".judgekit").symlink_to(cache)
+
+
+def test_the_readmes_steps_give_intervals_that_hold_the_figures_of_all_the_replies(cli, shared):
+    source = shared / "data/begin/begin_dev_wow.tsv"
+    people = pd.read_csv(source, sep="\t").begin_label
+    fields = {
+        "input": "message",
+        "context": "knowledge",
+        "output": "response",
+        "group": "knowledge",
+    }
+    mapping = [word for field in fields for word in ("--map", field)]
+    held = []
+    for seed in range(20):
+        shutil.rmtree("golden", ignore_errors=True)
+        Path("golden/begin/judges").mkdir(parents=True)
+        shutil.copy(PROJECT / "docs/begin/golden.toml", "golden/begin")
+        shutil.copy(PROJECT / "docs/begin/fitted.toml", "golden/begin/judges")
+        ran = cli("run", "golden/begin", "fitted", "--cases", source, *mapping, "--json").json
+        drawing = ("--by", "fitted", "--size", 100, "--seed", seed, *mapping)
+        assert cli("draw", source, "golden/begin", *drawing).code == 0
+        golden, run = jk.GoldenSet.open("golden/begin"), jk.Run.load(ran["path"])
+        ids = [verdict.case for verdict in run.verdicts]
+        label(golden, dict(zip(ids, people, strict=True)), "groundedness")
+        found = jk.certify(golden, jk.Judge.open("fitted", within=golden.path))[None].agreement
+
+        good = people == "Fully attributable"
+        passed = pd.Series([verdict.score == "Fully attributable" for verdict in run.verdicts])
+        rate = jk.pass_rate(golden, run, "groundedness").corrected
+        held.append(
+            {
+                "kappa": holds(found.kappa, cohen_kappa_score(good, passed)),
+                "let through": holds(found.false_pass, passed[~good].mean()),
+                "good failed": holds(found.false_fail, (~passed[good]).mean()),
+                "pass rate": holds(rate, good.mean()),
+            }
+        )
+    print(shares(held))
+    assert shares(held).min() >= 0.9
+
+
+def test_fitted_and_tuned_thresholds_agree_with_people(cli, shared):
+    source = shared / "data/begin/begin_dev_wow.tsv"
+    shutil.copytree(PROJECT / "docs/begin", "docs/begin")
+    [script] = examples(text_of("docs/evidence.md"), "sh")
+    importing, fitting, *_ = commands(script)
+    assert cli(*(source if word == source.name else word for word in importing)).code == 0
+    shutil.copytree("docs/begin", "golden/begin/judges", ignore=shutil.ignore_patterns("golden*"))
+
+    def calibrated(judge):
+        return cli("calibrate", "golden/begin", judge, "--json").json["criteria"]["groundedness"]
+
+    fitted = cli(*fitting, "--json").json["criteria"]["groundedness"]
+    with source.open(encoding="utf-8", newline="") as file:
+        people = [row["begin_label"] for row in csv.DictReader(file, delimiter="\t")]
+    scores = [verdict["score"] for verdict in read_lines("reports/begin/fitted/verdicts.jsonl")]
+    assert fitted["scored"] == 430
+    assert fitted["kappa"] == pytest.approx(cohen_kappa_score(people, scores))
+    assert fitted["kappa"] >= 0.70
+
+    tuning = cli("tune", "golden/begin", "untuned", "--json").json["criteria"]["groundedness"]
+    assert tuning["tuning"]["kappa_before"] < 0.6 < tuning["tuning"]["kappa_after"]
+    tuned = calibrated("untuned-tuned")
+    assert (tuned["out_of_fold"], tuned["scored"]) == (True, 430)
+    assert tuned["kappa"] == pytest.approx(tuning["tuning"]["kappa_after"])
+
+    # A threshold that was moved by hand is no longer the fit that the folds stand for.
+    edit("golden/begin/judges/untuned-tuned.toml", "thresholds = [0.8", "thresholds = [0.7")
+    moved = calibrated("untuned-tuned")
+    assert (moved["out_of_fold"], moved["scored"], moved["grade"]) == (False, 0, "unusable")

@@ -1,0 +1,206 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+import judgekit as jk
+from judgekit.certificates.check_results import check_results
+from tests.judges import as_cases, edit_json, honest, judged_output, replies, truth
+from tests.support import write_lines
+
+SET = "golden/replies"
+
+
+def label(sample, mismatches):
+    """The judge is right by `truth`, so each label that departs from it is a mismatch."""
+    for place, case in enumerate(sample.cases):
+        level = "fail" if place < mismatches else truth(case.output)
+        sample.add_label(case.id, "quality", level, rater="first")
+
+
+def week(certified, number, mismatches):
+    outputs = as_cases(replies(60, 0, prefix=f"w{number}-"))
+    check = jk.spot_check(certified.golden, certified.judge, outputs, again=True)
+    label(check.sample, mismatches)
+    return check.reveal()
+
+
+def test_the_labeller_ends_a_spot_check_with_its_own_next_step(certified):
+    check = jk.spot_check(certified.golden, certified.judge, as_cases(replies(30, 0, prefix="n")))
+    label(check.sample, 0)
+    ends = [jk.label(each, rater="first").screen() for each in (check.sample, certified.golden)]
+    assert ["check.reveal()" in str(end) for end in ends] == [True, False]
+
+
+def test_draw_label_and_only_then_reveal(certified, cli):
+    assert "gate` first" in cli("spot-check", SET, "chat").err
+    write_lines("new.jsonl", replies(80, 0, prefix="n") + replies(40, 0))
+    cli("gate", SET, "chat", "--cases", "new.jsonl", "--min-pass-rate", "0.9")
+    assert cli("spot-check", SET, "chat", "--size", 9).code == 2
+    drawn = cli("spot-check", SET, "chat", "--json")
+    assert (drawn.code, drawn.json["remaining"], len(drawn.json)) == (0, 20, 2)
+    sample = jk.GoldenSet.open(drawn.json["sample"])
+    assert all(case.output.startswith("Reply n") for case in sample.cases)
+    with pytest.raises(jk.InputError, match="hidden"):
+        jk.spot_check(certified.golden, certified.judge).reveal()
+
+    label(sample, 2)
+    outcome = cli("spot-check", SET, "chat", "--json")
+    assert (outcome.code, outcome.json["criteria"]["quality"]["lenient"]) == (0, 2)
+    label(sample, 0)
+    assert "2 of 20 verdicts differ" in cli("spot-check", SET, "chat").out, "the outcome is fixed"
+
+    second = cli("spot-check", SET, "chat", "--again", "--size", 10, "--json").json
+    other = jk.GoldenSet.open(second["sample"])
+    assert not {case.output for case in other.cases} & {case.output for case in sample.cases}
+    label(other, 3)
+    outcome = cli("spot-check", SET, "chat")
+    assert (outcome.code, "second sample" in outcome.out) == (1, True)
+
+
+def test_ordinary_weeks_suspend_nothing(certified):
+    for number, mismatches in enumerate([0, 1, 0, 0, 1, 0]):
+        assert week(certified, number, mismatches).exit_code == 0
+    assert jk.check_certificate(certified.golden, certified.judge).valid
+
+
+def test_slow_drift_suspends_and_only_fresh_evidence_clears_it(certified):
+    golden, judge = certified.golden, certified.judge
+    for weeks in range(1, 9):
+        revealed = week(certified, weeks, 5)  # 25%, under the warning for one sample
+        if revealed.alarms.raised:
+            break
+        jk.certify(golden, judge)  # from the cache, which must not reset the evidence
+    assert revealed.exit_code == 1
+    assert revealed.alarms.frame()[["disagreement", "leniency"]].max().max() >= 1
+    week(certified, 99, 0)
+    with pytest.raises(jk.CertificateError, match="suspended by the spot check"):
+        jk.gate(golden, judge, as_cases(replies(5, 0, prefix="n")), min_pass_rate=0.5)
+
+    certified.server.requests.clear()
+    with pytest.warns(jk.JudgekitWarning, match="joined the set"):
+        result = jk.certify(golden, judge)["quality"]
+    cases = 60 + 20 * (weeks + 1)
+    assert (result.agreement.n, len(certified.server.requests)) == (cases, cases)
+    assert (result.agreement.confusion[0][1], golden.settings.version) == (5 * weeks, 2)
+    assert "suspended" not in " ".join(jk.check_certificate(golden, judge).problems)
+
+
+def test_verdicts_of_an_edited_judge_are_refused(certified):
+    outputs = as_cases(replies(30, 0, prefix="n"))
+    with pytest.raises(jk.CertificateError, match="not from the certified judge"):
+        jk.spot_check(certified.golden, certified.judge.edited(guidance="More."), outputs)
+    assert not certified.server.requests
+
+
+def draw(certified, prefix="n", judge=None, **options):
+    outputs = as_cases(replies(20, 0, prefix=prefix))
+    return jk.spot_check(certified.golden, judge or certified.judge, outputs, **options)
+
+
+def garble(server, cases):
+    unreadable = {row["output"] for row in replies(cases, 0, prefix="n")}
+    server.reply = lambda body: "Hmm." if judged_output(body) in unreadable else honest(body)
+
+
+@pytest.mark.parametrize("unreadable", [20, 17])
+@pytest.mark.parametrize("source", ["cases", "gate"])
+def test_unreadable_replies_are_no_all_clear_and_leave_the_week_open(
+    certified, cli, unreadable, source
+):
+    garble(certified.server, unreadable)
+    cases = ("--cases", write_lines("new.jsonl", replies(20, 0, prefix="n")))
+    if source == "gate":
+        cli("gate", SET, "chat", *cases, "--min-pass-rate", "0.9")
+    outcome = cli("spot-check", SET, "chat", *(cases if source == "cases" else ()))
+    assert outcome.code == 3
+    assert f"{unreadable} of 20 verdicts could not be read" in outcome.err
+    certified.server.reply = honest
+    assert cli("spot-check", SET, "chat", *cases, "--json").json["remaining"] == 20
+
+
+def test_a_few_unreadable_replies_are_counted(certified):
+    garble(certified.server, 3)
+    check = draw(certified)
+    label(check.sample, 0)
+    revealed = check.reveal()
+    assert "0 of 17 verdicts differ" in str(revealed)
+    assert "Another 3 could not be read" in str(revealed)
+    assert (revealed.exit_code, revealed.to_dict()["criteria"]["quality"]["unscored"]) == (0, 3)
+
+
+def test_a_stored_check_without_verdicts_counts_for_nothing(certified):
+    check = draw(certified)
+    edit_json(check.sample.path / "drawn.json", verdicts={"quality": {}})
+    revealed = type(check)(certified.golden, "chat", check.sample.path).reveal()
+    assert (revealed.exit_code, "next week" in str(revealed)) == (3, False)
+    assert check_results(certified.golden, "chat") == []
+    assert draw(certified, "m").remaining == 20
+
+
+def test_another_model_version_is_refused(certified):
+    certified.server.model = "mock-2026-09-09"
+    with pytest.raises(jk.CertificateError, match="mock-2026-09-09"):
+        draw(certified)
+    assert len(certified.server.requests) == 1
+    run = certified.judge.run(certified.golden.rubric, as_cases(replies(20, 0, prefix="n")))
+    with pytest.raises(jk.CertificateError, match="mock-2026-09-09"):
+        jk.spot_check(certified.golden, certified.judge, run)
+
+
+@pytest.mark.filterwarnings("ignore::judgekit.JudgekitWarning")
+@pytest.mark.parametrize("change", ["prompt", "model version"])
+def test_a_check_of_an_earlier_judge_is_not_this_weeks(certified, change):
+    old, judge = draw(certified), certified.judge
+    if change == "prompt":
+        path = judge.path
+        path.write_text(path.read_text() + 'guidance = "More."')
+        judge = jk.Judge.open(path)
+    else:
+        certified.server.model = "mock-2026-09-09"
+    jk.certify(certified.golden, judge, cache=False)
+    new = draw(certified, "m", judge)
+    assert new.sample.path != old.sample.path
+    assert draw(certified, "m", judge).sample.path == new.sample.path
+
+
+def test_copies_are_drawn_once(certified):
+    copies = [jk.Case(id=n, output=f"Copy {n % 12} is good.") for n in range(120)]
+    check = jk.spot_check(certified.golden, certified.judge, copies, size=12)
+    assert len({case.output for case in check.sample.cases}) == 12
+
+
+def test_checks_from_two_clones_share_no_file_and_both_count(certified):
+    clone = jk.GoldenSet.open(shutil.copytree(SET, "clone/replies"))
+    outputs = as_cases(replies(200, 0, prefix="n"))
+    ours, theirs = (jk.spot_check(g, certified.judge, outputs) for g in (certified.golden, clone))
+    label(ours.sample, 1)
+    label(theirs.sample, 0)
+    shutil.copytree(theirs.sample.path, Path(SET, "spot-checks/chat", theirs.sample.name))
+    for _ in range(2):
+        revealed = jk.spot_check(certified.golden, certified.judge).reveal()
+    assert sorted(revealed.alarms.frame()["mismatches"]) == [0, 1]
+
+
+def test_raters_who_differ_are_asked_to_settle(certified):
+    check = draw(certified)
+    label(check.sample, 0)
+    case = check.sample.cases[0].id
+    check.sample.add_label(case, "quality", "fail", rater="second")
+    assert "1 disagreement between raters to settle: `judgekit settle" in str(check)
+    assert "judgekit label" not in str(check)
+    check.sample.decide(case, "quality", "fail", reason="It is wrong.")
+    assert [row[0] for row in check.reveal().mismatches] == [case]
+
+
+def test_labels_changed_after_the_reveal_alter_nothing(certified):
+    check = draw(certified)
+    label(check.sample, 4)
+    before = check.reveal()
+    label(check.sample, 0)
+    after = draw(certified).reveal()
+    assert (len(after.mismatches), after.mismatches) == (4, before.mismatches)
+    assert str(after) == str(before)
+    check.join_set()
+    levels = [certified.golden.consensus()["quality"][c.id].level for c in check.sample.cases]
+    assert levels.count("fail") == 4
