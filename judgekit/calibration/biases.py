@@ -15,7 +15,7 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.model_names import family
 from judgekit.judging.runs import Run
 from judgekit.measuring.bias_tests import Bias, BiasName, BiasTest, strongest
-from judgekit.measuring.judged_cases import Row, clusters, ranks
+from judgekit.measuring.judged_cases import JudgedCase, clusters, ranks
 from judgekit.rubric import Criterion
 from judgekit.stats.bias import association, slope, slot_preference
 from judgekit.stats.intervals import Estimate, wilson
@@ -24,7 +24,7 @@ from judgekit.stats.intervals import Estimate, wilson
 def find_biases(
     golden: GoldenSet,
     criterion: Criterion,
-    rows: Sequence[Row],
+    rows: Sequence[JudgedCase],
     run: Run,
     probes: Run | None,
     second: Run | None,
@@ -73,7 +73,7 @@ def _family(golden: GoldenSet, generator: str | None) -> str | None:
 class _FreeTests:
     golden: GoldenSet
     criterion: Criterion
-    rows: Sequence[Row]
+    rows: Sequence[JudgedCase]
     run: Run
 
     @property
@@ -154,7 +154,7 @@ class _FreeTests:
     def _association(
         self,
         title: str,
-        rows: Sequence[Row],
+        rows: Sequence[JudgedCase],
         levels: Sequence[int],
         feature: Sequence[float],
         describe: Callable[[Case], str],

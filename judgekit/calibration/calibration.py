@@ -27,7 +27,7 @@ from judgekit.judging.judge import Judge
 from judgekit.judging.model_names import alias_warning
 from judgekit.judging.runs import Run
 from judgekit.measuring.bias_tests import PROBED_BIASES
-from judgekit.measuring.judged_cases import Row
+from judgekit.measuring.judged_cases import JudgedCase
 from judgekit.tables.table import write_table
 
 if TYPE_CHECKING:
@@ -155,7 +155,7 @@ class Calibration(Displayed):
         return False
 
     def _table(self, disagreements: bool) -> list[list[object]]:
-        def cells(row: Row) -> list[object]:
+        def cells(row: JudgedCase) -> list[object]:
             verdict, texts = row.verdict, row.case.texts
             levels = (row.case.id, row.criterion.name, row.human, row.judge, row.direction)
             reasons = (verdict.explanation or verdict.problem, verdict.quote)

@@ -8,9 +8,9 @@ from judgekit.calibration.retries import EarlierRuns
 from judgekit.display import count, number, some
 from judgekit.golden.settings import Bars
 from judgekit.measuring.grades import USABLE_KAPPA, Grade, GradeName, Reason
-from judgekit.measuring.judged_cases import Row
+from judgekit.measuring.judged_cases import JudgedCase
 
-Grading = Callable[[Sequence[Row]], Grade]
+Grading = Callable[[Sequence[JudgedCase]], Grade]
 
 
 class Cap(NamedTuple):
@@ -23,7 +23,7 @@ def rank(name: GradeName) -> int:
 
 
 def for_retrying(
-    own: GradeName, rows: Sequence[Row], runs: EarlierRuns, grading: Grading, bars: Bars
+    own: GradeName, rows: Sequence[JudgedCase], runs: EarlierRuns, grading: Grading, bars: Bars
 ) -> Cap | None:
     """The grade of the worst earlier run on these rows, if that is under their `own`."""
     grades = map(grading, runs.replay(rows))
@@ -44,7 +44,7 @@ def for_retrying(
 
 
 def for_relabelling(
-    changed: Sequence[str], old: Sequence[Row], runs: EarlierRuns, grading: Grading
+    changed: Sequence[str], old: Sequence[JudgedCase], runs: EarlierRuns, grading: Grading
 ) -> Cap | None:
     """Unless the `old` rows, with the `changed` cases' first labels, meet the bars in every run."""
     grades = map(grading, chain([old], runs.replay(old)))

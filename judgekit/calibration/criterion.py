@@ -21,7 +21,7 @@ from judgekit.judging.runs import Run, TaskCard
 from judgekit.measuring.agreement import Agreement, figure
 from judgekit.measuring.bias_tests import PROBED_BIASES, is_waived
 from judgekit.measuring.grades import IMPROVE, Grade, Reason, grade
-from judgekit.measuring.judged_cases import Row, cross_validated, join, measure_rows, untuned
+from judgekit.measuring.judged_cases import JudgedCase, cross_validated, join, measure_rows, untuned
 from judgekit.measuring.raters import rater_agreement
 from judgekit.rubric import Criterion
 from judgekit.stats.intervals import Estimate, proportion
@@ -76,7 +76,7 @@ class CriterionCalibration:
         return measure_rows(self.criterion, held) if held else None
 
     @property
-    def disagreements(self) -> list[Row]:
+    def disagreements(self) -> list[JudgedCase]:
         """The widest gaps first, and lenient before harsh."""
         rows = (row for row in self.rows if row.direction not in ("agrees", "unscored"))
         return sorted(rows, key=lambda row: (-abs(row.gap), -row.gap))
@@ -185,12 +185,12 @@ class CriterionCalibration:
         name = min([found.name, *(cap.grade for cap in limits if cap)], key=caps.rank)
         return replace(found, name=name, reasons=list(map(self._with_hint, found.reasons)))
 
-    def _bare_grade(self, rows: Sequence[Row], measured: Agreement | None = None) -> Grade:
+    def _bare_grade(self, rows: Sequence[JudgedCase], measured: Agreement | None = None) -> Grade:
         """The grade by nothing but these verdicts and labels."""
         measured = measured or measure_rows(self.criterion, rows)
         return grade(measured, self.golden.bars, list(self._quote_reasons(rows)))
 
-    def _under_old_labels(self) -> list[Row]:
+    def _under_old_labels(self) -> list[JudgedCase]:
         """The counted rows with their first labels, and the rows whose labels were deleted."""
         golden, levels = self.golden, {row.case.id: row.judge for row in self.counted}
         rows = join(golden, self.run, self.criterion, self._labels.old_consensus())
@@ -211,7 +211,7 @@ class CriterionCalibration:
             )
         return reason
 
-    def _quote_reasons(self, rows: Sequence[Row]) -> Iterator[Reason]:
+    def _quote_reasons(self, rows: Sequence[JudgedCase]) -> Iterator[Reason]:
         found, bar = _quotes_found(rows), self.golden.bars.min_quotes_found
         if found and found.value < bar:
             yield Reason(
@@ -283,6 +283,6 @@ class CriterionCalibration:
             yield warning
 
 
-def _quotes_found(rows: Sequence[Row]) -> Estimate | None:
+def _quotes_found(rows: Sequence[JudgedCase]) -> Estimate | None:
     checked = (row.verdict.quote_found for row in rows if row.judge is not None)
     return proportion([found for found in checked if found is not None])

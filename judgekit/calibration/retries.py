@@ -10,7 +10,7 @@ from judgekit.files import now
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.ledger import LedgerRecord
 from judgekit.judging.runs import Run
-from judgekit.measuring.judged_cases import Row
+from judgekit.measuring.judged_cases import JudgedCase
 from judgekit.stats.intervals import Estimate
 
 # A level, and whether the quote was found.
@@ -31,7 +31,12 @@ class EarlierRuns:
     """A run counts for as long as a certificate from it would last. Unscored cases never do."""
 
     def __init__(
-        self, golden: GoldenSet, run: Run, criterion: str, rows: Sequence[Row], before: BeforeLedger
+        self,
+        golden: GoldenSet,
+        run: Run,
+        criterion: str,
+        rows: Sequence[JudgedCase],
+        before: BeforeLedger,
     ) -> None:
         self._golden, self._run, self._criterion, self._before = golden, run, criterion, before
         self._card = run.judge.criteria[criterion]
@@ -58,12 +63,12 @@ class EarlierRuns:
         if current:
             self._unrecorded.append(self._record(now(), run.models, current))
 
-    def replay(self, rows: Sequence[Row]) -> Iterator[list[Row]]:
+    def replay(self, rows: Sequence[JudgedCase]) -> Iterator[list[JudgedCase]]:
         """The rows as each differing run had them. Cases that are new keep their verdicts."""
         for said in self._others:
             yield [_as_said(row, said.get(row.case.id)) for row in rows]
 
-    def lowest_kappa_before_ledger(self, rows: Sequence[Row]) -> Estimate | None:
+    def lowest_kappa_before_ledger(self, rows: Sequence[JudgedCase]) -> Estimate | None:
         """The history has no verdicts, so only runs on as many cases and the same labels count."""
         if not self._before.attempts or any(row.consensus.after_verdict for row in rows):
             return None
@@ -128,7 +133,7 @@ class EarlierRuns:
         )
 
 
-def _as_said(row: Row, said: Said | None) -> Row:
+def _as_said(row: JudgedCase, said: Said | None) -> JudgedCase:
     if said is None or said == (row.verdict.score, row.verdict.quote_found):
         return row
     level, quote_found = said

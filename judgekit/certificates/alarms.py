@@ -11,7 +11,7 @@ from judgekit.certificates.check_results import CheckedCriterion, CheckResult, c
 from judgekit.display import Block, Displayed, Table, Text, percent
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import JudgeCard
-from judgekit.stats.drift import Drift, Tally, watch
+from judgekit.stats.drift import Drift, MismatchCounts, watch
 from judgekit.stats.intervals import wilson
 from judgekit.stats.strata import WeightedTable
 
@@ -53,7 +53,7 @@ class Alarms(Displayed):
         """One row per check and criterion. The last two columns raise the alarm at 1."""
         import pandas as pd
 
-        columns = ["criterion", "check", *Tally._fields, "disagreement", "leniency"]
+        columns = ["criterion", "check", *MismatchCounts._fields, "disagreement", "leniency"]
         return pd.DataFrame([(c, name, *t, *e) for c, name, t, e in self._rows()], columns=columns)
 
     def blocks(self) -> Iterator[Block]:
@@ -72,7 +72,7 @@ class Alarms(Displayed):
                 "judge is asked afresh."
             )
 
-    def _rows(self) -> Iterator[tuple[str, str, Tally, tuple[float, float]]]:
+    def _rows(self) -> Iterator[tuple[str, str, MismatchCounts, tuple[float, float]]]:
         for criterion, each in self.criteria.items():
             evidence = zip(each.drift.disagreement, each.drift.leniency, strict=True)
             for (name, check), so_far in zip(each.checks.items(), evidence, strict=True):
@@ -147,11 +147,11 @@ def cleared_checks(certificates: Iterable[Certificate]) -> set[str]:
     }
 
 
-def _baseline(certified: CriterionCertificate) -> Tally:
+def _baseline(certified: CriterionCertificate) -> MismatchCounts:
     """Spot checks are plain random samples, so a draw's table is weighted to be like one."""
     table = np.array(certified.confusion, dtype=float)
     if certified.strata and table.any():
         counts = np.array([each.counts for each in certified.strata])[:, :, :-1]
         table = WeightedTable(counts, [each.outputs for each in certified.strata]).as_counts()
     lenient = np.triu(table, 1).sum() if certified.passing else 0
-    return Tally(table.sum(), table.sum() - table.trace(), lenient)
+    return MismatchCounts(table.sum(), table.sum() - table.trace(), lenient)

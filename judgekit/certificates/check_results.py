@@ -7,7 +7,7 @@ from pydantic import AwareDatetime
 from judgekit import workspace
 from judgekit.files import FORMAT, Format, Record, read_record
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.stats.drift import Tally
+from judgekit.stats.drift import MismatchCounts
 
 MISMATCH_WARNING = 0.3
 # With fewer of its verdicts readable than this, a check says little about the judge.
@@ -21,8 +21,8 @@ class CheckedCriterion(Record):
     lenient: int
 
     @property
-    def tally(self) -> Tally:
-        return Tally(self.checked, self.mismatches, self.lenient)
+    def tally(self) -> MismatchCounts:
+        return MismatchCounts(self.checked, self.mismatches, self.lenient)
 
     @property
     def worrying(self) -> bool:

@@ -12,7 +12,7 @@ from judgekit.cases import Case
 from judgekit.display import count
 from judgekit.judging.answering import is_unsure
 from judgekit.judging.judge import Judge
-from judgekit.measuring.judged_cases import Row, fit_rows, ranks, unrelated, weights
+from judgekit.measuring.judged_cases import JudgedCase, fit_rows, ranks, unrelated, weights
 from judgekit.rubric import MAX_LEVELS, Rubric
 from judgekit.stats.agreement import kappa
 
@@ -21,7 +21,7 @@ MARGINS = (0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 1)
 # A cascade may give up this much kappa to escalate less.
 KAPPA_TOLERANCE = 0.02
 
-Rows = Sequence[Row]
+Rows = Sequence[JudgedCase]
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def fit_escalation(bench: Workbench) -> Proposal | None:
         subsets = chain.from_iterable(combinations(levels, k) for k in range(len(levels) + 1))
         candidates = [{"unsure_levels": list(subset)} for subset in subsets]
 
-    def outcome(changes: dict[str, Any]) -> tuple[float, list[Row]]:
+    def outcome(changes: dict[str, Any]) -> tuple[float, list[JudgedCase]]:
         settings = task.settings.model_copy(update=changes)
         unsure = [is_unsure(row.verdict, settings, task.thresholds) for row in cheap]
         rows = [b if up else a for a, b, up in zip(cheap, strong, unsure, strict=True)]
@@ -108,9 +108,9 @@ def try_examples(bench: Workbench) -> Proposal | None:
     return max(proposals, key=lambda proposal: _merit(proposal.after))
 
 
-def _teaching_order(rows: Rows) -> list[Row]:
+def _teaching_order(rows: Rows) -> list[JudgedCase]:
     """Disagreements, in turn from each kind, commonest kind first; short ones with notes first."""
-    kinds: dict[tuple[object, ...], list[Row]] = defaultdict(list)
+    kinds: dict[tuple[object, ...], list[JudgedCase]] = defaultdict(list)
     for row in sorted(
         rows, key=lambda row: (not _note(row), len("".join(row.case.texts.values())))
     ):
@@ -120,13 +120,13 @@ def _teaching_order(rows: Rows) -> list[Row]:
     return [row for turn in turns for row in turn if row]
 
 
-def _note(row: Row) -> str:
+def _note(row: JudgedCase) -> str:
     decision, votes = row.consensus.decision, row.consensus.votes.values()
     notes = (label.note for label in votes if label.level == row.human and label.note)
     return next(notes, decision.reason if decision else "")
 
 
-def _example(row: Row) -> dict[str, str]:
+def _example(row: JudgedCase) -> dict[str, str]:
     return row.case.texts | {"level": row.human} | ({"note": _note(row)} if _note(row) else {})
 
 

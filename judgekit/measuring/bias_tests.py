@@ -11,7 +11,7 @@ from judgekit.stats.bias import finding
 from judgekit.stats.intervals import Estimate
 
 BiasName = Literal["position", "length", "tone", "self_preference"]
-Finding = Literal["found", "none", "unknown"]
+BiasFinding = Literal["found", "none", "unknown"]
 
 EXAMPLES = 3
 PROBED_BIASES: tuple[BiasName, ...] = ("length", "tone")
@@ -47,7 +47,7 @@ class BiasTest:
     examples: dict[str, str] = field(default_factory=dict)
 
     @property
-    def finding(self) -> Finding:
+    def finding(self) -> BiasFinding:
         return finding(self.effect, self.margin)
 
     @property
@@ -112,7 +112,7 @@ class Bias:
         return max(probes if ruled_out else self.tests, key=weight)
 
     @property
-    def finding(self) -> Finding:
+    def finding(self) -> BiasFinding:
         return self.main.finding
 
     @property

@@ -19,7 +19,7 @@ from judgekit.stats.strata import Array, Figure, Strata, WeightedCases, share
 Mask = NDArray[np.bool_]
 
 
-class Drawn(NamedTuple):
+class CaseStrata(NamedTuple):
     """A draw's strata, and each case's place among them: None for a case that was not drawn."""
 
     strata: Sequence[LabelledStratum]
@@ -49,7 +49,7 @@ def measure(
     tags: Sequence[Iterable[str]] = (),
     failures: Sequence[str | None] = (),
     basis: Basis | None = None,
-    drawn: Drawn | None = None,
+    drawn: CaseStrata | None = None,
 ) -> Agreement:
     """Compare two columns of levels. None in the judge's column means unscored.
 

@@ -15,7 +15,7 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import Run, TaskCard
 from judgekit.judging.verdicts import Verdict
 from judgekit.measuring.agreement import Agreement, Basis, LabelledStratum, Scale
-from judgekit.measuring.figures import Drawn, measure
+from judgekit.measuring.figures import CaseStrata, measure
 from judgekit.rubric import Criterion
 from judgekit.stats.comparison import kappa_difference
 from judgekit.stats.intervals import Estimate
@@ -26,7 +26,7 @@ Direction = Literal["agrees", "lenient", "harsh", "differs", "unscored"]
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class JudgedCase:
     """One case on one criterion. `judge` is the verdict's score, or its out-of-fold level."""
 
     case: Case
@@ -55,7 +55,7 @@ class Row:
 
 def join(
     golden: GoldenSet, run: Run, criterion: Criterion, consensus: Mapping[str, Consensus]
-) -> list[Row]:
+) -> list[JudgedCase]:
     """A row for each case that has both a settled label and a verdict."""
     if run.judge.criteria[criterion.name].parts["criterion"] != criterion.digest:
         raise InputError(f"{criterion.name} was edited after these verdicts. Run the judge again.")
@@ -66,16 +66,18 @@ def join(
             continue
         if verdict.texts != case.texts:
             raise InputError(f"Case {case_id!r} was edited after its verdict. Run the judge again.")
-        rows.append(Row(case, criterion, standing, verdict, standing.level, verdict.score, origin))
+        rows.append(
+            JudgedCase(case, criterion, standing, verdict, standing.level, verdict.score, origin)
+        )
     return rows
 
 
-def untuned(golden: GoldenSet, rows: Sequence[Row], card: TaskCard) -> list[Row]:
+def untuned(golden: GoldenSet, rows: Sequence[JudgedCase], card: TaskCard) -> list[JudgedCase]:
     """The rows that the judge did not learn from, nor from their group or a copy."""
     return unrelated(rows, [golden.by_id[case] for case in card.tuned_on if case in golden.by_id])
 
 
-def unrelated(rows: Sequence[Row], seen: Sequence[Case]) -> list[Row]:
+def unrelated(rows: Sequence[JudgedCase], seen: Sequence[Case]) -> list[JudgedCase]:
     """The rows that share neither a group nor a text with any of the cases seen."""
     if not seen:
         return list(rows)
@@ -84,7 +86,7 @@ def unrelated(rows: Sequence[Row], seen: Sequence[Case]) -> list[Row]:
     return [row for row, name in zip(rows, names[len(seen) :], strict=True) if name not in spent]
 
 
-def cross_validated(rows: Sequence[Row], card: TaskCard) -> list[Row] | None:
+def cross_validated(rows: Sequence[JudgedCase], card: TaskCard) -> list[JudgedCase] | None:
     """The rows with out-of-fold levels for the tuning cases, if the thresholds are their fit."""
     tuned_on = set(card.tuned_on)
     fitted = [row for row in rows if row.case.id in tuned_on and row.judge is not None]
@@ -100,7 +102,7 @@ def cross_validated(rows: Sequence[Row], card: TaskCard) -> list[Row] | None:
     ]
 
 
-def fit_rows(rows: Sequence[Row]) -> tuple[tuple[float, ...], list[Row]] | None:
+def fit_rows(rows: Sequence[JudgedCase]) -> tuple[tuple[float, ...], list[JudgedCase]] | None:
     """Thresholds fitted on all the rows, and each row as judged without its own group."""
     probabilities = [row.verdict.probability for row in rows if row.verdict.probability is not None]
     groups = _cluster_names([row.case for row in rows])
@@ -112,7 +114,7 @@ def fit_rows(rows: Sequence[Row]) -> tuple[tuple[float, ...], list[Row]] | None:
     return tuple(fit_thresholds(probabilities, human, len(levels), weighed)), unseen
 
 
-def weights(rows: Sequence[Row]) -> list[float]:
+def weights(rows: Sequence[JudgedCase]) -> list[float]:
     """How many outputs each row stands for. One from outside the set's draws stands for none."""
     if not (rows and rows[0].origin.draws):
         return [1] * len(rows)
@@ -121,7 +123,7 @@ def weights(rows: Sequence[Row]) -> list[float]:
     return [by_case.get(row.case.id, 0) for row in rows]
 
 
-def ranks(rows: Sequence[Row]) -> tuple[list[int], list[int]]:
+def ranks(rows: Sequence[JudgedCase]) -> tuple[list[int], list[int]]:
     """People's and the judge's levels as numbers, for rows that are all scored."""
     human = [row.criterion.rank(row.human) for row in rows]
     return human, [rank + row.gap for rank, row in zip(human, rows, strict=True)]
@@ -131,7 +133,7 @@ def clusters(cases: Sequence[Case]) -> list[str] | None:
     return copies.clusters(cases, [case.cluster for case in cases])
 
 
-def measure_rows(criterion: Criterion, rows: Sequence[Row]) -> Agreement:
+def measure_rows(criterion: Criterion, rows: Sequence[JudgedCase]) -> Agreement:
     cases, origin = [row.case for row in rows], rows[0].origin if rows else Origin([])
     strata = [
         LabelledStratum(name=s.name, outputs=s.outputs, outputs_hash=draw.outputs_hash, counts=[])
@@ -146,11 +148,11 @@ def measure_rows(criterion: Criterion, rows: Sequence[Row]) -> Agreement:
         tags=[case.tags for case in cases],
         failures=[case.failure for case in cases],
         basis=Basis(origin.population, origin.weights_unknown),
-        drawn=Drawn(strata, [origin.stratum_of.get(c.id) for c in cases]) if strata else None,
+        drawn=CaseStrata(strata, [origin.stratum_of.get(c.id) for c in cases]) if strata else None,
     )
 
 
-def kappa_gain(before: Sequence[Row], after: Sequence[Row]) -> Estimate | None:
+def kappa_gain(before: Sequence[JudgedCase], after: Sequence[JudgedCase]) -> Estimate | None:
     """The paired change in kappa, on the cases that are scored in both."""
     later = {row.case.id: row for row in after if row.judge is not None}
     earlier = [row for row in before if row.judge is not None and row.case.id in later]
@@ -164,7 +166,7 @@ def kappa_gain(before: Sequence[Row], after: Sequence[Row]) -> Estimate | None:
     return kappa_difference(human, first, second, levels, groups=groups, strata=strata)
 
 
-def _drawn(rows: Sequence[Row]) -> tuple[list[Row], Strata]:
+def _drawn(rows: Sequence[JudgedCase]) -> tuple[list[JudgedCase], Strata]:
     origin = rows[0].origin
     drawn = [row for row in rows if row.case.id in origin.stratum_of]
     codes = np.array([origin.stratum_of[row.case.id] for row in drawn], dtype=np.intp)

@@ -59,7 +59,7 @@ class PassRate(Record):
 
 
 @dataclass(frozen=True)
-class Labels:
+class LabelCounts:
     """Labelled cases by stratum, by people's fail or pass, and by the judge's.
 
     Without `sizes` there is one table, whose cases all weigh the same.
@@ -91,7 +91,7 @@ def raw_rate(passed: Sequence[bool], groups: Sequence[str] | None = None) -> Pas
 def corrected_rate(
     passed: Sequence[bool],
     groups: Sequence[str] | None,
-    labels: Labels,
+    labels: LabelCounts,
     *,
     among_them: bool,
     sampled: bool,

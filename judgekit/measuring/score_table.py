@@ -13,9 +13,9 @@ from judgekit.golden.settings import Bars
 from judgekit.importing.levels import order_levels, renamer
 from judgekit.importing.outside_runs import check_cuts, cut_level
 from judgekit.measuring.agreement import Agreement, Basis, LabelledStratum, Scale
-from judgekit.measuring.figures import Drawn, measure
+from judgekit.measuring.figures import CaseStrata, measure
 from judgekit.measuring.grades import Grade, Reason, grade
-from judgekit.measuring.pass_rates import Labels, PassRate, corrected_rate, raw_rate
+from judgekit.measuring.pass_rates import LabelCounts, PassRate, corrected_rate, raw_rate
 from judgekit.modes import PAIR_LEVELS
 from judgekit.rubric import MAX_LEVELS, level_key
 from judgekit.stats.agreement import confusion
@@ -134,7 +134,7 @@ def agree(
     return TableAgreement(found, _grade(found, unread, reasons), rate)
 
 
-def _by_verdict(scale: Scale, verdicts: list[str | None], labelled: list[int]) -> Drawn:
+def _by_verdict(scale: Scale, verdicts: list[str | None], labelled: list[int]) -> CaseStrata:
     """Strata by the judge's level or, if a level has no label, by its pass or fail."""
     names = [level or "unscored" for level in verdicts]
     if scale.passing and {names[row] for row in labelled} != set(names):
@@ -142,7 +142,7 @@ def _by_verdict(scale: Scale, verdicts: list[str | None], labelled: list[int]) -
     sizes = Counter(names)
     codes = {name: code for code, name in enumerate(sizes)}
     strata = [LabelledStratum(name=name, outputs=size, counts=[]) for name, size in sizes.items()]
-    return Drawn(strata, [codes[names[row]] for row in labelled])
+    return CaseStrata(strata, [codes[names[row]] for row in labelled])
 
 
 def _doubts_of_the_draw(
@@ -266,10 +266,10 @@ def _rate(
     passing = found.scale.passing
     passed = [level in passing for level in verdicts]
     table = confusion([level in passing for level in people], [passed[row] for row in labelled], 2)
-    labels = Labels(table[None], effect=found.design_effect)
+    labels = LabelCounts(table[None], effect=found.design_effect)
     if drawn == "by_verdict" and not found.weighting:
         note = "No correction can be made without the judged rows that have no label."
         return raw_rate(passed, groups).model_copy(update={"note": note})
     if found.weighting:
-        labels = Labels.by_stratum(found.weighting.strata, len(passing), found.design_effect)
+        labels = LabelCounts.by_stratum(found.weighting.strata, len(passing), found.design_effect)
     return corrected_rate(passed, groups, labels, among_them=True, sampled=drawn != "curated")

@@ -9,7 +9,13 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import Run
 from judgekit.judging.verdicts import Verdict
 from judgekit.measuring.judged_cases import clusters
-from judgekit.measuring.pass_rates import Labels, PassRate, corrected_rate, pass_table, raw_rate
+from judgekit.measuring.pass_rates import (
+    LabelCounts,
+    PassRate,
+    corrected_rate,
+    pass_table,
+    raw_rate,
+)
 from judgekit.stats.agreement import confusion
 from judgekit.stats.groups import effective_groups, group_codes
 
@@ -41,7 +47,7 @@ def certified_rate(
         # Labels that were drawn from these very outputs allow the sharper estimators.
         hashed = outputs_hash(verdict.texts for verdict in verdicts)
         own = [each for each in strata if each.outputs_hash == hashed]
-        labels = Labels.by_stratum(own or strata, len(certified.passing), effect)
+        labels = LabelCounts.by_stratum(own or strata, len(certified.passing), effect)
         return corrected_rate(passed, groups, labels, among_them=bool(own), sampled=bool(own))
 
     if advice := certificate.unknown_weights(golden):
@@ -52,7 +58,7 @@ def certified_rate(
     if places:
         people = [certified.labels[case] in certified.passing for case in places]
         table = confusion(people, [passed[place] for place in places.values()], 2)
-    labels = Labels(table[None], effect=effect)
+    labels = LabelCounts(table[None], effect=effect)
     return corrected_rate(passed, groups, labels, among_them=bool(places), sampled=bool(places))
 
 

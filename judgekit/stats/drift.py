@@ -13,7 +13,7 @@ DISAGREEMENT_RISK = 0.0025
 LENIENCY_RISK = 0.001
 
 
-class Tally(NamedTuple):
+class MismatchCounts(NamedTuple):
     """`lenient` counts the mismatches in which the judge gave the higher level."""
 
     checked: float
@@ -33,7 +33,9 @@ class Drift(NamedTuple):
     cause: Literal["agreement", "leniency"] | None
 
 
-def watch(baseline: Tally, samples: Sequence[Tally], *, criteria: int = 1) -> Drift:
+def watch(
+    baseline: MismatchCounts, samples: Sequence[MismatchCounts], *, criteria: int = 1
+) -> Drift:
     """Weigh the samples, oldest first, against the calibration's own tally.
 
     `criteria` is the number watched at once, which share the allowance for false alarms.

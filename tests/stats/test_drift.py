@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from judgekit.stats.drift import Tally, watch
+from judgekit.stats.drift import MismatchCounts, watch
 from tests.stats.simulation import report
 
 KNOWN = 10**9
-CERTIFIED = Tally(1000, 100, 50)
+CERTIFIED = MismatchCounts(1000, 100, 50)
 
 
 def alarm_rate(labels, size, weeks, *, before=0.1, after=0.1, lenient=0.5, criteria=1, runs=2000):
@@ -15,7 +15,7 @@ def alarm_rate(labels, size, weeks, *, before=0.1, after=0.1, lenient=0.5, crite
     def tallies(checked, rate, share, count):
         mismatches = random.binomial(checked, rate, count)
         both = zip(mismatches, random.binomial(mismatches, share), strict=True)
-        return [Tally(checked, *counts) for counts in both]
+        return [MismatchCounts(checked, *counts) for counts in both]
 
     drifts = [
         watch(baseline, tallies(size, after, lenient, weeks), criteria=criteria)
@@ -61,24 +61,34 @@ def test_leniency_is_caught_while_agreement_holds():
     ("lenient", "cause"), [(0, "agreement"), (4, "agreement"), (9, "leniency")]
 )
 def test_the_first_crossing_is_the_alarm_and_it_stays(lenient, cause):
-    drift = watch(CERTIFIED, [Tally(20, 2, 1), Tally(20, 9, lenient), *[Tally(20, 0, 0)] * 10])
+    drift = watch(
+        CERTIFIED,
+        [
+            MismatchCounts(20, 2, 1),
+            MismatchCounts(20, 9, lenient),
+            *[MismatchCounts(20, 0, 0)] * 10,
+        ],
+    )
     assert (drift.alarm_at, drift.cause) == (1, cause)
     assert drift.disagreement[0] < 1 <= drift.disagreement[1]
     assert drift.disagreement[-1] < 1
 
 
 def test_good_weeks_do_not_hide_a_later_fall():
-    assert watch(CERTIFIED, [Tally(20, 1, 0)] * 30 + [Tally(20, 9, 4)]).alarm_at == 30
+    assert (
+        watch(CERTIFIED, [MismatchCounts(20, 1, 0)] * 30 + [MismatchCounts(20, 9, 4)]).alarm_at
+        == 30
+    )
 
 
 def test_later_samples_do_not_rewrite_earlier_evidence():
-    samples = [Tally(20, 4, 3), Tally(10, 1, 0), Tally(20, 6, 6)]
+    samples = [MismatchCounts(20, 4, 3), MismatchCounts(10, 1, 0), MismatchCounts(20, 6, 6)]
     assert watch(CERTIFIED, samples).leniency[:2] == watch(CERTIFIED, samples[:2]).leniency
 
 
 def test_a_judge_that_improves_gives_no_evidence():
-    assert watch(CERTIFIED, [Tally(20, 0, 0)] * 13) == ([0] * 13, [0] * 13, None, None)
+    assert watch(CERTIFIED, [MismatchCounts(20, 0, 0)] * 13) == ([0] * 13, [0] * 13, None, None)
 
 
 def test_a_flawless_calibration_survives_a_mismatch():
-    assert watch(Tally(100, 0, 0), [Tally(20, 2, 2)]).alarm_at is None
+    assert watch(MismatchCounts(100, 0, 0), [MismatchCounts(20, 2, 2)]).alarm_at is None

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from judgekit.stats import bias
 from judgekit.stats.agreement import kappas
 from judgekit.stats.comparison import kappa_difference
-from judgekit.stats.drift import Tally, watch
+from judgekit.stats.drift import MismatchCounts, watch
 from judgekit.stats.intervals import mean_shift, proportion
 from judgekit.stats.raters import krippendorff_alpha
 from judgekit.stats.slices import rate_changes, slice_rates
@@ -44,8 +44,8 @@ def estimates(human, judge, other, groups, levels=2):
 def test_no_cases_give_no_figures(groups):
     assert set(estimates([], [], [], groups)) == {None}
     assert slice_rates([], {"tag": []}, groups=groups) == {}
-    assert watch(Tally(0, 0, 0), []) == ([], [], None, None)
-    assert watch(Tally(0, 0, 0), [Tally(0, 0, 0)]) == ([0], [0], None, None)
+    assert watch(MismatchCounts(0, 0, 0), []) == ([], [], None, None)
+    assert watch(MismatchCounts(0, 0, 0), [MismatchCounts(0, 0, 0)]) == ([0], [0], None, None)
 
 
 @given(st.lists(st.tuples(*[st.integers(0, 2)] * 4), min_size=1, max_size=8), st.booleans())

@@ -10,7 +10,7 @@ from judgekit.calibration.criterion import CriterionCalibration
 from judgekit.certificates.history import attempts
 from judgekit.display import Block, Bullets, Code, Heading, Table, Text, count, to_html
 from judgekit.measuring.grades import Reason
-from judgekit.measuring.judged_cases import Row
+from judgekit.measuring.judged_cases import JudgedCase
 from judgekit.pipeline.lint import lint
 from judgekit.views import plots
 from judgekit.views.report.markup import Html, fill, picture, stylesheet
@@ -158,7 +158,7 @@ class CalibrationReport:
             )
         return to_html(head) + "".join(cards)
 
-    def _card(self, row: Row, *, expanded: bool) -> str:
+    def _card(self, row: JudgedCase, *, expanded: bool) -> str:
         judge = row.judge or f"unscored ({(row.verdict.problem or '').partition(':')[0]})"
         changed = "label changed after the verdict" if row.consensus.after_verdict else None
         lean = row.direction if row.direction in ("lenient", "harsh") else None

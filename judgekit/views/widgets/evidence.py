@@ -4,12 +4,12 @@ from dataclasses import asdict
 
 from judgekit.judging.evidence import find_quote
 from judgekit.judging.verdicts import Answer
-from judgekit.measuring.judged_cases import Row
+from judgekit.measuring.judged_cases import JudgedCase
 from judgekit.views.widgets.panel import Json
 from judgekit.views.widgets.parts import Span
 
 
-def answer_parts(row: Row) -> list[Json]:
+def answer_parts(row: JudgedCase) -> list[Json]:
     """The judge's answer or, for a pair, its answer in each order."""
     if not row.verdict.orders:
         return [_answer_part("Judge", row.verdict) | {"level": row.judge}]
@@ -30,7 +30,7 @@ def _answer_part(title: str, answer: Answer) -> Json:
     }
 
 
-def highlights(row: Row) -> dict[str, list[Span]]:
+def highlights(row: JudgedCase) -> dict[str, list[Span]]:
     """A quote is from an output. A claim's support is from what the case gave."""
     texts, answers = row.case.texts, row.verdict.orders or [row.verdict]
     quotes = [answer.quote for answer in answers if answer.quote]

@@ -8,7 +8,7 @@ from judgekit.calibration.calibration import Calibration
 from judgekit.errors import InputError
 from judgekit.golden.consensus import Consensus
 from judgekit.golden.labels import CAUSES, Diagnosis, Key
-from judgekit.measuring.judged_cases import Row
+from judgekit.measuring.judged_cases import JudgedCase
 from judgekit.views.widgets.evidence import answer_parts, highlights
 from judgekit.views.widgets.panel import Actions, Json, Panel, script
 from judgekit.views.widgets.parts import criterion_part, text_parts, vote_parts
@@ -81,17 +81,17 @@ class Explorer(Panel):
     def _filter(self, **changes: Any) -> None:
         self._selection = self._select(replace(self._selection.filter, **changes))
 
-    def _standing(self, row: Row) -> Consensus:
+    def _standing(self, row: JudgedCase) -> Consensus:
         """The calibration knows more of a label's past, so it is used until the label changes."""
         then, now = row.consensus, self._set.by_key.get(_key(row), row.consensus)
         return then if (now.votes, now.decision) == (then.votes, then.decision) else now
 
-    def _diagnosis(self, row: Row) -> Diagnosis | None:
+    def _diagnosis(self, row: JudgedCase) -> Diagnosis | None:
         """The cause that was recorded for this judge. Another judge's says nothing about it."""
         found = self._set.diagnoses.get(_key(row))
         return found if found and found.judge in (None, self._judge) else None
 
-    def _former_level(self, row: Row) -> str | None:
+    def _former_level(self, row: JudgedCase) -> str | None:
         """The level to go back to, if the label was corrected along with this judge's cause."""
         found, standing = self._diagnosis(row), self._standing(row)
         if not (found and found.cause == "label_wrong" and standing.decision):
@@ -99,7 +99,7 @@ class Explorer(Panel):
         first = standing.first_label()
         return first.level if first and first.level != standing.level else None
 
-    def _is_outdated(self, row: Row) -> bool:
+    def _is_outdated(self, row: JudgedCase) -> bool:
         golden = self._set.golden
         case, criterion = (
             golden.by_id.get(row.case.id),
@@ -112,7 +112,7 @@ class Explorer(Panel):
             and _key(row) in self._set.by_key
         )
 
-    def _needs_cause(self, row: Row) -> bool:
+    def _needs_cause(self, row: JudgedCase) -> bool:
         """As in the report: a corrected label ends its disagreement, and still counts."""
         return row.judge != row.human or self._standing(row).after_verdict
 
@@ -145,7 +145,7 @@ class Explorer(Panel):
             "diagnosed": self._diagnosis(row) is not None,
         }
 
-    def _opened(self, row: Row) -> Json:
+    def _opened(self, row: JudgedCase) -> Json:
         standing, diagnosis = self._standing(row), self._diagnosis(row)
         decision = standing.decision
         return {
@@ -166,7 +166,7 @@ class Explorer(Panel):
             "decision": decision and {"level": decision.level, "reason": decision.reason},
         }
 
-    def _form(self, row: Row) -> dict[str, str]:
+    def _form(self, row: JudgedCase) -> dict[str, str]:
         found = self._diagnosis(row)
         return self.form(
             cause=found.cause if found else None,
@@ -197,16 +197,16 @@ class Explorer(Panel):
         )
         self._drafts.pop(self.place, None)
 
-    def _correct(self, row: Row, level: str, note: str | None) -> None:
+    def _correct(self, row: JudgedCase, level: str, note: str | None) -> None:
         if level and level != self._standing(row).level:
             self._relabel(row, level, note or "The label was found to be wrong.")
         elif not (level and self._standing(row).after_verdict):
             self._drafts.get(self.place, {}).pop("level", None)
             raise InputError("Choose the right level, which must differ from the label.")
 
-    def _relabel(self, row: Row, level: str, reason: str) -> None:
+    def _relabel(self, row: JudgedCase, level: str, reason: str) -> None:
         self._set.decide(_key(row), level, reason=reason, by=self._by, after_verdict=True)
 
 
-def _key(row: Row) -> Key:
+def _key(row: JudgedCase) -> Key:
     return row.case.id, row.criterion.name

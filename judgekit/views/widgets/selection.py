@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from judgekit.measuring.judged_cases import Row
+from judgekit.measuring.judged_cases import JudgedCase
 from judgekit.rubric import Criterion
 from judgekit.views.widgets.panel import Json
 
@@ -33,7 +33,7 @@ class Filter:
 class Selection:
     """Goes through the rows once, on a change of filter. Reading and paging then cost nothing."""
 
-    def __init__(self, criterion: Criterion, rows: Sequence[Row], chosen: Filter) -> None:
+    def __init__(self, criterion: Criterion, rows: Sequence[JudgedCase], chosen: Filter) -> None:
         self.criterion, self.filter, self.position = criterion, chosen, 0
         self._tags = sorted({tag for row in rows for tag in row.case.tags})
         self._has_quotes = any(row.verdict.quote_found is not None for row in rows)
@@ -58,7 +58,7 @@ class Selection:
         self.rows.sort(key=lambda row: order[row.human, row.judge])
 
     @property
-    def current(self) -> Row | None:
+    def current(self) -> JudgedCase | None:
         return self.rows[self.position] if self.rows else None
 
     @property
