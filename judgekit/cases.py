@@ -43,7 +43,9 @@ def as_tags(value: Any) -> Any:
     return tuple(dict.fromkeys(filter(None, map(_as_name, value))))
 
 
-Text = Annotated[str, StringConstraints(max_length=MAX_TEXT_CHARACTERS), BeforeValidator(as_text)]
+LongText = Annotated[
+    str, StringConstraints(max_length=MAX_TEXT_CHARACTERS), BeforeValidator(as_text)
+]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=1000), BeforeValidator(_as_name)]
 OptionalName = Annotated[str | None, BeforeValidator(_as_name)]
 
@@ -54,11 +56,11 @@ class Case(BaseModel):
     model_config = ConfigDict(extra="allow", frozen=True)
 
     id: Name
-    input: Text | None = None
-    context: Text | None = None
-    reference: Text | None = None
-    output: Text
-    output_b: Text | None = None
+    input: LongText | None = None
+    context: LongText | None = None
+    reference: LongText | None = None
+    output: LongText
+    output_b: LongText | None = None
     tags: Annotated[tuple[str, ...], BeforeValidator(as_tags)] = Field(
         default=(), exclude_if=lambda tags: not tags
     )

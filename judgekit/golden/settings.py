@@ -59,7 +59,7 @@ class Probes(Settings):
     polite: Wording = "Thank you kindly, I am very glad to help. {{output}}"
 
 
-class Lint(Settings):
+class LintSettings(Settings):
     ignore: Many[str] = ()
 
 
@@ -74,7 +74,7 @@ class SetSettings(Rubric):
     probes: Probes = Probes()
     # A generator's family, where its name does not tell.
     families: dict[str, str] = Field(default_factory=dict)
-    lint: Lint = Lint()
+    lint: LintSettings = LintSettings()
 
     @field_validator("reviewed", mode="before")
     @classmethod

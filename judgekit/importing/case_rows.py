@@ -13,7 +13,7 @@ from judgekit.errors import InputError, JudgekitWarning, choices
 from judgekit.files import digest, invalid
 from judgekit.importing.exports import Contents, read_contents
 from judgekit.importing.list_cells import is_list, unpacked
-from judgekit.tables.table import Table, TableSource, in_bulk, is_missing
+from judgekit.tables.table import DataTable, TableSource, in_bulk, is_missing
 
 Columns = Mapping[str, str]
 
@@ -65,7 +65,7 @@ class CaseRows:
         self._extras = [] if contents.tool else [c for c in table.columns if c not in taken]
         self._has_marks = bool(apart)
         self.contents = self._with_outputs(contents) if contents.tool else contents
-        self.table: Table = self.contents.table
+        self.table: DataTable = self.contents.table
         if "id" in found and "id" not in columns and all(map(is_missing, self.table.cells("id"))):
             del self.columns["id"]
 

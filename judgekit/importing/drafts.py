@@ -23,7 +23,7 @@ from judgekit.golden.labels import Label
 from judgekit.golden.settings import Sampling, SetSettings
 from judgekit.golden.templates import set_text
 from judgekit.importing.list_cells import unpacked_texts
-from judgekit.importing.outcome import Imported, Tally
+from judgekit.importing.outcome import ImportCounts, Imported
 from judgekit.modes import ModeName
 from judgekit.rubric import Rubric
 
@@ -96,7 +96,7 @@ class Draft(GoldenSet):
         return draft
 
     def _begin(self) -> None:
-        self.tally = Tally()
+        self.tally = ImportCounts()
         self.texts: dict[Path, str] = {}
         self.logs: dict[Path, list[BaseModel]] = defaultdict(list)
         self._new_cases: list[Case] = []

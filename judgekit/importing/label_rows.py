@@ -12,7 +12,7 @@ from judgekit.importing.exports import Contents
 from judgekit.importing.exports.shape import Rating
 from judgekit.importing.levels import renamer
 from judgekit.rubric import level_key
-from judgekit.tables.table import Table, is_missing
+from judgekit.tables.table import DataTable, is_missing
 
 # By criterion: a column, a column for each rater, or columns by rater's name.
 LabelColumns = Mapping[str, str | Sequence[str] | Mapping[str, str]]
@@ -55,7 +55,7 @@ class LabelLayout:
             else:
                 yield from ((criterion, column, column) for column in columns)
 
-    def _in_table(self, table: Table) -> Iterator[RowRating]:
+    def _in_table(self, table: DataTable) -> Iterator[RowRating]:
         notes = table.column(self.note_column) if self.note_column else [None] * len(table)
         raters = table.column(self.rater_column) if self.rater_column else [None] * len(table)
         for criterion, named_rater, column in self._each_column():
@@ -99,7 +99,11 @@ def plain_name(name: str) -> str:
 
 
 def add_ratings(
-    draft: Draft, ratings: Iterable[RowRating], cases: Sequence[Case], table: Table, source: Source
+    draft: Draft,
+    ratings: Iterable[RowRating],
+    cases: Sequence[Case],
+    table: DataTable,
+    source: Source,
 ) -> None:
     """Turn ratings into labels, given the case of each row."""
     # By labels file, since Ana and ana are one rater.

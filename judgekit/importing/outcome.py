@@ -11,7 +11,7 @@ from judgekit.rubric import PLACEHOLDER
 
 
 @dataclass(repr=False)
-class Tally:
+class ImportCounts:
     """What is `known` was in the set already. A changed label is also counted as added."""
 
     cases_added: int = 0
@@ -27,10 +27,10 @@ class Tally:
     warnings: list[str] = field(default_factory=list)
 
 
-class Imported(Tally, Displayed):
+class Imported(ImportCounts, Displayed):
     """The counts, and the set as it now is."""
 
-    def __init__(self, golden: GoldenSet, tally: Tally) -> None:
+    def __init__(self, golden: GoldenSet, tally: ImportCounts) -> None:
         super().__init__(**asdict(tally))
         self.golden = golden
         # A draw, such as a spot check, is as one-sided as the outputs really are.

@@ -16,7 +16,7 @@ from judgekit.files import FORMAT, Format, Record, digest, now, read_log, valida
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.importing.case_rows import CaseRows, Columns
 from judgekit.importing.exports import Contents
-from judgekit.importing.exports.shape import Grade
+from judgekit.importing.exports.shape import ToolScore
 from judgekit.tables.table import TableSource, is_missing
 
 _NUMBER = re.compile(r"(?i)[+-]?(\d*[.,]?\d+(e[+-]?\d+)?|nan|inf)")
@@ -100,7 +100,7 @@ def scores_in(
     return scores
 
 
-def _lower_is_better(grades: Iterable[Grade]) -> set[str]:
+def _lower_is_better(grades: Iterable[ToolScore]) -> set[str]:
     """The metrics whose own verdicts pass low values. No tool records the direction itself."""
     good, bad = defaultdict[str, list[float]](list), defaultdict[str, list[float]](list)
     # Positive where a verdict is what "higher is better" would give at its threshold.
@@ -118,15 +118,15 @@ def _lower_is_better(grades: Iterable[Grade]) -> set[str]:
 
 def _column_grades(
     contents: Contents, columns: Mapping[str, str], explanation_column: str | None
-) -> Iterator[tuple[int, Grade]]:
+) -> Iterator[tuple[int, ToolScore]]:
     table = contents.table
     reasons = table.column(explanation_column) if explanation_column else [None] * len(table)
     for metric, column in columns.items():
         for row, value in enumerate(table.column(column)):
-            yield row, Grade(metric, value, explanation=reasons[row])
+            yield row, ToolScore(metric, value, explanation=reasons[row])
 
 
-def _fields(grade: Grade) -> dict[str, Any]:
+def _fields(grade: ToolScore) -> dict[str, Any]:
     value, problem = grade.value, as_text(grade.problem) or None
     if isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
         value = float(value.replace(",", "."))

@@ -30,7 +30,7 @@ _INSTRUCTIONS = (
 )
 
 
-class Origin(Record):
+class SheetStamp(Record):
     """Whom a sheet is for, and the hashes of what it shows. They go by id, so rows may move."""
 
     format: Format
@@ -102,7 +102,7 @@ class SheetLayout:
         for case, texts in zip(cases, shown, strict=True):
             labels = (own.get((case.id, name)) for name in criteria)
             levels = (label and self.turn(case.id, label.level) for label in labels)
-            stamp = Origin(
+            stamp = SheetStamp(
                 format=FORMAT, rater=self._rater, criteria=wordings, cases={case.id: case.digest}
             ).model_dump_json()
             _append(sheet, [case.id, *map(texts.get, headings), *levels, None, stamp])

@@ -18,13 +18,13 @@ from judgekit.importing.sheet_layout import (
     HIDDEN,
     LABELS,
     STAMP,
-    Origin,
     SheetLayout,
+    SheetStamp,
     level_heading,
 )
 from judgekit.tables import workbooks
-from judgekit.tables.headers import Row, column_key, find_header
-from judgekit.tables.table import Table, read_table, rows_table
+from judgekit.tables.headers import RawRow, column_key, find_header
+from judgekit.tables.table import DataTable, read_table, rows_table
 
 MAX_ERRORS_SHOWN = 20
 HEADER_BYTES = 10_000
@@ -112,7 +112,7 @@ def read_sheet(
     return draft.save()
 
 
-def _open(path: Path, encoding: str | None) -> tuple[Origin, Table]:
+def _open(path: Path, encoding: str | None) -> tuple[SheetStamp, DataTable]:
     sheets = workbooks.read_sheets(path) if path.suffix.lower() in workbooks.SUFFIXES else {}
     if {HIDDEN, LABELS} <= sheets.keys():
         origin, rows = _hidden_origin(sheets[HIDDEN], path), sheets[LABELS]
@@ -122,7 +122,7 @@ def _open(path: Path, encoding: str | None) -> tuple[Origin, Table]:
     return _stamped_origin(table), table
 
 
-def _stamped_origin(table: Table) -> Origin:
+def _stamped_origin(table: DataTable) -> SheetStamp:
     cells = table.column(STAMP) if table.has(STAMP) else []
     stamps = [_stamp(cell, table.place(row)) for row, cell in enumerate(cells) if cell]
     if not stamps:
@@ -136,15 +136,15 @@ def _stamped_origin(table: Table) -> Origin:
     return stamps[0].model_copy(update={"cases": cases})
 
 
-def _stamp(cell: str, place: str) -> Origin:
+def _stamp(cell: str, place: str) -> SheetStamp:
     try:
         fields = parse_json(cell, Path())
     except InputError:
         raise InputError(f"{place}: the cell under {STAMP!r} was changed. Put it back.") from None
-    return validate(Origin, fields, place)
+    return validate(SheetStamp, fields, place)
 
 
-def _hidden_origin(rows: list[Row], path: Path) -> Origin:
+def _hidden_origin(rows: list[RawRow], path: Path) -> SheetStamp:
     fields: dict[str, Any] = {"criteria": {}, "cases": {}}
     for _, cells in rows:
         match list(filter(None, cells)):
@@ -152,10 +152,12 @@ def _hidden_origin(rows: list[Row], path: Path) -> Origin:
                 fields[kind][name] = stamp
             case [("format" | "rater") as key, value]:
                 fields[key] = value
-    return validate(Origin, fields, path)
+    return validate(SheetStamp, fields, path)
 
 
-def _answers(table: Table, origin: Origin) -> Iterator[tuple[int, str, str, str, str | None]]:
+def _answers(
+    table: DataTable, origin: SheetStamp
+) -> Iterator[tuple[int, str, str, str, str | None]]:
     """The row, case, criterion, value and note of each filled cell."""
     ids = table.column("id")
     notes = table.column("note") if table.has("note") else [None] * len(table)
@@ -169,7 +171,7 @@ def _answers(table: Table, origin: Origin) -> Iterator[tuple[int, str, str, str,
 
 
 def _mismatch(
-    golden: GoldenSet, origin: Origin, cells: dict[str, str], case_id: str, name: str
+    golden: GoldenSet, origin: SheetStamp, cells: dict[str, str], case_id: str, name: str
 ) -> str | None:
     """Why a label is not about the case and criterion that the set now has."""
     case, criterion = golden.by_id.get(case_id), golden.rubric.criteria.get(name)

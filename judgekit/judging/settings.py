@@ -6,7 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
-from judgekit.cases import Name, Text
+from judgekit.cases import LongText, Name
 from judgekit.errors import choices
 from judgekit.files import FORMAT, Format, Keyword, Many, Settings
 from judgekit.judging.backends.credentials import check_header
@@ -21,11 +21,11 @@ _IN_PROCESS = ("local", "python", "outside")
 class Example(Settings):
     """A worked example for the prompt."""
 
-    input: Text | None = None
-    context: Text | None = None
-    reference: Text | None = None
-    output: Text
-    output_b: Text | None = None
+    input: LongText | None = None
+    context: LongText | None = None
+    reference: LongText | None = None
+    output: LongText
+    output_b: LongText | None = None
     level: Name
     note: str | None = None
 

@@ -20,7 +20,7 @@ from judgekit.modes import PAIR_LEVELS
 from judgekit.rubric import MAX_LEVELS, level_key
 from judgekit.stats.agreement import confusion
 from judgekit.stats.significance import fisher_higher
-from judgekit.tables.table import Table, TableSource, is_missing, read_table
+from judgekit.tables.table import DataTable, TableSource, is_missing, read_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -166,7 +166,7 @@ def _doubts_of_the_draw(
             )
 
 
-def _spellings(table: Table, column: str, rename: Mapping[str, str] | None) -> list[Any]:
+def _spellings(table: DataTable, column: str, rename: Mapping[str, str] | None) -> list[Any]:
     texts = [None if value is None else str(value) for value in table.column(column)]
     new_name = renamer(rename)
     renamed = {text: new_name(text) or None for text in set(texts) if text}
@@ -178,7 +178,7 @@ def _quoted(texts: Sequence[str]) -> str:
 
 
 def _scale(
-    table: Table,
+    table: DataTable,
     labels: list[str | None],
     scores: list[str | None],
     declared: Sequence[str] | None,
@@ -207,7 +207,10 @@ def _scale(
 
 
 def _levels(
-    table: Table, labels: list[str | None], scores: list[str | None], declared: Sequence[str] | None
+    table: DataTable,
+    labels: list[str | None],
+    scores: list[str | None],
+    declared: Sequence[str] | None,
 ) -> tuple[list[str], bool]:
     """The levels, and whether they are known to run from worst to best."""
     try:

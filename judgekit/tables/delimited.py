@@ -11,7 +11,7 @@ from pathlib import Path
 from judgekit.display import count
 from judgekit.errors import InputError
 from judgekit.files import MAX_FILE_BYTES, read_text, reading, replacing
-from judgekit.tables.headers import ROWS_SEARCHED, Row, extent, find_header, is_blank
+from judgekit.tables.headers import ROWS_SEARCHED, RawRow, extent, find_header, is_blank
 
 # A spreadsheet runs a cell that starts like this, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -19,7 +19,7 @@ _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _OWN_START = codecs.BOM_UTF8 + b'"'
 
 
-def read_rows(path: Path, wanted: Sequence[str], encoding: str | None) -> list[Row]:
+def read_rows(path: Path, wanted: Sequence[str], encoding: str | None) -> list[RawRow]:
     """The header and the rows below it. Those that are filled are all as wide as it is."""
     text = read_text(path, encoding)
     if text[:1000].count("\0") > len(text[:1000]) / 4:
@@ -46,8 +46,8 @@ def write_rows(path: Path, rows: Iterable[Sequence[object]]) -> None:
         writer.writerows(map(_guarded, row) for row in rows)
 
 
-def _read(lines: list[str], separator: str, start: int, path: Path) -> list[Row]:
-    def read(*, quoted: bool) -> list[Row]:
+def _read(lines: list[str], separator: str, start: int, path: Path) -> list[RawRow]:
+    def read(*, quoted: bool) -> list[RawRow]:
         rows = list(_split(lines, separator, quoted=quoted, strict_for=path))[start:]
         return _rectangular(rows, path)
 
@@ -67,7 +67,7 @@ def _read(lines: list[str], separator: str, start: int, path: Path) -> list[Row]
 
 def _split(
     lines: list[str], separator: str, *, quoted: bool = True, strict_for: Path | None = None
-) -> Iterator[Row]:
+) -> Iterator[RawRow]:
     # Only if a space follows every separator is it no part of the text.
     top = "".join(lines[:ROWS_SEARCHED])
     is_spaced = separator in top and not re.search(rf'{re.escape(separator)}[^ "\r\n]', top)
@@ -99,7 +99,7 @@ def _closed_up(text: str, separator: str) -> list[str]:
     return io.StringIO(re.sub(quoted_cell, r"\1", text), newline="").readlines()
 
 
-def _rectangular(rows: list[Row], path: Path) -> list[Row]:
+def _rectangular(rows: list[RawRow], path: Path) -> list[RawRow]:
     """Refuse a row that is short or long: its cells would land under the wrong names."""
     if not (filled := _filled(rows)):
         return []
@@ -117,7 +117,7 @@ def _rectangular(rows: list[Row], path: Path) -> list[Row]:
     return rows
 
 
-def _filled(rows: list[Row]) -> list[Row]:
+def _filled(rows: list[RawRow]) -> list[RawRow]:
     return [row for row in rows if not is_blank(row[1])]
 
 

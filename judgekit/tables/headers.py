@@ -11,7 +11,7 @@ from judgekit.errors import InputError
 ROWS_SEARCHED = 30
 
 # The line on which a row starts, and its cells. An empty line has none, and `""` has one.
-Row = tuple[int, list[str]]
+RawRow = tuple[int, list[str]]
 
 
 class Header(NamedTuple):
@@ -35,7 +35,7 @@ def extent(cells: Sequence[str]) -> int:
     return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
-def find_header(rows: Iterable[Row], wanted: Sequence[str]) -> Header:
+def find_header(rows: Iterable[RawRow], wanted: Sequence[str]) -> Header:
     """The row that names most of the wanted columns, else the first that spans the table."""
     filled = ((place, cells) for place, (_, cells) in enumerate(rows) if not is_blank(cells))
     if not (searched := dict(islice(filled, ROWS_SEARCHED))):

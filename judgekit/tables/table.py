@@ -13,7 +13,7 @@ from judgekit import workspace
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike, encodable, json_lines, parse_json, read_text
 from judgekit.tables import delimited, workbooks
-from judgekit.tables.headers import Row, column_key, column_names, is_blank
+from judgekit.tables.headers import RawRow, column_key, column_names, is_blank
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +23,7 @@ TableSource: TypeAlias = "PathLike | pd.DataFrame"
 _OTHER_FORMATS = (".xls", ".ods", ".numbers", ".parquet", ".gz", ".zip")
 
 
-class Table:
+class DataTable:
     """Rows by column name. Values are as the file spells them, so a CSV's are all text.
 
     `blanks` numbers the rows that were passed over, and might have been rows of empty values.
@@ -141,7 +141,7 @@ def in_bulk() -> Iterator[None]:
 @in_bulk()
 def read_table(
     source: TableSource, *, columns: Sequence[str] = (), encoding: str | None = None
-) -> Table:
+) -> DataTable:
     """Read a file or a DataFrame. The wanted `columns` help to find the header and separator."""
     if (path := source_path(source)) is None:
         return _from_frame(source)
@@ -185,7 +185,7 @@ def read_json(path: Path, encoding: str | None) -> Any:
     return parse_json(text, path)
 
 
-def json_table(document: Any, path: Path) -> Table:
+def json_table(document: Any, path: Path) -> DataTable:
     """An array of objects, bare or as the only array in an object."""
     if isinstance(document, dict):
         arrays = [
@@ -200,7 +200,7 @@ def json_table(document: Any, path: Path) -> Table:
     return _from_json(list(enumerate(document, 1)), path, "item")
 
 
-def rows_table(rows: list[Row], path: Path, unit: str) -> Table:
+def rows_table(rows: list[RawRow], path: Path, unit: str) -> DataTable:
     """A header and the rows below it."""
     if not rows or is_blank(rows[0][1]):
         raise InputError(f"{path}: the file is empty.")
@@ -218,22 +218,22 @@ def rows_table(rows: list[Row], path: Path, unit: str) -> Table:
             records.append(dict(zip(names, cells, strict=False)))
             numbers.append(number)
     columns = filter(None, names)
-    return Table(
+    return DataTable(
         str(path), records, unit=unit, numbers=numbers, columns=columns, blanks=blanks, is_flat=True
     )
 
 
-def _from_json(items: list[tuple[int, Any]], path: Path, unit: str) -> Table:
+def _from_json(items: list[tuple[int, Any]], path: Path, unit: str) -> DataTable:
     for number, item in items:
         if not isinstance(item, dict):
             raise InputError(f'{path}, {unit} {number}: not an object like {{"output": "..."}}.')
     blanks = [number for number, item in items if not item]
     if not (rows := {number: item for number, item in items if item}):
         raise InputError(f"{path}: the file is empty.")
-    return Table(str(path), list(rows.values()), unit=unit, numbers=list(rows), blanks=blanks)
+    return DataTable(str(path), list(rows.values()), unit=unit, numbers=list(rows), blanks=blanks)
 
 
-def _from_frame(frame: Any) -> Table:
+def _from_frame(frame: Any) -> DataTable:
     names = column_names([encodable(str(name)) for name in frame.columns], "the DataFrame")
     cells = frame.astype(object).where(frame.notna(), None)
     rows = [
@@ -245,7 +245,7 @@ def _from_frame(frame: Any) -> Table:
         for number, row in enumerate(rows, 1)
         if len(names) == 1 or not all(map(is_missing, row.values()))
     }
-    return Table(
+    return DataTable(
         "the DataFrame",
         list(kept.values()),
         numbers=list(kept),

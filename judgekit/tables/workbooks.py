@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from judgekit.errors import InputError
 from judgekit.files import encodable, reading, replacing
-from judgekit.tables.headers import ROWS_SEARCHED, Row, find_header
+from judgekit.tables.headers import ROWS_SEARCHED, RawRow, find_header
 
 if TYPE_CHECKING:
     from openpyxl import Workbook
@@ -29,7 +29,7 @@ _UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})
 _SPELLED = re.compile(r"_x((?i:00[01][0-9A-F]|005F|FFF[EF]))_")
 
 
-def read_sheets(path: Path) -> dict[str, list[Row]]:
+def read_sheets(path: Path) -> dict[str, list[RawRow]]:
     """The rows of each sheet, as text."""
     sheets = _load(path, computed=False)
     if any(cell.startswith("=") for rows in sheets.values() for row in rows for cell in row):
@@ -51,7 +51,7 @@ def first_cells(path: Path) -> dict[str, list[object]]:
         }
 
 
-def read_rows(path: Path, wanted: Sequence[str]) -> list[Row]:
+def read_rows(path: Path, wanted: Sequence[str]) -> list[RawRow]:
     """The header and the rows below it, from the first sheet that has most wanted columns."""
     sheets = [(find_header(rows, wanted), rows) for rows in read_sheets(path).values()]
     header, rows = max(sheets, key=lambda sheet: sheet[0].fit[0])

@@ -7,7 +7,7 @@ from judgekit.errors import InputError
 from judgekit.importing.exports import deepeval, inspect_ai, label_studio, promptfoo
 from judgekit.importing.exports.shape import Item
 from judgekit.tables.table import (
-    Table,
+    DataTable,
     TableSource,
     json_table,
     read_json,
@@ -22,7 +22,7 @@ _TOOLS = (promptfoo, inspect_ai, deepeval, label_studio)
 class Contents:
     """A file as a table. If a tool wrote it, there is one of `items` for each row."""
 
-    table: Table
+    table: DataTable
     tool: str | None = None
     items: Sequence[Item] = field(default=(), repr=False)
 
@@ -51,7 +51,7 @@ def read_contents(source: TableSource, wanted: Sequence[str], encoding: str | No
             f"{path}, item {len(items) + 1}: not laid out as {tool.NAME} does ({error!r}). "
             "Export it again, or save it as a table."
         ) from None
-    table = Table(str(path), [item.fields for item in items], unit="item")
+    table = DataTable(str(path), [item.fields for item in items], unit="item")
     return Contents(table, tool.NAME, items)
 
 

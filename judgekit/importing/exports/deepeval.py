@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from judgekit.importing.exports.shape import Grade, Item, conversation, dig
+from judgekit.importing.exports.shape import Item, ToolScore, conversation, dig
 
 NAME = "DeepEval"
 
@@ -53,8 +53,8 @@ def _item(test: dict[str, Any], fields: dict[str, Any]) -> Item:
     return Item(test | fields | {"id": None}, grades)
 
 
-def _grade(name: str, result: dict[str, Any]) -> Grade:
-    return Grade(
+def _grade(name: str, result: dict[str, Any]) -> ToolScore:
+    return ToolScore(
         name,
         result.get("score"),
         passed=result.get("success"),
@@ -65,7 +65,7 @@ def _grade(name: str, result: dict[str, Any]) -> Grade:
     )
 
 
-def _classifications(entries: list[dict[str, Any]]) -> Iterator[Grade]:
+def _classifications(entries: list[dict[str, Any]]) -> Iterator[ToolScore]:
     """A classifier has an entry for each label that it gave, and the first records its call."""
     by_name = defaultdict(list)
     for entry in entries:

@@ -7,7 +7,14 @@ from typing import Any
 
 from judgekit.errors import InputError
 from judgekit.files import MAX_FILE_BYTES, parse_json, reading
-from judgekit.importing.exports.shape import Grade, Item, Rating, conversation, dig, message_text
+from judgekit.importing.exports.shape import (
+    Item,
+    Rating,
+    ToolScore,
+    conversation,
+    dig,
+    message_text,
+)
 
 NAME = "Inspect"
 
@@ -80,7 +87,7 @@ def _add_score(item: Item, scorer: str, score: dict[str, Any], model: str | None
     if not history[0].get("provenance"):
         explanation = history[0].get("explanation")
         for metric, value in _by_metric(scorer, history[0].get("value")).items():
-            item.grades.append(Grade(metric, value, explanation=explanation, model=model))
+            item.grades.append(ToolScore(metric, value, explanation=explanation, model=model))
     edits = {
         dig(edit, "provenance", "author"): edit
         for edit in history

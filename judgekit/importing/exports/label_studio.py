@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from judgekit.importing.exports.shape import Grade, Item, Rating, dig
+from judgekit.importing.exports.shape import Item, Rating, ToolScore, dig
 
 NAME = "Label Studio"
 
@@ -30,7 +30,7 @@ def items(document: Any) -> Iterator[Item]:
         for prediction in task.get("predictions") or ():
             model, explanation = dig(prediction, "model_version"), _free_text(prediction)
             for name, value in _answers(prediction):
-                item.grades.append(Grade(name, value, explanation=explanation, model=model))
+                item.grades.append(ToolScore(name, value, explanation=explanation, model=model))
         yield item
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from judgekit.files import digest
-from judgekit.importing.exports.shape import Grade, Item, Rating, dig
+from judgekit.importing.exports.shape import Item, Rating, ToolScore, dig
 
 NAME = "promptfoo"
 
@@ -44,10 +44,12 @@ def items(document: Any) -> Iterator[Item]:
         yield item
 
 
-def _grade(metric: str, result: dict[str, Any], grader: Any) -> Grade:
+def _grade(metric: str, result: dict[str, Any], grader: Any) -> ToolScore:
     reason = result.get("reason")
     problem = (reason or "the grader failed") if dig(result, "metadata", "graderError") else None
-    return Grade(metric, result.get("score"), result.get("pass"), reason, _model(grader), problem)
+    return ToolScore(
+        metric, result.get("score"), result.get("pass"), reason, _model(grader), problem
+    )
 
 
 def _model(provider: Any) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from judgekit.cases import as_text
 
 
-class Grade(NamedTuple):
+class ToolScore(NamedTuple):
     """What a judge said, in its tool's own terms."""
 
     metric: str
@@ -32,7 +32,7 @@ class Item:
     """One output. `fields` holds the case's own, over all that a column mapping may reach."""
 
     fields: dict[str, Any]
-    grades: list[Grade] = field(default_factory=list)
+    grades: list[ToolScore] = field(default_factory=list)
     ratings: list[Rating] = field(default_factory=list)
 
 
