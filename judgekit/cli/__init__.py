@@ -14,7 +14,7 @@ from typing import cast
 import typer
 
 from judgekit import advice
-from judgekit.cli import calibrating, judges, pipeline, sets, workbench
+from judgekit.cli import agree, calibrating, judges, pipeline, sets, workbench
 from judgekit.cli.console import show
 from judgekit.display import Text
 from judgekit.errors import JudgekitError
@@ -28,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Start": [calibrating.demo, calibrating.init, calibrating.agree, workbench.lab],
+    "Start": [calibrating.demo, calibrating.init, agree.agree, workbench.lab],
     "Build a golden set": [
         sets.import_file,
         sets.draw,
