@@ -63,7 +63,7 @@ class Calibration(Displayed):
     @property
     def answer(self) -> tuple[str, Tone]:
         """Whether this judge may gate releases now, as `check_certificate` has it."""
-        return Standing(self).answer
+        return standing_of(self).answer
 
     @property
     def date(self) -> datetime.date:
@@ -133,7 +133,7 @@ class Calibration(Displayed):
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(f"{self.run.judge.name} on {self.golden.name}")
-        standing = Standing(self)
+        standing = standing_of(self)
         yield from standing.blocks()
         yield from (Text(warning, "quiet") for warning in self.warnings)
         for name, each in self.criteria.items():
@@ -168,6 +168,11 @@ class Calibration(Displayed):
 
         chosen = (c.disagreements if disagreements else c.rows for c in self.criteria.values())
         return [cells(row) for rows in chosen for row in rows]
+
+
+def standing_of(calibration: Calibration) -> Standing:
+    """Whether the calibrated judge may gate at this moment, why, and what to do next."""
+    return Standing(calibration.golden, calibration.run, calibration.criteria, calibration.judge)
 
 
 def calibrate(

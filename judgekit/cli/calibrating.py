@@ -98,13 +98,13 @@ def export(
 
 
 def _finish(calibration: "jk.Calibration", page: Path, as_json: bool) -> None:
-    from judgekit.calibration.answer import Standing
+    from judgekit.calibration.calibration import standing_of
 
     certificate = calibration.certificate_file
     lines: list[Block] = [Heading("Files"), Text(f"Report: {page}")]
     lines += [Text(f"Certificate: {certificate}")] if certificate else []
     data = {"report": page, "certificate": certificate} | calibration.to_dict()
     if as_json:
-        standing = Standing(calibration)
+        standing = standing_of(calibration)
         data["may_gate"] = all(map(standing.may_gate, calibration.golden.rubric.criteria))
     c.emit(chain(calibration.blocks(), lines), data, as_json=as_json)

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from judgekit.calibration.answer import Standing
-from judgekit.calibration.calibration import Calibration, calibrate
+from judgekit.calibration.calibration import Calibration, calibrate, standing_of
 from judgekit.calibration.criterion import CriterionCalibration
 from judgekit.display import (
     Block,
@@ -158,7 +158,7 @@ def compare(
     if len(entries) < 2:
         raise InputError("A comparison needs two judges or more.")
     calibrations = [_calibrated(golden, entry, options) for entry in entries]
-    standings = list(map(Standing, calibrations))
+    standings = list(map(standing_of, calibrations))
     names = [
         name for name in golden.rubric.criteria if all(name in c.criteria for c in calibrations)
     ]

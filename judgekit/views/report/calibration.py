@@ -4,8 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from judgekit.calibration.answer import Standing
-from judgekit.calibration.calibration import Calibration
+from judgekit.calibration.calibration import Calibration, standing_of
 from judgekit.calibration.criterion import CriterionCalibration
 from judgekit.certificates.history import attempts
 from judgekit.display import Block, Bullets, Code, Heading, Table, Text, count, to_html
@@ -32,7 +31,7 @@ class CalibrationReport:
     def summary(self, title: str = "Can we trust this judge?") -> Html:
         """The first screen: whether the judge may gate releases, why, and what to do next."""
         values = {"calibration": self.calibration, "golden": self.golden, "judge": self.run.judge}
-        date, standing = self.calibration.date, Standing(self.calibration)
+        date, standing = self.calibration.date, standing_of(self.calibration)
         return Html(
             fill("summary", title=title, date=date, standing=standing, css=stylesheet(), **values)
         )
