@@ -10,6 +10,7 @@ import typer
 import judgekit as jk
 from judgekit.cli import console as c
 from judgekit.display import Block, Heading, Text
+from judgekit.errors import InputError
 
 
 def demo(as_json: c.JsonOption = False) -> None:
@@ -34,6 +35,9 @@ def calibrate(
     second_judge: Annotated[
         str | None, typer.Option(metavar="JUDGE", help="Of another family, for self-preference.")
     ] = None,
+    report: Annotated[
+        bool, typer.Option(help="Render the HTML report, which takes some seconds.")
+    ] = True,
     template: c.TemplateOption = None,
     parameters: c.ParameterOption = None,
     texts: c.TextsOption = True,
@@ -48,13 +52,15 @@ def calibrate(
     """Run a judge against the labels, and write its report and certificate."""
     from judgekit.calibration.certifying import plan_certifying
 
+    if not report and (template or parameters):
+        raise InputError("--template and --param shape the report, so leave out --no-report.")
     opened, chosen = c.open_set_and_judge(golden, judge)
     second = jk.Judge.open(second_judge, within=opened.path) if second_judge else None
     if dry_run:
         plan = plan_certifying(opened, chosen, probes, second, sample, seed, repeats, cache)
         c.emit(plan.blocks(), asdict(plan), as_json=as_json)
         return
-    notebook = c.report_template("calibration", template, parameters, texts)
+    notebook = c.report_template("calibration", template, parameters, texts) if report else None
     calibration = jk.certify(
         opened,
         chosen,
@@ -66,7 +72,7 @@ def calibrate(
         cache=cache,
         max_calls=max_calls,
     )
-    _finish(calibration, jk.report(calibration, template=notebook), as_json)
+    _finish(calibration, notebook, as_json)
 
 
 def report(
@@ -80,7 +86,7 @@ def report(
     """Render the report again from the stored verdicts, with no model call."""
     notebook = c.report_template("calibration", template, parameters, texts)
     calibration = c.stored_calibration(golden, judge)
-    _finish(calibration, jk.report(calibration, template=notebook), as_json)
+    _finish(calibration, notebook, as_json)
 
 
 def export(
@@ -97,12 +103,19 @@ def export(
     c.emit([Text(f"Wrote {out}.")], {"path": out}, as_json=as_json)
 
 
-def _finish(calibration: "jk.Calibration", page: Path, as_json: bool) -> None:
+def _finish(calibration: "jk.Calibration", notebook: "jk.Template | None", as_json: bool) -> None:
+    """Store the verdicts, render their report if there is a notebook for it, and print."""
     from judgekit.calibration.calibration import standing_of
 
-    certificate = calibration.certificate_file
-    lines: list[Block] = [Heading("Files"), Text(f"Report: {page}")]
-    lines += [Text(f"Certificate: {certificate}")] if certificate else []
+    page, certificate = None, calibration.certificate_file
+    if notebook:
+        page = jk.report(calibration, template=notebook)
+    else:
+        folder = calibration.save()
+        c.discard(folder / "report.html", folder / "report.ipynb")
+    files = {"Report": page, "Certificate": certificate}
+    written = [Text(f"{name}: {path}") for name, path in files.items() if path]
+    lines: list[Block] = [Heading("Files"), *written] if written else []
     data = {"report": page, "certificate": certificate} | calibration.to_dict()
     if as_json:
         standing = standing_of(calibration)

@@ -97,6 +97,16 @@ def report_template(
     return jk.Template(kind, path, parameters, texts=texts)
 
 
+def discard(*paths: Path | None) -> None:
+    """Delete what an earlier run wrote, so that it cannot pass for this run's."""
+    from judgekit.files import writing
+
+    for path in paths:
+        if path and path.is_file():
+            with writing(path):
+                path.unlink()
+
+
 def emit(blocks: Iterable[Block], data: dict[str, Any], *, as_json: bool) -> None:
     """Print a result on standard output, for people or for programs."""
     if as_json:

@@ -12,7 +12,6 @@ from judgekit import workspace
 from judgekit.cli import console as c
 from judgekit.display import Text, count
 from judgekit.errors import InputError, JudgekitError
-from judgekit.files import writing
 
 CasesOption = Annotated[Path | None, typer.Option(metavar="FILE", help="The outputs to judge.")]
 VerdictsOption = Annotated[
@@ -76,7 +75,7 @@ def gate(
 
     try:
         if not dry_run:
-            _discard(junit, markdown)
+            c.discard(junit, markdown)
         if not (check or dry_run):
             _discard_reports(golden, judge)
         opened, chosen = c.open_set_and_judge(golden, judge)
@@ -197,14 +196,6 @@ def lint(golden: c.SetArgument, as_json: c.JsonOption = False) -> None:
     result = jk.lint(jk.GoldenSet.open(golden))
     c.emit(result.blocks(), result.to_dict(), as_json=as_json)
     raise typer.Exit(result.exit_code)
-
-
-def _discard(*paths: Path | None) -> None:
-    """After a crash or an interrupt, an earlier run's file must not pass for this one's."""
-    for path in paths:
-        if path and path.is_file():
-            with writing(path):
-                path.unlink()
 
 
 def _discard_reports(golden: Path, judge: str) -> None:

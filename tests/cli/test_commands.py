@@ -13,13 +13,38 @@ from tests.provider import serve
 HEAVY = {"ctranslate2", "httpx", "IPython", "matplotlib", "nbformat", "numpy", "pandas", "scipy"}
 
 
+def imported_by(*command):
+    line = [sys.executable, "-X", "importtime", "-m", "judgekit", *command]
+    done = subprocess.run(line, capture_output=True, text=True, check=True)
+    return {entry.rpartition("|")[2].strip() for entry in done.stderr.splitlines()}
+
+
 @pytest.mark.parametrize("command", [[], ["gate"], ["new", "judge"]])
 def test_help_imports_no_heavy_library(command):
-    line = [sys.executable, "-X", "importtime", "-m", "judgekit", *command, "--help"]
-    done = subprocess.run(line, capture_output=True, text=True, check=True)
-    imported = {entry.rpartition("|")[2].strip() for entry in done.stderr.splitlines()}
+    imported = imported_by(*command, "--help")
     assert "typer" in imported
     assert not imported & HEAVY
+
+
+@pytest.mark.slow
+def test_calibrating_without_a_report_loads_nothing_that_draws_or_renders(certified):
+    imported = imported_by("calibrate", certified.golden.path, "chat", "--no-report")
+    assert "numpy" in imported
+    assert not imported & {"IPython", "jupyter_client", "matplotlib", "nbformat", "pandas"}
+
+
+def test_calibrating_without_a_report_keeps_the_verdicts_and_no_older_report(cli, certified):
+    golden, folder = certified.golden, Path("reports/replies/chat")
+    folder.mkdir(parents=True)
+    for name in ("report.html", "report.ipynb"):
+        (folder / name).write_text("An older report")
+    certified.certificate.unlink()
+    found = cli("calibrate", golden.path, "chat", "--no-report", "--json").json
+    assert (found["report"], found["may_gate"]) == (None, True)
+    assert Path(found["certificate"]) == certified.certificate
+    assert not list(folder.glob("report.*"))
+    assert jk.Calibration.load(golden, folder).to_dict()["criteria"] == found["criteria"]
+    assert cli("calibrate", golden.path, "chat", "--no-report", "-p", "title=Mine").code == 2
 
 
 def test_text_that_the_output_encoding_lacks_is_escaped():
