@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from judgekit.display import Block, Table, Text, count, number, percent, signed
 from judgekit.files import Record
+from judgekit.modes import PAIR_LEVELS
+from judgekit.rubric import Criterion, level_key
 from judgekit.stats.intervals import Estimate
 from judgekit.stats.slices import SliceRate
 
@@ -20,6 +22,20 @@ class Scale:
     levels: tuple[str, ...]
     passing: tuple[str, ...] = ()
     ordered: bool = True
+
+    @classmethod
+    def of(cls, criterion: Criterion) -> Self:
+        return cls(tuple(criterion.levels), criterion.passing, criterion.ordered)
+
+    @property
+    def line(self) -> int:
+        """The rank of the lowest level that passes."""
+        return len(self.levels) - len(self.passing)
+
+    @property
+    def compares(self) -> bool:
+        """Whether the levels are those of a pair."""
+        return list(map(level_key, self.levels)) == list(PAIR_LEVELS)
 
 
 @dataclass(frozen=True)
@@ -42,12 +58,12 @@ class LabelledStratum(Record):
 
 @dataclass(frozen=True)
 class Weighting:
-    """What only a recorded draw has."""
+    """The strata behind weighted figures. `not_drawn` counts the cases from outside the draw."""
 
     strata: list[LabelledStratum]
     not_drawn: int
     scored_share: float
-    # Failures let through, as so many times these labels would show them.
+    # Given a factor, the failures let through if there were that many times the labels.
     false_pass_with: Callable[[float], Estimate | None]
 
     @property

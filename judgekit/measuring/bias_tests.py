@@ -7,11 +7,10 @@ from typing import Any, Literal
 from judgekit.display import signed
 from judgekit.golden.settings import Bars
 from judgekit.measuring.agreement import figure
-from judgekit.stats.bias import finding
+from judgekit.stats.bias import BiasFinding, finding
 from judgekit.stats.intervals import Estimate
 
 BiasName = Literal["position", "length", "tone", "self_preference"]
-BiasFinding = Literal["found", "none", "unknown"]
 
 EXAMPLES = 3
 PROBED_BIASES: tuple[BiasName, ...] = ("length", "tone")
@@ -99,7 +98,6 @@ class Bias:
     @property
     def main(self) -> BiasTest:
         """A probe outweighs an association, unless it cannot tell and the association can."""
-
         probes = [test for test in self.tests if test.method == "probe" and test.effect]
         ruled_out = probes and all(test.finding == "none" for test in probes)
 
@@ -144,7 +142,7 @@ def is_waived(bars: Bars, bias: str, criterion: str) -> bool:
 def strongest(
     effect: Estimate | None, candidates: Iterable[tuple[float, str, str]]
 ) -> dict[str, str]:
-    """Of (strength, case id, what happened), those that go furthest the way of the effect."""
+    """The few cases that show the effect best. A candidate is (shift, case id, what happened)."""
     sign = -1 if effect and effect.value < 0 else 1
     ranked = sorted((c for c in candidates if sign * c[0] > 0), key=lambda c: -sign * c[0])
     return {case: happened for _, case, happened in ranked[:EXAMPLES]}

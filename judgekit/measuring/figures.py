@@ -56,7 +56,7 @@ def measure(
     `originals` is the same for copies of a text. With `drawn`, the figures rest on the drawn
     cases alone, and the others count only by tag and by failure type.
     """
-    size, line = len(scale.levels), len(scale.levels) - len(scale.passing)
+    size, line = len(scale.levels), scale.line
     rank = {level: position for position, level in enumerate((*scale.levels, None))}
     every = _Ranks(
         np.array([rank[level] for level in human], dtype=np.intp),
@@ -106,7 +106,7 @@ def measure(
     texts = np.arange(len(human)) if originals is None else np.array(originals, dtype=np.intp)
     let_through = every.judge >= line
     kinds = [[failure] if failure else [] for failure in failures]
-    if not (scale.ordered or size == 2 or scale.levels == ("a", "tie", "b")):
+    if not (scale.ordered or size == 2 or scale.compares):
         figures |= {"kappa_linear": None, "kappa_quadratic": None}
     found = Agreement(
         scale=scale,
@@ -128,7 +128,7 @@ def measure(
 
 def _plain(scale: Scale, ranks: _Ranks) -> dict[str, Any]:
     people, judge, groups = ranks.people, ranks.judge, ranks.clusters
-    line = len(scale.levels) - len(scale.passing)
+    line = scale.line
     bad, good = ranks.among((people < line) & bool(scale.passing)), ranks.among(people >= line)
     plain, linear, quadratic = kappas(people, judge, len(scale.levels), groups=groups)
     effect = 1.0
@@ -149,7 +149,7 @@ def _plain(scale: Scale, ranks: _Ranks) -> dict[str, Any]:
 
 def _weighted(scale: Scale, ranks: _Ranks, strata: Strata) -> tuple[dict[str, Any], Any]:
     """The same figures, and a function for failures let through with more labels like these."""
-    size, line = len(scale.levels), len(scale.levels) - len(scale.passing)
+    size, line = len(scale.levels), scale.line
     cases = WeightedCases(strata, size, ranks.people, ranks.judge, groups=ranks.clusters)
     people, judge = np.indices((size, size))
     false_pass = share(judge >= line, among=(people < line) & bool(scale.passing))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from judgekit.advice import option, step
 from judgekit.display import Block, Bullets, Text, Tone, count, number, percent, some
 from judgekit.golden.settings import ADVISED_KAPPA_LOW, Bars
 from judgekit.measuring.agreement import Agreement, Weighting
@@ -36,6 +37,8 @@ class Reason(NamedTuple):
 
 @dataclass(frozen=True)
 class Grade:
+    """What a judge is good for. `reasons` keep it from the best grade, and `warnings` do not."""
+
     name: GradeName
     reasons: list[Reason]
     warnings: list[str]
@@ -48,7 +51,8 @@ class Grade:
     def next_step(self) -> str:
         if self.reasons:
             return self.reasons[0].remedy
-        return "Commit the certificate, add `judgekit gate` to CI, and spot-check every week."
+        # What the judge may be used for also depends on the mode, the raters and the certificate.
+        return f"Its figures meet every bar. {step('certify')} says what it may be used for."
 
     def to_dict(self) -> dict[str, Any]:
         reasons = [reason.problem for reason in self.reasons]
@@ -64,7 +68,7 @@ class Grade:
 def grade(
     agreement: Agreement, bars: Bars, reasons: Sequence[Reason] = (), warnings: Sequence[str] = ()
 ) -> Grade:
-    """Hold the figures against the bars. The caller adds what the figures cannot show."""
+    """Compare the figures with the bars. The caller adds reasons that the figures cannot show."""
     every_reason = [*_missed_bars(agreement, bars), *reasons]
     kappa = agreement.kappa
     name: GradeName = "trends" if every_reason else "gate"
@@ -79,7 +83,7 @@ def _missed_bars(found: Agreement, bars: Bars) -> Iterator[Reason]:
         yield Reason(
             f"No label counts for a part of the draw ({some(unlabelled)}), so the figures leave "
             "out those outputs.",
-            "Label the rest of the drawn cases, or enlarge the draw with a higher --size.",
+            f"Label the rest of the drawn cases, or draw again with a higher {option('size')}.",
         )
     if found.n and _exact(found.scored_share) < bars.min_scored:
         yield Reason(
@@ -135,7 +139,7 @@ def _missed_bars(found: Agreement, bars: Bars) -> Iterator[Reason]:
             more = 10 * math.ceil(found.scored * lacking / max(found.distinct_failures, 1) / 10)
             remedy = _label(found, f"roughly {count(max(more, 10), 'more case')}")
         if found.weighted and not (found.weighting and found.weighting.strata[1:]):
-            remedy += " A draw by the judge's verdict (--by) would take far fewer."
+            remedy += f" A draw by the judge's verdict ({option('by')}) would take far fewer."
         yield Reason(
             f"Only {count(found.distinct_failures, 'case')} failed, too few to show what the judge "
             f"misses; the bar is {bars.min_failures}.",
@@ -144,12 +148,13 @@ def _missed_bars(found: Agreement, bars: Bars) -> Iterator[Reason]:
     if found.scale.ordered and not found.scale.passing:
         yield Reason(
             "There is no pass line, so no output can fail.",
-            "Name the lowest level that passes: pass in golden.toml, or --pass for a table.",
+            "Name the lowest level that passes: pass in golden.toml, or "
+            f"{option('pass_level')} for a table.",
         )
 
 
 def _rare_failures(found: Agreement, weighting: Weighting, bars: Bars) -> Iterator[Reason]:
-    """A judge's misses hide among the many outputs that it passes, and a sample can hold none."""
+    """When failures are rare, a sample may hold none that the judge missed: use the interval."""
     ceiling = max(FALSE_PASS_CEILING, bars.max_false_pass + FALSE_PASS_ROOM)
 
     def is_clear(times: float) -> bool:
@@ -168,7 +173,9 @@ def _rare_failures(found: Agreement, weighting: Weighting, bars: Bars) -> Iterat
 
 
 def _label(found: Agreement, amount: str) -> str:
-    enlarge = " When the drawn cases run out, repeat `judgekit draw` with a higher --size."
+    enlarge = (
+        f" When the drawn cases run out, repeat {step('draw')} with a higher {option('size')}."
+    )
     return f"Label {amount}.{enlarge * found.weighted}"
 
 

@@ -140,7 +140,7 @@ def measure_rows(criterion: Criterion, rows: Sequence[JudgedCase]) -> Agreement:
         for draw, s in origin.strata
     ]
     return measure(
-        Scale(tuple(criterion.levels), criterion.passing, criterion.ordered),
+        Scale.of(criterion),
         [row.human for row in rows],
         [row.judge for row in rows],
         groups=clusters(cases),

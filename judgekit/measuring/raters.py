@@ -1,4 +1,4 @@
-"""How well the raters agree with each other: the practical ceiling for any judge."""
+"""How well the raters agree with each other."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -78,6 +78,8 @@ def rater_agreement(criterion: Criterion, cases: Mapping[str, Consensus]) -> Rat
 
 @dataclass(frozen=True, repr=False)
 class Raters(Displayed):
+    """How well a set's raters agree, by criterion."""
+
     criteria: dict[str, RaterAgreement]
 
     def frame(self) -> "pd.DataFrame":
@@ -120,6 +122,10 @@ class Raters(Displayed):
 
 
 def compare_raters(golden: GoldenSet) -> Raters:
-    """Agreement between the raters of a set, per criterion."""
+    """Agreement between the raters of a set, per criterion.
+
+    Args:
+        golden: The set. Only its cases with two raters or more count.
+    """
     consensus = golden.consensus().items()
     return Raters({name: rater_agreement(golden.rubric[name], cases) for name, cases in consensus})

@@ -44,7 +44,7 @@ def kappa(table: ArrayLike, *, weights: Weights = None) -> float | None:
 
 
 def kappa_estimate(
-    table: NDArray[np.intp], *, weights: Weights = None, effect: float = 1, seed: int = 0
+    table: NDArray[np.intp], *, weights: Weights = None, effect: float = 1
 ) -> Estimate | None:
     """Kappa with an interval from tables drawn around this one, given its design `effect`.
 
@@ -54,13 +54,11 @@ def kappa_estimate(
     value = kappa(table, weights=weights)
     if value is None:
         return None
-    tables = draw_tables(table / effect + 1 / table.size, seed)
+    tables = draw_tables(table / effect + 1 / table.size)
     return from_draws(value, kappa_of_each(tables, weights))
 
 
-def kappas(
-    human: ArrayLike, judge: ArrayLike, levels: int, *, groups: Groups = None, seed: int = 0
-) -> Kappas:
+def kappas(human: ArrayLike, judge: ArrayLike, levels: int, *, groups: Groups = None) -> Kappas:
     """The three kappas with their intervals."""
     rows, columns = np.asarray(human, dtype=np.intp), np.asarray(judge, dtype=np.intp)
     table = confusion(rows, columns, levels)
@@ -72,7 +70,7 @@ def kappas(
         effect = 1.0
         if codes is not None:
             effect = design_effect(influence(table, weights)[rows, columns], codes)
-        return kappa_estimate(table, weights=weights, effect=effect, seed=seed)
+        return kappa_estimate(table, weights=weights, effect=effect)
 
     plain = estimate(None)
     if levels == 2:  # every miss is one level wide
@@ -80,9 +78,9 @@ def kappas(
     return Kappas(plain, estimate("linear"), estimate("quadratic"))
 
 
-def draw_tables(counts: NDArray[Any], seed: int) -> NDArray[np.float64]:
+def draw_tables(counts: NDArray[Any]) -> NDArray[np.float64]:
     """A stack of Dirichlet draws. They are left unscaled, since kappa ignores the total."""
-    return np.random.default_rng(seed).standard_gamma(counts, (DRAWS, *counts.shape))
+    return np.random.default_rng(0).standard_gamma(counts, (DRAWS, *counts.shape))
 
 
 def kappa_of_each(tables: NDArray[Any], weights: Weights = None) -> NDArray[np.float64]:
@@ -96,7 +94,7 @@ def kappa_of_each(tables: NDArray[Any], weights: Weights = None) -> NDArray[np.f
 
 
 def influence(table: NDArray[Any], weights: Weights = None) -> NDArray[np.float64]:
-    """How hard one case in each cell pulls kappa down, in misses and up to a constant."""
+    """How much one more case in each cell would lower kappa, up to a constant. A miss is 1."""
     cost, shares = _miss_costs(len(table), weights), table / table.sum()
     by_chance = np.add.outer(cost @ shares.sum(axis=0), shares.sum(axis=1) @ cost)
     return np.asarray(cost - (1 - kappa_of_each(table, weights)) * by_chance)

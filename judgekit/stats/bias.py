@@ -8,10 +8,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from judgekit.stats.groups import Groups, group_codes
 from judgekit.stats.intervals import Estimate, around, mean_shift
-from judgekit.stats.student import t_critical
+from judgekit.stats.significance import t_critical
+
+BiasFinding = Literal["found", "none", "unknown"]
 
 
-def finding(effect: Estimate | None, margin: float) -> Literal["found", "none", "unknown"]:
+def finding(effect: Estimate | None, margin: float) -> BiasFinding:
     """`none` takes an interval within the margin: too few cases is not an all-clear."""
     if effect is None:
         return "unknown"

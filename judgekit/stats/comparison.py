@@ -17,7 +17,6 @@ def kappa_difference(
     *,
     groups: Groups = None,
     strata: Strata | None = None,
-    seed: int = 0,
 ) -> Estimate | None:
     """The second judge's plain kappa minus the first's. None if either is undefined.
 
@@ -33,7 +32,7 @@ def kappa_difference(
         return None
     pulls = influence(new_table)[truth, new] - influence(old_table)[truth, old]
     effect = design_effect(pulls, group_codes(groups, len(truth)))
-    tables = draw_tables(table / effect + _imagined_cases(levels), seed)
+    tables = draw_tables(table / effect + _imagined_cases(levels))
     return from_draws(new_kappa - old_kappa, _gain(tables))
 
 
@@ -42,7 +41,7 @@ def _gain(tables: Array) -> Array:
 
 
 def _imagined_cases(levels: int) -> NDArray[np.float64]:
-    """One case that only each judge gets right, so three lucky verdicts prove nothing."""
+    """For each judge, one case that only it gets right, so that a few lucky ones prove nothing."""
     truth, old, new = np.indices((levels,) * 3)
     only_one_right = (old == truth) != (new == truth)
     return np.where(only_one_right, 2 / only_one_right.sum(), 1 / levels**3)

@@ -36,7 +36,7 @@ class Drift(NamedTuple):
 def watch(
     baseline: MismatchCounts, samples: Sequence[MismatchCounts], *, criteria: int = 1
 ) -> Drift:
-    """Weigh the samples, oldest first, against the calibration's own tally.
+    """Weigh the samples, oldest first, against the counts of the calibration.
 
     `criteria` is the number watched at once, which share the allowance for false alarms.
     """

@@ -1,13 +1,13 @@
-"""Cases that share a group are not independent: how much does that cost?"""
+"""Numbering groups of cases, and measuring how much less they tell than independent cases."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Sequence
 from statistics import NormalDist
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from judgekit.stats.student import t_critical
+from judgekit.stats.significance import t_critical
 
 Groups: TypeAlias = Collection[Hashable] | None
 
@@ -24,6 +24,26 @@ def group_codes(groups: Groups, cases: int) -> NDArray[np.intp]:
         raise ValueError(f"Got {len(groups)} group names for {cases} cases.")
     codes: dict[Hashable, int] = {}
     return np.array([codes.setdefault(name, len(codes)) for name in groups], dtype=np.intp)
+
+
+def linked(*keys: Sequence[Hashable]) -> NDArray[np.intp]:
+    """Number the groups that chains of shared keys make. Each argument has one key per case.
+
+    The key None joins nothing.
+    """
+    from scipy.sparse import coo_matrix, csgraph
+
+    cases = len(keys[0])
+    # Each case is linked to the first one that has its key.
+    first: dict[Hashable, int] = {}
+    ends = [
+        case if key is None else first.setdefault((column, key), case)
+        for column, values in enumerate(keys)
+        for case, key in enumerate(values)
+    ]
+    starts = np.tile(np.arange(cases), len(keys))
+    links = coo_matrix((np.ones(len(ends)), (starts, ends)), shape=(cases, cases))
+    return np.asarray(csgraph.connected_components(links, directed=False)[1], dtype=np.intp)
 
 
 def effective_groups(codes: NDArray[np.intp]) -> float:

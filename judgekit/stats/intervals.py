@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from judgekit.stats.groups import Groups, design_effect, group_codes
-from judgekit.stats.student import t_critical
+from judgekit.stats.significance import t_critical
 
 DRAWS = 4000
 MOST_LABELS = 10_000  # nobody labels more than this to settle one bar
@@ -22,7 +22,7 @@ class Estimate(NamedTuple):
     high: float
 
     def clip(self, lowest: float, highest: float) -> "Estimate":
-        """Cut off what the quantity cannot be, such as a share above 1."""
+        """The estimate kept between `lowest` and `highest`, as a share is between 0 and 1."""
         return Estimate(*(float(min(max(number, lowest), highest)) for number in self))
 
 
@@ -37,27 +37,25 @@ def from_draws(value: float, draws: NDArray[np.float64]) -> Estimate:
     return around(value, low, high)
 
 
-def share_of(share: float, cases: float, *, confidence: float = 0.95) -> Estimate:
+def share_of(share: float, cases: float) -> Estimate:
     """Wilson's interval around a share of some cases. It stays sound near 0 and 1."""
-    pull = NormalDist().inv_cdf((1 + confidence) / 2) ** 2 / cases
+    pull = NormalDist().inv_cdf(0.975) ** 2 / cases
     centre = (share + pull / 2) / (1 + pull)
     reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
     return around(share, centre - reach, centre + reach).clip(0, 1)
 
 
-def wilson(successes: float, total: float, *, confidence: float = 0.95) -> Estimate | None:
+def wilson(successes: float, total: float) -> Estimate | None:
     """The share of successes among independent cases."""
-    return share_of(successes / total, total, confidence=confidence) if total > 0 else None
+    return share_of(successes / total, total) if total > 0 else None
 
 
-def proportion(
-    hits: ArrayLike, *, groups: Groups = None, confidence: float = 0.95
-) -> Estimate | None:
+def proportion(hits: ArrayLike, *, groups: Groups = None) -> Estimate | None:
     """The share of true values. Grouped cases count for what they are worth as independent ones."""
     values = np.asarray(hits, dtype=bool).astype(float)
     if not len(values):
         return None
-    return share_of(values.mean(), effective_cases(values, groups), confidence=confidence)
+    return share_of(values.mean(), effective_cases(values, groups))
 
 
 def mean_shift(

@@ -10,7 +10,7 @@ PATTERNS_AT_ONCE = 500  # bounds the memory when many raters give many distinct 
 
 
 def krippendorff_alpha(
-    ratings: ArrayLike, levels: int, *, ordinal: bool = False, seed: int = 0
+    ratings: ArrayLike, levels: int, *, ordinal: bool = False
 ) -> Estimate | None:
     """Krippendorff's alpha for a table of cases by raters, with -1 for a missing rating.
 
@@ -31,9 +31,9 @@ def krippendorff_alpha(
     value = _alpha(np.tensordot(repeats, pairs, axes=1), total, ordinal)
 
     # As for kappa: one imagined case spread over all the cells, and random weights for the rest.
-    imagined = draw_tables(np.full((levels, levels), 1 / levels**2), seed)
+    imagined = draw_tables(np.full((levels, levels), 1 / levels**2))
     drawn = imagined + imagined.swapaxes(1, 2)
-    random = np.random.default_rng([seed, 1])
+    random = np.random.default_rng([0, 1])
     for start in range(0, len(patterns), PATTERNS_AT_ONCE):
         some = slice(start, start + PATTERNS_AT_ONCE)
         weights = random.standard_gamma(repeats[some], (DRAWS, len(repeats[some])))

@@ -1,9 +1,11 @@
-"""Exact tests on counts, and the allowance for running many of them."""
+"""Tests of significance, and the allowance for running many of them.
+
+They call scipy.special, which loads in a quarter of the time that scipy.stats takes.
+"""
 
 from collections.abc import Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
 FALSE_ALARMS = 0.05
 
@@ -18,23 +20,25 @@ def holm(p_values: Mapping[str, float]) -> set[str]:
     return significant
 
 
+def t_critical(confidence: float, freedom: float) -> float:
+    """How many standard errors a two-sided interval reaches to each side."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(max(round(freedom), 1), (1 + confidence) / 2))
+
+
 def fisher_higher(hits: int, count: int, other_hits: int, other_count: int) -> float:
     """The chance that the first side gets this many of all the hits or more, if rates are equal."""
+    from scipy.special import gammaln, softmax
+
     all_hits = hits + other_hits
-    fewest = max(all_hits - other_count, 0)
-    got = np.arange(fewest, min(count, all_hits), dtype=float)
-    ratios = (count - got) * (all_hits - got) / ((got + 1) * (other_count - all_hits + got + 1))
-    return _upper_tail(ratios, hits - fewest)
+    got = np.arange(max(all_hits - other_count, 0), min(count, all_hits) + 1)
+    cells = np.array([got, count - got, all_hits - got, other_count - all_hits + got])
+    return float(softmax(-gammaln(cells + 1).sum(axis=0))[got >= hits].sum())
 
 
 def sign_test(ups: int, downs: int) -> float:
     """The two-sided chance of so uneven a split from a fair coin (McNemar's exact test)."""
-    got = np.arange(ups + downs)
-    return min(2 * _upper_tail((ups + downs - got) / (got + 1), max(ups, downs)), 1.0)
+    from scipy.special import bdtr
 
-
-def _upper_tail(ratios: NDArray[np.float64], start: int) -> float:
-    """Sum a distribution from `start` on, given the ratio of each term to the one before."""
-    logs = np.concatenate([[0], np.log(ratios).cumsum()])
-    terms = np.exp(logs - logs.max())
-    return float(terms[start:].sum() / terms.sum())
+    return min(2 * float(bdtr(min(ups, downs), ups + downs, 0.5)), 1.0)

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from judgekit.stats.groups import Groups, design_effect, group_codes
+from judgekit.stats.groups import Groups, design_effect, group_codes, linked
 from judgekit.stats.intervals import Estimate, around, mean_shift, share_of
-from judgekit.stats.links import linked
 from judgekit.stats.significance import fisher_higher, holm, sign_test
 
 # The group of each case id that has one.
@@ -97,7 +96,7 @@ def _discounted(hits: int, count: int, effect: float) -> tuple[int, int]:
 
 
 def _effect(passed: Mapping[str, bool], groups: GroupOf) -> float:
-    codes = np.array(linked([groups.get(case) for case in passed]), dtype=np.intp)
+    codes = linked([groups.get(case) for case in passed])
     return design_effect(np.array(list(passed.values()), dtype=float), codes)
 
 
@@ -109,7 +108,7 @@ def _paired(
     moves = [int(new[case]) - int(old[case]) for case in old]
     codes = linked(*([each.get(case) for case in old] for each in (old_groups or {}, groups)))
     shift = mean_shift(moves, groups=codes)
-    effect = design_effect(np.array(moves, dtype=float), np.array(codes, dtype=np.intp))
+    effect = design_effect(np.array(moves, dtype=float), codes)
     ups, downs = (round(moves.count(step) / effect) for step in (1, -1))
     return shift and (shift.clip(-1, 1), sign_test(ups, downs))
 

@@ -135,7 +135,7 @@ def share(cells: ArrayLike, among: ArrayLike = True) -> Figure:
 
 
 def widest(value: float, *draws: Array) -> Estimate:
-    """Imagined cases may widen an interval, and must not drag it away from the cases seen."""
+    """An interval that holds the middle 95% of each set of draws, so imagined cases only widen."""
     defined = (each[np.isfinite(each)] for each in draws)
     ends = [np.quantile(each, [0.025, 0.975]) for each in defined if len(each)]
     return around(value, np.min(ends), np.max(ends))

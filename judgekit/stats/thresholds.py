@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from judgekit.stats.agreement import kappa_of_each
 
+FOLDS = 5
 CANDIDATES = np.arange(1, 10_000) / 10_000  # every threshold with four decimal places
 
 
@@ -49,14 +50,12 @@ def out_of_fold(
     *,
     groups: Collection[Hashable],
     weights: ArrayLike = 1,
-    folds: int = 5,
-    seed: int = 0,
 ) -> NDArray[np.intp]:
     """Each case's level under thresholds that were fitted without its group."""
     names = sorted(set(groups), key=lambda name: (str(name), isinstance(name, str)))
-    if len(names) < 2 or folds < 2:
-        raise ValueError("Checking thresholds on unseen cases takes at least 2 groups and 2 folds.")
-    dealt = np.random.default_rng(seed).permutation(len(names)) % folds
+    if len(names) < 2:
+        raise ValueError("Checking thresholds on unseen cases takes at least 2 groups.")
+    dealt = np.random.default_rng(0).permutation(len(names)) % FOLDS
     fold_of_group = dict(zip(names, dealt, strict=True))
     fold_of_case = np.array([fold_of_group[name] for name in groups])
 

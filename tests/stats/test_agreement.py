@@ -89,6 +89,7 @@ def test_the_order_of_cases_does_not_matter():
     assert kappas(human, judge, 4, groups=range(90)) == kappas(human, judge, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cases", [30, 50, 100])
 @pytest.mark.parametrize(("shares", "accuracy"), SCENARIOS)
 def test_coverage(shares, accuracy, cases):

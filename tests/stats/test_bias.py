@@ -1,14 +1,18 @@
 """The simulations have 100 pass-or-fail cases, and a judge that errs on a tenth of its calls."""
 
 import json
+from itertools import product
 
 import numpy as np
 import pytest
 from scipy import stats
 
+import judgekit as jk
 from judgekit.stats.bias import association, finding, slope, slot_preference
 from judgekit.stats.intervals import Estimate, mean_shift
+from tests.judges import calibrated, replies
 from tests.stats.simulation import alike_in_groups, excludes_zero, noisy, report
+from tests.support import PAIRWISE, PASS_FAIL, make_set
 
 CASES, SETS, ERRORS = 100, 1000, 0.1
 
@@ -90,8 +94,9 @@ TIED = [
 ]
 
 
-@pytest.mark.parametrize("wrong_labels", [0, 0.05])
-@pytest.mark.parametrize("test", PROBES + UNTIED + TIED)
+@pytest.mark.parametrize(
+    ("test", "wrong_labels"), [*product(PROBES, [0]), *product(UNTIED + TIED, [0, 0.05])]
+)
 def test_a_planted_bias_is_found(test, wrong_labels):
     assert found_rate(test, planted=True, wrong_labels=wrong_labels) >= 0.8
 
@@ -101,9 +106,46 @@ def test_a_fair_judge_is_rarely_flagged(test):
     assert found_rate(test, planted=False, wrong_labels=0) <= 0.07
 
 
-@pytest.mark.parametrize("test", PROBES + UNTIED)
-def test_wrong_labels_do_not_mislead_probes_or_unrelated_features(test):
+@pytest.mark.parametrize("test", UNTIED)
+def test_wrong_labels_do_not_mislead_an_association_with_an_unrelated_feature(test):
     assert found_rate(test, planted=False, wrong_labels=0.05) <= 0.07
+
+
+def probed_under_wrong_labels(bias, planted):
+    """Good outputs are long and come first, and the labels go against a fifth of them."""
+    cases = replies(30, 30)
+    for case in cases[:30]:
+        case["output"] += " more" * 40
+    wrong = [False] * 24 + [True] * 6 + [False] * 30
+    marker = {"length": "rounds it off", "tone": "kindly"}.get(bias)
+    levels, rubric = ("fail", "pass"), PASS_FAIL
+    if bias == "position":
+        levels, rubric = ("b", "a"), PAIRWISE
+        for case in cases:
+            case["output_b"] = "It is bad." if " is good" in case["output"] else "It is good."
+
+    def decide(case, _):
+        swayed = planted and (marker is None or marker in case.output)
+        return levels[swayed or " is good" in case.output]
+
+    labels = [levels[(" is good" in c["output"]) != w] for c, w in zip(cases, wrong, strict=True)]
+    golden = make_set(cases, {"first": labels}, rubric=rubric)
+    judge = jk.Judge.from_function(decide, name="rule")
+    probes = None if bias == "position" else jk.probe(golden, judge)
+    return calibrated(golden, judge, probes=probes)["quality"]
+
+
+@pytest.mark.parametrize("bias", ["position", "length", "tone"])
+def test_wrong_labels_do_not_mislead_a_probe(bias):
+    result = probed_under_wrong_labels(bias, planted=False)
+    assert result.agreement.agreement.value == 0.9
+    assert (result.bias[bias].main.method, result.bias[bias].finding) == ("probe", "none")
+
+
+@pytest.mark.parametrize(("bias", "moved"), [("position", 1), ("length", 0.5), ("tone", 0.5)])
+def test_wrong_labels_do_not_hide_a_bias_from_a_probe(bias, moved):
+    test = probed_under_wrong_labels(bias, planted=True).bias[bias].main
+    assert (test.method, test.finding, test.effect.value) == ("probe", "found", moved)
 
 
 @pytest.mark.parametrize("test", TIED)

@@ -25,6 +25,7 @@ def test_a_few_fixed_verdicts_prove_nothing(fixed, real):
     assert difference.low < difference.high
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("levels", "redrawn"), [(2, 1), (2, 0.2), (3, 1)])
 def test_false_alarms_between_equal_judges(levels, redrawn):
     random, alarms = np.random.default_rng(0), []
@@ -36,6 +37,7 @@ def test_false_alarms_between_equal_judges(levels, redrawn):
     assert report(what, np.mean(alarms)) <= 0.07
 
 
+@pytest.mark.slow
 def test_false_alarms_on_grouped_cases():
     random, groups, alarms = np.random.default_rng(0), np.arange(100) // 5, []
     for human in random.integers(2, size=(400, 100)):
@@ -46,6 +48,7 @@ def test_false_alarms_on_grouped_cases():
     assert report("equal judges, 20 groups of 5, false alarms", np.mean(alarms)) <= 0.07
 
 
+@pytest.mark.slow
 def test_a_better_judge_is_found():
     random, found = np.random.default_rng(0), []
     for human in random.integers(2, size=(400, 100)):

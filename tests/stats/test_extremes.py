@@ -48,6 +48,7 @@ def test_no_cases_give_no_figures(groups):
     assert watch(MismatchCounts(0, 0, 0), [MismatchCounts(0, 0, 0)]) == ([0], [0], None, None)
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(*[st.integers(0, 2)] * 4), min_size=1, max_size=8), st.booleans())
 def test_a_few_cases_give_plain_numbers_with_a_width_or_none(cases, grouped):
     human, judge, other, groups = zip(*cases, strict=True)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from judgekit.stats.intervals import Estimate, labels_to_decide, mean_shift, proportion, wilson
-from judgekit.stats.student import t_critical
+from judgekit.stats.significance import t_critical
 from tests.stats.simulation import alike_in_groups, coverage, excludes_zero
 
 GROUPS = {
@@ -15,17 +15,17 @@ GROUPS = {
 }
 
 
-@given(st.integers(0, 200), st.integers(1, 200), st.sampled_from([0.9, 0.95, 0.975]))
-def test_wilson_matches_scipy(hits, misses, confidence):
-    expected = stats.binomtest(hits, hits + misses).proportion_ci(confidence, method="wilson")
-    assert wilson(hits, hits + misses, confidence=confidence)[1:] == pytest.approx(tuple(expected))
+@given(st.integers(0, 200), st.integers(1, 200))
+def test_wilson_matches_scipy(hits, misses):
+    expected = stats.binomtest(hits, hits + misses).proportion_ci(method="wilson")
+    assert wilson(hits, hits + misses)[1:] == pytest.approx(tuple(expected))
 
 
 @pytest.mark.parametrize("confidence", [0.95, 0.975, 0.99])
 def test_t_matches_scipy(confidence):
     for freedom in (1, 2, 3, 10, 40, 99, 1000, 100_000):
         expected = stats.t.ppf((1 + confidence) / 2, freedom)
-        assert t_critical(confidence, freedom) == pytest.approx(expected, rel=2e-3)
+        assert t_critical(confidence, freedom) == pytest.approx(expected)
 
 
 def test_groups_of_one_change_nothing():

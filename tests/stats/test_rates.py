@@ -48,6 +48,7 @@ def test_prediction_powered_coverage(judge):
     assert 0.93 <= coverage(f"PPI++, {judge} judge", estimates, JUDGES[judge][0]) <= 0.99
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("judge", JUDGES)
 def test_stratified_coverage(judge):
     random, errors = np.random.default_rng(0), []
@@ -60,6 +61,7 @@ def test_stratified_coverage(judge):
     assert 0.92 <= coverage(f"stratified, {judge} judge", errors, 0) <= 0.995
 
 
+@pytest.mark.slow
 def test_a_stratified_rate_near_one_is_covered_from_thirty_labels():
     random, estimates = np.random.default_rng(0), []
     for _ in range(600):

@@ -19,6 +19,10 @@ def test_sign_test_matches_scipy(ups, downs):
     assert sign_test(ups, downs) == pytest.approx(stats.binomtest(ups, ups + downs).pvalue)
 
 
+def test_no_moves_are_no_evidence():
+    assert sign_test(0, 0) == 1
+
+
 def test_holm_eases_after_each_finding_and_stops_at_the_first_failure():
     assert holm({"c": 0.04, "a": 0.01, "b": 0.02}) == {"a", "b", "c"}
     assert holm({"c": 0.04, "a": 0.01, "b": 0.03}) == {"a"}

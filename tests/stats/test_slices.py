@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from judgekit.stats.groups import linked
 from judgekit.stats.intervals import wilson
-from judgekit.stats.links import linked
 from judgekit.stats.slices import rate_changes, slice_rates
 from tests.stats.simulation import alike_in_groups, report
 
@@ -68,7 +68,8 @@ def test_a_fall_in_two_groups_is_not_yet_a_change(prefix, known):
 
 
 def test_groups_join_through_any_shared_key():
-    assert linked(["a", "a", "b", None, None, "b"], [1, 2, 2, 3, None, None]) == [0, 0, 0, 1, 2, 0]
+    codes = linked(["a", "a", "b", None, None, "b"], [1, 2, 2, 3, None, None])
+    assert codes.tolist() == [0, 0, 0, 1, 2, 0]
 
 
 def test_other_cases_take_newcombes_interval():
