@@ -6,7 +6,6 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
@@ -54,6 +53,8 @@ def plot_confusion(
     calibration: Calibration, criterion: str | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """Agreement lies on the diagonal. Above it the judge is lenient, and below it harsh."""
+    import seaborn as sns  # Slow to load, and no other plot needs it.
+
     result = calibration[criterion]
     ax, table = _axes(ax, result.criterion.name), np.array(result.agreement.confusion)
     labels = [_label(level).replace("_", "\n") for level in result.criterion.levels]

@@ -12,7 +12,7 @@ from judgekit.measuring.grades import Reason
 from judgekit.measuring.judged_cases import JudgedCase
 from judgekit.pipeline.lint import lint
 from judgekit.views import plots
-from judgekit.views.report.markup import Html, fill, picture, stylesheet
+from judgekit.views.report.markup import Html, fill, picture
 
 MAX_CASE_BYTES = 4_000_000
 MAX_CASES = 2000
@@ -32,9 +32,7 @@ class CalibrationReport:
         """The first screen: whether the judge may gate releases, why, and what to do next."""
         values = {"calibration": self.calibration, "golden": self.golden, "judge": self.run.judge}
         date, standing = self.calibration.date, standing_of(self.calibration)
-        return Html(
-            fill("summary", title=title, date=date, standing=standing, css=stylesheet(), **values)
-        )
+        return Html(fill("summary", title=title, date=date, standing=standing, **values))
 
     def agreement(self) -> Html:
         return Html(self._plots(plots.plot_confusion) + self._each(self._figures))

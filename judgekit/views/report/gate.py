@@ -10,7 +10,7 @@ from judgekit.judging.runs import Run
 from judgekit.pipeline.baselines import trend
 from judgekit.pipeline.gate_results import TONES, GateResult
 from judgekit.views import plots
-from judgekit.views.report.markup import Html, fill, picture, stylesheet
+from judgekit.views.report.markup import Html, fill, picture
 
 WORST_CASES = 20
 UNSCORED_CASES = 5
@@ -34,7 +34,7 @@ class GateReport:
         findings = result.findings(name_failures=False)
         answer = _ANSWERS[result.status], TONES[result.status]
         values = {"result": result, "answer": answer, "findings": Markup(to_html(findings))}
-        return Html(fill("gate", title=title, css=stylesheet(), **values))
+        return Html(fill("gate", title=title, **values))
 
     def trend(self) -> Html:
         points = trend(self.folder)

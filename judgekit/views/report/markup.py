@@ -30,7 +30,8 @@ class Html:
 
 
 def stylesheet() -> Markup:
-    return Markup((files(__package__) / "report.css").read_text(encoding="utf-8"))
+    css = (files(__package__) / "report.css").read_text(encoding="utf-8")
+    return Markup(f"<style>{css}</style>")
 
 
 def fill(template: str, **values: Any) -> str:
@@ -78,6 +79,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.globals["stylesheet"] = stylesheet
 _TEMPLATES.filters |= {
     "excerpt": _excerpt,
     "prose": lambda text: Markup(display.prose(text)),
