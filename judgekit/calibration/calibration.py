@@ -24,7 +24,7 @@ from judgekit.files import PathLike, Record, now, read_record, write_record, wri
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.ledger import FirstWording
 from judgekit.judging.judge import Judge
-from judgekit.judging.model_names import alias_warning
+from judgekit.judging.kinds import alias_warning
 from judgekit.judging.runs import Run
 from judgekit.measuring.bias_tests import PROBED_BIASES
 from judgekit.measuring.judged_cases import JudgedCase

@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from itertools import pairwise
-from math import isfinite
 from pathlib import Path
 
 import tomlkit
 
 from judgekit import workspace
+from judgekit.cuts import check_cuts
 from judgekit.display import some
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike, now, read_text, read_toml
@@ -16,9 +15,10 @@ from judgekit.golden.templates import OUTSIDE_JUDGE
 from judgekit.importing.drafts import Draft
 from judgekit.importing.exports.shape import dig
 from judgekit.importing.label_rows import match_names
-from judgekit.importing.scores import Score, prompt_hash, scores_file, stored_scores
+from judgekit.importing.scores import scores_file, stored_scores
+from judgekit.judging.kinds.outside import PROVIDER, Score, prompt_hash, same_model
 
-_PROVIDER = "outside/"
+_PREFIX = f"{PROVIDER}/"
 
 
 class OutsideJudge:
@@ -35,7 +35,7 @@ class OutsideJudge:
         self.name, self._model = workspace.file_name(name, "judge"), model
         self._path = folder / "judges" / f"{self.name}.toml"
         self._declared = read_toml(self._path) if self._path.exists() else {}
-        if self._declared and not str(self._declared.get("model")).startswith(_PROVIDER):
+        if self._declared and not str(self._declared.get("model")).startswith(_PREFIX):
             raise InputError(f"{self._path} is a judge that judgekit runs. Choose another --judge.")
         prompt_name = str(self._declared.get("prompt_file", f"{self.name}.prompt.txt"))
         self._prompt_copy = self._path.parent / prompt_name
@@ -103,9 +103,8 @@ class OutsideJudge:
         )
         if not model:
             raise InputError(f"{where} does not record the judge's model. Add --judge-model MODEL.")
-        name = str(model).removeprefix(_PROVIDER)
-        # A tool may record a model with its provider or its date, or without.
-        if others := [other for other in recorded if name not in other and other not in name]:
+        name = str(model).removeprefix(_PREFIX)
+        if others := [other for other in recorded if not same_model(name, other)]:
             draft.tally.warnings.append(
                 f"{self.name} is declared as {name}, but some verdicts are from {some(others)}. "
                 "Import each model as a judge of its own."
@@ -121,28 +120,18 @@ class OutsideJudge:
     ) -> None:
         before = read_text(self._path) if self._declared else OUTSIDE_JUDGE
         document = tomlkit.parse(before)
-        document["model"] = _PROVIDER + model
+        document["model"] = _PREFIX + model
         document.setdefault("prompt_file", self._prompt_copy.name)
         document.setdefault("criteria", tomlkit.table(is_super_table=True))
         for criterion, metric in metrics.items():
             table = document.unwrap()["criteria"].get(criterion, {})
             wanted = table | {"metric": metric}
-            levels = len(draft.rubric[criterion].levels)
             if points := cuts.get(criterion):
-                wanted["cuts"] = _checked_cuts(points, criterion, levels)
+                check_cuts(points, draft.rubric[criterion].levels, f"cuts for {criterion}")
+                wanted["cuts"] = list(points)
             if wanted != table:
                 document["criteria"][criterion] = wanted
         if document.unwrap() != self._declared:
             draft.texts[self._path] = document.as_string()
         if self._prompt_is_given:
             draft.texts[self._prompt_copy] = self._prompt
-
-
-def _checked_cuts(points: Sequence[float], criterion: str, levels: int) -> list[float]:
-    ascending = all(low < high for low, high in pairwise(points))
-    if len(points) != levels - 1 or not ascending or not all(map(isfinite, points)):
-        raise InputError(
-            f"--cuts: {criterion} has {levels} levels, so it takes {levels - 1} ascending cut "
-            "point(s), with commas between them."
-        )
-    return list(points)

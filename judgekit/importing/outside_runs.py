@@ -1,36 +1,35 @@
 """Verdicts from any judge: called by judgekit, or read from what another tool recorded."""
 
-import math
-from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from judgekit.cases import Case
-from judgekit.display import some
-from judgekit.errors import InputError, choices
 from judgekit.files import PathLike
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.importing.scores import Score, prompt_hash, read_scores, stored_scores
-from judgekit.judging.answering import to_verdict
+from judgekit.importing.scores import read_scores, stored_scores
+from judgekit.judging.jobs import Job, Step, choose_cases
 from judgekit.judging.judge import Judge
-from judgekit.judging.running import Workload
+from judgekit.judging.kinds.outside import Score, verdicts_from
+from judgekit.judging.options import Options
+from judgekit.judging.plans import Plan
 from judgekit.judging.runs import Run
-from judgekit.judging.tasks import Task
-from judgekit.judging.verdicts import Answer
 from judgekit.rubric import Rubric
 
-# Inspect's marks: incorrect, partly correct, correct.
-_MARKS = {2: ("I", "C"), 3: ("I", "P", "C")}
+
+def add_set(job: Job, golden: GoldenSet, judge: Judge, **changes: Any) -> Step:
+    """`job.add` for a set's cases. An outside judge's verdicts are the imported ones."""
+    if judge.kind.can_be_called:
+        return job.add(judge, golden.rubric, golden.cases, **changes)
+    cases, sampled_from = choose_cases(golden.rubric, golden.cases, replace(job.options, **changes))
+    scores = stored_scores(golden, judge.name)
+    job.steps.append(_Recorded(judge, golden.rubric, cases, scores, sampled_from))
+    return job.steps[-1]
 
 
 def judge_set(golden: GoldenSet, judge: Judge, **options: Any) -> Run:
-    """A judge's verdicts on a set. An outside judge's come from `judgekit import`, with no call."""
-    if judge.settings.provider != "outside":
-        return judge.run(golden.rubric, golden.cases, **options)
-    chosen = Workload(golden.rubric, golden.cases, options.get("sample"), options.get("seed", 0), 1)
-    run = _outside_run(judge, golden.rubric, chosen.cases, stored_scores(golden, judge.name))
-    return replace(run, sampled_from=chosen.sampled_from)
+    """Any judge's verdicts on a set, as a job of one run. The keywords are those of `Options`."""
+    return add_set(Job(Options(**options)), golden, judge).run()
 
 
 def read_verdicts(
@@ -42,98 +41,41 @@ def read_verdicts(
     scores: Mapping[str, str] | None = None,
     encoding: str | None = None,
 ) -> Run:
-    """Verdicts that a run saved or, for an outside judge, its tool's export or a table.
+    """Read verdicts that were given earlier, for instance to gate on them.
 
-    `scores` maps each criterion to its column in a table.
+    Args:
+        source: A file that `Run.save` wrote or, for an outside judge, its tool's export or a table.
+        judge: The judge that gave them.
+        rubric: The criteria, such as a set's `rubric`.
+        columns: For a table, the column that holds each field of a case, as in {"output": "reply"}.
+        scores: For a table, the column that holds each criterion's scores. By default, the one
+            that held them when the judge was imported.
+        encoding: A table's encoding, if it is not UTF-8.
     """
-    if judge.settings.provider != "outside":
+    if judge.kind.can_be_called:
         return Run.load(source)
     # A table's metric is the name that its column had when the judge was imported.
     metric = {name: judge.settings.for_criterion(name).metric or name for name in rubric.criteria}
     given = {rubric[name].name: column for name, column in (scores or {}).items()}
     metrics = {metric[name]: given.get(name, metric[name]) for name in rubric.criteria}
     cases, found = read_scores(source, columns=columns, scores=metrics, encoding=encoding)
-    return _outside_run(judge, rubric, cases, found)
+    return _Recorded(judge, rubric, cases, found).run()
 
 
-def _outside_run(
-    judge: Judge, rubric: Rubric, cases: Iterable[Case], scores: Sequence[Score]
-) -> Run:
-    """Map another tool's scores to the rubric's levels."""
-    by_key = {(score.case, score.metric.casefold()): score for score in scores}
-    tasks = {task: _metric(judge, task, scores) for task in judge.tasks(rubric).values()}
-    verdicts = [
-        to_verdict(_answer(by_key.get((case.id, metric)), case, task), case, task, judge.settings)
-        for case in cases
-        for task, metric in tasks.items()
-    ]
-    return Run(judge.card(rubric), verdicts)
+@dataclass
+class _Recorded:
+    """A run that needs no call, as another tool has given the scores."""
 
+    judge: Judge
+    rubric: Rubric
+    cases: Sequence[Case]
+    scores: Sequence[Score]
+    sampled_from: int | None = None
 
-def check_cuts(cuts: Sequence[float], levels: Sequence[str]) -> None:
-    if cuts and (len(cuts) != len(levels) - 1 or list(cuts) != sorted(set(cuts))):
-        raise InputError(f"{len(levels)} levels need {len(levels) - 1} cuts, in ascending order.")
+    def plan(self) -> Plan:
+        return Plan({}, 0, 0, 0, 0, None, 0)
 
-
-def cut_level(value: object, cuts: Sequence[float], levels: Sequence[str]) -> str | None:
-    """The level of a numeric score: one step up for each cut point that it reaches."""
-    try:
-        score = float(str(value).replace(",", "."))
-    except ValueError:
-        return None
-    return levels[bisect_right(cuts, score)] if math.isfinite(score) else None
-
-
-def _metric(judge: Judge, task: Task, scores: Sequence[Score]) -> str:
-    name, where = task.settings.metric or task.criterion.name, judge.path or judge.name
-    if not task.prompt:
-        raise InputError(f"{where}: set prompt_file, so that the certificate can notice an edit.")
-    hashes = {score.prompt_hash for score in scores if score.metric.casefold() == name.casefold()}
-    if not hashes:
-        raise InputError(
-            f"{where}: there are no scores named {name!r}. Import them with `judgekit import "
-            f"--judge {judge.name}`, or set metric under [criteria.{task.criterion.name}]. "
-            + choices(name, sorted({score.metric for score in scores}))
-        )
-    if not hashes & {None, prompt_hash(task.prompt)}:
-        raise InputError(
-            f"{where}: its prompt has changed since its scores were imported. Run the judge "
-            f"again in its own tool, then `judgekit import --judge {judge.name}`."
-        )
-    # A tool may record a model with its provider or its date, or without.
-    declared, recorded = judge.settings.model_name, {score.model for score in scores if score.model}
-    if recorded and not any(declared in model or model in declared for model in recorded):
-        raise InputError(
-            f"{where} declares {declared}, but the scores are from {some(sorted(recorded))}."
-        )
-    return name.casefold()
-
-
-def _answer(score: Score | None, case: Case, task: Task) -> Answer:
-    if score is None or score.case_hash not in (None, case.digest):
-        return Answer(problem="missing: the tool gave no score for the case as it reads now")
-    if score.prompt_hash not in (None, prompt_hash(task.prompt)):
-        return Answer(problem="missing: the case was last scored with an earlier prompt")
-    level = None if score.problem else _level(score, task)
-    unknown = f"unknown level: {score.value!r:.60}. For numeric scores, set cuts in the judge file"
-    return Answer(
-        score=level,
-        problem=None if level else (f"failed: {score.problem}" if score.problem else unknown),
-        explanation=score.explanation,
-        raw=None if score.value is None else str(score.value),
-        reported_model=score.model,
-        time=score.time,
-    )
-
-
-def _level(score: Score, task: Task) -> str | None:
-    levels, value = list(task.criterion.levels), score.value
-    if task.settings.cuts:
-        return cut_level(value, task.settings.cuts, levels)
-    if value is not None and (level := task.criterion.find_level(value)):
-        return level
-    marks = _MARKS.get(len(levels), ())
-    if value in marks:
-        return levels[marks.index(value)]
-    passed = {"true": True, "false": False}.get(str(value).lower(), score.passed)
-    return levels[passed] if passed is not None and len(levels) == 2 else None
+    def run(self) -> Run:
+        tasks = self.judge.tasks(self.rubric).values()
+        verdicts = verdicts_from(self.scores, self.judge, tasks, self.cases)
+        return Run(self.judge.card(self.rubric), verdicts, sampled_from=self.sampled_from)

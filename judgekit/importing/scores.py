@@ -7,40 +7,18 @@ from math import isfinite
 from pathlib import Path
 from typing import Any
 
-from pydantic import AwareDatetime
-
 from judgekit import workspace
-from judgekit.cases import Case, Name, as_text
+from judgekit.cases import Case, as_text
 from judgekit.errors import InputError, choices
-from judgekit.files import FORMAT, Format, Record, digest, now, read_log, validate
+from judgekit.files import now, read_log, validate
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.importing.case_rows import CaseRows, Columns
 from judgekit.importing.exports import Contents
 from judgekit.importing.exports.shape import ToolScore
+from judgekit.judging.kinds.outside import Score
 from judgekit.tables.table import TableSource, is_missing
 
 _NUMBER = re.compile(r"(?i)[+-]?(\d*[.,]?\d+(e[+-]?\d+)?|nan|inf)")
-
-
-class Score(Record):
-    """A line of imported/<judge>.jsonl. With a `problem`, it has neither value nor `passed`.
-
-    Where the tool passes a metric's low values, `lower_is_better` is set, with its `threshold`.
-    """
-
-    format: Format = FORMAT
-    case: Name
-    metric: str
-    value: str | float | bool | None = None
-    passed: bool | None = None
-    lower_is_better: bool | None = None
-    threshold: float | None = None
-    explanation: str | None = None
-    model: str | None = None
-    problem: str | None = None
-    case_hash: str | None = None
-    prompt_hash: str | None = None
-    time: AwareDatetime | None = None
 
 
 def read_scores(
@@ -67,11 +45,6 @@ def stored_scores(golden: GoldenSet, judge_name: str) -> list[Score]:
 
 def scores_file(folder: Path, judge_name: str) -> Path:
     return folder / "imported" / f"{workspace.file_name(judge_name, 'judge')}.jsonl"
-
-
-def prompt_hash(prompt: str) -> str:
-    """The same for a prompt file on any system."""
-    return digest(prompt.replace("\r\n", "\n").strip())
 
 
 def scores_in(

@@ -10,8 +10,8 @@ import numpy as np
 
 from judgekit.cases import Case
 from judgekit.display import count
-from judgekit.judging.answering import is_unsure
 from judgekit.judging.judge import Judge
+from judgekit.judging.kinds.cascade import is_unsure
 from judgekit.measuring.judged_cases import JudgedCase, fit_rows, ranks, unrelated, weights
 from judgekit.rubric import MAX_LEVELS, Rubric
 from judgekit.stats.agreement import kappa

@@ -3,39 +3,42 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from operator import attrgetter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from judgekit.cases import Case
-from judgekit.judging.settings import JudgeSettings, TaskSettings
+from judgekit.judging.settings import JudgeSettings
 from judgekit.judging.tasks import Question, Task
 from judgekit.judging.verdicts import Answer, Verdict
 from judgekit.modes import Mode
 
-Job = tuple[Case, Task]
+# One verdict to be given.
+Assignment = tuple[Case, Task]
 Amount = TypeVar("Amount", int, float)
 
 _answer_values = attrgetter(*(field.name for field in fields(Answer)))
 
 
-def questions(jobs: Sequence[Job], repeats: int) -> Iterator[Question]:
-    """For each job and repeat, one question or, for a pair, one in each order."""
-    for case, task in jobs:
+def questions(assignments: Sequence[Assignment], repeats: int) -> Iterator[Question]:
+    """For each assignment and repeat, one question or, for a pair, one in each order."""
+    for case, task in assignments:
         texts = case.texts
         if not task.mode.compares:
             texts.pop("output_b", None)
         for repeat in range(repeats):
             yield Question(task, texts, repeat)
             if task.mode.compares:
-                swapped = {"output": texts["output_b"], "output_b": texts["output"]}
-                yield Question(task, texts | swapped, repeat)
+                yield Question(task, Mode.swap(texts), repeat)
 
 
 def verdicts(
-    jobs: Sequence[Job], answers: Iterable[Answer], repeats: int, settings: JudgeSettings
+    assignments: Sequence[Assignment],
+    answers: Iterable[Answer],
+    repeats: int,
+    settings: JudgeSettings,
 ) -> Iterator[Verdict]:
     """`answers` come in the order of `questions`."""
     remaining = iter(answers)
-    for case, task in jobs:
+    for case, task in assignments:
         orders = None
         if task.mode.compares:
             pairs = [[next(remaining), _mapped_back(next(remaining))] for _ in range(repeats)]
@@ -49,52 +52,24 @@ def verdicts(
 
 
 def to_verdict(answer: Answer, case: Case, task: Task, settings: JudgeSettings) -> Verdict:
-    prices = settings.prices
+    texts: dict[str, Any] = case.texts
     return Verdict(
         *_answer_values(answer),
         case=case.id,
         criterion=task.criterion.name,
-        input=case.input,
-        context=case.context,
-        reference=case.reference,
-        output=case.output,
-        output_b=case.output_b,
+        **texts,
         tags=case.tags,
         group=case.group,
         requested_model=settings.model,
         prompt_version=task.prompt_version,
         prompt_hash=task.prompt_hash,
         fingerprint=task.fingerprint,
-        cost=prices.cost(answer.input_tokens, answer.output_tokens) if prices else None,
+        cost=settings.cost(answer.input_tokens, answer.output_tokens),
     )
 
 
-def is_unsure(verdict: Verdict, settings: TaskSettings, thresholds: Sequence[float]) -> bool:
-    """Whether a cascade should hand this verdict to its second judge."""
-    near_a_threshold = any(
-        abs(answer.probability - threshold) < settings.unsure_margin
-        for answer in verdict.orders or (verdict,)
-        if answer.probability is not None
-        for threshold in thresholds
-    )
-    return (
-        verdict.score is None
-        or verdict.quote_found is False
-        or verdict.flipped
-        or verdict.score in settings.unsure_levels
-        or near_a_threshold
-    )
-
-
-def escalated(first: Verdict, second: Verdict) -> Verdict:
-    """The second judge's verdict as the cascade's, at the cost of both."""
-    return replace(
-        second,
-        fingerprint=first.fingerprint,
-        escalated_from=Answer(*_answer_values(first)),
-        cost=total(first.cost, second.cost),
-        seconds=total(first.seconds, second.seconds),
-    )
+def answer_of(verdict: Verdict) -> Answer:
+    return Answer(*_answer_values(verdict))
 
 
 def total(*amounts: Amount | None) -> Amount | None:

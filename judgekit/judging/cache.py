@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 
 from judgekit import workspace
 from judgekit.errors import InputError
-from judgekit.judging.backends.base import Reply
+from judgekit.judging.backend import Reply
 
 _COLUMNS = ", ".join(Reply._fields)
 _BATCH = 500

@@ -1,68 +1,91 @@
 """A judge: a model, a prompt and settings."""
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from judgekit import workspace
 from judgekit.cases import Case
 from judgekit.display import Block, Displayed, Heading, Table
-from judgekit.errors import InputError, choices
-from judgekit.files import PathLike, read_toml, validate
-from judgekit.judging import model_names, running
-from judgekit.judging.backends import function as functions
-from judgekit.judging.backends.base import Budget
-from judgekit.judging.cache import open_cache
-from judgekit.judging.code.digests import CodeDigest, file_digest, function_digest
+from judgekit.errors import InputError
+from judgekit.files import validate
+from judgekit.judging.definition import Definition, JudgeFunction
+from judgekit.judging.jobs import Job
+from judgekit.judging.kinds import check_settings
+from judgekit.judging.kinds.base import Kind
+from judgekit.judging.options import Options
 from judgekit.judging.plans import Plan
-from judgekit.judging.runs import JudgeCard, Run, TaskCard
-from judgekit.judging.session import Session
+from judgekit.judging.resolving import Resolved, check_criteria, kind_of_judge
+from judgekit.judging.runs import JudgeCard, Run
 from judgekit.judging.settings import JudgeSettings
-from judgekit.judging.tasks import Task, resolve
+from judgekit.judging.tasks import Task
 from judgekit.rubric import Rubric
 
 
-class Judge(Displayed):
-    """Make one with `open`, `create` or `from_function`."""
+class Judge(Definition, Displayed):
+    """A model, a prompt and settings. Make one with `open`, `create` or `from_function`.
+
+    Args:
+        settings: The contents of a judge file.
+        name: What its certificate and reports are filed under.
+        path: Its file, if it has one. The files that the settings name are looked for beside it.
+        function: The function that judges, if it is held in memory and not named in the file.
+    """
 
     def __init__(
         self,
         settings: JudgeSettings,
         name: str,
         path: Path | None = None,
-        function: functions.JudgeFunction | None = None,
+        function: JudgeFunction | None = None,
     ) -> None:
-        self.settings, self.name = settings, workspace.file_name(name, "judge")
-        self.path, self.function = path, function
-        self.folder = path.parent if path else Path.cwd()
-
-    @classmethod
-    def open(cls, path: PathLike, *, within: PathLike | None = None) -> Self:
-        """Read a judge file. With `within`, a set's folder, a name in its judges/ will do."""
-        file = workspace.locate(path)
-        if within is not None:
-            file = _find(str(path), Path(within) / "judges")
-        return cls(validate(JudgeSettings, read_toml(file), file), file.stem, file.resolve())
+        super().__init__(settings, name, path, function)
+        try:
+            check_settings(settings)
+        except InputError as error:
+            raise InputError(f"{path or name}: {error}") from None
 
     @classmethod
     def create(cls, model: str, *, name: str = "judge", **settings: Any) -> Self:
-        """A judge without a file. The keywords are the keys of a judge file."""
+        """A judge without a file.
+
+        Args:
+            model: The provider and the model, as in "ollama/qwen3:8b".
+            name: What its certificate and reports are filed under.
+            **settings: Any other keys of a judge file, such as `guidance` or `temperature`.
+        """
         return cls(validate(JudgeSettings, {"model": model, **settings}, name), name)
 
     @classmethod
     def from_function(
-        cls, function: functions.JudgeFunction, *, name: str | None = None, **settings: Any
+        cls, function: JudgeFunction, *, name: str | None = None, **settings: Any
     ) -> Self:
-        """`function(case, criterion)` returns a level, a model's reply, or a dict with `score`."""
+        """A Python function as a judge.
+
+        Args:
+            function: Takes a case and a criterion. Returns a level, a model's reply, or a dict
+                with `score`.
+            name: What its certificate and reports are filed under. By default, the function's.
+            **settings: Any other keys of a judge file, such as `concurrency`.
+        """
         name = name or getattr(function, "__name__", "function").strip("<>")
         checked = cls.create(f"python/{name}", name=name, **settings).settings
         return cls(checked, name, function=function)
 
+    @property
+    def kind(self) -> Kind:
+        """Chat, embedded, function, outside or cascade. It says what can be done with the judge."""
+        return kind_of_judge(self)
+
     def edited(
         self, *, name: str | None = None, criterion: str | None = None, **changes: Any
     ) -> Self:
-        """A copy with other settings, for all criteria or for one. No file is changed."""
+        """A copy with other settings. No file is changed.
+
+        Args:
+            name: The copy's name. By default, the original's.
+            criterion: The one criterion that the changes are for. By default, they are for all.
+            **changes: Keys of a judge file, with their new values.
+        """
         data = self.settings.model_dump(exclude_unset=True)
         if criterion:
             tables = data.get("criteria", {})
@@ -70,73 +93,30 @@ class Judge(Displayed):
         settings = validate(JudgeSettings, data | changes, name or self.name)
         return type(self)(settings, name or self.name, self.path, self.function)
 
-    def second(self) -> "Judge | None":
-        """The stronger judge of a cascade."""
-        if self.settings.escalate_to is None:
-            return None
-        second = Judge.open(_find(self.settings.escalate_to, self.folder))
-        if second.settings.escalate_to:
-            raise InputError(f"{second.path}: a cascade's second judge cannot escalate in turn.")
-        return second
-
     def tasks(self, rubric: Rubric) -> dict[str, Task]:
-        """The judge's settings resolved for each criterion."""
-        second, code = self.second(), self._code()
-        seconds, tasks = second.tasks(rubric) if second else {}, {}
-        for name, criterion in rubric.criteria.items():
-            identity, released = {}, {}
-            if code:
-                identity["code"], released["code"] = code
-            if seconds:
-                identity["second judge"] = seconds[name].fingerprint
-                released["second judge"] = seconds[name].released_fingerprint
-            try:
-                task = resolve(self.settings, criterion, rubric.mode, self.folder, **identity)
-            except InputError as error:
-                raise InputError(f"{self.path or self.name}, for {name}: {error}") from None
-            tasks[name] = replace(task, released_parts=released)
-        return tasks
+        """The judge's prompt, settings and fingerprint for each criterion.
 
-    def _code(self) -> CodeDigest | None:
-        if self.function:
-            return function_digest(self.function)
-        if self.settings.provider == "python":
-            return file_digest(functions.locate(self.folder, self.settings.model_name)[0])
-        return None
+        Args:
+            rubric: The criteria, such as a set's `rubric`.
+        """
+        return Resolved(self, rubric).tasks
 
     def check_against(self, rubric: Rubric) -> Self:
-        """Refuse a [criteria] table that names no criterion, as it would be passed over."""
-        for name in sorted(self.settings.criteria.keys() - rubric.all_names):
-            advice = choices(name, rubric.criteria)
-            raise InputError(
-                f"{self.path or self.name}: criteria.{name} is not in the set. {advice}"
-            )
+        """Refuse a [criteria] table that names no criterion, as it would be passed over.
+
+        Args:
+            rubric: The criteria, such as a set's `rubric`.
+        """
+        check_criteria(self, rubric)
         return self
 
     def card(self, rubric: Rubric) -> JudgeCard:
-        """What a certificate and a report record of this judge."""
-        second = self.check_against(rubric).second()
-        seconds = second.card(rubric).criteria if second else {}
-        criteria = {
-            name: TaskCard(
-                fingerprint=task.fingerprint,
-                parts=task.parts,
-                prompt=task.prompt,
-                prompt_version=task.prompt_version,
-                thresholds=task.thresholds,
-                tuned_on=task.settings.tuned_on + (seconds[name].tuned_on if seconds else ()),
-                out_of_fold=task.settings.out_of_fold,
-                former_fingerprints=tuple({task.released_fingerprint} - {task.fingerprint}),
-            )
-            for name, task in self.tasks(rubric).items()
-        }
-        return JudgeCard(
-            name=self.name,
-            model=self.settings.model,
-            family=model_names.family(self.settings.family or self.settings.model),
-            escalates_to=second.settings.model if second else None,
-            criteria=criteria,
-        )
+        """What a certificate and a report record of this judge.
+
+        Args:
+            rubric: The criteria, such as a set's `rubric`.
+        """
+        return Resolved(self, rubric).card()
 
     def run(
         self,
@@ -153,13 +133,28 @@ class Judge(Displayed):
     ) -> Run:
         """Judge every case on every criterion.
 
-        With `cache=False` every call is made afresh, and replaces what the cache held. With
-        `expect_models`, an answer by any other model stops the run.
+        Args:
+            rubric: The criteria, such as a set's `rubric`.
+            cases: What to judge, such as a set's `cases`.
+            sample: Judge only this many cases, drawn at random.
+            seed: The same seed draws the same sample.
+            repeats: How often to ask about each case, to see how steady the judge is. The
+                verdict is the first answer.
+            cache: With False, every call is made afresh, and replaces what the cache held.
+            max_calls: Stop after this many calls, retries included. Running again goes on.
+            expect_models: If any are given, an answer by another model stops the run.
+            progress: Whether to show a progress bar.
         """
-        workload = running.Workload(rubric, cases, sample, seed, repeats)
-        with open_cache() as store:
-            session = Session(store, Budget(max_calls), cache, progress, expect_models)
-            return running.run(self, workload, session)
+        options = Options(
+            sample=sample,
+            seed=seed,
+            repeats=repeats,
+            cache=cache,
+            max_calls=max_calls,
+            expect_models=expect_models,
+            progress=progress,
+        )
+        return Job(options).add(self, rubric, cases).run()
 
     def plan(
         self,
@@ -171,24 +166,21 @@ class Judge(Displayed):
         repeats: int = 1,
         cache: bool = True,
     ) -> Plan:
-        """What `run` would send and cost. It makes no call and needs no key."""
-        workload = running.Workload(rubric, cases, sample, seed, repeats)
-        with open_cache() as store:
-            return running.plan(self, workload, Session(store, reuse=cache))
+        """What `run` would send and cost. It makes no call and needs no key.
+
+        Args:
+            rubric: The criteria, such as a set's `rubric`.
+            cases: What to judge, such as a set's `cases`.
+            sample: Count only this many cases, drawn at random.
+            seed: The same seed draws the same sample.
+            repeats: How often each case would be asked about.
+            cache: With False, the calls that the cache could answer are counted too.
+        """
+        options = Options(sample=sample, seed=seed, repeats=repeats, cache=cache)
+        return Job(options).add(self, rubric, cases).plan()
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(self.name)
         yield Table(
             ("Setting", "Value"), list(self.settings.model_dump(exclude_unset=True).items())
         )
-
-
-def _find(name: str, folder: Path) -> Path:
-    for file in (folder / f"{name}.toml", folder / name, workspace.locate(name)):
-        if file.is_file():
-            return file
-    known = sorted(file.stem for file in folder.glob("*.toml"))
-    raise InputError(
-        f"There is no judge {name!r} in {folder}. {choices(name, known)} "
-        "`judgekit new judge` makes one."
-    )

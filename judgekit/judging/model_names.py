@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection
 from functools import cache
 
+from judgekit.advice import option
+
 # The hosted model that messages and help texts suggest.
 EXAMPLE_MODEL = "openai/gpt-5.4-2026-03-05"
 
@@ -64,14 +66,12 @@ def known_family(model: str) -> str | None:
     return family(model) if family(model) in _FAMILIES else None
 
 
-def alias_warning(model: str, answered: Collection[str] = ()) -> str | None:
+def unpinned_warning(model: str, answered: Collection[str] = ()) -> str | None:
     """A warning if the provider can point the name at another model.
 
     `answered` holds the names that the server gave. They count for more than how the name looks.
     """
     provider, _, name = model.partition("/")
-    if provider in ("local", "python"):
-        return None
     for version in sorted(answered):
         if version.startswith(f"{name}-") and _PINNED.search(version.removeprefix(name)):
             return (
@@ -103,5 +103,5 @@ def change_warning(asked: str, answered: Collection[str]) -> str | None:
         return None
     return (
         f"More than one model answered for {asked}: {', '.join(sorted(answered))}. "
-        "Run again without the cache (--no-cache), with a pinned version."
+        f"Name a pinned version, and run again with {option(cache=False)}."
     )

@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Collection, Generator
 from contextlib import suppress
+from contextvars import copy_context
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -33,7 +34,8 @@ def in_parallel(
     try:
         # Daemons, unlike an executor's threads, let an interrupt leave a hung call behind.
         for _ in range(min(workers, len(items))):
-            threading.Thread(target=keep_working, daemon=True).start()
+            # A copy of the context each, so that a worker words its advice as its caller would.
+            threading.Thread(target=copy_context().run, args=[keep_working], daemon=True).start()
         for _ in items:
             outcome = _next(done)
             if isinstance(outcome, BaseException):

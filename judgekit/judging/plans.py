@@ -1,9 +1,11 @@
 """What a run would do, worked out without a call."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from judgekit.display import Block, Code, Displayed, Heading, Text, count
+from judgekit.judging.answering import total
 from judgekit.judging.tasks import Question
 
 # Rough rules for English, and for a verdict with a short explanation and a quote.
@@ -29,6 +31,13 @@ class Plan(Displayed):
     cost: float | None
     # How many more calls a cascade makes if it escalates everything.
     escalations: int
+
+    @staticmethod
+    def of_all(plans: Sequence["Plan"]) -> "Plan":
+        """Several runs together, with the prompts of the first that has any."""
+        amounts = ("calls", "cached", "input_tokens", "output_tokens", "cost", "escalations")
+        sums: dict[str, Any] = {key: total(*(getattr(p, key) for p in plans)) for key in amounts}
+        return replace(next((plan for plan in plans if plan.prompts), plans[0]), **sums)
 
     def blocks(self) -> Iterator[Block]:
         for criterion, prompt in self.prompts.items():

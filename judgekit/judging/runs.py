@@ -20,9 +20,12 @@ from judgekit.files import (
     invalid,
     read_record,
     reading,
+    refuse_conflict,
     replacing,
     write_record,
 )
+from judgekit.judging.kinds import kind_of
+from judgekit.judging.kinds.base import Kind
 from judgekit.judging.model_names import change_warning
 from judgekit.judging.verdicts import Verdict
 
@@ -54,6 +57,11 @@ class JudgeCard(Record):
     family: str
     escalates_to: str | None = None
     criteria: dict[str, TaskCard]
+
+    @property
+    def kind(self) -> Kind:
+        """What can be done with the judge. It follows from the models, so it is not stored."""
+        return kind_of(self.model, self.escalates_to)
 
 
 class Usage(Record):
@@ -152,6 +160,7 @@ class Run(Displayed):
                 try:
                     verdicts += [_verdict_lines().validate_json(line)] if line.strip() else []
                 except ValidationError as error:
+                    refuse_conflict(line, path, number)
                     raise invalid(error, f"{path}, line {number}") from None
         card = read_record(_RunFile, path.with_suffix(".run.json"))
         fingerprints = {(name, task.fingerprint) for name, task in card.judge.criteria.items()}
@@ -206,8 +215,7 @@ def _check_whole(path: Path, card: _RunFile, verdicts: list[Verdict]) -> None:
         for v in verdicts
     )
     used = card.usage.calls + card.usage.cached
-    never_retried = card.judge.model.startswith("python/") and not card.judge.escalates_to
-    if (used if never_retried else card.usage.cached) > answers:
+    if (card.usage.cached if card.judge.kind.retries_calls else used) > answers:
         raise InputError(f"{holds} {count(used, 'answer')}. {remedy}")
     if used > answers:
         message = f"{holds} {count(used, 'call')}. Unless some were retries, it is cut. {remedy}"

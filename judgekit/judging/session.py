@@ -2,16 +2,18 @@
 
 import sys
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NoReturn
 
+from judgekit.advice import step
 from judgekit.errors import CertificateError, RunStoppedError
-from judgekit.judging.backends.base import Backend, Budget, Call, OutOfCallsError, Reply
+from judgekit.judging.backend import Backend, Budget, Call, OutOfCallsError, Reply
 from judgekit.judging.cache import Cache
 from judgekit.judging.cut_prompts import cut_problem
+from judgekit.judging.options import Options
 from judgekit.judging.parallel import in_parallel
 from judgekit.judging.tasks import Question
 from judgekit.judging.verdicts import Answer
@@ -30,11 +32,8 @@ class Session:
     """What the judges of one run share."""
 
     cache: Cache
-    budget: Budget = field(default_factory=Budget)
-    reuse: bool = True
-    progress: bool = True
-    # With these given, an answer by any other model stops the run.
-    models: Collection[str] = ()
+    options: Options
+    budget: Budget
     cached: int = 0
 
     def look_up(
@@ -42,12 +41,14 @@ class Session:
     ) -> tuple[list[Answer | None], dict[Key, list[int]]]:
         """The cached answers, and the positions of the others by request, as some are the same."""
         keys = [backend.key(question) for question in questions]
-        replies = self.cache.get([key for key in keys if key]) if self.reuse else {}
+        replies = self.cache.get([key for key in keys if key]) if self.options.cache else {}
         answers: list[Answer | None] = []
         waiting: dict[Key, list[int]] = {}
         for position, (question, key) in enumerate(zip(questions, keys, strict=True)):
             reply = replies.get(key) if key else None
-            answer = _read(backend, question, reply) if reply and self._is_expected(reply) else None
+            answer = (
+                _read(backend, question, reply) if reply and self._still_counts(reply) else None
+            )
             # An earlier release may have stored a reply that this one finds doubtful.
             if answer and answer.score is not None:
                 answers.append(answer)
@@ -90,7 +91,7 @@ class Session:
             streak = _Streak(title, resumed=cached > 0)
             with (
                 backend.connect(self.budget) as call,
-                _progress_bar(title, len(waiting), self.progress) as bar,
+                _progress_bar(title, len(waiting), self.options.progress) as bar,
                 closing(in_parallel(ask, waiting, backend.workers)) as replies,
             ):
                 for reply in filter(None, replies):
@@ -108,13 +109,19 @@ class Session:
         if not self._is_expected(reply):
             raise CertificateError(
                 f"The provider now answers with {reply.model}, but the certificate is for "
-                f"{', '.join(self.models)}. Run `judgekit calibrate --no-cache`."
+                f"{', '.join(self.options.expect_models)}. Run {step('certify', cache=False)}."
             )
         seconds = time.monotonic() - started if reply.seconds is None else reply.seconds
         return reply._replace(seconds=round(seconds, 3), time=time.time())
 
     def _is_expected(self, reply: Reply) -> bool:
-        return not self.models or reply.model is None or reply.model in self.models
+        expected = self.options.expect_models
+        return not expected or reply.model is None or reply.model in expected
+
+    def _still_counts(self, cached: Reply) -> bool:
+        moment = self.options.not_before
+        is_too_old = moment is not None and (cached.time or 0) < moment.timestamp()
+        return not is_too_old and self._is_expected(cached)
 
 
 class _Streak:

@@ -1,21 +1,14 @@
 """The contents of a judge file."""
 
-from itertools import pairwise
 from typing import Any, Literal, Self
 from urllib.parse import parse_qs, urlsplit
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from judgekit.cases import LongText, Name
-from judgekit.errors import choices
 from judgekit.files import FORMAT, Format, Keyword, Many, Settings
-from judgekit.judging.backends.credentials import check_header
-from judgekit.judging.backends.providers import PROVIDERS
-from judgekit.judging.model_names import EXAMPLE_MODEL
 
 Evidence = Literal["quote", "claims", "none"]
-
-_IN_PROCESS = ("local", "python", "outside")
 
 
 class Example(Settings):
@@ -58,19 +51,10 @@ class TaskSettings(Settings):
     metric: str | None = None
     cuts: Many[float] = ()
 
-    @field_validator("thresholds", "cuts")
-    @classmethod
-    def _ascending(cls, values: tuple[float, ...]) -> tuple[float, ...]:
-        if any(low >= high for low, high in pairwise(values)):
-            raise ValueError("must be in ascending order")
-        return values
-
     @model_validator(mode="after")
     def _check_task(self) -> Self:
         if self.prompt and self.prompt_file:
             raise ValueError("give prompt or prompt_file, not both")
-        if not all(0 < threshold < 1 for threshold in self.thresholds):
-            raise ValueError("thresholds cut a probability, so each lies between 0 and 1")
         return self
 
 
@@ -107,14 +91,9 @@ class JudgeSettings(TaskSettings):
 
     @field_validator("model")
     @classmethod
-    def _known_provider(cls, model: str) -> str:
-        provider, _, name = model.strip().partition("/")
-        known = [*PROVIDERS, *_IN_PROCESS]
-        if not name or provider.lower() not in known:
-            raise ValueError(
-                f"write it as provider/model, such as {EXAMPLE_MODEL}. " + choices(provider, known)
-            )
-        return f"{provider.lower()}/{name}"
+    def _provider_in_lower_case(cls, model: str) -> str:
+        provider, slash, name = model.strip().partition("/")
+        return provider.lower() + slash + name
 
     @field_validator("base_url")
     @classmethod
@@ -128,20 +107,6 @@ class JudgeSettings(TaskSettings):
             raise ValueError("must hold no password or key: keys come only from the environment")
         return url.strip().rstrip("/")
 
-    @field_validator("headers")
-    @classmethod
-    def _plain_headers(cls, headers: dict[str, str]) -> dict[str, str]:
-        for name, value in headers.items():
-            check_header(name, value)
-        return headers
-
-    @field_validator("extra")
-    @classmethod
-    def _leaves_the_question_alone(cls, extra: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        if taken := sorted(extra.keys() & {"model", "messages", "stream"}):
-            raise ValueError(f"judgekit sets {' and '.join(taken)} itself")
-        return extra
-
     @property
     def provider(self) -> str:
         return self.model.partition("/")[0]
@@ -149,6 +114,10 @@ class JudgeSettings(TaskSettings):
     @property
     def model_name(self) -> str:
         return self.model.partition("/")[2]
+
+    def cost(self, input_tokens: int | None, output_tokens: int | None) -> float | None:
+        """US dollars, if the prices and both counts are known."""
+        return self.prices.cost(input_tokens, output_tokens) if self.prices else None
 
     def for_criterion(self, name: str) -> TaskSettings:
         """The top-level settings, overridden by the criterion's own table."""

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from judgekit.cases import as_tags
+from judgekit.cuts import check_cuts, cut_level
 from judgekit.display import Block, Displayed, Text, count, some
 from judgekit.errors import InputError, choices
 from judgekit.golden.settings import Bars
 from judgekit.importing.levels import order_levels, renamer
-from judgekit.importing.outside_runs import check_cuts, cut_level
 from judgekit.measuring.agreement import Agreement, Basis, LabelledStratum, Scale
 from judgekit.measuring.figures import CaseStrata, measure
 from judgekit.measuring.grades import Grade, Reason, grade

@@ -26,9 +26,9 @@ with open("golden/replies/cases.jsonl", "rb") as cases, open("plain.jsonl", "w")
 
 def fill_cache(folder):
     """Store what a first run would, without its minutes of calls."""
-    from judgekit.judging.backends.base import Reply
-    from judgekit.judging.backends.chat import ChatBackend
+    from judgekit.judging.backend import Reply
     from judgekit.judging.cache import open_cache
+    from judgekit.judging.kinds.chat.kind import ChatBackend
     from judgekit.judging.tasks import Question
 
     with chdir(folder), open_cache() as cache:

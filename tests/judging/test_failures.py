@@ -8,7 +8,7 @@ from itertools import count, pairwise
 import pytest
 
 import judgekit as jk
-from judgekit.judging.backends.failures import backoff
+from judgekit.judging.kinds.chat.failures import backoff
 from tests.judging.support import (
     CASE,
     MODEL,

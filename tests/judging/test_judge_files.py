@@ -28,7 +28,7 @@ LOCAL = "local/google/flan-t5-base"
         ({"unsure_levels": "maybe"}, "'maybe' is not a level"),
         ({"escalate_to": "nobody"}, "no judge 'nobody'"),
         ({"thresholds": [0.5]}, "only for a judge whose model starts with local/"),
-        ({"model": LOCAL, "thresholds": [0.2, 0.5]}, "2 levels need 1 thresholds"),
+        ({"model": LOCAL, "thresholds": [0.2, 0.5]}, "thresholds: a scale of 2 levels takes 1"),
         ({"model": LOCAL, "thresholds": [0.5, 0.2]}, "ascending"),
         ({"model": LOCAL, "thresholds": [50]}, "between 0 and 1"),
         ({"model": LOCAL, "evidence": "claims"}, "cannot list claims"),

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import judgekit as jk
-from judgekit.judging.backends.providers import PROVIDERS, Provider
+from judgekit.judging.kinds.chat.providers import PROVIDERS, Provider
 from tests.judging.support import CASE, RUBRIC, choice, judge_at, judged, numbered, said
 from tests.provider import Response, error, in_turn, serve
 

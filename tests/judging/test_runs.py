@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 import judgekit as jk
-from judgekit.judging.model_names import alias_warning, family
+from judgekit.judging.kinds import alias_warning
+from judgekit.judging.model_names import family
 from judgekit.judging.sampling import sample_over_tags
 from tests.judging.support import (
     CASE,

@@ -9,17 +9,16 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from judgekit.files import digest
-from judgekit.judging.code.sources import helper_digests, imported_names, is_installed, read_source
-
-
-class CodeDigest(NamedTuple):
-    """`released` is the hash in certificates from before helpers counted. Often they are equal."""
-
-    current: str
-    released: str
+from judgekit.judging.kinds.function.sources import (
+    helper_digests,
+    imported_names,
+    is_installed,
+    read_source,
+)
+from judgekit.judging.tasks import CodeDigest
 
 
 def file_digest(path: Path) -> CodeDigest:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from judgekit.judging.backends.base import Reply
+from judgekit.judging.backend import Reply
 from judgekit.judging.settings import JudgeSettings
 from judgekit.judging.verdicts import plain_text, storable
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from judgekit.judging.code.sources import is_in_folder
+from judgekit.judging.kinds.function.sources import is_in_folder
 
 
 @contextmanager

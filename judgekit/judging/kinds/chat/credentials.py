@@ -16,21 +16,22 @@ _SECRET_HEADER = re.compile(
 _SHORTEST_KEY = 8
 
 
-def check_header(name: str, value: str) -> None:
-    """Refuse a judge file's header that cannot be sent, or that holds a secret."""
+def header_fault(name: str, value: str) -> str | None:
+    """Why a judge file may not have this header: it cannot be sent, or it holds a secret."""
     if not _HEADER_NAME.fullmatch(name):
-        raise ValueError("a header's name has only letters, digits and dashes")
+        return "a header's name has only letters, digits and dashes"
     if name.lower() in ("content-length", "transfer-encoding"):
-        raise ValueError(f"judgekit sets {name} itself")
+        return f"judgekit sets {name} itself"
     if not _can_be_sent(value):
-        raise ValueError(f"{name} must be one line of ASCII")
+        return f"{name} must be one line of ASCII"
     if "$" in _VARIABLE.sub("", value):
-        raise ValueError(f"in {name}, write a variable as ${{NAME}}")
+        return f"in {name}, write a variable as ${{NAME}}"
     if _SECRET_HEADER.search(name) and not _VARIABLE.search(value):
-        raise ValueError(
+        return (
             f"{name} must come from the environment, since this file goes into git. "
             'Write it as "${NAME}"'
         )
+    return None
 
 
 class Credentials:

@@ -11,17 +11,17 @@ from typing import Any
 import httpx
 
 from judgekit.errors import RunStoppedError
-from judgekit.judging.backends.base import Budget, Reply
-from judgekit.judging.backends.connection import (
+from judgekit.judging.backend import Budget, Reply
+from judgekit.judging.kinds.chat.connection import (
     Connection,
     TooLargeError,
     is_untrusted,
     may_use_proxy,
     trusted_certificates,
 )
-from judgekit.judging.backends.credentials import Credentials
-from judgekit.judging.backends.failures import PROXY_ADVICE, Failure, backoff, classify
-from judgekit.judging.backends.throttle import Throttle
+from judgekit.judging.kinds.chat.credentials import Credentials
+from judgekit.judging.kinds.chat.failures import PROXY_ADVICE, Failure, backoff, classify
+from judgekit.judging.kinds.chat.throttle import Throttle
 from judgekit.judging.settings import JudgeSettings
 from judgekit.judging.verdicts import storable
 

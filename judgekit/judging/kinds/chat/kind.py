@@ -1,25 +1,88 @@
 """A judge behind a chat API."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
 from pydantic_core import to_json
 
-from judgekit.errors import RunStoppedError
-from judgekit.judging.backends.base import Budget, Call, Reply
-from judgekit.judging.backends.credentials import Credentials
-from judgekit.judging.backends.providers import PROVIDERS
-from judgekit.judging.backends.styles import ANTHROPIC_VERSION, STYLES, Json
-from judgekit.judging.prompts import reply_schema
+from judgekit.errors import InputError, RunStoppedError
+from judgekit.judging.backend import Backend, Budget, Call, Reply
+from judgekit.judging.definition import Definition
+from judgekit.judging.kinds.base import Kind
+from judgekit.judging.kinds.chat.credentials import Credentials, header_fault
+from judgekit.judging.kinds.chat.prompt import chat_prompt, reply_schema
+from judgekit.judging.kinds.chat.providers import PROVIDERS
+from judgekit.judging.kinds.chat.styles import ANTHROPIC_VERSION, STYLES, Json
+from judgekit.judging.model_names import suits_zero_temperature
+from judgekit.judging.prompts import Render, template_prompt
 from judgekit.judging.replies import read_reply
-from judgekit.judging.settings import JudgeSettings
+from judgekit.judging.settings import JudgeSettings, TaskSettings
 from judgekit.judging.tasks import Question, Task
 from judgekit.judging.verdicts import Answer
+from judgekit.modes import Mode
+from judgekit.rubric import Criterion
+
+_STARTER = """\
+# Keys come only from the environment, such as OPENAI_API_KEY.
+{base_url}
+{temperature}
+# concurrency = 8
+# max_tokens = 1000
+# headers = {{ X-Gateway-Key = "${{GATEWAY_KEY}}" }}
+
+# What the judge must show: "quote" from the output, each of its "claims" with support, or "none".
+evidence = "quote"
+
+# Added to the default prompt. Start without, read the disagreements, then say what it missed.
+# guidance = "A thank-you is not a claim."
+
+# US dollars per million tokens, to see what runs cost.
+# [prices]
+# input = 2.0
+# output = 8.0
+
+# Settings for one criterion.
+# [criteria.groundedness]
+# guidance = "Check every date and amount."
+"""
 
 
-class ChatBackend:
+class Chat(Kind):
+    name = "chat"
+    providers = PROVIDERS
+    has_aliases = retries_calls = True
+    tuning = "examples"
+
+    def check(self, settings: JudgeSettings) -> None:
+        for name, value in settings.headers.items():
+            if fault := header_fault(name, value):
+                raise InputError(f"headers: {fault}.")
+        if taken := sorted(settings.extra.keys() & {"model", "messages", "stream"}):
+            raise InputError(f"extra: judgekit sets {' and '.join(taken)} itself.")
+
+    def starter(self, settings: JudgeSettings) -> str:
+        base_url, temperature = '# base_url = "http://..."', "temperature = 0"
+        if settings.base_url:
+            base_url = f"base_url = {json.dumps(settings.base_url, ensure_ascii=False)}"
+        if not suits_zero_temperature(settings.model):
+            temperature = "# No temperature: this model refuses one, or does better without."
+        return _STARTER.format(base_url=base_url, temperature=temperature)
+
+    def prompt(
+        self, template: str | None, criterion: Criterion, mode: Mode, settings: TaskSettings
+    ) -> Render:
+        if template:
+            return template_prompt(template, criterion, mode, settings)
+        return chat_prompt(criterion, mode, settings)
+
+    def backend(self, judge: Definition, tasks: Iterable[Task]) -> Backend:
+        return ChatBackend(judge.settings, tasks)
+
+
+class ChatBackend(Backend):
     def __init__(self, settings: JudgeSettings, tasks: Iterable[Task]) -> None:
         self._settings, self._provider = settings, PROVIDERS[settings.provider]
         self._style = STYLES[self._provider.style]
@@ -47,13 +110,12 @@ class ChatBackend:
         return read_reply(text, task.criterion, task.settings.evidence, question.texts)
 
     def check_credentials(self) -> None:
-        """Stop now if a key or a header's variable is missing."""
         self._headers(Credentials(self._settings.model))
 
     @contextmanager
     def connect(self, budget: Budget) -> Iterator[Call]:
         # A run that the cache answers in full is spared the time that httpx takes to import.
-        from judgekit.judging.backends.transport import Transport
+        from judgekit.judging.kinds.chat.transport import Transport
 
         credentials = Credentials(self._settings.model)
         headers = self._headers(credentials)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
+from judgekit.advice import option
 from judgekit.display import count
 from judgekit.errors import RunStoppedError
 from judgekit.judging.tasks import Question
@@ -28,12 +29,12 @@ class OutOfCallsError(RunStoppedError):
     def __init__(self, max_calls: int | None) -> None:
         super().__init__(
             f"Stopped at the cap of {count(max_calls or 0, 'call')}. Finished calls are cached: "
-            "run again to go on, or raise --max-calls."
+            f"run again to go on, or raise {option('max_calls')}."
         )
 
 
 class Budget:
-    """Counts every request of a run, retries included, against an optional cap."""
+    """Counts every request of a job, retries included, against an optional cap."""
 
     def __init__(self, max_calls: int | None = None) -> None:
         self.max_calls, self.calls = max_calls, 0
@@ -54,6 +55,10 @@ class Backend(Protocol):
 
     def key(self, question: Question) -> bytes | None:
         """A hash of all that decides the reply, or None if replies must not be cached."""
+
+    def check_credentials(self) -> None:
+        """Stop now if calling would fail for want of a key."""
+        return
 
     def connect(self, budget: Budget) -> AbstractContextManager[Call]:
         """Get ready to be called, from several threads at once."""

@@ -4,7 +4,7 @@ import json
 import runpy
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -12,26 +12,39 @@ from typing import Any
 
 from judgekit.cases import Case
 from judgekit.errors import InputError, JudgekitWarning
-from judgekit.judging.backends.base import Budget, Call, Reply
-from judgekit.judging.code import loading
-from judgekit.judging.code.sources import edited_since_import
+from judgekit.judging.backend import Backend, Budget, Call, Reply
+from judgekit.judging.definition import Definition, JudgeFunction
+from judgekit.judging.kinds.base import Kind
+from judgekit.judging.kinds.function import loading
+from judgekit.judging.kinds.function.digests import file_digest, function_digest
+from judgekit.judging.kinds.function.sources import edited_since_import
 from judgekit.judging.replies import read_reply
-from judgekit.judging.settings import JudgeSettings
-from judgekit.judging.tasks import Question
+from judgekit.judging.tasks import CodeDigest, Question, Task
 from judgekit.judging.verdicts import Answer
-from judgekit.rubric import Criterion
 
-JudgeFunction = Callable[[Case, Criterion], Any]
 # A sys.exit() in the user's code would otherwise end a gate with the exit code of green.
 _FAULTS = (Exception, SystemExit)
 
 
-class FunctionBackend:
-    def __init__(
-        self, settings: JudgeSettings, folder: Path, function: JudgeFunction | None
-    ) -> None:
-        self._name, self._folder, self._function = settings.model_name, folder, function
-        self.workers = settings.concurrency or 1
+class Function(Kind):
+    """It does not count as free, since the function may call a model that is paid for."""
+
+    name = "function"
+    providers = ("python",)
+
+    def code(self, judge: Definition) -> CodeDigest:
+        if judge.function:
+            return function_digest(judge.function)
+        return file_digest(_locate(judge.folder, judge.settings.model_name)[0])
+
+    def backend(self, judge: Definition, tasks: Iterable[Task]) -> Backend:
+        return FunctionBackend(judge)
+
+
+class FunctionBackend(Backend):
+    def __init__(self, judge: Definition) -> None:
+        self._name, self._folder = judge.settings.model_name, judge.folder
+        self._function, self.workers = judge.function, judge.settings.concurrency or 1
 
     def key(self, question: Question) -> None:
         """A function may depend on anything, so its answers are never cached."""
@@ -85,7 +98,7 @@ def _describe(error: BaseException) -> str:
 @contextmanager
 def _loaded(folder: Path, name: str) -> Iterator[JudgeFunction]:
     """Run the file of a `rules.py:judge`, and give that function."""
-    path, function_name = locate(folder, name)
+    path, function_name = _locate(folder, name)
     with loading.imports_from(path.parent) as names:
         try:
             function = runpy.run_path(str(path), names).get(function_name)
@@ -98,7 +111,7 @@ def _loaded(folder: Path, name: str) -> Iterator[JudgeFunction]:
         yield function
 
 
-def locate(folder: Path, name: str) -> tuple[Path, str]:
+def _locate(folder: Path, name: str) -> tuple[Path, str]:
     """The file and the function that a `rules.py:judge` names."""
     file, _, function_name = name.rpartition(":")
     if not file.endswith(".py"):

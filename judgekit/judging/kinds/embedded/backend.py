@@ -1,4 +1,4 @@
-"""The embedded judge: a small model's probability of yes, cut into levels by thresholds."""
+"""Asking the embedded model, in parts where a context is long, and finding its quote."""
 
 import hashlib
 import json
@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from judgekit.errors import RunStoppedError
-from judgekit.judging.backends.base import Budget, Call, Reply
+from judgekit.judging.backend import Backend, Budget, Call, Reply
 from judgekit.judging.settings import JudgeSettings
 from judgekit.judging.tasks import Question, Task
 from judgekit.judging.verdicts import Answer
 
 if TYPE_CHECKING:
-    from judgekit.judging.backends.flan import Flan
+    from judgekit.judging.kinds.embedded.flan import Flan
 
 TRAINED_TOKENS = 512
 MIN_WINDOW_TOKENS = 64
@@ -35,7 +35,7 @@ class _CannotJudgeError(Exception):
     """The case is beyond this model."""
 
 
-class EmbeddedBackend:
+class EmbeddedBackend(Backend):
     def __init__(self, settings: JudgeSettings, folder: Path) -> None:
         self._name = settings.model_name
         folders = (base / Path(self._name).expanduser() for base in (folder, Path.cwd()))
@@ -69,7 +69,7 @@ class EmbeddedBackend:
 
     @contextmanager
     def connect(self, budget: Budget) -> Iterator[Call]:
-        from judgekit.judging.backends.flan import load
+        from judgekit.judging.kinds.embedded.flan import load
 
         model = load(self._source, self._stamp, self.workers)
         identity = f"{Path(self._name).name}@{model.weights}"

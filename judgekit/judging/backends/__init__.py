@@ -1,1 +1,0 @@
-"""The ways to get an answer: a chat API, the embedded model, or a Python function."""

@@ -1,0 +1,100 @@
+"""A cascade: a cheap judge that hands the verdicts it is unsure of to a stronger one."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from judgekit.judging.answering import Assignment, answer_of, questions, total
+from judgekit.judging.backend import Backend
+from judgekit.judging.definition import Definition
+from judgekit.judging.kinds.base import Kind
+from judgekit.judging.plans import Plan
+from judgekit.judging.prompts import Render
+from judgekit.judging.settings import TaskSettings
+from judgekit.judging.stages import Stage
+from judgekit.judging.tasks import CodeDigest, Task
+from judgekit.judging.verdicts import Verdict
+from judgekit.modes import Mode
+from judgekit.rubric import Criterion
+
+
+class Cascade(Kind):
+    """Any judge with `escalate_to`. Its prompt and back end stay those of its model's kind."""
+
+    name = "cascade"
+    tuning = "escalation"
+
+    def __init__(self, first: Kind, second: Kind) -> None:
+        self._first, self._second = first, second
+        self.can_be_called = first.can_be_called
+        self.is_free = first.is_free and second.is_free
+        self.gives_probability = first.gives_probability and second.gives_probability
+        self.retries_calls = first.retries_calls or second.retries_calls
+
+    @property
+    def first(self) -> Kind:
+        return self._first
+
+    def prompt(
+        self, template: str | None, criterion: Criterion, mode: Mode, settings: TaskSettings
+    ) -> Render:
+        return self.first.prompt(template, criterion, mode, settings)
+
+    def thresholds(self, criterion: Criterion, settings: TaskSettings) -> tuple[float, ...]:
+        return self.first.thresholds(criterion, settings)
+
+    def parts(self, criterion: Criterion, settings: TaskSettings) -> dict[str, object]:
+        margin = settings.unsure_margin if self.first.gives_probability else None
+        return self.first.parts(criterion, settings) | {"unsure_margin": margin}
+
+    def code(self, judge: Definition) -> CodeDigest | None:
+        return self.first.code(judge)
+
+    def members(self, judge: Definition) -> dict[str, Definition]:
+        second = judge.second()
+        return {"second judge": second} if second else {}
+
+    def backend(self, judge: Definition, tasks: Iterable[Task]) -> Backend:
+        return self.first.backend(judge, tasks)
+
+    def verdicts(self, stage: Stage, assignments: Sequence[Assignment]) -> list[Verdict]:
+        verdicts, [second] = stage.ask(assignments), stage.members
+        unsure = {
+            position: (case, second.tasks[task.criterion.name])
+            for position, (case, task) in enumerate(assignments)
+            if is_unsure(verdicts[position], task.settings, task.thresholds)
+        }
+        for position, verdict in zip(unsure, second.ask(list(unsure.values())), strict=True):
+            verdicts[position] = _escalated(verdicts[position], verdict)
+        return verdicts
+
+    def plan(self, stage: Stage, assignments: Sequence[Assignment]) -> Plan:
+        at_most = sum(1 for _ in questions(assignments, stage.session.options.repeats))
+        return replace(stage.plan(assignments), escalations=at_most)
+
+
+def is_unsure(verdict: Verdict, settings: TaskSettings, thresholds: Sequence[float]) -> bool:
+    """Whether a cascade should hand this verdict to its second judge."""
+    near_a_threshold = any(
+        abs(answer.probability - threshold) < settings.unsure_margin
+        for answer in verdict.orders or (verdict,)
+        if answer.probability is not None
+        for threshold in thresholds
+    )
+    return (
+        verdict.score is None
+        or verdict.quote_found is False
+        or verdict.flipped
+        or verdict.score in settings.unsure_levels
+        or near_a_threshold
+    )
+
+
+def _escalated(first: Verdict, second: Verdict) -> Verdict:
+    """The second judge's verdict as the cascade's, at the cost of both."""
+    return replace(
+        second,
+        fingerprint=first.fingerprint,
+        escalated_from=answer_of(first),
+        cost=total(first.cost, second.cost),
+        seconds=total(first.seconds, second.seconds),
+    )

@@ -1,0 +1,31 @@
+"""How judges are run: the options of a job, which `Judge.run` takes as keywords."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+from judgekit.advice import option
+from judgekit.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The first seven are explained in `Judge.run`.
+
+    With `not_before`, cached answers from before that moment do not count, and are asked again.
+    Unlike `cache=False`, this lets a job that `max_calls` stopped go on where it was, provided
+    that each try names the same moment, such as the one at which a certificate was suspended.
+    """
+
+    sample: int | None = None
+    seed: int = 0
+    repeats: int = 1
+    cache: bool = True
+    max_calls: int | None = None
+    expect_models: Collection[str] = ()
+    progress: bool = True
+    not_before: datetime | None = None
+
+    def __post_init__(self) -> None:
+        if self.repeats < 1 or (self.sample is not None and self.sample < 1):
+            raise InputError(f"{option('sample')} and {option('repeats')} must be 1 or more.")
