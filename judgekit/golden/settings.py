@@ -12,10 +12,14 @@ from judgekit.rubric import Rubric
 # What new sets get. At 0.4, labelling ten more and looking again wears the bar down.
 ADVISED_KAPPA_LOW = 0.5
 
+# What counts as agreeing: the same level, or the same side of the pass line.
+GradeOn = Literal["levels", "pass"]
+
 
 class Bars(Settings):
     """What a judge must meet, per criterion, to gate releases."""
 
+    grade_on: Keyword[GradeOn] = "levels"
     min_agreement: float = Field(0.8, ge=0, le=1)
     min_kappa: float = Field(0.6, ge=0.4, lt=1)
     min_kappa_low: float = Field(0.4, ge=0.4, lt=1)

@@ -30,6 +30,7 @@ holdout = 0  # The share of cases to keep out of tuning, such as 0.3.
 {criteria}
 # What a judge must meet, per criterion, to gate releases. The comments show defaults.
 [bars]
+grade_on = "pass"  # Grade pass against fail. With "levels", only the exact level agrees.
 min_kappa_low = {kappa_low}  # Kappa's whole interval must be above it.
 {bars}
 """
