@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from judgekit.display import Block, Table, Text, count, number, percent, signed
 from judgekit.files import Record
+from judgekit.golden.settings import GradeOn
 from judgekit.modes import PAIR_LEVELS
 from judgekit.rubric import Criterion, level_key
 from judgekit.stats.intervals import Estimate
@@ -36,6 +37,16 @@ class Scale:
     def compares(self) -> bool:
         """Whether the levels are those of a pair."""
         return list(map(level_key, self.levels)) == list(PAIR_LEVELS)
+
+    def merges(self, grade_on: GradeOn) -> bool:
+        """Whether this way of grading merges several levels into fail and pass."""
+        return grade_on == "pass" and bool(self.passing) and len(self.levels) > 2
+
+    def ranks(self, grade_on: GradeOn) -> tuple[dict[str, int], int]:
+        """Each level's number under this way of grading, and how many numbers there are."""
+        if self.merges(grade_on):
+            return {level: int(level in self.passing) for level in self.levels}, 2
+        return {level: rank for rank, level in enumerate(self.levels)}, len(self.levels)
 
 
 @dataclass(frozen=True)
@@ -83,6 +94,9 @@ class Agreement:
     kappa: Estimate | None
     kappa_linear: Estimate | None
     kappa_quadratic: Estimate | None
+    # The same for pass against fail, where there is a pass line.
+    pass_agreement: Estimate | None
+    pass_kappa: Estimate | None
     # The judge's level minus people's, on average.
     direction: Estimate | None
     failures: int
@@ -98,6 +112,22 @@ class Agreement:
     design_effect: float
     basis: Basis = Basis()
     weighting: Weighting | None = None
+
+    def kappa_on(self, grade_on: GradeOn) -> Estimate | None:
+        """The kappa that the bars go by.
+
+        Args:
+            grade_on: The set's `bars.grade_on`. Without a pass line, the levels count either way.
+        """
+        return self.pass_kappa if self.scale.merges(grade_on) else self.kappa
+
+    def agreement_on(self, grade_on: GradeOn) -> Estimate | None:
+        """The agreement that the bars go by.
+
+        Args:
+            grade_on: The set's `bars.grade_on`. Without a pass line, the levels count either way.
+        """
+        return self.pass_agreement if self.scale.merges(grade_on) else self.agreement
 
     @property
     def weighted(self) -> bool:
@@ -162,6 +192,8 @@ class Agreement:
             "kappa_undefined": self.kappa_undefined,
             **figure("kappa_linear", self.kappa_linear),
             **figure("kappa_quadratic", self.kappa_quadratic),
+            **figure("pass_agreement", self.pass_agreement),
+            **figure("pass_kappa", self.pass_kappa),
             **figure("direction", self.direction),
             "leaning": self.leaning,
             "failures": self.failures,
@@ -184,6 +216,12 @@ class Agreement:
             rows += [
                 ("Linear kappa", number(self.kappa_linear), "A near miss earns part credit."),
                 ("Quadratic kappa", number(self.kappa_quadratic), "Mostly far misses count."),
+            ]
+        if self.scale.merges("pass"):
+            same_side = "How often both are on the same side of the pass line."
+            rows += [
+                ("Pass or fail: agreement", percent(self.pass_agreement), same_side),
+                ("Pass or fail: kappa", number(self.pass_kappa), "A gate uses only this decision."),
             ]
         if self.direction:
             meaning = f"The judge's level minus the label's: {self.leaning}."

@@ -4,13 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from judgekit.golden.settings import GradeOn
 from judgekit.measuring.agreement import Agreement, Basis, LabelledStratum, Scale, Weighting
 from judgekit.stats.agreement import confusion, kappa_of_each, kappas
+from judgekit.stats.comparison import kappa_difference
 from judgekit.stats.groups import design_effect, group_codes
 from judgekit.stats.intervals import Estimate, mean_shift, proportion, share_of
 from judgekit.stats.slices import SliceRate, slice_rates
@@ -24,6 +27,12 @@ class CaseStrata(NamedTuple):
 
     strata: Sequence[LabelledStratum]
     codes: Sequence[int | None]
+
+    def among(self, wanted: ArrayLike) -> tuple[Mask, Strata]:
+        """Which of the wanted cases were drawn, and the strata of those."""
+        codes = np.array([-1 if code is None else code for code in self.codes], dtype=np.intp)
+        kept = (codes >= 0) & np.asarray(wanted, dtype=bool)
+        return kept, Strata(codes[kept], np.array([each.outputs for each in self.strata]))
 
 
 @dataclass(frozen=True)
@@ -66,9 +75,7 @@ def measure(
     scored, failed = every.judge < size, (every.people < line) & bool(scale.passing)
     counted, weights, weighting = np.ones(len(human), dtype=bool), None, None
     if drawn:
-        counted = np.array([code is not None for code in drawn.codes], dtype=bool)
-        codes = np.array([code for code in drawn.codes if code is not None], dtype=np.intp)
-        strata = Strata(codes, np.array([each.outputs for each in drawn.strata]))
+        counted, strata = drawn.among(True)
     kept = every.among(counted & scored)
     if drawn and len(kept.people):
         figures, false_pass_with = _weighted(scale, kept, strata.among(scored[counted]))
@@ -108,6 +115,9 @@ def measure(
     kinds = [[failure] if failure else [] for failure in failures]
     if not (scale.ordered or size == 2 or scale.compares):
         figures |= {"kappa_linear": None, "kappa_quadratic": None}
+    if not scale.merges("pass"):  # Two levels are fail and pass already.
+        for name in ("agreement", "kappa"):
+            figures[f"pass_{name}"] = figures[name] if scale.passing else None
     found = Agreement(
         scale=scale,
         n=int(counted.sum()),
@@ -126,6 +136,28 @@ def measure(
     return found if scale.ordered else replace(found, direction=None)
 
 
+def paired_gain(
+    scale: Scale,
+    grade_on: GradeOn,
+    human: Sequence[str],
+    first: Sequence[str | None],
+    second: Sequence[str | None],
+    *,
+    groups: Sequence[str] | None = None,
+    drawn: CaseStrata | None = None,
+) -> Estimate | None:
+    """The second judge's kappa minus the first's, on the cases that both scored."""
+    rank, size = scale.ranks(grade_on)
+    ranks = np.array([[rank.get(x or "", -1) for x in each] for each in (human, first, second)])
+    scored: Mask = ranks.min(axis=0) >= 0
+    kept, strata = drawn.among(scored) if drawn else (scored, None)
+    if not kept.any():
+        return None
+    truth, old, new = ranks[:, kept]
+    names = None if groups is None else list(compress(groups, kept))
+    return kappa_difference(truth, old, new, size, groups=names, strata=strata)
+
+
 def _plain(scale: Scale, ranks: _Ranks) -> dict[str, Any]:
     people, judge, groups = ranks.people, ranks.judge, ranks.clusters
     line = scale.line
@@ -135,7 +167,7 @@ def _plain(scale: Scale, ranks: _Ranks) -> dict[str, Any]:
     if groups is not None and len(people):
         errors = (judge >= line).astype(float) - (people >= line)
         effect = design_effect(errors, group_codes(groups, len(people)))
-    return {
+    figures = {
         "agreement": proportion(people == judge, groups=groups),
         "kappa": plain,
         "kappa_linear": linear,
@@ -145,6 +177,11 @@ def _plain(scale: Scale, ranks: _Ranks) -> dict[str, Any]:
         "false_fail": proportion(good.judge < line, groups=good.clusters),
         "design_effect": effect,
     }
+    if scale.merges("pass"):
+        good_label, passed = people >= line, judge >= line
+        figures["pass_agreement"] = proportion(good_label == passed, groups=groups)
+        figures["pass_kappa"] = kappas(good_label, passed, 2, groups=groups).plain
+    return figures
 
 
 def _weighted(scale: Scale, ranks: _Ranks, strata: Strata) -> tuple[dict[str, Any], Any]:
@@ -163,6 +200,12 @@ def _weighted(scale: Scale, ranks: _Ranks, strata: Strata) -> tuple[dict[str, An
         "false_fail": share(judge < line, among=people >= line),
     }
     figures: dict[str, Any] = {name: cases.estimate(each) for name, each in formulas.items()}
+    if scale.merges("pass"):
+        sides = WeightedCases(
+            strata, 2, ranks.people >= line, ranks.judge >= line, groups=ranks.clusters
+        )
+        figures["pass_agreement"] = sides.estimate(share(np.eye(2)))
+        figures["pass_kappa"] = sides.estimate(kappa_of_each)
     errors = share((judge >= line).astype(float) - (people >= line))
     figures["design_effect"] = max(cases.effect(errors), cases.effect(share(people >= line)))
 

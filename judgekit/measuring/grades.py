@@ -70,7 +70,7 @@ def grade(
 ) -> Grade:
     """Compare the figures with the bars. The caller adds reasons that the figures cannot show."""
     every_reason = [*_missed_bars(agreement, bars), *reasons]
-    kappa = agreement.kappa
+    kappa = agreement.kappa_on(bars.grade_on)
     name: GradeName = "trends" if every_reason else "gate"
     if kappa is None or _exact(kappa.value) < USABLE_KAPPA:
         name = "unusable"
@@ -78,7 +78,6 @@ def grade(
 
 
 def _missed_bars(found: Agreement, bars: Bars) -> Iterator[Reason]:
-    kappa = found.kappa
     if found.weighting and (unlabelled := found.weighting.unlabelled):
         yield Reason(
             f"No label counts for a part of the draw ({some(unlabelled)}), so the figures leave "
@@ -91,28 +90,7 @@ def _missed_bars(found: Agreement, bars: Bars) -> Iterator[Reason]:
             f"{bars.min_scored:.0%}. The figures leave out the rest, and may flatter it.",
             "Look at why cases are unscored, mend that, and measure again.",
         )
-    if kappa is None:
-        yield Reason(
-            f"Kappa is undefined: {found.kappa_undefined}.",
-            "Label cases of every level, bad ones above all.",
-        )
-    elif _exact(kappa.value) <= bars.min_kappa:
-        yield Reason(
-            f"Agreement beyond chance (kappa) is {number(kappa)}; it must be above "
-            f"{bars.min_kappa}.",
-            IMPROVE,
-        )
-    elif kappa.low <= bars.min_kappa_low:
-        yield Reason(
-            f"Kappa is {number(kappa)}, so it could still be {bars.min_kappa_low} or less.",
-            _label(found, _more(kappa, bars.min_kappa_low, found.scored)),
-        )
-    if found.agreement and _exact(found.agreement.value) < bars.min_agreement:
-        yield Reason(
-            f"It agrees with the labels on {percent(found.agreement)} of cases; the bar is "
-            f"{bars.min_agreement:.0%}.",
-            IMPROVE,
-        )
+    yield from _weak_agreement(found, bars)
     if found.false_pass and _exact(found.false_pass.value) > bars.max_false_pass:
         yield Reason(
             f"It lets {percent(found.false_pass)} of the failures through; the most allowed is "
@@ -153,6 +131,46 @@ def _missed_bars(found: Agreement, bars: Bars) -> Iterator[Reason]:
         )
 
 
+def _weak_agreement(found: Agreement, bars: Bars) -> Iterator[Reason]:
+    kappa, agreement = found.kappa_on(bars.grade_on), found.agreement_on(bars.grade_on)
+    view, improve = " on pass or fail" * found.scale.merges(bars.grade_on), IMPROVE
+    if not view and _decides_well(found, bars):
+        improve = (
+            'A gate uses only pass or fail, so grade that: set grade_on = "pass" under [bars] in '
+            f"golden.toml, or {option(grade_on='pass')} for a table."
+        )
+    if kappa is None:
+        why = found.kappa_undefined or "labels and judge both passed, or both failed, every case"
+        yield Reason(
+            f"Kappa is undefined: {why}.", "Label cases of every level, bad ones above all."
+        )
+    elif _exact(kappa.value) <= bars.min_kappa:
+        yield Reason(
+            f"Agreement beyond chance (kappa){view} is {number(kappa)}; it must be above "
+            f"{bars.min_kappa}.",
+            improve,
+        )
+    elif kappa.low <= bars.min_kappa_low:
+        yield Reason(
+            f"Kappa{view} is {number(kappa)}, so it could still be {bars.min_kappa_low} or less.",
+            _label(found, _more(kappa, bars.min_kappa_low, found.scored)),
+        )
+    if agreement and _exact(agreement.value) < bars.min_agreement:
+        yield Reason(
+            f"It agrees with the labels{view and ' about pass or fail'} on {percent(agreement)} of "
+            f"cases; the bar is {bars.min_agreement:.0%}.",
+            improve,
+        )
+
+
+def _decides_well(found: Agreement, bars: Bars) -> bool:
+    """Whether pass against fail, on a longer scale, meets the bars for kappa and agreement."""
+    kappa, agreement = found.pass_kappa, found.pass_agreement
+    if not (found.scale.merges("pass") and kappa and agreement):
+        return False
+    return _exact(kappa.value) > bars.min_kappa and _exact(agreement.value) >= bars.min_agreement
+
+
 def _rare_failures(found: Agreement, weighting: Weighting, bars: Bars) -> Iterator[Reason]:
     """When failures are rare, a sample may hold none that the judge missed: use the interval."""
     ceiling = max(FALSE_PASS_CEILING, bars.max_false_pass + FALSE_PASS_ROOM)
@@ -184,13 +202,20 @@ def _cautions(found: Agreement, bars: Bars) -> Iterator[str]:
         yield f"The set's draw recorded no weights, so these figures may flatter. {advice}"
     if (copied := found.scored - found.distinct) > 0:
         yield f"Copies of another case's texts, which add no evidence: {copied:,}."
-    unsure = found.kappa and bars.min_kappa_low < found.kappa.low <= ADVISED_KAPPA_LOW
+    if found.kappa and _exact(found.kappa.value) <= bars.min_kappa and _decides_well(found, bars):
+        poor = "useless" if _exact(found.kappa.value) < USABLE_KAPPA else "weak"
+        yield (
+            f"It is {poor} on exact levels, with a kappa of {number(found.kappa)}, but sound on "
+            f"pass or fail, with {number(found.pass_kappa)}. Rely only on its pass or fail."
+        )
+    kappa = found.kappa_on(bars.grade_on)
+    unsure = kappa and bars.min_kappa_low < kappa.low <= ADVISED_KAPPA_LOW
     if unsure and "min_kappa_low" not in bars.model_fields_set:
         yield (
             f"Kappa could be {ADVISED_KAPPA_LOW} or less, which would keep a new set from gating. "
             f"To hold this one to that, set min_kappa_low = {ADVISED_KAPPA_LOW} under [bars]."
         )
-    if found.kappa and found.kappa.value > SUSPICIOUS_KAPPA:
+    if kappa and kappa.value > SUSPICIOUS_KAPPA:
         yield (
             f"A kappa above {SUSPICIOUS_KAPPA} is rare. Check that the answer does not leak into "
             "the judge's prompt."
@@ -198,8 +223,8 @@ def _cautions(found: Agreement, bars: Bars) -> Iterator[str]:
     close = [
         f"{_more(estimate, bar, found.scored)} for {title} (bar: {bar:{style}})"
         for title, estimate, bar, style in (
-            ("kappa", found.kappa, bars.min_kappa, "g"),
-            ("agreement", found.agreement, bars.min_agreement, ".0%"),
+            ("kappa", kappa, bars.min_kappa, "g"),
+            ("agreement", found.agreement_on(bars.grade_on), bars.min_agreement, ".0%"),
             ("failures let through", found.false_pass, bars.max_false_pass, ".0%"),
         )
         if estimate and estimate.low < bar < estimate.high

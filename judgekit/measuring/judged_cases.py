@@ -12,14 +12,13 @@ from judgekit.errors import InputError
 from judgekit.golden.consensus import Consensus
 from judgekit.golden.draws import Origin
 from judgekit.golden.golden_set import GoldenSet
+from judgekit.golden.settings import GradeOn
 from judgekit.judging.runs import Run, TaskCard
 from judgekit.judging.verdicts import Verdict
 from judgekit.measuring.agreement import Agreement, Basis, LabelledStratum, Scale
-from judgekit.measuring.figures import CaseStrata, measure
+from judgekit.measuring.figures import CaseStrata, measure, paired_gain
 from judgekit.rubric import Criterion
-from judgekit.stats.comparison import kappa_difference
 from judgekit.stats.intervals import Estimate
-from judgekit.stats.strata import Strata
 from judgekit.stats.thresholds import fit_thresholds, out_of_fold
 
 Direction = Literal["agrees", "lenient", "harsh", "differs", "unscored"]
@@ -116,11 +115,13 @@ def fit_rows(rows: Sequence[JudgedCase]) -> tuple[tuple[float, ...], list[Judged
 
 def weights(rows: Sequence[JudgedCase]) -> list[float]:
     """How many outputs each row stands for. One from outside the set's draws stands for none."""
-    if not (rows and rows[0].origin.draws):
+    drawn = case_strata(rows[0].origin, [row.case for row in rows]) if rows else None
+    if drawn is None:
         return [1] * len(rows)
-    drawn, strata = _drawn(rows)
-    by_case = dict(zip((row.case.id for row in drawn), strata.weights.tolist(), strict=True))
-    return [by_case.get(row.case.id, 0) for row in rows]
+    kept, strata = drawn.among(True)
+    found = np.zeros(len(rows))
+    found[kept] = strata.weights
+    return list(found.tolist())
 
 
 def ranks(rows: Sequence[JudgedCase]) -> tuple[list[int], list[int]]:
@@ -133,12 +134,17 @@ def clusters(cases: Sequence[Case]) -> list[str] | None:
     return copies.clusters(cases, [case.cluster for case in cases])
 
 
-def measure_rows(criterion: Criterion, rows: Sequence[JudgedCase]) -> Agreement:
-    cases, origin = [row.case for row in rows], rows[0].origin if rows else Origin([])
+def case_strata(origin: Origin, cases: Sequence[Case]) -> CaseStrata | None:
+    """Where the cases lie in the set's draws, if it has any."""
     strata = [
         LabelledStratum(name=s.name, outputs=s.outputs, outputs_hash=draw.outputs_hash, counts=[])
         for draw, s in origin.strata
     ]
+    return CaseStrata(strata, [origin.stratum_of.get(c.id) for c in cases]) if strata else None
+
+
+def measure_rows(criterion: Criterion, rows: Sequence[JudgedCase]) -> Agreement:
+    cases, origin = [row.case for row in rows], rows[0].origin if rows else Origin([])
     return measure(
         Scale.of(criterion),
         [row.human for row in rows],
@@ -148,29 +154,28 @@ def measure_rows(criterion: Criterion, rows: Sequence[JudgedCase]) -> Agreement:
         tags=[case.tags for case in cases],
         failures=[case.failure for case in cases],
         basis=Basis(origin.population, origin.weights_unknown),
-        drawn=CaseStrata(strata, [origin.stratum_of.get(c.id) for c in cases]) if strata else None,
+        drawn=case_strata(origin, cases),
     )
 
 
-def kappa_gain(before: Sequence[JudgedCase], after: Sequence[JudgedCase]) -> Estimate | None:
-    """The paired change in kappa, on the cases that are scored in both."""
-    later = {row.case.id: row for row in after if row.judge is not None}
-    earlier = [row for row in before if row.judge is not None and row.case.id in later]
-    strata = None
-    if earlier and earlier[0].origin.draws:
-        earlier, strata = _drawn(earlier)
-    if not earlier:
+def kappa_gain(
+    before: Sequence[JudgedCase], after: Sequence[JudgedCase], grade_on: GradeOn = "levels"
+) -> Estimate | None:
+    """The paired change in the kappa that the bars go by, on the cases that are scored in both."""
+    later = {row.case.id: row.judge for row in after}
+    rows = [row for row in before if row.judge and later.get(row.case.id)]
+    if not rows:
         return None
-    (human, first), (_, second) = ranks(earlier), ranks([later[row.case.id] for row in earlier])
-    levels, groups = len(earlier[0].criterion.levels), clusters([row.case for row in earlier])
-    return kappa_difference(human, first, second, levels, groups=groups, strata=strata)
-
-
-def _drawn(rows: Sequence[JudgedCase]) -> tuple[list[JudgedCase], Strata]:
-    origin = rows[0].origin
-    drawn = [row for row in rows if row.case.id in origin.stratum_of]
-    codes = np.array([origin.stratum_of[row.case.id] for row in drawn], dtype=np.intp)
-    return drawn, Strata(codes, np.array([stratum.outputs for _, stratum in origin.strata]))
+    cases = [row.case for row in rows]
+    return paired_gain(
+        Scale.of(rows[0].criterion),
+        grade_on,
+        [row.human for row in rows],
+        [row.judge for row in rows],
+        [later[case.id] for case in cases],
+        groups=clusters(cases),
+        drawn=case_strata(rows[0].origin, cases),
+    )
 
 
 def _cluster_names(cases: Sequence[Case]) -> list[str]:
