@@ -27,6 +27,7 @@ _COMMANDS = {
     "new_set": "new set",
     "write_sheet": "sheet",
     "Calibration.export": "export",
+    "GoldenSet.keep_labels": "keep-labels",
     "Judge.run": "run",
 }
 _FLAGS = {

@@ -11,8 +11,9 @@ from judgekit.errors import InputError
 from judgekit.files import MAX_TEXT_CHARACTERS, digest, encodable
 from judgekit.modes import Mode
 
-# All that a rater or a judge may see of a case.
-TEXT_FIELDS = ("input", "context", "reference", "output", "output_b")
+# What an output is judged by, and then all that a rater or a judge may see of a case.
+SOURCE_FIELDS = ("input", "context", "reference")
+TEXT_FIELDS = (*SOURCE_FIELDS, "output", "output_b")
 
 
 def as_text(value: Any) -> Any:
@@ -51,7 +52,21 @@ OptionalName = Annotated[str | None, BeforeValidator(_as_name)]
 
 
 class Case(BaseModel):
-    """Fields beyond these are kept, and neither judge nor rater sees them."""
+    """A text to be judged. Fields beyond these are kept, and neither judge nor rater sees them.
+
+    Args:
+        id: A name that no other case of the set has.
+        input: What was asked.
+        context: What the output may draw on.
+        reference: The expected answer.
+        output: The text to be judged.
+        output_b: A pair's second output.
+        tags: Names to slice the results by.
+        failure: The kind of fault that the case shows.
+        generator: The model that wrote `output`.
+        generator_b: The model that wrote `output_b`.
+        group: The same for cases that share a source, and so are not independent evidence.
+    """
 
     model_config = ConfigDict(extra="allow", frozen=True)
 

@@ -10,12 +10,14 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic_core import PydanticSerializationError
 
+from judgekit.advice import option
 from judgekit.errors import InputError, JudgekitWarning, MergeConflictError
 
 FORMAT = 1
@@ -94,7 +96,7 @@ def reading(path: Path, encoding: str | None = None) -> Iterator[None]:
     except UnicodeError:
         raise InputError(
             f"{path}: not {encoding or 'UTF-8'} text. Save it as UTF-8 or, for a table, name its "
-            "encoding, such as --encoding cp1252 or --encoding utf-16."
+            f"encoding, such as {option(encoding='cp1252')} or {option(encoding='utf-16')}."
         ) from None
 
 
@@ -239,21 +241,45 @@ def write_text(path: Path, text: str) -> None:
         draft.write_bytes(text.encode())
 
 
-def read_log(model: type[Model], path: Path) -> list[tuple[int, Model]]:
-    """Read an append-only file of records, with their line numbers. A missing file is empty."""
+def read_log(
+    model: type[Model], path: Path, *, matching: str | None = None
+) -> list[tuple[int, Model]]:
+    """The records of an append-only file, oldest first, with their line numbers.
+
+    A missing file is empty. With the pattern `matching`, other lines are passed over unread.
+    """
     if not path.exists():
         return []
     with reading(path):
         whole, torn = _split_torn_line(path.read_bytes())
-        lines = whole.decode("utf-8-sig").split("\n")
+        text = whole.decode("utf-8-sig")
     if torn:
         message = f"{path}: the last line is half-written and was passed over."
         warnings.warn(message, JudgekitWarning, stacklevel=2)
-    return [
+    lines = _lines_matching(matching, text) if matching else enumerate(text.split("\n"), 1)
+    return by_time(
         (number, validate(model, parse_json(line, path, number), f"{path}, line {number}"))
-        for number, line in enumerate(lines, 1)
+        for number, line in lines
         if line.strip()
-    ]
+    )
+
+
+def _lines_matching(pattern: str, text: str) -> Iterator[tuple[int, str]]:
+    number, counted = 1, 0
+    for match in re.finditer(f"(?:{pattern}).*", text):
+        start = text.rfind("\n", 0, match.start()) + 1
+        number, counted = number + text.count("\n", counted, start), start
+        yield number, text[start : match.end()]
+
+
+def by_time(lines: Iterable[tuple[Item, Model]]) -> list[tuple[Item, Model]]:
+    """Sort records, as a merge may leave any order. One with no `time` follows all above it."""
+    latest, timed = datetime.min.replace(tzinfo=UTC), []
+    for line in lines:
+        time = getattr(line[1], "time", None) or latest
+        latest = max(latest, time)
+        timed.append((time, line))
+    return [line for _, line in sorted(timed, key=itemgetter(0))]
 
 
 def append_log(path: Path, records: Iterable[BaseModel]) -> None:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -28,6 +28,12 @@ def level_key(value: object) -> str:
     if number := _WHOLE_NUMBER.fullmatch(text):
         return number[1].removeprefix("+")
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "_", text)
+
+
+def wording_digest(texts: Sequence[str | None], levels: Iterable[str]) -> str:
+    """The hash of a criterion's `texts`. Labels hold it, so the recipe must never change."""
+    definition, excludes, *meanings = texts
+    return digest(definition, excludes, list(zip(levels, meanings, strict=True)))
 
 
 class Criterion(Settings):
@@ -104,7 +110,17 @@ class Criterion(Settings):
     @cached_property
     def digest(self) -> str:
         """Changes with all that a rater or a judge reads, which leaves out the pass line."""
-        return digest(self.definition, self.excludes, list(self.levels.items()))
+        return wording_digest(self.texts, self.levels)
+
+    @cached_property
+    def single_spaced_digest(self) -> str:
+        """The same for two wordings that differ only in white space."""
+        return wording_digest([text and " ".join(text.split()) for text in self.texts], self.levels)
+
+    @property
+    def texts(self) -> tuple[str | None, ...]:
+        """The definition, what it excludes, and each level's meaning."""
+        return self.definition, self.excludes, *self.levels.values()
 
     @cached_property
     def passing(self) -> tuple[str, ...]:
@@ -125,13 +141,13 @@ class Criterion(Settings):
         return any(text.startswith(PLACEHOLDER) for text in texts)
 
     def find_level(self, value: object) -> str | None:
-        """The declared level that a value spells, if any."""
+        """The declared level that `value` spells, in any letter case or spacing, or None."""
         if isinstance(value, str) and value in self.levels:
             return value
         return self._by_key.get(level_key(value))
 
     def level(self, value: object, where: object = None) -> str:
-        """Like `find_level`, but an undeclared level is an error at the given place."""
+        """The level that `value` spells. Any other is an error, which names the place `where`."""
         if (level := self.find_level(value)) is None:
             raise InputError(
                 f"{f'{where}: ' if where else ''}{str(value)[:80]!r} is not a level of "
@@ -140,6 +156,7 @@ class Criterion(Settings):
         return level
 
     def rank(self, level: str) -> int:
+        """The position of `level`, from 0 for the worst."""
         return list(self.levels).index(level)
 
 
@@ -156,17 +173,18 @@ class Rubric(Settings):
         if not isinstance(data, dict) or not isinstance(data.get("criteria"), dict):
             return data
         criteria = dict(data["criteria"])
+        mode = next((each for each in Mode if each == str(data.get("mode")).strip().lower()), None)
         for name, table in criteria.items():
             if not isinstance(table, dict):
                 continue
             criteria[name] = {**table, "name": name}
-            if str(data.get("mode")).strip().lower() == "pairwise":
-                if table.get("levels", PAIR_LEVELS) != PAIR_LEVELS or table.get("pass"):
+            if mode and mode.levels:
+                if table.get("levels", mode.levels) != mode.levels or table.get("pass"):
                     raise ValueError(
                         f"criteria.{name}: a pairwise criterion takes no levels and no pass "
                         "line; its levels are always a, tie and b"
                     )
-                criteria[name]["levels"] = PAIR_LEVELS
+                criteria[name]["levels"] = mode.levels
         return {**data, "criteria": criteria}
 
     def __getitem__(self, name: str) -> Criterion:
@@ -175,7 +193,7 @@ class Rubric(Settings):
         return self.criteria[name]
 
     def only(self, names: str | Iterable[str] | None) -> Self:
-        """The same rubric with just the named criteria; with all of them if none is named."""
+        """The same rubric with just the criteria in `names`; with all if none is named."""
         if not names:
             return self
         chosen = {name: self[name] for name in ([names] if isinstance(names, str) else names)}

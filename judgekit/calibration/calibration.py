@@ -22,7 +22,7 @@ from judgekit.display import Block, Displayed, Heading, Text, Tone, count, some
 from judgekit.errors import InputError, JudgekitWarning, choices
 from judgekit.files import PathLike, Record, now, read_record, write_record, writing
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.golden.ledger import FirstWording
+from judgekit.golden.wordings import FirstWording
 from judgekit.judging.judge import Judge
 from judgekit.judging.kinds import alias_warning
 from judgekit.judging.runs import Run

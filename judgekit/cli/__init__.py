@@ -35,6 +35,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         sets.sheet,
         workbench.label,
         workbench.settle,
+        sets.keep_labels,
     ],
     "Calibrate": [judges.run, calibrating.calibrate, calibrating.report, calibrating.export],
     "Improve": [workbench.explore, judges.compare, judges.tune],

@@ -1,5 +1,6 @@
 """Commands that make a golden set and bring cases, labels and scores into it."""
 
+import getpass
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -8,6 +9,7 @@ import typer
 
 import judgekit as jk
 from judgekit.cli.console import (
+    CriterionOption,
     EncodingOption,
     JsonOption,
     LimitOption,
@@ -16,11 +18,11 @@ from judgekit.cli.console import (
     emit,
     pairs,
 )
-from judgekit.display import Text
+from judgekit.display import Text, count
 from judgekit.errors import InputError
+from judgekit.modes import ModeName
 
 Item = TypeVar("Item")
-Mode = Literal["pointwise", "pairwise", "reference"]
 
 new_app = typer.Typer(help="Start a set or a judge from a commented file.", no_args_is_help=True)
 
@@ -44,7 +46,8 @@ RubricOption = Annotated[
     Path | None, _option(_NEW_SET, "--rubric", "FILE", "A golden.toml to start from.")
 ]
 ModeOption = Annotated[
-    Mode | None, _option(_NEW_SET, "--mode", None, "By default, pairwise if there is an output_b.")
+    ModeName | None,
+    _option(_NEW_SET, "--mode", None, "By default, pairwise if there is an output_b."),
 ]
 OwnerOption = Annotated[str, _option(_NEW_SET, "--owner", "NAME", "Who answers for the set.")]
 
@@ -186,11 +189,36 @@ def sheet(
     emit(blocks, {"sheet": str(path), "rater": rater}, as_json=as_json)
 
 
+def keep_labels(
+    set_path: SetArgument,
+    criteria: CriterionOption = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Who says so. By default, your login name.")
+    ] = None,
+    all_wordings: Annotated[
+        bool, typer.Option("--all-wordings", help="Also those from before the last edit.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Keep the labels after an edit of a criterion that only corrected a typo."""
+    golden = jk.GoldenSet.open(set_path)
+    kept = golden.keep_labels(criteria, by=by or getpass.getuser(), all_wordings=all_wordings)
+    blocks = [Text(f"Kept {count(kept, 'label')}. Commit the set, and calibrate again.", "good")]
+    if not kept:
+        blocks = [Text("Nothing changed: no label is stale from a criterion's last edit.")]
+    logs = [golden.label_log(rater) for rater in golden.raters()]
+    names = golden.rubric.only(criteria).criteria
+    if older := sum(name in names for log in logs for _, name in log.reworded):
+        advice = "If those meant the same too, add --all-wordings."
+        blocks.append(Text(f"Still stale from earlier wordings: {count(older, 'label')}. {advice}"))
+    emit(blocks, {"kept": kept, "stale": sum(len(log.stale) for log in logs)}, as_json=as_json)
+
+
 @new_app.command("set")
 def new_set(
     set_path: SetArgument,
     mode: Annotated[
-        Mode, typer.Option(help="Judge outputs alone, in pairs or against a reference.")
+        ModeName, typer.Option(help="Judge outputs alone, in pairs or against a reference.")
     ] = "pointwise",
     owner: Annotated[str, typer.Option(metavar="NAME", help="Who answers for the set.")] = "",
     as_json: JsonOption = False,

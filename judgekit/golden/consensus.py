@@ -1,12 +1,13 @@
 """From several raters' labels to the one level that a judge is measured against."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from judgekit.golden.labels import Decision, Diagnosis, Label, Source
+from judgekit.golden.labels import Decision, Diagnosis, Key, Label, Source
+from judgekit.golden.logs import Log
 
 # A label with its rater, or a decision.
 Signed = tuple[str, Label | Decision]
@@ -119,6 +120,28 @@ class Consensus:
         if decision is None or (decision.by or "").casefold() != rater.casefold():
             return False
         return not (label.time and decision.time and label.time < decision.time)
+
+
+def standings(
+    labels: Mapping[str, Log[Label]], settled: Log[Decision], causes: Log[Diagnosis]
+) -> dict[Key, Consensus]:
+    """Where each case and criterion stands that has a label or a decision. Labels are by rater."""
+    votes: dict[Key, dict[str, Label]] = {key: {} for key in settled.current}
+    superseded: dict[Key, list[Signed]] = defaultdict(list)
+    for rater, log in labels.items():
+        for key, label in log.current.items():
+            votes.setdefault(key, {})[rater] = label
+        for label in log.superseded:
+            superseded[label.key].append((rater, label))
+    for decision in settled.superseded:
+        superseded[decision.key].append(("", decision))
+    first_causes = causes.current | {each.key: each for each in reversed(causes.superseded)}
+    return {
+        key: reach_consensus(
+            given, settled.current.get(key), first_causes.get(key), superseded.get(key, ())
+        )
+        for key, given in votes.items()
+    }
 
 
 def reach_consensus(

@@ -1,49 +1,13 @@
 """How a set's cases were drawn, which says how many outputs each of them stands for."""
 
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
-from judgekit.cases import texts_digest
+from judgekit.advice import step
 from judgekit.display import count, some
-from judgekit.files import FORMAT, Format, Record, digest, read_record
+from judgekit.files import digest
+from judgekit.golden.draw_files import Draw, Stratum
 from judgekit.golden.golden_set import GoldenSet
-
-
-class Stratum(Record):
-    """Outputs that all had the same chance of being drawn, and the ids of those that were."""
-
-    name: str
-    outputs: int
-    cases: list[str]
-
-
-class Draw(Record):
-    """draws/<id>.json: a stratified random sample of one file's outputs. No rater sees it."""
-
-    format: Format = FORMAT
-    id: str
-    source: str | None = None
-    # A spot check that joined the set has none.
-    outputs_hash: str | None = None
-    by: str | None = None
-    # How many cases were asked for with each seed, so that asking again adds none.
-    sizes: dict[int, int]
-    # Earlier draws from the same outputs, which no longer count.
-    replaces: tuple[str, ...] = ()
-    strata: list[Stratum]
-
-    @property
-    def outputs(self) -> int:
-        return sum(stratum.outputs for stratum in self.strata)
-
-    @property
-    def cases(self) -> list[str]:
-        return [case for stratum in self.strata for case in stratum.cases]
-
-    def path(self, folder: Path) -> Path:
-        return folder / "draws" / f"{self.id}.json"
 
 
 @dataclass(frozen=True)
@@ -58,13 +22,13 @@ class Origin:
 
     @classmethod
     def of(cls, golden: GoldenSet) -> "Origin":
-        sampling, draws = golden.settings.sampling, current_draws(golden)
+        sampling, draws = golden.settings.sampling, _current(golden.draws)
         if draws or (sampling.method == "curated" and sampling.population is None):
             return cls(draws)
+        again = step("draw", "FILE", golden.short_path, by="JUDGE", seed=(sampling.seed or 0) + 1)
         advice = (
-            f"Draw afresh with `judgekit draw FILE {golden.path.parent.name}/{golden.name} --by "
-            f"JUDGE --seed {(sampling.seed or 0) + 1}`, which keeps the labels that match. Then "
-            "label the rest, and calibrate again."
+            f"Draw afresh with {again}, which keeps the labels that match. Then label the rest, "
+            "and calibrate again."
         )
         outputs = sampling.population or len(golden.cases)
         return cls([], outputs, None if sampling.method == "random" else advice)
@@ -105,19 +69,9 @@ class Origin:
         return Draw(id=digest(cases), sizes={}, strata=[stratum])
 
 
-def recorded_draws(golden: GoldenSet) -> list[Draw]:
-    """Every draw of which the set still holds a case."""
-    files = sorted((golden.path / "draws").glob("[!.]*.json"))
-    draws = (read_record(Draw, file) for file in files)
-    return [draw for draw in draws if any(case in golden.by_id for case in draw.cases)]
-
-
-def current_draws(golden: GoldenSet) -> list[Draw]:
-    draws = recorded_draws(golden)
+def _current(draws: list[Draw]) -> list[Draw]:
+    """Where two clones drew from the same outputs in different ways, the larger draw counts."""
     replaced = {earlier for draw in draws for earlier in draw.replaces}
-    return [draw for draw in draws if draw.id not in replaced]
-
-
-def outputs_hash(texts: Iterable[Mapping[str, str]]) -> str:
-    """The same for the same outputs in any order, under any ids."""
-    return digest(sorted(map(texts_digest, texts)))
+    by_size = sorted(draws, key=lambda draw: (len(draw.cases), draw.id))
+    kept = {draw.outputs_hash or draw.id: draw for draw in by_size if draw.id not in replaced}
+    return sorted(kept.values(), key=lambda draw: draw.id)

@@ -1,28 +1,37 @@
 """A golden set: a folder with a rubric, cases and labels."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from pydantic import BaseModel
+
 from judgekit import workspace
+from judgekit.advice import option, step
 from judgekit.cases import Case, check_cases
-from judgekit.display import Block, Displayed, Heading, Table, Text, count
+from judgekit.display import Block, Displayed, Heading, Table, Text, count, some
 from judgekit.errors import InputError, choices
 from judgekit.files import (
     PathLike,
     append_log,
+    by_time,
     digest,
     json_lines,
     now,
     read_toml,
     validate,
 )
-from judgekit.golden.consensus import Consensus, Signed, reach_consensus
+from judgekit.golden.columns import Columns, columns_file, new_columns, remembered_columns
+from judgekit.golden.consensus import Consensus, standings
+from judgekit.golden.draw_files import read_draws
 from judgekit.golden.labels import Cause, Decision, Diagnosis, Key, Label, Source
-from judgekit.golden.logs import Log, read_entries
+from judgekit.golden.logs import EntryKind, Log, read_entries, sort_out
+from judgekit.golden.merging import allow_merges, distinct_cases
 from judgekit.golden.settings import SetSettings
+from judgekit.golden.wordings import Wording, note_wordings
 from judgekit.rubric import Rubric
 
 if TYPE_CHECKING:
@@ -32,47 +41,79 @@ ONE_SIDED_SHARE = 0.85
 
 
 class GoldenSet(Displayed):
-    """The rubric and cases are read on opening. Labels are read afresh at each call."""
+    """A rubric, cases and people's labels, kept in a folder. Get one with `GoldenSet.open`.
 
-    def __init__(self, path: Path) -> None:
+    The rubric and cases are read on opening. Labels are read afresh at each call.
+
+    Args:
+        path: The set's folder.
+        settings: What to take in place of golden.toml, for a set that is yet to be saved.
+    """
+
+    def __init__(self, path: Path, settings: SetSettings | None = None) -> None:
         self.path = path
-        self.reload()
+        self._read(settings)
 
     @classmethod
     def open(cls, path: PathLike) -> Self:
+        """Open the set in the folder `path`, given from here or from the workspace."""
         folder = workspace.locate(path)
         if not (folder / "golden.toml").is_file():
             raise InputError(
                 f"{path} is not a golden set: it has no golden.toml. "
-                "Make one with `judgekit new set` or `judgekit import`."
+                f"Make one with {step('new_set')} or {step('import_cases')}."
             )
         return cls(folder.resolve())
 
     def reload(self) -> Self:
         """Read the rubric and the cases again, after their files were edited."""
+        self._read(None)
+        return self
+
+    def _read(self, settings: SetSettings | None) -> None:
         settings_file, cases_file = self.path / "golden.toml", self.path / "cases.jsonl"
-        settings = validate(SetSettings, read_toml(settings_file), settings_file)
-        cases = [
-            validate(Case, row, f"{cases_file}, line {line}")
+        settings = settings or validate(SetSettings, read_toml(settings_file), settings_file)
+        lines = (
+            (line, validate(Case, row, f"{cases_file}, line {line}"))
             for line, row in (json_lines(cases_file) if cases_file.exists() else ())
-        ]
-        self.by_id = check_cases(cases, settings.mode, cases_file)
-        self.cases, self.settings, self.bars = cases, settings, settings.bars
+        )
+        cases = distinct_cases(lines, cases_file)
+        by_id = check_cases(cases, settings.mode, cases_file)
+        self.draws = read_draws(self.path, by_id)
+        # Only a new set's draw is written to golden.toml, where two clones' would conflict.
+        if drawn := [draw.sampling for draw in self.draws if draw.sampling]:
+            settings = settings.model_copy(update={"sampling": drawn[-1]})
+        self.cases, self.by_id, self.settings, self.bars = cases, by_id, settings, settings.bars
         self.rubric = Rubric(mode=settings.mode, criteria=settings.criteria)
         self.__dict__.pop("visible", None)
-        return self
 
     @property
     def name(self) -> str:
         return self.path.name
 
+    @property
+    def short_path(self) -> str:
+        """The folder as one would type it in the workspace."""
+        root = workspace.root().resolve()
+        return str(self.path.relative_to(root) if self.path.is_relative_to(root) else self.path)
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The column that each field of a case was last mapped to."""
+        return {field: known[0] for field, known in remembered_columns(self.path).items()}
+
+    def remember_columns(self, columns: Columns) -> None:
+        """Keep a mapping such as {"output": "reply"}, so that `columns` need not be given again."""
+        self._append(columns_file(self.path), new_columns(self.path, columns))
+
     def case(self, case_id: str) -> Case:
+        """The case whose id is `case_id`."""
         if case_id not in self.by_id:
             raise InputError(f"{self.name} has no case {case_id!r}. {choices(case_id, self.by_id)}")
         return self.by_id[case_id]
 
     def is_held_out(self, case: Case) -> bool:
-        """Goes by the case's group or id alone, so adding cases moves no other one."""
+        """Whether `case` is kept out of tuning. Only its own group or id decides that."""
         share = self.settings.holdout
         return share > 0 and int(digest("holdout", case.cluster), 16) < share * 16**16
 
@@ -82,64 +123,109 @@ class GoldenSet(Displayed):
         return {case.id: case for case in self.cases if not self.is_held_out(case)}
 
     def first(self, limit: int | None) -> list[Case]:
-        """A rater's share of the cases. Every rater gets the same ones, so that they overlap."""
+        """The first `limit` cases, or all. Every rater gets the same ones, so that they overlap."""
         if limit is not None and limit < 1:
-            raise InputError(f"limit={limit} leaves nothing to label. Use 1 or more.")
+            raise InputError(f"{option(limit=limit)} leaves nothing to label. Use 1 or more.")
         return self.cases[:limit]
 
     def raters(self) -> list[str]:
-        return sorted(path.stem for path in (self.path / "labels").glob("[!.]*.jsonl"))
+        """The names of all who have labelled."""
+        # Ana and ana are one file on Windows and macOS, so they are one rater everywhere.
+        names = {file.stem.casefold(): file.stem for file in reversed(self._label_files())}
+        return sorted(names.values())
 
     def labels_file(self, rater: str) -> Path:
+        """The file that takes the labels of `rater`."""
         rater = workspace.file_name(rater, "rater")
-        # Ana and ana are one file on Windows and macOS, so they are one rater everywhere.
-        known = (name for name in self.raters() if name.casefold() == rater.casefold())
-        return self.path / "labels" / f"{next(known, rater)}.jsonl"
+        return next(iter(self._label_files(rater)), self.path / "labels" / f"{rater}.jsonl")
 
     def label_log(self, rater: str) -> Log[Label]:
-        """All that a rater's file holds on the set's cases."""
-        return read_entries(self, Label, self.labels_file(rater))
+        """All the labels that `rater` gave to the set's cases: current, stale and superseded."""
+        return self._log(Label, self._label_files(workspace.file_name(rater, "rater")))
 
     def labels(self, rater: str) -> dict[Key, Label]:
-        """A rater's latest label for each (case, criterion), without the stale ones."""
+        """The latest label by `rater` for each (case, criterion), without the stale ones."""
         return self.label_log(rater).current
 
     def stale_labels(self, rater: str) -> dict[Key, Label]:
-        """A rater's labels on a case or criterion that has been edited since."""
+        """The labels by `rater` on a case or criterion that has been edited since."""
         return self.label_log(rater).stale
 
-    def diagnoses(self) -> dict[Key, Diagnosis]:
-        return read_entries(self, Diagnosis, self.path / "diagnoses.jsonl").current
+    def stale_notice(self, criterion: str | None = None) -> str | None:
+        """How many labels are stale, on one `criterion` or all, and what to do. None if none."""
+        logs = {rater: self.label_log(rater) for rater in self.raters()}
+        stale = [(r, key) for r in logs for key in logs[r].stale if criterion in (None, key[1])]
+        if not stale:
+            return None
+        reworded = dict.fromkeys(key[1] for rater, key in stale if key in logs[rater].reworded)
+        edited = [*reworded, *["a case"] * any(key not in logs[r].reworded for r, key in stale)]
+        notice = (
+            f"An edit of {some(edited)} made {count(len(stale), 'label')} stale. Have "
+            f"{some(dict.fromkeys(rater for rater, _ in stale))} label again"
+        )
+        keep = step("GoldenSet.keep_labels", self.short_path)
+        return (
+            f"{notice} or, if only a typo was corrected, run {keep}." if reworded else f"{notice}."
+        )
+
+    def keep_labels(
+        self,
+        criteria: str | Iterable[str] | None = None,
+        *,
+        by: str | None = None,
+        all_wordings: bool = False,
+    ) -> int:
+        """Declare that a criterion's last edit, such as a typo's correction, kept its meaning.
+
+        The labels that the edit made stale count again. Returns how many those are.
+
+        Args:
+            criteria: The criteria that were edited in this way. By default, all.
+            by: Who says so, for the record.
+            all_wordings: Also keep the labels of wordings before the last one.
+        """
+        rubric, logs = self.rubric.only(criteria), list(map(self.label_log, self.raters()))
+        rubric.require_written()
+        stale = by_time((old, log.stale[key]) for log in logs for key, old in log.reworded.items())
+        kept: list[tuple[Wording, str]] = []
+        for name, criterion in rubric.criteria.items():
+            wording = Wording(self.path, criterion)
+            earlier = [old for old, label in stale if label.criterion == name]
+            if not all_wordings:
+                earlier = [] if wording.is_declared else earlier[-1:]
+            kept += [(wording, old) for old in set(earlier)]
+            revived = wording.linked_to(earlier)
+            for old, label in stale:
+                if label.criterion == name and old in revived:
+                    criterion.level(label.level, "Labels cannot be kept when a level was renamed")
+        for wording, old in kept:
+            wording.declare(old, by)
+        return len(stale) - sum(len(self.label_log(rater).reworded) for rater in self.raters())
+
+    def wording_hashes(self, criterion: str) -> list[str]:
+        """The hashes of all wordings of `criterion` whose labels count, the present one too."""
+        return sorted(Wording(self.path, self.rubric[criterion]).hashes)
+
+    def diagnoses(self, judge: str | None = None) -> dict[Key, Diagnosis]:
+        """The latest cause recorded for each (case, criterion).
+
+        Args:
+            judge: A judge's name, to leave out the causes that were recorded for other judges.
+        """
+        lines = read_entries(Diagnosis, [self.path / "diagnoses.jsonl"])
+        own = [line for line in lines if judge is None or line[1].judge in (None, judge)]
+        return sort_out(own, self.path, self.rubric, self.by_id).current
 
     def consensus(self) -> dict[str, dict[str, Consensus]]:
         """Where each labelled case stands, by criterion and then by case id, in the set's order."""
-        votes: dict[Key, dict[str, Label]] = defaultdict(dict)
-        superseded: dict[Key, list[Signed]] = defaultdict(list)
-        for rater in self.raters():
-            log = self.label_log(rater)
-            for key, label in log.current.items():
-                votes[key][rater] = label
-            for label in log.superseded:
-                superseded[label.key].append((rater, label))
-        settled = read_entries(self, Decision, self.path / "settled.jsonl")
-        for decision in settled.superseded:
-            superseded[decision.key].append(("", decision))
-        causes = read_entries(self, Diagnosis, self.path / "diagnoses.jsonl")
-        diagnoses = causes.current | {each.key: each for each in reversed(causes.superseded)}
-        decisions = settled.current
+        found = self._standings()
         return {
-            name: {
-                key[0]: reach_consensus(
-                    votes[key], decisions.get(key), diagnoses.get(key), superseded.get(key, ())
-                )
-                for key in ((case.id, name) for case in self.cases)
-                if key in votes or key in decisions
-            }
+            name: {case: found[case, name] for case in self.by_id if (case, name) in found}
             for name in self.rubric.criteria
         }
 
     def stamp(self, case: str, criterion: str) -> dict[str, Any]:
-        """The fields that tie a new entry to the case and criterion as they read now."""
+        """The fields that tie a new entry to the id `case` and to `criterion` as they read now."""
         wording = self.rubric[criterion]
         return {
             "case": case,
@@ -160,11 +246,19 @@ class GoldenSet(Displayed):
         note: str | None = None,
         source: Source = "human",
     ) -> Label:
-        """Record a label. It is on disk when this returns."""
+        """Record a label. It is on disk when this returns.
+
+        Args:
+            case: The case's id.
+            criterion: The criterion's name.
+            level: One of its levels.
+            rater: Whose label it is. It replaces their earlier one.
+            note: The rater's reason or doubt.
+            source: "model" if a model gave it.
+        """
         level = self.rubric[criterion].level(level)
         label = Label(**self.stamp(case, criterion), level=level, note=note or None, source=source)
-        append_log(self.labels_file(rater), [label])
-        return label
+        return self._add(self.labels_file(rater), label)
 
     def decide(
         self,
@@ -177,8 +271,19 @@ class GoldenSet(Displayed):
         source: Source = "human",
         after_verdict: bool = False,
     ) -> Decision:
-        """Settle a disagreement, or overrule a label. The raters' own labels stay."""
-        stamp, standing = self.stamp(case, criterion), self.consensus()[criterion].get(case)
+        """Settle a disagreement, or overrule a label. The raters' own labels stay.
+
+        Args:
+            case: The case's id.
+            criterion: The criterion's name.
+            level: The level that counts from now on, until a rater changes their label.
+            reason: Why.
+            by: Who decided.
+            source: "model" if a model decided.
+            after_verdict: Whether the judge's verdict on the case had been seen.
+        """
+        stamp, standing = self.stamp(case, criterion), self._standings(case).get((case, criterion))
+        diagnosed = self._log(Diagnosis, [self.path / "diagnoses.jsonl"], case).current
         decision = Decision(
             **stamp,
             level=self.rubric[criterion].level(level),
@@ -186,13 +291,16 @@ class GoldenSet(Displayed):
             by=by,
             source=source,
             votes=standing.levels if standing else None,
-            after_verdict=after_verdict or (case, criterion) in self.diagnoses(),
+            after_verdict=after_verdict or (case, criterion) in diagnosed,
         )
-        append_log(self.path / "settled.jsonl", [decision])
-        return decision
+        return self._add(self.path / "settled.jsonl", decision)
 
     def settle_by_majority(self, *, by: str | None = None) -> list[Decision]:
-        """Settle each open disagreement on which most of three or more raters agree."""
+        """Settle each open disagreement on which most of three or more raters agree.
+
+        Args:
+            by: Who signs the decisions.
+        """
         decisions = [
             Decision(
                 **self.stamp(case, criterion),
@@ -206,8 +314,7 @@ class GoldenSet(Displayed):
             for case, standing in cases.items()
             if standing.level is None and standing.majority
         ]
-        if decisions:
-            append_log(self.path / "settled.jsonl", decisions)
+        self._append(self.path / "settled.jsonl", decisions)
         return decisions
 
     def diagnose(
@@ -221,11 +328,51 @@ class GoldenSet(Displayed):
         judge: str | None = None,
         by: str | None = None,
     ) -> Diagnosis:
-        """Record why a judge and the label differ on a case."""
+        """Record why a judge and the label differ on a case.
+
+        Args:
+            case: The case's id.
+            criterion: The criterion's name.
+            cause: "judge_wrong", "label_wrong" or "criterion_unclear".
+            failure: A short name for the kind of mistake, to count like ones by.
+            note: Anything more.
+            judge: The judge's name. Without one, the cause counts for every judge.
+            by: Who recorded it.
+        """
         fields = {"cause": cause, "failure": failure, "note": note, "judge": judge, "by": by}
         diagnosis = validate(Diagnosis, self.stamp(case, criterion) | fields, "diagnosis")
-        append_log(self.path / "diagnoses.jsonl", [diagnosis])
-        return diagnosis
+        return self._add(self.path / "diagnoses.jsonl", diagnosis)
+
+    def _label_files(self, rater: str | None = None) -> list[Path]:
+        files = sorted((self.path / "labels").glob("[!.]*.jsonl"))
+        return [f for f in files if rater is None or f.stem.casefold() == rater.casefold()]
+
+    def _log(
+        self, kind: type[EntryKind], files: Sequence[Path], case: str | None = None
+    ) -> Log[EntryKind]:
+        return sort_out(read_entries(kind, files, case), self.path, self.rubric, self.by_id)
+
+    def _standings(self, case: str | None = None) -> dict[Key, Consensus]:
+        return standings(
+            {rater: self._log(Label, self._label_files(rater), case) for rater in self.raters()},
+            self._log(Decision, [self.path / "settled.jsonl"], case),
+            self._log(Diagnosis, [self.path / "diagnoses.jsonl"], case),
+        )
+
+    def _add(self, path: Path, entry: EntryKind) -> EntryKind:
+        """The latest entry wins, so this one must be that even if another clock was ahead."""
+        earlier = (each for _, each in read_entries(type(entry), [path], entry.case))
+        latest = max((e.time for e in earlier if e.time and e.key == entry.key), default=None)
+        if latest and entry.time and latest >= entry.time:
+            entry = entry.model_copy(update={"time": latest + timedelta(microseconds=1)})
+        self._append(path, [entry])
+        note_wordings(self.path, [self.rubric[entry.criterion]])
+        return entry
+
+    def _append(self, path: Path, records: Sequence[BaseModel]) -> None:
+        if records:
+            allow_merges(self.path)
+            append_log(path, records)
 
     def frame(self) -> "pd.DataFrame":
         """One row per case, with a column of settled levels for each criterion."""
@@ -254,6 +401,8 @@ class GoldenSet(Displayed):
         for name, cases in consensus.items():
             if warning := one_sided(name, (standing.level for standing in cases.values())):
                 yield Text(warning, "warning")
+        if notice := self.stale_notice():
+            yield Text(notice, "warning")
 
 
 def one_sided(criterion: str, levels: Iterable[str | None]) -> str | None:

@@ -8,7 +8,7 @@ import tomlkit
 
 from judgekit.files import FORMAT
 from judgekit.golden.settings import ADVISED_KAPPA_LOW, Bars
-from judgekit.modes import ModeName
+from judgekit.modes import Mode
 from judgekit.rubric import PLACEHOLDER
 
 _SET = """\
@@ -25,7 +25,7 @@ mode = "{mode}"  # "pointwise", "pairwise" (output against output_b) or "referen
 holdout = 0  # The share of cases to keep out of tuning, such as 0.3.
 
 # One quality per criterion. Raters and the judge read exactly these words, so editing
-# them makes that criterion's labels stale.
+# them makes that criterion's labels stale. After a typo, `judgekit keep-labels` keeps them.
 {criteria_help}
 {criteria}
 # What a judge must meet, per criterion, to gate releases. The comments show defaults.
@@ -51,7 +51,7 @@ _BAR_HELP = {
     "max_age_days": "How long a certificate lasts.",
 }
 
-_EXAMPLES: dict[ModeName, dict[str, Any]] = {
+_EXAMPLES: dict[str, dict[str, Any]] = {
     "pointwise": {
         "helpfulness": {
             "definition": "The output gives the person what they asked for.",
@@ -91,7 +91,7 @@ format = {FORMAT}
 """
 
 
-def set_text(mode: ModeName, owner: str, levels: Mapping[str, Sequence[str]]) -> str:
+def set_text(mode: Mode, owner: str, levels: Mapping[str, Sequence[str]]) -> str:
     """A golden.toml with the given criteria left to be defined, or else with an example."""
     criteria = {name: _unwritten(names, mode) for name, names in levels.items()}
     bars = (
@@ -104,15 +104,15 @@ def set_text(mode: ModeName, owner: str, levels: Mapping[str, Sequence[str]]) ->
         owner=tomlkit.item(owner).as_string(),
         today=date.today(),
         mode=mode,
-        criteria_help=_PAIRS_HELP if mode == "pairwise" else _LEVELS_HELP,
+        criteria_help=_PAIRS_HELP if mode.compares else _LEVELS_HELP,
         criteria=tomlkit.dumps({"criteria": criteria or _EXAMPLES[mode]}),
         bars="\n".join(bars),
     )
 
 
-def _unwritten(levels: Sequence[str], mode: ModeName) -> dict[str, Any]:
+def _unwritten(levels: Sequence[str], mode: Mode) -> dict[str, Any]:
     definition = {"definition": f"{PLACEHOLDER}: say in a sentence what is being judged."}
-    if mode == "pairwise":
+    if mode.compares:
         return definition
     meanings = dict.fromkeys(levels, f"{PLACEHOLDER}: say what earns this level.")
     return {**definition, "pass": levels[-1], "levels": meanings}

@@ -2,36 +2,49 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from judgekit.cases import TEXT_FIELDS, Case, as_text
+from judgekit.advice import option
+from judgekit.cases import SOURCE_FIELDS, TEXT_FIELDS, Case, as_text
 from judgekit.display import count, some
 from judgekit.errors import InputError, JudgekitWarning, choices
 from judgekit.files import digest, invalid
+from judgekit.golden.columns import FIELDS, Columns, check_fields, remembered_columns
+from judgekit.golden.golden_set import GoldenSet
 from judgekit.importing.exports import Contents, read_contents
 from judgekit.importing.list_cells import is_list, unpacked
+from judgekit.rubric import level_key
+from judgekit.tables.headers import column_key
 from judgekit.tables.table import DataTable, TableSource, in_bulk, is_missing
 
-Columns = Mapping[str, str]
-
-FIELDS = tuple(Case.model_fields)
 # So many blank rows may be a person's spacing, however short the table.
 FEW_BLANK_ROWS = 10
 
 
 @in_bulk()
 def read_cases(
-    source: TableSource, *, columns: Columns | None = None, encoding: str | None = None
+    source: TableSource,
+    *,
+    columns: Columns | None = None,
+    encoding: str | None = None,
+    golden: GoldenSet | None = None,
 ) -> list[Case]:
     """Read cases from a table, a DataFrame or another tool's export.
 
-    `columns` maps a case's field to its column, or to "" for none. Other fields are found by
-    their own names, and other columns are kept. Without ids, the texts give them.
+    Args:
+        source: A file or a DataFrame. Without ids in it, the texts give them.
+        columns: Where a case's fields are, such as {"output": "reply"}, or "" for none. Other
+            fields are found by their own names, and other columns are kept.
+        encoding: The file's encoding, if it is not UTF-8.
+        golden: A set whose remembered columns stand in for those that `columns` leaves out.
     """
-    return CaseRows.open(source, columns, encoding=encoding).cases()
+    folder = golden.path if golden else None
+    return CaseRows.open(source, columns, encoding=encoding, folder=folder).cases()
 
 
 class CaseRows:
@@ -41,9 +54,6 @@ class CaseRows:
         """The columns named in `apart` hold labels or scores, and stay out of the cases."""
         table = contents.table
         apart = () if contents.tool else apart
-        for field in columns:
-            if field not in FIELDS:
-                raise InputError(f"--map: {field!r} is not a field. {choices(field, FIELDS)}")
         held_apart = {holder for name in apart for holder in table.holders(name)}
         for field, column in columns.items():
             if column and column.casefold() in map(str.casefold, apart):
@@ -77,9 +87,16 @@ class CaseRows:
         *,
         apart: Sequence[str] = (),
         encoding: str | None = None,
+        folder: Path | None = None,
+        where: Mapping[str, str] | None = None,
     ) -> "CaseRows":
-        wanted = wanted_columns(columns, apart)
-        return cls(read_contents(source, wanted, encoding), columns or {}, apart)
+        """Read the rows with the values in `where`, by the columns that the set `folder` knows."""
+        columns, where = columns or {}, where or {}
+        check_fields(columns)
+        known = remembered_columns(folder) if folder else {}
+        wanted = [*FIELDS, *columns.values(), *chain(*known.values()), *apart, *where]
+        contents = _matching(read_contents(source, list(filter(None, wanted)), encoding), where)
+        return cls(contents, _with_remembered(columns, known, contents.table, apart), apart)
 
     @in_bulk()
     def cases(self, raters: Sequence[str | None] | None = None) -> list[Case]:
@@ -90,7 +107,8 @@ class CaseRows:
         if "output" not in self.columns:
             raise InputError(
                 f"{table.name}: there is no column 'output'. Say which holds the text to be "
-                f"judged, with --map output=COLUMN. {choices('output', table.columns)}"
+                f"judged, with {option(columns={'output': 'COLUMN'})}. "
+                + choices("output", table.columns)
             )
         rows = self._fields()
         if "id" not in self.columns:
@@ -172,19 +190,51 @@ class CaseRows:
             if first != index and not (same_texts_allowed and cases[first].texts == case.texts):
                 raise InputError(
                     f"{self.table.place(first, index)}: the id {case.id!r} is used twice. Give "
-                    "each case its own, or let the texts give the ids with `--map id=`."
+                    "each case its own, or let the texts give the ids with "
+                    f"{option(columns={'id': ''})}."
                 )
 
 
-def wanted_columns(columns: Columns | None, others: Iterable[str] = ()) -> list[str]:
-    """The names by which a table's header is found."""
-    return list(filter(None, [*FIELDS, *(columns or {}).values(), *others]))
+def _matching(contents: Contents, where: Mapping[str, str]) -> Contents:
+    for column, wanted in where.items():
+        values = [str(as_text(value) or "") for value in contents.table.column(column)]
+        key = level_key(wanted)
+        if not (kept := [row for row, value in enumerate(values) if level_key(value) == key]):
+            advice = choices(wanted, dict.fromkeys(value[:40] for value in values))
+            raise InputError(f"{contents.table.name}: no row's {column} is {wanted!r}. {advice}")
+        contents = contents.only(kept)
+    return contents
+
+
+def _with_remembered(
+    given: Columns, known: Mapping[str, Sequence[str]], table: DataTable, apart: Sequence[str]
+) -> Columns:
+    """For each field that is not given, the latest remembered column that the table has."""
+    columns, taken = dict(given), set(map(column_key, [*given.values(), *apart])) - {""}
+    for field, names in known.items():
+        free = (name for name in names if column_key(name) not in taken)
+        found = next((name for name in free if not name or table.has(name)), None)
+        if field not in given and found is not None:
+            columns[field] = found
+            taken.update([column_key(found)] if found else [])
+    if not (columns.get("output") or table.has("output")):
+        # A table of labels alone refers to its cases by their ids, and needs no texts.
+        return {field: name for field, name in columns.items() if name or field in given}
+    for field in SOURCE_FIELDS:
+        if field in known and field not in columns and not table.has(field):
+            message = (
+                f"{table.name}: the set takes a case's {field} from the column "
+                f"{known[field][0]!r}, which is not there, so these cases have none. If it has "
+                f"another name, add {option(columns={field: 'COLUMN'})}."
+            )
+            warnings.warn(message, JudgekitWarning, stacklevel=2)
+    return columns
 
 
 def _unpack_lists(rows: list[dict[str, Any]]) -> None:
     """An output stays as the model wrote it. Where outputs are lists, so may the task be."""
     is_about_lists = any(is_list(row.get("output")) for row in rows)
-    for field in ("context",) if is_about_lists else ("input", "context", "reference"):
+    for field in ("context",) if is_about_lists else SOURCE_FIELDS:
         for row in rows:
             if isinstance(row.get(field), str):
                 row[field] = unpacked(row[field])

@@ -3,14 +3,16 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import TypeVar
 
+from judgekit.advice import option
 from judgekit.cases import Case, as_text
 from judgekit.display import count, some
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike
+from judgekit.golden.columns import Columns
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.importing.case_rows import CaseRows, Columns, read_cases, wanted_columns
-from judgekit.importing.drafts import Draft, evident_mode, is_set, new_set, set_folder
-from judgekit.importing.exports import Contents, read_contents
+from judgekit.importing.case_rows import CaseRows
+from judgekit.importing.drafts import Draft, choose_mode, is_set, set_folder
+from judgekit.importing.exports import Contents
 from judgekit.importing.label_rows import (
     LabelColumns,
     LabelLayout,
@@ -24,11 +26,8 @@ from judgekit.importing.outcome import Imported
 from judgekit.importing.outside_judges import OutsideJudge
 from judgekit.importing.scores import scores_in
 from judgekit.importing.sheets import is_sheet, read_sheet
-from judgekit.modes import ModeName
-from judgekit.rubric import level_key
+from judgekit.modes import Mode, ModeName
 from judgekit.tables.table import TableSource, source_path
-
-__all__ = ["Imported", "import_cases", "new_set", "read_cases"]
 
 Item = TypeVar("Item")
 # One list for every criterion, or a list for each by name.
@@ -60,12 +59,30 @@ def import_cases(
 ) -> Imported:
     """Make or extend a set from a table, a DataFrame, an export or a filled-in labelling sheet.
 
-    `columns` maps a case's fields to columns, and `where` keeps the rows with given values.
-    `labels` maps a criterion to its column, or to several raters' columns; `rename` translates
-    their values. `levels`, `rubric`, `mode` and `owner` shape a new set. `judge` names the judge
-    whose verdicts to keep, and `scores` maps a criterion to its column or metric.
-
     A failed import changes nothing, and a repeated one adds nothing.
+
+    Args:
+        source: A file or a DataFrame.
+        set_path: The set's folder. A new set is made if there is none.
+        columns: Where a case's fields are, such as {"output": "reply"}. The set remembers them.
+        where: Keeps only the rows with these values, such as {"split": "test"}.
+        labels: Each criterion's column of labels, its list of columns with one for each rater,
+            or its columns by rater's name.
+        rater: Whose labels they are, where no column says so.
+        rater_column: The column that names each row's rater.
+        note_column: The column that explains each label or score.
+        rename: Translates labels, such as {"good": "pass"}. A label that becomes "" is skipped.
+        model_labelled: Whether a model gave the labels, and not people.
+        levels: A new set's levels, from worst to best: one list, or one for each criterion.
+        rubric: A golden.toml that a new set starts from.
+        mode: A new set's mode. By default, pairwise if there is an `output_b`.
+        owner: Who answers for a new set.
+        judge: A name under which to keep the file's verdicts, as a judge that runs elsewhere.
+        judge_prompt: The file with the prompt that this judge is given.
+        judge_model: Its model, if the file does not record it.
+        scores: Each criterion's column of scores, or its metric in an export.
+        cuts: The scores at which each better level starts: one list, or one for each criterion.
+        encoding: The file's encoding, if it is not UTF-8.
     """
     folder, path = set_folder(set_path), source_path(source)
     if path and is_sheet(path):
@@ -74,7 +91,7 @@ def import_cases(
             golden, path, rater=rater, model_labelled=model_labelled, encoding=encoding
         )
     if judge is None and (scores or cuts or judge_prompt or judge_model):
-        raise InputError("Scores belong to a judge. Name it with --judge NAME.")
+        raise InputError(f"Scores belong to a judge. Name it with {option(judge='NAME')}.")
     outside = (
         OutsideJudge(folder, judge, judge_prompt, judge_model, scores or {}) if judge else None
     )
@@ -82,29 +99,31 @@ def import_cases(
     layout = LabelLayout(labels or {}, rater, rater_column, note_column, rename)
 
     apart = [*layout.column_names(), *metrics.values()]
-    contents = read_contents(source, wanted_columns(columns, [*apart, *(where or {})]), encoding)
-    rows = CaseRows(_matching(contents, where or {}), columns or {}, apart)
+    rows = CaseRows.open(
+        source, columns, apart=apart, encoding=encoding, folder=folder, where=where
+    )
     contents, table = rows.contents, rows.table
     ratings = layout.ratings(contents)
     raters = list(map(as_text, table.column(rater_column))) if rater_column else None
 
     if is_set(folder):
-        draft = Draft(folder)
+        draft = Draft(GoldenSet(folder))
         refers_to_set = apart and "output" not in rows.columns and "id" in rows.columns
-        cases = _look_up(draft, rows) if refers_to_set else rows.cases(raters)
+        cases = _look_up(draft.golden, rows) if refers_to_set else rows.cases(raters)
     elif rubric:
         cases = rows.cases(raters)
-        draft = Draft.from_rubric(folder, rubric, mode or evident_mode(cases), owner)
+        draft = Draft.from_rubric(folder, rubric, choose_mode(mode, cases), owner)
     else:
         cases = rows.cases(raters)
-        mode = mode or evident_mode(cases)
+        new_mode = choose_mode(mode, cases)
         judged = metrics or (_graded(contents) if outside else {})
         values = _values_by_criterion(ratings, layout, judged)
-        scaffold = _ordered(values, levels, mode, table.name)
-        draft = Draft.from_template(folder, mode, owner, scaffold)
-    draft.require_mode(mode)
+        scaffold = _ordered(values, levels, new_mode, table.name)
+        draft = Draft.from_template(folder, new_mode, owner, scaffold)
+    draft.check_request(mode, rubric)
+    draft.remember_columns(columns or {})
 
-    cases = draft.add_cases(cases, table.name, ids_are_derived="id" not in rows.columns)
+    cases = draft.take_cases(cases, table.name, ids_are_derived="id" not in rows.columns)
     if not (apart or contents.tool or draft.tally.cases_added):
         _refuse_unread_labels(draft, rows, cases)
     draft.mark_curated()
@@ -115,30 +134,19 @@ def import_cases(
         found = scores_in(contents, cases, {name: name for name in metrics.values()}, note_column)
         outside.add_scores(draft, found, _by_name(cuts, draft.rubric.criteria), table.name)
     _mention_what_is_left(draft, contents, is_judged=outside is not None)
-    return draft.save()
+    return draft.finish()
 
 
-def _matching(contents: Contents, where: Mapping[str, str]) -> Contents:
-    for column, wanted in where.items():
-        values = [str(as_text(value) or "") for value in contents.table.column(column)]
-        key = level_key(wanted)
-        if not (kept := [row for row, value in enumerate(values) if level_key(value) == key]):
-            advice = choices(wanted, dict.fromkeys(value[:40] for value in values))
-            raise InputError(f"{contents.table.name}: no row's {column} is {wanted!r}. {advice}")
-        contents = contents.only(kept)
-    return contents
-
-
-def _look_up(draft: Draft, rows: CaseRows) -> list[Case]:
+def _look_up(golden: GoldenSet, rows: CaseRows) -> list[Case]:
     """The cases of a table that has ids and labels or scores, but no texts."""
     ids = [str(as_text(id_) or "").strip() for id_ in rows.table.column(rows.columns["id"])]
-    if unknown := [row for row, id_ in enumerate(ids) if id_ not in draft.by_id]:
+    if unknown := [row for row, id_ in enumerate(ids) if id_ not in golden.by_id]:
         raise InputError(
-            f"{rows.table.place(unknown[0])}: {draft.name} has no case "
+            f"{rows.table.place(unknown[0])}: {golden.name} has no case "
             f"{some(repr(ids[row]) for row in unknown)}. Import the cases first or, if this file "
-            "has their texts, add --map output=COLUMN."
+            f"has their texts, add {option(columns={'output': 'COLUMN'})}."
         )
-    return [draft.by_id[id_] for id_ in ids]
+    return [golden.by_id[id_] for id_ in ids]
 
 
 def _refuse_unread_labels(draft: Draft, rows: CaseRows, cases: Sequence[Case]) -> None:
@@ -148,8 +156,8 @@ def _refuse_unread_labels(draft: Draft, rows: CaseRows, cases: Sequence[Case]) -
         is_new = name not in rows.columns and held.isdisjoint(rows.table.holders(name))
         if is_new and any(value is not None for value in rows.table.column(name)):
             raise InputError(
-                f"{rows.table.name}: {draft.name} has these cases already. If the column {name!r} "
-                f"holds labels, add --label {name}={name} --rater NAME."
+                f"{rows.table.name}: {draft.golden.name} has these cases already. If the column "
+                f"{name!r} holds labels, add {option(labels={name: name}, rater='NAME')}."
             )
 
 
@@ -172,10 +180,10 @@ def _values_by_criterion(
 
 
 def _ordered(
-    values: Mapping[str, Sequence[object]], levels: PerCriterion[str], mode: ModeName, where: str
+    values: Mapping[str, Sequence[object]], levels: PerCriterion[str], mode: Mode, where: str
 ) -> dict[str, list[str]]:
     declared = _by_name(levels, values)
-    if mode == "pairwise":
+    if mode.compares:
         return {name: [] for name in values}
     return {
         name: order_levels(
@@ -202,7 +210,7 @@ def _assigned(
     if left := [name for name in names if name not in criteria]:
         draft.tally.warnings.append(
             f"People's ratings of {some(left)} match no criterion, and were left out. "
-            "Keep them with --label CRITERION=NAME."
+            f"Keep them with {option(labels={'CRITERION': 'NAME'})}."
         )
     return [
         (row, rating._replace(criterion=criteria[rating.criterion]))
@@ -216,7 +224,11 @@ def _mention_what_is_left(draft: Draft, contents: Contents, *, is_judged: bool) 
     if not is_judged:
         tally.verdicts_left = sum(len(item.grades) for item in contents.items)
     if tally.verdicts_left:
-        remedy = "--score CRITERION=METRIC" if is_judged else "--judge NAME --judge-prompt FILE"
+        remedy = (
+            option(scores={"CRITERION": "METRIC"})
+            if is_judged
+            else option(judge="NAME", judge_prompt="FILE")
+        )
         tally.notes.append(
             f"Left out {count(tally.verdicts_left, 'verdict')}. The file's metrics are "
             f"{some(_graded(contents).values(), 20)}. To keep them, import it again with {remedy}."

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from judgekit.advice import option
 from judgekit.cases import Case, as_text
 from judgekit.errors import InputError, choices
 from judgekit.golden.labels import Key, Label, Source
@@ -64,7 +65,7 @@ class LabelLayout:
                 if value is not None and rater is None and self.rater_column:
                     raise InputError(
                         f"{table.place(row)}: a label has no rater in {self.rater_column!r}. "
-                        "Fill it in, or name one for such rows with --rater."
+                        f"Fill it in, or name one for such rows with {option('rater')}."
                     )
                 yield row, Rating(criterion, value, rater, as_text(notes[row]))
 
@@ -113,7 +114,7 @@ def add_ratings(
         name = plain_name(rating.rater or UNNAMED_RATER)
         rater = spellings.setdefault(name.casefold(), name)
         label = Label(
-            **draft.stamp(cases[row].id, rating.criterion),
+            **draft.golden.stamp(cases[row].id, rating.criterion),
             level=_level(draft, rating, table.place(row)),
             note=rating.note,
             source=source,
@@ -122,16 +123,17 @@ def add_ratings(
         if first.level != label.level:
             raise InputError(
                 f"{table.place(first_row, row)}: {rater} gives case {label.case!r} two levels of "
-                f"{label.criterion}. Remove one, or tell the raters apart with --rater-column."
+                f"{label.criterion}. Remove one, or tell the raters apart with "
+                f"{option('rater_column')}."
             )
     for rater, labels in given.items():
         changed_before = draft.tally.labels_changed
-        draft.add_labels(rater, [label for _, label in labels.values()])
+        draft.take_labels(rater, [label for _, label in labels.values()])
         if rater == UNNAMED_RATER and draft.tally.labels_changed > changed_before:
             raise InputError(
                 f"{table.name}: some labels differ from those imported before with no rater's "
-                "name. Say whose these are with --rater; to correct the others, edit "
-                f"{draft.labels_file(rater)}."
+                f"name. Say whose these are with {option('rater')}; to correct the others, edit "
+                f"{draft.golden.labels_file(rater)}."
             )
 
 
@@ -140,4 +142,5 @@ def _level(draft: Draft, rating: Rating, where: str) -> str:
     try:
         return criterion.level(rating.value, where)
     except InputError as error:
-        raise InputError(f"{error} To translate it, use --rename VALUE=LEVEL.") from None
+        advice = f"To translate it, use {option(rename={'VALUE': 'LEVEL'})}."
+        raise InputError(f"{error} {advice}") from None

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from judgekit.advice import option
 from judgekit.display import some
 from judgekit.errors import InputError, choices
 from judgekit.modes import PAIR_LEVELS
@@ -52,14 +53,14 @@ def order_levels(
     found = some((repr(text[:40]) for text in spellings.values()), 10)
     raise InputError(
         f"{where}: the order of {found} is not evident. "
-        "List the levels from worst to best, as in --levels bad,fair,good."
+        f"List the levels from worst to best, as in {option(levels=['bad', 'fair', 'good'])}."
     )
 
 
 def _checked(levels: list[str], spellings: dict[str, str], where: object) -> list[str]:
     keys = {level_key(level) for level in levels}
     if len(keys) < len(levels) or "" in keys:
-        raise InputError(f"--levels {','.join(levels)}: a level is blank or listed twice.")
+        raise InputError(f"{option(levels=levels)}: a level is blank or listed twice.")
     for key, text in spellings.items():
         if key not in keys:
             raise InputError(f"{where}: {text[:80]!r} is not a level. {choices(text, levels)}")

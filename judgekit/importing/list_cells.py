@@ -5,7 +5,7 @@ import json
 import re
 import warnings
 
-from judgekit.cases import Case, as_text
+from judgekit.cases import SOURCE_FIELDS, TEXT_FIELDS, Case, as_text
 
 _STRING = r"""(?:'(?:[^'\\\n]++|\\.)*+'|"(?:[^"\\\n]++|\\.)*+")"""
 # numpy puts no commas between the items.
@@ -37,5 +37,5 @@ def unpacked_texts(case: Case) -> tuple[str, ...]:
 
     Sets hold both, and a stored case never changes.
     """
-    sources = (unpacked(text or "") for text in (case.input, case.context, case.reference))
-    return (*sources, case.output, case.output_b or "")
+    texts = {field: getattr(case, field) or "" for field in TEXT_FIELDS}
+    return tuple(unpacked(text) if f in SOURCE_FIELDS else text for f, text in texts.items())

@@ -19,6 +19,7 @@ class ImportCounts:
     labels_added: int = 0
     labels_known: int = 0
     labels_changed: int = 0
+    labels_stale: int = 0
     corrections_kept: int = 0
     scores_added: int = 0
     scores_known: int = 0
@@ -28,7 +29,12 @@ class ImportCounts:
 
 
 class Imported(ImportCounts, Displayed):
-    """The counts, and the set as it now is."""
+    """What an import or a draw added, with its `notes` and `warnings`.
+
+    Args:
+        golden: The set as it now is.
+        tally: The counts, such as `cases_added`, which become attributes.
+    """
 
     def __init__(self, golden: GoldenSet, tally: ImportCounts) -> None:
         super().__init__(**asdict(tally))
@@ -45,6 +51,7 @@ class Imported(ImportCounts, Displayed):
             )
 
     def to_dict(self) -> dict[str, Any]:
+        """The counts, as the command's JSON has them."""
         return {
             "set": str(self.golden.path),
             "cases": len(self.golden.cases),

@@ -63,7 +63,9 @@ class OutsideJudge:
         self._declare(draft, model, metrics, cuts)
 
         stamp, max_age = prompt_hash(self._prompt), draft.settings.bars.max_age_days
-        stored = {(score.case, score.metric): score for score in stored_scores(draft, self.name)}
+        stored = {
+            (score.case, score.metric): score for score in stored_scores(draft.golden, self.name)
+        }
         for key, score in {(score.case, score.metric): score for score in kept}.items():
             score = score.model_copy(update={"prompt_hash": stamp, "model": score.model or model})
             known = stored.get(key)

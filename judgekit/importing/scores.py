@@ -11,8 +11,9 @@ from judgekit import workspace
 from judgekit.cases import Case, as_text
 from judgekit.errors import InputError, choices
 from judgekit.files import now, read_log, validate
+from judgekit.golden.columns import Columns
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.importing.case_rows import CaseRows, Columns
+from judgekit.importing.case_rows import CaseRows
 from judgekit.importing.exports import Contents
 from judgekit.importing.exports.shape import ToolScore
 from judgekit.judging.kinds.outside import Score

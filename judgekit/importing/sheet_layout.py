@@ -49,9 +49,7 @@ class SheetLayout:
 
     def texts(self, case: Case) -> dict[str, str]:
         """A case's cells, by heading."""
-        texts = case.texts
-        if self._is_swapped(case.id):
-            texts |= {"output": texts["output_b"], "output_b": texts["output"]}
+        texts = Mode.swap(case.texts) if self._is_swapped(case.id) else case.texts
         return {
             self._headings[field] + (f" (part {number})" if number > 1 else ""): part
             for field, text in texts.items()

@@ -12,6 +12,7 @@ from judgekit.errors import InputError
 from judgekit.files import PathLike, digest, parse_json, reading, validate
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Key, Label, Source
+from judgekit.golden.wordings import Wording, note_wordings
 from judgekit.importing.drafts import Draft
 from judgekit.importing.outcome import Imported
 from judgekit.importing.sheet_layout import (
@@ -33,13 +34,17 @@ HEADER_BYTES = 10_000
 def write_sheet(golden: GoldenSet, path: PathLike, *, rater: str, limit: int | None = None) -> Path:
     """Write the cases that a rater has yet to label, with nothing that could sway them.
 
-    `limit` narrows the work to the set's first cases.
+    Args:
+        golden: The set.
+        path: The .xlsx file to write. It must not exist yet.
+        rater: Who will fill it in.
+        limit: Only the set's first so many cases.
     """
     path, rater = Path(path), golden.labels_file(rater).stem
     if path.suffix.lower() != ".xlsx":
         raise InputError(f"{path}: a labelling sheet is an Excel file. End its name in .xlsx.")
     if path.exists():
-        raise InputError(f"{path} exists, and may hold labels. Move it, or choose another --out.")
+        raise InputError(f"{path} exists, and may hold labels. Move it, or choose another name.")
     golden.rubric.require_written()
     own, criteria = golden.labels(rater), golden.rubric.criteria
     cases = [case for case in golden.first(limit) if any((case.id, c) not in own for c in criteria)]
@@ -49,6 +54,7 @@ def write_sheet(golden: GoldenSet, path: PathLike, *, rater: str, limit: int | N
     cases.sort(key=lambda case: digest("order", rater.casefold(), case.id))
 
     workbooks.save(lambda: SheetLayout(golden, rater).workbook(cases), path)
+    note_wordings(golden.path, criteria.values())
     return path
 
 
@@ -73,22 +79,35 @@ def read_sheet(
     model_labelled: bool = False,
     encoding: str | None = None,
 ) -> Imported:
-    """Add the labels on a filled-in sheet to the set `golden`.
+    """Add the labels on a filled-in sheet to a set.
 
-    `path` is the workbook, or its labels saved on their own as xlsx or CSV. They count as those of
-    `rater`, or else of whom the sheet was written for. `model_labelled` says that a model gave
-    them, and `encoding` names that of a CSV file that is not UTF-8.
+    Args:
+        golden: The set that the sheet was written from.
+        path: The workbook, or its labels saved on their own as xlsx or CSV.
+        rater: Whose labels they are. By default, the person whom the sheet was written for.
+        model_labelled: Whether a model gave them.
+        encoding: That of a CSV file, if it is not UTF-8.
     """
     origin, table = _open(workspace.locate(path), encoding)
-    draft, labels = Draft(golden.path), dict[Key, Label]()
-    if draft.by_id.keys().isdisjoint(origin.cases):
+    golden = GoldenSet(golden.path)
+    draft, labels = Draft(golden), dict[Key, Label]()
+    if golden.by_id.keys().isdisjoint(origin.cases):
         raise InputError(f"{path}: none of its cases is in {golden.name}. Name the set it is from.")
-    layout = SheetLayout(draft, origin.rater)
+    layout = SheetLayout(golden, origin.rater)
     source: Source = "model" if model_labelled else "human"
+    unedited = {
+        name
+        for name in origin.criteria.keys() & golden.rubric.criteria.keys()
+        if Wording(golden.path, golden.rubric[name]).matches(origin.criteria[name])
+    }
     left_out: dict[str, list[str]] = {}
     mistyped: list[str] = []
     for row, case_id, name, value, note in _answers(table, origin):
-        if cause := _mismatch(draft, origin, table.rows[row], case_id, name):
+        if name not in unedited:
+            cause: str | None = f"the criterion {name} was edited after the sheet was written"
+        else:
+            cause = _mismatch(golden, origin, table.rows[row], case_id)
+        if cause:
             left_out.setdefault(cause, []).append(case_id)
             continue
         try:
@@ -96,7 +115,7 @@ def read_sheet(
         except InputError as error:
             mistyped.append(str(error))
             continue
-        label = Label(**draft.stamp(case_id, name), level=level, note=note, source=source)
+        label = Label(**golden.stamp(case_id, name), level=level, note=note, source=source)
         if labels.setdefault(label.key, label).level != level:
             raise InputError(f"{table.place(row)}: {case_id} has two rows that differ. Delete one.")
     if mistyped:
@@ -108,8 +127,8 @@ def read_sheet(
         )
     if not (labels or left_out):
         draft.tally.warnings.append(f"{path} has no levels filled in. Was it saved?")
-    draft.add_labels(rater or origin.rater, list(labels.values()), just_read=True)
-    return draft.save()
+    draft.take_labels(rater or origin.rater, list(labels.values()), just_read=True)
+    return draft.finish()
 
 
 def _open(path: Path, encoding: str | None) -> tuple[SheetStamp, DataTable]:
@@ -171,12 +190,10 @@ def _answers(
 
 
 def _mismatch(
-    golden: GoldenSet, origin: SheetStamp, cells: dict[str, str], case_id: str, name: str
+    golden: GoldenSet, origin: SheetStamp, cells: dict[str, str], case_id: str
 ) -> str | None:
-    """Why a label is not about the case and criterion that the set now has."""
-    case, criterion = golden.by_id.get(case_id), golden.rubric.criteria.get(name)
-    if criterion is None or criterion.digest != origin.criteria[name]:
-        return f"the criterion {name} was edited after the sheet was written"
+    """Why a row is not about the case that the set now has."""
+    case = golden.by_id.get(case_id)
     if case is None or case.digest != origin.cases[case_id]:
         return "the case was edited after the sheet was written"
     shown = {column_key(heading): cell for heading, cell in cells.items()}

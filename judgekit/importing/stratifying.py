@@ -7,6 +7,7 @@ from math import isfinite, sqrt
 from typing import Any
 
 from judgekit import workspace
+from judgekit.advice import either, option, step
 from judgekit.cases import Case
 from judgekit.errors import InputError, choices
 from judgekit.golden.golden_set import GoldenSet
@@ -35,7 +36,7 @@ def signal_in(rows: CaseRows, by: str) -> list[str] | None:
 
 
 def latest_run(golden: GoldenSet, judge_name: str, rows: CaseRows) -> Run:
-    """What `judgekit run` last stored for a judge of the set."""
+    """The verdicts that a judge of the set last stored on a file of outputs."""
     judges = sorted(file.stem for file in (golden.path / "judges").glob("*.toml"))
     if judge_name not in judges:
         metrics = (grade.metric for item in rows.contents.items for grade in item.grades)
@@ -46,10 +47,9 @@ def latest_run(golden: GoldenSet, judge_name: str, rows: CaseRows) -> Run:
         )
     file = workspace.reports(golden.name, judge_name) / "run" / "verdicts.jsonl"
     if not file.exists():
-        raise InputError(
-            f"{judge_name} has not judged these outputs yet. First run `judgekit run "
-            f"{golden.path} {judge_name} --cases FILE`."
-        )
+        run = step("Judge.run", golden.short_path, judge_name, cases="FILE")
+        remedy = either(terminal=f"First run {run}.", python=f"Give its `Run` as {option('by')}.")
+        raise InputError(f"{judge_name} has not judged these outputs yet. {remedy}")
     return Run.load(file)
 
 
@@ -62,7 +62,7 @@ def signal_of(run: Run, cases: Sequence[Case], rubric: Rubric) -> list[str]:
     if not any(verdicts):
         raise InputError(
             f"{run.judge.name}'s verdicts are on other outputs. Run it on this file, with the same "
-            "--map as here."
+            f"{option('columns')} as here."
         )
 
     def signal(by_criterion: Mapping[str, Verdict]) -> str:

@@ -4,7 +4,7 @@ from judgekit import copies
 from judgekit.certificates.certificate import Certificate, CriterionCertificate
 from judgekit.errors import CertificateError
 from judgekit.files import digest
-from judgekit.golden.draws import outputs_hash
+from judgekit.golden.draw_files import outputs_hash
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import Run
 from judgekit.judging.verdicts import Verdict

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from judgekit.advice import option
 from judgekit.display import count
 from judgekit.errors import InputError
 from judgekit.files import MAX_FILE_BYTES, read_text, reading, replacing
@@ -23,7 +24,8 @@ def read_rows(path: Path, wanted: Sequence[str], encoding: str | None) -> list[R
     """The header and the rows below it. Those that are filled are all as wide as it is."""
     text = read_text(path, encoding)
     if text[:1000].count("\0") > len(text[:1000]) / 4:
-        raise InputError(f"{path}: not a text table. If it is UTF-16, add --encoding utf-16.")
+        advice = f"If it is UTF-16, add {option(encoding='utf-16')}."
+        raise InputError(f"{path}: not a text table. {advice}")
     # The csv module's own limit is below that of a case's text, which is checked later.
     csv.field_size_limit(MAX_FILE_BYTES)
     lines = io.StringIO(text, newline="").readlines()

@@ -126,7 +126,7 @@ def test_a_rerun_adds_nothing_after_a_new_row_a_mapping_or_an_added_case(outputs
     for columns in ({}, {"input": "question"}):
         again = jk.draw(outputs, SET, size=50, by="verdict", columns=columns)
         assert (again.cases_added, "changed since" in str(again)) == (0, True)
-    with pytest.raises(jk.InputError, match="Another --seed"):
+    with pytest.raises(jk.InputError, match="Another `seed`"):
         jk.draw(outputs, SET, size=80, by="verdict", columns={"input": "question"})
     enlarged = jk.draw(outputs, SET, size=80, by="verdict")
     assert (enlarged.cases_added, "left out" in str(enlarged)) == (30, True)
@@ -182,7 +182,7 @@ def test_a_draw_by_a_judge_uses_its_run_and_shows_raters_none_of_it(outputs, cli
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "by_verdict"}, "--by COLUMN"),
+        ({"method": "by_verdict"}, 'by="COLUMN"'),
         ({"method": "best"}, "not a method"),
         ({"by": "ruogh"}, "Did you mean 'rough'"),
         ({"size": 0}, "at least one"),
@@ -211,7 +211,7 @@ def test_a_released_random_draw_can_be_enlarged(outputs):
 def test_a_released_draw_by_score_stays_without_weights_until_the_fresh_draw(outputs):
     golden = as_released(jk.draw(outputs, SET, size=50, by="rough").golden)
     again = jk.draw(outputs, SET, size=50, by="rough")
-    assert (again.cases_added, "--seed 1" in str(again)) == (0, True)
+    assert (again.cases_added, "seed=1" in str(again)) == (0, True)
     assert "no weights" in describes(jk.import_cases(pd.DataFrame({"output": ["Hi"]}), SET).golden)
     fresh = jk.draw(outputs, SET, size=50, by="rough", seed=1)
     assert fresh.cases_known > 0

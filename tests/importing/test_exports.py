@@ -108,7 +108,7 @@ def test_deepeval_verdicts_are_never_labels(shared, judge):
     make_set([])
     plain = jk.import_cases(path, SET)
     assert (plain.cases_added, plain.labels_added, plain.verdicts_left) == (1, 0, 2)
-    assert "--judge NAME --judge-prompt FILE" in str(plain)
+    assert 'judge="NAME", judge_prompt="FILE"' in str(plain)
     with pytest.raises(jk.InputError, match="never labels"):
         jk.import_cases(path, SET, labels={"quality": "Faithfulness"})
     with pytest.raises(jk.InputError, match="--score CRITERION=METRIC"):

@@ -57,7 +57,7 @@ def test_derived_ids_keep_repeats_apart_and_ignore_order(outputs, generator):
     [
         ("id,output\na,x\nb,y\na,z\n", {}, "line 2 and line 4: the id 'a'"),
         ("id,output\na,x\n,y\n", {}, "line 3: id: is missing"),
-        ("id,reply\na,x\n", {}, "--map output=COLUMN.*id, reply"),
+        ("id,reply\na,x\n", {}, '"output": "COLUMN".*id, reply'),
         ("id,reply\na,x\n", {"output": "replay"}, "Did you mean 'reply'"),
         ("id,reply\na,x\n", {"outptu": "reply"}, "Did you mean 'output'"),
         ("id,output\n", {}, "no cases"),
@@ -136,7 +136,7 @@ def test_a_changed_file_changes_the_labels_of_a_named_rater_only():
     for rater in ("first", None):
         jk.import_cases(write(LABELLED), SET, labels=LABELS, rater=rater)
     assert jk.import_cases(changed, SET, labels=LABELS, rater="first").labels_changed == 1
-    with pytest.raises(jk.InputError, match="--rater"):
+    with pytest.raises(jk.InputError, match="with `rater`"):
         jk.import_cases(changed, SET, labels=LABELS)
 
 
@@ -155,7 +155,7 @@ def test_labels_find_their_cases_by_id_alone_or_text_alone(text):
     ("text", "options", "message"),
     [
         ("id,output,verdict\nb,y,pass\na,other,pass\n", {}, "'a', with other texts"),
-        ("id,output,verdict\nb,y,pass\nc,z,fine\n", {}, "line 3: 'fine' is not a level.*--rename"),
+        ("id,output,verdict\nb,y,pass\nc,z,fine\n", {}, "line 3: 'fine' is not a level.*rename="),
         ("id,verdict\na,pass\nq,pass\n", {}, "line 3: replies has no case 'q'"),
         ("id,verdict\na,pass\na,fail\n", {}, "line 2 and line 3.*two levels"),
         ("id,output,output_b,verdict\nb,y,z,pass\n", {}, "the set is pointwise"),
@@ -164,7 +164,7 @@ def test_labels_find_their_cases_by_id_alone_or_text_alone(text):
         (LABELLED, {"columns": {"context": "verdict"}}, "holds labels"),
         (LABELLED, {"mode": "reference"}, "is pointwise"),
         (LABELLED, {"where": {"channel": "post"}}, "mail, chat"),
-        (LABELLED, {"scores": {"quality": "channel"}}, "--judge NAME"),
+        (LABELLED, {"scores": {"quality": "channel"}}, 'judge="NAME"'),
         (LABELLED, {"judge": "theirs"}, "--judge-prompt"),
         (LABELLED, {"judge": "theirs", "judge_prompt": "in.csv"}, "--score CRITERION=COLUMN"),
     ],
@@ -187,7 +187,7 @@ def test_a_failed_write_is_undone():
 
 
 @pytest.mark.parametrize(
-    ("values", "message"), [(["red", "blue"], "--levels"), (range(1, 11), "10 level")]
+    ("values", "message"), [(["red", "blue"], "levels="), (range(1, 11), "10 level")]
 )
 def test_no_set_is_made_from_unusable_levels(values, message):
     with pytest.raises(jk.InputError, match=message):

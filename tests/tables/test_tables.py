@@ -157,7 +157,7 @@ def test_the_longest_text_is_read():
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_another_encoding_must_be_named(encoding):
     write("t.csv", as_csv(ROWS), encoding)
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="encoding="):
         read_table("t.csv")
     assert read_table("t.csv", encoding=encoding).column("reply") == TEXTS
 
@@ -243,7 +243,7 @@ def test_levels_are_ordered_from_worst_to_best(values, declared, levels):
 
 @pytest.mark.parametrize(
     ("declared", "message"),
-    [(None, "--levels"), (["red", "blue"], "'green' is not a level"), (["red", "Red"], "twice")],
+    [(None, "levels="), (["red", "blue"], "'green' is not a level"), (["red", "Red"], "twice")],
 )
 def test_levels_are_not_guessed(declared, message):
     with pytest.raises(InputError, match=message):
