@@ -86,6 +86,11 @@ def some(names: Iterable[str], limit: int = 5) -> str:
     return ", ".join(listed[:limit]) + more
 
 
+def printable(text: str) -> str:
+    """With a space for each character that would drive a terminal or spoil a file."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", text)
+
+
 # Styles are inline because JupyterLab strips <style> from a notebook that it does not trust yet.
 _COLOURS = {"good": "#2e8b57", "warning": "#d98e04", "bad": "#d1495b"}
 _CELL = "text-align:left;padding:.35em .9em;vertical-align:top;max-width:36em"
@@ -93,13 +98,13 @@ _CELL = "text-align:left;padding:.35em .9em;vertical-align:top;max-width:36em"
 
 def to_html(blocks: Iterable[Block]) -> str:
     # The last two classes stop JupyterLab from typesetting what lies between dollar signs.
-    body = "".join(map(_html, blocks))
+    body = printable("".join(map(_html, blocks)))
     return f'<div class="jk-result tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
 def prose(text: str) -> str:
-    """Escaped text, with judgekit's own commands set as code."""
-    return re.sub(r"`((?:judgekit |jk\.)[^`]+)`", r"<code>\1</code>", escape(text))
+    """Escaped text, with the commands and arguments that advice names set as code."""
+    return re.sub(r"`((?:judgekit |jk\.|[a-z_]+=)[^`]+|[a-z_]+)`", r"<code>\1</code>", escape(text))
 
 
 def _html(block: Block) -> str:
@@ -131,7 +136,7 @@ def to_markdown(blocks: Iterable[Block], *, literal: bool = True) -> str:
     """With `literal`, users' text cannot become a link, a mention, maths or markup."""
 
     def inline(value: object) -> str:
-        text = " ".join(str(value).split())
+        text = " ".join(printable(str(value)).split())
         if not literal:
             return text
         text = re.sub(r"[\\`*_\[\]<>|$~&#]", r"\\\g<0>", text)
@@ -146,7 +151,7 @@ def to_markdown(blocks: Iterable[Block], *, literal: bool = True) -> str:
             case Bullets(items):
                 return "\n".join(f"- {inline(item)}" for item in items)
             case Code(text):
-                return "\n".join(f"    {line}" for line in text.splitlines())
+                return "\n".join(f"    {printable(line)}" for line in text.splitlines())
             case Table(header, rows):
                 lines = [header, ["---"] * len(header), *rows]
                 return "\n".join(f"| {' | '.join(map(inline, line))} |" for line in lines)

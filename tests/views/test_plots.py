@@ -1,4 +1,10 @@
+import base64
+import re
+from itertools import combinations
+from xml.etree import ElementTree
+
 import matplotlib as mpl
+import matplotlib.pyplot as plt
 import pytest
 from matplotlib import cbook
 from matplotlib.figure import Figure
@@ -6,6 +12,7 @@ from matplotlib.figure import Figure
 import judgekit as jk
 from tests.judges import calibrated, labelled_set, replies, wrong_on
 from tests.support import make_set
+from tests.views.awkward import LEVELS, TAGS, awkward_calibration
 
 
 @pytest.fixture
@@ -47,3 +54,48 @@ def test_length_shows_labels_and_judge_against_word_count(calibration):
     for points, passes in zip(ax.collections, (6, 5), strict=True):
         words, levels = points.get_offsets().T
         assert (sorted(words.round()), levels.round().sum()) == ([4] * 9 + [8], passes)
+
+
+@pytest.fixture
+def awkward():
+    yield awkward_calibration()
+    plt.close("all")
+
+
+def title(ax):
+    return ax.get_title(loc="left")
+
+
+@pytest.mark.slow
+def test_without_a_criterion_every_one_is_drawn_and_the_first_returned(awkward):
+    for plot in (jk.plot_confusion, jk.plot_length, jk.plot_tags, jk.plot_biases, jk.plot_history):
+        subject = awkward.golden if plot is jk.plot_history else awkward
+        ax = plot(subject)
+        assert (list(map(title, ax.figure.axes)), ax.figure.axes[0]) == (list(LEVELS), ax)
+    last = list(LEVELS)[-1]
+    assert list(map(title, jk.plot_length(awkward, last).figure.axes)) == [last]
+
+
+@pytest.mark.slow
+def test_long_names_do_not_collide_and_a_narrow_range_has_numbers(awkward):
+    name = next(iter(LEVELS))
+    ax = jk.plot_length(awkward, name)
+    ax.figure.draw_without_rendering()
+    heading = next(text for text in ax.findobj(mpl.text.Text) if text.get_text() == name)
+    boxes = [each.get_window_extent() for each in (heading, ax.get_legend(), *ax.get_yticklabels())]
+    assert not [pair for pair in combinations(boxes, 2) if pair[0].overlaps(pair[1])]
+    assert len([x for x in ax.get_xticks() if 600 <= x <= 690]) >= 3
+    assert {
+        label.get_rotation() for label in jk.plot_confusion(awkward, name).get_xticklabels()
+    } == {40}
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error")
+def test_names_in_any_script_reach_the_reader_as_text(awkward):
+    report = jk.CalibrationReport(awkward)
+    page = report.length()._repr_html_() + report.slices()._repr_html_()
+    charts = map(base64.b64decode, re.findall(r'svg\+xml;base64,([^"]+)', page))
+    words = "".join("".join(ElementTree.fromstring(svg).itertext()) for svg in charts)
+    names = [*LEVELS, *list(LEVELS.values())[1], *TAGS[:5]]
+    assert [name for name in names if "".join(name.split()) not in "".join(words.split())] == []

@@ -10,7 +10,7 @@ from judgekit.judging.runs import Run
 from judgekit.pipeline.baselines import trend
 from judgekit.pipeline.gate_results import TONES, GateResult
 from judgekit.views import plots
-from judgekit.views.report.markup import Html, fill, picture
+from judgekit.views.report.markup import EXPANDED_CASES, Html, fill, judge_said, pictures
 
 WORST_CASES = 20
 UNSCORED_CASES = 5
@@ -23,13 +23,24 @@ _ANSWERS = {
 
 
 class GateReport:
-    """Reads the run that `gate` stored in a folder."""
+    """The sections of a gate run's report, for a report notebook of your own.
+
+    Args:
+        golden: The set that the judge is certified on.
+        folder: Where `gate` stored the run, such as reports/SET/JUDGE/gate.
+        texts: False leaves out the outputs' texts, and whatever may quote them.
+    """
 
     def __init__(self, golden: GoldenSet, folder: PathLike, *, texts: bool = True) -> None:
         self.golden, self.folder, self.texts = golden, workspace.locate(folder), texts
         self.result = read_record(GateResult, self.folder / "result.json")
 
     def summary(self, title: str = "How are the outputs doing?") -> Html:
+        """The first screen: green, red or undecided, and what changed.
+
+        Args:
+            title: The page's heading.
+        """
         result = self.result
         findings = result.findings(name_failures=False)
         answer = _ANSWERS[result.status], TONES[result.status]
@@ -37,14 +48,16 @@ class GateReport:
         return Html(fill("gate", title=title, **values))
 
     def trend(self) -> Html:
+        """The pass rate of each run so far."""
         points = trend(self.folder)
         if len(points) <= len(self.result.criteria):
             return Html(
                 to_html([Text("This is the first run, so there is no trend yet.", "quiet")])
             )
-        return Html(picture(plots.plot_trend, points, list(self.result.criteria)))
+        return Html(pictures(plots.plot_trend, points, list(self.result.criteria)))
 
     def worst_cases(self) -> Html:
+        """The outputs that scored lowest, and some that could not be scored."""
         run, parts = Run.load(self.folder / "verdicts.jsonl"), []
         for name, gated in self.result.criteria.items():
             ranks = {level: rank for rank, level in enumerate(self.golden.rubric[name].levels)}
@@ -61,11 +74,12 @@ class GateReport:
                 fill(
                     "case",
                     verdict=verdict,
-                    headline=verdict.score or "unscored",
+                    mode=self.golden.rubric.mode,
+                    headline=judge_said(verdict),
                     remarks=verdict.tags,
                     reasons=(),
                     texts=self.texts,
-                    expanded=self.texts and place < 3,
+                    expanded=self.texts and place < EXPANDED_CASES,
                 )
                 for place, verdict in enumerate(shown)
             ]

@@ -1,7 +1,5 @@
 """The pieces that report sections are made of. Every text is escaped."""
 
-import base64
-import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -11,9 +9,11 @@ import jinja2
 from markupsafe import Markup
 
 from judgekit import display
-from judgekit.judging.evidence import find_quote
+from judgekit.judging.verdicts import Verdict
+from judgekit.views.figures import HEIGHT, lone_axes
+from judgekit.views.report.excerpts import excerpt
 
-MAX_SHOWN_CHARACTERS = 4000
+EXPANDED_CASES = 3
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,41 +35,24 @@ def stylesheet() -> Markup:
 
 
 def fill(template: str, **values: Any) -> str:
-    return _TEMPLATES.get_template(f"{template}.html").render(**values)
+    return display.printable(_TEMPLATES.get_template(f"{template}.html").render(**values))
 
 
-def picture(
-    plot: Callable[..., object], subject: object, criteria: Sequence[str], height: float = 3.1
+def judge_said(verdict: Verdict) -> str:
+    """Its level, or the kind of problem. The rest of a problem may quote the case."""
+    return verdict.score or f"unscored ({(verdict.problem or '').partition(':')[0]})"
+
+
+def pictures(
+    plot: Callable[..., object], subject: object, criteria: Sequence[str], height: float = HEIGHT
 ) -> str:
     """One plot for each criterion, as images inside the page."""
-    from matplotlib.figure import Figure
-
-    from judgekit.views.plots import style
-
     images = []
     for criterion in criteria:
-        with style():
-            figure, png = Figure(figsize=(4.7, height), layout="constrained"), io.BytesIO()
-            plot(subject, criterion, ax=figure.subplots())
-            figure.savefig(png, format="png", dpi=170, metadata={"Software": None})
-        caption = f"{criterion}: {(plot.__doc__ or '').splitlines()[0]}"
-        data = base64.b64encode(png.getvalue()).decode()
-        image = Markup('<img alt="{}" width="470" src="data:image/png;base64,{}">')
-        images.append(image.format(caption, data))
-    return f'<div class="jk-plots">{"".join(images)}</div>'
-
-
-def _excerpt(text: str, quote: str | None = None) -> Markup:
-    """A text with the quote marked. A very long one is cut, and says so."""
-    shown = text[:MAX_SHOWN_CHARACTERS]
-    start, end = (find_quote(quote, shown) if quote else None) or (0, 0)
-    marked = Markup("{}<mark>{}</mark>{}" if end else "{}{}{}")
-    excerpt = marked.format(shown[:start], shown[start:end], shown[end:])
-    if len(text) > len(shown):
-        excerpt += Markup("<em> … {:,} more characters are left out.</em>").format(
-            len(text) - len(shown)
-        )
-    return excerpt
+        chart, ax = lone_axes(height)
+        plot(subject, criterion, ax=ax)
+        images.append(chart.as_html(f"{criterion}: {(plot.__doc__ or '').splitlines()[0]}"))
+    return f'<div class="jk-plots">{"".join(images)}</div>' if images else ""
 
 
 _TEMPLATES = jinja2.Environment(
@@ -81,7 +64,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals["stylesheet"] = stylesheet
 _TEMPLATES.filters |= {
-    "excerpt": _excerpt,
+    "excerpt": excerpt,
     "prose": lambda text: Markup(display.prose(text)),
     "counted": display.count,
 }

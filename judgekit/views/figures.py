@@ -1,0 +1,151 @@
+"""What every plot shares: its look, room for users' names, and letters of any script."""
+
+import base64
+import io
+import textwrap
+import unicodedata
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any
+
+import matplotlib as mpl
+from markupsafe import Markup
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from judgekit.display import printable
+
+PEOPLE, JUDGE, ALARM, QUIET = "#2f6db5", "#e08a1e", "#d1495b", "#8a94a0"
+WIDTH, HEIGHT = 4.8, 3.4
+
+_STYLE: dict[Any, Any] = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": QUIET,
+    "axes.titlelocation": "left",
+    "axes.titleweight": "bold",
+    "axes.titlesize": 11,
+    "font.size": 9.5,
+    "legend.frameon": False,
+}
+# The text stays text, which the reader's browser sets in whatever fonts it has.
+_SVG: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "judgekit"}
+
+
+class Chart(Figure):
+    """A figure whose names are readable even where this machine has no font for them."""
+
+    def as_html(self, description: str) -> Markup:
+        """An SVG inside an image, where it can neither run a script nor restyle the page."""
+        image = Markup('<img alt="{}" style="max-width:100%" src="data:image/svg+xml;base64,{}">')
+        return image.format(description, self._encoded("svg", metadata={"Date": None}))
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display
+
+        html = self.as_html(", ".join(ax.get_title("left") for ax in self.axes))
+        forms = {"text/html": html, "image/png": self._encoded("png"), "text/plain": repr(self)}
+        display(forms, raw=True)
+
+    def _encoded(self, kind: str, **options: Any) -> str:
+        file = io.BytesIO()
+        with warnings.catch_warnings(), _settings(_SVG):
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+            self.savefig(file, format=kind, dpi=144, **options)
+        return base64.b64encode(file.getvalue()).decode()
+
+
+def panels(
+    names: Sequence[str], ax: Axes | None, draw: Callable[[Axes, str], None], height: float = HEIGHT
+) -> Axes:
+    """Draw each name on axes of its own, or the first alone on `ax`. Returns the first's axes."""
+    with _settings(_STYLE):
+        axes = [ax] if ax else _new_axes(len(names), height)
+        for each, name in zip(axes, names, strict=False):
+            draw(each, name)
+            # A legend has a line of its own, between the title and the plot.
+            each.set_title(fitted(name, 34, lines=2), pad=22 if each.get_legend() else 6)
+            _add_fonts(each)
+    return axes[0]
+
+
+def lone_axes(height: float) -> tuple[Chart, Axes]:
+    """A chart that pyplot does not know of, so that no notebook shows it by itself."""
+    with _settings(_STYLE):
+        chart = Chart(figsize=(WIDTH, height), layout="constrained")
+        return chart, chart.subplots()
+
+
+def legend(ax: Axes) -> None:
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0, handletextpad=0.3)
+
+
+def fitted(name: str, columns: int, lines: int = 3) -> str:
+    """A user's name, wrapped and if need be cut. Two dollar signs would make a formula of it."""
+    name = " ".join(printable(name).split())
+    if any(width(letter) == 1 and _is_missing(letter) for letter in name):
+        # Lines of Thai or Hindi cannot be lined up without knowing the reader's font.
+        columns, lines = max(columns, 22), 1
+    letters = max(columns * len(name) // max(width(name), 1), 4)
+    if lines == 1:
+        # Names often differ only at the end.
+        end = letters // 3
+        rows = [name if len(name) <= letters else f"{name[: letters - end - 1]}…{name[-end:]}"]
+    else:
+        rows = [row.replace("_ ", "_") for row in textwrap.wrap(name.replace("_", "_ "), letters)]
+    return ("\n".join(rows[:lines]) + "…" * (len(rows) > lines)).replace("$", r"\$")
+
+
+def width(text: str) -> int:
+    """In Latin letters, two of which are as wide as a Chinese, Japanese or Korean one."""
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
+
+
+@contextmanager
+def _settings(settings: dict[Any, Any]) -> Iterator[None]:
+    # rc_context would also undo what a notebook's first figure switches on, and hide later ones.
+    before = {key: mpl.rcParams[key] for key in settings}
+    mpl.rcParams.update(settings)
+    try:
+        yield
+    finally:
+        mpl.rcParams.update(before)
+
+
+def _new_axes(amount: int, height: float) -> list[Axes]:
+    import matplotlib.pyplot as plt
+
+    columns, rows = min(amount, 2), (amount + 1) // 2
+    size = (WIDTH * columns, height * rows)
+    chart = plt.figure(FigureClass=Chart, figsize=size, layout="constrained")
+    return [chart.add_subplot(rows, columns, place + 1) for place in range(amount)]
+
+
+def _add_fonts(ax: Axes) -> None:
+    """matplotlib falls back only on the fonts that a text names, and a PNG needs them."""
+    for text in ax.findobj(Text):
+        if fonts := sorted({font for letter in text.get_text() if (font := _font_for(letter))}):
+            text.set_fontfamily([*text.get_fontfamily(), *fonts])
+
+
+@cache
+def _is_missing(letter: str) -> bool:
+    own = font_manager.get_font(font_manager.findfont("DejaVu Sans"))
+    return not letter.isspace() and not own.get_char_index(ord(letter))
+
+
+@cache
+def _font_for(letter: str) -> str | None:
+    """An installed font for a letter that matplotlib's own lacks."""
+    if not _is_missing(letter):
+        return None
+    fonts = (each for each in font_manager.fontManager.ttflist if "Last Resort" not in each.name)
+    for font in sorted(fonts, key=lambda font: ("Sans" not in font.name, font.weight != 400)):
+        with suppress(OSError, RuntimeError):  # matplotlib's list outlives a font's removal.
+            if font_manager.get_font(font.fname).get_char_index(ord(letter)):
+                return font.name
+    return None
