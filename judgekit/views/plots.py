@@ -24,6 +24,7 @@ MAX_ATTEMPTS = 24
 # More points than this are stored as pixels, which keeps an SVG small.
 MAX_VECTOR_POINTS = 200
 
+_DOTS: dict[str, Any] = {"s": 14, "alpha": 0.55, "lw": 0}
 _SLANTED: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 
 
@@ -88,7 +89,7 @@ def plot_length(
         doublings = np.array([log_length(row.case, compares) for row in rows])
         chance = np.random.default_rng(0)
         shown = chance.permutation(len(rows))[:MAX_POINTS]
-        dots = {"s": 14, "alpha": 0.55, "lw": 0, "rasterized": len(shown) > MAX_VECTOR_POINTS}
+        dots = _DOTS | {"rasterized": len(shown) > MAX_VECTOR_POINTS}
         sides = zip(ranks(rows), ("Labels", "Judge"), (PEOPLE, JUDGE), (0.12, -0.12), strict=True)
         for levels, side, colour, offset in sides:
             heights = np.array(levels)[shown] + offset + chance.uniform(-0.06, 0.06, len(shown))

@@ -193,14 +193,15 @@ def test_papermill_makes_the_same_sections_from_the_stored_notebook():
 
 
 @pytest.mark.slow
-def test_advice_is_worded_for_where_the_report_was_asked_for(cli):
-    golden = labelled_set(replies(5, 5))
-    with serve(honest) as server:
+def test_advice_is_worded_for_where_the_report_was_asked_for(cli, monkeypatch):
+    monkeypatch.setattr("judgekit.views.report.calibration.MAX_CASES", 0)
+    golden = labelled_set([*replies(5, 5), {"id": "odd", "output": MONEY}])
+    with serve(fooled) as server:
         in_python = jk.report(jk.certify(golden, write_judge(golden, server))).read_text("utf-8")
     path = cli("report", golden.path, "chat", "-p", "title=4.10", "--json").json["report"]
     in_terminal = Path(path).read_text("utf-8")
-    assert ("probes=True" in in_python, "--probes" in in_python) == (True, False)
-    assert ("probes=True" in in_terminal, "--probes" in in_terminal) == (False, True)
+    assert ("jk.Calibration.export" in in_python, "judgekit export" in in_python) == (True, False)
+    assert ("jk.Calibration.export" in in_terminal, "judgekit export" in in_terminal) == (False, True)
     assert "<h1>4.10</h1>" in in_terminal
 
 

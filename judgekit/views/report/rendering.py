@@ -93,7 +93,7 @@ class Template:
         write_text(page, fill("page", title=title, body=body))
         return ReportPath(page)
 
-    def _checked(self, name: str, value: object) -> object:
+    def _checked(self, name: str, value: Any) -> Any:
         # papermill itself would only log this, and render the report from the defaults.
         if name not in self.declared:
             raise InputError(
