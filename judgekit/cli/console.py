@@ -89,12 +89,14 @@ def stored_calibration(golden: Path, judge: str) -> "jk.Calibration":
 def report_template(
     kind: str, path: Path | None, values: list[str] | None, texts: bool
 ) -> "jk.Template":
-    """A value is read as JSON if it is JSON, as 0.8 and true are, and else as text."""
-    parameters: dict[str, Any] = pairs(values, "--param")
-    for name, value in parameters.items():
-        with suppress(ValueError):
-            parameters[name] = json.loads(value)
-    return jk.Template(kind, path, parameters, texts=texts)
+    """A value is read as JSON if it is JSON, but 4.10 stays text where the default is text."""
+    template = jk.Template(kind, path, pairs(values, "--param"), texts=texts)
+    for name, value in template.parameters.items():
+        with suppress(ValueError, TypeError):
+            read, default = json.loads(value), template.declared[name]["default"]
+            if not (isinstance(read, float) and default.startswith(("'", '"'))):
+                template.parameters[name] = read
+    return template
 
 
 def discard(*paths: Path | None) -> None:

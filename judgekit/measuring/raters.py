@@ -49,7 +49,7 @@ class RaterAgreement:
             return "no case has two raters"
         if len(self.pair_kappas) == 1:
             return f"kappa {number(*self.pair_kappas.values())}"
-        return f"Krippendorff's alpha {number(self.alpha)}"
+        return f"Krippendorff's alpha {number(self.alpha)}, where a near miss earns no credit"
 
 
 def rater_agreement(criterion: Criterion, cases: Mapping[str, Consensus]) -> RaterAgreement:
