@@ -24,7 +24,6 @@ MAX_ATTEMPTS = 24
 # More points than this are stored as pixels, which keeps an SVG small.
 MAX_VECTOR_POINTS = 200
 
-_DOTS: dict[str, Any] = {"s": 14, "alpha": 0.55, "lw": 0}
 _SLANTED: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 
 
@@ -89,11 +88,11 @@ def plot_length(
         doublings = np.array([log_length(row.case, compares) for row in rows])
         chance = np.random.default_rng(0)
         shown = chance.permutation(len(rows))[:MAX_POINTS]
-        dots = _DOTS | {"rasterized": len(shown) > MAX_VECTOR_POINTS}
+        dots: dict[str, Any] = {"s": 14, "lw": 0, "rasterized": len(shown) > MAX_VECTOR_POINTS}
         sides = zip(ranks(rows), ("Labels", "Judge"), (PEOPLE, JUDGE), (0.12, -0.12), strict=True)
         for levels, side, colour, offset in sides:
             heights = np.array(levels)[shown] + offset + chance.uniform(-0.06, 0.06, len(shown))
-            ax.scatter(2 ** doublings[shown], heights, color=colour, label=side, **dots)
+            ax.scatter(2 ** doublings[shown], heights, color=colour, alpha=0.55, label=side, **dots)
             if len(set(doublings)) > 1:
                 ends = np.array([doublings.min(), doublings.max()])
                 ax.plot(2**ends, np.polyval(np.polyfit(doublings, levels, 1), ends), color=colour)

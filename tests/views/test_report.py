@@ -201,7 +201,10 @@ def test_advice_is_worded_for_where_the_report_was_asked_for(cli, monkeypatch):
     path = cli("report", golden.path, "chat", "-p", "title=4.10", "--json").json["report"]
     in_terminal = Path(path).read_text("utf-8")
     assert ("jk.Calibration.export" in in_python, "judgekit export" in in_python) == (True, False)
-    assert ("jk.Calibration.export" in in_terminal, "judgekit export" in in_terminal) == (False, True)
+    assert ("jk.Calibration.export" in in_terminal, "judgekit export" in in_terminal) == (
+        False,
+        True,
+    )
     assert "<h1>4.10</h1>" in in_terminal
 
 

@@ -154,7 +154,7 @@ class CalibrationReport:
         for bias in result.bias.values():
             for test in (test for test in bias.tests if test.finding == "found"):
                 remedy = bias.remedy
-                cannot_probe = bias.name == "length" and self.run.judge.model.startswith("outside/")
+                cannot_probe = bias.name == "length" and not self.run.judge.kind.can_be_called
                 if test.method == "association" and not cannot_probe:
                     check = option(probes=True) if bias.name == "length" else option("second")
                     remedy = f"Wrong labels can cause this too, so check it with {check}. {remedy}"
