@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lab lint benchmark
+.PHONY: demo test quick lab lint benchmark
 
 demo: .venv/installed
 	@$(BIN)/judgekit demo
 
 test: .venv/installed
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+quick: .venv/installed
+	$(BIN)/pytest -n auto --maxprocesses 4 -m "not slow" $(ARGS)
 
 lab: .venv/installed
 	$(BIN)/judgekit lab -- $(ARGS)

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -22,11 +23,16 @@ def run(*command, cwd=None):
     return done.stdout
 
 
-@pytest.fixture(scope="module")
-def environment(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("environment")
-    run(sys.executable, "-m", "venv", folder)
+def install(*wanted):
+    """A clean environment with judgekit in it. uv fills one in seconds, where pip takes minutes."""
+    folder, uv = Path("environment").resolve(), (sys.executable, "-m", "uv")
+    run(*uv, "venv", "--python", sys.executable, folder)
+    run(*uv, "pip", "install", "--python", folder, *wanted)
     return folder / ("Scripts" if os.name == "nt" else "bin")
+
+
+def declared_dependencies():
+    return tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["dependencies"]
 
 
 @pytest.fixture(scope="module")
@@ -35,18 +41,17 @@ def verdicts(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_main_commands_work_when_installed(environment, verdicts, source):
-    pip, judgekit = (environment / "python", "-m", "pip"), environment / "judgekit"
-    if source == "wheel":
-        run(*pip, "wheel", "--no-deps", "--wheel-dir", "dist", PROJECT)
-        [wanted] = Path("dist").iterdir()
+@pytest.mark.parametrize("source", ["a wheel, at the lowest versions", "git, at the latest"])
+def test_the_main_commands_work_when_installed(verdicts, source):
+    if "wheel" in source:
+        run(sys.executable, "-m", "uv", "build", "--wheel", "--out-dir", "dist", PROJECT)
+        [wheel] = Path("dist").glob("*.whl")
+        environment = install("--resolution", "lowest-direct", wheel, *declared_dependencies())
     elif (PROJECT / ".git").exists():
-        wanted = f"git+{PROJECT.as_uri()}"
+        environment = install(f"git+{PROJECT.as_uri()}")
     else:
         pytest.skip("this is not a git checkout")
-    run(*pip, "uninstall", "--yes", "judgekit-workbench")
-    run(*pip, "install", "--no-compile", wanted)
+    judgekit = environment / "judgekit"
 
     Path("empty").mkdir()
     shutil.copytree(verdicts, "empty/.judgekit")
