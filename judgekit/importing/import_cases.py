@@ -132,7 +132,7 @@ def import_cases(
     add_ratings(draft, ratings, cases, table, "model" if model_labelled else "human")
     if outside:
         found = scores_in(contents, cases, {name: name for name in metrics.values()}, note_column)
-        outside.add_scores(draft, found, _by_name(cuts, draft.rubric.criteria), table.name)
+        outside.add_scores(draft, found, _by_name(cuts, draft.rubric.criteria), table.name, rename)
     _mention_what_is_left(draft, contents, is_judged=outside is not None)
     return draft.finish()
 

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import tomlkit
 
 from judgekit import workspace
+from judgekit.advice import option
 from judgekit.cuts import check_cuts
 from judgekit.display import some
 from judgekit.errors import InputError, choices
@@ -17,6 +19,10 @@ from judgekit.importing.exports.shape import dig
 from judgekit.importing.label_rows import match_names
 from judgekit.importing.scores import scores_file, stored_scores
 from judgekit.judging.kinds.outside import PROVIDER, Score, prompt_hash, same_model
+from judgekit.judging.prompts import read_prompt
+from judgekit.rubric import Criterion, level_key
+
+Keys = dict[str, Any]
 
 _PREFIX = f"{PROVIDER}/"
 
@@ -36,15 +42,17 @@ class OutsideJudge:
         self._path = folder / "judges" / f"{self.name}.toml"
         self._declared = read_toml(self._path) if self._path.exists() else {}
         if self._declared and not str(self._declared.get("model")).startswith(_PREFIX):
-            raise InputError(f"{self._path} is a judge that judgekit runs. Choose another --judge.")
+            raise InputError(
+                f"{self._path} is a judge that judgekit runs. Give {option('judge')} another name."
+            )
         prompt_name = str(self._declared.get("prompt_file", f"{self.name}.prompt.txt"))
         self._prompt_copy = self._path.parent / prompt_name
         if prompt is None and not self._declared:
             raise InputError(
-                f"--judge {name}: add --judge-prompt FILE, with the prompt or the criteria that "
+                f"{name}: add {option(judge_prompt='FILE')}, with the prompt or the criteria that "
                 "the judge is given. A certificate holds for that prompt only."
             )
-        self._prompt = read_text(workspace.locate(prompt) if prompt else self._prompt_copy)
+        self._prompt = read_prompt(workspace.locate(prompt) if prompt else self._prompt_copy)
         self._prompt_is_given = prompt is not None
         # The tool's name for each criterion's score: in a table, its column.
         self.metrics = dict(metrics) or {
@@ -54,13 +62,28 @@ class OutsideJudge:
         }
 
     def add_scores(
-        self, draft: Draft, scores: Sequence[Score], cuts: Mapping[str, Sequence[float]], where: str
+        self,
+        draft: Draft,
+        scores: Sequence[Score],
+        cuts: Mapping[str, Sequence[float]],
+        where: str,
+        rename: Mapping[str, str] | None,
     ) -> None:
         metrics = self._metrics(draft, dict.fromkeys(score.metric for score in scores), where)
         kept = [score for score in scores if score.metric in metrics.values()]
         draft.tally.verdicts_left = len(scores) - len(kept)
         model = self._choose_model(draft, kept, where)
-        self._declare(draft, model, metrics, cuts)
+        tables = {}
+        for name, metric in metrics.items():
+            table = (dig(self._declared, "criteria", name) or {}) | {"metric": metric}
+            if points := cuts.get(name):
+                check_cuts(points, draft.rubric[name].levels, f"cuts for {name}")
+                table["cuts"] = list(points)
+            own = [score for score in kept if score.metric == metric]
+            tables[name] = _with_reading(
+                table, self._declared, own, draft.rubric[name], rename or {}
+            )
+        self._declare(draft, model, tables)
 
         stamp, max_age = prompt_hash(self._prompt), draft.settings.bars.max_age_days
         stored = {
@@ -81,7 +104,7 @@ class OutsideJudge:
 
     def _metrics(self, draft: Draft, found: Collection[str], where: str) -> dict[str, str]:
         if not found:
-            raise InputError(f"{where}: there are no verdicts in it. Leave out --judge.")
+            raise InputError(f"{where}: there are no verdicts in it. Leave out {option('judge')}.")
         for criterion, metric in self.metrics.items():
             if metric not in found:
                 raise InputError(
@@ -92,7 +115,7 @@ class OutsideJudge:
         if not (self.metrics or matched):
             raise InputError(
                 f"{where}: say which of {some(found, 20)} judges which of "
-                f"{some(draft.rubric.criteria, 20)}, with --score CRITERION=METRIC."
+                f"{some(draft.rubric.criteria, 20)}, with {option(scores={'CRITERION': 'METRIC'})}."
             )
         return self.metrics or {criterion: metric for metric, criterion in matched.items()}
 
@@ -104,7 +127,9 @@ class OutsideJudge:
             or max(recorded, key=recorded.__getitem__, default=None)
         )
         if not model:
-            raise InputError(f"{where} does not record the judge's model. Add --judge-model MODEL.")
+            raise InputError(
+                f"{where} does not record the judge's model. Add {option(judge_model='MODEL')}."
+            )
         name = str(model).removeprefix(_PREFIX)
         if others := [other for other in recorded if not same_model(name, other)]:
             draft.tally.warnings.append(
@@ -113,27 +138,31 @@ class OutsideJudge:
             )
         return name
 
-    def _declare(
-        self,
-        draft: Draft,
-        model: str,
-        metrics: Mapping[str, str],
-        cuts: Mapping[str, Sequence[float]],
-    ) -> None:
+    def _declare(self, draft: Draft, model: str, tables: Mapping[str, Keys]) -> None:
         before = read_text(self._path) if self._declared else OUTSIDE_JUDGE
         document = tomlkit.parse(before)
         document["model"] = _PREFIX + model
         document.setdefault("prompt_file", self._prompt_copy.name)
         document.setdefault("criteria", tomlkit.table(is_super_table=True))
-        for criterion, metric in metrics.items():
-            table = document.unwrap()["criteria"].get(criterion, {})
-            wanted = table | {"metric": metric}
-            if points := cuts.get(criterion):
-                check_cuts(points, draft.rubric[criterion].levels, f"cuts for {criterion}")
-                wanted["cuts"] = list(points)
-            if wanted != table:
-                document["criteria"][criterion] = wanted
+        for criterion, table in tables.items():
+            if table != dig(self._declared, "criteria", criterion):
+                document["criteria"][criterion] = table
         if document.unwrap() != self._declared:
             draft.texts[self._path] = document.as_string()
         if self._prompt_is_given:
             draft.texts[self._prompt_copy] = self._prompt
+
+
+def _with_reading(
+    table: Keys, top: Keys, scores: Sequence[Score], criterion: Criterion, rename: Mapping[str, str]
+) -> Keys:
+    """A criterion's table, with how its scores are read, so that later exports are read alike."""
+    if (top | table).get("cuts"):
+        is_new = "lower_is_better" not in top | table and any(s.lower_is_better for s in scores)
+        return table | {"lower_is_better": True} if is_new else table
+    # The same renames serve the labels, which may be in other words or on other criteria.
+    fitting = {old: new for old, new in rename.items() if not new or criterion.find_level(new)}
+    spelled = {level_key(score.value) for score in scores if score.passed is None}
+    if spelled.isdisjoint(map(level_key, fitting)):
+        return table
+    return table | {"rename": (top | table).get("rename", {}) | fitting}

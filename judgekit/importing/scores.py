@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from judgekit import workspace
+from judgekit.advice import option
 from judgekit.cases import Case, as_text
 from judgekit.errors import InputError, choices
 from judgekit.files import now, read_log, validate
@@ -57,40 +58,40 @@ def scores_in(
     """The scores in a source, given the case of each row."""
     table, time = contents.table, now()
     if contents.tool:
-        grades = [(row, grade) for row, item in enumerate(contents.items) for grade in item.grades]
+        found = [(row, score) for row, item in enumerate(contents.items) for score in item.grades]
     elif columns:
-        grades = list(_column_grades(contents, columns, explanation_column))
+        found = list(_column_scores(contents, columns, explanation_column))
     else:
         raise InputError(
             f"{table.name}: say which column holds the judge's scores, with "
-            f"--score CRITERION=COLUMN. {choices('score', table.columns)}"
+            f"{option(scores={'CRITERION': 'COLUMN'})}. {choices('score', table.columns)}"
         )
-    inverted = _lower_is_better(grade for _, grade in grades)
+    inverted = _lower_is_better(score for _, score in found)
     scores = []
-    for row, grade in grades:
+    for row, score in found:
         fields = {"case": cases[row].id, "case_hash": cases[row].digest, "time": time}
-        direction = {"lower_is_better": True} if grade.metric in inverted else {"threshold": None}
-        scores.append(validate(Score, _fields(grade) | fields | direction, table.place(row)))
+        direction = {"lower_is_better": True} if score.metric in inverted else {"threshold": None}
+        scores.append(validate(Score, _fields(score) | fields | direction, table.place(row)))
     return scores
 
 
-def _lower_is_better(grades: Iterable[ToolScore]) -> set[str]:
+def _lower_is_better(found: Iterable[ToolScore]) -> set[str]:
     """The metrics whose own verdicts pass low values. No tool records the direction itself."""
     good, bad = defaultdict[str, list[float]](list), defaultdict[str, list[float]](list)
     # Positive where a verdict is what "higher is better" would give at its threshold.
     margins = defaultdict[str, list[float]](list)
-    for grade in grades:
-        if grade.problem or grade.passed is None or not isinstance(grade.value, int | float):
+    for score in found:
+        if score.problem or score.passed is None or not isinstance(score.value, int | float):
             continue
-        (good if grade.passed else bad)[grade.metric].append(grade.value)
-        if isinstance(grade.threshold, int | float) and (above := grade.value - grade.threshold):
-            margins[grade.metric].append(above if grade.passed else -above)
-    by_threshold = {metric for metric, found in margins.items() if max(found) < 0}
+        (good if score.passed else bad)[score.metric].append(score.value)
+        if isinstance(score.threshold, int | float) and (above := score.value - score.threshold):
+            margins[score.metric].append(above if score.passed else -above)
+    by_threshold = {metric for metric, each in margins.items() if max(each) < 0}
     both = (good.keys() & bad.keys()) - margins.keys()
     return by_threshold | {metric for metric in both if max(good[metric]) < min(bad[metric])}
 
 
-def _column_grades(
+def _column_scores(
     contents: Contents, columns: Mapping[str, str], explanation_column: str | None
 ) -> Iterator[tuple[int, ToolScore]]:
     table = contents.table
@@ -100,15 +101,15 @@ def _column_grades(
             yield row, ToolScore(metric, value, explanation=reasons[row])
 
 
-def _fields(grade: ToolScore) -> dict[str, Any]:
-    value, problem = grade.value, as_text(grade.problem) or None
+def _fields(score: ToolScore) -> dict[str, Any]:
+    value, problem = score.value, as_text(score.problem) or None
     if isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
         value = float(value.replace(",", "."))
     if isinstance(value, float) and not isfinite(value):
         problem = problem or "the score is not a number"
-    elif is_missing(value) and grade.passed is None:
+    elif is_missing(value) and score.passed is None:
         problem = problem or "no score was recorded"
-    fields = grade._asdict() | {"explanation": as_text(grade.explanation), "problem": problem}
+    fields = score._asdict() | {"explanation": as_text(score.explanation), "problem": problem}
     if problem:
         # Tools record a failed call as a score of 0.
         return fields | {"value": None, "passed": None}

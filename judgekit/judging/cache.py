@@ -13,6 +13,7 @@ from judgekit.judging.backend import Reply
 _COLUMNS = ", ".join(Reply._fields)
 _BATCH = 500
 _WAIT_SECONDS = 30
+_DISK_ERRORS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
 class Cache:
@@ -54,6 +55,12 @@ def open_cache() -> Iterator[Cache]:
             _prepare(database)
             yield cache
     except sqlite3.DatabaseError as error:
+        # The low byte is the kind of error. A full disk can also show as a failure to write.
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DISK_ERRORS:
+            raise InputError(
+                f"{path}: cannot be written ({error}). Check that the disk has room, then run "
+                "again. Keep this file: it holds the replies that were paid for."
+            ) from None
         raise InputError(
             f"{path}: the cache cannot be used ({error}). It holds nothing but replies that can "
             "be asked for again, so it is safe to delete."

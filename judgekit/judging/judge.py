@@ -4,10 +4,12 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
+from judgekit import workspace
+from judgekit.advice import option
 from judgekit.cases import Case
 from judgekit.display import Block, Displayed, Heading, Table
 from judgekit.errors import InputError
-from judgekit.files import validate
+from judgekit.files import PathLike, validate
 from judgekit.judging.definition import Definition, JudgeFunction
 from judgekit.judging.jobs import Job
 from judgekit.judging.kinds import check_settings
@@ -92,6 +94,39 @@ class Judge(Definition, Displayed):
             changes = {"criteria": tables | {criterion: tables.get(criterion, {}) | changes}}
         settings = validate(JudgeSettings, data | changes, name or self.name)
         return type(self)(settings, name or self.name, self.path, self.function)
+
+    def save(
+        self,
+        name: str | None = None,
+        *,
+        within: PathLike | None = None,
+        replace: bool = False,
+        comment: str | None = None,
+    ) -> Self:
+        """Write the judge to a file, with its original's comments, and return the saved judge.
+
+        Saving the same judge again changes nothing.
+
+        Args:
+            name: The name to save it under. By default, its own.
+            within: A set's folder, in whose judges/ it is saved. By default it is saved beside
+                the file that it came from.
+            replace: Whether to overwrite a different judge of that name.
+            comment: A remark for the top of the file, such as why the judge was made.
+        """
+        from judgekit.judging.saving import save_judge  # A run is spared the import of tomlkit.
+
+        if within is None and self.path is None:
+            raise InputError(
+                f"{self.name} has no file yet. Say which set it is for, as in "
+                f"{option(within='golden/NAME')}."
+            )
+        folder = self.folder if within is None else workspace.locate(within) / "judges"
+        if not folder.parent.is_dir():
+            raise InputError(f"There is no set in {folder.parent}.")
+        path = folder.resolve() / f"{workspace.file_name(name or self.name, 'judge')}.toml"
+        save_judge(self, path, replace=replace, comment=comment)
+        return self.open(path)
 
     def tasks(self, rubric: Rubric) -> dict[str, Task]:
         """The judge's prompt, settings and fingerprint for each criterion.

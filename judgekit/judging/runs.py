@@ -94,10 +94,18 @@ class _RunFile(Record):
 
 @dataclass(repr=False)
 class Run(Displayed):
+    """A judge's verdicts on some cases, as `Judge.run` returns them.
+
+    Args:
+        judge: The judge as it stood: its name, model, prompts and fingerprints.
+        verdicts: One for each case and criterion.
+        usage: The calls, tokens and money that the run took.
+        sampled_from: With a sample, the number of cases that it was drawn from.
+    """
+
     judge: JudgeCard
     verdicts: list[Verdict]
     usage: Usage = field(default_factory=Usage)
-    # With a sample, the number of cases that it was drawn from.
     sampled_from: int | None = None
 
     @cached_property
@@ -113,6 +121,7 @@ class Run(Displayed):
 
     @property
     def unscored(self) -> int:
+        """How many verdicts have no score."""
         return sum(verdict.score is None for verdict in self.verdicts)
 
     @cached_property
@@ -128,18 +137,27 @@ class Run(Displayed):
 
     @property
     def model_change(self) -> str | None:
+        """A warning, if several models answered to one name."""
         changes = (change_warning(asked, models) for asked, models in self.models.items())
         return next(filter(None, changes), None)
 
     def self_agreement(self, criterion: str) -> float | None:
-        """With repeats, the share of a case's answers that side with its majority, on average."""
+        """With repeats, the share of a case's answers that side with its majority, on average.
+
+        Args:
+            criterion: The criterion's name.
+        """
         repeats = (verdict.repeats or () for verdict in self.by_criterion[criterion].values())
         tallies = [Counter(filter(None, scores)) for scores in repeats]
         shares = [max(tally.values()) / tally.total() for tally in tallies if tally.total() > 1]
         return sum(shares) / len(shares) if shares else None
 
     def save(self, path: PathLike) -> Path:
-        """Write the verdicts as JSON Lines, and the judge's card beside them as .run.json."""
+        """Write the verdicts as JSON Lines, and the judge's card beside them as .run.json.
+
+        Args:
+            path: The file for the verdicts, such as verdicts.jsonl.
+        """
         path, dump = Path(path), _verdict_lines().serializer.to_json
         with replacing(path) as draft, draft.open("wb") as file:
             file.writelines(dump(verdict) + b"\n" for verdict in self.verdicts)
@@ -154,6 +172,11 @@ class Run(Displayed):
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
+        """Read a run that `save` wrote.
+
+        Args:
+            path: The file of verdicts. Its .run.json must be beside it.
+        """
         path, verdicts = Path(path), []
         with reading(path), path.open(encoding="utf-8-sig", newline="\n") as file:
             for number, line in enumerate(file, 1):

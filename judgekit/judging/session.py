@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -92,7 +92,7 @@ class Session:
             with (
                 backend.connect(self.budget) as call,
                 _progress_bar(title, len(waiting), self.options.progress) as bar,
-                closing(in_parallel(ask, waiting, backend.workers)) as replies,
+                closing(self._in_turn(ask, list(waiting), backend.workers)) as replies,
             ):
                 for reply in filter(None, replies):
                     paid.append(reply)
@@ -102,6 +102,14 @@ class Session:
         if len(paid) < len(waiting):
             raise OutOfCallsError(self.budget.max_calls)
         return [answer for answer in answers if answer], paid
+
+    def _in_turn(
+        self, ask: Callable[[Key], Reply | None], keys: Sequence[Key], workers: int
+    ) -> Generator[Reply | None, None, None]:
+        """Where a model is expected, one call goes ahead, so that another model costs only one."""
+        ahead = 1 if self.options.expect_models else 0
+        yield from in_parallel(ask, keys[:ahead], 1)
+        yield from in_parallel(ask, keys[ahead:], workers)
 
     def _ask(self, call: Call, question: Question) -> Reply:
         started = time.monotonic()

@@ -50,6 +50,8 @@ class TaskSettings(Settings):
     out_of_fold: bool = False
     metric: str | None = None
     cuts: Many[float] = ()
+    lower_is_better: bool | None = None
+    rename: dict[str, str] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _check_task(self) -> Self:

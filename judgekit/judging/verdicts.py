@@ -39,7 +39,12 @@ class Answer:
 
 @dataclass(slots=True, kw_only=True)
 class Verdict(Answer):
-    """The judge's level for one case and criterion, with all that is needed to check it."""
+    """The judge's level for one case and criterion, with all that is needed to check it.
+
+    Runs make these. `score` is the level or, if there is none, `problem` says why. `explanation`,
+    `quote` and `claims` are the judge's evidence, and `raw` is its whole reply. docs/formats.md
+    lists every field.
+    """
 
     format: Format = FORMAT
     case: str

@@ -111,7 +111,7 @@ def test_deepeval_verdicts_are_never_labels(shared, judge):
     assert 'judge="NAME", judge_prompt="FILE"' in str(plain)
     with pytest.raises(jk.InputError, match="never labels"):
         jk.import_cases(path, SET, labels={"quality": "Faithfulness"})
-    with pytest.raises(jk.InputError, match="--score CRITERION=METRIC"):
+    with pytest.raises(jk.InputError, match='"CRITERION": "METRIC"'):
         jk.import_cases(path, SET, **judge)
     kept = jk.import_cases(path, SET, scores={"quality": "Faithfulness"}, **judge)
     [score] = stored_scores(kept.golden, "theirs")

@@ -165,8 +165,8 @@ def test_labels_find_their_cases_by_id_alone_or_text_alone(text):
         (LABELLED, {"mode": "reference"}, "is pointwise"),
         (LABELLED, {"where": {"channel": "post"}}, "mail, chat"),
         (LABELLED, {"scores": {"quality": "channel"}}, 'judge="NAME"'),
-        (LABELLED, {"judge": "theirs"}, "--judge-prompt"),
-        (LABELLED, {"judge": "theirs", "judge_prompt": "in.csv"}, "--score CRITERION=COLUMN"),
+        (LABELLED, {"judge": "theirs"}, "add `judge_prompt="),
+        (LABELLED, {"judge": "theirs", "judge_prompt": "in.csv"}, '"CRITERION": "COLUMN"'),
     ],
 )
 def test_a_failed_import_changes_nothing(text, options, message):

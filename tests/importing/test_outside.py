@@ -1,9 +1,12 @@
+import json
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import judgekit as jk
+from judgekit.cuts import cut_level
+from judgekit.importing.outside_runs import judge_set
 from tests.judges import edit, labelled_set, replies, truth
 from tests.support import read_lines, write_lines
 
@@ -76,3 +79,61 @@ def test_scores_without_cuts(value, level):
     Path("t.csv").write_text(f"output,quality\nx,{value}\n")
     judge = jk.Judge.create("outside/m", prompt="Rate it.")
     assert jk.read_verdicts("t.csv", judge, golden.rubric).verdicts[0].score == level
+
+
+def import_scores(source, **options):
+    Path("prompt.txt").write_text("Is the reply right?")
+    declared = {"judge": "theirs", "judge_prompt": "prompt.txt", "judge_model": "m-2026-01-01"}
+    golden = jk.import_cases(source, SET, **declared, **options).golden
+    return golden, jk.Judge.open("theirs", within=SET)
+
+
+def write_bias(path, rows, **more):
+    """As DeepEval saves a metric that passes low values."""
+    cases = []
+    for row in rows:
+        good = truth(row["output"]) == "pass"
+        metric = {"name": "Bias", "score": 0.0 if good else 0.9, "success": good, **more}
+        cases.append({"name": row["id"], "actualOutput": row["output"], "metricsData": [metric]})
+    Path(path).write_text(json.dumps({"testCases": cases}))
+    return path
+
+
+def test_cuts_follow_a_metric_whose_low_values_pass():
+    labelled_set(rows := replies(6, 4))
+    source = write_bias("run.json", rows, threshold=0.5)
+    golden, judge = import_scores(source, scores={"quality": "Bias"}, cuts=[0.5])
+    assert jk.certify(golden, judge)["quality"].to_dict()["agreement"] == 1
+    # Nothing in this export shows the direction, so it must come from the judge's file.
+    later = jk.read_verdicts(write_bias("new.json", replies(0, 3)), judge, golden.rubric)
+    assert [verdict.score for verdict in later.verdicts] == ["fail"] * 3
+
+    reversed_ = judge.edited(criterion="quality", lower_is_better=False)
+    assert reversed_.card(golden.rubric) != judge.card(golden.rubric)
+    with pytest.raises(jk.InputError, match="Set lower_is_better = true"):
+        judge_set(golden, judge.edited(criterion="quality", lower_is_better=None))
+
+
+@pytest.mark.parametrize(
+    ("lower_is_better", "expected"), [(False, "abbcc"), (True, "ccbba")], ids=["high", "low"]
+)
+def test_a_score_at_a_cut_gets_the_better_level(lower_is_better, expected):
+    found = (cut_level(n, [2, 4], "abc", lower_is_better=lower_is_better) for n in range(1, 6))
+    assert "".join(found) == expected
+
+
+@pytest.mark.parametrize(
+    ("values", "options"),
+    [
+        (("Good", "bad"), {"rename": {"good": "pass", "bad": "fail"}}),
+        ((1, 0), {"rename": {"1": "pass", "0": "fail"}}),
+        ((9, 1), {"rename": {"1": "pass", "0": "fail"}, "cuts": [5]}),
+    ],
+)
+def test_renaming_translates_scores_too_unless_they_are_cut(values, options):
+    labelled_set(rows := replies(1, 1))
+    ratings = [values[truth(row["output"]) == "fail"] for row in rows]
+    pd.DataFrame(rows).assign(rating=ratings).to_csv("scores.csv", index=False)
+    golden, judge = import_scores("scores.csv", scores={"quality": "rating"}, **options)
+    for run in (judge_set(golden, judge), jk.read_verdicts("scores.csv", judge, golden.rubric)):
+        assert [verdict.score for verdict in run.verdicts] == [truth(r["output"]) for r in rows]

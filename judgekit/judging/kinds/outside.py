@@ -17,7 +17,7 @@ from judgekit.judging.kinds.base import Kind
 from judgekit.judging.settings import JudgeSettings, TaskSettings
 from judgekit.judging.tasks import Task
 from judgekit.judging.verdicts import Answer, Verdict
-from judgekit.rubric import Criterion
+from judgekit.rubric import Criterion, level_key
 
 PROVIDER = "outside"
 # Inspect's marks: incorrect, partly correct, correct.
@@ -27,7 +27,7 @@ _MARKS = {2: ("I", "C"), 3: ("I", "P", "C")}
 class Outside(Kind):
     name = "outside"
     providers = (PROVIDER,)
-    own_keys = ("cuts",)
+    own_keys = ("cuts", "lower_is_better", "rename")
     can_be_called = False
     has_aliases = True
 
@@ -36,7 +36,13 @@ class Outside(Kind):
 
     def parts(self, criterion: Criterion, settings: TaskSettings) -> dict[str, object]:
         check_cuts(settings.cuts, criterion.levels)
-        return {"cuts": list(settings.cuts) or None}
+        for level in filter(None, settings.rename.values()):
+            criterion.level(level, "rename")
+        return {
+            "cuts": list(settings.cuts) or None,
+            "lower_is_better": True if settings.cuts and settings.lower_is_better else None,
+            "rename": sorted(settings.rename.items()) or None,
+        }
 
     def backend(self, judge: Definition, tasks: Iterable[Task]) -> Backend:
         raise InputError(
@@ -95,7 +101,8 @@ def _metric(judge: Definition, task: Task, scores: Sequence[Score]) -> str:
     importing = step("import_cases", judge=judge.name)
     if not task.prompt:
         raise InputError(f"{where}: set prompt_file, so that the certificate can notice an edit.")
-    hashes = {score.prompt_hash for score in scores if score.metric.casefold() == name.casefold()}
+    own = [score for score in scores if score.metric.casefold() == name.casefold()]
+    hashes = {score.prompt_hash for score in own}
     if not hashes:
         raise InputError(
             f"{where}: there are no scores named {name!r}. Import them with {importing}, "
@@ -112,6 +119,12 @@ def _metric(judge: Definition, task: Task, scores: Sequence[Score]) -> str:
         raise InputError(
             f"{where} declares {declared}, but the scores are from {some(sorted(recorded))}."
         )
+    is_undecided = task.settings.cuts and task.settings.lower_is_better is None
+    if is_undecided and any(score.lower_is_better for score in own):
+        raise InputError(
+            f"{where}: its tool passes low values of {name}, but cuts take high ones for better. "
+            f"Set lower_is_better = true under [criteria.{task.criterion.name}]."
+        )
     return name.casefold()
 
 
@@ -121,7 +134,7 @@ def _answer(score: Score | None, case: Case, task: Task) -> Answer:
     if score.prompt_hash not in (None, prompt_hash(task.prompt)):
         return Answer(problem="missing: the case was last scored with an earlier prompt")
     level = None if score.problem else _level(score, task)
-    unknown = f"unknown level: {score.value!r:.60}. For numeric scores, set cuts in the judge file"
+    unknown = f"unknown level: {score.value!r:.60}. In the judge file, set cuts or rename"
     return Answer(
         score=level,
         problem=None if level else (f"failed: {score.problem}" if score.problem else unknown),
@@ -133,9 +146,14 @@ def _answer(score: Score | None, case: Case, task: Task) -> Answer:
 
 
 def _level(score: Score, task: Task) -> str | None:
-    levels, value = list(task.criterion.levels), score.value
-    if task.settings.cuts:
-        return cut_level(value, task.settings.cuts, levels)
+    levels, value, settings = list(task.criterion.levels), score.value, task.settings
+    if settings.cuts:
+        return cut_level(
+            value, settings.cuts, levels, lower_is_better=bool(settings.lower_is_better)
+        )
+    for old, new in settings.rename.items():
+        if level_key(old) == level_key(value):
+            return task.criterion.find_level(new)
     if value is not None and (level := task.criterion.find_level(value)):
         return level
     marks = _MARKS.get(len(levels), ())
