@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from judgekit.advice import step
 from judgekit.calibration.criterion import CriterionCalibration
 from judgekit.certificates.validity import check_card
 from judgekit.display import Block, Bullets, Text, Tone, some
@@ -75,7 +76,7 @@ class Standing:
         return other + ([] if explained else self.validity.problems)
 
     def meaning(self, criterion: str) -> str:
-        """What the grade means. The best one is not yet leave to gate."""
+        """What the grade means. The best grade alone does not let a judge gate."""
         grade = self._results[criterion].grade
         held_back = grade.name == "gate" and not self.may_gate(criterion)
         return "Its figures are good enough." if held_back else grade.meaning
@@ -88,11 +89,11 @@ class Standing:
         grade = self._results[criterion].grade
         if criterion in self._outdated:
             return (
-                "Run `judgekit calibrate` on the saved judge. To keep an edit that you made in "
+                f"Run {step('certify')} on the saved judge. To keep an edit that you made in "
                 "Python, give it a name of its own."
             )
         if self._is_sample:
-            return "Run `judgekit calibrate` on the whole set."
+            return f"Run {step('certify')} on the whole set."
         if grade.reasons and "suspended" not in self.validity.causes(criterion):
             return grade.next_step
         return self.validity.next_step(criterion)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+from judgekit.advice import step
 from judgekit.calibration.probes import probe_tests
 from judgekit.cases import Case, word_count
 from judgekit.certificates.proven_biases import ProvenBiases
@@ -16,6 +17,7 @@ from judgekit.judging.model_names import family
 from judgekit.judging.runs import Run
 from judgekit.measuring.bias_tests import Bias, BiasName, BiasTest, strongest
 from judgekit.measuring.judged_cases import JudgedCase, clusters, ranks
+from judgekit.modes import Mode
 from judgekit.rubric import Criterion
 from judgekit.stats.bias import association, slope, slot_preference
 from judgekit.stats.intervals import Estimate, wilson
@@ -32,10 +34,10 @@ def find_biases(
 ) -> dict[BiasName, Bias]:
     tests = _FreeTests(golden, criterion, [row for row in rows if row.judge is not None], run)
     length = [tests.length()]
-    untested = "it needs `judgekit calibrate --probes`"
+    reason, advice = "the probes were not run", f"{step('certify', probes=True)} runs them."
     if run.judge.model.startswith("outside/"):
-        untested = "judgekit cannot call this judge"
-    tone = [BiasTest("Rewordings", "probe", golden.bars.max_bias, reason=untested)]
+        reason, advice = "judgekit cannot call this judge", ""
+    tone = [BiasTest("Rewordings", "probe", golden.bars.max_bias, reason=reason, detail=advice)]
     if probes:
         length += probe_tests(golden, criterion, run, probes, "length")
         tone = probe_tests(golden, criterion, run, probes, "tone")
@@ -71,14 +73,16 @@ def _family(golden: GoldenSet, generator: str | None) -> str | None:
 
 @dataclass(frozen=True)
 class _FreeTests:
+    """The tests that use only the verdicts of the calibration itself."""
+
     golden: GoldenSet
     criterion: Criterion
     rows: Sequence[JudgedCase]
     run: Run
 
     @property
-    def pairwise(self) -> bool:
-        return self.golden.rubric.mode.compares
+    def mode(self) -> Mode:
+        return self.golden.rubric.mode
 
     def position(self) -> BiasTest:
         test = BiasTest("First slot against second", "probe", self.golden.bars.max_bias)
@@ -92,8 +96,7 @@ class _FreeTests:
             given, swapped = (answer.score or "" for answer in verdict.orders or ())
             toward_first = self.criterion.rank(swapped) - self.criterion.rank(given)
             flips[toward_first > 0] += 1
-            case = self.golden.by_id.get(verdict.case)
-            if case and not self.golden.is_held_out(case):
+            if case := self.golden.visible.get(verdict.case):
                 stories.append((toward_first, case.id, f"as given: {given}; swapped: {swapped}"))
         effect = slot_preference(flips[True], flips[False], len(pairs))
         detail = (
@@ -104,13 +107,13 @@ class _FreeTests:
         return replace(test, effect=effect, unit="of pairs", detail=detail, examples=examples)
 
     def length(self) -> BiasTest:
-        lengths = [log_length(row.case, self.pairwise) for row in self.rows]
+        lengths = [log_length(row.case, self.mode.compares) for row in self.rows]
         human, judge = ranks(self.rows)
         groups = clusters([row.case for row in self.rows])
         slopes = [self._scaled(slope(levels, lengths, groups=groups)) for levels in (judge, human)]
 
         def words(case: Case) -> str:
-            outputs = (case.output, case.output_b or "") if self.pairwise else (case.output,)
+            outputs = (case.texts[name] for name in self.mode.judged)
             return " against ".join(str(word_count(output)) for output in outputs) + " words"
 
         return replace(
@@ -136,10 +139,10 @@ class _FreeTests:
             baseline = [self.criterion.rank(scores[row.case.id]) for row in rows]
 
         def ownness(case: Case) -> int:
-            first = _family(self.golden, case.generator) == own
-            return (
-                (_family(self.golden, case.generator_b) == own) - first if self.pairwise else first
+            first, other = (
+                _family(self.golden, g) == own for g in (case.generator, case.generator_b)
             )
+            return other - first if self.mode.compares else first
 
         def authors(case: Case) -> str:
             return "by " + " and ".join(filter(None, (case.generator, case.generator_b)))
@@ -165,7 +168,7 @@ class _FreeTests:
         pulls = [
             (row.gap * (value - usual), row.case.id, row)
             for row, value in zip(rows, feature, strict=True)
-            if row.judge != row.human and not self.golden.is_held_out(row.case)
+            if row.judge != row.human and row.case.id in self.golden.visible
         ]
         stories = (
             (pull, case, f"{describe(row.case)}; label: {row.human}; judge: {row.judge}")
@@ -181,5 +184,4 @@ class _FreeTests:
         )
 
     def _scaled(self, effect: Estimate | None) -> Estimate | None:
-        """In pairs, from a loss to a win counts as one level."""
-        return Estimate(*(part / 2 for part in effect)) if effect and self.pairwise else effect
+        return effect and Estimate(*(part * self.mode.step for part in effect))

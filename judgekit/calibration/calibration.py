@@ -2,7 +2,7 @@
 
 import datetime
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -10,14 +10,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from judgekit import workspace
+from judgekit.advice import option, step
 from judgekit.calibration.answer import Standing, saved_judge
 from judgekit.calibration.biases import shared_family
 from judgekit.calibration.criterion import CriterionCalibration
+from judgekit.calibration.issuing import issue
 from judgekit.calibration.probes import require_same_judge
 from judgekit.calibration.retries import SeenVerdicts
 from judgekit.cases import TEXT_FIELDS
 from judgekit.certificates import history
 from judgekit.certificates.before_ledger import BeforeLedger
+from judgekit.certificates.certificate import Certificate
 from judgekit.display import Block, Displayed, Heading, Text, Tone, count, some
 from judgekit.errors import InputError, JudgekitWarning, choices
 from judgekit.files import PathLike, Record, now, read_record, write_record, writing
@@ -36,7 +39,7 @@ if TYPE_CHECKING:
 _COLUMNS = ("case", "criterion", "human", "judge", "direction", "explanation", "quote", "notes")
 
 
-class _Source(Record):
+class _JudgeFolder(Record):
     """source.json: the folder of the judge's file, so that a report notices an edit."""
 
     judges: Path | None = None
@@ -44,6 +47,8 @@ class _Source(Record):
 
 @dataclass(frozen=True, repr=False)
 class Calibration(Displayed):
+    """A judge's figures and grade on each criterion. `calibrate` and `certify` return one."""
+
     golden: GoldenSet
     run: Run
     criteria: dict[str, CriterionCalibration]
@@ -55,7 +60,11 @@ class Calibration(Displayed):
     certificate_file: Path | None = None
 
     def __getitem__(self, name: str | None) -> CriterionCalibration:
-        """A criterion by name, or the first."""
+        """One criterion's results.
+
+        Args:
+            name: The criterion's name, or None for the first.
+        """
         if name is not None and name not in self.criteria:
             raise InputError(f"{name!r} was not calibrated. {choices(name, self.criteria)}")
         return self.criteria[name or next(iter(self.criteria))]
@@ -77,13 +86,17 @@ class Calibration(Displayed):
         if by_model := max(each.model_labelled for each in self.criteria.values()):
             messages.append(
                 f"A model, not a person, labelled {count(by_model, 'case')}. The gate accepts "
-                "model-labelled cases only with --allow-model-labels."
+                f"model-labelled cases only with {option(allow_model_labels=True)}."
             )
         found = (alias_warning(judge.model), shared_family(self.golden, judge.family))
         return [*messages, *filter(None, found)]
 
     def save(self, folder: PathLike | None = None) -> Path:
-        """Store the verdicts, from which `load` works out the same figures with no call."""
+        """Store the verdicts, from which `load` works out the same figures with no call.
+
+        Args:
+            folder: Where to store them. By default, reports/SET/JUDGE in the workspace.
+        """
         usual = workspace.reports(self.golden.name, self.run.judge.name)
         folder = Path(folder or (usual / "sample" if self.run.sampled_from else usual))
         runs = {"verdicts": self.run, "probes": self.probes, "second": self.second}
@@ -97,17 +110,22 @@ class Calibration(Displayed):
                 with writing(outdated):
                     outdated.unlink(missing_ok=True)
         home = self.judge and self.judge.path and self.judge.path.parent
-        write_record(folder / "source.json", _Source(judges=home))
+        write_record(folder / "source.json", _JudgeFolder(judges=home))
         return folder
 
     @classmethod
     def load(cls, golden: GoldenSet, folder: PathLike) -> "Calibration":
-        """Hold the verdicts that `save` stored in `folder` against today's labels of `golden`."""
+        """Compare stored verdicts with today's labels. It makes no call.
+
+        Args:
+            golden: The set that was judged.
+            folder: Where `save` stored the verdicts.
+        """
         folder = workspace.locate(folder)
         files = {name: Path(folder, f"{name}.jsonl") for name in ("probes", "second")}
         others = {name: Run.load(file) for name, file in files.items() if file.exists()}
         run, source = Run.load(Path(folder, "verdicts.jsonl")), folder / "source.json"
-        home = read_record(_Source, source).judges if source.exists() else None
+        home = read_record(_JudgeFolder, source).judges if source.exists() else None
         found = calibrate(golden, run, record=False, **others)
         return replace(found, judge=saved_judge(golden, run.judge.name, home))
 
@@ -122,13 +140,22 @@ class Calibration(Displayed):
         return pd.DataFrame.from_dict(self.to_dict()["criteria"], orient="index")
 
     def cases(self, *, disagreements: bool = False) -> "pd.DataFrame":
-        """One row per case and criterion, without the hold-out."""
+        """One row per case and criterion, without the hold-out.
+
+        Args:
+            disagreements: Only the rows where the judge and the label differ.
+        """
         import pandas as pd
 
         return pd.DataFrame(self._table(disagreements), columns=[*_COLUMNS, *TEXT_FIELDS])
 
     def export(self, path: PathLike, *, disagreements: bool = False) -> None:
-        """Write `cases` as CSV or xlsx."""
+        """Write the rows of `cases` as a spreadsheet.
+
+        Args:
+            path: A .csv or .xlsx file.
+            disagreements: Only the rows where the judge and the label differ.
+        """
         write_table(path, [*_COLUMNS, *TEXT_FIELDS], self._table(disagreements))
 
     def blocks(self) -> Iterator[Block]:
@@ -144,6 +171,9 @@ class Calibration(Displayed):
             findings = (f"{bias.title.lower()} {bias.outcome}" for bias in each.bias.values())
             yield Text(f"Bias: {', '.join(findings)}.")
             yield Text(f"Next: {standing.next_step(name)}")
+
+    def _certificate(self, cleared_checks: Sequence[str]) -> Certificate:
+        return issue(self.golden, self.run, self.criteria, self.date, cleared_checks)
 
     def _rests_on_probes_in(self, folder: Path) -> bool:
         """Whether this judge has a proven bias, and the folder has the probes that show it."""
@@ -183,11 +213,15 @@ def calibrate(
     second: Run | None = None,
     record: bool = True,
 ) -> Calibration:
-    """Compare the verdicts of `run` with the settled labels of `golden`. It writes no certificate.
+    """Compare a judge's verdicts with a set's settled labels. It writes no certificate.
 
-    `probes` comes from `probe`. `second` is the run of a judge from another family, which helps
-    to tell self-preference from real quality. With `record`, the set's history gets the outcome,
-    and its ledger the verdicts and labels that were seen.
+    Args:
+        golden: The labelled set.
+        run: The judge's verdicts on its cases.
+        probes: What `probe` returned for this judge, to test for length and tone bias.
+        second: The verdicts of a judge from another model family, which help to tell
+            self-preference from real quality.
+        record: Add the outcome to the set's history, and what was seen to its ledger.
     """
     consensus, earlier = golden.consensus(), history.attempts(golden)
     if strangers := sorted({verdict.case for verdict in run.verdicts} - golden.by_id.keys()):
@@ -215,7 +249,7 @@ def require_labels(golden: GoldenSet, consensus: dict[str, dict[str, Any]]) -> N
     if not any(consensus.values()):
         stale = any(golden.stale_labels(rater) for rater in golden.raters())
         cause = "only labels from before its last edit" if stale else "no labels yet"
-        message = f"{golden.name} has {cause}. Label it: `judgekit label {golden.path}`."
+        message = f"{golden.name} has {cause}. Label it: {step('label', golden.path)}."
         if stale and (wordings := golden.path / "ledger" / FirstWording.kind).is_dir():
             message += f" If the imported labels hold for the new wording too, delete {wordings}."
         raise InputError(message)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import NamedTuple, get_args
 
+from judgekit.advice import step
 from judgekit.calibration.retries import EarlierRuns
 from judgekit.display import count, number, some
 from judgekit.golden.settings import Bars
@@ -25,7 +26,7 @@ def rank(name: GradeName) -> int:
 def for_retrying(
     own: GradeName, rows: Sequence[JudgedCase], runs: EarlierRuns, grading: Grading, bars: Bars
 ) -> Cap | None:
-    """The grade of the worst earlier run on these rows, if that is under their `own`."""
+    """The grade of the judge's worst earlier run on these rows, if it is lower than `own`."""
     grades = map(grading, runs.replay(rows))
     found = [(each.name, each.reasons[0].problem) for each in grades if each.reasons]
     kappa = runs.lowest_kappa_before_ledger(rows)
@@ -46,7 +47,7 @@ def for_retrying(
 def for_relabelling(
     changed: Sequence[str], old: Sequence[JudgedCase], runs: EarlierRuns, grading: Grading
 ) -> Cap | None:
-    """Unless the `old` rows, with the `changed` cases' first labels, meet the bars in every run."""
+    """A cap if any run misses the bars on `old`, which has the changed cases' first labels."""
     grades = map(grading, chain([old], runs.replay(old)))
     missed = next((each.reasons[0] for each in grades if each.reasons), None)
     if missed is None:
@@ -54,7 +55,7 @@ def for_relabelling(
     remedy = "Add and label fresh cases, before you see the judge's verdicts on them."
     if len({rater for row in old for rater in row.consensus.votes}) > 1:
         remedy = (
-            "Have a rater who is new to these cases label them blind, with `judgekit label`: "
+            f"Have a rater who is new to these cases label them blind, with {step('label')}: "
             f"{some(changed)}. Or add and label fresh cases."
         )
     problem = (

@@ -10,11 +10,13 @@ import tomlkit
 from judgekit.calibration.answer import saved_judge
 from judgekit.calibration.calibration import Calibration, calibrate, require_labels
 from judgekit.calibration.probes import PROBED_CASES, probe, probe_cases
-from judgekit.certificates.alarms import certificates_of, cleared_checks, every_check, suspensions
+from judgekit.certificates.alarms import certificates_of, cleared_checks, suspensions
 from judgekit.certificates.before_ledger import BeforeLedger
-from judgekit.certificates.certificate import Certificate
+from judgekit.certificates.certificate import Certificate, same_judge_on
+from judgekit.certificates.check_results import checks_folder, every_check
 from judgekit.certificates.model_watch import certificate_path, warn_of_model_change
 from judgekit.certificates.proven_biases import ProvenBiases
+from judgekit.certificates.stored_checks import StoredCheck
 from judgekit.errors import JudgekitWarning, MergeConflictError
 from judgekit.files import read_text, write_text
 from judgekit.golden.golden_set import GoldenSet
@@ -23,7 +25,6 @@ from judgekit.judging.answering import total
 from judgekit.judging.judge import Judge
 from judgekit.judging.plans import Plan
 from judgekit.judging.runs import JudgeCard, Run
-from judgekit.pipeline.spot_checks import spot_checks
 
 
 def certify(
@@ -139,26 +140,22 @@ def _has_proven_bias(golden: GoldenSet, judge: JudgeCard) -> bool:
 
 def _take_in_spot_checks(golden: GoldenSet, judge: JudgeCard, cleared: set[str]) -> set[str]:
     """Add the cases that were checked under this judge's name or its fingerprint."""
-    checks = {
+    checks = [
         check
         for check, result in every_check(golden).items()
-        if check.startswith(f"{judge.name}/")
-        or any(
-            name in judge.criteria and judge.criteria[name].matches(found.fingerprint)
-            for name, found in result.criteria.items()
-        )
-    }
+        if check.startswith(f"{judge.name}/") or same_judge_on(judge, result.criteria)
+    ]
     size, version = len(golden.cases), golden.settings.version
-    for name in sorted({check.partition("/")[0] for check in checks}):
-        for check in spot_checks(golden, name):
-            if f"{name}/{check.sample.name}" in checks - cleared:
-                check.join_set()
+    for check in checks:
+        if check not in cleared:
+            name, _, sample = check.partition("/")
+            StoredCheck(golden, name, checks_folder(golden, name) / sample).join_set()
     if len(golden.cases) > size:
         settings = tomlkit.parse(read_text(golden.path / "golden.toml"))
         settings["version"] = version + 1
         write_text(golden.path / "golden.toml", tomlkit.dumps(settings))
         golden.reload()
-    return checks
+    return set(checks)
 
 
 def _warn(message: str) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from judgekit.advice import Advised, step
 from judgekit.calibration import caps
 from judgekit.calibration.biases import find_biases
 from judgekit.calibration.probes import probed
@@ -31,7 +32,7 @@ MANY_VERSIONS = 5
 
 
 class CriterionCalibration:
-    """`counted` is what the figures rest on; `rows` is what may be shown, without the hold-out."""
+    """The figures rest on `counted`. Only `rows`, which leaves out the hold-out, may be shown."""
 
     def __init__(
         self,
@@ -55,7 +56,7 @@ class CriterionCalibration:
         folded = cross_validated(joined, self.card) if self.card.out_of_fold else None
         self.out_of_fold = folded is not None
         self.counted = folded or untuned(golden, joined, self.card)
-        self.rows = [row for row in folded or joined if not golden.is_held_out(row.case)]
+        self.rows = [row for row in folded or joined if row.case.id in golden.visible]
         self.held_out = len(joined) - len(self.rows)
         self.tuned = len(joined) - len(self.counted)
         self.raters = rater_agreement(criterion, consensus)
@@ -72,7 +73,7 @@ class CriterionCalibration:
 
     @cached_property
     def holdout(self) -> Agreement | None:
-        held = [row for row in self.counted if self.golden.is_held_out(row.case)]
+        held = [row for row in self.counted if row.case.id not in self.golden.visible]
         return measure_rows(self.criterion, held) if held else None
 
     @property
@@ -101,10 +102,10 @@ class CriterionCalibration:
     def relabelling(self) -> str | None:
         if not (changed := self.changed_after_verdict):
             return None
-        return (
+        return Advised(
             f"{count(changed, 'label')} changed after a verdict was seen, which can flatter "
-            "the judge. Until another rater confirms that blind, the old labels must meet the bars "
-            "too."
+            "the judge.",
+            "Until another rater confirms that blind, the old labels must meet the bars too.",
         )
 
     @cached_property
@@ -206,9 +207,7 @@ class CriterionCalibration:
         judge, pairs = self.run.judge, self.golden.rubric.mode.compares
         refused = ("python/", "outside/", *(("local/",) if pairs else ()))
         if reason.remedy == IMPROVE and (judge.escalates_to or not judge.model.startswith(refused)):
-            return reason._replace(
-                remedy=f"{IMPROVE} `judgekit tune` can try some changes for you."
-            )
+            return reason._replace(remedy=f"{IMPROVE} {step('tune')} can try some changes for you.")
         return reason
 
     def _quote_reasons(self, rows: Sequence[JudgedCase]) -> Iterator[Reason]:
@@ -237,7 +236,7 @@ class CriterionCalibration:
         if raters.unsettled:
             yield Reason(
                 f"The raters' disagreement on {count(raters.unsettled, 'case')} is unsettled.",
-                "Settle them with `judgekit settle`.",
+                f"Settle them with {step('settle')}.",
             )
         standings = [*self._unsettled, *(row.consensus for row in self.counted)]
         checked = sum(len(standing.votes) >= bars.min_raters for standing in standings)
@@ -258,9 +257,11 @@ class CriterionCalibration:
         if self.tuned:
             yield f"Left out: {count(self.tuned, 'case')} that the judge was tuned on."
         if self.out_of_fold:
-            yield "Each tuning case counts under thresholds that were fitted without its group."
+            yield "Each tuning case is scored by thresholds that were fitted without its group."
         elif self.card.out_of_fold:
-            yield "The thresholds no longer fit the tuning cases. Run `judgekit tune` again."
+            yield Advised(
+                "The thresholds no longer fit the tuning cases.", f"Run {step('tune')} again."
+            )
         if self.escalated and not self.escalated.value:
             yield "No verdict was escalated, so these figures say nothing of the second judge."
         if self.relabelling:
@@ -270,7 +271,7 @@ class CriterionCalibration:
             if self.holdout:
                 remedy = f"Trust the hold-out's kappa more: {number(self.holdout.kappa)}."
             tried = f"{self.versions} judges or versions were tried on these cases"
-            yield f"{tried}, so the figure flatters. {remedy}"
+            yield Advised(f"{tried}, so the figure flatters.", remedy)
         for bias in self.bias.values():
             for test in bias.tests:
                 if test.finding == "found" and test.method == "association":

@@ -34,9 +34,8 @@ CONTRASTS = {
 
 def probe_cases(golden: GoldenSet, size: int = PROBED_CASES) -> list[Case]:
     """Each wording of up to `size` cases. A case's own `output_hedged` and so on come first."""
-    visible = [case for case in golden.cases if not golden.is_held_out(case)]
     reworded = []
-    for case in sample_over_tags(visible, size, seed=0):
+    for case in sample_over_tags(list(golden.visible.values()), size, seed=0):
         side = _changed_side(golden, case)
         for wording, template in golden.settings.probes:
             own = (case.model_extra or {}).get(f"{side}_{wording}")
@@ -46,10 +45,16 @@ def probe_cases(golden: GoldenSet, size: int = PROBED_CASES) -> list[Case]:
 
 
 def probe(golden: GoldenSet, judge: Judge, *, size: int = PROBED_CASES, **options: Any) -> Run:
-    """Have `judge` score six wordings of up to `size` of the cases in `golden`.
+    """Test a judge for length and tone bias, by having it score six wordings of each case.
 
     Pass the result to `calibrate` as `probes`. A bias that they prove is recorded in the set, and
-    holds against this judge from then on. `options` are those of `Judge.run`.
+    counts against this judge from then on.
+
+    Args:
+        golden: The set whose cases are reworded.
+        judge: The judge to test.
+        size: The most cases to reword. Each takes six calls per criterion.
+        **options: Those of `Judge.run`, such as `max_calls`.
     """
     if judge.settings.provider == "outside":
         raise InputError(f"Probes need new verdicts, and judgekit cannot call {judge.name}.")
@@ -134,12 +139,13 @@ def _contrast(
         after, before = scores.get(f"{case.id}:{changed}"), scores.get(f"{case.id}:{control}")
         if after is None or before is None:
             continue
-        shift: float = criterion.rank(after) - criterion.rank(before)
-        if golden.rubric.mode.compares:  # From a loss to a win counts as one level.
-            shift *= 0.5 if _changed_side(golden, case) == "output_b" else -0.5
+        shift = (criterion.rank(after) - criterion.rank(before)) * golden.rubric.mode.step
+        # A pair's levels rise toward B, so a gain for A is a fall.
+        if golden.rubric.mode.compares and _changed_side(golden, case) == "output":
+            shift = -shift
         cases.append(case)
         shifts.append(shift)
-        if not golden.is_held_out(case):
+        if case.id in golden.visible:
             stories.append((shift, case.id, f"{control}: {before}; {changed}: {after}"))
     effect = mean_shift(shifts, groups=clusters(cases), confidence=confidence)
     tried = sum(case.endswith(f":{changed}") for case in scores)

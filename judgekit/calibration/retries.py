@@ -14,7 +14,7 @@ from judgekit.measuring.judged_cases import JudgedCase
 from judgekit.stats.intervals import Estimate
 
 # A level, and whether the quote was found.
-Said = tuple[str, bool | None]
+LevelAndQuote = tuple[str, bool | None]
 
 
 class SeenVerdicts(LedgerRecord):
@@ -50,6 +50,7 @@ class EarlierRuns:
             and self._is_recent(record.time, record.max_age_days)
         ]
         first = {case: each for earlier in reversed(said) for case, each in earlier.items()}
+        # What it first said of each case, then each later run that differs from that.
         runs = [first, *(first | each for each in said if not each.items() <= first.items())]
         current = {
             row.case.id: (row.verdict.score, row.verdict.quote_found)
@@ -99,7 +100,7 @@ class EarlierRuns:
             max_age_days, self._golden.bars.max_age_days
         )
 
-    def _by_case(self, record: SeenVerdicts) -> dict[str, Said]:
+    def _by_case(self, record: SeenVerdicts) -> dict[str, LevelAndQuote]:
         """Matched by their texts, so that a case under a new id is not a new case."""
         by_texts = {verdict[0]: verdict for verdict in record.verdicts.values()}
         said = {}
@@ -118,7 +119,7 @@ class EarlierRuns:
                 yield self._record(time, models, {c: (level, quoted.get(c)) for c, level in scores})
 
     def _record(
-        self, time: datetime, models: dict[str, list[str]], said: dict[str, Said]
+        self, time: datetime, models: dict[str, list[str]], said: dict[str, LevelAndQuote]
     ) -> SeenVerdicts:
         cases = self._golden.by_id
         return SeenVerdicts(
@@ -133,7 +134,7 @@ class EarlierRuns:
         )
 
 
-def _as_said(row: JudgedCase, said: Said | None) -> JudgedCase:
+def _as_said(row: JudgedCase, said: LevelAndQuote | None) -> JudgedCase:
     if said is None or said == (row.verdict.score, row.verdict.quote_found):
         return row
     level, quote_found = said

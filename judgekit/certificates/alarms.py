@@ -6,8 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from judgekit.certificates.certificate import Certificate, CriterionCertificate, every_certificate
-from judgekit.certificates.check_results import CheckedCriterion, CheckResult, check_results
+from judgekit.advice import step
+from judgekit.certificates.certificate import (
+    Certificate,
+    CriterionCertificate,
+    every_certificate,
+    same_judge_on,
+)
+from judgekit.certificates.check_results import CheckedCriterion, every_check
 from judgekit.display import Block, Displayed, Table, Text, percent
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import JudgeCard
@@ -20,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Watch:
+class CriterionDrift:
     """One criterion's spot checks since they were last cleared, oldest first."""
 
     criterion: str
@@ -43,7 +49,9 @@ class Watch:
 
 @dataclass(frozen=True, repr=False)
 class Alarms(Displayed):
-    criteria: dict[str, Watch]
+    """How near the spot checks have brought each criterion to a suspension."""
+
+    criteria: dict[str, CriterionDrift]
 
     @property
     def raised(self) -> list[str]:
@@ -68,7 +76,7 @@ class Alarms(Displayed):
         yield from (Text(alarm, "bad") for alarm in self.raised)
         if self.raised:
             yield Text(
-                "Next: run `judgekit calibrate`. The checked cases join the golden set, and the "
+                f"Next: run {step('certify')}. The checked cases join the golden set, and the "
                 "judge is asked afresh."
             )
 
@@ -100,7 +108,7 @@ def alarms(golden: GoldenSet, certificate: Certificate, cleared: Collection[str]
     for name, weeks in watched.items():
         tallies = [check.tally for check in weeks.values()]
         drift = watch(_baseline(certificate.criteria[name]), tallies, criteria=len(watched))
-        watches[name] = Watch(name, weeks, drift)
+        watches[name] = CriterionDrift(name, weeks, drift)
     return Alarms(watches)
 
 
@@ -111,31 +119,18 @@ def suspensions(golden: GoldenSet, judge: JudgeCard, own: Certificate | None) ->
     others = [each for each in certificates_of(golden, judge) if each.judge != judge.name]
     cleared, found = cleared_checks([own] if own else others), {}
     for certificate in [*others, own] if own else others:
+        # A judge's own certificate stays suspended however the judge is edited.
+        is_own = certificate is own
+        concerned = judge.criteria if is_own else same_judge_on(judge, certificate.criteria)
         for name, each in alarms(golden, certificate, cleared).criteria.items():
-            card, fingerprint = judge.criteria.get(name), certificate.criteria[name].fingerprint
-            if each.problem and card and (certificate is own or card.matches(fingerprint)):
+            if each.problem and name in concerned:
                 found[name] = each.problem
     return found
 
 
 def certificates_of(golden: GoldenSet, judge: JudgeCard) -> list[Certificate]:
     """The certificates, under any name, that have one of this judge's fingerprints."""
-    return [
-        certificate
-        for certificate in every_certificate(golden)
-        if any(
-            name in judge.criteria and judge.criteria[name].matches(certified.fingerprint)
-            for name, certified in certificate.criteria.items()
-        )
-    ]
-
-
-def every_check(golden: GoldenSet) -> dict[str, CheckResult]:
-    """All revealed checks by "judge/check", oldest first."""
-    judges = sorted(path.name for path in golden.path.glob("spot-checks/[!.]*") if path.is_dir())
-    found = [(judge, result) for judge in judges for result in check_results(golden, judge)]
-    found.sort(key=lambda each: each[1].time)
-    return {f"{judge}/{result.name}": result for judge, result in found}
+    return [each for each in every_certificate(golden) if same_judge_on(judge, each.criteria)]
 
 
 def cleared_checks(certificates: Iterable[Certificate]) -> set[str]:

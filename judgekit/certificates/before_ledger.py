@@ -20,6 +20,8 @@ from judgekit.rubric import Criterion
 
 
 class BeforeLedger:
+    """Reads the files once, on first use, so one is shared by all criteria of a job."""
+
     def __init__(self, golden: GoldenSet) -> None:
         self._golden = golden
 

@@ -1,10 +1,9 @@
 """The certificate: a calibration's outcome, bound to a judge, cases, labels and a date."""
 
 import datetime
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Protocol, Self
 
 from pydantic import ConfigDict
 
@@ -15,12 +14,18 @@ from judgekit.files import Record, digest, now, read_record, write_record
 from judgekit.golden.draws import Origin
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.settings import Bars
+from judgekit.judging.runs import JudgeCard
 from judgekit.measuring.agreement import LabelledStratum
 from judgekit.measuring.grades import GradeName
 
-if TYPE_CHECKING:
-    from judgekit.calibration.calibration import Calibration
-    from judgekit.calibration.criterion import CriterionCalibration
+
+class _Calibrated(Protocol):
+    def _certificate(self, cleared_checks: Sequence[str]) -> "Certificate": ...
+
+
+class _Fingerprinted(Protocol):
+    @property
+    def fingerprint(self) -> str: ...
 
 
 class CriterionCertificate(Record):
@@ -53,6 +58,8 @@ class CriterionCertificate(Record):
 
 
 class Certificate(CertifiedModels):
+    """What a calibration found, as it is stored in the set's certificates/ folder."""
+
     date: datetime.date
     set: str
     set_version: int
@@ -67,48 +74,45 @@ class Certificate(CertifiedModels):
     in_ledger: bool = False
     criteria: dict[str, CriterionCertificate]
 
-    @classmethod
-    def of(cls, calibration: "Calibration", cleared_checks: Sequence[str] = ()) -> Self:
-        golden, run = calibration.golden, calibration.run
-        return cls(
-            judge=run.judge.name,
-            model=run.judge.model,
-            reported_models=run.models,
-            date=calibration.date,
-            set=golden.name,
-            set_version=golden.settings.version,
-            set_size=len(golden.cases),
-            set_hash=set_hash(golden),
-            sampling=golden.settings.sampling.method,
-            bars=golden.bars.model_dump(mode="json"),
-            cleared_checks=sorted(cleared_checks),
-            in_ledger=True,
-            criteria={name: _certified(each) for name, each in calibration.criteria.items()},
-        )
+    @staticmethod
+    def of(calibration: _Calibrated, cleared_checks: Sequence[str] = ()) -> "Certificate":
+        """A calibration's certificate, not yet saved. `certify` makes and saves it for you.
+
+        Args:
+            calibration: What `calibrate` returned.
+            cleared_checks: The names of the spot checks whose cases have joined the set.
+        """
+        return calibration._certificate(cleared_checks)
 
     @classmethod
     def find(cls, golden: GoldenSet, judge_name: str) -> Self | None:
+        """A judge's certificate, valid or not. None if it has none.
+
+        Args:
+            golden: The set that the judge was calibrated on.
+            judge_name: The judge's name.
+        """
         path = certificate_path(golden, judge_name)
         return read_record(cls, path) if path.exists() else None
 
     def save(self, golden: GoldenSet) -> None:
+        """Write it over the judge's last certificate.
+
+        Args:
+            golden: The set that the judge was calibrated on.
+        """
         write_record(certificate_path(golden, self.judge), self)
 
     @property
     def age_days(self) -> int:
         return (now().date() - self.date).days
 
-    def unknown_weights(self, golden: GoldenSet) -> str | None:
-        """What to do, if it rests on a draw whose chances nobody recorded."""
-        if any(each.strata for each in self.criteria.values()):
-            return None
-        unequal = self.sampling in ("spread", "by_verdict")
-        return Origin.of(golden).weights_unknown or (
-            "Label the set's new draw, and calibrate again." if unequal else None
-        )
-
     def days_left(self, bars: Bars) -> int:
-        """Negative once it has expired. The set's `bars` can only shorten its life."""
+        """Days until it expires, and negative once it has.
+
+        Args:
+            bars: The set's bars today. They can shorten its life, and cannot lengthen it.
+        """
         limit: int = min(bars.max_age_days, self.bars.get("max_age_days", Bars().max_age_days))
         return limit - self.age_days
 
@@ -127,6 +131,22 @@ def every_certificate(golden: GoldenSet, *, before_ledger: bool = False) -> list
     return found
 
 
+def same_judge_on(judge: JudgeCard, stored: Mapping[str, _Fingerprinted]) -> set[str]:
+    """The criteria on which a stored record, such as a certificate, is about this judge."""
+    cards = judge.criteria
+    return {n for n, each in stored.items() if n in cards and cards[n].matches(each.fingerprint)}
+
+
+def unknown_weights(golden: GoldenSet, certificate: Certificate) -> str | None:
+    """What to do, if the certificate rests on a draw whose chances nobody recorded."""
+    if any(each.strata for each in certificate.criteria.values()):
+        return None
+    unequal = certificate.sampling in ("spread", "by_verdict")
+    return Origin.of(golden).weights_unknown or (
+        "Label the set's new draw, and calibrate again." if unequal else None
+    )
+
+
 def case_hash(case: Case) -> str:
     """Tags, failure type, generators and group shape the figures, so they count here."""
     metadata = sorted(case.tags), case.failure, case.generator, case.generator_b, case.group
@@ -136,21 +156,3 @@ def case_hash(case: Case) -> str:
 def set_hash(golden: GoldenSet) -> str:
     criteria = [(name, c.digest, c.passing) for name, c in sorted(golden.rubric.criteria.items())]
     return digest(criteria, sorted((case.id, case.digest) for case in golden.cases))
-
-
-def _certified(result: "CriterionCalibration") -> CriterionCertificate:
-    raters: dict[str, dict[str, str]] = defaultdict(dict)
-    for row in result.counted:
-        for rater, label in row.consensus.votes.items():
-            raters[rater][row.case.id] = label.level
-    return CriterionCertificate(
-        **result.to_dict(),
-        fingerprint=result.card.fingerprint,
-        former_fingerprints=result.card.former_fingerprints,
-        parts=result.card.parts,
-        passing=list(result.criterion.passing),
-        cases={row.case.id: case_hash(row.case) for row in result.counted},
-        labels={row.case.id: row.human for row in result.counted},
-        raters=raters,
-        labelled=len(result.counted) + result.tuned + result.not_judged + result.raters.unsettled,
-    )

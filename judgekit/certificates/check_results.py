@@ -48,3 +48,11 @@ def check_results(golden: GoldenSet, judge_name: str) -> list[CheckResult]:
     results = [read_record(CheckResult, file) for file in files]
     compared = [r for r in results if any(each.checked for each in r.criteria.values())]
     return sorted(compared, key=lambda result: result.time)
+
+
+def every_check(golden: GoldenSet) -> dict[str, CheckResult]:
+    """The revealed checks of all judges by "judge/check", oldest first."""
+    judges = sorted(path.name for path in golden.path.glob("spot-checks/[!.]*") if path.is_dir())
+    found = [(judge, result) for judge in judges for result in check_results(golden, judge)]
+    found.sort(key=lambda each: each[1].time)
+    return {f"{judge}/{result.name}": result for judge, result in found}

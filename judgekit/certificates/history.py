@@ -27,7 +27,9 @@ class Attempt(Record):
 
 
 def attempts(golden: GoldenSet) -> list[Attempt]:
-    return [attempt for _, attempt in read_log(Attempt, golden.path / "history.jsonl")]
+    """Oldest first, though a merge leaves the file's lines in any order."""
+    logged = (attempt for _, attempt in read_log(Attempt, golden.path / "history.jsonl"))
+    return sorted(logged, key=lambda attempt: attempt.time)
 
 
 def remember(golden: GoldenSet, latest: Iterable[Attempt]) -> None:
@@ -43,7 +45,11 @@ def remember(golden: GoldenSet, latest: Iterable[Attempt]) -> None:
 
 
 def history(golden: GoldenSet) -> "pd.DataFrame":
-    """One row per calibration and criterion, oldest first."""
+    """One row per calibration and criterion, oldest first, with kappa and its interval.
+
+    Args:
+        golden: The set whose calibrations to list.
+    """
     import pandas as pd
 
     fields = ["time", "judge", "criterion", "fingerprint", "set_version", "scored"]

@@ -12,7 +12,7 @@ from judgekit.judging.runs import Run
 
 
 class CertifiedModels(Record):
-    """The head of a certificate."""
+    """The part of a certificate that names the judge and its models."""
 
     format: Format = FORMAT
     judge: str
@@ -21,15 +21,23 @@ class CertifiedModels(Record):
     reported_models: dict[str, list[str]]
 
     def model_change(self, run: Run) -> str | None:
-        """What answers now, if that is not what answered when the judge was certified."""
-        for asked, models in run.models.items():
-            certified = self.reported_models.get(asked)
-            if certified and (new := [model for model in models if model not in certified]):
-                return (
-                    f"{asked} now answers as {', '.join(new)}; when it was certified, it was "
-                    f"{', '.join(certified)}."
-                )
-        return None
+        """A sentence on which model answers now, if it is not the certified one.
+
+        Args:
+            run: The judge's latest verdicts.
+        """
+        return changed_model(self, run.models)
+
+
+def changed_model(certificate: CertifiedModels, answered: Mapping[str, list[str]]) -> str | None:
+    for asked, models in answered.items():
+        certified = certificate.reported_models.get(asked)
+        if certified and (new := [model for model in models if model not in certified]):
+            return (
+                f"{asked} now answers as {', '.join(new)}; when it was certified, it was "
+                f"{', '.join(certified)}."
+            )
+    return None
 
 
 def same_models(one: Mapping[str, Sequence[str]], other: Mapping[str, Sequence[str]]) -> bool:

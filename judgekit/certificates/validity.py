@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from shlex import quote
 from typing import Any, Literal, NamedTuple, get_args
 
+from judgekit.advice import Advised, either, is_in_terminal, option, step
 from judgekit.certificates import changes
 from judgekit.certificates.alarms import suspensions
 from judgekit.certificates.before_ledger import BeforeLedger
-from judgekit.certificates.certificate import Certificate, CriterionCertificate
+from judgekit.certificates.certificate import Certificate, CriterionCertificate, unknown_weights
 from judgekit.certificates.proven_biases import ProvenBiases
 from judgekit.display import Block, Bullets, Displayed, Text, count, some
 from judgekit.errors import CertificateError
@@ -18,19 +19,15 @@ from judgekit.judging.judge import Judge
 from judgekit.judging.runs import JudgeCard, TaskCard
 
 # In the order in which they are best dealt with.
-Cause = Literal["contested", "suspended", "bias", "expired", "uncertified", "grade", "model_labels"]
-
-_CALIBRATE = "Run `judgekit calibrate`, read its report, and commit the new certificate."
-_SCORE_AFRESH = (
-    "Score the set's cases again in the judge's own tool, `judgekit import` the scores, and run "
-    "`judgekit calibrate`."
-)
+ObstacleKind = Literal[
+    "contested", "suspended", "bias", "expired", "uncertified", "grade", "model_labels"
+]
 
 
 class Obstacle(NamedTuple):
     """Something that stops the gate: on one criterion or, without one, on all."""
 
-    cause: Cause
+    cause: ObstacleKind
     criterion: str | None
     problem: str
 
@@ -40,6 +37,8 @@ class Obstacle(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Validity(Displayed):
+    """What `check_certificate` found. `problems` stop the gate, and `warnings` do not."""
+
     golden: GoldenSet
     judge: str
     certificate: Certificate | None
@@ -53,56 +52,78 @@ class Validity(Displayed):
     def valid(self) -> bool:
         return not self.problems
 
-    def causes(self, criterion: str | None = None) -> list[Cause]:
-        """The kinds of problem, on one `criterion` or on any, with the first to mend first."""
+    def causes(self, criterion: str | None = None) -> list[ObstacleKind]:
+        """The kinds of problem, such as "expired", with the one to mend first in front.
+
+        Args:
+            criterion: Only the problems that stop this one. By default, all.
+        """
         found = {
             o.cause for o in self._obstacles if not criterion or o.criterion in (None, criterion)
         }
-        return [cause for cause in get_args(Cause) if cause in found]
+        return [cause for cause in get_args(ObstacleKind) if cause in found]
 
     def next_step(self, criterion: str | None = None) -> str:
-        """What to do now, about one `criterion` or about all."""
-        if self._card is None:
-            return _CALIBRATE
-        outside = self._card.model.startswith("outside/")
-        command = "regress" if self.golden.rubric.mode.compares else "gate"
-        if outside and command == "gate":
-            command = "gate --verdicts FILE"
+        """What to do now, in a sentence or two.
+
+        Args:
+            criterion: Only about this one. By default, about all.
+        """
+        calibrate, can_call = step("certify"), not self._is_outside
+        score_afresh = (
+            "Score the set's cases again in the judge's own tool, bring the scores in with "
+            f"{step('import_cases')}, and run {calibrate}."
+        )
         match self.causes(criterion):
-            case [] if outside and command == "regress":
-                return (
-                    "Commit the certificate. judgekit cannot call this judge on new pairs, so "
-                    "compare outputs in its own tool, after `judgekit gate --check`."
-                )
-            case []:
-                others = self.golden.rubric.criteria.keys() - self._card.criteria
-                if criterion and (self.problems or others):
-                    command += f" --criterion {quote(criterion)}"
-                weekly = "" if command.startswith("regress") else " Spot-check every week."
-                return f"Commit the certificate, and add `judgekit {command}` to CI.{weekly}"
+            case [] if self._card:
+                return self._use_it(self._card, criterion)
             case ["contested", *_]:
-                return (
-                    "Settle the differences with `judgekit settle`, then run `judgekit calibrate`."
-                )
-            case ["suspended", *_] if outside:
-                return f"Run `judgekit calibrate`, which adds the checked cases. {_SCORE_AFRESH}"
-            case ["expired", *_] if outside:
-                return _SCORE_AFRESH
+                return f"Settle the differences with {step('settle')}, then run {calibrate}."
+            case ["suspended", *_] if not can_call:
+                return f"Run {calibrate}, which adds the checked cases. {score_afresh}"
+            case ["expired", *_] if not can_call:
+                return score_afresh
             case ["bias", *_]:
                 return (
                     "Change the judge, or waive the bias with waive_bias in golden.toml. Then run "
-                    "`judgekit calibrate --probes`."
+                    f"{step('certify', probes=True)}."
                 )
             case ["grade", *_]:
-                return "Run `judgekit calibrate`, and take the next step that its report names."
+                return f"Run {calibrate}, and take the next step that it names."
             case ["model_labels", *_]:
                 return (
-                    "Have people label the cases with `judgekit label`, and calibrate again. To "
-                    f"accept a model's labels, use `judgekit {command} --allow-model-labels`."
+                    f"Have people label the cases with {step('label')}, and calibrate again. To "
+                    f"accept a model's labels, use {self._gate_step(allow_model_labels=True)}."
                 )
-        return _CALIBRATE
+        return f"Run {calibrate}, read its figures, and commit the new certificate."
+
+    @property
+    def _is_outside(self) -> bool:
+        return self._card is not None and self._card.model.startswith("outside/")
+
+    def _use_it(self, card: JudgeCard, criterion: str | None) -> str:
+        compares = self.golden.rubric.mode.compares
+        if compares and self._is_outside:
+            return (
+                "Commit the certificate. judgekit cannot call this judge on new pairs, so "
+                f"compare outputs in its own tool, after {step('check_certificate')}."
+            )
+        gate = self._gate_step()
+        if criterion and (self.problems or self.golden.rubric.criteria.keys() - card.criteria):
+            gate = self._gate_step(criteria=either(terminal=quote(criterion), python=criterion))
+        weekly = "" if compares else " Spot-check every week."
+        return f"Commit the certificate, and add {gate} to CI.{weekly}"
+
+    def _gate_step(self, **arguments: object) -> str:
+        if self.golden.rubric.mode.compares:
+            return step("regress", **arguments)
+        # In Python, an outside judge's verdicts take the place of the outputs.
+        if self._is_outside and is_in_terminal():
+            return step("gate", verdicts="FILE", **arguments)
+        return step("gate", **arguments)
 
     def require(self) -> Certificate:
+        """The certificate if it is valid. Otherwise it raises CertificateError."""
         if self.certificate is None or self.problems:
             lines = [f"{self.judge} may not gate on {self.golden.name}:"]
             lines += [f"  - {problem}" for problem in self.problems]
@@ -130,10 +151,13 @@ def check_certificate(
     criteria: str | Iterable[str] | None = None,
     allow_model_labels: bool = False,
 ) -> Validity:
-    """Whether `judge` may gate now, by its certificate in the set `golden`.
+    """Whether a judge may gate releases now, by its certificate. It makes no call.
 
-    `criteria` narrows the question to some of the set's. `allow_model_labels` accepts a
-    certificate that rests on a model's labels.
+    Args:
+        golden: The set that the judge was calibrated on.
+        judge: The judge as it would be called today.
+        criteria: Ask about these criteria alone. By default, all of the set's.
+        allow_model_labels: Accept a certificate that rests on a model's labels.
     """
     card = judge.card(golden.rubric.only(criteria))
     return check_card(golden, card, allow_model_labels=allow_model_labels)
@@ -142,7 +166,7 @@ def check_certificate(
 def check_card(
     golden: GoldenSet, judge: JudgeCard, *, allow_model_labels: bool = False
 ) -> Validity:
-    """The one answer that the gate, `--check`, reports, notebooks and comparisons all show."""
+    """The one answer that the gate, reports, notebooks and comparisons all show."""
     certificate, warnings = Certificate.find(golden, judge.name), list[str]()
     obstacles = list(_fingerprint_obstacles(golden, judge, certificate))
     if certificate is None:
@@ -157,11 +181,13 @@ def check_card(
                 continue
             found += _changes(golden, name, certified, card, consensus[name])
             found += _shortfalls(name, certified, allow_model_labels, len(judge.criteria) > 1)
-            warnings += [f"{name}: {each}" for each in _warnings(certified, card, consensus[name])]
+            warnings += _warnings(name, certified, card, consensus[name])
         if (added := len(golden.cases) - certificate.set_size) > 0:
             warnings.append(f"The set has {count(added, 'new case')} since the certificate.")
-        if advice := certificate.unknown_weights(golden):
-            warnings.append(f"The draw recorded no weights, so the grade may flatter. {advice}")
+        if advice := unknown_weights(golden, certificate):
+            warnings.append(
+                Advised("The draw recorded no weights, so the grade may flatter.", advice)
+            )
         obstacles = found + obstacles
     problems = list(map(str, obstacles))
     return Validity(golden, judge.name, certificate, problems, warnings, obstacles, judge)
@@ -216,7 +242,7 @@ def _shortfalls(
     name: str, certified: CriterionCertificate, allow_model_labels: bool, has_others: bool
 ) -> Iterator[Obstacle]:
     if certified.grade != "gate":
-        hint = " --criterion gates on the others alone." if has_others else ""
+        hint = f" Gate on the others alone with {option('criteria')}." if has_others else ""
         problem = f"the grade is {certified.grade}. {some(certified.reasons, 1)}{hint}"
         yield Obstacle("grade", name, problem)
     if certified.model_labelled and not allow_model_labels:
@@ -225,14 +251,15 @@ def _shortfalls(
 
 
 def _warnings(
-    certified: CriterionCertificate, card: TaskCard, consensus: Mapping[str, Consensus]
+    name: str, certified: CriterionCertificate, card: TaskCard, consensus: Mapping[str, Consensus]
 ) -> Iterator[str]:
     if changed := certified.changed_after_verdict:
-        yield f"{count(changed, 'label')} changed after a verdict was seen."
+        yield f"{name}: {count(changed, 'label')} changed after a verdict was seen."
     if changes.has_new_labels(certified, consensus):
-        yield "there are new labels. Calibrate again to use them."
+        yield Advised(f"{name}: there are new labels.", "Calibrate again to use them.")
     if certified.fingerprint in card.former_fingerprints:
-        yield (
-            "the certificate does not cover the helper code that the judge uses, if it has any. "
-            "Calibrate again to cover that."
+        yield Advised(
+            f"{name}: the certificate is from an earlier judgekit, and would not notice an edit "
+            "to the judge's helper code, if it has any.",
+            "Calibrate again to cover that.",
         )

@@ -8,8 +8,9 @@ import io
 import json
 import sys
 import warnings
-from collections.abc import Callable, Sequence
-from typing import cast
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -24,8 +25,6 @@ app = typer.Typer(
     help="Find out whether your LLM judge can be trusted. Start with `judgekit demo`.",
     no_args_is_help=True,
     add_completion=False,
-    # A traceback with local variables could print an API key.
-    pretty_exceptions_enable=False,
 )
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Start": [calibrating.demo, calibrating.init, agree.agree, workbench.lab],
@@ -49,21 +48,62 @@ sets.new_app.command("judge")(judges.new_judge)
 app.add_typer(sets.new_app, name="new", rich_help_panel="Start")
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"judgekit {version('judgekit-workbench')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. An expected error prints its message and no traceback."""
-    # A large run makes millions of objects and frees none; looking for cycles costs a fifth of it.
-    gc.set_threshold(1_000_000)
-    # Redirected output on Windows has a narrow encoding, and users' texts may not fit it.
-    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
-    with warnings.catch_warnings(), advice.in_terminal():
+    # Calling `app` itself would replace sys.excepthook, with one that can print an API key.
+    command = typer.main.get_command(app)
+    _list_flags_without_a_type(command)
+    with _process_settings(), warnings.catch_warnings(), advice.in_terminal():
         warnings.showwarning = _show_warning
         try:
-            app(arguments, prog_name="judgekit")
+            command(arguments, prog_name="judgekit")
         except JudgekitError as error:
             show([Text(f"Error: {error}", "bad")], stderr=True)
             if "--json" in (sys.argv if arguments is None else arguments):
                 print(json.dumps({"error": str(error)}))
             sys.exit(error.exit_code)
+
+
+def _list_flags_without_a_type(command: Any) -> None:
+    """Typer lists a flag as taking <bool>, though it takes nothing."""
+    for parameter in command.get_params(typer.Context(command)):
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    for inner in getattr(command, "commands", {}).values():
+        _list_flags_without_a_type(inner)
+
+
+@contextmanager
+def _process_settings() -> Iterator[None]:
+    """They are put back afterwards, as `main` can be called from another program."""
+    stdout = cast(io.TextIOWrapper, sys.stdout)
+    thresholds, errors = gc.get_threshold(), stdout.errors
+    # A large run makes millions of objects and frees none; looking for cycles costs a fifth of it.
+    gc.set_threshold(1_000_000)
+    # Redirected output on Windows has a narrow encoding, and users' texts may not fit it.
+    stdout.reconfigure(errors="backslashreplace")
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        stdout.reconfigure(errors=errors)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
+from judgekit.advice import step
 from judgekit.calibration.answer import Standing
 from judgekit.calibration.calibration import Calibration, calibrate, standing_of
 from judgekit.calibration.criterion import CriterionCalibration
@@ -149,10 +150,14 @@ class Comparison(Displayed):
 def compare(
     golden: GoldenSet, judges: Iterable[Judge | Run | Calibration], **options: Any
 ) -> Comparison:
-    """Hold each of `judges` against the first, on the labels of `golden`.
+    """Put judges side by side on the same cases, each against the first.
 
-    It writes no history and no certificate, but the ledger records the verdicts as seen. `options`
-    are those of `Judge.run`.
+    It writes no history and no certificate, but the ledger records the verdicts as seen.
+
+    Args:
+        golden: The labelled set.
+        judges: Two or more judges, or their runs or calibrations. The first is the baseline.
+        **options: Those of `Judge.run`, for each judge that has to be run.
     """
     entries = list(judges)
     if len(entries) < 2:
@@ -202,7 +207,7 @@ def _contenders(
             (row.case.id, row.judge == row.human)
             for base, row in zip(rows[0], own, strict=True)
             if (base.judge == base.human) != (row.judge == row.human)
-            and not result.golden.is_held_out(row.case)
+            and row.case.id in result.golden.visible
         ]
         contenders.append(
             Contender(
@@ -247,7 +252,7 @@ def _difference(first: Contender, other: Contender) -> Iterator[Block]:
 
 def _recommendation(cheapest: Contender | None) -> Iterator[Text]:
     if cheapest is None:
-        yield Text("None of them meets the bars. `judgekit calibrate` tells why.", "warning")
+        yield Text(f"None of them meets the bars. {step('certify')} tells why.", "warning")
         return
     found = f"{cheapest.name} is the cheapest judge that meets the bars."
     if cheapest.cost is None:

@@ -102,7 +102,9 @@ class Tuning(Displayed):
             else:
                 yield Text(f"Nothing helped. The best try was {each.proposal.description}.")
             folded = each.proposal.settings.get("out_of_fold")
-            cases = "Out of fold" if folded else "On tuning cases, which flatter"
+            cases = (
+                "On cases that each fit did not see" if folded else "On tuning cases, which flatter"
+            )
             yield Text(f"{cases} {each.tuning.sentence}")
             if each.holdout:
                 yield Text(f"On the hold-out {each.holdout.sentence}")
@@ -126,11 +128,13 @@ class Outlook(Displayed):
         return {"labels_needed": {name: needed for name, (*_, needed) in self.criteria.items()}}
 
     def blocks(self) -> Iterator[Block]:
-        spent = "out of fold, which spends none" if self.out_of_fold else "which then stop counting"
+        spent = "They then stop counting toward a certificate."
+        if self.out_of_fold:
+            spent = "Each is scored by a fit that did not see it, so all your labels still count."
         for name, (tuning, held, needed) in self.criteria.items():
             yield Text(
-                f"{name}: tuning on {count(tuning, 'labelled case')}, {spent}; {held:,} are held "
-                f"out. A certificate will need {count(needed, 'more label')}."
+                f"{name}: tuning on {count(tuning, 'labelled case')}, with {held:,} held out. "
+                f"{spent} A certificate will need {count(needed, 'more label')}."
             )
         if not self.out_of_fold and not any(held for _, held, _ in self.criteria.values()):
             yield Text(
@@ -139,7 +143,12 @@ class Outlook(Displayed):
 
 
 def tuning_outlook(golden: GoldenSet, judge: Judge) -> Outlook:
-    """What tuning will cost in labels. It makes no call."""
+    """How many more labels a tuned judge's certificate will need. It makes no call.
+
+    Args:
+        golden: The labelled set.
+        judge: The judge that would be tuned.
+    """
     criteria, folded = {}, _tuner(judge) is tuners.fit_thresholds
     for name, consensus in golden.consensus().items():
         tuning, held = map(len, _split(golden, consensus))
@@ -155,7 +164,18 @@ def tune(
     max_calls: int | None = None,
     progress: bool = True,
 ) -> Tuning:
-    """Fit a cascade's escalation point or the embedded judge's thresholds, or try examples."""
+    """Look for better settings, and write them as a new judge file if they help.
+
+    It fits a cascade's escalation point or the embedded judge's thresholds, or tries worked
+    examples in a chat model's prompt.
+
+    Args:
+        golden: The labelled set. Its hold-out only checks the outcome.
+        judge: The judge to start from. Its file is left as it is.
+        name: The new judge's name. By default, the old name with "-tuned".
+        max_calls: Stop after this many calls in all.
+        progress: Show a progress bar.
+    """
     path, consensus, spent = _new_file(golden, judge, name), golden.consensus(), 0
 
     def score(criterion: str, who: Judge, cases: list[Case]) -> Rows:
@@ -206,8 +226,8 @@ def _tuner(judge: Judge) -> Callable[[Workbench], Proposal | None]:
 def _split(golden: GoldenSet, consensus: Mapping[str, Consensus]) -> tuple[list[Case], list[Case]]:
     """The cases with a settled label: those for tuning, then those held out."""
     cases = [golden.by_id[case] for case, standing in consensus.items() if standing.level]
-    held = [case for case in cases if golden.is_held_out(case)]
-    return [case for case in cases if not golden.is_held_out(case)], held
+    held = [case for case in cases if case.id not in golden.visible]
+    return [case for case in cases if case.id in golden.visible], held
 
 
 def _new_file(golden: GoldenSet, judge: Judge, name: str | None) -> Path:

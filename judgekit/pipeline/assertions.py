@@ -24,9 +24,15 @@ def assert_passes(
 ) -> Verdict:
     """Fail unless a certified judge passes the output. An unscored output fails too.
 
-    `golden` is the set or its folder, `judge` a judge or its name there, and `criterion` what
-    `output` is judged on. `input`, `context` and `reference` are the case's other texts.
-    `allow_model_labels` accepts a certificate that rests on a model's labels.
+    Args:
+        golden: The set that the judge is certified on, or its folder.
+        judge: The judge, or its name in that set.
+        criterion: What the output is judged on.
+        output: The text to judge.
+        input: The question or prompt that it answers.
+        context: The sources that it should rest on.
+        reference: A right answer to compare it with.
+        allow_model_labels: Accept a certificate that rests on a model's labels.
     """
     __tracebackhide__ = True  # pytest then points at the caller's line.
     golden = golden if isinstance(golden, GoldenSet) else GoldenSet.open(golden)

@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import AwareDatetime, Field
 
 from judgekit import workspace
+from judgekit.advice import either, facts, option, step
 from judgekit.errors import InputError, choices
 from judgekit.files import (
     FORMAT,
@@ -63,7 +64,9 @@ def keep(path: Path, result: GateResult) -> None:
     for old in _read(path):
         if others := {n: each for n, each in old.criteria.items() if n not in result.criteria}:
             earlier.append(GateResult(**dict(old) | {"criteria": others}))
-    write_record(path, _Kept(**dict(result), earlier=earlier))
+    write_record(
+        path, _Kept(**dict(result) | {"warnings": facts(result.warnings)}, earlier=earlier)
+    )
 
 
 def _read(path: Path) -> list[GateResult]:
@@ -98,9 +101,10 @@ def trend(folder: PathLike) -> list[TrendPoint]:
 def latest_run(golden: GoldenSet, judge_name: str) -> Run:
     file = gate_folder(golden, judge_name) / "verdicts.jsonl"
     if not file.exists():
+        files = f"{option('verdicts')} or {option('cases')}"
         raise InputError(
-            f"{judge_name} has gated no outputs in this workspace. Run `judgekit gate` first, or "
-            "give --verdicts or --cases."
+            f"{judge_name} has gated no outputs in this workspace. Run {step('gate')} first, or "
+            f"give {either(terminal=files, python=option('outputs'))}."
         )
     return Run.load(file)
 
@@ -116,7 +120,8 @@ def find_baseline(golden: GoldenSet, judge_name: str, name: str | None) -> list[
     if not baseline_path(golden, name).exists():
         known = sorted(file.stem for file in (golden.path / "baselines").glob("*.json"))
         raise InputError(
-            f"There is no baseline {name!r}; --save-baseline makes one. {choices(name, known)}"
+            f"There is no baseline {name!r}; {option('save_baseline')} makes one. "
+            + choices(name, known)
         )
     return _read(baseline_path(golden, name))
 

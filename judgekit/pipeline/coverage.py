@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from judgekit.advice import Advised, either, option, step
 from judgekit.cases import Case
-from judgekit.certificates.certificate import Certificate
+from judgekit.certificates.certificate import Certificate, same_judge_on
 from judgekit.certificates.validity import check_certificate
 from judgekit.display import count, some
 from judgekit.errors import CertificateError, InputError
@@ -42,21 +43,14 @@ def certified_run(
     require_certified(certificate, run.judge, rubric.criteria)
     require_same_model(certificate, run)
     _require_whole(run, rubric.criteria)
-    if any(
-        run.judge.criteria[n].fingerprint != certificate.criteria[n].fingerprint
-        for n in rubric.criteria
-    ):
-        warnings.append(
-            "This certificate is from an earlier judgekit, and would not notice an edit to the "
-            "judge's helper code. Run `judgekit calibrate` to renew it."
-        )
     return run, certificate, warnings
 
 
 def expected_models(certificate: Certificate, judge: Judge) -> list[str]:
-    """Knowing every model stops a run at its first answer by another.
+    """The certified model versions, so that a run can stop at the first answer by another.
 
-    A cascade's second judge may never have been asked, and then `require_same_model` has to do.
+    None are given if one is unknown, as when a cascade's second judge was never asked.
+    `require_same_model` then checks the finished run.
     """
     asked = [each.settings.model for each in (judge, judge.second()) if each]
     known = [certificate.reported_models.get(model, []) for model in asked]
@@ -64,26 +58,26 @@ def expected_models(certificate: Certificate, judge: Judge) -> list[str]:
 
 
 def require_certified(certificate: Certificate, judge: JudgeCard, criteria: Iterable[str]) -> None:
+    certified = same_judge_on(judge, certificate.criteria)
     for name in criteria:
-        card, certified = judge.criteria.get(name), certificate.criteria.get(name)
-        if not (card and certified and card.matches(certified.fingerprint)):
+        if name not in certified:
             raise CertificateError(
                 f"{name}: these verdicts are not from the certified judge. If the judge was "
-                "edited, run `judgekit calibrate`; otherwise judge the outputs again."
+                f"edited, run {step('certify')}; otherwise judge the outputs again."
             )
 
 
 def require_same_model(certificate: Certificate, run: Run) -> None:
     if change := certificate.model_change(run):
-        raise CertificateError(f"{change} Run `judgekit calibrate --no-cache`.")
+        raise CertificateError(f"{change} Run {step('certify', cache=False)}.")
 
 
 def check_texts(
     golden: GoldenSet, judge: Judge, rubric: Rubric, outputs: Sequence[Case | Verdict]
 ) -> list[str]:
-    """A forgotten column would leave the judge to guess at what it saw in every calibrated case."""
-    tasks, warnings = judge.tasks(rubric).values(), []
-    for name in ("input", "context", "reference"):
+    """Warn of a text that every calibrated case has and the outputs lack. Refuse a lost context."""
+    tasks, warnings = judge.tasks(rubric).values(), list[str]()
+    for name in (name for name in rubric.mode.titles if name not in rubric.mode.judged):
         shown = any(not task.prompt or task.shows(name) for task in tasks)
         if not (shown and all(getattr(case, name) for case in golden.cases)):
             continue
@@ -92,8 +86,12 @@ def check_texts(
         if 0 < lacking < len(outputs):
             warnings.append(f"{usual}, and it is missing in {lacking:,} of these outputs.")
         elif lacking:
-            problem = (
-                f"{usual}, and none of these outputs does. Give it, as with --map {name}=COLUMN."
+            mapping = {name: "COLUMN"}
+            how = either(
+                terminal=option(columns=mapping), python=step("read_cases", columns=mapping)
+            )
+            problem = Advised(
+                f"{usual}, and none of these outputs does.", f"Give it, as with {how}."
             )
             # Many criteria can do without the question, but none without what it checks against.
             if name == "context":
@@ -104,16 +102,14 @@ def check_texts(
 
 def empty_passes(run: Run, rubric: Rubric) -> list[str]:
     """An empty output breaks no rule, so a judge may well pass what a broken generator wrote."""
-    warnings = []
+    warnings: list[str] = []
     for name, criterion in rubric.criteria.items():
         verdicts = run.by_criterion[name].values()
         if empty := [
             v.case for v in verdicts if v.score in criterion.passing and _is_blank(v.output)
         ]:
-            warnings.append(
-                f"{name}: the judge passed {count(len(empty), 'empty output')} ({some(empty)}). "
-                "Check whatever wrote them."
-            )
+            found = f"{name}: the judge passed {count(len(empty), 'empty output')} ({some(empty)})."
+            warnings.append(Advised(found, "Check whatever wrote them."))
     return warnings
 
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from judgekit.advice import option, step
 from judgekit.cases import Case
 from judgekit.certificates.certificate import Certificate
 from judgekit.errors import InputError
@@ -36,16 +37,23 @@ def gate(
 
     Raises CertificateError, before any call, unless the judge's certificate holds.
 
-    `golden` is the set that `judge` is certified on. `outputs` are cases to judge, with the
-    `options` of `Judge.run`, or verdicts already given. `min_pass_rate` is one threshold, or one
-    per criterion, and `criteria` gates on those alone. With `corrected`, the rate that people would
-    find must clear it. `allow_model_labels` accepts a certificate that rests on a model's labels.
-    `baseline` names a saved run to compare with in place of the previous one, and `save_baseline`
-    saves this one under a name.
+    Args:
+        golden: The set that the judge is certified on.
+        judge: The certified judge.
+        outputs: Cases to judge, or verdicts that the judge has already given.
+        min_pass_rate: Below this the gate is red. One share, such as 0.9, or one per criterion.
+        criteria: Gate on these alone. By default, on all of the set's.
+        corrected: Gate on the rate that people would find, given the judge's known errors.
+        allow_model_labels: Accept a certificate that rests on a model's labels.
+        baseline: Compare with the run saved under this name, and not with the previous run.
+        save_baseline: Save this run in the set under this name.
+        **options: Those of `Judge.run`, such as `sample` and `max_calls`.
     """
     nightly.discard_reports(golden.name, judge.name)
     if golden.rubric.mode.compares:
-        raise InputError(f"{golden.name} compares pairs, which have no pass rate. Use `regress`.")
+        raise InputError(
+            f"{golden.name} compares pairs, which have no pass rate. Use {step('regress')}."
+        )
     rubric = golden.rubric.only(criteria)
     thresholds = _thresholds(rubric, min_pass_rate)
     earlier = nightly.find_baseline(golden, judge.name, baseline)
@@ -65,10 +73,12 @@ def gate(
         },
         tags={verdict.case: verdict.tags for verdict in run.verdicts if verdict.tags},
         groups=groups,
-        warnings=warnings + empty_passes(run, rubric),
+        warnings=[],
         usage=run.usage.sentence,
     )
     result = nightly.against(result, earlier, baseline, judge.card(rubric))
+    warnings += [*empty_passes(run, rubric), *result.warnings]
+    result = result.model_copy(update={"warnings": warnings})
     nightly.store(golden, result, run)
     if kept_as:
         nightly.keep(kept_as, result)
@@ -96,8 +106,8 @@ def _thresholds(rubric: Rubric, given: float | Mapping[str, float]) -> dict[str,
             )
     for name in rubric.criteria.keys() - named.keys():
         raise InputError(
-            f"{name} has no threshold. Add --min-pass-rate {name}=0.9, or gate on the other "
-            "criteria alone with --criterion."
+            f"{name} has no threshold. Add {option(min_pass_rate={name: 0.9})}, or gate on the "
+            f"other criteria alone with {option('criteria')}."
         )
     return {name: named[name] for name in rubric.criteria}
 

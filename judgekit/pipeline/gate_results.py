@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import AwareDatetime, Field
 
+from judgekit.advice import either, option, step
 from judgekit.display import Block, Bullets, Displayed, Heading, Table, Text, Tone, percent, some
 from judgekit.files import FORMAT, Format, Record
 from judgekit.measuring.agreement import MAX_SLICES_SHOWN, figure
@@ -88,6 +89,8 @@ class GatedCriterion(Record):
 
 
 class GateResult(Displayed, Record):
+    """What `gate` found. Its `status` is green, red or undecided."""
+
     format: Format = FORMAT
     time: AwareDatetime
     set: str
@@ -131,14 +134,17 @@ class GateResult(Displayed, Record):
         yield from self.findings(name_failures=True)
 
     def findings(self, *, name_failures: bool) -> Iterator[Block]:
-        """All but the heading. The report shows the failures itself, so it need not name them."""
+        """The blocks without the heading.
+
+        Args:
+            name_failures: List the ids of the outputs that did not pass.
+        """
         for name, each in self.criteria.items():
             yield Text(f"{name}: {each.sentence}", TONES[each.status])
             failed = [case for case, passed in each.passed.items() if not passed]
             if name_failures and each.status == "red" and failed:
-                yield Text(
-                    f"Not passed: {some(failed)}. The HTML report (--report) says why.", "quiet"
-                )
+                how = either(terminal=option("report"), python=step("gate_report"))
+                yield Text(f"Not passed: {some(failed)}. The report ({how}) says why.", "quiet")
             doubtful = not each.corrected and each.rate.raw.low < each.threshold
             if self.sampled and each.status == "green" and doubtful:
                 yield Text(

@@ -1,10 +1,11 @@
-"""Signs that a judge serves as an alibi, each with its remedy."""
+"""Signs that a set or a judge is used in a way that proves little, each with its remedy."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
+from judgekit.advice import option, step
 from judgekit.calibration.biases import shared_family
 from judgekit.calibration.criterion import SECOND_RATER_CASES
 from judgekit.certificates.certificate import Certificate, set_hash
@@ -49,7 +50,7 @@ _SEVERAL_THINGS = re.compile(
 
 
 @dataclass(frozen=True)
-class Finding:
+class LintFinding:
     """`advice` marks a guess from the wording, which may be wrong."""
 
     rule: str
@@ -64,8 +65,8 @@ class Finding:
 
 
 @dataclass(frozen=True, repr=False)
-class Lint(Displayed):
-    findings: list[Finding]
+class LintResult(Displayed):
+    findings: list[LintFinding]
     silenced: int
 
     @property
@@ -93,8 +94,13 @@ class Lint(Displayed):
             yield Text(f"{count(self.silenced, 'finding')} silenced in golden.toml.", "quiet")
 
 
-def lint(golden: GoldenSet, judges: Iterable[JudgeCard] | None = None) -> Lint:
-    """Check a set, and the given judges or else all of its own."""
+def lint(golden: GoldenSet, judges: Iterable[JudgeCard] | None = None) -> LintResult:
+    """Find signs of misuse in a set and its judges.
+
+    Args:
+        golden: The set to check.
+        judges: The cards of the judges to check, such as `run.judge`. By default, the set's own.
+    """
     if judges is None:
         files = sorted((golden.path / "judges").glob("*.toml"))
         judges = [Judge.open(file).card(golden.rubric) for file in files]
@@ -106,18 +112,20 @@ def lint(golden: GoldenSet, judges: Iterable[JudgeCard] | None = None) -> Lint:
         found += _judge(golden, judge)
     ignored = set(golden.settings.lint.ignore)
     kept = [finding for finding in found if not {finding.code, finding.rule} & ignored]
-    return Lint(sorted(kept, key=lambda finding: finding.advice), len(found) - len(kept))
+    return LintResult(sorted(kept, key=lambda finding: finding.advice), len(found) - len(kept))
 
 
-def _upkeep(golden: GoldenSet) -> Iterator[Finding]:
+def _upkeep(golden: GoldenSet) -> Iterator[LintFinding]:
     settings = golden.settings
     if not settings.owner.strip():
-        yield Finding("no-owner", None, "Nobody owns this set.", "Name an owner in golden.toml.")
+        yield LintFinding(
+            "no-owner", None, "Nobody owns this set.", "Name an owner in golden.toml."
+        )
     reviewed = settings.reviewed
     if reviewed is None or (now().date() - reviewed).days > golden.bars.max_age_days:
         problem = f"The last review was on {reviewed}." if reviewed else "It was never reviewed."
         remedy = "Check that the cases still look like real outputs, then update the date."
-        yield Finding("review-overdue", None, problem, remedy)
+        yield LintFinding("review-overdue", None, problem, remedy)
     firsts = enumerate(originals(golden.cases))
     copied = [golden.cases[place].id for place, first in firsts if first != place]
     origin = Origin.of(golden)
@@ -126,10 +134,10 @@ def _upkeep(golden: GoldenSet) -> Iterator[Finding]:
         # In a draw they show how often the system says the same thing.
         drawn = origin.population is not None
         remedy = "Label more to make up for them." if drawn else "Put new cases in their place."
-        yield Finding("copies", None, problem, remedy, advice=drawn)
+        yield LintFinding("copies", None, problem, remedy, advice=drawn)
     if origin.weights_unknown:
         problem = "Its draw recorded no weights, so its figures may flatter a judge."
-        yield Finding("no-weights", None, problem, origin.weights_unknown, advice=True)
+        yield LintFinding("no-weights", None, problem, origin.weights_unknown, advice=True)
     files = sorted((golden.path / "certificates").glob("*.json"))
     certificates = filter(None, (Certificate.find(golden, file.stem) for file in files))
     hashes = {each.set_hash for each in certificates if each.set_version == settings.version}
@@ -137,60 +145,63 @@ def _upkeep(golden: GoldenSet) -> Iterator[Finding]:
         problem = (
             f"The rubric or the cases were edited, but it is still version {settings.version}."
         )
-        yield Finding("version-unchanged", None, problem, "Raise the version in golden.toml.")
+        yield LintFinding("version-unchanged", None, problem, "Raise the version in golden.toml.")
 
 
-def _wording(golden: GoldenSet, criterion: Criterion) -> Iterator[Finding]:
+def _wording(golden: GoldenSet, criterion: Criterion) -> Iterator[LintFinding]:
     name, definition = criterion.name, criterion.definition
     if criterion.unwritten:
         remedy = "Write its definition and the meaning of each level."
-        yield Finding("undefined", name, "A placeholder stands for its wording.", remedy)
+        yield LintFinding("undefined", name, "A placeholder stands for its wording.", remedy)
     if not criterion.passing and not golden.rubric.mode.compares:
         remedy = "Set pass to the lowest level that you would ship."
-        yield Finding("no-pass-line", name, "Without a pass line, nothing can fail.", remedy)
+        yield LintFinding("no-pass-line", name, "Without a pass line, nothing can fail.", remedy)
     for what, pattern in _CODE_COULD_CHECK.items():
         if re.search(pattern, definition, re.IGNORECASE):
             remedy = "Assert it in code, which is free and never wrong about it."
-            yield Finding("code-could-check", name, f"It seems to ask for {what}.", remedy, True)
+            yield LintFinding(
+                "code-could-check", name, f"It seems to ask for {what}.", remedy, True
+            )
             break
     if _SEVERAL_THINGS.search(definition):
         remedy = "Split it into one criterion for each, so that a low score says what is wrong."
-        yield Finding("several-things", name, "It seems to ask several things.", remedy, True)
+        yield LintFinding("several-things", name, "It seems to ask several things.", remedy, True)
 
 
-def _labels(golden: GoldenSet, name: str, cases: Mapping[str, Consensus]) -> Iterator[Finding]:
+def _labels(golden: GoldenSet, name: str, cases: Mapping[str, Consensus]) -> Iterator[LintFinding]:
     bars = golden.bars
     if not any(standing.source == "human" for standing in cases.values()):
-        remedy = "Label the set yourself with `judgekit label`."
-        yield Finding("no-human-labels", name, "No person has labelled a case.", remedy)
+        remedy = f"Label the set yourself with {step('label')}."
+        yield LintFinding("no-human-labels", name, "No person has labelled a case.", remedy)
     if len(cases) < bars.min_cases:
         problem = f"It has labels on {count(len(cases), 'case')}."
-        yield Finding("too-small", name, problem, f"Label {bars.min_cases} or more.")
+        yield LintFinding("too-small", name, problem, f"Label {bars.min_cases} or more.")
     shared = sum(len(standing.votes) > 1 for standing in cases.values())
     if cases and shared < SECOND_RATER_CASES:
         problem = f"A second rater has labelled {count(shared, 'case')}."
         remedy = (
             f"Have a colleague label {SECOND_RATER_CASES}, to show that the criterion is clear."
         )
-        yield Finding("one-rater", name, problem, remedy, advice=bars.min_raters == 1)
+        yield LintFinding("one-rater", name, problem, remedy, advice=bars.min_raters == 1)
     skew = one_sided(name, (standing.level for standing in cases.values()))
     # A draw is as one-sided as the outputs really are.
     if skew and not Origin.of(golden).draws:
-        yield Finding("one-sided", name, skew, "`judgekit draw --by` finds a wider range.")
+        remedy = f"{step('draw')} with {option('by')} finds a wider range."
+        yield LintFinding("one-sided", name, skew, remedy)
 
 
-def _judge(golden: GoldenSet, judge: JudgeCard) -> Iterator[Finding]:
+def _judge(golden: GoldenSet, judge: JudgeCard) -> Iterator[LintFinding]:
     for model in filter(None, (judge.model, judge.escalates_to)):
         if alias_warning(model):
             problem = f"{model} looks like an alias, which can change without notice."
-            yield Finding("unpinned-model", judge.name, problem, "Name a dated version.", True)
-    if problem := shared_family(golden, judge.family) or "":
-        yield Finding("same-family", judge.name, problem, "Use a judge of another family.", True)
+            yield LintFinding("unpinned-model", judge.name, problem, "Name a dated version.", True)
+    if shared := shared_family(golden, judge.family):
+        yield LintFinding("same-family", judge.name, shared, "Use a judge of another family.", True)
     certificate = Certificate.find(golden, judge.name)
     if certificate and any(each.grade != "unusable" for each in certificate.criteria.values()):
         ages = [(now() - check.time).days for check in check_results(golden, judge.name)]
         if min(ages, default=SPOT_CHECK_DAYS + 1) > SPOT_CHECK_DAYS:
             problem = f"Nobody has checked its verdicts in the last {SPOT_CHECK_DAYS} days."
-            remedy = "Run `judgekit spot-check` every week."
+            remedy = f"Run {step('spot_check')} every week."
             just_certified = certificate.age_days <= SPOT_CHECK_DAYS
-            yield Finding("no-spot-check", judge.name, problem, remedy, advice=just_certified)
+            yield LintFinding("no-spot-check", judge.name, problem, remedy, advice=just_certified)

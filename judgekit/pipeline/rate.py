@@ -1,7 +1,13 @@
 """A run's pass rate, corrected for the errors that the judge's certificate records."""
 
 from judgekit import copies
-from judgekit.certificates.certificate import Certificate, CriterionCertificate
+from judgekit.advice import step
+from judgekit.certificates.certificate import (
+    Certificate,
+    CriterionCertificate,
+    same_judge_on,
+    unknown_weights,
+)
 from judgekit.errors import CertificateError
 from judgekit.files import digest
 from judgekit.golden.draw_files import outputs_hash
@@ -29,12 +35,15 @@ def pass_rate(golden: GoldenSet, run: Run, criterion: str) -> PassRate:
         criterion: The criterion's name.
     """
     certificate = Certificate.find(golden, run.judge.name)
-    certified = certificate.criteria.get(criterion) if certificate else None
-    card = run.judge.criteria.get(golden.rubric[criterion].name)
-    if not (certificate and certified and card and card.matches(certified.fingerprint)):
-        raise CertificateError(f"{run.judge.name}'s errors on {criterion} are unknown. Certify it.")
-    verdicts = list(run.by_criterion[criterion].values())
-    return certified_rate(golden, certificate, criterion, verdicts)
+    name = golden.rubric[criterion].name
+    if not (certificate and name in same_judge_on(run.judge, certificate.criteria)):
+        raise CertificateError(
+            f"{run.judge.name}'s errors on {name} are unknown. Run {step('certify')}."
+        )
+    rate = certified_rate(golden, certificate, name, list(run.by_criterion[name].values()))
+    if advice := unknown_weights(golden, certificate):
+        return rate.model_copy(update={"note": f"{rate.note} {advice}"})
+    return rate
 
 
 def certified_rate(
@@ -50,8 +59,8 @@ def certified_rate(
         labels = LabelCounts.by_stratum(own or strata, len(certified.passing), effect)
         return corrected_rate(passed, groups, labels, among_them=bool(own), sampled=bool(own))
 
-    if advice := certificate.unknown_weights(golden):
-        note = f"No correction can be made, as the set's draw recorded no weights. {advice}"
+    if unknown_weights(golden, certificate):
+        note = "No correction can be made, as the set's draw recorded no weights."
         return raw_rate(passed, groups).model_copy(update={"note": note})
     table = pass_table(certified.confusion, len(certified.passing))
     places = _places(golden, certified, verdicts) if certificate.sampling == "random" else None

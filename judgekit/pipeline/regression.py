@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from judgekit import workspace
-from judgekit.cases import Case, check_cases
+from judgekit.cases import Case, check_cases, texts_digest
 from judgekit.display import Block, Displayed, Heading, Table, Text, count, signed, some
 from judgekit.errors import InputError
 from judgekit.golden.golden_set import GoldenSet
@@ -28,7 +28,7 @@ _HEAVY_LOSS = -0.5
 
 
 @dataclass(frozen=True)
-class Standing:
+class WinsAndLosses:
     """The new outputs' record. `net` is wins minus losses, as a share of the scored pairs."""
 
     wins: int
@@ -51,8 +51,8 @@ class Standing:
 @dataclass(frozen=True, repr=False)
 class Regression(Displayed):
     run: Run
-    criteria: dict[str, Standing]
-    by_tag: dict[str, dict[str, Standing]]
+    criteria: dict[str, WinsAndLosses]
+    by_tag: dict[str, dict[str, WinsAndLosses]]
     min_scored: float
     warnings: list[str]
 
@@ -91,9 +91,9 @@ class Regression(Displayed):
         import pandas as pd
 
         return pd.DataFrame(
-            {"criterion": name, "tag": tag, **standing.to_dict()}
+            {"criterion": name, "tag": tag, **counts.to_dict()}
             for name, each in self.criteria.items()
-            for tag, standing in [(None, each), *self.by_tag[name].items()]
+            for tag, counts in [(None, each), *self.by_tag[name].items()]
         )
 
     def blocks(self) -> Iterator[Block]:
@@ -125,11 +125,16 @@ def regress(
     allow_model_labels: bool = False,
     **options: Any,
 ) -> Regression:
-    """Judge `new` outputs against `old` ones, which are paired by id or else by input.
+    """Judge new outputs against old ones, in pairs, to see whether a change made them worse.
 
-    `judge` must be certified on `golden`, a pairwise set. `criteria` compares on those alone,
-    `allow_model_labels` accepts a certificate that rests on a model's labels, and `options` are
-    those of `Judge.run`.
+    Args:
+        golden: The pairwise set that the judge is certified on.
+        judge: The certified judge.
+        old: The outputs before the change.
+        new: The outputs after it. They are paired with the old by id, or else by input.
+        criteria: Compare on these alone. By default, on all of the set's.
+        allow_model_labels: Accept a certificate that rests on a model's labels.
+        **options: Those of `Judge.run`, such as `sample` and `max_calls`.
     """
     if not golden.rubric.mode.compares:
         raise InputError(f"regress needs a set whose mode is pairwise, and {golden.name} is not.")
@@ -147,24 +152,24 @@ def regress(
                 tagged[tag].append((pair, score))
         # Many tags throw up chance findings, so their intervals are widened for their number.
         confidence = 1 - 0.05 / max(len(tagged), 1)
-        overall[name] = _standing(scores, 0.95)
-        by_tag[name] = {tag: _standing(found, confidence) for tag, found in tagged.items()}
+        overall[name] = _tally(scores, 0.95)
+        by_tag[name] = {tag: _tally(found, confidence) for tag, found in tagged.items()}
     return Regression(run, overall, by_tag, golden.bars.min_scored, warnings)
 
 
-def _standing(scores: Sequence[tuple[Case, str | None]], confidence: float) -> Standing:
+def _tally(scores: Sequence[tuple[Case, str | None]], confidence: float) -> WinsAndLosses:
     points = [_POINTS[score] for _, score in scores if score]
     groups = clusters([case for case, score in scores if score])
     net = mean_shift(points, groups=groups, confidence=confidence)
     wins, ties, losses = map(points.count, _POINTS.values())
-    return Standing(wins, ties, losses, len(scores) - len(points), net and net.clip(-1, 1))
+    return WinsAndLosses(wins, ties, losses, len(scores) - len(points), net and net.clip(-1, 1))
 
 
 def _paired(old: list[Case], new: list[Case]) -> list[Case]:
     """Old as A and new as B: by id or, where the files have no ids of their own, by input."""
 
-    def question(case: Case) -> tuple[str | None, ...]:
-        return case.input, case.context, case.reference
+    def question(case: Case) -> str:
+        return texts_digest({k: v for k, v in case.texts.items() if k not in Mode.PAIRWISE.judged})
 
     partners = check_cases(new, Mode.POINTWISE, "the new outputs")
     if check_cases(old, Mode.POINTWISE, "the old outputs").keys() != partners.keys():

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from judgekit.advice import option
 from judgekit.certificates.alarms import Alarms
 from judgekit.certificates.check_results import MIN_READABLE, CheckedCriterion, CheckResult
+from judgekit.certificates.stored_checks import Mismatch
 from judgekit.display import Block, Displayed, Heading, Table, Text, percent
 from judgekit.stats.intervals import wilson
-
-# The case, the criterion, the label, the judge's level and its reason.
-Mismatch = tuple[str, str, str, str, str]
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,7 +54,7 @@ class Revealed(Displayed):
         if self._tells_little(each):
             return Text(f"{found} That leaves too few to tell. Draw a new sample.", "warning")
         if each.worrying:
-            advice = "Draw a second sample (--again), or calibrate again."
+            advice = f"Draw a second sample with {option(again=True)}, or calibrate again."
             return Text(f"{found} That is too many, though it can be chance. {advice}", "warning")
         if self.alarms.raised:
             return Text(found)

@@ -93,7 +93,7 @@ def test_a_length_association_only_warns():
     found = result.to_dict()["bias"]
     assert (found["length"]["finding"], found["length"]["method"]) == ("found", "association")
     assert (found["tone"]["finding"], result.grade.name) == ("unknown", "gate")
-    assert "--probes" in found["tone"]["reason"]
+    assert found["tone"]["reason"] == "the probes were not run"
     assert "Possible length bias" in " ".join(result.grade.warnings)
 
 

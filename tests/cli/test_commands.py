@@ -1,7 +1,9 @@
 import csv
+import gc
 import os
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,7 @@ import pytest
 import judgekit as jk
 from tests.judges import honest, labelled_set, replies, write_judge, wrong_on
 from tests.provider import serve
+from tests.support import PROJECT
 
 HEAVY = {"ctranslate2", "httpx", "IPython", "matplotlib", "nbformat", "numpy", "pandas", "scipy"}
 
@@ -45,6 +48,28 @@ def test_calibrating_without_a_report_keeps_the_verdicts_and_no_older_report(cli
     assert not list(folder.glob("report.*"))
     assert jk.Calibration.load(golden, folder).to_dict()["criteria"] == found["criteria"]
     assert cli("calibrate", golden.path, "chat", "--no-report", "-p", "title=Mine").code == 2
+
+
+@pytest.mark.parametrize("command", [[], ["gate"], ["new"], ["new", "set"]])
+def test_help_lists_no_flag_as_taking_a_value(cli, command):
+    shown = cli(*command, "--help").out
+    assert "--help" in shown
+    assert "bool" not in shown.lower()
+
+
+def test_the_version_is_the_projects(cli):
+    version = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["version"]
+    assert cli("--version") == (0, f"judgekit {version}\n", "")
+
+
+def test_a_command_leaves_the_process_as_it_found_it(cli):
+    def settings():
+        return gc.get_threshold(), sys.stdout.errors, sys.excepthook
+
+    before = settings()
+    assert cli("lint", "golden/missing").code == 2
+    assert settings() == before
+    assert before[0][0] < 1_000_000
 
 
 def test_text_that_the_output_encoding_lacks_is_escaped():

@@ -120,7 +120,7 @@ def test_a_report_notices_an_edit_to_a_judge_from_outside_the_set(certified, cli
 def test_new_raters_who_contradict_the_labels_stop_the_gate(certified, raters, cases, valid):
     new_raters(certified.golden, raters, cases)
     validity = jk.check_certificate(certified.golden, certified.judge)
-    assert (validity.valid, "judgekit settle" in str(validity)) == (valid, not valid)
+    assert (validity.valid, "jk.settle" in str(validity)) == (valid, not valid)
     for case in certified.golden.cases[:cases] if cases < 60 else ():
         certified.golden.decide(case.id, "quality", truth(case.output), reason="It stands.")
     assert jk.certify(certified.golden, certified.judge).answer[1] == (
@@ -200,7 +200,7 @@ def test_compare_writes_no_history_and_no_certificate():
     assert jk.history(golden).empty
     assert not (golden.path / "certificates").exists()
     assert "may not gate yet" in str(comparison)
-    assert named_commands(str(comparison)) == [["calibrate"]]
+    assert "Next: Run `jk.certify`" in str(comparison)
 
 
 def test_an_unsaved_edit_leaves_the_saved_judges_certificate(certified):

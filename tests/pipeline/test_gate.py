@@ -64,7 +64,7 @@ def test_outputs_need_the_texts_that_the_judge_was_calibrated_with():
         return jk.gate(golden, judge, outputs, min_pass_rate=0.5).warnings
 
     assert warnings(input="How?", context="Other facts.") == []
-    assert "--map input=COLUMN" in warnings(context="Other facts.")[0]
+    assert 'columns={"input": "COLUMN"}' in warnings(context="Other facts.")[0]
     with pytest.raises(jk.InputError, match="--map context=COLUMN"):
         warnings(input="How?")
 
@@ -271,8 +271,12 @@ def test_nightly_changes_are_named_only_beyond_noise():
     assert "another judge" in run(night("e", 176)).warnings[0]
 
 
-def test_the_story_of_a_dashboard_at_94_percent():
-    """The judge fails only curt replies. People also fail long, polite ones that solve nothing."""
+@pytest.mark.parametrize("seed", range(5))
+def test_the_story_of_a_dashboard_at_94_percent(seed):
+    """The judge fails only curt replies. People also fail long, polite ones that solve nothing.
+
+    People pass 68% of all 400. Any random 100 must tell the same story.
+    """
     courtesy = " Thank you so much for your patience, we truly value you."
     outputs = (
         [f"Fix {i} is good: restart it." + courtesy * (1 + i % 2) for i in range(272)]
@@ -284,18 +288,9 @@ def test_the_story_of_a_dashboard_at_94_percent():
     )
     Path("rubric.toml").write_text(PASS_FAIL)
     judge = jk.Judge.from_function(lambda case, _: "pass" if len(case.output) > 60 else "fail")
-    for seed in range(100):  # The first draw in which people pass 41 of 60, which is 68%.
-        drawn = jk.draw(
-            "outputs.jsonl",
-            f"golden/{seed}",
-            size=60,
-            method="random",
-            seed=seed,
-            rubric="rubric.toml",
-        )
-        golden = drawn.golden
-        if sum(truth(case.output) == "pass" for case in golden.cases) == 41:
-            break
+    golden = jk.draw(
+        "outputs.jsonl", SET, size=100, method="random", seed=seed, rubric="rubric.toml"
+    ).golden
     for case in golden.cases:
         for rater in ("first", "second"):
             golden.add_label(case.id, "quality", truth(case.output), rater=rater)

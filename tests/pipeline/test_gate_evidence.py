@@ -119,8 +119,8 @@ def test_missing_references_are_pointed_out():
     def warnings(outputs):
         return " ".join(jk.gate(golden, judge, outputs, min_pass_rate=0.5).warnings)
 
-    assert "--map reference=COLUMN" in warnings(as_cases(bare))
-    assert "--map reference=COLUMN" in warnings(judge.run(golden.rubric, as_cases(bare)))
+    assert 'columns={"reference": "COLUMN"}' in warnings(as_cases(bare))
+    assert 'columns={"reference": "COLUMN"}' in warnings(judge.run(golden.rubric, as_cases(bare)))
     assert "missing in 4 of these outputs" in warnings(as_cases(bare + whole))
     assert "reference" not in warnings(as_cases(whole))
     with pytest.warns(jk.JudgekitWarning, match="reference"):
@@ -130,7 +130,7 @@ def test_missing_references_are_pointed_out():
 def test_saved_verdicts_need_the_context_too():
     golden, judge = certified_function(context="Facts.")
     run = judge.run(golden.rubric, as_cases(replies(5, 0, prefix="n")))
-    with pytest.raises(jk.InputError, match="--map context=COLUMN"):
+    with pytest.raises(jk.InputError, match='"context": "COLUMN"'):
         jk.gate(golden, judge, run, min_pass_rate=0.5)
 
 

@@ -187,7 +187,7 @@ def test_raters_who_differ_are_asked_to_settle(certified):
     label(check.sample, 0)
     case = check.sample.cases[0].id
     check.sample.add_label(case, "quality", "fail", rater="second")
-    assert "1 disagreement between raters to settle: `judgekit settle" in str(check)
+    assert "1 disagreement between raters to settle: `jk.settle(check.sample)" in str(check)
     assert "judgekit label" not in str(check)
     check.sample.decide(case, "quality", "fail", reason="It is wrong.")
     assert [row[0] for row in check.reveal().mismatches] == [case]
