@@ -120,6 +120,7 @@ for room in (200, 3000):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot limit a file's size")
 def test_a_workbook_on_a_full_disk_gives_one_message_and_leaves_nothing():
     make_set(replies(40, 20))

@@ -15,7 +15,7 @@ from judgekit.cli.console import (
     show,
     stored_calibration,
 )
-from judgekit.display import Text
+from judgekit.display import Text, count
 
 JupyterArguments = Annotated[
     list[str] | None,
@@ -43,12 +43,39 @@ def label(
     _open(notebook, f"Labelling as {rater}", arguments)
 
 
-def settle(golden: SetArgument, arguments: JupyterArguments = None, by: ByOption = None) -> None:
+def settle(
+    golden: SetArgument,
+    arguments: JupyterArguments = None,
+    by: ByOption = None,
+    majority: Annotated[
+        bool,
+        typer.Option("--majority", help="Without JupyterLab: go by most of three or more raters."),
+    ] = False,
+) -> None:
     """Decide the cases on which raters differ, in JupyterLab."""
+    opened, by = jk.GoldenSet.open(golden), by or getpass.getuser()
+    if majority:
+        _settle_by_majority(opened, by)
+        return
     from judgekit.views.lab import settling_notebook
 
-    by = by or getpass.getuser()
-    _open(settling_notebook(jk.GoldenSet.open(golden), by), f"Settling as {by}", arguments)
+    _open(settling_notebook(opened, by), f"Settling as {by}", arguments)
+
+
+def _settle_by_majority(golden: "jk.GoldenSet", by: str) -> None:
+    settled = golden.settle_by_majority(by=by)
+    blocks = [Text(f"Settled {count(len(settled), 'disagreement')} by majority.", "good")]
+    standings = (each for cases in golden.consensus().values() for each in cases.values())
+    if left := sum(each.level is None for each in standings):
+        blocks.append(
+            Text(
+                f"{count(left, 'disagreement')} had no majority among three or more raters. "
+                f"Run `judgekit settle {golden.short_path}`."
+            )
+        )
+    if notice := golden.stale_notice():
+        blocks.append(Text(notice, "warning"))
+    show(blocks)
 
 
 def explore(

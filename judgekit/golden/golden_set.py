@@ -187,23 +187,15 @@ class GoldenSet(Displayed):
         rubric, logs = self.rubric.only(criteria), list(map(self.label_log, self.raters()))
         rubric.require_written()
         stale = by_time((old, log.stale[key]) for log in logs for key, old in log.reworded.items())
-        kept: list[tuple[Wording, str]] = []
-        for name, criterion in rubric.criteria.items():
-            wording = Wording(self.path, criterion)
-            earlier = [old for old, label in stale if label.criterion == name]
-            if not all_wordings:
-                earlier = [] if wording.is_declared else earlier[-1:]
-            kept += [(wording, old) for old in set(earlier)]
-            revived = wording.linked_to(earlier)
-            for old, label in stale:
-                if label.criterion == name and old in revived:
-                    criterion.level(label.level, "Labels cannot be kept when a level was renamed")
-        for wording, old in kept:
-            wording.declare(old, by)
+        wordings = [Wording(self.path, criterion) for criterion in rubric.criteria.values()]
+        # All are checked before any is declared.
+        for wording, hashes in [(w, w.to_keep(stale, all_wordings)) for w in wordings]:
+            wording.declare(hashes, by)
         return len(stale) - sum(len(self.label_log(rater).reworded) for rater in self.raters())
 
     def wording_hashes(self, criterion: str) -> list[str]:
         """The hashes of all wordings of `criterion` whose labels count, the present one too."""
+        note_wordings(self.path, [self.rubric[criterion]])
         return sorted(Wording(self.path, self.rubric[criterion]).hashes)
 
     def diagnoses(self, judge: str | None = None) -> dict[Key, Diagnosis]:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from judgekit.files import now
-from judgekit.golden.labels import Entry
+from judgekit.golden.labels import Entry, Label
 from judgekit.golden.ledger import LedgerRecord
 from judgekit.rubric import Criterion, wording_digest
 
@@ -48,21 +48,15 @@ class Wording:
     @property
     def hashes(self) -> set[str]:
         """The hashes that are known to mean the present wording."""
-        return self.linked_to([self._criterion.digest, self._criterion.single_spaced_digest])
+        return self._linked_to([self._criterion.digest, self._criterion.single_spaced_digest])
 
-    def linked_to(self, hashes: Iterable[str]) -> set[str]:
+    def _linked_to(self, hashes: Iterable[str]) -> set[str]:
         """The given hashes, with all that the ledger says mean the same."""
         same = set(hashes)
         pairs = [{x.subject, x.same_as} for x in self._links if x.subject != x.same_as]
         while linked := [pair for pair in pairs if len(pair & same) == 1]:
             same.update(*linked)
         return same
-
-    @property
-    def is_declared(self) -> bool:
-        """Whether someone has already kept labels for these very words."""
-        present = self._criterion.single_spaced_digest
-        return any(link.declared and link.same_as == present for link in self._links)
 
     def matches(self, stamped: str) -> bool:
         """Whether an entry with this hash was given under the present wording."""
@@ -93,9 +87,24 @@ class Wording:
             self._links.append(link)
             link.save_if_possible(self._folder)
 
-    def declare(self, stamped: str, by: str | None) -> None:
-        """Record a person's word that an earlier wording means the same as the present one."""
-        self._link(stamped, declared=True, by=by).save(self._folder)
+    def to_keep(self, stale: Sequence[tuple[str, Label]], all_wordings: bool) -> set[str]:
+        """Of the wordings of stale labels, given oldest first, the last one or all."""
+        criterion = self._criterion
+        own = [(old, label) for old, label in stale if label.criterion == criterion.name]
+        # Asking twice must not reach back to the wording before the last.
+        is_done = any(
+            link.declared and link.same_as == criterion.single_spaced_digest for link in self._links
+        )
+        hashes = {old for old, _ in (own if all_wordings else [] if is_done else own[-1:])}
+        revived = self._linked_to(hashes)
+        for level in {label.level for old, label in own if old in revived}:
+            criterion.level(level, "Labels cannot be kept after a level was renamed")
+        return hashes
+
+    def declare(self, hashes: Iterable[str], by: str | None) -> None:
+        """Record a person's word that earlier wordings mean the same as the present one."""
+        for stamped in hashes:
+            self._link(stamped, declared=True, by=by).save(self._folder)
 
     def _link(self, stamped: str, *, declared: bool = False, by: str | None = None) -> SameWording:
         return SameWording(

@@ -217,10 +217,11 @@ def _with_remembered(
         if field not in given and found is not None:
             columns[field] = found
             taken.update([column_key(found)] if found else [])
-    if not (columns.get("output") or table.has("output")):
-        # A table of labels alone refers to its cases by their ids, and needs no texts.
-        return {field: name for field, name in columns.items() if name or field in given}
-    for field in SOURCE_FIELDS:
+    has_texts = columns.get("output") or table.has("output")
+    # Ids tie labels to cases and one run to the next, so sound ones are not dropped unasked.
+    if columns.get("id") == "" and "id" not in given and (not has_texts or _has_sound_ids(table)):
+        del columns["id"]
+    for field in SOURCE_FIELDS if has_texts else ():
         if field in known and field not in columns and not table.has(field):
             message = (
                 f"{table.name}: the set takes a case's {field} from the column "
@@ -229,6 +230,11 @@ def _with_remembered(
             )
             warnings.warn(message, JudgekitWarning, stacklevel=2)
     return columns
+
+
+def _has_sound_ids(table: DataTable) -> bool:
+    ids = table.column("id") if table.has("id") else [None]
+    return None not in ids and len(set(map(as_text, ids))) == len(ids)
 
 
 def _unpack_lists(rows: list[dict[str, Any]]) -> None:

@@ -22,6 +22,7 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Label
 from judgekit.golden.settings import SetSettings
 from judgekit.golden.templates import set_text
+from judgekit.golden.wordings import Wording
 from judgekit.importing.list_cells import unpacked_texts
 from judgekit.importing.outcome import ImportCounts, Imported
 from judgekit.modes import Mode, ModeName
@@ -175,7 +176,8 @@ class Draft(SetChanges):
         `just_read` the present wording, as on a labelling sheet.
         """
         golden, tally = self.golden, self.tally
-        wordings = {name: golden.wording_hashes(name) for name in self.rubric.criteria}
+        log, new = golden.label_log(rater), []
+        wordings = {n: Wording(self.path, c).hashes for n, c in self.rubric.criteria.items()}
 
         def identity(label: Label) -> tuple[Any, ...]:
             criterion, case = (
@@ -189,7 +191,6 @@ class Draft(SetChanges):
             level = criterion.find_level(label.level)
             return label.key, level, label.source, label.case_hash or case.digest
 
-        log, new = golden.label_log(rater), []
         held = {identity(label) for _, label in files.read_log(Label, golden.labels_file(rater))}
         for label in labels:
             differs = label.key in log.current and log.current[label.key].level != label.level

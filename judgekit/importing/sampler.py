@@ -60,13 +60,8 @@ class Sampler:
     def _is_repeat(self, related: Sequence[Draw], origin: Origin) -> bool:
         """Also of a draw that a later one replaced, which a rerun must not bring back."""
         golden, tally = self.draft.golden, self.draft.tally
-        replaced = [
-            each
-            for each in golden.draws
-            if any(each.id in later.replaces for later in related)
-            and golden.by_id.keys() >= set(each.cases)
-        ]
-        alike = [each for each in (*related, *replaced) if each.by == self.by]
+        held = [x for x in self._set_aside_for(related) if golden.by_id.keys() >= set(x.cases)]
+        alike = [each for each in (*related, *held) if each.by == self.by]
         if all(self.size > each.sizes.get(self.seed, 0) for each in alike):
             return False
         tally.notes.append(
@@ -82,7 +77,8 @@ class Sampler:
         golden = self.draft.golden
         strata, hashed = self._strata(len(self.outputs), self.size), self._hash(len(self.outputs))
         sizes = {name: len(cases) for name, cases in strata.items()}
-        replaces = sorted(name for each in replaced for name in (each.id, *each.replaces))
+        earlier = (*replaced, *self._set_aside_for(replaced))
+        replaces = sorted({name for each in earlier for name in (each.id, *each.replaces)})
         empty = Draw(
             # Without the seed, so that two clones' draws from the same strata become one.
             id=digest(hashed, self.by, sizes, replaces),
@@ -189,6 +185,20 @@ class Sampler:
                 by=self.by if sampling.method == self.sampling.method else None,
                 sizes={sampling.seed or 0: sampling.size or len(ids)},
                 strata=[Stratum(name="all", outputs=origin.unrecorded, cases=ids)],
+            )
+        ]
+
+    def _set_aside_for(self, current: Sequence[Draw]) -> list[Draw]:
+        """The draws that these replaced, and other clones' smaller ones from the same outputs."""
+        return [
+            each
+            for each in self.draft.golden.draws
+            for later in current
+            if each.id in later.replaces
+            or (
+                each.id != later.id
+                and each.outputs_hash
+                and each.outputs_hash == later.outputs_hash
             )
         ]
 

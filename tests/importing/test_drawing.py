@@ -69,6 +69,7 @@ def test_tags_get_their_due_share_and_no_more(outputs):
     assert sum("legal" in case.tags for case in golden.cases) == 6
 
 
+@pytest.mark.slow
 def test_every_output_has_the_same_chance_in_an_enlarged_draw():
     frame, times = pd.DataFrame(rows(12)), Counter()
     for seed in range(120):
@@ -107,6 +108,7 @@ def test_a_one_sided_draw_is_warned_of(outputs):
     assert "are 'pass'" in jk.draw(outputs, SET, method="random", by="verdict").warnings[0]
 
 
+@pytest.mark.slow
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(4, 30)), min_size=1, max_size=5))
 def test_a_set_holds_the_largest_size_asked_for_with_each_seed(asked):
