@@ -37,7 +37,15 @@ def wording_digest(texts: Sequence[str | None], levels: Iterable[str]) -> str:
 
 
 class Criterion(Settings):
-    """One quality, with its levels from worst to best."""
+    """One quality to be judged.
+
+    Args:
+        name: What the set calls it.
+        definition: What is being judged, in a sentence.
+        excludes: What to disregard.
+        levels: Two to five names, from worst to best, each with its meaning.
+        pass_level: The lowest level that passes. In golden.toml it is called `pass`.
+    """
 
     model_config = ConfigDict(populate_by_name=True)
 
@@ -161,7 +169,13 @@ class Criterion(Settings):
 
 
 class Rubric(Settings):
-    """The criteria of a set, and whether outputs are judged alone, in pairs or by a reference."""
+    """What a set's raters and judges go by.
+
+    Args:
+        mode: Whether outputs are judged alone ("pointwise"), in pairs ("pairwise") or against an
+            expected answer ("reference").
+        criteria: Each `Criterion`, by its name.
+    """
 
     mode: Keyword[Mode] = Mode.POINTWISE
     criteria: dict[str, Criterion] = Field(min_length=1)

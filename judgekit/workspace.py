@@ -53,14 +53,22 @@ def file_name(name: str, kind: str) -> str:
 
 
 def example(name: str) -> Path:
-    """The folder of an example set in this workspace, copied there on first use."""
+    """The folder of an example set in this workspace, copied there on first use.
+
+    Args:
+        name: "support-replies", "answer-pairs", "error-messages" or "invoice-extraction".
+    """
     if not (root() / "golden").is_dir():
         keep_texts_out_of_git(root())
     return _copy_missing(BUNDLED / "golden" / name, root() / "golden" / name)
 
 
 def init(folder: PathLike) -> Path:
-    """Make a workspace with the notebooks and the example sets. Existing files are left alone."""
+    """Make a workspace with the notebooks and the example sets. Existing files are left alone.
+
+    Args:
+        folder: Where to make it.
+    """
     folder = Path(folder)
     for kind in ("notebooks", "golden"):
         for source in sorted((BUNDLED / kind).glob("[!.]*")):

@@ -1,8 +1,8 @@
 """A golden set: a folder with a rubric, cases and labels."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import timedelta
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -28,8 +28,8 @@ from judgekit.golden.columns import Columns, columns_file, new_columns, remember
 from judgekit.golden.consensus import Consensus, standings
 from judgekit.golden.draw_files import read_draws
 from judgekit.golden.labels import Cause, Decision, Diagnosis, Key, Label, Source
-from judgekit.golden.logs import EntryKind, Log, read_entries, sort_out
-from judgekit.golden.merging import allow_merges, distinct_cases
+from judgekit.golden.logs import EntryKind, Log, latest_times, read_entries, sort_out
+from judgekit.golden.merging import allow_merges, attributes_file, distinct_cases
 from judgekit.golden.settings import SetSettings
 from judgekit.golden.wordings import Wording, note_wordings
 from judgekit.rubric import Rubric
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 ONE_SIDED_SHARE = 0.85
+_TICK = timedelta(microseconds=1)
 
 
 class GoldenSet(Displayed):
@@ -86,6 +87,9 @@ class GoldenSet(Displayed):
         self.cases, self.by_id, self.settings, self.bars = cases, by_id, settings, settings.bars
         self.rubric = Rubric(mode=settings.mode, criteria=settings.criteria)
         self.__dict__.pop("visible", None)
+        # So that saving a label reads no file: each label's time as last seen, by its file.
+        self._label_times: dict[Path, dict[Key, datetime]] = {}
+        self._wordings_noted = False
 
     @property
     def name(self) -> str:
@@ -141,7 +145,9 @@ class GoldenSet(Displayed):
 
     def label_log(self, rater: str) -> Log[Label]:
         """All the labels that `rater` gave to the set's cases: current, stale and superseded."""
-        return self._log(Label, self._label_files(workspace.file_name(rater, "rater")))
+        lines = read_entries(Label, self._label_files(workspace.file_name(rater, "rater")))
+        self._label_times[self.labels_file(rater)] = latest_times(lines)
+        return sort_out(lines, self.path, self.rubric, self.by_id)
 
     def labels(self, rater: str) -> dict[Key, Label]:
         """The latest label by `rater` for each (case, criterion), without the stale ones."""
@@ -153,20 +159,7 @@ class GoldenSet(Displayed):
 
     def stale_notice(self, criterion: str | None = None) -> str | None:
         """How many labels are stale, on one `criterion` or all, and what to do. None if none."""
-        logs = {rater: self.label_log(rater) for rater in self.raters()}
-        stale = [(r, key) for r in logs for key in logs[r].stale if criterion in (None, key[1])]
-        if not stale:
-            return None
-        reworded = dict.fromkeys(key[1] for rater, key in stale if key in logs[rater].reworded)
-        edited = [*reworded, *["a case"] * any(key not in logs[r].reworded for r, key in stale)]
-        notice = (
-            f"An edit of {some(edited)} made {count(len(stale), 'label')} stale. Have "
-            f"{some(dict.fromkeys(rater for rater, _ in stale))} label again"
-        )
-        keep = step("GoldenSet.keep_labels", self.short_path)
-        return (
-            f"{notice} or, if only a typo was corrected, run {keep}." if reworded else f"{notice}."
-        )
+        return _stale_notice(self._label_logs(), self.short_path, criterion)
 
     def keep_labels(
         self,
@@ -184,14 +177,14 @@ class GoldenSet(Displayed):
             by: Who says so, for the record.
             all_wordings: Also keep the labels of wordings before the last one.
         """
-        rubric, logs = self.rubric.only(criteria), list(map(self.label_log, self.raters()))
+        rubric, logs = self.rubric.only(criteria), self._label_logs().values()
         rubric.require_written()
         stale = by_time((old, log.stale[key]) for log in logs for key, old in log.reworded.items())
         wordings = [Wording(self.path, criterion) for criterion in rubric.criteria.values()]
         # All are checked before any is declared.
         for wording, hashes in [(w, w.to_keep(stale, all_wordings)) for w in wordings]:
             wording.declare(hashes, by)
-        return len(stale) - sum(len(self.label_log(rater).reworded) for rater in self.raters())
+        return len(stale) - sum(len(log.reworded) for log in self._label_logs().values())
 
     def wording_hashes(self, criterion: str) -> list[str]:
         """The hashes of all wordings of `criterion` whose labels count, the present one too."""
@@ -210,11 +203,7 @@ class GoldenSet(Displayed):
 
     def consensus(self) -> dict[str, dict[str, Consensus]]:
         """Where each labelled case stands, by criterion and then by case id, in the set's order."""
-        found = self._standings()
-        return {
-            name: {case: found[case, name] for case in self.by_id if (case, name) in found}
-            for name in self.rubric.criteria
-        }
+        return self._consensus(self._label_logs())
 
     def stamp(self, case: str, criterion: str) -> dict[str, Any]:
         """The fields that tie a new entry to the id `case` and to `criterion` as they read now."""
@@ -250,7 +239,12 @@ class GoldenSet(Displayed):
         """
         level = self.rubric[criterion].level(level)
         label = Label(**self.stamp(case, criterion), level=level, note=note or None, source=source)
-        return self._add(self.labels_file(rater), label)
+        path = self.labels_file(rater)
+        if path not in self._label_times:
+            self._label_times[path] = latest_times(
+                read_entries(Label, self._label_files(path.stem))
+            )
+        return self._add(path, label, self._label_times[path])
 
     def decide(
         self,
@@ -274,7 +268,8 @@ class GoldenSet(Displayed):
             source: "model" if a model decided.
             after_verdict: Whether the judge's verdict on the case had been seen.
         """
-        stamp, standing = self.stamp(case, criterion), self._standings(case).get((case, criterion))
+        stamp = self.stamp(case, criterion)
+        standing = self._standings(self._label_logs(case), case).get((case, criterion))
         diagnosed = self._log(Diagnosis, [self.path / "diagnoses.jsonl"], case).current
         decision = Decision(
             **stamp,
@@ -344,27 +339,47 @@ class GoldenSet(Displayed):
     ) -> Log[EntryKind]:
         return sort_out(read_entries(kind, files, case), self.path, self.rubric, self.by_id)
 
-    def _standings(self, case: str | None = None) -> dict[Key, Consensus]:
+    def _label_logs(self, case: str | None = None) -> dict[str, Log[Label]]:
+        return {rater: self._log(Label, self._label_files(rater), case) for rater in self.raters()}
+
+    def _consensus(self, labels: Mapping[str, Log[Label]]) -> dict[str, dict[str, Consensus]]:
+        found = self._standings(labels)
+        return {
+            name: {case: found[case, name] for case in self.by_id if (case, name) in found}
+            for name in self.rubric.criteria
+        }
+
+    def _standings(
+        self, labels: Mapping[str, Log[Label]], case: str | None = None
+    ) -> dict[Key, Consensus]:
         return standings(
-            {rater: self._log(Label, self._label_files(rater), case) for rater in self.raters()},
+            labels,
             self._log(Decision, [self.path / "settled.jsonl"], case),
             self._log(Diagnosis, [self.path / "diagnoses.jsonl"], case),
         )
 
-    def _add(self, path: Path, entry: EntryKind) -> EntryKind:
+    def _add(
+        self, path: Path, entry: EntryKind, times: dict[Key, datetime] | None = None
+    ) -> EntryKind:
         """The latest entry wins, so this one must be that even if another clock was ahead."""
-        earlier = (each for _, each in read_entries(type(entry), [path], entry.case))
-        latest = max((e.time for e in earlier if e.time and e.key == entry.key), default=None)
-        if latest and entry.time and latest >= entry.time:
-            entry = entry.model_copy(update={"time": latest + timedelta(microseconds=1)})
+        if times is None:
+            times = latest_times(read_entries(type(entry), [path], entry.case))
+        time = entry.time or now()
+        times[entry.key] = max(time, times[entry.key] + _TICK) if entry.key in times else time
+        entry = entry.model_copy(update={"time": times[entry.key]})
         self._append(path, [entry])
-        note_wordings(self.path, [self.rubric[entry.criterion]])
         return entry
 
     def _append(self, path: Path, records: Sequence[BaseModel]) -> None:
-        if records:
+        if not records:
+            return
+        # A team's own file is completed at an import or a calibration, which may read files.
+        if not attributes_file(self.path).exists():
             allow_merges(self.path)
-            append_log(path, records)
+        if not self._wordings_noted:
+            note_wordings(self.path, self.rubric.criteria.values())
+            self._wordings_noted = True
+        append_log(path, records)
 
     def frame(self) -> "pd.DataFrame":
         """One row per case, with a column of settled levels for each criterion."""
@@ -376,7 +391,9 @@ class GoldenSet(Displayed):
         return frame
 
     def blocks(self) -> Iterator[Block]:
-        settings, consensus = self.settings, self.consensus()
+        """What the set shows of itself, in a notebook or printed."""
+        settings, labels = self.settings, self._label_logs()
+        consensus = self._consensus(labels)
         yield Heading(f"{self.name}, version {settings.version}")
         yield Text(
             f"{count(len(self.cases), settings.mode + ' case')}. "
@@ -393,8 +410,29 @@ class GoldenSet(Displayed):
         for name, cases in consensus.items():
             if warning := one_sided(name, (standing.level for standing in cases.values())):
                 yield Text(warning, "warning")
-        if notice := self.stale_notice():
+        if notice := _stale_notice(labels, self.short_path):
             yield Text(notice, "warning")
+
+
+def _stale_notice(
+    labels: Mapping[str, Log[Label]], path: str, criterion: str | None = None
+) -> str | None:
+    edits = [
+        (rater, key[1] if key in log.reworded else None)
+        for rater, log in labels.items()
+        for key in log.stale
+        if criterion in (None, key[1])
+    ]
+    if not edits:
+        return None
+    raters, criteria = map(dict.fromkeys, zip(*edits, strict=True))
+    notice = (
+        f"An edit of {some(name or 'a case' for name in criteria)} made "
+        f"{count(len(edits), 'label')} stale. Have {some(raters)} label again"
+    )
+    if any(criteria):
+        notice += f" or, if only a typo was corrected, run {step('GoldenSet.keep_labels', path)}"
+    return f"{notice}."
 
 
 def one_sided(criterion: str, levels: Iterable[str | None]) -> str | None:

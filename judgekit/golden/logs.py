@@ -5,6 +5,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -45,6 +46,10 @@ def read_entries(
         if case in (None, entry.case)
     ]
     return by_time(lines) if len(files) > 1 else lines
+
+
+def latest_times(lines: Sequence[tuple[Place, Entry]]) -> dict[Key, datetime]:
+    return {entry.key: entry.time for _, entry in lines if entry.time}
 
 
 def sort_out(

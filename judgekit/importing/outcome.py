@@ -12,7 +12,7 @@ from judgekit.rubric import PLACEHOLDER
 
 @dataclass(repr=False)
 class ImportCounts:
-    """What is `known` was in the set already. A changed label is also counted as added."""
+    """`known` ones were in the set already. A changed label is also counted as added."""
 
     cases_added: int = 0
     cases_known: int = 0
@@ -61,6 +61,7 @@ class Imported(ImportCounts, Displayed):
         }
 
     def blocks(self) -> Iterator[Block]:
+        """What it shows of itself, in a notebook or printed."""
         amounts = {
             "case": (self.cases_added, self.cases_known),
             "label": (self.labels_added, self.labels_known),

@@ -5,7 +5,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from judgekit.advice import option
@@ -20,14 +20,23 @@ _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _OWN_START = codecs.BOM_UTF8 + b'"'
 
 
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    """The csv module's own limit is below that of a case's text, which is checked later."""
+    limit = csv.field_size_limit(MAX_FILE_BYTES)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(limit)
+
+
+@_long_cells()
 def read_rows(path: Path, wanted: Sequence[str], encoding: str | None) -> list[RawRow]:
     """The header and the rows below it. Those that are filled are all as wide as it is."""
     text = read_text(path, encoding)
     if text[:1000].count("\0") > len(text[:1000]) / 4:
         advice = f"If it is UTF-16, add {option(encoding='utf-16')}."
         raise InputError(f"{path}: not a text table. {advice}")
-    # The csv module's own limit is below that of a case's text, which is checked later.
-    csv.field_size_limit(MAX_FILE_BYTES)
     lines = io.StringIO(text, newline="").readlines()
     separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
     headers = {separator: find_header(_split(lines, separator), wanted) for separator in separators}

@@ -168,7 +168,7 @@ def test_where_a_person_must_choose_the_message_names_the_merge_conflict(work):
 def test_a_teams_own_attributes_stay_and_win():
     golden = make_set(replies(1, 0))
     (golden.path / ".gitattributes").write_text("/cases.jsonl merge=text\n")
-    for level in ("pass", "fail"):
-        golden.add_label("c0", "quality", level, rater="first")
+    for output in ("One", "Two"):
+        jk.import_cases(pd.DataFrame({"output": [output]}), golden.path)
     rules = [x for x in (golden.path / ".gitattributes").read_text().splitlines() if "cases" in x]
     assert rules == ["/cases.jsonl merge=union", "/cases.jsonl merge=text"]

@@ -248,3 +248,10 @@ def test_levels_are_ordered_from_worst_to_best(values, declared, levels):
 def test_levels_are_not_guessed(declared, message):
     with pytest.raises(InputError, match=message):
         order_levels(["red", "green"], declared)
+
+
+def test_a_long_cell_is_read_and_the_csv_modules_limit_stays_as_it_was():
+    limit = csv.field_size_limit()
+    Path("long.csv").write_text(f"id,output\na,{'x' * 200_000}\n")
+    assert len(read_table("long.csv").column("output")[0]) == 200_000
+    assert csv.field_size_limit() == limit < 200_000

@@ -15,6 +15,7 @@ from judgekit.tables.table import (
     source_path,
 )
 
+# Each has a NAME, `recognises(document)`, and `items(document)`, which yields an Item per output.
 _TOOLS = (promptfoo, inspect_ai, deepeval, label_studio)
 
 
