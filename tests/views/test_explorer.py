@@ -214,3 +214,11 @@ def test_exploring_in_jupyterlab(lab, golden):
     (decision,) = read_lines(golden.path / "settled.jsonl")
     assert (decision["case"], decision["level"]) == ("invented", "pass")
     assert (decision["reason"], decision["after_verdict"]) == ("It holds.", True)
+
+
+def test_two_judges_keep_their_own_causes_for_one_case(golden, act):
+    one, other = (jk.explore(calibrated(golden, name=name)) for name in ("one", "other"))
+    act(one, "save", edits={"cause": "judge_wrong"})
+    act(other, "save", edits={"cause": "criterion_unclear"})
+    causes = [widget.answer({})["screen"]["form"]["cause"] for widget in (one, other)]
+    assert causes == ["judge_wrong", "criterion_unclear"]

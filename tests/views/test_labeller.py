@@ -1,6 +1,7 @@
 """The labeller's logic, driven by the requests that its front end sends."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -164,13 +165,17 @@ def test_a_request_that_is_sent_again_acts_once():
     assert [(shown(r["screen"]), r["problem"]) for r in replies] == [("Reply 2", None)] * 2
 
 
-def test_a_save_reads_no_file_even_while_another_rater_works(act, monkeypatch):
-    golden = make_set(cases(4))
+def test_a_save_rereads_neither_the_set_nor_another_raters_work(act, monkeypatch):
+    golden, read, read_bytes = make_set(cases(4)), set(), Path.read_bytes
     widget = jk.label(golden, rater="first")
-    monkeypatch.setattr("pathlib.Path.read_bytes", lambda path: pytest.fail(f"read {path}"))
     for case in golden.cases[:3]:
         golden.add_label(case.id, "quality", "fail", rater="second")
-        screen = act(widget, "choose", criterion="quality", level="pass", edits={"note": "Fine."})
+        with monkeypatch.context() as patch:
+            patch.setattr(Path, "read_bytes", lambda path: read.add(path.name) or read_bytes(path))
+            screen = act(
+                widget, "choose", criterion="quality", level="pass", edits={"note": "Fine."}
+            )
+    assert read <= {"first.jsonl", ".gitattributes"}
     assert shown(screen) == "Reply 4"
 
 

@@ -4,7 +4,7 @@ import pytest
 
 import judgekit as jk
 from judgekit.golden.sides import is_swapped
-from tests.support import PAIRWISE, make_set, write_lines
+from tests.support import PAIRWISE, PASS_FAIL, make_set, write_lines
 
 CASES = [{"id": f"q{n}", "output": f"Reply {n}"} for n in range(1, 5)]
 FIRST, SECOND = ["pass", "pass", "fail", "fail"], ["pass", "fail", "pass", "fail"]
@@ -105,3 +105,18 @@ def test_the_majority_settles_no_more_than_was_offered(golden, act):
     golden.add_label("q3", "quality", "fail", rater="third")
     assert act(widget, "majority", offered=1, fails=True)["majorities"] == 2
     assert settled(golden) == ["pass", None, None, "fail"]
+
+
+def test_stale_labels_are_announced_and_come_back_once_they_are_kept():
+    golden = make_set(CASES)
+    for rater, level in (("first", "pass"), ("second", "fail")):
+        golden.add_label("q1", "quality", level, rater=rater)
+    golden = make_set(CASES, rubric=PASS_FAIL.replace("is right.", "is right!"))
+    settler, labeller = jk.settle(golden), jk.label(golden, rater="first")
+    assert "2 labels stale" in settler.screen()["stale"]
+    assert labeller.screen()["left"] == 4
+
+    golden.keep_labels()
+    screen = settler.answer({})["screen"]
+    assert (screen["stale"], screen["case"]) == (None, "q1")
+    assert labeller.answer({})["screen"]["left"] == 3

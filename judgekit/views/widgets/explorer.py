@@ -13,7 +13,7 @@ from judgekit.views.widgets.evidence import answer_parts, highlights
 from judgekit.views.widgets.panel import Actions, Json, Panel, script
 from judgekit.views.widgets.parts import criterion_part, text_parts, vote_parts
 from judgekit.views.widgets.selection import Filter, Selection
-from judgekit.views.widgets.watch import Standings
+from judgekit.views.widgets.watch import LiveSet
 
 _EXCERPT_CHARACTERS = 80
 
@@ -21,7 +21,9 @@ _EXCERPT_CHARACTERS = 80
 def explore(calibration: Calibration, *, by: str | None = None) -> "Explorer":
     """Read the cases behind a calibration's figures, in JupyterLab.
 
-    `calibration` is what `calibrate` returned. `by` signs the causes that are recorded.
+    Args:
+        calibration: What `certify`, `calibrate` or `Calibration.load` returned.
+        by: The name to store with each cause and each corrected label.
     """
     return Explorer(calibration, by)
 
@@ -35,7 +37,7 @@ class Explorer(Panel):
     def __init__(self, calibration: Calibration, by: str | None) -> None:
         self._results, self._judge, self._by = calibration.criteria, calibration.run.judge.name, by
         super().__init__(calibration.golden.path, self._judge)
-        self._set = Standings(calibration.golden)
+        self._set = LiveSet(calibration.golden, self._judge)
         self.refresh()
         self._failures = {case.failure for case in self._set.golden.cases if case.failure}
         self._rows = {_key(row): row for each in self._results.values() for row in each.rows}
@@ -81,23 +83,21 @@ class Explorer(Panel):
     def _filter(self, **changes: Any) -> None:
         self._selection = self._select(replace(self._selection.filter, **changes))
 
-    def _standing(self, row: JudgedCase) -> Consensus:
-        """The calibration knows more of a label's past, so it is used until the label changes."""
+    def _consensus(self, row: JudgedCase) -> Consensus:
+        """The calibration's, which knows when verdicts were seen, unless the label has changed."""
         then, now = row.consensus, self._set.by_key.get(_key(row), row.consensus)
         return then if (now.votes, now.decision) == (then.votes, then.decision) else now
 
     def _diagnosis(self, row: JudgedCase) -> Diagnosis | None:
-        """The cause that was recorded for this judge. Another judge's says nothing about it."""
-        found = self._set.diagnoses.get(_key(row))
-        return found if found and found.judge in (None, self._judge) else None
+        return self._set.diagnoses.get(_key(row))
 
     def _former_level(self, row: JudgedCase) -> str | None:
         """The level to go back to, if the label was corrected along with this judge's cause."""
-        found, standing = self._diagnosis(row), self._standing(row)
-        if not (found and found.cause == "label_wrong" and standing.decision):
+        found, consensus = self._diagnosis(row), self._consensus(row)
+        if not (found and found.cause == "label_wrong" and consensus.decision):
             return None
-        first = standing.first_label()
-        return first.level if first and first.level != standing.level else None
+        first = consensus.first_label()
+        return first.level if first and first.level != consensus.level else None
 
     def _is_outdated(self, row: JudgedCase) -> bool:
         golden = self._set.golden
@@ -114,7 +114,7 @@ class Explorer(Panel):
 
     def _needs_cause(self, row: JudgedCase) -> bool:
         """As in the report: a corrected label ends its disagreement, and still counts."""
-        return row.judge != row.human or self._standing(row).after_verdict
+        return row.judge != row.human or self._consensus(row).after_verdict
 
     def _tally(self, criterion: str) -> Json:
         rows = (self._rows.get(key) for key in self._set.diagnoses if key[1] == criterion)
@@ -132,7 +132,7 @@ class Explorer(Panel):
             ],
             "failures": failures.most_common(),
             "knownFailures": sorted(self._failures.union(failures)),
-            "corrected": sum(self._standing(row).after_verdict for row, _ in counted),
+            "corrected": sum(self._consensus(row).after_verdict for row, _ in counted),
         }
 
     def _listed(self, position: int) -> Json:
@@ -146,15 +146,15 @@ class Explorer(Panel):
         }
 
     def _opened(self, row: JudgedCase) -> Json:
-        standing, diagnosis = self._standing(row), self._diagnosis(row)
-        decision = standing.decision
+        consensus, diagnosis = self._consensus(row), self._diagnosis(row)
+        decision = consensus.decision
         return {
             "id": row.case.id,
             "tags": row.case.tags,
             "failure": row.case.failure,
-            "label": standing.level or row.human,
+            "label": consensus.level or row.human,
             "verdict": row.judge,
-            "afterVerdict": standing.after_verdict,
+            "afterVerdict": consensus.after_verdict,
             "formerLevel": self._former_level(row),
             "outdated": self._is_outdated(row),
             "needsCause": self._needs_cause(row),
@@ -162,7 +162,7 @@ class Explorer(Panel):
             "texts": text_parts(row.case.texts, highlights(row)),
             "criterion": criterion_part(row.criterion),
             "answers": answer_parts(row),
-            "votes": vote_parts(row.case.id, row.criterion, standing),
+            "votes": vote_parts(row.case.id, row.criterion, consensus),
             "decision": decision and {"level": decision.level, "reason": decision.reason},
         }
 
@@ -172,7 +172,7 @@ class Explorer(Panel):
             cause=found.cause if found else None,
             failure=found.failure if found else None,
             note=found.note if found else None,
-            level=self._standing(row).level if self._standing(row).after_verdict else None,
+            level=self._consensus(row).level if self._consensus(row).after_verdict else None,
         )
 
     def _record(self) -> None:
@@ -192,15 +192,13 @@ class Explorer(Panel):
         elif former := self._former_level(row):
             self._relabel(row, former, "The correction was taken back.")
         failure = (cause == "judge_wrong" and form["failure"].strip()) or None
-        self._set.diagnose(
-            _key(row), cause, failure=failure, note=note, judge=self._judge, by=self._by
-        )
+        self._set.diagnose(_key(row), cause, failure=failure, note=note, by=self._by)
         self._drafts.pop(self.place, None)
 
     def _correct(self, row: JudgedCase, level: str, note: str | None) -> None:
-        if level and level != self._standing(row).level:
+        if level and level != self._consensus(row).level:
             self._relabel(row, level, note or "The label was found to be wrong.")
-        elif not (level and self._standing(row).after_verdict):
+        elif not (level and self._consensus(row).after_verdict):
             self._drafts.get(self.place, {}).pop("level", None)
             raise InputError("Choose the right level, which must differ from the label.")
 

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from judgekit import workspace
+from judgekit.advice import step
 from judgekit.calibration.criterion import SECOND_RATER_CASES
 from judgekit.display import count, some
 from judgekit.errors import InputError, JudgekitError
@@ -17,7 +18,7 @@ _REVEALED = "This spot check's verdicts were revealed, so its labels can no long
 ByCriterion = dict[str, dict[str, Consensus]]
 
 
-class Step(NamedTuple):
+class NextStep(NamedTuple):
     advice: str
     code: str | None = None
 
@@ -31,34 +32,36 @@ def require_unrevealed(golden: GoldenSet) -> None:
         raise InputError(_REVEALED)
 
 
-def next_steps(golden: GoldenSet, rater: str | None = None) -> list[Step]:
+def next_steps(golden: GoldenSet, rater: str | None = None) -> list[NextStep]:
     """The steps in order. `rater` is who has just been labelling, if anyone."""
     if is_revealed(golden):
-        return [Step(f"{_REVEALED} Check again next week.")]
+        return [NextStep(f"{_REVEALED} Check again next week.")]
     try:
         consensus = golden.consensus()
     except JudgekitError as error:
-        return [Step(f"Mend this file first. {error}")]
+        return [NextStep(f"Mend this file first. {error}")]
     if is_sample(golden):
         return _spot_check_steps(golden, consensus, rater)
-    calibrate = Step(
-        "Measure a judge against the labels. jk.new_judge makes one.",
+    calibrate = NextStep(
+        f"Measure a judge against the labels. {step('new_judge')} makes one.",
         'jk.certify(golden, jk.Judge.open("its name", within=golden.path))',
     )
     labelling = _label_again(golden, consensus) or _more_raters(golden, consensus, rater)
     return [*labelling, *_settle(consensus, "golden"), calibrate]
 
 
-def _spot_check_steps(golden: GoldenSet, consensus: ByCriterion, rater: str | None) -> list[Step]:
+def _spot_check_steps(
+    golden: GoldenSet, consensus: ByCriterion, rater: str | None
+) -> list[NextStep]:
     # In a notebook, `golden` is the whole set, so the sample goes by its folder.
     sample = repr(os.path.relpath(golden.path, workspace.root()))
     left = sum(any(c.id not in cases for cases in consensus.values()) for c in golden.cases)
-    label = Step(f"Label the {count(left, 'case')} left.", _label_call(sample, rater))
-    reveal = Step("See the judge's verdicts: run judgekit spot-check again, or", "check.reveal()")
+    label = NextStep(f"Label the {count(left, 'case')} left.", _label_call(sample, rater))
+    reveal = NextStep("See the judge's verdicts: run the spot check again, or", "check.reveal()")
     return [*([label] if left else []), *_settle(consensus, sample), reveal]
 
 
-def _label_again(golden: GoldenSet, consensus: ByCriterion) -> list[Step]:
+def _label_again(golden: GoldenSet, consensus: ByCriterion) -> list[NextStep]:
     """For people's stale labels, where too few others have taken their place."""
     stale = [
         rater
@@ -73,22 +76,22 @@ def _label_again(golden: GoldenSet, consensus: ByCriterion) -> list[Step]:
         f"An edit of a case or a criterion made {count(len(stale), 'label')} stale. "
         f"Have {some(dict.fromkeys(stale))} label again: only what was edited is asked."
     )
-    return [Step(advice, _label_call("golden", stale[0]))]
+    return [NextStep(advice, _label_call("golden", stale[0]))]
 
 
-def _more_raters(golden: GoldenSet, consensus: ByCriterion, rater: str | None) -> list[Step]:
+def _more_raters(golden: GoldenSet, consensus: ByCriterion, rater: str | None) -> list[NextStep]:
     """Goes by the criterion on which the raters share the fewest cases."""
 
     def count_shared(cases: dict[str, Consensus]) -> int:
-        return sum(_has_enough(golden, standing) for standing in cases.values())
+        return sum(_has_enough(golden, each) for each in cases.values())
 
     if not any(consensus.values()):
-        return [Step("No case has a current label. Label them.", _label_call("golden", rater))]
+        return [NextStep("No case has a current label. Label them.", _label_call("golden", rater))]
     cases = min(filter(None, consensus.values()), key=count_shared)
     shared, needed = count_shared(cases), min(SECOND_RATER_CASES, len(golden.cases))
     if golden.bars.min_raters == 1 or shared >= needed:
         return []
-    labelled = Counter(name for standing in cases.values() for name in standing.votes)
+    labelled = Counter(name for each in cases.values() for name in each.votes)
     if shared:
         next_rater = labelled.most_common(golden.bars.min_raters)[-1][0]
         advice = f"Raters share only {count(shared, 'case')}; a gate needs {SECOND_RATER_CASES}."
@@ -102,16 +105,16 @@ def _more_raters(golden: GoldenSet, consensus: ByCriterion, rater: str | None) -
         if case.id in cases and cases[case.id].votes.keys() - {next_rater}
     ]
     limit = labelled_by_others[needed - 1] if len(labelled_by_others) >= needed else None
-    return [Step(advice, _label_call("golden", next_rater, limit))]
+    return [NextStep(advice, _label_call("golden", next_rater, limit))]
 
 
-def _has_enough(golden: GoldenSet, standing: Consensus) -> bool:
-    return len(standing.votes) >= golden.bars.min_raters
+def _has_enough(golden: GoldenSet, each: Consensus) -> bool:
+    return len(each.votes) >= golden.bars.min_raters
 
 
-def _settle(consensus: ByCriterion, target: str) -> list[Step]:
+def _settle(consensus: ByCriterion, target: str) -> list[NextStep]:
     if any(each.level is None for cases in consensus.values() for each in cases.values()):
-        return [Step("Settle the cases on which the raters differ.", f"jk.settle({target})")]
+        return [NextStep("Settle the cases on which the raters differ.", f"jk.settle({target})")]
     return []
 
 

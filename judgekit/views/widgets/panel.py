@@ -35,7 +35,7 @@ class Panel(anywidget.AnyWidget):
     changed: str
 
     def __init__(self, *work: object) -> None:
-        """`work` tells whose work on what this is, so that a rerun finds its unsent text."""
+        """`work` names the set and the person, so that a rerun finds the text left unsent."""
         super().__init__()
         self._work = digest(type(self).__name__, *map(str, work))
         self._drafts: dict[str, dict[str, str]] = {}
@@ -48,7 +48,7 @@ class Panel(anywidget.AnyWidget):
         raise NotImplementedError
 
     def basis(self) -> object:
-        """All on screen that a choice rests on, as JSON values."""
+        """What a choice depends on, as JSON values. If it changes unseen, the choice is refused."""
         raise NotImplementedError
 
     def refresh(self) -> None:

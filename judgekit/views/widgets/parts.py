@@ -59,7 +59,7 @@ def criterion_part(criterion: Criterion) -> Json:
     }
 
 
-def vote_parts(case_id: str, criterion: Criterion, standing: Consensus) -> list[Json]:
+def vote_parts(case_id: str, criterion: Criterion, consensus: Consensus) -> list[Json]:
     is_pair = not criterion.ordered
     return [
         {
@@ -70,5 +70,5 @@ def vote_parts(case_id: str, criterion: Criterion, standing: Consensus) -> list[
             # The level was mapped back on saving, but a note's "A" and "B" cannot be.
             "swapped": is_pair and label.source == "human" and is_swapped(rater, case_id),
         }
-        for rater, label in standing.votes.items()
+        for rater, label in consensus.votes.items()
     ]

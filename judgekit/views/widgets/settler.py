@@ -13,7 +13,7 @@ from judgekit.views.widgets.next_steps import is_revealed, next_steps, require_u
 from judgekit.views.widgets.panel import Actions, Json, Panel, script
 from judgekit.views.widgets.parts import criterion_part, text_parts, vote_parts
 from judgekit.views.widgets.progress import Progress
-from judgekit.views.widgets.watch import Standings
+from judgekit.views.widgets.watch import LiveSet
 
 _NO_REASON = "Give a reason: it tells the next rater where the line is."
 
@@ -21,7 +21,9 @@ _NO_REASON = "Give a reason: it tells the next rater where the line is."
 def settle(golden: GoldenSet | PathLike, *, by: str | None = None) -> "Settler":
     """Show how well the raters agree, and settle their disagreements, in JupyterLab.
 
-    `golden` is the set or its folder. `by` signs each decision.
+    Args:
+        golden: The set, or its folder.
+        by: The name to store with each decision.
     """
     return Settler(golden.reload() if isinstance(golden, GoldenSet) else GoldenSet.open(golden), by)
 
@@ -32,7 +34,7 @@ class Settler(Panel):
 
     def __init__(self, golden: GoldenSet, by: str | None) -> None:
         super().__init__(golden.path, by)
-        self._set, self._by = Standings(golden), by
+        self._set, self._by = LiveSet(golden), by
         self._progress: Progress[Key] = Progress()
         self.refresh()
 
@@ -50,13 +52,14 @@ class Settler(Panel):
     def refresh(self) -> None:
         if self._set.refresh():
             self._raters = compare_raters(self._set.golden)
+            self._stale = self._set.golden.stale_notice()
             self._progress.update(
                 {
-                    key: bool(standing.decision)
-                    for key, standing in self._set.by_key.items()
+                    key: bool(consensus.decision)
+                    for key, consensus in self._set.by_key.items()
                     # The reason for a decision made in the explorer could give a verdict away.
-                    if standing.disputed
-                    and not (standing.decision and standing.decision.after_verdict)
+                    if consensus.disputed
+                    and not (consensus.decision and consensus.decision.after_verdict)
                 }
             )
 
@@ -70,6 +73,7 @@ class Settler(Panel):
             "revealed": is_revealed(golden),
             "compared": any(each.shared for each in self._raters.criteria.values()),
             "agreement": self._agreement(Counter(criterion for _, criterion in unsettled)),
+            "stale": self._stale,
             "majorities": self._majorities(),
             **self._progress.screen(),
         }
@@ -83,21 +87,21 @@ class Settler(Panel):
         }
 
     def _dispute(self, key: Key) -> Json:
-        (case, name), golden, standing = key, self._set.golden, self._set.by_key[key]
+        (case, name), golden, consensus = key, self._set.golden, self._set.by_key[key]
         return {
             "case": case,
             "texts": text_parts(golden.case(case).texts),
             "criterion": criterion_part(golden.rubric[name]),
-            "votes": vote_parts(case, golden.rubric[name], standing),
-            "settled": standing.level,
+            "votes": vote_parts(case, golden.rubric[name], consensus),
+            "settled": consensus.level,
         }
 
     def _unsettled(self) -> dict[Key, Consensus]:
-        standings = self._set.by_key
-        return {key: standings[key] for key in self._progress.items if not standings[key].decision}
+        by_key = self._set.by_key
+        return {key: by_key[key] for key in self._progress.items if not by_key[key].decision}
 
     def _majorities(self) -> int:
-        return sum(bool(standing.majority) for standing in self._unsettled().values())
+        return sum(bool(consensus.majority) for consensus in self._unsettled().values())
 
     def _agreement(self, unsettled: Counter[str]) -> str:
         """A decision changes only the count of open cases, so the kappas are kept."""
@@ -106,9 +110,9 @@ class Settler(Panel):
         return Raters(counted)._repr_html_()
 
     def _form(self, key: Key) -> dict[str, str]:
-        standing = self._set.by_key[key]
-        decision = standing.decision
-        return self.form(level=standing.level, reason=decision.reason if decision else None)
+        consensus = self._set.by_key[key]
+        decision = consensus.decision
+        return self.form(level=consensus.level, reason=decision.reason if decision else None)
 
     def _decide(self) -> None:
         if (key := self._progress.current) is None:

@@ -9,8 +9,10 @@ from typing import Any
 
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Cause, Key
+from judgekit.golden.wordings import SameWording
 
-WORDING = ("golden.toml", "cases.jsonl")
+# What raters read, and which earlier wordings of it still count.
+WORDING = ("golden.toml", "cases.jsonl", f"ledger/{SameWording.kind}/*.json")
 
 
 class Watch:
@@ -22,14 +24,14 @@ class Watch:
 
     @contextmanager
     def reading(self) -> Iterator[bool]:
-        """Gives whether they changed since the last reading. One that fails does not count."""
+        """Yields whether the files changed since they were last read without an error."""
         state = self._state()
         yield state != self._known
         self._known = state
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """The widget's own changes need no reading."""
+        """Changes made in this block are the widget's own, and need not be read back."""
         was_known = self._state() == self._known
         yield
         if was_known:
@@ -45,11 +47,11 @@ class Watch:
         return state
 
 
-class Standings:
-    """Where each case of a set stands, read again only when someone else changed its files."""
+class LiveSet:
+    """A set's consensus and one judge's causes, read again only after a change elsewhere."""
 
-    def __init__(self, golden: GoldenSet) -> None:
-        self.golden = golden
+    def __init__(self, golden: GoldenSet, judge: str | None = None) -> None:
+        self.golden, self._judge = golden, judge
         self._wording = Watch(golden.path, *WORDING)
         self._labels = Watch(golden.path, "labels/*.jsonl")
         self._findings = Watch(golden.path, "settled.jsonl", "diagnoses.jsonl")
@@ -64,11 +66,11 @@ class Standings:
             if changed := reworded or relabelled or found:
                 golden = copy.copy(self.golden).reload() if reworded else self.golden
                 self.by_key = {
-                    (case, criterion): standing
+                    (case, criterion): consensus
                     for criterion, cases in golden.consensus().items()
-                    for case, standing in cases.items()
+                    for case, consensus in cases.items()
                 }
-                self.golden, self.diagnoses = golden, golden.diagnoses()
+                self.golden, self.diagnoses = golden, golden.diagnoses(self._judge)
         return changed
 
     def decide(self, key: Key, level: str, **details: Any) -> None:
@@ -82,4 +84,4 @@ class Standings:
 
     def diagnose(self, key: Key, cause: Cause, **details: Any) -> None:
         with self._findings.writing():
-            self.diagnoses[key] = self.golden.diagnose(*key, cause, **details)
+            self.diagnoses[key] = self.golden.diagnose(*key, cause, judge=self._judge, **details)

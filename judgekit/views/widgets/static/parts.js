@@ -163,7 +163,7 @@ export function voteCard({ rater, level, note, byModel, swapped }) {
 
 /** The last screen. Each next step is a sentence and the code for it. */
 export function ending(screen, title, subtitle) {
-  const step = ([text, code]) => h("li", {}, text, code && h("code", {}, code));
+  const step = ([text, code]) => h("li", {}, text.replaceAll("`", ""), code && h("code", {}, code));
   const resume = button(
     "jk-button.jk-primary",
     act("resume"),

@@ -30,6 +30,7 @@ function drawSettler(screen, form) {
       screen.total > 0 && progress(screen, "Disagreement", "settled"),
     ),
     agreement(screen),
+    screen.stale && h("p.jk-notice", {}, screen.stale.replaceAll("`", "")),
     screen.texts ? dispute(screen, form) : settlingEnd(screen),
   ];
 }

@@ -19,7 +19,7 @@ class WaitingNotes(Record):
     notes: dict[str, str]
 
 
-class Sheet:
+class RaterLabels:
     """Takes and gives levels and texts as this rater sees them: a pair may be turned round."""
 
     def __init__(self, golden: GoldenSet, rater: str, criteria: str | Iterable[str] | None) -> None:
@@ -45,10 +45,7 @@ class Sheet:
         return reworded or relabelled
 
     def texts(self, case: Case) -> dict[str, str]:
-        texts = case.texts
-        if self._is_swapped(case):
-            texts["output"], texts["output_b"] = texts["output_b"], texts["output"]
-        return texts
+        return Mode.swap(case.texts) if self._is_swapped(case) else case.texts
 
     def level(self, case: Case, criterion: str) -> str | None:
         label = self._labels.get((case.id, criterion))
