@@ -80,16 +80,6 @@ _EXAMPLES: dict[str, dict[str, Any]] = {
     },
 }
 
-OUTSIDE_JUDGE = f"""\
-# A judge that runs in another tool. judgekit never calls it: `judgekit import --judge` brings
-# in its scores. When its model or prompt changes, import its new scores and calibrate again.
-#
-# Per criterion, `metric` is the tool's name for the score. `cuts` turns numbers into levels:
-# ascending, one fewer than the levels, and a score at a cut gets the better level.
-
-format = {FORMAT}
-"""
-
 
 def set_text(mode: Mode, owner: str, levels: Mapping[str, Sequence[str]]) -> str:
     """A golden.toml with the given criteria left to be defined, or else with an example."""

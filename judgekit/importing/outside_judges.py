@@ -13,12 +13,11 @@ from judgekit.cuts import check_cuts
 from judgekit.display import some
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike, now, read_text, read_toml
-from judgekit.golden.templates import OUTSIDE_JUDGE
 from judgekit.importing.drafts import Draft
 from judgekit.importing.exports.shape import dig
 from judgekit.importing.label_rows import match_names
 from judgekit.importing.scores import scores_file, stored_scores
-from judgekit.judging.kinds.outside import PROVIDER, Score, prompt_hash, same_model
+from judgekit.judging.kinds.outside import FILE_HEAD, PROVIDER, Score, prompt_hash, same_model
 from judgekit.judging.prompts import read_prompt
 from judgekit.rubric import Criterion, level_key
 
@@ -139,7 +138,7 @@ class OutsideJudge:
         return name
 
     def _declare(self, draft: Draft, model: str, tables: Mapping[str, Keys]) -> None:
-        before = read_text(self._path) if self._declared else OUTSIDE_JUDGE
+        before = read_text(self._path) if self._declared else FILE_HEAD
         document = tomlkit.parse(before)
         document["model"] = _PREFIX + model
         document.setdefault("prompt_file", self._prompt_copy.name)

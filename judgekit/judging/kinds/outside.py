@@ -20,6 +20,15 @@ from judgekit.judging.verdicts import Answer, Verdict
 from judgekit.rubric import Criterion, level_key
 
 PROVIDER = "outside"
+FILE_HEAD = f"""\
+# A judge that runs in another tool. judgekit never calls it: `judgekit import --judge` brings
+# in its scores. When its model or prompt changes, import its new scores and calibrate again.
+#
+# Per criterion, `metric` is the tool's name for the score. `cuts` turns numbers into levels:
+# ascending, one fewer than the levels, and a score at a cut gets the better level.
+
+format = {FORMAT}
+"""
 # Inspect's marks: incorrect, partly correct, correct.
 _MARKS = {2: ("I", "C"), 3: ("I", "P", "C")}
 
