@@ -61,6 +61,7 @@ def test_replies_that_arrive_backwards_find_their_own_cases():
         ("Falcon", (71, 77, 52, 100), (48, 0)),
     ],
 )
+@pytest.mark.slow
 def test_llmbars_recorded_judges_give_the_published_counts(shared, name, counts, flips):
     path = shared / "data/llmbar/evaluators" / name / "Vanilla/result.json"
     cases, better, recorded = [], [], {}
@@ -90,6 +91,7 @@ def test_llmbars_recorded_judges_give_the_published_counts(shared, name, counts,
 @pytest.mark.parametrize(
     ("name", "scored", "kappa"), [("gpt-4", 1488, 0.695), ("text-davinci-003", 1490, 0.675)]
 )
+@pytest.mark.slow
 def test_nq301s_recorded_verdicts_go_through_the_reference_mode(shared, name, scored, kappa):
     def table(source):
         with (shared / f"data/nq301/NQ301_{source}.tsv").open(encoding="utf-8", newline="") as file:

@@ -131,6 +131,7 @@ def test_an_interrupt_waits_for_no_hung_call_and_keeps_every_finished_one(cli):
     assert_each_has_its_own(read_lines("verdicts.jsonl"), 50)
 
 
+@pytest.mark.slow
 def test_two_processes_share_a_cache(cli):
     both_running, calls = threading.Barrier(2, timeout=60), count()
 
