@@ -78,11 +78,16 @@ def untuned(golden: GoldenSet, rows: Sequence[JudgedCase], card: TaskCard) -> li
 
 def unrelated(rows: Sequence[JudgedCase], seen: Sequence[Case]) -> list[JudgedCase]:
     """The rows that share neither a group nor a text with any of the cases seen."""
+    kept = {case.id for case in unrelated_cases([row.case for row in rows], seen)}
+    return [row for row in rows if row.case.id in kept]
+
+
+def unrelated_cases(cases: Sequence[Case], seen: Sequence[Case]) -> list[Case]:
     if not seen:
-        return list(rows)
-    names = _cluster_names([*seen, *(row.case for row in rows)])
+        return list(cases)
+    names = _cluster_names([*seen, *cases])
     spent = set(names[: len(seen)])
-    return [row for row, name in zip(rows, names[len(seen) :], strict=True) if name not in spent]
+    return [case for case, name in zip(cases, names[len(seen) :], strict=True) if name not in spent]
 
 
 def cross_validated(rows: Sequence[JudgedCase], card: TaskCard) -> list[JudgedCase] | None:

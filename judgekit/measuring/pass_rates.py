@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from judgekit.display import percent
+from judgekit.display import count, percent
 from judgekit.files import Record
 from judgekit.measuring.agreement import LabelledStratum, figure
 from judgekit.stats import rates
-from judgekit.stats.intervals import Estimate, effective_cases, share_of
+from judgekit.stats.intervals import Estimate, effective_cases, labels_to_decide, share_of
 from judgekit.stats.strata import WeightedTable
 
 # By estimator: what it assumes, and why it may have no answer.
@@ -33,13 +33,19 @@ _NOTES = {
 
 
 class PassRate(Record):
-    """In `raw`, an unscored case counts as not passed."""
+    """The share of `n` outputs that the judge passes, and that people would.
+
+    In `raw`, an unscored case counts as not passed. `labels_only` is what the `labels` behind the
+    correction would show without the judge.
+    """
 
     n: int
     raw: Estimate
     corrected: Estimate | None = None
     estimator: str | None = None
     note: str = ""
+    labels: int = 0
+    labels_only: Estimate | None = None
 
     @property
     def sentence(self) -> str:
@@ -47,13 +53,34 @@ class PassRate(Record):
         raw = f"The judge passes {passes:,} of {self.n:,}: {percent(self.raw)}."
         if self.corrected is None:
             return f"{raw} {self.note}"
-        corrected = percent(self.corrected)
-        return f"{raw} Corrected for its errors, people would pass {corrected}. {self.note}"
+        text = f"{raw} Corrected for its errors, people would pass {percent(self.corrected)}."
+        if self.labels_only and self.estimator == "rogan_gladen":
+            text += (
+                f" The labels alone give {percent(self.labels_only)}, but they are no sample of "
+                "these outputs."
+            )
+        elif self.labels_only:
+            labels = count(self.labels, "random label")
+            text += f" Without the judge, {labels} would give {percent(self.labels_only)}."
+        return f"{text} {self.note}"
+
+    def more_labels(self, threshold: float) -> int | None:
+        """Roughly how many more labels would show on which side of a threshold the rate lies.
+
+        None if that is clear already, or if labels cannot show it in any practical number.
+
+        Args:
+            threshold: A pass rate from 0 to 1.
+        """
+        more = labels_to_decide(self.corrected, threshold, self.labels)
+        is_sample = self.estimator != "rogan_gladen"
+        return None if more and is_sample and self.labels + more > self.n else more
 
     def to_dict(self) -> dict[str, Any]:
         return {
             **figure("pass_rate", self.raw),
             **figure("corrected_pass_rate", self.corrected),
+            **figure("labels_only_pass_rate", self.labels_only),
             "estimator": self.estimator,
         }
 
@@ -73,6 +100,13 @@ class LabelCounts:
     def by_stratum(cls, strata: Sequence[LabelledStratum], passing: int, effect: float) -> Self:
         tables = np.array([pass_table(each.counts, passing) for each in strata])
         return cls(tables, [each.outputs for each in strata], effect)
+
+    @property
+    def alone(self) -> Estimate:
+        """People's rate, with the interval that as many random labels would give."""
+        sizes = [1] if self.sizes is None else self.sizes
+        by_label = WeightedTable(self.tables, sizes).total.sum(axis=1)
+        return share_of(by_label[1] / by_label.sum(), self.tables.sum() / self.effect)
 
 
 def pass_table(counts: ArrayLike, passing: int) -> NDArray[np.intp]:
@@ -114,5 +148,11 @@ def corrected_rate(
     else:
         weighted = WeightedTable(labels.tables, labels.sizes)
         name, found = "rogan_gladen", rates.weighted_rogan_gladen(weighted, others, labels.effect)
-    outcome = {"corrected": found, "estimator": name, "note": _NOTES[name][found is None]}
+    outcome = {
+        "corrected": found,
+        "estimator": name,
+        "note": _NOTES[name][found is None],
+        "labels": int(labels.tables.sum()),
+        "labels_only": found and labels.alone,
+    }
     return raw_rate(passed, groups).model_copy(update=outcome)

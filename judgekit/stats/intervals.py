@@ -99,6 +99,10 @@ def labels_to_decide(estimate: Estimate | None, bar: float, n: int) -> int | Non
     # An interval narrows with the square root of the cases.
     if n * reach**2 > (n + MOST_LABELS) * gap**2:
         return None
-    more = n * (reach / gap) ** 2 - n
-    unit = 10 if more < 200 else 50 if more < 1000 else 500
-    return unit * max(math.ceil(round(more / unit, 6)), 1)
+    return round_up(n * (reach / gap) ** 2 - n)
+
+
+def round_up(labels: float) -> int:
+    """A number of labels, no more exact than an estimate can be."""
+    unit = 10 if labels < 200 else 50 if labels < 1000 else 500
+    return unit * max(math.ceil(round(labels / unit, 6)), 1)

@@ -51,13 +51,21 @@ class WeightedTable:
     """Counts by stratum, then by people's level, then by each judge's level.
 
     With `census`, the figures are for these very outputs, so the strata's sizes are exact.
+    `imagined` is a table of imagined cases to use in place of the usual ones.
     """
 
-    def __init__(self, counts: ArrayLike, sizes: ArrayLike, *, census: bool = False) -> None:
+    def __init__(
+        self,
+        counts: ArrayLike,
+        sizes: ArrayLike,
+        *,
+        census: bool = False,
+        imagined: Array | None = None,
+    ) -> None:
         tables = np.asarray(counts, dtype=float)
         labelled = tables.reshape(len(tables), -1).any(axis=1)
         self._counts, self._sizes = tables[labelled], np.asarray(sizes, dtype=float)[labelled]
-        self._census = census
+        self._census, self._own_imagined = census, imagined
         self._drawn: dict[float, tuple[Array, Array]] = {}
         self.total = _summed(self._counts[None], self._sizes)[0]
 
@@ -92,11 +100,13 @@ class WeightedTable:
         strata, levels = self._counts.shape[:2]
         verdicts = self._counts.sum(axis=1).reshape(strata, -1)
         cases = verdicts.sum(axis=1, keepdims=True)
+        weights = self._sizes[:, None] / cases
+        if self._own_imagined is not None:
+            return np.asarray(np.multiply.outer(weights[:, 0] / weights.max(), self._own_imagined))
         mix = verdicts / cases
         # Strata that each hold one verdict were cut by it. Any others could hold every verdict.
         if strata == 1 or (mix.max(axis=1) < 1).any():
             mix = np.maximum(mix, 0.5 / mix.shape[1])
-        weights = self._sizes[:, None] / cases
         each_label = IMAGINED_CASES * weights / weights.max() * mix / levels
         return np.repeat(each_label[:, None], levels, axis=1).reshape(self._counts.shape)
 
@@ -119,11 +129,11 @@ class WeightedCases:
         if self._groups is None:
             return 1
         codes, weights = self._strata.codes, self._strata.weights
-        slopes = _slopes(figure, self.table.total)
-        pulls = slopes[tuple(self._cells)]
+        by_cell = slopes(figure, self.table.total)
+        pulls = by_cell[tuple(self._cells)]
         pulls -= np.bincount(codes, pulls)[codes] / np.bincount(codes)[codes]
         # In the design effect's unit, the heaviest miss is 1.
-        pulls *= weights / weights.max() / (np.ptp(slopes) or 1)
+        pulls *= weights / weights.max() / (np.ptp(by_cell) or 1)
         return design_effect(pulls, group_codes(self._groups, len(codes)))
 
 
@@ -147,7 +157,7 @@ def _summed(tables: Array, sizes: Array) -> Array:
     return np.asarray(total.reshape(len(tables), *tables.shape[2:]))
 
 
-def _slopes(figure: Figure, table: Array) -> Array:
+def slopes(figure: Figure, table: Array) -> Array:
     """How far a little more of each cell moves the figure."""
     shares = table / table.sum() + 1e-9
     nudges = 1e-6 * np.eye(table.size).reshape(-1, *table.shape)

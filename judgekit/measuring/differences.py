@@ -1,0 +1,72 @@
+"""Is one release better than another, once the judge's errors are allowed for?"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from judgekit.display import count
+from judgekit.measuring.agreement import figure
+from judgekit.stats.differences import Release, corrected_difference
+from judgekit.stats.intervals import Estimate
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The pass rate of `second` minus that of `first`: by the judge (`raw`), and by people.
+
+    `labels_only` is what as many random labels would show without the judge. `more_labels` would
+    decide which is better.
+    """
+
+    first: str
+    second: str
+    raw: float
+    paired: bool
+    corrected: Estimate | None = None
+    labels_only: Estimate | None = None
+    more_labels: int | None = None
+
+    @classmethod
+    def between(cls, names: tuple[str, str], first: Release, second: Release) -> Self:
+        raw = float(np.mean(np.asarray(second.passed)) - np.mean(np.asarray(first.passed)))
+        paired = not set(first.groups or ()).isdisjoint(second.groups or ())
+        return cls(*names, raw, paired, *(corrected_difference(first, second) or ()))
+
+    @property
+    def sentence(self) -> str:
+        order = f"{self.second} minus {self.first}"
+        if self.corrected is None or self.labels_only is None:
+            return (
+                f"By the judge alone, {order} is {100 * self.raw:+z.1f} points of pass rate. It "
+                "may err differently on each, so a correction needs labels on a random sample of "
+                "both, in two groups or more and in every part of a draw."
+            )
+        answer, advice = f"It is not clear whether {self.second} is better than {self.first}.", ""
+        if self.corrected.low > 0 or self.corrected.high < 0:
+            direction = "better" if self.corrected.low > 0 else "worse"
+            answer = f"{self.second} is {direction} than {self.first}."
+        elif self.more_labels:
+            advice = f" Roughly {count(self.more_labels, 'more label')}, over both, may decide."
+        else:
+            advice = " They are so close that labelling all these outputs would hardly decide."
+        return (
+            f"{answer} In people's pass rate, {order} is {_points(self.corrected)}"
+            f"{', paired by group' * self.paired}. The judge alone says {100 * self.raw:+z.1f}, "
+            f"and as many random labels alone would give {_points(self.labels_only)}.{advice}"
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "between": [self.first, self.second],
+            "paired": self.paired,
+            "raw_difference": self.raw,
+            **figure("difference", self.corrected),
+            **figure("labels_only_difference", self.labels_only),
+            "more_labels": self.more_labels,
+        }
+
+
+def _points(estimate: Estimate) -> str:
+    value, low, high = (f"{100 * each:+z.1f}" for each in estimate)
+    return f"{value} points ({low} to {high})"
