@@ -31,7 +31,7 @@ from .judging.new_judge import new_judge as new_judge
 from .judging.runs import Run as Run
 from .judging.verdicts import Verdict as Verdict
 from .measuring.raters import compare_raters as compare_raters
-from .measuring.score_table import agree as agree
+from .measuring.table_agreement import agree as agree
 from .pipeline.assertions import assert_passes as assert_passes
 from .pipeline.gate import gate as gate
 from .pipeline.gate_results import GateResult as GateResult

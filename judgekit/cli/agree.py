@@ -12,8 +12,12 @@ from judgekit.errors import InputError
 
 def agree(
     file: Annotated[Path, typer.Argument(help="CSV, TSV, xlsx, JSON or JSON Lines.")],
-    human: Annotated[str, typer.Option(metavar="COL", help="The column of people's labels.")],
-    judge: Annotated[str, typer.Option(metavar="COL", help="The column of the judge's scores.")],
+    human: Annotated[
+        list[str], typer.Option(metavar="COL", help="People's labels. Repeat for each rater.")
+    ],
+    judge: Annotated[
+        list[str], typer.Option(metavar="COL", help="A judge's scores. Repeat to rank judges.")
+    ],
     levels: Annotated[str | None, typer.Option(metavar="a,b,c", help="Worst to best.")] = None,
     pass_level: Annotated[
         str | None,
@@ -33,6 +37,12 @@ def agree(
     tags: Annotated[str | None, typer.Option(metavar="COL", help="Results by tag.")] = None,
     failure: Annotated[str | None, typer.Option(metavar="COL", help="Failure types.")] = None,
     group: Annotated[str | None, typer.Option(metavar="COL", help="A shared source.")] = None,
+    grade_on: Annotated[
+        Literal["levels", "pass"], typer.Option(help="Grade exact levels, or pass against fail.")
+    ] = "levels",
+    between: Annotated[
+        str | None, typer.Option(metavar="COL", help="Compare the pass rates of its two values.")
+    ] = None,
     encoding: c.EncodingOption = None,
     as_json: c.JsonOption = False,
 ) -> None:
@@ -56,5 +66,7 @@ def agree(
         failure=failure,
         group=group,
         encoding=encoding,
+        grade_on=grade_on,
+        between=between,
     )
     c.emit(result.blocks(), result.to_dict(), as_json=as_json)

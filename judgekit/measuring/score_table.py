@@ -1,278 +1,229 @@
-"""Agreement for a table that already holds both people's labels and a judge's scores."""
+"""Reading a table that holds people's labels and judges' scores, as levels of one scale."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from judgekit.cases import as_tags
+from judgekit.advice import option
 from judgekit.cuts import check_cuts, cut_level
-from judgekit.display import Block, Displayed, Text, count, some
+from judgekit.display import some
 from judgekit.errors import InputError, choices
-from judgekit.golden.settings import Bars
 from judgekit.importing.levels import order_levels, renamer
-from judgekit.measuring.agreement import Agreement, Basis, LabelledStratum, Scale
-from judgekit.measuring.figures import CaseStrata, measure
-from judgekit.measuring.grades import Grade, Reason, grade
-from judgekit.measuring.pass_rates import LabelCounts, PassRate, corrected_rate, raw_rate
-from judgekit.modes import PAIR_LEVELS
-from judgekit.rubric import MAX_LEVELS, level_key
-from judgekit.stats.agreement import confusion
-from judgekit.stats.significance import fisher_higher
-from judgekit.tables.table import DataTable, TableSource, is_missing, read_table
-
-if TYPE_CHECKING:
-    import pandas as pd
+from judgekit.measuring.agreement import Scale
+from judgekit.rubric import level_key
+from judgekit.tables.headers import column_key
+from judgekit.tables.table import DataTable, is_missing
 
 MAX_TABLE_LEVELS = 11
-NOT_BY_CHANCE = 0.001
-
-HowDrawn = Literal["random", "by_verdict", "curated"]
-
-
-@dataclass(frozen=True, repr=False)
-class TableAgreement(Displayed):
-    agreement: Agreement
-    grade: Grade
-    rate: PassRate | None
-
-    def to_dict(self) -> dict[str, Any]:
-        rate = self.rate.to_dict() if self.rate else {}
-        return self.agreement.to_dict() | self.grade.to_dict() | rate
-
-    def frame(self) -> "pd.DataFrame":
-        """The figures as one row."""
-        import pandas as pd
-
-        return pd.DataFrame([self.to_dict()])
-
-    def blocks(self) -> Iterator[Block]:
-        yield from self.grade.blocks()
-        yield self.agreement.figures()
-        yield self.agreement.confusion_table()
-        yield from self.agreement.slice_blocks()
-        if self.rate:
-            yield Text(self.rate.sentence)
-        certify = "`judgekit import` turns this table into a golden set that can be certified."
-        yield Text(f"Next: {self.grade.next_step if self.grade.reasons else certify}")
+_TOTAL = re.compile(r"(grand )?totals?:?")
+# These can also be levels, so they mark a row only from another column.
+_SUMMARY = re.compile(r"(sum|average|mean):?")
 
 
-def agree(
-    source: TableSource,
-    *,
-    human: str,
-    judge: str,
-    levels: Sequence[str] | None = None,
-    pass_level: str | None = None,
-    rename: Mapping[str, str] | None = None,
-    cuts: Sequence[float] = (),
-    drawn: HowDrawn = "random",
-    tags: str | None = None,
-    failure: str | None = None,
-    group: str | None = None,
-    encoding: str | None = None,
-) -> TableAgreement:
-    """Compare two columns of a file or a DataFrame. `levels` run from worst to best.
+class ScoreTable:
+    """Each row's votes, label and verdicts. None is a missing label, or an unscored row."""
 
-    With `pass_level`, rows without a label count toward the pass rate, and `drawn` says how the
-    labelled rows were chosen. `tags`, `failure` and `group` name columns, and default to their own.
-    `rename` translates values in both columns, and a value that becomes "" counts as blank.
-    """
-    table = read_table(source, columns=[human, judge], encoding=encoding)
-    labels, scores = (_spellings(table, column, rename) for column in (human, judge))
-    labelled = [row for row, label in enumerate(labels) if label is not None]
-    if not labelled:
-        raise InputError(f"{table.name}: the column {human!r} holds no labels.")
-    scale = _scale(table, labels, [] if cuts else scores, levels, pass_level)
-    known = {level_key(level): level for level in scale.levels}
-    as_level = {text: known.get(level_key(text)) for text in {*labels, *scores} if text is not None}
-    for row in labelled:
-        if as_level[labels[row]] is None:
+    def __init__(
+        self,
+        table: DataTable,
+        raters: Sequence[str],
+        judges: Sequence[str],
+        *,
+        levels: Sequence[str] | None,
+        pass_level: str | None,
+        rename: Mapping[str, str] | None,
+        cuts: Sequence[float],
+    ) -> None:
+        _check_columns(raters, judges)
+        rows = _rows_above_totals(table, [*raters, *judges])
+        self.totals = table.place(*range(rows, len(table))) if rows < len(table) else None
+        self._table = table.only(range(rows)) if self.totals else table
+        self._new_name, self._cuts = renamer(rename), cuts
+
+        labels = {rater: self._renamed(rater) for rater in raters}
+        for rater, column in labels.items():
+            if not any(column):
+                raise InputError(f"{table.name}: the column {rater!r} holds no labels.")
+        scores = [] if cuts else [text for judge in judges for text in self._renamed(judge)]
+        every_label = [text for column in labels.values() for text in column]
+        self.scale = _scale(table.name, every_label, scores, levels, pass_level)
+        self._by_key = {level_key(level): level for level in self.scale.levels}
+        if cuts:
+            check_cuts(cuts, self.scale.levels)
+
+        self.votes = {rater: self._as_levels(column) for rater, column in labels.items()}
+        rows_of_votes = list(zip(*self.votes.values(), strict=True))
+        settled = {votes: self._settle(votes) for votes in set(rows_of_votes)}
+        self.labels = [settled[votes] for votes in rows_of_votes]
+        self.rated = [row for row, votes in enumerate(rows_of_votes) if any(votes)]
+        self.labelled = [row for row in self.rated if self.labels[row]]
+        # By judge, the values that are no level.
+        self.unread: dict[str, list[str]] = {}
+        self.verdicts = {judge: self._verdicts(judge) for judge in judges}
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def optional(self, column: str | None, usual: str) -> list[Any]:
+        """The named column or, without a name, the usual one. Empty if the table lacks that."""
+        return self._table.column(column or usual) if column or self._table.has(usual) else []
+
+    def groups(self, column: str | None) -> list[str] | None:
+        names = enumerate(self.optional(column, "group"))
+        return [f"\0{row}" if name is None else str(name).strip() for row, name in names] or None
+
+    def two_values(self, column: str) -> dict[str, list[int]]:
+        """The rows of each of a column's two values, in the order of the file."""
+        spellings: dict[str, str] = {}
+        rows: dict[str, list[int]] = {}
+        for row, value in enumerate(self._table.column(column)):
+            if value is None:
+                raise InputError(f"{self._table.place(row)}: {column!r} is blank. Fill it in.")
+            text = str(value).strip()
+            rows.setdefault(spellings.setdefault(text.casefold(), text), []).append(row)
+        if len(rows) != 2:
             raise InputError(
-                f"{table.place(row)}: {labels[row][:80]!r} is not a level. "
-                f"{choices(labels[row], scale.levels)} To skip it, add --rename VALUE=."
+                f"{self._table.name}: {option('between')} needs a column with two values, and "
+                f"{column!r} has {len(rows):,}: {quoted(list(rows))}."
             )
-    check_cuts(cuts, scale.levels)
-    people = [as_level[labels[row]] or "" for row in labelled]
-    verdicts = [cut_level(s, cuts, scale.levels) if cuts else as_level.get(s) for s in scores]
-    unread = sorted({text for text, to in zip(scores, verdicts, strict=True) if text and not to})
-    if unread and not any(verdicts):
-        raise InputError(
-            f"{table.name}: no value in {judge!r} ({_quoted(unread)}) is one of the levels "
-            f"({_quoted(scale.levels)}). Translate them with --rename VALUE=LEVEL or, if they are "
-            "numeric scores, use --cuts."
-        )
+        return rows
 
-    def optional(column: str | None, usual: str) -> list[Any]:
-        values = table.column(column or usual) if column or table.has(usual) else []
-        return [values[row] for row in labelled] if values else []
+    def _texts(self, column: str) -> list[str]:
+        return ["" if value is None else str(value) for value in self._table.column(column)]
 
-    def groups(rows: Sequence[int]) -> list[str] | None:
-        names = table.column(group or "group") if group or table.has("group") else []
-        return [
-            f"\0{row}" if is_missing(names[row]) else str(names[row]).strip()
-            for row in (rows if names else ())
-        ] or None
+    def _renamed(self, column: str) -> list[str]:
+        texts = self._texts(column)
+        renamed = {text: text and self._new_name(text) for text in set(texts)}
+        return [renamed[text] for text in texts]
 
-    population = f"the {count(len(table), 'row')}" if len(labelled) < len(table) else None
-    strata = _by_verdict(scale, verdicts, labelled) if drawn == "by_verdict" else None
-    found = measure(
-        scale,
-        people,
-        [verdicts[row] for row in labelled],
-        groups=groups(labelled),
-        tags=[as_tags(value) for value in optional(tags, "tags")],
-        failures=[value and str(value).strip() for value in optional(failure, "failure")],
-        basis=Basis(None if drawn == "curated" else population),
-        drawn=strata if population else None,
-    )
-    reasons = list(_doubts_of_the_draw(scale, drawn, verdicts, labelled))
-    rate = None
-    if pass_level is not None:
-        rate = _rate(found, drawn, people, labelled, verdicts, groups(range(len(table))))
-    return TableAgreement(found, _grade(found, unread, reasons), rate)
+    def _as_levels(self, labels: list[str]) -> list[str | None]:
+        levels = {text: self._by_key.get(level_key(text)) for text in dict.fromkeys(labels)}
+        for text, level in levels.items():
+            if text and level is None:
+                raise InputError(
+                    f"{self._table.place(labels.index(text))}: {text[:80]!r} is not a level. "
+                    f"{choices(text, self.scale.levels)} To skip it, add "
+                    f"{option(rename={'VALUE': ''})}."
+                )
+        return [levels[text] for text in labels]
 
+    def _settle(self, votes: Sequence[str | None]) -> str | None:
+        """The median where the levels have an order, and else the majority, if there is one."""
+        ranks = sorted(self.scale.levels.index(vote) for vote in votes if vote)
+        if not ranks:
+            return None
+        if self.scale.ordered:
+            median, is_between = divmod(ranks[len(ranks) // 2] + ranks[(len(ranks) - 1) // 2], 2)
+            return None if is_between else self.scale.levels[median]
+        rank, voters = Counter(ranks).most_common(1)[0]
+        return self.scale.levels[rank] if voters > len(ranks) / 2 else None
 
-def _by_verdict(scale: Scale, verdicts: list[str | None], labelled: list[int]) -> CaseStrata:
-    """Strata by the judge's level or, if a level has no label, by its pass or fail."""
-    names = [level or "unscored" for level in verdicts]
-    if scale.passing and {names[row] for row in labelled} != set(names):
-        names = ["passed" if level in scale.passing else "not passed" for level in verdicts]
-    sizes = Counter(names)
-    codes = {name: code for code, name in enumerate(sizes)}
-    strata = [LabelledStratum(name=name, outputs=size, counts=[]) for name, size in sizes.items()]
-    return CaseStrata(strata, [codes[names[row]] for row in labelled])
-
-
-def _doubts_of_the_draw(
-    scale: Scale, drawn: HowDrawn, verdicts: list[str | None], labelled: list[int]
-) -> Iterator[Reason]:
-    others = len(verdicts) - len(labelled)
-    if drawn == "by_verdict" and not others:
-        yield Reason(
-            "The rows were chosen by verdict, and nothing shows how common each verdict is, so "
-            "these figures may flatter the judge.",
-            "Add the judged rows that have no label, with their label left blank.",
-        )
-    if drawn == "random" and others and scale.passing:
-        failed = sum(verdicts[row] not in scale.passing for row in labelled)
-        others_failed = sum(level not in scale.passing for level in verdicts) - failed
-        if fisher_higher(failed, len(labelled), others_failed, others) < NOT_BY_CHANCE:
-            yield Reason(
-                "The labelled rows hold too many of the judge's fails to be a random sample, so "
-                "these figures may flatter it.",
-                "Say how they were chosen, with --drawn by_verdict or --drawn curated.",
+    def _verdicts(self, judge: str) -> list[str | None]:
+        texts = self._texts(judge)
+        given = {text: name for text in set(texts) if text and (name := self._new_name(text))}
+        levels = {text: self._level(text, name) for text, name in given.items()}
+        unread = self.unread[judge] = sorted({given[text] for text in given if not levels[text]})
+        if unread and not any(levels.values()):
+            raise InputError(
+                f"{self._table.name}: no value in {judge!r} ({quoted(unread)}) is one of the "
+                f"levels ({quoted(self.scale.levels)}). Translate them with "
+                f"{option(rename={'VALUE': 'LEVEL'})} or, if they are numeric scores, use "
+                f"{option('cuts')}."
             )
+        return [levels.get(text) for text in texts]
+
+    def _level(self, score: str, renamed: str) -> str | None:
+        """A number is cut as it stands, even if a label of the same spelling has a new name."""
+        for text in (score, renamed) if self._cuts else ():
+            if level := cut_level(text, self._cuts, self.scale.levels):
+                return level
+        return self._by_key.get(level_key(renamed))
 
 
-def _spellings(table: DataTable, column: str, rename: Mapping[str, str] | None) -> list[Any]:
-    texts = [None if value is None else str(value) for value in table.column(column)]
-    new_name = renamer(rename)
-    renamed = {text: new_name(text) or None for text in set(texts) if text}
-    return [renamed.get(text or "") for text in texts]
-
-
-def _quoted(texts: Sequence[str]) -> str:
+def quoted(texts: Sequence[str]) -> str:
     return some(repr(text[:30]) for text in texts)
 
 
+def _check_columns(raters: Sequence[str], judges: Sequence[str]) -> None:
+    if not (raters and judges):
+        raise InputError(f"Name a column for both {option('human')} and {option('judge')}.")
+    for columns in (judges, [*raters, *judges] if len(raters) > 1 else []):
+        keys = list(map(column_key, columns))
+        if twice := next((name for name in columns if keys.count(column_key(name)) > 1), None):
+            raise InputError(f"The column {twice!r} is named twice. Each rater or judge needs one.")
+
+
+def _rows_above_totals(table: DataTable, scores: Sequence[str]) -> int:
+    """How many rows are left without those that a spreadsheet sums up at its foot."""
+    score_columns = {holder for name in scores for holder in table.holders(name)}
+
+    def sums_up(index: int) -> bool:
+        cells = ((name, cell) for name, cell in table.rows[index].items() if not is_missing(cell))
+        column, title = next(cells, ("", ""))
+        word = str(title).strip().casefold()
+        if not (
+            _TOTAL.fullmatch(word) or (_SUMMARY.fullmatch(word) and column not in score_columns)
+        ):
+            return False
+        return all(str(row.get(column)).strip().casefold() != word for row in table.rows[:index])
+
+    rows = len(table)
+    while rows > 1 and sums_up(rows - 1):
+        rows -= 1
+    return rows
+
+
 def _scale(
-    table: DataTable,
-    labels: list[str | None],
-    scores: list[str | None],
+    where: str,
+    labels: list[str],
+    scores: list[str],
     declared: Sequence[str] | None,
     pass_level: str | None,
 ) -> Scale:
-    levels, ordered = _levels(table, labels, scores, declared)
+    levels, ordered = _levels(where, labels, scores, declared)
     if len(levels) > MAX_TABLE_LEVELS:
         raise InputError(
-            f"{table.name}: there are {len(levels):,} different values ({some(levels)}), and "
-            f"agreement needs a few levels. Check the columns, or cut scores up with --cuts."
+            f"{where}: there are {len(levels):,} different values ({some(levels)}), and agreement "
+            f"needs a few levels. Check the columns, or cut scores up with {option('cuts')}."
         )
     if pass_level is None:
         return Scale(tuple(levels), tuple(levels[1:]) * (ordered and len(levels) == 2), ordered)
-    keys = [level_key(level) for level in levels]
+    keys, asked = [level_key(level) for level in levels], option(pass_level=pass_level)
     if level_key(pass_level) not in keys:
-        raise InputError(f"--pass {pass_level} is not a level. {choices(str(pass_level), levels)}")
+        raise InputError(f"{asked} is not a level. {choices(str(pass_level), levels)}")
     line = keys.index(level_key(pass_level))
     if not ordered and len(levels) == 2:
         return Scale((levels[1 - line], levels[line]), (levels[line],))
     if not ordered or line == 0:
         raise InputError(
-            f"--pass {pass_level} needs a worse level that fails. List the levels from worst to "
-            "best, as in --levels bad,fair,good."
+            f"{asked} needs a worse level that fails. List the levels from worst to best, as in "
+            f"{option(levels=['bad', 'fair', 'good'])}."
         )
     return Scale(tuple(levels), tuple(levels[line:]))
 
 
 def _levels(
-    table: DataTable,
-    labels: list[str | None],
-    scores: list[str | None],
-    declared: Sequence[str] | None,
+    where: str, labels: list[str], scores: list[str], declared: Sequence[str] | None
 ) -> tuple[list[str], bool]:
     """The levels, and whether they are known to run from worst to best."""
     try:
-        levels = order_levels([] if declared else labels, declared, table.name)
+        levels = order_levels([] if declared else labels, declared, where)
     except InputError:
         if declared:
             raise
         spellings = {level_key(text): text.strip() for text in dict.fromkeys(labels) if text}
         return [spellings[key] for key in sorted(spellings)], False
     if not declared and all(map(_is_whole, levels)):
-        # A number that only the judge used, or that nobody did, is still a step of the scale.
-        steps = {int(level_key(text)) for text in {*levels, *scores} if text and _is_whole(text)}
+        # A number that only a judge used, or that nobody did, is still a step of the scale.
+        steps = {int(level_key(text)) for text in {*levels, *scores} if _is_whole(text)}
         stride = math.gcd(*(step - min(steps) for step in steps)) or 1
         filled = range(min(steps), max(steps) + 1, stride)
         short = (max(steps) - min(steps)) // stride < MAX_TABLE_LEVELS
         levels = list(map(str, filled if short else sorted(steps)))
-    return levels, [level_key(level) for level in levels] != list(PAIR_LEVELS)
+    return levels, not Scale(tuple(levels)).compares
 
 
 def _is_whole(text: str) -> bool:
     return len(text) < 20 and level_key(text).removeprefix("-").isdecimal()
-
-
-def _grade(found: Agreement, unread: list[str], reasons: list[Reason]) -> Grade:
-    levels, warnings = found.scale.levels, []
-    if unread:
-        warnings.append(
-            f"The judge's column has {count(len(unread), 'value')} that no label uses, counted as "
-            f"unscored: {_quoted(unread)}. If they are levels, list all with --levels or "
-            "translate them with --rename; if they are numeric scores, use --cuts."
-        )
-    if not found.scale.ordered and [level_key(level) for level in levels] != list(PAIR_LEVELS):
-        reasons.append(
-            Reason(
-                "The order of the levels is unknown, and with it which failures the judge misses.",
-                "List the levels from worst to best with --levels, and add --pass. "
-                "--rename N/A= skips a value that is no level.",
-            )
-        )
-    if len(levels) > MAX_LEVELS:
-        warnings.append(f"Nobody tells {len(levels)} levels apart reliably. Use 2 to {MAX_LEVELS}.")
-    warnings.append(
-        "This grade rests on the table alone. A certificate also checks raters, quotes and biases."
-    )
-    return grade(found, Bars(), reasons, warnings)
-
-
-def _rate(
-    found: Agreement,
-    drawn: HowDrawn,
-    people: list[str],
-    labelled: list[int],
-    verdicts: list[str | None],
-    groups: list[str] | None,
-) -> PassRate:
-    passing = found.scale.passing
-    passed = [level in passing for level in verdicts]
-    table = confusion([level in passing for level in people], [passed[row] for row in labelled], 2)
-    labels = LabelCounts(table[None], effect=found.design_effect)
-    if drawn == "by_verdict" and not found.weighting:
-        note = "No correction can be made without the judged rows that have no label."
-        return raw_rate(passed, groups).model_copy(update={"note": note})
-    if found.weighting:
-        labels = LabelCounts.by_stratum(found.weighting.strata, len(passing), found.design_effect)
-    return corrected_rate(passed, groups, labels, among_them=True, sampled=drawn != "curated")

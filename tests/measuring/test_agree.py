@@ -124,3 +124,90 @@ def test_bad_input_is_named(cli, options, message):
     outcome = cli("agree", "t.csv", "--human", "human", *options)
     assert outcome.code == 2
     assert message in outcome.err
+
+
+def test_numbers_are_cut_before_the_labels_are_renamed():
+    human, judge = "010101", [0, 1, 0.2, 0.9, 0.7, 0.3]
+    found = agree(human, judge, rename={"0": "fail", "1": "pass"}, cuts=[0.5])
+    assert (found["scored"], found["kappa"]) == (6, pytest.approx(1 / 3))
+    stars = {"1": "0", "2": "0", "4": "1", "5": "1", "-1": "", "top": "5"}
+    found = agree("12455", [1, 2, 4, "top", -1], rename=stars, cuts=[3])
+    assert (found["scored"], found["agreement"]) == (4, 1)
+
+
+@pytest.mark.parametrize("foot", ["Total,2,3", "TOTAL:,,", ",Total,3", "Sum,2,3\nAverage,0.5,0.75"])
+def test_a_row_of_totals_is_left_out(foot):
+    rows = "id,human,judge\na,1,1\nb,0,1\nc,0,0\nd,1,1\n"
+    Path("clean.csv").write_text(rows)
+    Path("summed.csv").write_text(rows + foot)
+    clean, summed = (
+        jk.agree(file, human="human", judge="judge", pass_level="1").to_dict()
+        for file in ("clean.csv", "summed.csv")
+    )
+    assert "as a total: summed.csv, line 6" in " ".join(summed["warnings"])
+    assert summed | {"warnings": []} == clean | {"warnings": []}
+
+
+def test_a_level_or_a_tag_in_the_last_row_is_no_total():
+    assert agree(["poor", "good", "average"], ["poor", "good", "good"])["n"] == 3
+    table = pd.DataFrame({"tags": ["total", "date", "total"], "h": [0, 1, 1], "j": [0, 1, 0]})
+    assert jk.agree(table, human="h", judge="j").agreement.n == 3
+
+
+def test_judges_are_ranked_with_paired_gaps(shared, cli):
+    names = ["BEM", "gpt-4", "text-davinci-003"]
+    pd.DataFrame({name: nq301(shared, name) for name in ["human", *names]}).to_csv("t.csv")
+    command = ["agree", "t.csv", "--human", "human", *(f"--judge={name}" for name in names)]
+    found = cli(*command, "--json").json
+    assert found["ranking"] == ["gpt-4", "text-davinci-003", "BEM"]
+    alone = cli(*command[:5], "--json").json
+    assert found["judges"]["BEM"].items() >= alone.items()
+    assert found["judges"]["BEM"]["gap_to_best_ci"][1] < 0
+    assert "better than text-davinci-003." in " ".join(cli(*command).out.split())
+
+
+def test_the_ranking_goes_by_the_view():
+    columns = {"human": [1, 2, 3, 4], "decides": [2, 1, 4, 3], "matches": [1, 3, 2, 4]}
+    table = pd.DataFrame({name: levels * 20 for name, levels in columns.items()})
+    options = {"human": "human", "judge": ["decides", "matches"], "pass_level": "3"}
+    assert jk.agree(table, **options).ranking == ["matches", "decides"]
+    on_pass = jk.agree(table, **options, grade_on="pass")
+    assert on_pass.frame()["grade"].to_dict() == {"decides": "gate", "matches": "unusable"}
+    assert on_pass.gaps["matches"].value == pytest.approx(-1)
+
+
+def test_the_pass_figures_are_weighted():
+    human, judge = np.random.default_rng(0).integers(1, 5, (2, 200))
+    more = [4] * 3 * int(np.sum(judge == 4))
+    found = agree(
+        [*human, *[None] * len(more)], [*judge, *more], pass_level="3", drawn="by_verdict"
+    )
+    sides, weights = (human >= 3, judge >= 3), np.where(judge == 4, 4, 1)
+    assert found["pass_kappa"] == pytest.approx(cohen_kappa_score(*sides, sample_weight=weights))
+    assert found["pass_agreement"] == pytest.approx(np.average(np.equal(*sides), weights=weights))
+    assert agree(human, judge)["pass_kappa"] is None
+
+
+def test_the_labels_alone_stand_beside_the_corrected_rate():
+    human = ["pass"] * 24 + ["fail"] * 6
+    table = pd.DataFrame({"human": human + [None] * 570, "judge": human * 20})
+    rate = jk.agree(table, human="human", judge="judge", pass_level="pass").rate
+    assert rate.labels_only == pytest.approx((0.8, 0.627, 0.905), abs=0.001)
+    assert "30 random labels would give 80% (63% to 90%)" in rate.sentence
+    assert (rate.more_labels(0.5), rate.more_labels(0.75) > 0) == (None, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"human": ["h", "H"]}, "named twice"),
+        ({"human": ["h", "j"]}, "named twice"),
+        ({"judge": []}, "Name a column"),
+        ({"grade_on": "passes"}, "`grade_on` cannot be"),
+        ({"between": "release"}, "`pass_level`"),
+    ],
+)
+def test_bad_arguments_are_named_as_in_python(options, message):
+    table = pd.DataFrame({"h": [1, 2, 3], "j": [1, 2, 3], "release": list("aab")})
+    with pytest.raises(jk.InputError, match=message):
+        jk.agree(table, **{"human": "h", "judge": "j"} | options)
