@@ -35,7 +35,7 @@ def find_biases(
     tests = _FreeTests(golden, criterion, [row for row in rows if row.judge is not None], run)
     length = [tests.length()]
     reason, advice = "the probes were not run", f"{step('certify', probes=True)} runs them."
-    if run.judge.model.startswith("outside/"):
+    if not run.judge.kind.can_be_called:
         reason, advice = "judgekit cannot call this judge", ""
     tone = [BiasTest("Rewordings", "probe", golden.bars.max_bias, reason=reason, detail=advice)]
     if probes:

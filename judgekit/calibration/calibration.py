@@ -25,7 +25,6 @@ from judgekit.display import Block, Displayed, Heading, Text, Tone, count, some
 from judgekit.errors import InputError, JudgekitWarning, choices
 from judgekit.files import PathLike, Record, now, read_record, write_record, writing
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.golden.wordings import FirstWording
 from judgekit.judging.judge import Judge
 from judgekit.judging.kinds import alias_warning
 from judgekit.judging.runs import Run
@@ -89,7 +88,10 @@ class Calibration(Displayed):
                 f"model-labelled cases only with {option(allow_model_labels=True)}."
             )
         found = (alias_warning(judge.model), shared_family(self.golden, judge.family))
-        return [*messages, *filter(None, found)]
+        # Stale labels no longer matter once every case has a current one.
+        lacking = min(each.labelled for each in self.criteria.values()) < len(self.golden.cases)
+        stale = self.golden.stale_notice() if lacking else None
+        return [*messages, *filter(None, (*found, stale))]
 
     def save(self, folder: PathLike | None = None) -> Path:
         """Store the verdicts, from which `load` works out the same figures with no call.
@@ -247,12 +249,8 @@ def calibrate(
 
 def require_labels(golden: GoldenSet, consensus: dict[str, dict[str, Any]]) -> None:
     if not any(consensus.values()):
-        stale = any(golden.stale_labels(rater) for rater in golden.raters())
-        cause = "only labels from before its last edit" if stale else "no labels yet"
-        message = f"{golden.name} has {cause}. Label it: {step('label', golden.path)}."
-        if stale and (wordings := golden.path / "ledger" / FirstWording.kind).is_dir():
-            message += f" If the imported labels hold for the new wording too, delete {wordings}."
-        raise InputError(message)
+        label = f"It has no labels yet. Label it: {step('label', golden.short_path)}."
+        raise InputError(f"{golden.name} cannot be calibrated. {golden.stale_notice() or label}")
 
 
 def _attempt(result: CriterionCalibration) -> history.Attempt:

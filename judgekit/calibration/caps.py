@@ -8,6 +8,7 @@ from judgekit.advice import step
 from judgekit.calibration.retries import EarlierRuns
 from judgekit.display import count, number, some
 from judgekit.golden.settings import Bars
+from judgekit.measuring.agreement import Scale
 from judgekit.measuring.grades import USABLE_KAPPA, Grade, GradeName, Reason
 from judgekit.measuring.judged_cases import JudgedCase
 
@@ -24,12 +25,18 @@ def rank(name: GradeName) -> int:
 
 
 def for_retrying(
-    own: GradeName, rows: Sequence[JudgedCase], runs: EarlierRuns, grading: Grading, bars: Bars
+    own: GradeName,
+    rows: Sequence[JudgedCase],
+    runs: EarlierRuns,
+    grading: Grading,
+    bars: Bars,
+    scale: Scale,
 ) -> Cap | None:
     """The grade of the judge's worst earlier run on these rows, if it is lower than `own`."""
     grades = map(grading, runs.replay(rows))
     found = [(each.name, each.reasons[0].problem) for each in grades if each.reasons]
-    kappa = runs.lowest_kappa_before_ledger(rows)
+    # The history has only the kappa on exact levels.
+    kappa = None if scale.merges(bars.grade_on) else runs.lowest_kappa_before_ledger(rows)
     if kappa and (value := round(kappa.value, 9)) <= bars.min_kappa:
         grade: GradeName = "unusable" if value < USABLE_KAPPA else "trends"
         found.append((grade, f"Kappa was {number(kappa)}."))

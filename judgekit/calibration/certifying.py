@@ -1,30 +1,23 @@
 """The whole job: run a judge on a set, calibrate it, and write its certificate."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
-
-import tomlkit
 
 from judgekit.calibration.answer import saved_judge
 from judgekit.calibration.calibration import Calibration, calibrate, require_labels
-from judgekit.calibration.probes import PROBED_CASES, probe, probe_cases
-from judgekit.certificates.alarms import certificates_of, cleared_checks, suspensions
+from judgekit.calibration.probes import PROBED_CASES, add_probes, remember_probes
+from judgekit.calibration.renewal import Renewal
 from judgekit.certificates.before_ledger import BeforeLedger
 from judgekit.certificates.certificate import Certificate, same_judge_on
-from judgekit.certificates.check_results import checks_folder, every_check
 from judgekit.certificates.model_watch import certificate_path, warn_of_model_change
 from judgekit.certificates.proven_biases import ProvenBiases
-from judgekit.certificates.stored_checks import StoredCheck
 from judgekit.errors import JudgekitWarning, MergeConflictError
-from judgekit.files import read_text, write_text
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.importing.outside_runs import judge_set
-from judgekit.judging.answering import total
+from judgekit.importing.outside_runs import add_set
+from judgekit.judging.jobs import Job
 from judgekit.judging.judge import Judge
-from judgekit.judging.plans import Plan
-from judgekit.judging.runs import JudgeCard, Run
+from judgekit.judging.options import Options
+from judgekit.judging.runs import JudgeCard
 
 
 def certify(
@@ -40,123 +33,108 @@ def certify(
     max_calls: int | None = None,
     progress: bool = True,
 ) -> Calibration:
-    """Calibrate `judge` on `golden`, and write the certificate whatever its grade.
+    """Run a judge on a set, calibrate it, and write its certificate, whatever the grade.
 
-    `probes` tests for length and tone bias, and `second`, a judge of another family, for
-    self-preference. `sample`, `seed`, `repeats`, `cache`, `max_calls` and `progress` are those of
-    `Judge.run`. A sample gets no certificate, nor does an unsaved edit of a certified judge.
+    To renew an expired or suspended certificate the judge is asked afresh, and after a suspension
+    the spot-checked cases join the set. An unsaved edit of a certified judge gets no certificate.
 
-    Renewing an expired or suspended certificate bypasses the cache, and a suspension first moves
-    the spot-checked cases into the set.
+    Args:
+        golden: The labelled set.
+        judge: The judge to calibrate.
+        probes: Also test for length and tone bias, on six wordings of up to 100 cases.
+        second: A judge from another model family, to test for self-preference.
+        sample: Judge only this many cases, for a cheap look. It earns no certificate.
+        seed: The same seed draws the same sample.
+        repeats: How often to ask about each case, to see how steady the judge is.
+        cache: With False, every call is made afresh.
+        max_calls: Stop after this many calls in all. Running again goes on.
+        progress: Whether to show a progress bar.
     """
-    require_labels(golden, golden.consensus())
-    card = judge.card(golden.rubric)
-    certifies = not (sample and sample < len(golden.cases))
-    sample = None if certifies else sample
-    try:
-        previous, conflicted = Certificate.find(golden, judge.name) if certifies else None, False
-    except MergeConflictError:  # Two clones calibrated this judge, and this run replaces both.
-        previous, conflicted = None, True
-    saved = saved_judge(golden, judge.name, judge.path and judge.path.parent) if previous else None
-    is_unsaved = previous and saved and _certifies_other(previous, saved.card(golden.rubric), card)
-    if is_unsaved:
-        certifies, previous = False, None
-        _warn(
-            f"This is an unsaved edit of {judge.name}, whose certificate is left as it is. To "
-            "certify the edit, save it in the judge's file or give it a name of its own."
-        )
-    copies = certificates_of(golden, card) if every_check(golden) else []
-    cleared = cleared_checks([previous, *copies] if previous else copies)
-    if certifies and suspensions(golden, card, previous):
-        cleared, cache = cleared | _take_in_spot_checks(golden, card, cleared), False
-        _warn("The certificate was suspended, so the spot-checked cases have joined the set.")
-    elif previous and previous.days_left(golden.bars) < 0:
-        cache = False
-        _warn("The certificate has expired, so the judge is asked afresh.")
-    probes = probes or _has_proven_bias(golden, card)
-
-    spent = 0
-
-    def within_budget(job: Callable[..., Run], who: Judge, **options: Any) -> Run:
-        nonlocal spent
-        left = None if max_calls is None else max_calls - spent
-        run = job(golden, who, cache=cache, max_calls=left, progress=progress, **options)
-        spent += run.usage.calls
-        return run
-
-    run = within_budget(judge_set, judge, sample=sample, seed=seed, repeats=repeats)
-    calibration = calibrate(
-        golden,
-        run,
-        probes=within_budget(probe, judge, size=sample or PROBED_CASES) if probes else None,
-        second=within_budget(judge_set, second, sample=sample, seed=seed) if second else None,
+    options = Options(
+        sample=sample,
+        seed=seed,
+        repeats=repeats,
+        cache=cache,
+        max_calls=max_calls,
+        progress=progress,
     )
-    if not conflicted:
-        warn_of_model_change(golden, run)
-    if not certifies:
-        return replace(calibration, judge=saved if is_unsaved else judge)
-    names = [check.removeprefix(f"{judge.name}/") for check in cleared]
-    Certificate.of(calibration, names).save(golden)
-    return replace(calibration, judge=judge, certificate_file=certificate_path(golden, judge.name))
+    return Certification(golden, judge, options, probes, second).carry_out()
 
 
-def plan_certifying(
-    golden: GoldenSet,
-    judge: Judge,
-    probes: bool,
-    second: Judge | None,
-    sample: int | None,
-    seed: int,
-    repeats: int,
-    cache: bool,
-) -> Plan:
-    """What `certify` would send and cost, with its probes and its second judge."""
-    rubric, cases = golden.rubric, golden.cases
-    plans = [judge.plan(rubric, cases, sample=sample, seed=seed, repeats=repeats, cache=cache)]
-    if probes or _has_proven_bias(golden, judge.card(rubric)):
-        plans.append(judge.plan(rubric, probe_cases(golden, sample or PROBED_CASES), cache=cache))
-    if second:
-        plans.append(second.plan(rubric, cases, sample=sample, seed=seed, cache=cache))
-    amounts = ("calls", "cached", "input_tokens", "output_tokens", "cost", "escalations")
-    totals: dict[str, Any] = {name: total(*(getattr(p, name) for p in plans)) for name in amounts}
-    return replace(plans[0], **totals)
+class Certification:
+    """Lists the runs in `job`, whose plan a dry run shows. Only `carry_out` calls or writes."""
+
+    def __init__(
+        self, golden: GoldenSet, judge: Judge, options: Options, probes: bool, second: Judge | None
+    ) -> None:
+        self._golden, self._judge, card = golden, judge, judge.card(golden.rubric)
+        self._is_conflicted = False
+        if not (options.sample and options.sample < len(golden.cases)):
+            options = replace(options, sample=None)
+        previous = None if options.sample else self._previous_certificate()
+        self._saved = previous and _certified_original(golden, judge, card, previous)
+        if self._saved:
+            _warn(
+                f"This is an unsaved edit of {judge.name}, whose certificate is left as it is. To "
+                "certify the edit, save it in the judge's file or give it a name of its own."
+            )
+        # A sample or an unsaved edit gets no certificate, and so renews none.
+        self._renewal = None if options.sample or self._saved else Renewal(golden, card, previous)
+        if self._renewal and self._renewal.reason:
+            _warn(self._renewal.reason)
+            golden, options = self._renewal.golden, replace(options, not_before=self._renewal.since)
+
+        self.job = job = Job(options)
+        self._verdicts = add_set(job, golden, judge)
+        self._probes = None
+        if probes or _has_proven_bias(golden, card):
+            size = options.sample or PROBED_CASES
+            self._probes = add_probes(job, golden, judge, size, sample=None, repeats=1)
+        self._second = add_set(job, golden, second, repeats=1) if second else None
+
+    def carry_out(self) -> Calibration:
+        golden, renewal = self._golden, self._renewal
+        require_labels(golden, golden.consensus())
+        if renewal:
+            renewal.begin()
+        run = self._verdicts.run()
+        probes = remember_probes(golden, self._probes.run()) if self._probes else None
+        second = self._second.run() if self._second else None
+        calibration = calibrate(golden, run, probes=probes, second=second)
+        if not self._is_conflicted:
+            warn_of_model_change(golden, run)
+        if renewal is None:
+            return replace(calibration, judge=self._saved or self._judge)
+        Certificate.of(calibration, renewal.cleared).save(golden)
+        renewal.finish()
+        path = certificate_path(golden, self._judge.name)
+        return replace(calibration, judge=self._judge, certificate_file=path)
+
+    def _previous_certificate(self) -> Certificate | None:
+        try:
+            return Certificate.find(self._golden, self._judge.name)
+        except MergeConflictError:  # Two clones calibrated this judge, and this run replaces both.
+            self._is_conflicted = True
+            return None
 
 
-def _certifies_other(certificate: Certificate, saved: JudgeCard, edited: JudgeCard) -> bool:
-    """Whether it certifies the saved judge on a criterion where the edited one differs."""
-    return any(
-        task.fingerprint != edited.criteria[name].fingerprint
-        and name in certificate.criteria
-        and task.matches(certificate.criteria[name].fingerprint)
-        for name, task in saved.criteria.items()
-    )
+def _certified_original(
+    golden: GoldenSet, judge: Judge, card: JudgeCard, certificate: Certificate
+) -> Judge | None:
+    """The saved judge, if it is the certified one and `judge` is an unsaved edit of it."""
+    saved = saved_judge(golden, judge.name, judge.path and judge.path.parent)
+    if saved is None:
+        return None
+    original = saved.card(golden.rubric)
+    certified = same_judge_on(original, certificate.criteria)
+    return saved if certified - same_judge_on(card, original.criteria) else None
 
 
 def _has_proven_bias(golden: GoldenSet, judge: JudgeCard) -> bool:
-    """Then the probes are run unasked, as only they can show that a new model version lacks it."""
+    """If so the probes are run unasked, as only they can show that the bias has gone."""
     before = BeforeLedger(golden)
     return any(ProvenBiases(golden, *each, before).biases() for each in judge.criteria.items())
 
 
-def _take_in_spot_checks(golden: GoldenSet, judge: JudgeCard, cleared: set[str]) -> set[str]:
-    """Add the cases that were checked under this judge's name or its fingerprint."""
-    checks = [
-        check
-        for check, result in every_check(golden).items()
-        if check.startswith(f"{judge.name}/") or same_judge_on(judge, result.criteria)
-    ]
-    size, version = len(golden.cases), golden.settings.version
-    for check in checks:
-        if check not in cleared:
-            name, _, sample = check.partition("/")
-            StoredCheck(golden, name, checks_folder(golden, name) / sample).join_set()
-    if len(golden.cases) > size:
-        settings = tomlkit.parse(read_text(golden.path / "golden.toml"))
-        settings["version"] = version + 1
-        write_text(golden.path / "golden.toml", tomlkit.dumps(settings))
-        golden.reload()
-    return set(checks)
-
-
 def _warn(message: str) -> None:
-    warnings.warn(message, JudgekitWarning, stacklevel=3)
+    warnings.warn(message, JudgekitWarning, stacklevel=4)

@@ -61,7 +61,8 @@ class CriterionCalibration:
         self.tuned = len(joined) - len(self.counted)
         self.raters = rater_agreement(criterion, consensus)
         self._unsettled = [standing for standing in consensus.values() if standing.level is None]
-        self.not_judged = len(consensus) - self.raters.unsettled - len(joined)
+        self.labelled = len(consensus)
+        self.not_judged = self.labelled - self.raters.unsettled - len(joined)
         self.agreement = measure_rows(criterion, self.counted)
         self.bias = find_biases(golden, criterion, self.counted, run, probes, second, self._proven)
         self.grade: Grade = self._grade()
@@ -125,7 +126,7 @@ class CriterionCalibration:
 
     def causes(self) -> Counter[str]:
         """Why the judge and the labels differ, as recorded in the explorer."""
-        diagnoses = self.golden.diagnoses()
+        diagnoses = self.golden.diagnoses(self.run.judge.name)
         # A corrected label ends its disagreement, and must still be counted.
         rows = (row for row in self.rows if row.judge != row.human or row.consensus.after_verdict)
         return Counter(
@@ -178,7 +179,7 @@ class CriterionCalibration:
         """The figures' grade, unless it is owed to asking again or to changing labels."""
         bars, runs, grading = self.golden.bars, self._runs, self._bare_grade
         own = grading(self.counted, self.agreement).name
-        limits = [caps.for_retrying(own, self.counted, runs, grading, bars)]
+        limits = [caps.for_retrying(own, self.counted, runs, grading, bars, self.agreement.scale)]
         if own == "gate" and (changed := self._changed_cases):
             limits.append(caps.for_relabelling(changed, self._under_old_labels(), runs, grading))
         reasons = [*(cap.reason for cap in limits if cap), *self._reasons()]
@@ -204,9 +205,7 @@ class CriterionCalibration:
 
     def _with_hint(self, reason: Reason) -> Reason:
         """Name `tune` for the judges that it can do something with."""
-        judge, pairs = self.run.judge, self.golden.rubric.mode.compares
-        refused = ("python/", "outside/", *(("local/",) if pairs else ()))
-        if reason.remedy == IMPROVE and (judge.escalates_to or not judge.model.startswith(refused)):
+        if reason.remedy == IMPROVE and self.run.judge.kind.can_be_tuned(self.golden.rubric.mode):
             return reason._replace(remedy=f"{IMPROVE} {step('tune')} can try some changes for you.")
         return reason
 
@@ -246,7 +245,7 @@ class CriterionCalibration:
                 "Without them, nothing shows that the criterion is clear.",
                 f"Have a colleague label {count(SECOND_RATER_CASES - checked, 'case')}, blind.",
             )
-        labelled = len(self.counted) + self.tuned + self.not_judged
+        labelled = self.labelled - raters.unsettled
         if self.not_judged > (1 - bars.min_scored) * labelled:
             yield Reason(
                 f"The judge did not see {self.not_judged:,} of the {labelled:,} labelled cases.",

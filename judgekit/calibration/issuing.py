@@ -54,5 +54,5 @@ def _certified(result: CriterionCalibration) -> CriterionCertificate:
         cases={row.case.id: case_hash(row.case) for row in result.counted},
         labels={row.case.id: row.human for row in result.counted},
         raters=raters,
-        labelled=len(result.counted) + result.tuned + result.not_judged + result.raters.unsettled,
+        labelled=result.labelled,
     )

@@ -12,7 +12,9 @@ from judgekit.errors import InputError
 from judgekit.files import digest, now
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.settings import Probes
+from judgekit.judging.jobs import Job, Step
 from judgekit.judging.judge import Judge
+from judgekit.judging.options import Options
 from judgekit.judging.runs import Run
 from judgekit.judging.sampling import sample_over_tags
 from judgekit.measuring.bias_tests import PROBED_BIASES, BiasTest, strongest
@@ -32,7 +34,7 @@ CONTRASTS = {
 }
 
 
-def probe_cases(golden: GoldenSet, size: int = PROBED_CASES) -> list[Case]:
+def probe_cases(golden: GoldenSet, size: int) -> list[Case]:
     """Each wording of up to `size` cases. A case's own `output_hedged` and so on come first."""
     reworded = []
     for case in sample_over_tags(list(golden.visible.values()), size, seed=0):
@@ -56,9 +58,17 @@ def probe(golden: GoldenSet, judge: Judge, *, size: int = PROBED_CASES, **option
         size: The most cases to reword. Each takes six calls per criterion.
         **options: Those of `Judge.run`, such as `max_calls`.
     """
-    if judge.settings.provider == "outside":
+    return remember_probes(golden, add_probes(Job(Options(**options)), golden, judge, size).run())
+
+
+def add_probes(job: Job, golden: GoldenSet, judge: Judge, size: int, **changes: Any) -> Step:
+    if not judge.kind.can_be_called:
         raise InputError(f"Probes need new verdicts, and judgekit cannot call {judge.name}.")
-    probes = judge.run(golden.rubric, probe_cases(golden, size), **options)
+    return job.add(judge, golden.rubric, probe_cases(golden, size), **changes)
+
+
+def remember_probes(golden: GoldenSet, probes: Run) -> Run:
+    """Record in the set's ledger what they prove."""
     before = BeforeLedger(golden)
     for name, card in probes.judge.criteria.items():
         ProvenBiases(golden, name, card, before, probed(golden, name, probes)).remember()

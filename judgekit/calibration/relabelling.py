@@ -111,7 +111,11 @@ class FirstLabels:
     def _recorded(self) -> dict[tuple[str | None, str], list[FirstLabel]]:
         """By id and texts. An id that has gone is None, so that a new id hides nothing."""
         golden, criterion, recorded = self._golden, self._criterion, defaultdict(list)
-        for record in SeenLabels.find(golden.path, criterion.name, criterion.digest):
+        wordings = golden.wording_hashes(criterion.name)
+        records = (
+            r for each in wordings for r in SeenLabels.find(golden.path, criterion.name, each)
+        )
+        for record in sorted(records, key=lambda record: record.time):
             for case, (texts, level, source, votes) in record.labels.items():
                 kept = case in golden.by_id and golden.by_id[case].digest == texts
                 recorded[case if kept else None, texts].append(FirstLabel(level, source, votes))

@@ -49,10 +49,10 @@ class BeforeLedger:
 
     def labels(self, criterion: Criterion) -> dict[str, FirstLabel]:
         """Each case's label in the oldest certificate that covers it."""
-        labels = {}
+        labels, wordings = {}, self._golden.wording_hashes(criterion.name)
         for certificate in reversed(self._certificates):
             found = certificate.criteria.get(criterion.name)
-            if found is None or found.parts["criterion"] != criterion.digest:
+            if found is None or found.parts["criterion"] not in wordings:
                 continue
             models = {
                 rater for rater in found.raters if found.model_labelled and self._is_model(rater)

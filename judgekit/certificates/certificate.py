@@ -29,7 +29,7 @@ class _Fingerprinted(Protocol):
 
 
 class CriterionCertificate(Record):
-    """It also holds every figure that `calibrate --json` prints. It holds no case text."""
+    """It also holds every figure of the calibration's `to_dict`. It holds no case text."""
 
     model_config = ConfigDict(extra="allow")
 

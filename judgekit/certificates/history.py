@@ -7,6 +7,7 @@ from pydantic import AwareDatetime
 
 from judgekit.files import FORMAT, Format, Record, append_log, read_log
 from judgekit.golden.golden_set import GoldenSet
+from judgekit.golden.merging import allow_merges
 from judgekit.stats.intervals import Estimate
 
 if TYPE_CHECKING:
@@ -28,8 +29,7 @@ class Attempt(Record):
 
 def attempts(golden: GoldenSet) -> list[Attempt]:
     """Oldest first, though a merge leaves the file's lines in any order."""
-    logged = (attempt for _, attempt in read_log(Attempt, golden.path / "history.jsonl"))
-    return sorted(logged, key=lambda attempt: attempt.time)
+    return [attempt for _, attempt in read_log(Attempt, golden.path / "history.jsonl")]
 
 
 def remember(golden: GoldenSet, latest: Iterable[Attempt]) -> None:
@@ -41,6 +41,7 @@ def remember(golden: GoldenSet, latest: Iterable[Attempt]) -> None:
 
     known = set(map(outcome, attempts(golden)))
     if new := [attempt for attempt in latest if outcome(attempt) not in known]:
+        allow_merges(golden.path)
         append_log(golden.path / "history.jsonl", new)
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from pydantic import AwareDatetime, Field
 
-from judgekit.files import FORMAT, Format, Record, append_log, read_record, write_record
+from judgekit.files import FORMAT, Format, Record, read_record
+from judgekit.golden.changes import SetChanges
 from judgekit.golden.draws import Origin
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Decision, Label
@@ -56,19 +57,9 @@ class StoredCheck:
 
     def join_set(self) -> None:
         """Add the checked cases and their blind labels to the golden set."""
-        known, blind = set(self.golden.by_id), self._blind_labels()
-        origin = Origin.of(self.golden)
-        append_log(
-            self.golden.path / "cases.jsonl", (c for c in self.sample.cases if c.id not in known)
-        )
-        self.golden.reload()
-        if origin.draws and (new := [case for case in self.sample.by_id if case not in known]):
-            draw = origin.spot_check_draw(self.sample.name, new)
-            write_record(draw.path(self.golden.path), draw)
-        for rater, labels in blind.labels.items():
-            append_log(self.golden.labels_file(rater), (x for x in labels if x.case not in known))
-        if decisions := [decision for decision in blind.decisions if decision.case not in known]:
-            append_log(self.golden.path / "settled.jsonl", decisions)
+        changes = SetChanges(self.golden)
+        add_to_set(changes, self)
+        changes.save()
 
     def _blind_labels(self) -> BlindLabels:
         """A check that an earlier release revealed has only its present labels."""
@@ -97,3 +88,14 @@ class StoredCheck:
             for case, said in verdicts.items():
                 standing = consensus[name].get(case)
                 yield name, case, standing.level if standing else None, said
+
+
+def add_to_set(changes: SetChanges, check: StoredCheck) -> None:
+    """Add the checked cases that the set lacks, with their blind labels and their weight."""
+    new = [case.id for case in changes.add_cases(check.sample.cases)]
+    origin, blind = Origin.of(check.golden), check._blind_labels()
+    if new and origin.draws:
+        changes.add_draw(origin.spot_check_draw(check.sample.name, new))
+    for rater, labels in blind.labels.items():
+        changes.add_labels(rater, (label for label in labels if label.case in new))
+    changes.add_decisions(decision for decision in blind.decisions if decision.case in new)

@@ -69,7 +69,7 @@ class Validity(Displayed):
         Args:
             criterion: Only about this one. By default, about all.
         """
-        calibrate, can_call = step("certify"), not self._is_outside
+        calibrate = step("certify")
         score_afresh = (
             "Score the set's cases again in the judge's own tool, bring the scores in with "
             f"{step('import_cases')}, and run {calibrate}."
@@ -79,9 +79,9 @@ class Validity(Displayed):
                 return self._use_it(self._card, criterion)
             case ["contested", *_]:
                 return f"Settle the differences with {step('settle')}, then run {calibrate}."
-            case ["suspended", *_] if not can_call:
+            case ["suspended", *_] if self._is_outside:
                 return f"Run {calibrate}, which adds the checked cases. {score_afresh}"
-            case ["expired", *_] if not can_call:
+            case ["expired", *_] if self._is_outside:
                 return score_afresh
             case ["bias", *_]:
                 return (
@@ -99,7 +99,7 @@ class Validity(Displayed):
 
     @property
     def _is_outside(self) -> bool:
-        return self._card is not None and self._card.model.startswith("outside/")
+        return self._card is not None and not self._card.kind.can_be_called
 
     def _use_it(self, card: JudgeCard, criterion: str | None) -> str:
         compares = self.golden.rubric.mode.compares

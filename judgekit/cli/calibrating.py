@@ -1,6 +1,5 @@
 """Commands that measure a judge against people, and report on it."""
 
-from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
@@ -50,28 +49,20 @@ def calibrate(
     as_json: c.JsonOption = False,
 ) -> None:
     """Run a judge against the labels, and write its report and certificate."""
-    from judgekit.calibration.certifying import plan_certifying
+    from judgekit.calibration.certifying import Certification
+    from judgekit.judging.options import Options
 
     if not report and (template or parameters):
         raise InputError("--template and --param shape the report, so leave out --no-report.")
     opened, chosen = c.open_set_and_judge(golden, judge)
     second = jk.Judge.open(second_judge, within=opened.path) if second_judge else None
+    options = Options(sample=sample, seed=seed, repeats=repeats, cache=cache, max_calls=max_calls)
+    certification = Certification(opened, chosen, options, probes, second)
     if dry_run:
-        plan = plan_certifying(opened, chosen, probes, second, sample, seed, repeats, cache)
-        c.emit(plan.blocks(), asdict(plan), as_json=as_json)
+        c.emit_plan(certification.job.plan(), as_json=as_json)
         return
     notebook = c.report_template("calibration", template, parameters, texts) if report else None
-    calibration = jk.certify(
-        opened,
-        chosen,
-        probes=probes,
-        second=second,
-        sample=sample,
-        seed=seed,
-        repeats=repeats,
-        cache=cache,
-        max_calls=max_calls,
-    )
+    calibration = certification.carry_out()
     _finish(calibration, notebook, as_json)
 
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,6 +16,8 @@ from judgekit.errors import InputError
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
+
+    from judgekit.judging.plans import Plan
 
 SetArgument = Annotated[Path, typer.Argument(metavar="SET", help="The golden set's folder.")]
 JudgeArgument = Annotated[
@@ -36,7 +38,7 @@ CriterionOption = Annotated[
 ]
 
 SampleOption = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Judge only N cases, spread over the tags.")
+    int | None, typer.Option(min=1, metavar="N", help="Judge only N cases, drawn at random.")
 ]
 LimitOption = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Only the set's first N cases.")
@@ -115,6 +117,17 @@ def emit(blocks: Iterable[Block], data: dict[str, Any], *, as_json: bool) -> Non
         print(json.dumps(data, indent=2, allow_nan=False, default=str))
     else:
         show(blocks)
+
+
+def emit_plan(plan: "Plan", *, as_json: bool) -> None:
+    emit(plan.blocks(), asdict(plan), as_json=as_json)
+
+
+def read_cases(
+    path: Path, golden: "jk.GoldenSet", columns: list[str] | None, encoding: str | None
+) -> "list[jk.Case]":
+    """Fields that --map leaves out are looked for in the columns that the set remembers."""
+    return jk.read_cases(path, columns=pairs(columns, "--map"), encoding=encoding, golden=golden)
 
 
 def show(blocks: Iterable[Block], *, stderr: bool = False) -> None:

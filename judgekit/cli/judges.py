@@ -1,6 +1,5 @@
 """Commands that make, run, compare and tune judges."""
 
-from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
@@ -47,18 +46,21 @@ def run(
     """Judge cases, and write the verdicts as JSON Lines."""
     from judgekit import workspace
     from judgekit.certificates.model_watch import warn_of_model_change
+    from judgekit.judging.jobs import Job
+    from judgekit.judging.options import Options
 
     opened, chosen = c.open_set_and_judge(golden, judge)
     rubric, judged = opened.rubric.only(criteria), opened.cases
     if cases:
-        judged = jk.read_cases(cases, columns=c.pairs(columns, "--map"), encoding=encoding)
+        judged = c.read_cases(cases, opened, columns, encoding)
+    options = Options(sample=sample, seed=seed, repeats=repeats, cache=cache, max_calls=max_calls)
+    calls = Job(options).add(chosen, rubric, judged)
     if dry_run:
-        plan = chosen.plan(rubric, judged, sample=sample, seed=seed, repeats=repeats, cache=cache)
-        c.emit(plan.blocks(), asdict(plan), as_json=as_json)
+        c.emit_plan(calls.plan(), as_json=as_json)
         return
-    result = chosen.run(
-        rubric, judged, sample=sample, seed=seed, repeats=repeats, cache=cache, max_calls=max_calls
-    )
+    if cases and not opened.columns:
+        opened.remember_columns(c.pairs(columns, "--map"))
+    result = calls.run()
     warn_of_model_change(opened, result)
     path = result.save(
         out or workspace.reports(opened.name, chosen.name) / "run" / "verdicts.jsonl"

@@ -94,7 +94,7 @@ def gate(
             raise typer.Exit(0 if validity.valid else 3)
         rubric = opened.rubric.only(criteria)
         thresholds = _thresholds(min_pass_rate, rubric.criteria)
-        outputs = _outputs(chosen, rubric, cases, verdicts, scores, columns, encoding)
+        outputs = _outputs(opened, chosen, rubric, cases, verdicts, scores, columns, encoding)
         if outputs is None:
             raise InputError("Give the outputs with --cases FILE, or --verdicts FILE, or --check.")
         if dry_run and isinstance(outputs, jk.Run):
@@ -102,7 +102,7 @@ def gate(
             return
         if dry_run and isinstance(outputs, list):
             plan = chosen.plan(rubric, outputs, sample=sample, seed=seed, cache=cache)
-            c.emit(plan.blocks(), asdict(plan), as_json=as_json)
+            c.emit_plan(plan, as_json=as_json)
             return
         wanted = report or template or parameters
         notebook = c.report_template("gate", template, parameters, texts) if wanted else None
@@ -147,11 +147,12 @@ def regress(
     as_json: c.JsonOption = False,
 ) -> None:
     """Judge new outputs against old ones, in pairs. Exits 1 if the new are worse."""
-    mapping = c.pairs(columns, "--map")
+    opened, chosen = c.open_set_and_judge(golden, judge)
     result = jk.regress(
-        *c.open_set_and_judge(golden, judge),
-        jk.read_cases(old, columns=mapping, encoding=encoding),
-        jk.read_cases(new, columns=mapping, encoding=encoding),
+        opened,
+        chosen,
+        c.read_cases(old, opened, columns, encoding),
+        c.read_cases(new, opened, columns, encoding),
         criteria=criteria,
         allow_model_labels=allow_model_labels,
         sample=sample,
@@ -180,7 +181,7 @@ def spot_check(
 ) -> None:
     """Draw the week's blind sample or, once it is labelled, report on it."""
     opened, chosen = c.open_set_and_judge(golden, judge)
-    outputs = _outputs(chosen, opened.rubric, cases, verdicts, scores, columns, encoding)
+    outputs = _outputs(opened, chosen, opened.rubric, cases, verdicts, scores, columns, encoding)
     check = jk.spot_check(opened, chosen, outputs, size=size, again=again, seed=seed)
     status = {"sample": check.sample.path, "remaining": check.remaining}
     if check.remaining and not check.revealed:
@@ -230,6 +231,7 @@ def _thresholds(values: list[str] | None, criteria: Iterable[str]) -> dict[str, 
 
 
 def _outputs(
+    golden: "jk.GoldenSet",
     judge: "jk.Judge",
     rubric: "jk.Rubric",
     cases: Path | None,
@@ -240,10 +242,9 @@ def _outputs(
 ) -> "list[jk.Case] | jk.Run | None":
     if cases and verdicts:
         raise InputError("Give --cases or --verdicts, not both.")
-    mapping = c.pairs(columns, "--map")
     if verdicts:
-        by_criterion = c.pairs(scores, "--score")
+        mapping, by_criterion = c.pairs(columns, "--map"), c.pairs(scores, "--score")
         return jk.read_verdicts(
             verdicts, judge, rubric, columns=mapping, scores=by_criterion, encoding=encoding
         )
-    return jk.read_cases(cases, columns=mapping, encoding=encoding) if cases else None
+    return c.read_cases(cases, golden, columns, encoding) if cases else None

@@ -64,11 +64,11 @@ class Contender:
     def cost(self) -> float | None:
         """US dollars for 1,000 verdicts, whether or not this run came from the cache."""
         judge = self.result.run.judge
-        if all(m.startswith("local/") for m in (judge.model, judge.escalates_to) if m):
+        if judge.kind.is_free:
             return 0
         costs = self._known("cost")
         # In a cascade with a free first judge, only the escalated verdicts have a price.
-        free_first = judge.model.startswith("local/")
+        free_first = judge.kind.first.is_free
         verdicts = len(self.result.run.by_criterion[self.result.criterion.name])
         return 1000 * sum(costs) / (verdicts if free_first else len(costs)) if costs else None
 

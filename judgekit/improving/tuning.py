@@ -7,19 +7,18 @@ from itertools import count as counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import tomlkit
-
 from judgekit import workspace
 from judgekit.cases import Case
 from judgekit.display import Block, Displayed, Heading, Text, count, number
 from judgekit.errors import InputError
-from judgekit.files import read_text, write_text
 from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.improving import tuners
 from judgekit.improving.comparison import gain_in_words
 from judgekit.improving.tuners import Proposal, Rows, Workbench
+from judgekit.judging.jobs import Job
 from judgekit.judging.judge import Judge
+from judgekit.judging.options import Options
 from judgekit.measuring.agreement import figure
 from judgekit.measuring.judged_cases import join, kappa_gain, measure_rows, unrelated
 from judgekit.rubric import Criterion
@@ -29,6 +28,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MIN_TUNING_CASES = 10
+
+_TUNERS = {
+    "examples": tuners.try_examples,
+    "thresholds": tuners.fit_thresholds,
+    "escalation": tuners.fit_escalation,
+}
 
 
 @dataclass(frozen=True)
@@ -176,16 +181,14 @@ def tune(
         max_calls: Stop after this many calls in all.
         progress: Show a progress bar.
     """
-    path, consensus, spent = _new_file(golden, judge, name), golden.consensus(), 0
+    path, consensus = _new_file(golden, judge, name), golden.consensus()
+    job = Job(Options(max_calls=max_calls, progress=progress))
 
     def score(criterion: str, who: Judge, cases: list[Case]) -> Rows:
-        nonlocal spent
-        left = None if max_calls is None else max_calls - spent
-        run = who.run(golden.rubric.only(criterion), cases, max_calls=left, progress=progress)
-        spent += run.usage.calls
+        run = job.add(who, golden.rubric.only(criterion), cases).run()
         return join(golden, run, golden.rubric[criterion], consensus[criterion])
 
-    criteria, changes = {}, {}
+    criteria, better = {}, judge
     for criterion, labelled in consensus.items():
         tuning, held = _split(golden, labelled)
         bench = Workbench(judge, golden.rubric.only(criterion), tuning, partial(score, criterion))
@@ -193,10 +196,14 @@ def tune(
         if tuned.helped and tuned.proposal:
             earlier = judge.settings.for_criterion(criterion).tuned_on
             tuned_on = sorted({*earlier, *(case.id for case in tuning)})
-            changes[criterion] = tuned.proposal.settings | {"tuned_on": tuned_on}
-    if changes:
-        _write(judge, changes, path)
-    return Tuning(criteria, path if changes else None)
+            better = better.edited(
+                criterion=criterion, tuned_on=tuned_on, **tuned.proposal.settings
+            )
+    if better is judge:
+        return Tuning(criteria, None)
+    comment = f"Made from {judge.name} by `judgekit tune`: see the criteria with tuned_on."
+    saved = better.save(path.stem, within=None if judge.path else golden.path, comment=comment)
+    return Tuning(criteria, saved.path)
 
 
 def _tune_criterion(bench: Workbench, held: list[Case]) -> TunedCriterion:
@@ -216,11 +223,9 @@ def _tune_criterion(bench: Workbench, held: list[Case]) -> TunedCriterion:
 
 
 def _tuner(judge: Judge) -> Callable[[Workbench], Proposal | None]:
-    if judge.settings.escalate_to:
-        return tuners.fit_escalation
-    if judge.settings.provider in ("python", "outside"):
+    if judge.kind.tuning is None:
         raise InputError(f"judgekit does not write {judge.name}'s prompt, so it cannot tune it.")
-    return tuners.fit_thresholds if judge.settings.provider == "local" else tuners.try_examples
+    return _TUNERS[judge.kind.tuning]
 
 
 def _split(golden: GoldenSet, consensus: Mapping[str, Consensus]) -> tuple[list[Case], list[Case]]:
@@ -240,16 +245,3 @@ def _new_file(golden: GoldenSet, judge: Judge, name: str | None) -> Path:
         return path
     names = (f"{judge.name}-tuned{f'-{n}' if n > 1 else ''}.toml" for n in counter(1))
     return next(folder / each for each in names if not (folder / each).exists())
-
-
-def _write(judge: Judge, changes: dict[str, dict[str, Any]], path: Path) -> None:
-    # The original's comments are kept, unless the judge has been edited since it was read.
-    as_on_disk = judge.path and Judge.open(judge.path).settings == judge.settings
-    settings = judge.settings.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-    text = read_text(judge.path) if judge.path and as_on_disk else tomlkit.dumps(settings)
-    document = tomlkit.parse(text)
-    tables = document.setdefault("criteria", tomlkit.table(is_super_table=True))
-    for criterion, values in changes.items():
-        tables.setdefault(criterion, tomlkit.table()).update(values)
-    header = f"# Made from {judge.name} by `judgekit tune`: see the criteria with tuned_on.\n"
-    write_text(path, header + tomlkit.dumps(document))

@@ -32,7 +32,7 @@ def certified_run(
     if isinstance(outputs, Run):
         run = outputs
         # Another tool's export need not hold all that its judge saw.
-        if judge.settings.provider != "outside":
+        if judge.kind.can_be_called:
             judged = {verdict.case: verdict for verdict in run.verdicts}
             warnings += check_texts(golden, judge, rubric, list(judged.values()))
     else:

@@ -170,11 +170,17 @@ def _wording(golden: GoldenSet, criterion: Criterion) -> Iterator[LintFinding]:
 
 def _labels(golden: GoldenSet, name: str, cases: Mapping[str, Consensus]) -> Iterator[LintFinding]:
     bars = golden.bars
-    if not any(standing.source == "human" for standing in cases.values()):
+    by_people = any(standing.source == "human" for standing in cases.values())
+    # Stale labels matter while the set is short of current ones.
+    if stale := (not by_people or len(cases) < len(golden.cases)) and golden.stale_notice(name):
+        problem = "Labels from before an edit no longer count."
+        enough = by_people and len(cases) >= bars.min_cases
+        yield LintFinding("stale-labels", name, problem, stale, advice=enough)
+    elif not by_people:
         remedy = f"Label the set yourself with {step('label')}."
         yield LintFinding("no-human-labels", name, "No person has labelled a case.", remedy)
     if len(cases) < bars.min_cases:
-        problem = f"It has labels on {count(len(cases), 'case')}."
+        problem = f"It has {'current ' * bool(stale)}labels on {count(len(cases), 'case')}."
         yield LintFinding("too-small", name, problem, f"Label {bars.min_cases} or more.")
     shared = sum(len(standing.votes) > 1 for standing in cases.values())
     if cases and shared < SECOND_RATER_CASES:

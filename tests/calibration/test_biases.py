@@ -63,6 +63,7 @@ def test_the_placebo_absorbs_a_judge_that_moves_under_any_edit():
     assert "placebo alone changed 50 of 100" in calibration["quality"].bias["tone"].main.detail
 
 
+@pytest.mark.slow
 def test_a_noisy_but_fair_judge_is_seldom_flagged_end_to_end():
     golden, flagged = labelled_set(replies(50, 50)), []
     for seed in range(20):

@@ -46,6 +46,7 @@ def test_a_judge_that_passes_everything_has_kappa_zero():
     assert (found.agreement.value, found.kappa.value) == pytest.approx((5 / 6, 0))
 
 
+@pytest.mark.slow
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.tuples(st.sampled_from("PF"), st.sampled_from("PF?")), min_size=1, max_size=25))
 def test_any_calibration_matches_scikit_learn_and_can_be_shown(pairs):

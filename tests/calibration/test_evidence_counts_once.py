@@ -188,6 +188,7 @@ def test_fresh_labels_can_outweigh_a_poor_run(moody):
     assert moody.grade().name == "gate"
 
 
+@pytest.mark.slow
 def test_the_ledger_holds_no_text_grows_only_with_news_and_merges(moody):
     def files(folder):
         return {str(f.relative_to(folder)): f.read_text() for f in folder.glob("ledger/*/*")}
@@ -372,7 +373,7 @@ def test_labels_imported_under_a_placeholder_belong_to_its_first_wording():
     assert len(golden.reload().labels("a")) == 4
     edit(settings, 'definition = "Written', 'definition = "The reply is written in French.')
     assert (len(golden.reload().labels("a")), len(golden.stale_labels("a"))) == (0, 4)
-    with pytest.raises(jk.InputError, match="ledger/wordings"):
+    with pytest.raises(jk.InputError, match="stale.*keep_labels"):
         jk.certify(golden, scripted({}))
     shutil.rmtree(golden.path / "ledger/wordings")
     assert len(golden.labels("a")) == 4
@@ -411,6 +412,7 @@ def likes_padding(body):
     return json.dumps(reply | {"score": "pass"} if "rounds it" in judged_output(body) else reply)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("released", [False, True])
 def test_a_proven_bias_follows_the_fingerprint(certified, released):
     golden, judge, copy = certified.golden, certified.judge, copy_of(certified.judge)

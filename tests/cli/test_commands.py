@@ -1,5 +1,6 @@
 import csv
 import gc
+import json
 import os
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import pytest
 import judgekit as jk
 from tests.judges import honest, labelled_set, replies, write_judge, wrong_on
 from tests.provider import serve
-from tests.support import PROJECT
+from tests.support import PROJECT, write_lines
 
 HEAVY = {"ctranslate2", "httpx", "IPython", "matplotlib", "nbformat", "numpy", "pandas", "scipy"}
 
@@ -111,6 +112,33 @@ def test_a_dry_calibration_counts_the_probes_and_makes_no_call(cli):
         plan = cli("calibrate", golden.path, "chat", "--probes", "--dry-run", "--json").json
     assert (plan["calls"], server.requests) == (5 + 5 * 6, [])
     assert not (golden.path / "certificates").exists()
+
+
+def test_a_mapping_is_given_once(cli, certified):
+    rows = "".join(f"{row['output']},x\n" for row in replies(25, 0, prefix="n"))
+    Path("new.csv").write_text(f"reply,other\n{rows}")
+    outputs = (certified.golden.path, "chat", "--cases", "new.csv")
+    assert cli("run", *outputs, "--map", "output=reply", "--dry-run").code == 0
+    assert cli("run", *outputs, "--map", "output=typo").code == 2
+    assert certified.golden.columns == {}
+    assert cli("run", *outputs, "--map", "output=reply").code == 0
+    assert cli("run", *outputs, "--map", "output=other").code == 0
+    assert certified.golden.columns == {"output": "reply"}
+    assert cli("run", *outputs, "--json").json["calls"] == 0
+    assert cli("spot-check", *outputs, "--json").json["remaining"] == 20
+    assert cli("gate", *outputs, "--min-pass-rate", 1).code == 0
+
+
+def test_certificates_and_gate_results_store_no_advice(cli, certified):
+    golden, outputs = certified.golden, write_lines("new.jsonl", replies(9, 0, prefix="n"))
+    from_python = certified.certificate.read_text()
+    cli("calibrate", golden.path, "chat", "--no-report")
+    assert certified.certificate.read_text() == from_python
+    golden.add_label("c0", "quality", "pass", rater="third")
+    shown = cli("gate", golden.path, "chat", "--cases", outputs, "--min-pass-rate", 0.9).out
+    stored = json.loads(Path("reports/replies/chat/gate/result.json").read_text())
+    assert "there are new labels. Calibrate again" in shown
+    assert stored["warnings"] == ["quality: there are new labels."]
 
 
 def test_export_writes_the_stored_disagreements(cli):

@@ -65,7 +65,7 @@ def test_outputs_need_the_texts_that_the_judge_was_calibrated_with():
 
     assert warnings(input="How?", context="Other facts.") == []
     assert 'columns={"input": "COLUMN"}' in warnings(context="Other facts.")[0]
-    with pytest.raises(jk.InputError, match="--map context=COLUMN"):
+    with pytest.raises(jk.InputError, match='"context": "COLUMN"'):
         warnings(input="How?")
 
 

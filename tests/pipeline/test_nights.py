@@ -49,6 +49,7 @@ def share_of_changes(shape, rates, seed):
     return np.mean([bool(result.changes) for result in results[1:]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", ["fresh ids", "same ids", "copies"])
 def test_unchanged_quality_is_rarely_a_real_change(shape):
     alarms = share_of_changes(shape, [0.8] * 61, seed=0)

@@ -78,7 +78,7 @@ def test_slow_drift_suspends_and_only_fresh_evidence_clears_it(certified):
         jk.gate(golden, judge, as_cases(replies(5, 0, prefix="n")), min_pass_rate=0.5)
 
     certified.server.requests.clear()
-    with pytest.warns(jk.JudgekitWarning, match="joined the set"):
+    with pytest.warns(jk.JudgekitWarning, match="join the set"):
         result = jk.certify(golden, judge)["quality"]
     cases = 60 + 20 * (weeks + 1)
     assert (result.agreement.n, len(certified.server.requests)) == (cases, cases)
