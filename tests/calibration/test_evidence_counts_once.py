@@ -375,7 +375,7 @@ def test_labels_imported_under_a_placeholder_belong_to_its_first_wording():
     assert (len(golden.reload().labels("a")), len(golden.stale_labels("a"))) == (0, 4)
     with pytest.raises(jk.InputError, match="stale.*keep_labels"):
         jk.certify(golden, scripted({}))
-    shutil.rmtree(golden.path / "ledger/wordings")
+    golden.keep_labels()
     assert len(golden.labels("a")) == 4
 
 

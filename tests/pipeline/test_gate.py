@@ -275,7 +275,7 @@ def test_nightly_changes_are_named_only_beyond_noise():
 def test_the_story_of_a_dashboard_at_94_percent(seed):
     """The judge fails only curt replies. People also fail long, polite ones that solve nothing.
 
-    People pass 68% of all 400. Any random 100 must tell the same story.
+    People pass 68% of all 400. The labels are a random 100, under each of the first five seeds.
     """
     courtesy = " Thank you so much for your patience, we truly value you."
     outputs = (
