@@ -373,7 +373,7 @@ def test_labels_imported_under_a_placeholder_belong_to_its_first_wording():
     assert len(golden.reload().labels("a")) == 4
     edit(settings, 'definition = "Written', 'definition = "The reply is written in French.')
     assert (len(golden.reload().labels("a")), len(golden.stale_labels("a"))) == (0, 4)
-    with pytest.raises(jk.InputError, match="stale.*keep_labels"):
+    with pytest.raises(jk.InputError, match=r"stale.*keep_labels"):
         jk.certify(golden, scripted({}))
     golden.keep_labels()
     assert len(golden.labels("a")) == 4
