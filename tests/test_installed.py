@@ -63,7 +63,7 @@ def test_the_main_commands_work_when_installed(verdicts, source):
 
     run(judgekit, "init", "team")
     assert len(list(Path("team/notebooks").iterdir())) == len(
-        list(PROJECT.glob("notebooks/*.ipynb"))
+        list(PROJECT.glob("notebooks/*.*"))
     )
     command = ("calibrate", "golden/invoice-extraction", "embedded", "--sample", "5", "--json")
     assert json.loads(run(judgekit, *command, cwd="team"))["criteria"]["match"]["n"] == 5

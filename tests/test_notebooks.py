@@ -1,35 +1,187 @@
-"""Every notebook runs top to bottom with no key. The two report templates run in test_report.py."""
+"""The notebooks, as shipped and on a user's own file. test_report.py runs the templates."""
 
-import papermill
+import csv
+import json
+import re
+from pathlib import Path
+
 import pytest
+from jupyter_client.manager import KernelManager
 
 import judgekit as jk
-from judgekit.views.kernels import OwnKernelManager
-from tests.support import PROJECT
-
-pytestmark = pytest.mark.slow
+from judgekit.views.kernels import OwnKernelOnly
+from tests.judges import edit, truth
+from tests.support import PASS_FAIL, PROJECT
 
 NOTEBOOKS = sorted(path.name for path in (PROJECT / "notebooks").glob("[0-9]*.ipynb"))
-WIDGET = "application/vnd.jupyter.widget-view+json"
+SET = Path("golden/mine")
+JUDGES = """
+def careless(case, criterion):
+    return "pass" if " is good" in case.output or "0 is" in case.output else "fail"
+
+def careful(case, criterion):
+    return "pass" if " is good" in case.output else "fail"
+"""
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    """One workspace for all of them, so that the embedded judge's verdicts are cached."""
-    return jk.init(tmp_path_factory.mktemp("workspace")) / "notebooks"
+def kernel():
+    """One for all the notebooks, as starting it takes longer than most of them do."""
+    manager = KernelManager(kernel_spec_manager=OwnKernelOnly())
+    manager.start_kernel()
+    client = manager.blocking_client()
+    client.start_channels()
+    client.wait_for_ready(120)
+    yield client
+    client.stop_channels()
+    manager.shutdown_kernel(now=True)
 
 
-@pytest.mark.parametrize("name", NOTEBOOKS)
-def test_a_notebook_runs_cleanly(folder, name):
-    notebook = papermill.execute_notebook(
-        folder / name, None, cwd=folder, progress_bar=False, kernel_manager_class=OwnKernelManager
-    )
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    assert any({"text/html", WIDGET} & output.get("data", {}).keys() for output in outputs)
-    for cell in (cell for cell in notebook.cells if "jk.plot_" in cell.source):
-        assert any("image/png" in output.get("data", {}) for output in cell.outputs), cell.source
-    assert "Warning" not in "".join(output.get("text", "") for output in outputs)
-    assert {path.suffix for path in folder.iterdir()} == {".ipynb"}, "files go in the workspace"
+def run(kernel, number, *, changes=(), tunes=True):
+    """Run a notebook with no variable left from before. Returns all that its cells show."""
+    path = next(Path("notebooks").resolve().glob(f"{number}-*.ipynb"))
+    cells = json.loads(path.read_text(encoding="utf-8"))["cells"]
+    sources = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    shown = []
+    for source in [f"%reset -f\n__import__('os').chdir({str(path.parent)!r})", *sources]:
+        if "jk.tun" in source and not tunes:
+            continue
+        for old, new in changes:
+            source = source.replace(old, new)
+        messages = []
+        reply = kernel.execute_interactive(source, output_hook=messages.append, timeout=900)
+        assert reply["content"]["status"] == "ok", (source, reply["content"].get("evalue"))
+        outputs = [m["content"] for m in messages if not m["msg_type"].startswith("comm")]
+        pages = [
+            each.get("data", {}).get("text/html", "") + each.get("text", "") for each in outputs
+        ]
+        assert "jk.plot_" not in source or "<img" in "".join(pages), source
+        shown += pages
+    text = re.sub(r'base64,[^"]+', "", "\n".join(shown))
+    assert "Warning" not in text
+    assert not re.findall(r"--(?:again|by|map|probes|seed|size)\b", text)
+    return text
+
+
+def run_twice(kernel, number, **options):
+    """The second time must leave every file of the set as it was."""
+
+    def stored():
+        return {path: path.read_bytes() for path in SET.rglob("*") if path.is_file()}
+
+    run(kernel, number, **options)
+    before, shown = stored(), run(kernel, number, **options)
+    assert stored() == before
+    return shown
+
+
+def choose(**settings):
+    path = Path("notebooks/settings.py")
+    text = path.read_text(encoding="utf-8")
+    for name, value in settings.items():
+        text, found = re.subn(rf"(?m)^{name} = .*", f"{name} = {value!r}", text)
+        assert found == 1
+    path.write_text(text, encoding="utf-8")
+
+
+def write_outputs(name, numbers):
+    """A third are bad. The last column is another tool's verdict, which is always right."""
+    replies = [f"Reply {name} {i} is {'good' if i % 3 else 'bad'}." for i in numbers]
+    with Path(name).open("w", newline="", encoding="utf-8") as file:
+        rows = [("Why?", reply, truth(reply)) for reply in replies]
+        csv.writer(file).writerows([("question", "reply", "said"), *rows])
+
+
+def label(folder, rater, limit=None):
+    golden = jk.GoldenSet.open(folder)
+    for case in golden.first(limit):
+        for criterion in golden.rubric.criteria:
+            golden.add_label(case.id, criterion, truth(case.output), rater=rater)
+
+
+def start(outputs, **settings):
+    """A workspace with a user's file, settings and rubric."""
+    jk.init(".")
+    write_outputs("outputs.csv", range(outputs))
+    columns = {"input": "question", "output": "reply"}
+    choose(my_set=str(SET), outputs="outputs.csv", columns=columns, rater="ana", **settings)
+    (SET / "judges").mkdir(parents=True)
+    (SET / "cases.jsonl").touch()
+    rubric = PASS_FAIL + PASS_FAIL.replace("quality", "tone")
+    (SET / "golden.toml").write_text(f'format = 1\nowner = "ana"\nholdout = 0.3\n{rubric}')
+
+
+def check_a_week(kernel):
+    write_outputs("week.csv", range(40))
+    week = {"changes": [("new_outputs = outputs", 'new_outputs = "week.csv"')]}
+    assert "40 labels to go" in run_twice(kernel, 7, **week)
+    (sample,) = SET.glob("spot-checks/*/*")
+    label(sample, "ana")
+    assert 'alt="quality, tone"' in run_twice(kernel, 7, **week)
+    assert (sample / "result.json").exists()
+
+
+@pytest.mark.slow
+def test_the_notebooks_run_as_shipped_and_leave_a_users_set_to_the_user(kernel):
+    """In one workspace, so that the embedded judge is asked each question once."""
+    jk.init(".")
+    shown = {number: run(kernel, number) for number in range(1, len(NOTEBOOKS) + 1)}
+    assert "Rater against rater" not in shown[1]
+    assert 'alt="groundedness, resolution"' in shown[4]
+    assert "lower-thresholds against embedded" in shown[6]
+    assert {path.suffix for path in Path("notebooks").iterdir()} == {".ipynb", ".py"}
+
+    write_outputs("outputs.csv", range(3))
+    choose(my_set=str(SET), outputs="outputs.csv", columns={"output": "reply"}, rater="ana")
+    run(kernel, 2)
+    golden = jk.GoldenSet.open(SET)
+    assert [case.output[:5] for case in golden.cases] == ["Reply"] * 3
+    assert (golden.settings.owner, golden.raters()) == ("ana", [])
+
+
+@pytest.mark.slow
+def test_from_a_csv_to_a_certificate_a_better_judge_and_a_weekly_check(kernel):
+    start(300, judge_name="careless", model="python/rules.py:careless")
+    (SET / "judges/rules.py").write_text(JUDGES)
+    run_twice(kernel, 2)
+    edit("notebooks/2-build-and-label.ipynb", "size = 80", "size = 90")
+    run_twice(kernel, 2)
+    assert len(jk.GoldenSet.open(SET).cases) == 90
+    label(SET, "ana")
+    label(SET, "second", 20)
+    assert "20 cases" in run_twice(kernel, 3)
+
+    shown = run_twice(kernel, 4)
+    assert "from a random draw of 90" in shown
+    assert 'href="../reports/mine/careless/report.html"' in shown
+    assert shown.count('alt="quality, tone"') == 2
+    assert "placebo" in run_twice(kernel, 5)
+
+    assert "Add an attempt" in run_twice(kernel, 6, tunes=False)
+    attempt = 'attempts = {"careful": {"model": "python/rules.py:careful"},'
+    changes = [("attempts = {", attempt), ("keep = False", "keep = True")]
+    shown = run_twice(kernel, 6, changes=changes, tunes=False)
+    for words in ("careful against careless", "Hold-out kappa", "placebo", "Yes. This judge may"):
+        assert words in shown
+
+    choose(judge_name="careful")
+    check_a_week(kernel)
+    golden = jk.GoldenSet.open(SET)
+    assert jk.check_certificate(golden, jk.Judge.open("careful", within=SET)).valid
+
+
+@pytest.mark.slow
+def test_an_outside_judge_takes_the_same_way(kernel):
+    scores = {"quality": "said", "tone": "said"}
+    start(60, judge_name="theirs", model="outside/their-model", scores=scores)
+    (SET / "judges/prompt.txt").write_text("Is the reply right?")
+    run_twice(kernel, 2)
+    label(SET, "ana")
+    label(SET, "second", 20)
+    assert "Yes. This judge may" in run_twice(kernel, 4)
+    run_twice(kernel, 5)
+    run_twice(kernel, 6, tunes=False)
+    check_a_week(kernel)
 
 
 def test_no_notebook_is_left_untested():

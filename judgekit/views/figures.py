@@ -6,7 +6,7 @@ import textwrap
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -81,7 +81,14 @@ def lone_axes(height: float) -> tuple[Chart, Axes]:
 
 
 def legend(ax: Axes) -> None:
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0, handletextpad=0.3)
+    ax.legend(
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=2,
+        borderaxespad=0,
+        handletextpad=0.3,
+        columnspacing=0.6,
+    )
 
 
 def fitted(name: str, columns: int, lines: int = 3) -> str:
@@ -132,10 +139,11 @@ def _add_fonts(ax: Axes) -> None:
             text.set_fontfamily([*text.get_fontfamily(), *fonts])
 
 
-@cache
 def _is_missing(letter: str) -> bool:
-    own = font_manager.get_font(font_manager.findfont("DejaVu Sans"))
-    return not letter.isspace() and not own.get_char_index(ord(letter))
+    """Whether matplotlib's own font lacks it."""
+    return not letter.isspace() and ord(letter) not in _letters(
+        font_manager.findfont("DejaVu Sans")
+    )
 
 
 @cache
@@ -144,8 +152,13 @@ def _font_for(letter: str) -> str | None:
     if not _is_missing(letter):
         return None
     fonts = (each for each in font_manager.fontManager.ttflist if "Last Resort" not in each.name)
-    for font in sorted(fonts, key=lambda font: ("Sans" not in font.name, font.weight != 400)):
-        with suppress(OSError, RuntimeError):  # matplotlib's list outlives a font's removal.
-            if font_manager.get_font(font.fname).get_char_index(ord(letter)):
-                return font.name
-    return None
+    plain_first = sorted(fonts, key=lambda font: (font.weight != 400, "Sans" not in font.name))
+    return next((font.name for font in plain_first if ord(letter) in _letters(font.fname)), None)
+
+
+@cache
+def _letters(font_file: str) -> frozenset[int]:
+    try:
+        return frozenset(font_manager.get_font(font_file).get_charmap())
+    except (OSError, RuntimeError):  # matplotlib's list outlives a font's removal.
+        return frozenset()

@@ -9,6 +9,7 @@ import nbformat
 from jupyterlab.labapp import LabApp
 
 from judgekit import workspace
+from judgekit.advice import step
 from judgekit.calibration.calibration import Calibration
 from judgekit.errors import InputError
 from judgekit.files import write_text
@@ -70,7 +71,7 @@ def open_workspace(arguments: Sequence[str] = ()) -> None:
     """Serve the workspace, showing its notebooks, until interrupted."""
     root = workspace.root()
     if not (root / "notebooks").is_dir():
-        raise InputError(f"{root} has no notebooks folder. Add it with `judgekit init .` there.")
+        raise InputError(f"{root} has no notebooks folder. Add it with {step('init', '.')} there.")
     _serve(root, "/lab/tree/notebooks", arguments)
 
 
