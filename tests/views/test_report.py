@@ -20,7 +20,7 @@ from tests.judges import (
     wrong_on,
 )
 from tests.provider import serve
-from tests.support import PAIRWISE, make_set, write_lines
+from tests.support import PAIRWISE, PASS_FAIL, make_set, write_lines
 from tests.views.awkward import awkward_calibration
 
 CODE = 'while i<n: emit("<td>") &amp; stop'
@@ -256,3 +256,13 @@ def test_a_gate_shows_unscored_outputs_and_no_control_characters():
     jk.write_markdown(result, "gate.md")
     for text in (section, Path("gate.md").read_text("utf-8")):
         assert ("2J" in text, {"\x1b", "\x00"} & set(text)) == (True, set())
+
+
+def test_the_first_screen_shows_the_figures_that_the_grade_goes_by():
+    rubric = PASS_FAIL + 'perfect = "It is flawless."\n[bars]\ngrade_on = "pass"\n'
+    cases = replies(5, 5)
+    judge = scripted({case["output"]: "perfect" for case in cases[:5]})
+    calibration = calibrated(labelled_set(cases, rubric=rubric), judge)
+    assert calibration[None].agreement.agreement.value == 0.5
+    summary = jk.CalibrationReport(calibration).summary()._repr_html_()
+    assert "<b>100%</b>matches the labels on pass or fail" in summary
