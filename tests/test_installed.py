@@ -62,9 +62,7 @@ def test_the_main_commands_work_when_installed(verdicts, source):
     assert "reports/" in Path("empty/.gitignore").read_text()
 
     run(judgekit, "init", "team")
-    assert len(list(Path("team/notebooks").iterdir())) == len(
-        list(PROJECT.glob("notebooks/*.*"))
-    )
+    assert len(list(Path("team/notebooks").iterdir())) == len(list(PROJECT.glob("notebooks/*.*")))
     command = ("calibrate", "golden/invoice-extraction", "embedded", "--sample", "5", "--json")
     assert json.loads(run(judgekit, *command, cwd="team"))["criteria"]["match"]["n"] == 5
 
