@@ -3,12 +3,16 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
+from judgekit.conversations.judged import turns_of
+from judgekit.conversations.reading import with_parts
+from judgekit.conversations.stored import READS_PARTS, WRITES_PARTS
+from judgekit.conversations.turns import Turn
 from judgekit.errors import InputError
-from judgekit.files import MAX_TEXT_CHARACTERS, digest, encodable
+from judgekit.files import MAX_TEXT_CHARACTERS, digest, encodable, validate
 from judgekit.modes import Mode
 
 # What an output is judged by, and then all that a rater or a judge may see of a case.
@@ -45,7 +49,11 @@ def as_tags(value: Any) -> Any:
 
 
 LongText = Annotated[
-    str, StringConstraints(max_length=MAX_TEXT_CHARACTERS), BeforeValidator(as_text)
+    str,
+    StringConstraints(max_length=MAX_TEXT_CHARACTERS),
+    BeforeValidator(as_text),
+    READS_PARTS,
+    WRITES_PARTS,
 ]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=1000), BeforeValidator(_as_name)]
 OptionalName = Annotated[str | None, BeforeValidator(_as_name)]
@@ -83,6 +91,28 @@ class Case(BaseModel):
     generator: OptionalName = None
     generator_b: OptionalName = None
     group: OptionalName = None
+
+    @classmethod
+    def from_messages(cls, messages: Any, *, id: str, **fields: Any) -> Self:  # noqa: A002
+        """A case that is a conversation. Its `output` is the assistant's last reply.
+
+        Args:
+            messages: A list of messages or a whole request, as OpenAI, Anthropic or ShareGPT
+                write them. Their SDKs' own objects will do.
+            id: A name that no other case of the set has.
+            **fields: Other fields of a case, a `system` prompt, or retrieved `passages` as a list.
+                An `output` or `output_b` continues the messages, as text or as further messages.
+        """
+        try:
+            row = with_parts({"id": id, "messages": messages or [], **fields})
+        except ValueError as error:
+            raise InputError(f"case {id!r}: {error}.") from None
+        return validate(cls, row, f"case {id!r}")
+
+    @property
+    def turns(self) -> tuple[Turn, ...]:
+        """The whole conversation, in a pair with side A. A plain case has none."""
+        return turns_of(self.texts)
 
     @property
     def texts(self) -> dict[str, str]:

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
@@ -21,6 +22,8 @@ from judgekit.advice import option
 from judgekit.errors import InputError, JudgekitWarning, MergeConflictError
 
 FORMAT = 1
+# Only for sets and verdicts that hold conversations or passages.
+PARTS_FORMAT = 2
 MAX_FILE_BYTES = 2_000_000_000
 MAX_TEXT_CHARACTERS = 1_000_000
 MAX_NESTING = 100
@@ -37,16 +40,17 @@ Item = TypeVar("Item")
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def _readable_format(number: int) -> int:
-    if number > FORMAT:
+def _readable_format(newest: int, number: int) -> int:
+    if number > newest:
         raise ValueError(
-            f"format {number} is newer than this judgekit, which reads format {FORMAT}. "
+            f"format {number} is newer than this judgekit, which reads format {newest}. "
             "Upgrade judgekit"
         )
     return number
 
 
-Format = Annotated[int, AfterValidator(_readable_format)]
+Format = Annotated[int, AfterValidator(partial(_readable_format, FORMAT))]
+PartsFormat = Annotated[int, AfterValidator(partial(_readable_format, PARTS_FORMAT))]
 # A list, or its only element written without the brackets.
 Many = Annotated[
     tuple[Item, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])

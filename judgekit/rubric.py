@@ -4,10 +4,11 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from pydantic import ConfigDict, Field, model_validator
 
+from judgekit.conversations.judged import Scope
 from judgekit.errors import InputError, choices
 from judgekit.files import Keyword, Settings, digest
 from judgekit.modes import PAIR_LEVELS, Mode
@@ -16,7 +17,7 @@ PLACEHOLDER = "TODO"
 MAX_LEVELS = 5
 
 # Keys of golden.toml that take text, and so would pass for a level if typed below the levels.
-_CRITERION_KEYS = ("definition", "excludes", "pass")
+_CRITERION_KEYS = ("definition", "excludes", "pass", "judges")
 _SET_KEYS = ("mode", "owner", "reviewed")
 
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:[.,]0*)?")
@@ -30,10 +31,11 @@ def level_key(value: object) -> str:
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "_", text)
 
 
-def wording_digest(texts: Sequence[str | None], levels: Iterable[str]) -> str:
+def wording_digest(texts: Sequence[str | None], levels: Iterable[str], judges: Scope) -> str:
     """The hash of a criterion's `texts`. Labels hold it, so the recipe must never change."""
     definition, excludes, *meanings = texts
-    return digest(definition, excludes, list(zip(levels, meanings, strict=True)))
+    scope = () if judges == "last_reply" else (judges,)
+    return digest(definition, excludes, list(zip(levels, meanings, strict=True)), *scope)
 
 
 class Criterion(Settings):
@@ -54,6 +56,7 @@ class Criterion(Settings):
     excludes: str | None = None
     levels: dict[str, str]
     pass_level: str | None = Field(None, alias="pass", coerce_numbers_to_str=True)
+    judges: Keyword[Scope] = Field("last_reply", exclude_if=lambda scope: scope == "last_reply")
 
     @model_validator(mode="before")
     @classmethod
@@ -75,7 +78,8 @@ class Criterion(Settings):
             return data
         for key, value in levels.items():
             names_a_level = level_key(value) in {level_key(n) for n in levels if n != key}
-            if key in (*_CRITERION_KEYS, *_SET_KEYS) and (key != "pass" or names_a_level):
+            may_be_a_level = {"pass": not names_a_level, "judges": value not in get_args(Scope)}
+            if key in (*_CRITERION_KEYS, *_SET_KEYS) and not may_be_a_level.get(key):
                 place = "to the top of the file" if key in _SET_KEYS else "above their heading"
                 raise ValueError(
                     f"`{key} = …` stands among the levels, so it would count as one. Move the "
@@ -118,12 +122,13 @@ class Criterion(Settings):
     @cached_property
     def digest(self) -> str:
         """Changes with all that a rater or a judge reads, which leaves out the pass line."""
-        return wording_digest(self.texts, self.levels)
+        return wording_digest(self.texts, self.levels, self.judges)
 
     @cached_property
     def single_spaced_digest(self) -> str:
         """The same for two wordings that differ only in white space."""
-        return wording_digest([text and " ".join(text.split()) for text in self.texts], self.levels)
+        texts = [text and " ".join(text.split()) for text in self.texts]
+        return wording_digest(texts, self.levels, self.judges)
 
     @property
     def texts(self) -> tuple[str | None, ...]:

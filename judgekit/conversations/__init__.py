@@ -20,4 +20,5 @@ parts asks for them. In a case or a verdict that is a conversation:
 `judging.evidence.locate(quote, texts)` gives a quote's `Place`, or None: `field`, `turn` (its
 number), `call` (the number of the call whose arguments hold it), `passage` (its index), and
 `start` and `end` within that turn's text, those arguments, that passage or the plain field.
+For a claim's support, add `as_support=True`. `stored.py` says how the parts are kept in a file.
 """

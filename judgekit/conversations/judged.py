@@ -32,26 +32,24 @@ def as_texts(turns: Sequence[Turn], other: Sequence[Turn] | None = None) -> dict
 
 
 def is_conversation(texts: Texts) -> bool:
-    return isinstance(texts.get("input"), Transcript)
+    return isinstance(texts.get("input"), Transcript) or isinstance(texts.get("output"), Transcript)
 
 
 def turns_of(texts: Texts, side: str = "output") -> tuple[Turn, ...]:
     """The whole conversation with one side's words in their place. A plain case has no turns."""
-    history, output = texts.get("input"), texts.get(side)
-    if not isinstance(history, Transcript) or output is None:
+    if (output := texts.get(side)) is None:
         return ()
     if isinstance(output, Transcript):
-        return history.turns + output.turns
+        return _history(texts) + output.turns
     return tuple(
         replace(turn, text=output, is_output=False) if turn.is_output else turn
-        for turn in history.turns
+        for turn in _history(texts)
     )
 
 
 def shared_turns(texts: Texts) -> int:
     """How many turns come before the output, or before a pair's two sides part."""
-    history = texts.get("input")
-    turns = history.turns if isinstance(history, Transcript) else ()
+    turns = _history(texts)
     return next((index for index, turn in enumerate(turns) if turn.is_output), len(turns))
 
 
@@ -94,16 +92,23 @@ def shown(texts: Texts, scope: Scope) -> dict[str, str]:
     if scope == "conversation" and "output_b" not in texts:
         sources = {name: text for name, text in texts.items() if name != "input"}
         return sources | {"output": Transcript(turns_of(texts))}
-    if scope == "last_reply" and isinstance(texts["output"], Transcript):
-        return {**texts, **{side: texts[side] + _pointer(texts, side) for side in _SIDES}}
+    if scope == "last_reply":
+        return {name: _pointed(texts, name) if name in _SIDES else texts[name] for name in texts}
     return dict(texts)
 
 
-def _pointer(texts: Texts, side: str) -> str:
+def _pointed(texts: Texts, side: str) -> str:
+    """A side of several turns, with a note on which of them is judged."""
+    if not isinstance(output := texts[side], Transcript):
+        return output
     numbers = judged_turns(texts, "last_reply", side)
-    if not numbers:
-        return "\n\n[The assistant gave no reply.]"
-    return f"\n\n[Judge only the last reply, which is turn {numbers[0]}.]"
+    notes = (f"Judge only the last reply, which is turn {number}." for number in numbers)
+    return Transcript(output.turns, output.first, next(notes, "There is no reply."))
+
+
+def _history(texts: Texts) -> tuple[Turn, ...]:
+    history = texts.get("input")
+    return history.turns if isinstance(history, Transcript) else ()
 
 
 def _without_reply(turns: Sequence[Turn]) -> tuple[Transcript, str]:

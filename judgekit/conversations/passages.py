@@ -21,6 +21,10 @@ class Passage:
     text: str
     source: str | None = None
 
+    @property
+    def heading(self) -> str:
+        return one_line(f"[{self.number}] {self.source or ''}")
+
 
 class Passages(str):
     """Passages as a judge reads them. The wording is frozen: labels hold its hash."""
@@ -29,10 +33,7 @@ class Passages(str):
 
     def __new__(cls, passages: Iterable[Passage]) -> Self:
         passages = tuple(passages)
-        blocks = (
-            one_line(f"[{each.number}] {each.source or ''}") + "\n" + indented(each.text)
-            for each in passages
-        )
+        blocks = (f"{each.heading}\n{indented(each.text)}" for each in passages)
         text = super().__new__(cls, "\n\n".join(blocks))
         text.passages = passages
         return text

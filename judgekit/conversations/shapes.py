@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,8 @@ from judgekit.conversations.turns import MAX_TURNS, Role, ToolCall, Turn
 from judgekit.files import encodable
 
 Item = Mapping[str, Any]
+
+MAX_PARTS = 1_000
 
 # Where a request or a response keeps its parts.
 SYSTEM_KEYS = ("system", "instructions")
@@ -39,28 +42,27 @@ def read_turns(*parts: Any) -> tuple[Turn, ...]:
     """
     reader = _Reader()
     for part in parts:
-        for place, item in enumerate(_items(part), 1):
+        for place, item in enumerate(items_of(part), 1):
             try:
                 reader.add(_as_object(item))
             except ValueError as error:
                 raise ValueError(f"message {place} {error}") from None
             if len(reader.turns) > MAX_TURNS:
-                raise ValueError(f"it has over {MAX_TURNS:,} turns. Split it into shorter ones")
+                raise ValueError(f"there are over {MAX_TURNS:,} turns. Split the conversation")
         reader.is_open = False
     return tuple(reader.turns)
 
 
 def is_messages(value: Any) -> bool:
     """Whether a value reads as messages, and so is not merely some JSON that a model wrote."""
-    try:
-        items = [_as_object(item) for item in _items(value)]
-        kinds = (*_CALLS, "function", "reasoning")
-        speaks = any(
-            "role" in item or "from" in item or item.get("type") in kinds for item in items
+    with suppress(ValueError):
+        return any(
+            str(_first(item, "role", "from")).lower() in _ROLES
+            or str(item.get("type")) in (*_CALLS, *_WORDS, "function")
+            or "tool_calls" in item
+            for item in map(_as_object, items_of(value))
         )
-    except ValueError:
-        return False
-    return speaks
+    return False
 
 
 def _plain(value: Any) -> Any:
@@ -85,7 +87,8 @@ def _first(item: Item, *keys: str) -> Any:
     return next((item[key] for key in keys if item.get(key) is not None), None)
 
 
-def _items(value: Any) -> Iterator[Any]:
+def items_of(value: Any) -> Iterator[Any]:
+    """The messages in a list, a request or a response, or a single one."""
     value = _plain(value)
     if isinstance(value, list | tuple):
         yield from value
@@ -172,13 +175,15 @@ class _Reader:
         self.turns: list[Turn] = []
         # Whether the last turn is an assistant's that further items may add to.
         self.is_open = False
-        self._calls = 0
+        self._calls = self._parts = 0
         self._waiting: dict[str | int, ToolCall] = {}
 
     def add(self, item: Item) -> None:
         kind, speaker = str(item.get("type") or ""), _first(item, "role", "from")
         if speaker is not None or kind in ("human", "ai", "system", "tool"):
             self._message(item, str(speaker or kind).strip().lower())
+        elif item.get("tool_calls"):
+            self._message(item, "assistant")
         elif kind:
             self._part("assistant", item)
         elif item and set(item) <= set(_ROLES):
@@ -239,7 +244,10 @@ class _Reader:
     def _open(self, role: Role, *, fresh: bool = False) -> Turn:
         if fresh or not self.is_open or self.turns[-1].role != role:
             self.turns.append(Turn(role))
-        self.is_open = True
+            self._parts = 0
+        self.is_open, self._parts = True, self._parts + 1
+        if self._parts > MAX_PARTS:
+            raise ValueError(f"has over {MAX_PARTS:,} parts and tool calls in one turn")
         return self.turns[-1]
 
     def _call(self, item: Item) -> None:
@@ -259,7 +267,7 @@ class _Reader:
         key = _first(item, "call_id", "id")
         is_new = key is not None and str(key) not in self._waiting
         self._waiting[(key := str(key) if is_new else call.number)] = call
-        if (output := _first(item, "output", "outputs", "results", "error")) is not None:
+        if (output := _first(item, "output", "outputs", "result", "results", "error")) is not None:
             self._result({"error": item.get("error")}, output, key)
         elif is_built_in and "call_id" not in item:
             del self._waiting[key]  # The vendor ran it, and no result will follow.

@@ -10,7 +10,10 @@ Role = Literal["system", "user", "assistant", "tool"]
 
 MAX_TURNS = 10_000
 
-_LIKE_A_HEADING = re.compile(r"\\*+\[(?:Turn \d|Call \d|Not shown:|Its words are)", re.IGNORECASE)
+_LIKE_A_HEADING = re.compile(
+    r"\\*+\[(?:Turn \d|Call \d|Not shown:|Its words are|Judge only|There is no reply)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +29,10 @@ class ToolCall:
     number: int
     name: str
     arguments: str = ""
+
+    @property
+    def heading(self) -> str:
+        return f"[Call {self.number}] {one_line(self.name)}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,25 +68,30 @@ class Turn:
         tool = f" ({one_line(self.tool)})" if self.tool else ""
         return f"tool {'error' if self.failed else 'result'}{call}{tool}"
 
+    def heading(self, number: int) -> str:
+        """The line that opens it in a transcript, as the turn with this `number`."""
+        return f"[Turn {number}] {self.title}"
+
 
 class Transcript(str):
     """Turns as a judge reads them. Only headings begin at the margin, so no text passes for one."""
 
     turns: tuple[Turn, ...]
     first: int
+    _note: str
 
-    def __new__(cls, turns: Iterable[Turn], first: int = 1) -> Self:
-        """`first` is the number of the first turn."""
+    def __new__(cls, turns: Iterable[Turn], first: int = 1, note: str = "") -> Self:
+        """`first` is the number of the first turn. A `note` to the judge follows the last."""
         turns = tuple(turns)
         # The output follows in the prompt, so a last turn that is nothing else needs no mention.
         shown = turns[:-1] if turns[-1:] == (Turn("assistant", is_output=True),) else turns
-        blocks = ("\n".join(_lines(turn, number)) for number, turn in enumerate(shown, first))
-        transcript = super().__new__(cls, "\n\n".join(blocks))
-        transcript.turns, transcript.first = turns, first
+        blocks = ["\n".join(_lines(turn, number)) for number, turn in enumerate(shown, first)]
+        transcript = super().__new__(cls, "\n\n".join([*blocks, f"[{note}]"] if note else blocks))
+        transcript.turns, transcript.first, transcript._note = turns, first, note
         return transcript
 
-    def __getnewargs__(self) -> tuple[tuple[Turn, ...], int]:  # type: ignore[override]
-        return self.turns, self.first
+    def __getnewargs__(self) -> tuple[tuple[Turn, ...], int, str]:  # type: ignore[override]
+        return self.turns, self.first, self._note
 
 
 def last_reply(turns: Sequence[Turn]) -> int | None:
@@ -106,7 +118,7 @@ def one_line(name: str) -> str:
 
 
 def _lines(turn: Turn, number: int) -> Iterator[str]:
-    yield f"[Turn {number}] {turn.title}"
+    yield turn.heading(number)
     if turn.is_output:
         yield "[Its words are the output, given below.]"
     if turn.text:
@@ -114,6 +126,6 @@ def _lines(turn: Turn, number: int) -> Iterator[str]:
     for name in turn.not_shown:
         yield f"[Not shown: {one_line(name)}]"
     for call in turn.calls:
-        yield f"[Call {call.number}] {one_line(call.name)}"
+        yield call.heading
         if call.arguments:
             yield indented(call.arguments)

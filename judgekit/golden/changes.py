@@ -12,6 +12,7 @@ from pydantic_core import PydanticSerializationError
 
 from judgekit import files
 from judgekit.cases import Case, check_cases
+from judgekit.conversations.stored import format_for
 from judgekit.errors import InputError
 from judgekit.golden.columns import Columns, columns_file, new_columns
 from judgekit.golden.draw_files import Draw
@@ -72,6 +73,9 @@ class SetChanges:
 
     def save(self) -> GoldenSet:
         """Write the changes. The set that they were begun on is read again, and returned."""
+        needed = max((format_for(case.texts) for case in self.new_cases), default=0)
+        if needed > self.settings.format:
+            self.edit_setting("format", needed)
         cases_file = self.path / "cases.jsonl"
         logs = {path: records for path, records in self.logs.items() if records}
         writes_cases = self.new_cases or self._removes_cases or not cases_file.exists()

@@ -7,6 +7,7 @@ from pydantic import AwareDatetime
 
 from judgekit.advice import option
 from judgekit.cases import Case
+from judgekit.conversations.reading import PART_FIELDS
 from judgekit.errors import InputError, choices
 from judgekit.files import FORMAT, Format, Record, now, read_log
 
@@ -14,6 +15,8 @@ from judgekit.files import FORMAT, Format, Record, now, read_log
 Columns = Mapping[str, str]
 
 FIELDS = tuple(Case.model_fields)
+# A column is never taken for one of the parts by its name alone: released sets keep those unseen.
+_MAPPED = (*FIELDS, *PART_FIELDS)
 
 
 class MappedColumn(Record):
@@ -31,7 +34,7 @@ def remembered_columns(folder: Path) -> dict[str, list[str]]:
     """The columns that each field was mapped to, the latest first."""
     found: dict[str, list[str]] = {}
     for _, mapped in reversed(read_log(MappedColumn, columns_file(folder))):
-        if mapped.field in FIELDS:
+        if mapped.field in _MAPPED:
             found.setdefault(mapped.field, []).append(mapped.column)
     return found
 
@@ -49,7 +52,7 @@ def new_columns(folder: Path, columns: Columns) -> list[MappedColumn]:
 
 def check_fields(columns: Columns) -> None:
     for field in columns:
-        if field not in FIELDS:
+        if field not in _MAPPED:
             raise InputError(
-                f"{option('columns')}: {field!r} is not a field. {choices(field, FIELDS)}"
+                f"{option('columns')}: {field!r} is not a field. {choices(field, _MAPPED)}"
             )

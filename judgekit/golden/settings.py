@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from judgekit.files import FORMAT, Format, Keyword, Many, Settings
+from judgekit.files import FORMAT, Keyword, Many, PartsFormat, Settings
 from judgekit.rubric import Rubric
 
 # What new sets get. At 0.4, labelling ten more and looking again wears the bar down.
@@ -68,7 +68,7 @@ class LintSettings(Settings):
 
 
 class SetSettings(Rubric):
-    format: Format = FORMAT
+    format: PartsFormat = FORMAT
     owner: str = ""
     version: int = Field(1, ge=1)
     reviewed: date | None = None

@@ -9,6 +9,7 @@ from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 
+from judgekit.conversations.judged import Scope
 from judgekit.files import now
 from judgekit.golden.labels import Entry, Label
 from judgekit.golden.ledger import LedgerRecord
@@ -127,7 +128,8 @@ class Wording:
 
     def _guesses(self) -> frozenset[str]:
         """For labels whose wording was edited before the ledger could record it."""
-        return _respaced_hashes(self._criterion.texts, tuple(self._criterion.levels))
+        criterion = self._criterion
+        return _respaced_hashes(criterion.texts, tuple(criterion.levels), criterion.judges)
 
 
 def note_wordings(folder: Path, criteria: Iterable[Criterion]) -> None:
@@ -143,14 +145,16 @@ def _awaits_wording(entry: Entry) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _respaced_hashes(texts: tuple[str | None, ...], levels: tuple[str, ...]) -> frozenset[str]:
+def _respaced_hashes(
+    texts: tuple[str | None, ...], levels: tuple[str, ...], judges: Scope
+) -> frozenset[str]:
     """The hashes of a wording with one of its texts spaced otherwise, or all ended otherwise."""
     plain = tuple(text and " ".join(text.split()) for text in texts)
     wordings = [tuple(text and text + ending for text in plain) for ending in _ENDINGS]
     for place, text in enumerate(texts):
         for other in set(_respaced(text)) if text else ():
             wordings += [(*rest[:place], other, *rest[place + 1 :]) for rest in {texts, plain}]
-    return frozenset(wording_digest(wording, levels) for wording in wordings)
+    return frozenset(wording_digest(wording, levels, judges) for wording in wordings)
 
 
 def _respaced(text: str) -> Iterator[str]:

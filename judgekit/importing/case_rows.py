@@ -11,11 +11,19 @@ from pydantic import ValidationError
 
 from judgekit.advice import option
 from judgekit.cases import SOURCE_FIELDS, TEXT_FIELDS, Case, as_text
+from judgekit.conversations.reading import PART_FIELDS
 from judgekit.display import count, some
 from judgekit.errors import InputError, JudgekitWarning, choices
 from judgekit.files import digest, invalid
 from judgekit.golden.columns import FIELDS, Columns, check_fields, remembered_columns
 from judgekit.golden.golden_set import GoldenSet
+from judgekit.importing.conversation_rows import (
+    found_columns,
+    hint_at_conversations,
+    message_columns,
+    rows_with_parts,
+    without_rivals,
+)
 from judgekit.importing.exports import Contents, read_contents
 from judgekit.importing.list_cells import is_list, unpacked
 from judgekit.rubric import level_key
@@ -68,8 +76,14 @@ class CaseRows:
             if (holders := table.holders(field)) and (contents.tool or taken.isdisjoint(holders))
         }
         self.columns = {
-            field: column for field, column in (found | dict(columns)).items() if column
+            field: column
+            for field, column in (found_columns(contents, columns, found) | dict(columns)).items()
+            if column
         }
+        if "system" in self.columns:
+            taken.update(table.holders(self.columns["system"]))
+        # The field that must be there for a row to be judged.
+        self._judged = "messages" if "messages" in self.columns else "output"
         taken.update(holder for field in FIELDS for holder in table.holders(field))
         # An export's other keys hold its verdicts.
         self._extras = [] if contents.tool else [c for c in table.columns if c not in taken]
@@ -98,18 +112,29 @@ class CaseRows:
         contents = _matching(read_contents(source, list(filter(None, wanted)), encoding), where)
         return cls(contents, _with_remembered(columns, known, contents.table, apart), apart)
 
+    @property
+    def has_texts(self) -> bool:
+        """Whether the rows are whole cases, and do not only refer to a set's cases."""
+        return self._judged in self.columns
+
     @in_bulk()
     def cases(self, raters: Sequence[str | None] | None = None) -> list[Case]:
         """A case for each row. Given each row's rater, a case may come once for each of them."""
         table = self.table
         if not table:
             raise InputError(f"{table.name}: there are no cases in it.")
-        if "output" not in self.columns:
+        if not self.has_texts:
+            if column := next(message_columns(table, self._extras), None):
+                raise InputError(
+                    f"{table.name}: there is no column 'output', but {column!r} holds messages. "
+                    f"Read them as conversations with {option(columns={'messages': column})}."
+                )
             raise InputError(
                 f"{table.name}: there is no column 'output'. Say which holds the text to be "
                 f"judged, with {option(columns={'output': 'COLUMN'})}. "
                 + choices("output", table.columns)
             )
+        hint_at_conversations(self.contents, self.columns)
         rows = self._fields()
         if "id" not in self.columns:
             self._check_blank_rows()
@@ -138,6 +163,8 @@ class CaseRows:
             for row, value in zip(rows, values, strict=True):
                 if (keeps_empty and isinstance(value, str)) or not is_missing(value):
                     row[field] = value
+        if not self.columns.keys().isdisjoint(PART_FIELDS):
+            rows = rows_with_parts(self.table, rows, self.columns)
         if extras := set(self._extras):
             for row, cells in zip(rows, self.table.rows, strict=True):
                 row.update(
@@ -149,9 +176,9 @@ class CaseRows:
 
     def _with_outputs(self, contents: Contents) -> Contents:
         """Where a tool's call for an output failed, there is nothing to judge."""
-        if "output" not in self.columns:
+        if not self.has_texts:
             return contents
-        outputs = contents.table.cells(self.columns["output"])
+        outputs = contents.table.cells(self.columns[self._judged])
         kept = [index for index, output in enumerate(outputs) if output is not None]
         if missing := len(outputs) - len(kept):
             message = f"{contents.table.name}: left out {count(missing, 'row')} with no output."
@@ -217,12 +244,15 @@ def _with_remembered(
         if field not in given and found is not None:
             columns[field] = found
             taken.update([column_key(found)] if found else [])
-    has_texts = columns.get("output") or table.has("output")
+    columns = without_rivals(columns, given)
+    has_texts = columns.get("output") or columns.get("messages") or table.has("output")
     # Ids tie labels to cases and one run to the next, so sound ones are not dropped unasked.
     if columns.get("id") == "" and "id" not in given and (not has_texts or _has_sound_ids(table)):
         del columns["id"]
-    for field in SOURCE_FIELDS if has_texts else ():
-        if field in known and field not in columns and not table.has(field):
+    present = {PART_FIELDS.get(field, field) for field in columns}
+    for field in (*SOURCE_FIELDS, "messages", "passages") if has_texts else ():
+        own = PART_FIELDS.get(field, field)
+        if field in known and own not in present and not table.has(own):
             message = (
                 f"{table.name}: the set takes a case's {field} from the column "
                 f"{known[field][0]!r}, which is not there, so these cases have none. If it has "

@@ -241,6 +241,8 @@ def _adopted(rubric: Path, mode: Mode, owner: str) -> str:
     text = files.read_text(rubric).replace("\r\n", "\n")
     document = tomlkit.parse(_EXAMPLES_NOTE.sub("", text))
     document.pop("sampling", None)
+    if document.get("format") == files.PARTS_FORMAT:
+        document["format"] = files.FORMAT  # That number describes the other set's cases.
     header = {"format": files.FORMAT, "owner": owner, "version": 1, "reviewed": date.today()}
     if document.get("owner") == _EXAMPLES_OWNER:
         document.update(header)

@@ -108,7 +108,7 @@ def import_cases(
 
     if is_set(folder):
         draft = Draft(GoldenSet(folder))
-        refers_to_set = apart and "output" not in rows.columns and "id" in rows.columns
+        refers_to_set = apart and not rows.has_texts and "id" in rows.columns
         cases = _look_up(draft.golden, rows) if refers_to_set else rows.cases(raters)
     elif rubric:
         cases = rows.cases(raters)

@@ -6,6 +6,8 @@ from operator import attrgetter
 from typing import Any, TypeVar
 
 from judgekit.cases import Case
+from judgekit.conversations.judged import shown
+from judgekit.conversations.stored import format_for
 from judgekit.judging.settings import JudgeSettings
 from judgekit.judging.tasks import Question, Task
 from judgekit.judging.verdicts import Answer, Verdict
@@ -24,6 +26,7 @@ def questions(assignments: Sequence[Assignment], repeats: int) -> Iterator[Quest
         texts = case.texts
         if not task.mode.compares:
             texts.pop("output_b", None)
+        texts = shown(texts, task.criterion.judges)
         for repeat in range(repeats):
             yield Question(task, texts, repeat)
             if task.mode.compares:
@@ -55,6 +58,7 @@ def to_verdict(answer: Answer, case: Case, task: Task, settings: JudgeSettings) 
     texts: dict[str, Any] = case.texts
     return Verdict(
         *_answer_values(answer),
+        format=format_for(texts),
         case=case.id,
         criterion=task.criterion.name,
         **texts,

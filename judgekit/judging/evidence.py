@@ -1,66 +1,78 @@
-"""Checking that what a judge quotes is really there."""
+"""Checking that what a judge quotes is really there, and saying where."""
 
-import unicodedata
-from bisect import bisect_left, bisect_right
-from collections.abc import Mapping
-from functools import lru_cache
-from itertools import accumulate
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
+from judgekit.conversations.judged import is_conversation, judged_turns, shared_turns, turns_of
+from judgekit.conversations.passages import Passages
+from judgekit.conversations.turns import Transcript, Turn
+from judgekit.judging.quotes import Searchable
 from judgekit.judging.settings import Evidence
 from judgekit.judging.verdicts import Answer, Claim, plain_text
+
+Texts = Mapping[str, str]
 
 # Each piece costs a search of the text. A longer list counts as no evidence.
 MAX_PIECES = 500
 
-_QUOTATION_MARKS = "\"'`‘’‚‛“”„‟«»"
-_AROUND_A_QUOTE = _QUOTATION_MARKS + "… \n"
-_ONE_STYLE = str.maketrans(dict.fromkeys(_QUOTATION_MARKS, "'") | dict.fromkeys("–—‐−", "-"))
+
+class Place(NamedTuple):
+    """Where a quote is. `start` and `end` count within the innermost thing that is named."""
+
+    field: str
+    turn: int | None = None
+    call: int | None = None
+    passage: int | None = None
+    start: int = 0
+    end: int = 0
 
 
-class _Folding(dict[int, str]):
-    """Each character without its case, spacing and style of quotation mark.
+class _Stretch:
+    """A text that a quote must lie within. The quote may begin with the text's heading."""
 
-    Normalising a whole text instead would take quadratic time on a long run of accents.
-    """
+    def __init__(self, place: Place, text: str, heading: str = "") -> None:
+        self.place, self._whole = place, text.strip()
+        self._offset = len(heading) + 1 if heading else 0
+        self._text = Searchable(f"{heading}\n{text}" if heading else text)
+        self._words = Searchable(text) if heading else self._text
 
-    def __missing__(self, code: int) -> str:
-        plain = unicodedata.normalize("NFKD", chr(code)).casefold().translate(_ONE_STYLE)
-        self[code] = "".join(plain.split())
-        return self[code]
+    def holds(self, given: str, quote: Searchable) -> bool:
+        if not quote.text:  # A text may be all dots or quotation marks.
+            return bool(self._whole) and given.strip() == self._whole
+        if self._words.holds(quote):
+            return True
+        # A tool's name is evidence, but a turn's heading alone is not.
+        span = self._offset and self._text.holds(quote) and self._text.find(quote)
+        return bool(span and (span[1] > self._offset or self.place.call))
 
-
-_FOLDING = _Folding()
-
-
-@lru_cache(maxsize=1)
-def _folded(text: str) -> str:
-    """Remembered, since one text is searched for each of a reply's quotes."""
-    return text.translate(_FOLDING)
-
-
-def _core(quote: str) -> str:
-    """A quote without the marks and ellipses that a judge puts around it."""
-    return quote.strip(_AROUND_A_QUOTE).removeprefix("...").removesuffix("...").strip()
+    def find(self, quote: Searchable) -> Place:
+        if span := self._words.find(quote):
+            return self.place._replace(start=span[0], end=span[1])
+        end = (self._text.find(quote) or (0, 0))[1]
+        return self.place._replace(end=max(end - self._offset, 0))
 
 
 def occurs(quote: str, text: str) -> bool:
-    core = _core(quote)
-    return bool(core) and (core in text or core.translate(_FOLDING) in _folded(text))
+    return Searchable(text).holds(Searchable.quote(quote))
 
 
 def find_quote(quote: str, text: str) -> tuple[int, int] | None:
     """Where a quote starts and ends in a text, for highlighting."""
-    wanted = _core(quote).translate(_FOLDING)
-    start = _folded(text).find(wanted)
-    if not wanted or start < 0:
-        return None
-    ends = list(accumulate(len(_FOLDING[ord(character)]) for character in text))
-    return bisect_right(ends, start), bisect_left(ends, start + len(wanted)) + 1
+    return Searchable(text).find(Searchable.quote(quote))
+
+
+def locate(quote: str, texts: Texts, *, as_support: bool = False) -> Place | None:
+    """Where a quote is: in the judged words if it is there, or else in another turn or a source.
+
+    With `as_support`, only what may back a claim is searched.
+    """
+    stretches = _sources(texts) if as_support else [*_quotable(texts), *_sources(texts)]
+    found = _first_with(quote, stretches)
+    return found.find(Searchable.quote(quote)) if found else None
 
 
 def check_evidence(
-    answer: Answer, fields: Mapping[str, Any], evidence: Evidence, texts: Mapping[str, str]
+    answer: Answer, fields: Mapping[str, Any], evidence: Evidence, texts: Texts
 ) -> None:
     """Add a reply's evidence to its answer. Missing or invented evidence keeps the score."""
     if evidence == "quote":
@@ -69,33 +81,84 @@ def check_evidence(
         _check_claims(answer, fields.get("claims"), texts)
 
 
-def _check_quote(answer: Answer, given: Any, texts: Mapping[str, str]) -> None:
-    judged = texts["output"]
-    if "output_b" in texts:
-        judged += "\0" + texts["output_b"]  # No quote may run from one side into the other.
+def _check_quote(answer: Answer, given: Any, texts: Texts) -> None:
     if isinstance(given, list) and 0 < len(given) <= MAX_PIECES:
         quotes = [plain_text(each) or "" for each in given]
-        answer.quote, found = " … ".join(quotes), all(occurs(each, judged) for each in quotes)
+        answer.quote = " … ".join(quotes)
     else:
         answer.quote = plain_text(given)
-        found = occurs(answer.quote or "", judged)
+        quotes = [answer.quote or ""]
     # An empty output has no words to quote, so giving none is no fault.
-    if answer.quote or judged.strip("\0 \t\r\n"):
-        answer.quote_found = found
+    if answer.quote or (texts["output"] + texts.get("output_b", "")).strip():
+        stretches = _quotable(texts)
+        first = _first_with(quotes[0], stretches)
+        answer.quote_found = bool(first) and all(_first_with(q, stretches) for q in quotes[1:])
+        answer.quote_turn = first.place.turn if first and answer.quote_found else None
 
 
-def _check_claims(answer: Answer, given: Any, texts: Mapping[str, str]) -> None:
+def _check_claims(answer: Answer, given: Any, texts: Texts) -> None:
     if not isinstance(given, list) or len(given) > MAX_PIECES:
         answer.quote_found = False
         return
-    source = texts.get("context") or texts.get("reference") or texts.get("input") or ""
-    answer.claims = [_claim(each, source) for each in given]
+    sources = _sources(texts)
+    answer.claims = [_claim(each, sources) for each in given]
     answer.unsupported_claims = sum(not claim.found for claim in answer.claims)
     answer.quote_found = all(claim.found for claim in answer.claims if claim.support)
 
 
-def _claim(given: Any, source: str) -> Claim:
+def _claim(given: Any, sources: Sequence[_Stretch]) -> Claim:
     fields = given if isinstance(given, dict) else {"claim": given}
     support = (plain_text(fields.get("support")) or "").strip() or None
-    found = support is not None and occurs(support, source)
+    found = support is not None and _first_with(support, sources) is not None
     return Claim(plain_text(fields.get("claim")) or "", support, found)
+
+
+def _first_with(given: str, stretches: Iterable[_Stretch]) -> _Stretch | None:
+    quote = Searchable.quote(given)
+    return next((stretch for stretch in stretches if stretch.holds(given, quote)), None)
+
+
+def _quotable(texts: Texts) -> list[_Stretch]:
+    """The outputs or, in a conversation, the last replies and then all turns, latest first."""
+    sides = [side for side in ("output", "output_b") if side in texts]
+    if not is_conversation(texts):
+        return [_Stretch(Place(side), texts[side]) for side in sides]
+    replies = {(side, n) for side in sides for n in judged_turns(texts, "last_reply", side)}
+    turns = sorted(_turns(texts, sides), key=lambda each: (each[:2] not in replies, -each[1]))
+    return [stretch for turn in turns for stretch in _stretches(*turn)]
+
+
+def _sources(texts: Texts) -> list[_Stretch]:
+    """What may back a claim. In a conversation, nothing that the assistant itself said does."""
+    names = (
+        ("context", "reference") if is_conversation(texts) else ("context", "reference", "input")
+    )
+    stretches = []
+    if name := next(filter(texts.get, names), None):
+        text = texts[name]
+        passages = enumerate(text.passages) if isinstance(text, Passages) else ()
+        stretches = [
+            _Stretch(Place(name, passage=index), each.text, each.heading)
+            for index, each in passages
+        ] or [_Stretch(Place(name), text)]
+    sides = [side for side in ("output", "output_b") if side in texts]
+    others = (each for each in _turns(texts, sides) if each[2].role != "assistant")
+    return stretches + [stretch for turn in others for stretch in _stretches(*turn)]
+
+
+def _turns(texts: Texts, sides: Sequence[str]) -> Iterator[tuple[str, int, Turn]]:
+    """Each turn once, with the field that holds its words and its number."""
+    shared, history = shared_turns(texts), texts.get("input")
+    in_history = len(history.turns) if isinstance(history, Transcript) else 0
+    for side in sides:
+        for index, turn in enumerate(turns_of(texts, side)):
+            if index == shared or index >= in_history:
+                yield side, index + 1, turn
+            elif side == sides[0]:
+                yield "input", index + 1, turn
+
+
+def _stretches(field: str, number: int, turn: Turn) -> Iterator[_Stretch]:
+    yield _Stretch(Place(field, number), turn.text, turn.heading(number))
+    for call in turn.calls:
+        yield _Stretch(Place(field, number, call.number), call.arguments, call.heading)

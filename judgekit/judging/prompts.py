@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from judgekit.cases import TEXT_FIELDS
+from judgekit.conversations.judged import shown
 from judgekit.errors import InputError, choices
 from judgekit.files import digest, read_text, refuse_conflict
 from judgekit.judging.settings import TaskSettings
@@ -37,12 +38,15 @@ def describe(criterion: Criterion, mode: Mode, settings: TaskSettings) -> str:
     lines = [f"Criterion: {criterion.name}", criterion.definition]
     if criterion.excludes:
         lines.append(f"Leave out of account: {criterion.excludes}")
+    if criterion.judges == "conversation":
+        lines.append("Judge all that the assistant says and does, not only its last reply.")
     lines.append("Possible scores:" if mode.compares else "Levels, from worst to best:")
     lines += [f"- {level}: {meaning}" for level, meaning in criterion.levels.items()]
     if settings.guidance:
         lines.append(settings.guidance.strip())
     for example in settings.examples:
-        texts = example.model_dump(include=set(TEXT_FIELDS), exclude_none=True)
+        given = {name: text for name, text in example if name in TEXT_FIELDS and text is not None}
+        texts = shown(given, criterion.judges)
         level = criterion.level(example.level, "examples")
         lines += ["", "<example>", tagged(texts, mode), f"The right score is {level}."]
         lines += [example.note, "</example>"] if example.note else ["</example>"]

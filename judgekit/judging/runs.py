@@ -14,7 +14,7 @@ from judgekit.display import Block, Bullets, Displayed, Heading, Table, Text, co
 from judgekit.errors import InputError, JudgekitWarning
 from judgekit.files import (
     FORMAT,
-    Format,
+    PartsFormat,
     PathLike,
     Record,
     invalid,
@@ -84,7 +84,7 @@ class Usage(Record):
 
 
 class _RunFile(Record):
-    format: Format = FORMAT
+    format: PartsFormat = FORMAT
     judge: JudgeCard
     usage: Usage
     sampled_from: int | None = None
@@ -162,6 +162,7 @@ class Run(Displayed):
         with replacing(path) as draft, draft.open("wb") as file:
             file.writelines(dump(verdict) + b"\n" for verdict in self.verdicts)
         card = _RunFile(
+            format=max((verdict.format for verdict in self.verdicts), default=FORMAT),
             judge=self.judge,
             usage=self.usage,
             sampled_from=self.sampled_from,

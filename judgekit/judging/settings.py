@@ -6,6 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from judgekit.cases import LongText, Name
+from judgekit.conversations.reading import with_parts
 from judgekit.files import FORMAT, Format, Keyword, Many, Settings
 
 Evidence = Literal["quote", "claims", "none"]
@@ -21,6 +22,11 @@ class Example(Settings):
     output_b: LongText | None = None
     level: Name
     note: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_messages(cls, data: Any) -> Any:
+        return with_parts(data) if isinstance(data, dict) else data
 
 
 class Prices(Settings):

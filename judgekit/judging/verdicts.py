@@ -2,9 +2,15 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Annotated
 
 from judgekit.cases import TEXT_FIELDS
-from judgekit.files import FORMAT, Format
+from judgekit.conversations.judged import turns_of
+from judgekit.conversations.stored import READS_PARTS, WRITES_PARTS
+from judgekit.conversations.turns import Turn
+from judgekit.files import FORMAT, PartsFormat
+
+_Text = Annotated[str, READS_PARTS, WRITES_PARTS]
 
 # These are slotted dataclasses, not pydantic models: a run makes hundreds of thousands.
 
@@ -35,6 +41,8 @@ class Answer:
     output_tokens: int | None = None
     seconds: float | None = None
     time: datetime | None = None
+    # In a conversation, the number of the turn that holds the quote.
+    quote_turn: int | None = None
 
 
 @dataclass(slots=True, kw_only=True)
@@ -46,14 +54,14 @@ class Verdict(Answer):
     lists every field.
     """
 
-    format: Format = FORMAT
+    format: PartsFormat = FORMAT
     case: str
     criterion: str
-    input: str | None = None
-    context: str | None = None
-    reference: str | None = None
-    output: str | None = None
-    output_b: str | None = None
+    input: _Text | None = None
+    context: _Text | None = None
+    reference: _Text | None = None
+    output: _Text | None = None
+    output_b: _Text | None = None
     tags: tuple[str, ...] = ()
     group: str | None = None
     requested_model: str
@@ -71,6 +79,11 @@ class Verdict(Answer):
     @property
     def texts(self) -> dict[str, str]:
         return {name: text for name in TEXT_FIELDS if (text := getattr(self, name)) is not None}
+
+    @property
+    def turns(self) -> tuple[Turn, ...]:
+        """The whole conversation, in a pair with side A. A plain case has none."""
+        return turns_of(self.texts)
 
     @property
     def flipped(self) -> bool:

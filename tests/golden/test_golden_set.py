@@ -91,7 +91,7 @@ def test_a_fixed_word_may_have_any_letter_case():
         ("golden.toml", "2026-12-01", '"01/12/2026"', "year first"),
         ("golden.toml", "2026-12-01", '"26/12/01"', "year first"),
         ("golden.toml", "2026-12-01", '"December 2026"', "year first"),
-        ("golden.toml", "format = 1", "format = 2\nnovel = 1", "format 2 is newer"),
+        ("golden.toml", "format = 1", "format = 3\nnovel = 1", "format 3 is newer"),
         ("cases.jsonl", '"b"', '"a"', "'a' is used twice"),
         ("cases.jsonl", '"Reply b"', "Reply b", "line 2, column 23: not valid JSON"),
         ("cases.jsonl", '"output": "Reply c"', '"text": "x"', "line 3: output: is missing"),

@@ -69,7 +69,7 @@ def test_each_criterion_gets_a_call_and_a_stored_verdict_holds_all_that_it_rests
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format":1', '"format":2', "line 1: format: format 2 is newer"),
+        ('"format":1', '"format":3', "line 1: format: format 3 is newer"),
         ('"fingerprint":"', '"fingerprint":"x', "different judges"),
         ("}", "", "line 1"),
     ],

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from judgekit.importing.exports.shape import Item, ToolScore, conversation, dig
+from judgekit.cases import as_text
+from judgekit.importing.exports.shape import Item, ToolScore, conversation, dig, has_calls
 
 NAME = "DeepEval"
 
@@ -21,25 +22,48 @@ def items(document: Any) -> Iterator[Item]:
             "context": test.get("retrievalContext") or test.get("context"),
             "reference": test.get("expectedOutput"),
             "output": test.get("actualOutput"),
+            "messages": _exchanges([test]),
         }
         yield _item(test, fields)
     for test in run.get("conversationalTestCases") or ():
+        turns = test.get("turns") or _exchanges(test.get("testCases") or [])
         # The judge graded the whole conversation, so that is the output.
         fields = {
             "input": test.get("scenario"),
             "reference": test.get("expectedOutcome"),
-            "output": conversation(test.get("turns") or _exchanges(test)),
+            "output": conversation(turns),
+            "messages": turns and [message for turn in turns for message in _with_context(turn)],
         }
         yield _item(test, fields)
 
 
-def _exchanges(test: dict[str, Any]) -> list[dict[str, Any]] | None:
+def _exchanges(tests: list[dict[str, Any]]) -> list[dict[str, Any]] | None:
     """Before version 3, a conversation was a list of test cases."""
     return [
-        {"role": role, "content": exchange.get(key)}
-        for exchange in test.get("testCases") or ()
-        for role, key in (("user", "input"), ("assistant", "actualOutput"))
+        message
+        for test in tests
+        for message in (
+            {"role": "user", "content": test.get("input")},
+            {
+                "role": "assistant",
+                "content": test.get("actualOutput"),
+                "toolsCalled": test.get("toolsCalled"),
+            },
+        )
     ] or None
+
+
+def _with_context(turn: Any) -> list[Any]:
+    """What was retrieved for a turn comes before it, as a result that answers no call."""
+    if not (retrieved := dig(turn, "retrievalContext") or dig(turn, "retrieval_context")):
+        return [turn]
+    result = {
+        "role": "tool",
+        "name": "retrieval",
+        "tool_call_id": "",
+        "content": as_text(retrieved),
+    }
+    return [result, turn]
 
 
 def _item(test: dict[str, Any], fields: dict[str, Any]) -> Item:
@@ -50,7 +74,7 @@ def _item(test: dict[str, Any], fields: dict[str, Any]) -> Item:
         grades.append(_grade("Expectations", expectations))
     grades += _classifications(test.get("classifications") or [])
     # A test's name is by default its position, so the texts give the id.
-    return Item(test | fields | {"id": None}, grades)
+    return Item(test | fields | {"id": None}, grades, drops_calls=has_calls(fields["messages"]))
 
 
 def _grade(name: str, result: dict[str, Any]) -> ToolScore:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from judgekit.conversations.reading import as_messages
 from judgekit.errors import InputError
 from judgekit.files import MAX_FILE_BYTES, parse_json, reading
 from judgekit.importing.exports.shape import (
@@ -13,6 +14,7 @@ from judgekit.importing.exports.shape import (
     ToolScore,
     conversation,
     dig,
+    has_calls,
     message_text,
 )
 
@@ -66,13 +68,21 @@ def items(document: Any) -> Iterator[Item]:
             "input": conversation(sample.get("input")),
             "reference": sample.get("target") or None,
             "output": _completion(sample),
+            "messages": sample.get("messages") or _exchange(sample),
             "generator": task.get("model"),
             "group": sample["id"] if has_epochs else None,
         }
-        item = Item(sample | fields)
+        item = Item(sample | fields, drops_calls=has_calls(fields["messages"]))
         for scorer, score in (sample.get("scores") or {}).items():
             _add_score(item, scorer, score, _grader(task, scorer, score))
         yield item
+
+
+def _exchange(sample: dict[str, Any]) -> list[Any] | None:
+    """The input and the answer, for a log that was saved without its messages."""
+    if not (choices := dig(sample, "output", "choices")):
+        return None
+    return [*as_messages(sample.get("input"), "user"), choices[0].get("message")]
 
 
 def _completion(sample: dict[str, Any]) -> str | None:

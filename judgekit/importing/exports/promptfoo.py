@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from judgekit.conversations.reading import as_messages
 from judgekit.files import digest
 from judgekit.importing.exports.shape import Item, Rating, ToolScore, dig
 
@@ -25,6 +26,7 @@ def items(document: Any) -> Iterator[Item]:
             "context": variables.get("context"),
             "reference": variables.get("reference"),
             "output": dig(row, "response", "output"),
+            "messages": _messages(dig(row, "prompt", "raw"), dig(row, "response", "output")),
             "generator": _model(row.get("provider")),
             "group": digest(sorted(variables.items())) if variables else None,
         }
@@ -42,6 +44,12 @@ def items(document: Any) -> Iterator[Item]:
                 name = metric if uses[metric] == 1 else f"{metric}-{uses[metric]}"
                 item.grades.append(_grade(name, result, assertion.get("provider") or grader))
         yield item
+
+
+def _messages(prompt: Any, output: Any) -> list[Any] | None:
+    if output is None:
+        return None
+    return [*as_messages(prompt or "", "user"), *as_messages(output, "assistant")]
 
 
 def _grade(metric: str, result: dict[str, Any], grader: Any) -> ToolScore:

@@ -34,6 +34,8 @@ class Item:
     fields: dict[str, Any]
     grades: list[ToolScore] = field(default_factory=list)
     ratings: list[Rating] = field(default_factory=list)
+    # Whether it made tool calls that only its `messages` hold.
+    drops_calls: bool = False
 
 
 def dig(value: Any, *keys: str) -> Any:
@@ -41,6 +43,11 @@ def dig(value: Any, *keys: str) -> Any:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
+
+
+def has_calls(messages: Any) -> bool:
+    keys = ("tool_calls", "toolsCalled", "tools_called")
+    return any(dig(message, key) for message in messages or () for key in keys)
 
 
 def conversation(messages: Any) -> Any:

@@ -12,8 +12,10 @@ from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from judgekit.conversations.judged import judged_words
 from judgekit.errors import RunStoppedError
 from judgekit.judging.backend import Backend, Budget, Call, Reply
+from judgekit.judging.evidence import locate
 from judgekit.judging.settings import JudgeSettings
 from judgekit.judging.tasks import Question, Task
 from judgekit.judging.verdicts import Answer
@@ -55,6 +57,7 @@ class EmbeddedBackend(Backend):
         task, found = question.task, json.loads(text)
         probability, windows = found["probability"], found["windows"]
         where = f", in the best of {windows} overlapping parts of the context" * (windows > 1)
+        place = locate(found["quote"], question.texts) if found["quote"] else None
         return Answer(
             score=list(task.criterion.levels)[bisect_right(task.thresholds, probability)],
             explanation=(
@@ -63,6 +66,7 @@ class EmbeddedBackend(Backend):
             ),
             quote=found["quote"],
             quote_found=True if found["quote"] else None,
+            quote_turn=place.turn if place else None,
             probability=probability,
             raw=text,
         )
@@ -118,8 +122,9 @@ def _judge(model: "Flan", question: Question, stopped: threading.Event) -> dict[
         return max(one_pass(window | {"output": text}) for window in windows)
 
     whole, quote = probability(output), None
-    if task.settings.evidence == "quote" and not task.mode.compares and output.strip():
-        quote = _weak_sentence(texts, whole, probability)
+    words = judged_words(texts, task.criterion.judges)
+    if task.settings.evidence == "quote" and not task.mode.compares and words.strip():
+        quote = _weak_sentence(texts | {"output": words}, whole, probability)
     return {"probability": round(whole, 6), "quote": quote, "windows": len(windows)}
 
 
