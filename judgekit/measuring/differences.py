@@ -49,7 +49,10 @@ class Difference:
         elif self.more_labels:
             advice = f" Roughly {count(self.more_labels, 'more label')}, over both, may decide."
         else:
-            advice = " They are so close that labelling all these outputs would hardly decide."
+            advice = (
+                " For a difference of this size, even labels on all these outputs would hardly "
+                "decide. Compare more outputs, or go by the interval."
+            )
         return (
             f"{answer} In people's pass rate, {order} is {_points(self.corrected)}"
             f"{', paired by group' * self.paired}. The judge alone says {100 * self.raw:+z.1f}, "

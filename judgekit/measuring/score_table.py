@@ -41,6 +41,10 @@ class ScoreTable:
         self.totals = table.place(*range(rows, len(table))) if rows < len(table) else None
         self._table = table.only(range(rows)) if self.totals else table
         self._new_name, self._cuts = renamer(rename), cuts
+        self._texts = {
+            name: ["" if value is None else str(value) for value in self._table.column(name)]
+            for name in (*raters, *judges)
+        }
 
         labels = {rater: self._renamed(rater) for rater in raters}
         for rater, column in labels.items():
@@ -90,11 +94,8 @@ class ScoreTable:
             )
         return rows
 
-    def _texts(self, column: str) -> list[str]:
-        return ["" if value is None else str(value) for value in self._table.column(column)]
-
     def _renamed(self, column: str) -> list[str]:
-        texts = self._texts(column)
+        texts = self._texts[column]
         renamed = {text: text and self._new_name(text) for text in set(texts)}
         return [renamed[text] for text in texts]
 
@@ -121,7 +122,7 @@ class ScoreTable:
         return self.scale.levels[rank] if voters > len(ranks) / 2 else None
 
     def _verdicts(self, judge: str) -> list[str | None]:
-        texts = self._texts(judge)
+        texts = self._texts[judge]
         given = {text: name for text in set(texts) if text and (name := self._new_name(text))}
         levels = {text: self._level(text, name) for text, name in given.items()}
         unread = self.unread[judge] = sorted({given[text] for text in given if not levels[text]})
