@@ -65,10 +65,16 @@ def signal_of(run: Run, cases: Sequence[Case], rubric: Rubric) -> list[str]:
             f"{option('columns')} as here."
         )
 
+    has_probabilities = any(verdict.probability is not None for verdict in run.verdicts)
+
     def signal(by_criterion: Mapping[str, Verdict]) -> str:
         if len(by_criterion) == 1:
             [only] = by_criterion.values()
-            return (only.score or "") if only.probability is None else str(only.probability)
+            if only.probability is not None:
+                return str(only.probability)
+            # Among probabilities, a level such as 4 must not be banded as if it were one.
+            is_a_number = has_probabilities and _number(only.score or "") is not None
+            return f"level {only.score}" if is_a_number else only.score or ""
         failed = (
             name
             for name, verdict in by_criterion.items()

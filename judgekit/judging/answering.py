@@ -83,7 +83,10 @@ def total(*amounts: Amount | None) -> Amount | None:
 
 
 def _mapped_back(swapped: Answer) -> Answer:
-    return replace(swapped, score=swapped.score and Mode.swap_level(swapped.score))
+    back = replace(swapped, score=swapped.score and Mode.swap_level(swapped.score))
+    if shown := swapped.probabilities:
+        back.probabilities = {level: shown[Mode.swap_level(level)] for level in shown}
+    return back
 
 
 def _reconciled(given: Answer, swapped: Answer) -> Answer:
@@ -95,7 +98,10 @@ def _reconciled(given: Answer, swapped: Answer) -> Answer:
         seconds=total(given.seconds, swapped.seconds),
         quote_found=swapped.quote_found if given.quote_found else given.quote_found,
         probability=None,
+        probabilities=None,
     )
+    if (first := given.probabilities) and (second := swapped.probabilities):
+        both.probabilities = {level: (first[level] + second[level]) / 2 for level in first}
     if given.score is None or swapped.score is None:
         return replace(both, score=None, problem=given.problem or swapped.problem)
     if given.score != swapped.score:

@@ -49,6 +49,7 @@ class TaskSettings(Settings):
     guidance: str | None = None
     evidence: Keyword[Evidence] = "quote"
     examples: Many[Example] = ()
+    probabilities: bool = False
     thresholds: Many[float] = ()
     unsure_margin: float = Field(0.1, ge=0, le=1)
     unsure_levels: Many[Name] = ()

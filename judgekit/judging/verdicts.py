@@ -33,6 +33,9 @@ class Answer:
     quote_found: bool | None = None
     claims: list[Claim] | None = None
     unsupported_claims: int | None = None
+    # The higher, the better the output: the embedded judge's probability of yes, or a chat judge's
+    # for the passing levels together (with no pass line, its mean level from 0 to 1). A pair's
+    # verdict has none. Each of its `orders` has that of the output shown second, plus half a tie's.
     probability: float | None = None
     raw: str | None = None
     reported_model: str | None = None
@@ -43,6 +46,9 @@ class Answer:
     time: datetime | None = None
     # In a conversation, the number of the turn that holds the quote.
     quote_turn: int | None = None
+    # A chat judge's probability of each level, adding up to 1. For a pair they name the original
+    # sides, as `score` does, and the verdict has the mean of its two orders.
+    probabilities: dict[str, float] | None = None
 
 
 @dataclass(slots=True, kw_only=True)
