@@ -5,6 +5,7 @@ with serve(lambda body: "pass" if "Paris" in prompt_of(body) else "fail") as ser
 """
 
 import json
+import math
 import socket
 import struct
 import threading
@@ -26,6 +27,32 @@ class Response:
     body: object
     status: int = 200
     headers: dict = field(default_factory=dict)
+
+
+class Tokens(list):
+    """A reply in tokens, with log-probabilities for a request that asks for them.
+
+    Each is its text or bytes, or a dict from alternatives to probabilities, the chosen one first.
+    """
+
+    thinking = 0  # So many tokens at the start are left out of the message, as Ollama does.
+
+    def completion(self, path, body):
+        def entry(token, probability):
+            spelling = token if isinstance(token, bytes) else token.encode()
+            shown = spelling.decode(errors="replace")
+            return {"token": shown, "bytes": list(spelling), "logprob": math.log(probability)}
+
+        tables = [each if isinstance(each, dict) else {each: 1} for each in self]
+        listed = [[entry(*each) for each in table.items()] for table in tables]
+        entries = [each[0] | {"top_logprobs": each} for each in listed]
+        text = b"".join(bytes(each["bytes"]) for each in entries[self.thinking :]).decode()
+        response = _completion(path, text, body["model"])
+        if body.get("logprobs") and "choices" in response:
+            response["choices"][0]["logprobs"] = {"content": entries}
+        elif body.get("logprobs"):
+            response["logprobs"] = entries
+        return Response(response)
 
 
 class Fault(Enum):
@@ -58,7 +85,7 @@ def in_turn(*replies):
 
 @contextmanager
 def serve(reply, tls=None):
-    """`reply` is the assistant's text, a Response or a Fault, or a function from a body to one.
+    """`reply` is the assistant's text, Tokens, a Response or a Fault, or a function that gives one.
 
     With `tls`, an SSL context, the server speaks HTTPS.
     """
@@ -117,6 +144,8 @@ class _Handler(BaseHTTPRequestHandler):
             server.requests.append(body)
             server.received.append(Received(self.path, self.headers, time.monotonic()))
         reply = server.reply(body) if callable(server.reply) else server.reply
+        if isinstance(reply, Tokens):
+            reply = reply.completion(self.path, body)
         if isinstance(reply, str):
             reply = Response(_completion(self.path, reply, server.model or body["model"]))
         (self._fail if isinstance(reply, Fault) else self._send)(reply)

@@ -23,6 +23,8 @@ class Reply(NamedTuple):
     seconds: float | None = None
     time: float | None = None
     problem: str | None = None
+    # The probability of each level, as a JSON object.
+    probabilities: str | None = None
 
 
 class OutOfCallsError(RunStoppedError):

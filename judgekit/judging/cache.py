@@ -82,6 +82,17 @@ def _prepare(database: sqlite3.Connection) -> None:
     database.execute(
         f"CREATE TABLE IF NOT EXISTS replies (key BLOB PRIMARY KEY, {_COLUMNS}) WITHOUT ROWID"
     )
+    # An earlier release's table lacks this column, and that release passes over it.
+    if not _has_probabilities(database):
+        try:
+            database.execute("ALTER TABLE replies ADD COLUMN probabilities")
+        except sqlite3.OperationalError:
+            if not _has_probabilities(database):  # Another process may have been quicker.
+                raise
+
+
+def _has_probabilities(database: sqlite3.Connection) -> bool:
+    return any(row[1] == "probabilities" for row in database.execute("PRAGMA table_info(replies)"))
 
 
 def _marks(amount: int) -> str:

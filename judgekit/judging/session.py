@@ -1,8 +1,9 @@
 """Getting questions answered: from the cache where possible, and else by calls in parallel."""
 
+import json
 import sys
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -17,6 +18,7 @@ from judgekit.judging.options import Options
 from judgekit.judging.parallel import in_parallel
 from judgekit.judging.tasks import Question
 from judgekit.judging.verdicts import Answer
+from judgekit.rubric import Criterion
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -158,10 +160,23 @@ def _read(backend: Backend, question: Question, reply: Reply) -> Answer:
         answer = Answer(problem=problem, raw=reply.text)
     else:
         answer = backend.read(question, reply.text or "")
+    if reply.probabilities and answer.score is not None:
+        # The cache holds only the levels' own, as the pass line can move without a new call.
+        answer.probabilities = json.loads(reply.probabilities)
+        answer.probability = _as_one_number(answer.probabilities, question.task.criterion)
     answer.reported_model, answer.system_fingerprint = reply.model, reply.system_fingerprint
     answer.input_tokens, answer.output_tokens = reply.input_tokens, reply.output_tokens
     answer.seconds, answer.time = reply.seconds, datetime.fromtimestamp(reply.time or 0, UTC)
     return answer
+
+
+def _as_one_number(probabilities: Mapping[str, float], criterion: Criterion) -> float:
+    if criterion.passing:
+        number = sum(probabilities[level] for level in criterion.passing)
+    else:
+        mean_rank = sum(criterion.rank(level) * share for level, share in probabilities.items())
+        number = mean_rank / (len(probabilities) - 1)
+    return min(round(number, 6), 1.0)
 
 
 def _progress_bar(title: str, total: int, wanted: bool) -> "tqdm[NoReturn]":

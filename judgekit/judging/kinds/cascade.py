@@ -43,7 +43,8 @@ class Cascade(Kind):
         return self.first.thresholds(criterion, settings)
 
     def parts(self, criterion: Criterion, settings: TaskSettings) -> dict[str, object]:
-        margin = settings.unsure_margin if self.first.gives_probability else None
+        has_probability = self.first.gives_probability or settings.probabilities
+        margin = settings.unsure_margin if has_probability else None
         return self.first.parts(criterion, settings) | {"unsure_margin": margin}
 
     def code(self, judge: Definition) -> CodeDigest | None:
@@ -80,12 +81,18 @@ def is_unsure(verdict: Verdict, settings: TaskSettings, thresholds: Sequence[flo
         if answer.probability is not None
         for threshold in thresholds
     )
+    barely_chosen = any(
+        answer.probabilities[answer.score] < 0.5 + settings.unsure_margin
+        for answer in verdict.orders or (verdict,)
+        if answer.probabilities and answer.score
+    )
     return (
         verdict.score is None
         or verdict.quote_found is False
         or verdict.flipped
         or verdict.score in settings.unsure_levels
         or near_a_threshold
+        or barely_chosen
     )
 
 

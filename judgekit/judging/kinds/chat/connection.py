@@ -16,7 +16,6 @@ import certifi
 import httpx
 import truststore
 
-MAX_RESPONSE_BYTES = 4_000_000
 SECONDS_TO_CONNECT = 10
 SECONDS_BETWEEN_CHECKS = 0.2
 
@@ -26,11 +25,14 @@ class TooLargeError(Exception):
 
 
 class Connection:
-    def __init__(self, url: httpx.URL, headers: Mapping[str, str], tls: ssl.SSLContext) -> None:
+    def __init__(
+        self, url: httpx.URL, headers: Mapping[str, str], tls: ssl.SSLContext, max_bytes: int
+    ) -> None:
         if url.scheme == "https" and isinstance(tls, truststore.SSLContext):
             tls = trusted_certificates()  # Shared, it would allow only one handshake at a time.
         # A proxy cannot reach this machine's own servers, and has no business with their prompts.
         self._client = httpx.Client(headers=headers, verify=tls, trust_env=not _is_loopback(url))
+        self._max_bytes = max_bytes
         self._socket: socket.socket | None = None
         self._deadline, self._closed = math.inf, threading.Event()
         threading.Thread(target=self._hang_up_when_late, daemon=True).start()
@@ -69,7 +71,7 @@ class Connection:
         ) as response:
             for chunk in response.iter_bytes():
                 content += chunk
-                if len(content) > MAX_RESPONSE_BYTES:
+                if len(content) > self._max_bytes:
                     raise TooLargeError
         return response, content.decode("utf-8-sig", errors="replace")
 

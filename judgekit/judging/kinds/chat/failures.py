@@ -22,6 +22,7 @@ _TOO_LONG = re.compile(
 )
 _MODERATED = re.compile(r"content_filter|content.management|moderation|flagged", re.IGNORECASE)
 _BAD_KEY = re.compile(r"api.key", re.IGNORECASE)
+_LOGPROBS = re.compile(r"log.?prob", re.IGNORECASE)
 _SETTING = re.compile(
     r"temperature|top_[pk]|max_(?:completion_)?tokens|response_format|output_config"
 )
@@ -59,10 +60,17 @@ def classify(status: int, error: Any, headers: Mapping[str, str], key_env: str) 
         return Failure("skip", f"too long: {said}")
     if status in (400, 403) and _MODERATED.search(clues):
         return Failure("skip", f"refused: {said}")
+    # OpenAI refuses these with a 403, which would otherwise be blamed on the key.
+    if status in (400, 403, 422, 501) and _LOGPROBS.search(f"{fields.get('param')} {clues}"):
+        remedy = (
+            "Remove probabilities from the judge file: the judge works without. If the server "
+            "only wants fewer, add extra = { top_logprobs = 5 }."
+        )
+        return Failure("stop", f"Log-probabilities were refused ({said}). {remedy}")
     if status in (401, 403) or (status == 400 and _BAD_KEY.search(clues)):
         return Failure("stop", f"The key was refused ({said}). Check {key_env}.")
     if status == 404 and "requested parameters" in clues:  # OpenRouter
-        remedy = "Remove temperature, or set structured = false, in the judge file."
+        remedy = "Remove temperature or probabilities, or set structured = false in the file."
         return Failure("stop", f"A setting was refused ({said}). {remedy}")
     if status in (404, 405) or 300 <= status < 400:
         return Failure("stop", f"No such model or address ({said}). Check model and base_url.")

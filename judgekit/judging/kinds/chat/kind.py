@@ -13,6 +13,7 @@ from judgekit.judging.backend import Backend, Budget, Call, Reply
 from judgekit.judging.definition import Definition
 from judgekit.judging.kinds.base import Kind
 from judgekit.judging.kinds.chat.credentials import Credentials, header_fault
+from judgekit.judging.kinds.chat.probabilities import ALTERNATIVES, level_probabilities
 from judgekit.judging.kinds.chat.prompt import chat_prompt, reply_schema
 from judgekit.judging.kinds.chat.providers import PROVIDERS
 from judgekit.judging.kinds.chat.styles import ANTHROPIC_VERSION, STYLES, Json
@@ -36,6 +37,9 @@ _STARTER = """\
 # What the judge must show: "quote" from the output, each of its "claims" with support, or "none".
 evidence = "quote"
 
+# Record the probability of each level, where the server gives them. Some models refuse this.
+# probabilities = true
+
 # Added to the default prompt. Start without, read the disagreements, then say what it missed.
 # guidance = "A thank-you is not a claim."
 
@@ -53,6 +57,7 @@ evidence = "quote"
 class Chat(Kind):
     name = "chat"
     providers = PROVIDERS
+    own_keys = ("probabilities",)
     has_aliases = retries_calls = True
     tuning = "examples"
 
@@ -77,6 +82,9 @@ class Chat(Kind):
         if template:
             return template_prompt(template, criterion, mode, settings)
         return chat_prompt(criterion, mode, settings)
+
+    def parts(self, criterion: Criterion, settings: TaskSettings) -> dict[str, object]:
+        return {"probabilities": settings.probabilities or None}
 
     def backend(self, judge: Definition, tasks: Iterable[Task]) -> Backend:
         return ChatBackend(judge.settings, tasks)
@@ -128,7 +136,7 @@ class ChatBackend(Backend):
         def call(question: Question) -> Reply:
             messages = [{"role": "user", "content": question.prompt}]
             body = to_json(self._requests[question.task] | {"messages": messages})
-            reply = transport.post(body, lambda sent: self._style.reply(sent, self._settings))
+            reply = transport.post(body, lambda response: self._reply(response, question))
             if weights and reply.model:
                 return reply._replace(model=f"{reply.model}@{weights}")
             return reply
@@ -136,12 +144,23 @@ class ChatBackend(Backend):
         with closing(transport):
             yield call
 
+    def _reply(self, response: Json, question: Question) -> Reply:
+        reply, task = self._style.reply(response, self._settings), question.task
+        if not (task.settings.probabilities and self._style.logprobs and reply.text):
+            return reply
+        score, judged = self.read(question, reply.text).score, "\n".join(question.texts.values())
+        tokens, levels = self._style.logprobs(response), task.criterion.levels
+        found = score and level_probabilities(tokens, reply.text, judged, score, levels)
+        return reply._replace(probabilities=json.dumps(found)) if found else reply
+
     def _request(self, task: Task) -> Json:
         settings = self._settings
         schema = reply_schema(task.criterion, task.settings.evidence)
         at_home = self._provider.is_home(self._url)
         request = self._style.request(settings, schema if settings.structured else None, at_home)
         usual = {"model": settings.model_name, **request, **self._provider.body}
+        if task.settings.probabilities and self._style.logprobs:
+            usual |= {"logprobs": True, "top_logprobs": ALTERNATIVES}
         return _merged(usual, settings.extra)
 
     def _headers(self, credentials: Credentials) -> dict[str, str]:

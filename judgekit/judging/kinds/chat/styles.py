@@ -23,6 +23,8 @@ class Style(NamedTuple):
     # The request without its messages. The flag says that it goes to the provider's own service.
     request: Callable[[JudgeSettings, Json | None, bool], Json]
     reply: Callable[[Json, JudgeSettings], Reply]
+    # Where a response keeps its tokens' log-probabilities, if this style has any.
+    logprobs: Callable[[Json], Any] | None = None
 
 
 def _openai_request(settings: JudgeSettings, schema: Json | None, at_home: bool) -> Json:
@@ -50,6 +52,11 @@ def _openai_reply(body: Json, settings: JudgeSettings) -> Reply:
         output_tokens=_output_tokens(usage),
         problem=_stop_problem(stop, settings.max_tokens),
     )
+
+
+def _openai_logprobs(body: Json) -> Any:
+    found = body["choices"][0].get("logprobs")
+    return found.get("content") if isinstance(found, dict) else None
 
 
 def _output_tokens(usage: Json) -> int | None:
@@ -103,9 +110,9 @@ def _ollama_reply(body: Json, settings: JudgeSettings) -> Reply:
 
 
 STYLES = {
-    "openai": Style(_openai_request, _openai_reply),
+    "openai": Style(_openai_request, _openai_reply, _openai_logprobs),
     "anthropic": Style(_anthropic_request, _anthropic_reply),
-    "ollama": Style(_ollama_request, _ollama_reply),
+    "ollama": Style(_ollama_request, _ollama_reply, lambda body: body.get("logprobs")),
 }
 
 

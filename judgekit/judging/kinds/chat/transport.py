@@ -25,6 +25,11 @@ from judgekit.judging.kinds.chat.throttle import Throttle
 from judgekit.judging.settings import JudgeSettings
 from judgekit.judging.verdicts import storable
 
+MAX_MEGABYTES = 4
+# Log-probabilities take up to 6 KB for each token of a reply.
+MAX_MEGABYTES_WITH_PROBABILITIES = 200
+# Of a response that holds no answer, this much is kept to show what went wrong.
+MAX_KEPT_CHARACTERS = 100_000
 TRIES_TO_CONNECT = 3
 # A server that has answered before is given one more.
 TIMEOUTS_IN_A_ROW = 3
@@ -73,6 +78,8 @@ class Transport:
         self._stopped = threading.Event()
         self._stop_reason = "The run was interrupted."
         self._has_answered = False
+        is_large = any(each.probabilities for each in (settings, *settings.criteria.values()))
+        self._megabytes = MAX_MEGABYTES_WITH_PROBABILITIES if is_large else MAX_MEGABYTES
         try:
             self._url, self._tls = httpx.URL(url), trusted_certificates()
             self._connection()
@@ -130,7 +137,8 @@ class Transport:
         try:
             response, raw = self._connection().send(self._url, body, self._settings.timeout)
         except TooLargeError:
-            return Failure("skip", "failed: the response is over the limit of 4 MB"), None
+            problem = f"failed: the response is over the limit of {self._megabytes} MB"
+            return Failure("skip", problem), None
         except httpx.HTTPError as error:
             failure = self._unreachable(error, attempt) or self._silent(error, body, sent)
             return failure or Failure("retry", f"failed: {_cause(error)}"), None
@@ -197,12 +205,13 @@ class Transport:
             return reply
         # With no text, only the whole response can show what went wrong.
         problem = reply.problem or "empty: the reply holds no answer"
-        return reply._replace(text=self._hidden(raw), problem=problem)
+        return reply._replace(text=self._hidden(raw)[:MAX_KEPT_CHARACTERS], problem=problem)
 
     def _connection(self) -> Connection:
         thread = threading.get_ident()
         if thread not in self._connections:
-            self._connections[thread] = Connection(self._url, self._headers, self._tls)
+            max_bytes = self._megabytes * 10**6
+            self._connections[thread] = Connection(self._url, self._headers, self._tls, max_bytes)
         return self._connections[thread]
 
 
