@@ -33,6 +33,7 @@ _COMMANDS = {
 _FLAGS = {
     "columns": "map",
     "criteria": "criterion",
+    "jury": "with",
     "labels": "label",
     "pass_level": "pass",
     "scores": "score",

@@ -18,14 +18,19 @@ def check_cuts(cuts: Sequence[float], levels: Collection[str], name: str = "cuts
         )
 
 
+def as_number(value: object) -> float | None:
+    """The finite number that a value spells, with a decimal point or comma."""
+    try:
+        number = float(str(value).replace(",", "."))
+    except ValueError:
+        return None
+    return number if isfinite(number) else None
+
+
 def cut_level(
     value: object, cuts: Sequence[float], levels: Sequence[str], *, lower_is_better: bool = False
 ) -> str | None:
     """A number's level, or None for anything else. A number at a cut gets the better level."""
-    try:
-        score = float(str(value).replace(",", "."))
-    except ValueError:
-        return None
-    if not isfinite(score):
+    if (score := as_number(value)) is None:
         return None
     return levels[-1 - bisect_left(cuts, score) if lower_is_better else bisect_right(cuts, score)]

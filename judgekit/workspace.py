@@ -13,7 +13,7 @@ BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.
 
 # Both hold users' texts.
 _UNTRACKED = ("reports/", ".judgekit/")
-_LEFT_BY_RUNS = ("certificates", "ledger", "spot-checks", "history.jsonl", ".*")
+_LEFT_BY_RUNS = ("certificates", "ledger", "spot-checks", "history.jsonl", "*-tuned*", ".*")
 
 
 def root() -> Path:

@@ -6,9 +6,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from judgekit.advice import Advised, step
+from judgekit.advice import Advised, option, step
 from judgekit.calibration import caps
 from judgekit.calibration.biases import find_biases
+from judgekit.calibration.folds import cross_validated
 from judgekit.calibration.probes import probed
 from judgekit.calibration.relabelling import FirstLabels
 from judgekit.calibration.retries import EarlierRuns
@@ -21,8 +22,8 @@ from judgekit.golden.labels import CAUSES
 from judgekit.judging.runs import Run, TaskCard
 from judgekit.measuring.agreement import Agreement, figure
 from judgekit.measuring.bias_tests import PROBED_BIASES, is_waived
-from judgekit.measuring.grades import IMPROVE, Grade, Reason, grade
-from judgekit.measuring.judged_cases import JudgedCase, cross_validated, join, measure_rows, untuned
+from judgekit.measuring.grades import BE_STRICTER, IMPROVE, Grade, Reason, grade
+from judgekit.measuring.judged_cases import JudgedCase, join, measure_rows, untuned
 from judgekit.measuring.raters import rater_agreement
 from judgekit.rubric import Criterion
 from judgekit.stats.intervals import Estimate, proportion
@@ -53,9 +54,9 @@ class CriterionCalibration:
         self._runs = EarlierRuns(golden, run, name, joined, before)
         latest = probed(golden, name, probes) if probes else None
         self._proven = ProvenBiases(golden, name, self.card, before, latest)
-        folded = cross_validated(joined, self.card) if self.card.out_of_fold else None
+        folded = cross_validated(golden, joined, self.card)
         self.out_of_fold = folded is not None
-        self.counted = folded or untuned(golden, joined, self.card)
+        self.counted = untuned(golden, joined, self.card) if folded is None else folded
         self.rows = [row for row in folded or joined if row.case.id in golden.visible]
         self.held_out = len(joined) - len(self.rows)
         self.tuned = len(joined) - len(self.counted)
@@ -204,10 +205,14 @@ class CriterionCalibration:
         ]
 
     def _with_hint(self, reason: Reason) -> Reason:
-        """Name `tune` for the judges that it can do something with."""
-        if reason.remedy == IMPROVE and self.run.judge.kind.can_be_tuned(self.golden.rubric.mode):
-            return reason._replace(remedy=f"{IMPROVE} {step('tune')} can try some changes for you.")
-        return reason
+        """Name `tune` where it can help. A fitted judge has had its cuts, but may lack a jury."""
+        if reason.remedy not in (IMPROVE, BE_STRICTER):
+            return reason
+        if self.run.judge.jury is not None and not self.tuned:
+            hint = f"{step('tune')} can also weigh it with another judge: see {option('jury')}."
+            return reason._replace(remedy=f"{reason.remedy} {hint}")
+        hint = f"Run {step('tune')}, which fits the judge to your labels."
+        return reason._replace(remedy=f"{hint} If that is not enough: {reason.remedy}")
 
     def _quote_reasons(self, rows: Sequence[JudgedCase]) -> Iterator[Reason]:
         found, bar = _quotes_found(rows), self.golden.bars.min_quotes_found
@@ -256,7 +261,12 @@ class CriterionCalibration:
         if self.tuned:
             yield f"Left out: {count(self.tuned, 'case')} that the judge was tuned on."
         if self.out_of_fold:
-            yield "Each tuning case is scored by thresholds that were fitted without its group."
+            yield "Each case that it was fitted on is scored by a fit that did not see its group."
+        elif self.card.fitted_on:
+            yield Advised(
+                "The judge has changed since it was fitted, or the set's ledger lacks that fit.",
+                f"Run {step('tune')} again.",
+            )
         elif self.card.out_of_fold:
             yield Advised(
                 "The thresholds no longer fit the tuning cases.", f"Run {step('tune')} again."

@@ -93,6 +93,10 @@ def compare(
 def tune(
     golden: c.SetArgument,
     judge: c.JudgeArgument,
+    jury: Annotated[
+        list[str] | None,
+        typer.Option("--with", metavar="JUDGE", help="Another judge to weigh with it. Repeatable."),
+    ] = None,
     name: Annotated[str | None, typer.Option(help="The new judge's name.")] = None,
     max_calls: c.MaxCallsOption = None,
     dry_run: Annotated[
@@ -100,12 +104,13 @@ def tune(
     ] = False,
     as_json: c.JsonOption = False,
 ) -> None:
-    """Propose a better judge, as a new file."""
+    """Fit a judge of any kind to the labels, as a new file."""
     opened, chosen = c.open_set_and_judge(golden, judge)
+    others = [jk.Judge.open(each, within=opened.path) for each in jury or ()]
     outlook = jk.tuning_outlook(opened, chosen)
     if dry_run:
         c.emit(outlook.blocks(), outlook.to_dict(), as_json=as_json)
         return
     c.show(outlook.blocks(), stderr=True)
-    result = jk.tune(opened, chosen, name=name, max_calls=max_calls)
+    result = jk.tune(opened, chosen, jury=others, name=name, max_calls=max_calls)
     c.emit(result.blocks(), outlook.to_dict() | result.to_dict(), as_json=as_json)

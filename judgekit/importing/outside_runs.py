@@ -1,30 +1,33 @@
 """Verdicts from any judge: called by judgekit, or read from what another tool recorded."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from judgekit.cases import Case
+from judgekit.advice import option
+from judgekit.errors import InputError
 from judgekit.files import PathLike
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.importing.scores import read_scores, stored_scores
-from judgekit.judging.jobs import Job, Step, choose_cases
+from judgekit.judging.answering import Assignment
+from judgekit.judging.definition import Definition
+from judgekit.judging.jobs import Job, Step
 from judgekit.judging.judge import Judge
 from judgekit.judging.kinds.outside import Score, verdicts_from
-from judgekit.judging.options import Options
-from judgekit.judging.plans import Plan
+from judgekit.judging.options import Options, Recorded
 from judgekit.judging.runs import Run
+from judgekit.judging.verdicts import Verdict
 from judgekit.rubric import Rubric
 
 
 def add_set(job: Job, golden: GoldenSet, judge: Judge, **changes: Any) -> Step:
     """`job.add` for a set's cases. An outside judge's verdicts are the imported ones."""
-    if judge.kind.can_be_called:
-        return job.add(judge, golden.rubric, golden.cases, **changes)
-    cases, sampled_from = choose_cases(golden.rubric, golden.cases, replace(job.options, **changes))
-    scores = stored_scores(golden, judge.name)
-    job.steps.append(_Recorded(judge, golden.rubric, cases, scores, sampled_from))
-    return job.steps[-1]
+    return job.add(judge, golden.rubric, golden.cases, recorded=imported(golden), **changes)
+
+
+def imported(golden: GoldenSet) -> Recorded:
+    """For `Options.recorded`: outside judges' verdicts, from the scores imported into a set."""
+    return _reader(partial(stored_scores, golden))
 
 
 def judge_set(golden: GoldenSet, judge: Judge, **options: Any) -> Run:
@@ -54,28 +57,32 @@ def read_verdicts(
     """
     if judge.kind.can_be_called:
         return Run.load(source)
+    outside = [
+        each for each in (judge, *judge.jury().values()) if not each.kind.first.can_be_called
+    ]
     # A table's metric is the name that its column had when the judge was imported.
-    metric = {name: judge.settings.for_criterion(name).metric or name for name in rubric.criteria}
+    named = [
+        (c, each.settings.for_criterion(c).metric or c) for each in outside for c in rubric.criteria
+    ]
+    if len(outside) > 1 and (scores or len(set(named)) < len(named)):
+        raise InputError(
+            f"{judge.name} weighs several outside judges, so each needs a `metric` of its own in "
+            f"its file, and {source} needs scores under those names, without {option('scores')}."
+        )
     given = {rubric[name].name: column for name, column in (scores or {}).items()}
-    metrics = {metric[name]: given.get(name, metric[name]) for name in rubric.criteria}
+    metrics = {metric: given.get(name, metric) for name, metric in named}
     cases, found = read_scores(source, columns=columns, scores=metrics, encoding=encoding)
-    return _Recorded(judge, rubric, cases, found).run()
+    if judge.settings.fits:
+        return Job(Options(recorded=_reader(lambda _: found))).add(judge, rubric, cases).run()
+    return Run(judge.card(rubric), verdicts_from(found, judge, judge.tasks(rubric).values(), cases))
 
 
-@dataclass
-class _Recorded:
-    """A run that needs no call, as another tool has given the scores."""
+def _reader(scores_of: Callable[[str], Sequence[Score]]) -> Recorded:
+    def verdicts(judge: Definition, assignments: Sequence[Assignment]) -> list[Verdict]:
+        cases = {case.id: case for case, _ in assignments}
+        tasks = dict.fromkeys(task for _, task in assignments)
+        found = verdicts_from(scores_of(judge.scores_name), judge, tasks, cases.values())
+        by_key = {(verdict.case, verdict.criterion): verdict for verdict in found}
+        return [by_key[case.id, task.criterion.name] for case, task in assignments]
 
-    judge: Judge
-    rubric: Rubric
-    cases: Sequence[Case]
-    scores: Sequence[Score]
-    sampled_from: int | None = None
-
-    def plan(self) -> Plan:
-        return Plan({}, 0, 0, 0, 0, None, 0)
-
-    def run(self) -> Run:
-        tasks = self.judge.tasks(self.rubric).values()
-        verdicts = verdicts_from(self.scores, self.judge, tasks, self.cases)
-        return Run(self.judge.card(self.rubric), verdicts, sampled_from=self.sampled_from)
+    return verdicts

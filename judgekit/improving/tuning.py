@@ -1,247 +1,164 @@
 """Tuning: choose on the tuning cases, check once on the hold-out, and write a new judge file."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
-from itertools import count as counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from judgekit import workspace
+from judgekit.calibration.folds import Folds
 from judgekit.cases import Case
-from judgekit.display import Block, Displayed, Heading, Text, count, number
 from judgekit.errors import InputError
-from judgekit.golden.consensus import Consensus
+from judgekit.files import now
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.improving import tuners
-from judgekit.improving.comparison import gain_in_words
-from judgekit.improving.tuners import Proposal, Rows, Workbench
+from judgekit.importing.outside_runs import imported
+from judgekit.improving.escalation import ESCALATION
+from judgekit.improving.examples import EXAMPLES
+from judgekit.improving.fitting import FITTING
+from judgekit.improving.tuned_files import check_name, save_tuned, unfitted
+from judgekit.improving.tuning_results import Outlook, Trial, TunedCriterion, Tuning
+from judgekit.improving.workbench import Rows, Workbench
 from judgekit.judging.jobs import Job
 from judgekit.judging.judge import Judge
 from judgekit.judging.options import Options
-from judgekit.measuring.agreement import figure
-from judgekit.measuring.judged_cases import join, kappa_gain, measure_rows, unrelated
-from judgekit.rubric import Criterion
-from judgekit.stats.intervals import Estimate
-
-if TYPE_CHECKING:
-    import pandas as pd
+from judgekit.judging.signals import OWN
+from judgekit.measuring.judged_cases import join, unrelated_cases
 
 MIN_TUNING_CASES = 10
-
-_TUNERS = {
-    "examples": tuners.try_examples,
-    "thresholds": tuners.fit_thresholds,
-    "escalation": tuners.fit_escalation,
-}
-
-
-@dataclass(frozen=True)
-class Trial:
-    """Kappa on the same cases, before and after a change."""
-
-    cases: int
-    before: Estimate | None
-    after: Estimate | None
-    gain: Estimate | None
-
-    @classmethod
-    def of(cls, criterion: Criterion, before: Rows, after: Rows) -> "Trial":
-        kappas = (measure_rows(criterion, rows).kappa for rows in (before, after))
-        return cls(len(before), next(kappas), next(kappas), kappa_gain(before, after))
-
-    @property
-    def sentence(self) -> str:
-        return (
-            f"({count(self.cases, 'case')}), kappa goes from {number(self.before)} to "
-            f"{number(self.after)}: {gain_in_words(self.gain)}."
-        )
-
-    def to_dict(self) -> dict[str, Any]:
-        kappas = figure("kappa_before", self.before) | figure("kappa_after", self.after)
-        return {"n": self.cases} | kappas | figure("kappa_gain", self.gain)
-
-
-@dataclass(frozen=True)
-class TunedCriterion:
-    helped: bool
-    proposal: Proposal | None = None
-    tuning: Trial | None = None
-    holdout: Trial | None = None
-
-
-@dataclass(frozen=True, repr=False)
-class Tuning(Displayed):
-    """`path` is the new judge file, or None if nothing helped."""
-
-    criteria: dict[str, TunedCriterion]
-    path: Path | None
-
-    def to_dict(self) -> dict[str, Any]:
-        criteria = {
-            name: {
-                "helped": each.helped,
-                "change": each.proposal and each.proposal.description,
-                "tuning": each.tuning and each.tuning.to_dict(),
-                "holdout": each.holdout and each.holdout.to_dict(),
-            }
-            for name, each in self.criteria.items()
-        }
-        return {"judge": self.path and str(self.path), "criteria": criteria}
-
-    def frame(self) -> "pd.DataFrame":
-        """One row per criterion."""
-        import pandas as pd
-
-        criteria = self.to_dict()["criteria"].items()
-        return pd.json_normalize([{"criterion": name, **each} for name, each in criteria])
-
-    def blocks(self) -> Iterator[Block]:
-        for name, each in self.criteria.items():
-            yield Heading(name)
-            if each.proposal is None or each.tuning is None:
-                yield Text("There was nothing to learn from: too few cases or disagreements.")
-                continue
-            if each.helped:
-                yield Text(f"Kept: {each.proposal.description}.", "good")
-            else:
-                yield Text(f"Nothing helped. The best try was {each.proposal.description}.")
-            folded = each.proposal.settings.get("out_of_fold")
-            cases = (
-                "On cases that each fit did not see" if folded else "On tuning cases, which flatter"
-            )
-            yield Text(f"{cases} {each.tuning.sentence}")
-            if each.holdout:
-                yield Text(f"On the hold-out {each.holdout.sentence}")
-            elif each.helped and not folded:
-                yield Text("No hold-out checked this, so it may not hold on new cases.", "warning")
-        if self.path:
-            yield Text(f"Wrote {self.path}. Review it, then calibrate it.", "good")
-        else:
-            advice = "Read the disagreements and edit the guidance, or try another model."
-            yield Text(f"Nothing helped, so no judge was written. {advice}", "warning")
-
-
-@dataclass(frozen=True, repr=False)
-class Outlook(Displayed):
-    """By criterion: cases to tune on, cases held out, and labels that a certificate will lack."""
-
-    criteria: dict[str, tuple[int, int, int]]
-    out_of_fold: bool
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"labels_needed": {name: needed for name, (*_, needed) in self.criteria.items()}}
-
-    def blocks(self) -> Iterator[Block]:
-        spent = "They then stop counting toward a certificate."
-        if self.out_of_fold:
-            spent = "Each is scored by a fit that did not see it, so all your labels still count."
-        for name, (tuning, held, needed) in self.criteria.items():
-            yield Text(
-                f"{name}: tuning on {count(tuning, 'labelled case')}, with {held:,} held out. "
-                f"{spent} A certificate will need {count(needed, 'more label')}."
-            )
-        if not self.out_of_fold and not any(held for _, held, _ in self.criteria.values()):
-            yield Text(
-                "Set holdout = 0.5 in golden.toml to keep cases that can check it.", "warning"
-            )
+# On each criterion they are tried in this order, and the first that helps is kept.
+REMEDIES = (ESCALATION, FITTING, EXAMPLES)
 
 
 def tuning_outlook(golden: GoldenSet, judge: Judge) -> Outlook:
-    """How many more labels a tuned judge's certificate will need. It makes no call.
+    """How many more labels a tuned judge's certificate can need. It makes no call.
 
     Args:
         golden: The labelled set.
         judge: The judge that would be tuned.
     """
-    criteria, folded = {}, _tuner(judge) is tuners.fit_thresholds
-    for name, consensus in golden.consensus().items():
-        tuning, held = map(len, _split(golden, consensus))
-        criteria[name] = tuning, held, max(golden.bars.min_cases - held - tuning * folded, 0)
-    return Outlook(criteria, folded)
+    criteria, is_free = {}, True
+    for bench, held in _benches(golden, judge, (), Job(Options())):
+        spent = max((r.spends(bench) for r in REMEDIES if r.applies(bench)), key=len)
+        left = len(unrelated_cases([*bench.cases, *held], spent))
+        needed = max(golden.bars.min_cases - left, 0)
+        criteria[bench.criterion.name] = len(bench.cases), len(held), needed
+        is_free &= not spent
+    return Outlook(criteria, is_free)
 
 
 def tune(
     golden: GoldenSet,
     judge: Judge,
     *,
+    jury: Iterable[Judge] = (),
     name: str | None = None,
     max_calls: int | None = None,
     progress: bool = True,
 ) -> Tuning:
-    """Look for better settings, and write them as a new judge file if they help.
+    """Make a judge of any kind better with the set's labels, and write it as a new judge file.
 
-    It fits a cascade's escalation point or the embedded judge's thresholds, or tries worked
-    examples in a chat model's prompt.
+    It fits new cut points, and weighs the judge with free signals in code and with the jury. It
+    also fits when a cascade escalates, and tries worked examples on a chat model.
 
     Args:
         golden: The labelled set. Its hold-out only checks the outcome.
         judge: The judge to start from. Its file is left as it is.
+        jury: Other judges whose verdicts may be weighed with its own. Each needs a file.
         name: The new judge's name. By default, the old name with "-tuned".
         max_calls: Stop after this many calls in all.
         progress: Show a progress bar.
     """
-    path, consensus = _new_file(golden, judge, name), golden.consensus()
-    job = Job(Options(max_calls=max_calls, progress=progress))
-
-    def score(criterion: str, who: Judge, cases: list[Case]) -> Rows:
-        run = job.add(who, golden.rubric.only(criterion), cases).run()
-        return join(golden, run, golden.rubric[criterion], consensus[criterion])
-
-    criteria, better = {}, judge
-    for criterion, labelled in consensus.items():
-        tuning, held = _split(golden, labelled)
-        bench = Workbench(judge, golden.rubric.only(criterion), tuning, partial(score, criterion))
+    check_name(golden, judge, name)
+    job = Job(Options(max_calls=max_calls, progress=progress, recorded=imported(golden)))
+    criteria, better = {}, unfitted(judge)
+    for bench, held in _benches(golden, judge, jury, job):
+        criterion = bench.criterion.name
         criteria[criterion] = tuned = _tune_criterion(bench, held)
         if tuned.helped and tuned.proposal:
-            earlier = judge.settings.for_criterion(criterion).tuned_on
-            tuned_on = sorted({*earlier, *(case.id for case in tuning)})
-            better = better.edited(
-                criterion=criterion, tuned_on=tuned_on, **tuned.proposal.settings
+            earlier = bench.judge.settings.for_criterion(criterion).tuned_on
+            spent: dict[str, Any] = (
+                {"tuned_on": sorted({*earlier, *tuned.spent})} if tuned.spent else {}
             )
-    if better is judge:
-        return Tuning(criteria, None)
-    comment = f"Made from {judge.name} by `judgekit tune`: see the criteria with tuned_on."
-    saved = better.save(path.stem, within=None if judge.path else golden.path, comment=comment)
-    return Tuning(criteria, saved.path)
+            better = better.edited(criterion=criterion, **tuned.proposal.settings | spent)
+    if not any(each.helped for each in criteria.values()):
+        return Tuning(criteria, None, golden.bars)
+    result = save_tuned(golden, better, name)
+    for criterion, task in result.tasks(golden.rubric).items():
+        if (
+            criteria[criterion].helped
+            and (proposal := criteria[criterion].proposal)
+            and proposal.folds
+        ):
+            record = Folds(
+                time=now(), criterion=criterion, subject=task.fingerprint, folds=[*proposal.folds]
+            )
+            known = Folds.find(golden.path, criterion, task.fingerprint)
+            if not known or known[-1].folds != record.folds:
+                record.save(golden.path)
+    return Tuning(criteria, result, golden.bars)
+
+
+def _benches(
+    golden: GoldenSet, judge: Judge, jury: Iterable[Judge], job: Job
+) -> Iterator[tuple[Workbench, list[Case]]]:
+    """For each criterion, its workbench and its held-out cases that have a settled label."""
+    consensus, jurors = golden.consensus(), judge.jury() | _by_name(judge, jury)
+    # A judge is asked about a case once, however many remedies want its answer.
+    asked: dict[tuple[str, ...], Rows] = {}
+
+    def score(criterion: str, who: Judge, cases: list[Case]) -> Rows:
+        key = who.name, criterion, who.settings.model_dump_json(), *(case.id for case in cases)
+        if key not in asked:
+            run = job.add(who, golden.rubric.only(criterion), cases).run()
+            asked[key] = join(golden, run, golden.rubric[criterion], consensus[criterion])
+        return asked[key]
+
+    for name, standings in consensus.items():
+        cases = [golden.by_id[case] for case, standing in standings.items() if standing.level]
+        tuning = [case for case in cases if case.id in golden.visible]
+        rubric, scoring = golden.rubric.only(name), partial(score, name)
+        bench = Workbench(unfitted(judge), rubric, golden.bars, tuning, scoring, jurors)
+        yield bench, [case for case in cases if case.id not in golden.visible]
 
 
 def _tune_criterion(bench: Workbench, held: list[Case]) -> TunedCriterion:
-    proposal = _tuner(bench.judge)(bench) if len(bench.cases) >= MIN_TUNING_CASES else None
-    if proposal is None:
-        return TunedCriterion(False)
-    criterion = bench.rubric[bench.criterion]
-    tuning = Trial.of(criterion, proposal.before, proposal.after)
-    helped = proposal.helps(proposal.before, proposal.after)
-    if not (helped and held):
-        return TunedCriterion(helped, proposal, tuning)
-    candidate = bench.judge.edited(criterion=criterion.name, **proposal.settings)
+    """The first remedy that helps on the tuning cases. Only that one meets the hold-out."""
+    tried = TunedCriterion(False)
+    remedies = REMEDIES if len(bench.cases) >= MIN_TUNING_CASES else ()
+    for remedy in (each for each in remedies if each.applies(bench)):
+        if proposal := remedy.propose(bench):
+            before, after = proposal.before, proposal.after
+            helped = bool(proposal.settings) and bench.is_better(before, after, proposal.tolerance)
+            candidates = proposal.candidates or tried.candidates
+            spent = [case.id for case in remedy.spends(bench)]
+            trial = Trial.of(bench, before, after)
+            tried = TunedCriterion(helped, proposal, trial, None, candidates, spent)
+            if helped:
+                return _checked(tried, bench, held)
+    return tried
+
+
+def _checked(tuned: TunedCriterion, bench: Workbench, held: list[Case]) -> TunedCriterion:
     # A held-out copy of a tuning case would check nothing.
-    before, after = (unrelated(bench.score(j, held), bench.cases) for j in (bench.judge, candidate))
-    holdout = Trial.of(criterion, before, after)
-    return TunedCriterion(proposal.helps(before, after), proposal, tuning, holdout)
+    if not (tuned.proposal and (held := unrelated_cases(held, bench.cases))):
+        return tuned
+    edited = bench.judge.edited(criterion=bench.criterion.name, **tuned.proposal.settings)
+    before, after = (bench.score(judge, held) for judge in (bench.judge, edited))
+    helped = bench.is_better(before, after, tuned.proposal.tolerance)
+    return replace(tuned, helped=helped, holdout=Trial.of(bench, before, after))
 
 
-def _tuner(judge: Judge) -> Callable[[Workbench], Proposal | None]:
-    if judge.kind.tuning is None:
-        raise InputError(f"judgekit does not write {judge.name}'s prompt, so it cannot tune it.")
-    return _TUNERS[judge.kind.tuning]
-
-
-def _split(golden: GoldenSet, consensus: Mapping[str, Consensus]) -> tuple[list[Case], list[Case]]:
-    """The cases with a settled label: those for tuning, then those held out."""
-    cases = [golden.by_id[case] for case, standing in consensus.items() if standing.level]
-    held = [case for case in cases if case.id not in golden.visible]
-    return [case for case in cases if case.id in golden.visible], held
-
-
-def _new_file(golden: GoldenSet, judge: Judge, name: str | None) -> Path:
-    """Beside the original, so that the files which it names are still found."""
-    folder = judge.folder if judge.path else golden.path / "judges"
-    if name:
-        path = folder / f"{workspace.file_name(name, 'judge')}.toml"
-        if path.exists():
-            raise InputError(f"{path} exists already. Choose another name.")
-        return path
-    names = (f"{judge.name}-tuned{f'-{n}' if n > 1 else ''}.toml" for n in counter(1))
-    return next(folder / each for each in names if not (folder / each).exists())
+def _by_name(judge: Judge, jury: Iterable[Judge]) -> dict[str, Judge]:
+    """The jury, under the names by which the tuned judge's file will find them."""
+    named = {}
+    for juror in jury:
+        if not juror.path or Judge.open(juror.path).settings != juror.settings:
+            raise InputError(f"Save {juror.name} as a judge file, for the tuned judge to name.")
+        if juror.path == judge.path:
+            raise InputError(f"{juror.name} is the judge being tuned. Offer other judges with it.")
+        is_beside = judge.path and juror.folder == judge.folder and juror.name != OWN
+        far = os.path.relpath(juror.path, workspace.root())
+        named[juror.name if is_beside else Path(far).as_posix()] = juror.as_juror()
+    return named

@@ -20,14 +20,14 @@ Amount = TypeVar("Amount", int, float)
 _answer_values = attrgetter(*(field.name for field in fields(Answer)))
 
 
-def questions(assignments: Sequence[Assignment], repeats: int) -> Iterator[Question]:
+def questions(assignments: Sequence[Assignment], repeats: range) -> Iterator[Question]:
     """For each assignment and repeat, one question or, for a pair, one in each order."""
     for case, task in assignments:
         texts = case.texts
         if not task.mode.compares:
             texts.pop("output_b", None)
         texts = shown(texts, task.criterion.judges)
-        for repeat in range(repeats):
+        for repeat in repeats:
             yield Question(task, texts, repeat)
             if task.mode.compares:
                 yield Question(task, Mode.swap(texts), repeat)

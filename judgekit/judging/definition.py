@@ -10,6 +10,7 @@ from judgekit.cases import Case
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike, read_toml, validate
 from judgekit.judging.settings import JudgeSettings
+from judgekit.judging.signals import OWN
 from judgekit.rubric import Criterion
 
 JudgeFunction = Callable[[Case, Criterion], Any]
@@ -49,7 +50,28 @@ class Definition:
         second = self.open(_find(self.settings.escalate_to, self.folder))
         if second.settings.escalate_to:
             raise InputError(f"{second.path}: a cascade's second judge cannot escalate in turn.")
+        if second.settings.fits:
+            raise InputError(f"{second.path}: a cascade's second judge cannot be a fitted one.")
         return second
+
+    def jury(self) -> dict[str, Self]:
+        """The other judges that a fitted judge weighs, by the names that its weights give them."""
+        names = sorted({name for fit in self.settings.fits for name in fit.judges} - {OWN})
+        return {name: self.open(_find(name, self.folder)).as_juror() for name in names}
+
+    def as_juror(self) -> Self:
+        """Refuse a judge that asks others in turn, which could go round in a circle."""
+        if self.settings.escalate_to or self.settings.fits:
+            raise InputError(
+                f"{self.path or self.name}: a cascade or a fitted judge cannot sit on a jury. "
+                "Offer the judges that it is made of."
+            )
+        return self
+
+    @property
+    def scores_name(self) -> str:
+        """The name under which an outside judge's scores are imported."""
+        return self.settings.scores_of or self.name
 
 
 def _find(name: str, folder: Path) -> Path:

@@ -124,9 +124,11 @@ class _Calls:
 
 
 def _stage(resolved: Resolved, session: Session) -> Stage:
-    backend = resolved.kind.backend(resolved.judge, resolved.tasks.values())
+    judge, kind, options = resolved.judge, resolved.kind, session.options
+    is_recorded = options.recorded and not kind.first.can_be_called and not judge.second()
+    backend = None if is_recorded else kind.backend(judge, resolved.tasks.values())
     members = [_stage(member, session) for member in resolved.members.values()]
-    return Stage(resolved.judge, resolved.tasks, backend, session, members)
+    return Stage(judge, resolved.tasks, backend, session, members, range(options.repeats))
 
 
 def _reported_family(stage: Stage) -> str | None:

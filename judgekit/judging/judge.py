@@ -75,7 +75,7 @@ class Judge(Definition, Displayed):
 
     @property
     def kind(self) -> Kind:
-        """Chat, embedded, function, outside or cascade. It says what can be done with the judge."""
+        """Chat, embedded, function, outside, cascade or fitted. It says what the judge can do."""
         return kind_of_judge(self)
 
     def edited(

@@ -33,6 +33,10 @@ class Plan(Displayed):
     escalations: int
 
     @staticmethod
+    def without_calls() -> "Plan":
+        return Plan({}, 0, 0, 0, 0, None, 0)
+
+    @staticmethod
     def of_all(plans: Sequence["Plan"]) -> "Plan":
         """Several runs together, with the prompts of the first that has any."""
         amounts = ("calls", "cached", "input_tokens", "output_tokens", "cost", "escalations")

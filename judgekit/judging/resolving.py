@@ -42,6 +42,7 @@ class Resolved:
                 thresholds=task.thresholds,
                 tuned_on=sum((each[name].tuned_on for each in members), task.settings.tuned_on),
                 out_of_fold=task.settings.out_of_fold,
+                fitted_on=task.settings.fit.fitted_on if task.settings.fit else (),
                 former_fingerprints=tuple({task.released_fingerprint} - {task.fingerprint}),
             )
             for name, task in self.tasks.items()
@@ -51,6 +52,7 @@ class Resolved:
             model=settings.model,
             family=model_names.family(settings.family or settings.model),
             escalates_to=second.settings.model if second else None,
+            jury=_jury(self.judge),
             criteria=criteria,
         )
 
@@ -104,7 +106,13 @@ class Resolved:
 
 def kind_of_judge(judge: Definition) -> Kind:
     second = judge.second()
-    return kind_of(judge.settings.model, second.settings.model if second else None)
+    return kind_of(judge.settings.model, second.settings.model if second else None, _jury(judge))
+
+
+def _jury(judge: Definition) -> dict[str, str] | None:
+    if not judge.settings.fits:
+        return None
+    return {name: juror.settings.model for name, juror in judge.jury().items()}
 
 
 def check_criteria(judge: Definition, rubric: Rubric) -> None:

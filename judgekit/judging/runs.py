@@ -43,6 +43,7 @@ class TaskCard(Record):
     thresholds: tuple[float, ...] = ()
     tuned_on: tuple[str, ...] = ()
     out_of_fold: bool = False
+    fitted_on: tuple[str, ...] = ()
     # What an earlier release would call this same judge.
     former_fingerprints: tuple[str, ...] = ()
 
@@ -56,12 +57,14 @@ class JudgeCard(Record):
     model: str
     family: str
     escalates_to: str | None = None
+    # For a fitted judge, the model of each other judge that it weighs.
+    jury: dict[str, str] | None = None
     criteria: dict[str, TaskCard]
 
     @property
     def kind(self) -> Kind:
         """What can be done with the judge. It follows from the models, so it is not stored."""
-        return kind_of(self.model, self.escalates_to)
+        return kind_of(self.model, self.escalates_to, self.jury)
 
 
 class Usage(Record):
@@ -131,6 +134,8 @@ class Run(Displayed):
         for verdict in self.verdicts:
             for answer in verdict.orders or (verdict,):
                 answered[verdict.requested_model].add(answer.reported_model)
+            for asked, model in (verdict.jury_models or {}).items():
+                answered[asked].add(model)
             if verdict.escalated_from:
                 answered[self.judge.model].add(verdict.escalated_from.reported_model)
         return {asked: sorted(filter(None, models)) for asked, models in answered.items()}

@@ -28,9 +28,8 @@ def save_judge(judge: Definition, path: Path, *, replace: bool, comment: str | N
         )
     settings = _as_seen_from(path.parent, judge) if moves else judge.settings
     if path.exists():
-        with suppress(InputError):
-            if _meaning(_read(path)) == _meaning(settings):
-                return
+        if holds(path, judge):
+            return
         if not replace:
             raise InputError(
                 f"{path} holds a different judge. Choose another name, or overwrite it with "
@@ -48,6 +47,15 @@ def save_judge(judge: Definition, path: Path, *, replace: bool, comment: str | N
             'setting out or, to turn off a text for one criterion, set it to "".'
         )
     write_text(path, text)
+
+
+def holds(path: Path, judge: Definition) -> bool:
+    """Whether a file says just what this judge's file would."""
+    moves = path.parent != judge.folder.resolve()
+    with suppress(InputError):
+        settings = _as_seen_from(path.parent, judge) if moves else judge.settings
+        return _meaning(_read(path)) == _meaning(settings)
+    return False
 
 
 def _read(path: Path) -> JudgeSettings:
@@ -94,7 +102,7 @@ def _update(table: Any, before: Keys, after: Keys) -> None:
                 earlier = before.get(key, {}).get(name, {})
                 _update(criteria.setdefault(name, tomlkit.table()), earlier, own)
         elif json.dumps(value) != json.dumps(before.get(key)):
-            table[key] = value if key == "examples" else _item(value)
+            table[key] = value if key in ("examples", "fit") else _item(value)
 
 
 def _item(value: Any) -> Any:

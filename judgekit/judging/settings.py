@@ -8,6 +8,7 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 from judgekit.cases import LongText, Name
 from judgekit.conversations.reading import with_parts
 from judgekit.files import FORMAT, Format, Keyword, Many, Settings
+from judgekit.judging.signals import judge_of
 
 Evidence = Literal["quote", "claims", "none"]
 
@@ -41,6 +42,20 @@ class Prices(Settings):
         return (input_tokens * self.input + output_tokens * self.output) / 1e6
 
 
+class Fit(Settings):
+    """A case's points are the sum of weight * (signal - typical), and `cuts` make them a level."""
+
+    weights: dict[str, float]
+    typical: dict[str, float] = Field(default_factory=dict)
+    cuts: Many[float]
+    fitted_on: Many[Name] = ()
+
+    @property
+    def judges(self) -> set[str]:
+        """The judges that have a weight."""
+        return set(filter(None, map(judge_of, self.weights)))
+
+
 class TaskSettings(Settings):
     """What can be set for all criteria at the top of the file, or for one in its own table."""
 
@@ -59,6 +74,7 @@ class TaskSettings(Settings):
     cuts: Many[float] = ()
     lower_is_better: bool | None = None
     rename: dict[str, str] = Field(default_factory=dict)
+    fit: Fit | None = None
 
     @model_validator(mode="after")
     def _check_task(self) -> Self:
@@ -86,6 +102,7 @@ class JudgeSettings(TaskSettings):
     timeout: float = Field(300, gt=0, le=86_400)
     retries: int = Field(6, ge=0, le=50)
     family: str | None = None
+    scores_of: str | None = None
     prices: Prices | None = None
 
     @model_validator(mode="before")
@@ -123,6 +140,10 @@ class JudgeSettings(TaskSettings):
     @property
     def model_name(self) -> str:
         return self.model.partition("/")[2]
+
+    @property
+    def fits(self) -> list[Fit]:
+        return [each.fit for each in (self, *self.criteria.values()) if each.fit]
 
     def cost(self, input_tokens: int | None, output_tokens: int | None) -> float | None:
         """US dollars, if the prices and both counts are known."""

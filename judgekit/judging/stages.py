@@ -15,13 +15,17 @@ from judgekit.judging.verdicts import Verdict
 
 @dataclass
 class Stage:
-    """`members` are the stages of the judges that this one asks, such as a cascade's second."""
+    """`members` are the stages of the judges that this one asks, such as a cascade's second.
+
+    A judge whose verdicts are recorded has no `backend`.
+    """
 
     judge: Definition
     tasks: dict[str, Task]
-    backend: Backend
+    backend: Backend | None
     session: Session
     members: Sequence["Stage"]
+    repeats: range
     input_tokens: int | None = None
     output_tokens: int | None = None
     models: set[str] = field(default_factory=set)
@@ -34,10 +38,15 @@ class Stage:
 
     def ask(self, assignments: Sequence[Assignment]) -> list[Verdict]:
         """The verdicts of this judge's own back end."""
-        repeats, settings = self.session.options.repeats, self.judge.settings
-        questions = list(answering.questions(assignments, repeats))
+        if self.backend is None:
+            assert self.session.options.recorded
+            return self.session.options.recorded(self.judge, assignments)
+        settings, questions = (
+            self.judge.settings,
+            list(answering.questions(assignments, self.repeats)),
+        )
         # The members must have their keys before this judge pays for a call.
-        checks = [stage.backend.check_credentials for stage in self.with_members()]
+        checks = [each.backend.check_credentials for each in self.with_members() if each.backend]
         answers, paid = self.session.answer(self.backend, questions, self.judge.name, checks)
         self.input_tokens = total(self.input_tokens, *(reply.input_tokens for reply in paid))
         self.output_tokens = total(self.output_tokens, *(reply.output_tokens for reply in paid))
@@ -45,16 +54,16 @@ class Stage:
         self.cut_warning = cut_prompts.ceiling_warning(
             settings.model, (answer.input_tokens for answer in answers)
         )
-        return list(answering.verdicts(assignments, answers, repeats, settings))
+        return list(answering.verdicts(assignments, answers, len(self.repeats), settings))
 
     def plan(self, assignments: Sequence[Assignment]) -> Plan:
         """What `ask` would send and cost."""
-        questions = list(answering.questions(assignments, self.session.options.repeats))
+        if self.backend is None:
+            return Plan.without_calls()
+        questions = list(answering.questions(assignments, self.repeats))
         answers, waiting = self.session.look_up(self.backend, questions)
         tokens = estimate_tokens([questions[positions[0]] for positions in waiting.values()])
-        prompts = {
-            name: next(question.prompt for question in questions if question.task is task)
-            for name, task in self.tasks.items()
-        }
+        firsts = {question.task.criterion.name: question for question in reversed(questions)}
+        prompts = {name: firsts[name].prompt for name in self.tasks if name in firsts}
         cached = sum(answer is not None for answer in answers)
         return Plan(prompts, len(waiting), cached, *tokens, self.judge.settings.cost(*tokens), 0)

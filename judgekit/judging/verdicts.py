@@ -81,6 +81,9 @@ class Verdict(Answer):
     repeats: list[str | None] | None = None
     # In a cascade, the first judge's answer where the second had the last word.
     escalated_from: Answer | None = None
+    # From a fitted judge: the signals that it read, and who answered for each model of its jury.
+    signals: dict[str, float] | None = None
+    jury_models: dict[str, str | None] | None = None
 
     @property
     def texts(self) -> dict[str, str]:

@@ -26,6 +26,7 @@ _MEANINGS: dict[GradeName, str] = {
     "gate": "It may gate releases.",
 }
 IMPROVE = "Read the disagreements, then sharpen the judge's guidance or try a stronger model."
+BE_STRICTER = "Read the failures that it passed, and name them in the judge's guidance."
 
 
 class Reason(NamedTuple):
@@ -95,7 +96,7 @@ def _missed_bars(found: Agreement, bars: Bars) -> Iterator[Reason]:
         yield Reason(
             f"It lets {percent(found.false_pass)} of the failures through; the most allowed is "
             f"{bars.max_false_pass:.0%}.",
-            "Read the failures that it passed, and name them in the judge's guidance.",
+            BE_STRICTER,
         )
     elif found.weighting and found.false_pass:
         yield from _rare_failures(found, found.weighting, bars)

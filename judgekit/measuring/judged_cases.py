@@ -1,7 +1,7 @@
 """Joining a run to a set's settled labels, by case id."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -19,7 +19,6 @@ from judgekit.measuring.agreement import Agreement, Basis, LabelledStratum, Scal
 from judgekit.measuring.figures import CaseStrata, measure, paired_gain
 from judgekit.rubric import Criterion
 from judgekit.stats.intervals import Estimate
-from judgekit.stats.thresholds import fit_thresholds, out_of_fold
 
 Direction = Literal["agrees", "lenient", "harsh", "differs", "unscored"]
 
@@ -73,7 +72,8 @@ def join(
 
 def untuned(golden: GoldenSet, rows: Sequence[JudgedCase], card: TaskCard) -> list[JudgedCase]:
     """The rows that the judge did not learn from, nor from their group or a copy."""
-    return unrelated(rows, [golden.by_id[case] for case in card.tuned_on if case in golden.by_id])
+    seen = (*card.tuned_on, *card.fitted_on)
+    return unrelated(rows, [golden.by_id[case] for case in seen if case in golden.by_id])
 
 
 def unrelated(rows: Sequence[JudgedCase], seen: Sequence[Case]) -> list[JudgedCase]:
@@ -85,37 +85,9 @@ def unrelated(rows: Sequence[JudgedCase], seen: Sequence[Case]) -> list[JudgedCa
 def unrelated_cases(cases: Sequence[Case], seen: Sequence[Case]) -> list[Case]:
     if not seen:
         return list(cases)
-    names = _cluster_names([*seen, *cases])
+    names = cluster_names([*seen, *cases])
     spent = set(names[: len(seen)])
     return [case for case, name in zip(cases, names[len(seen) :], strict=True) if name not in spent]
-
-
-def cross_validated(rows: Sequence[JudgedCase], card: TaskCard) -> list[JudgedCase] | None:
-    """The rows with out-of-fold levels for the tuning cases, if the thresholds are their fit."""
-    tuned_on = set(card.tuned_on)
-    fitted = [row for row in rows if row.case.id in tuned_on and row.judge is not None]
-    fit = fit_rows(fitted)
-    if fit is None or fit[0] != card.thresholds:
-        return None
-    levels = {row.case.id: row.judge for row in fit[1]}
-    counted = tuned_on | {row.case.id for row in unrelated(rows, [row.case for row in fitted])}
-    return [
-        replace(row, judge=levels.get(row.case.id, row.judge))
-        for row in rows
-        if row.case.id in counted
-    ]
-
-
-def fit_rows(rows: Sequence[JudgedCase]) -> tuple[tuple[float, ...], list[JudgedCase]] | None:
-    """Thresholds fitted on all the rows, and each row as judged without its own group."""
-    probabilities = [row.verdict.probability for row in rows if row.verdict.probability is not None]
-    groups = _cluster_names([row.case for row in rows])
-    if len(probabilities) < len(rows) or len(set(groups)) < 2:
-        return None
-    levels, human, weighed = list(rows[0].criterion.levels), ranks(rows)[0], weights(rows)
-    folded = out_of_fold(probabilities, human, len(levels), groups=groups, weights=weighed)
-    unseen = [replace(row, judge=levels[rank]) for row, rank in zip(rows, folded, strict=True)]
-    return tuple(fit_thresholds(probabilities, human, len(levels), weighed)), unseen
 
 
 def weights(rows: Sequence[JudgedCase]) -> list[float]:
@@ -183,5 +155,5 @@ def kappa_gain(
     )
 
 
-def _cluster_names(cases: Sequence[Case]) -> list[str]:
+def cluster_names(cases: Sequence[Case]) -> list[str]:
     return clusters(cases) or [case.cluster for case in cases]

@@ -176,14 +176,14 @@ def test_an_outside_judge_earns_nothing_from_a_sample_and_gates_on_its_verdicts(
 
 
 @pytest.mark.parametrize("judge", ["chat", "rules", "theirs"])
-def test_tune_is_named_only_for_a_judge_that_it_takes(cli, judge):
+def test_tune_is_named_for_every_kind_of_judge_and_takes_it(cli, judge):
     golden = labelled_set(replies(40, 20))
     function_judge(golden, bad="pass")
     outside_judge(golden, lambda _: "pass")
     with serve('{"quote": "Reply", "score": "pass"}') as server:
         write_judge(golden, server)
         named = ["tune"] in named_commands(cli("calibrate", SET, judge).out)
-        assert named == (cli("tune", SET, judge).code == 0) == (judge == "chat")
+        assert (named, cli("tune", SET, judge).code) == (True, 0)
 
 
 def test_figures_alone_are_no_yes():

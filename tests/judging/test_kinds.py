@@ -1,7 +1,7 @@
 import pytest
 
 import judgekit as jk
-from tests.judging.support import MODEL, PAIRS, RUBRIC, write_judge
+from tests.judging.support import MODEL, RUBRIC, write_judge
 
 LOCAL = "local/google/flan-t5-base"
 
@@ -11,8 +11,6 @@ def abilities(kind):
         "called": kind.can_be_called,
         "free": kind.is_free,
         "probability": kind.gives_probability,
-        "tuned": kind.can_be_tuned(RUBRIC.mode),
-        "tuned-on-pairs": kind.can_be_tuned(PAIRS.mode),
     }
     return " ".join([kind.name, *(name for name, holds in found.items() if holds)])
 
@@ -20,12 +18,12 @@ def abilities(kind):
 @pytest.mark.parametrize(
     ("model", "second", "expected"),
     [
-        (MODEL, None, "chat called tuned tuned-on-pairs"),
-        (LOCAL, None, "embedded called free probability tuned"),
+        (MODEL, None, "chat called"),
+        (LOCAL, None, "embedded called free probability"),
         ("python/rules.py:judge", None, "function called"),
         ("Outside/gpt-4.1", None, "outside"),
-        (LOCAL, MODEL, "cascade called tuned tuned-on-pairs"),
-        (LOCAL, LOCAL, "cascade called free probability tuned tuned-on-pairs"),
+        (LOCAL, MODEL, "cascade called"),
+        (LOCAL, LOCAL, "cascade called free probability"),
     ],
 )
 def test_a_judge_and_its_card_say_what_can_be_done(model, second, expected, workspace):

@@ -1,6 +1,6 @@
 """The kinds of judge. To add one, subclass `Kind` in a file of its own and list it in KINDS."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from judgekit.errors import InputError, choices
 from judgekit.judging import model_names
@@ -8,6 +8,7 @@ from judgekit.judging.kinds.base import Kind
 from judgekit.judging.kinds.cascade import Cascade
 from judgekit.judging.kinds.chat.kind import Chat
 from judgekit.judging.kinds.embedded.kind import Embedded
+from judgekit.judging.kinds.fitted import Fitted
 from judgekit.judging.kinds.function.kind import Function
 from judgekit.judging.kinds.outside import Outside
 from judgekit.judging.settings import JudgeSettings
@@ -16,11 +17,14 @@ KINDS = (Chat(), Embedded(), Function(), Outside())
 _BY_PROVIDER = {provider: kind for kind in KINDS for provider in kind.providers}
 
 
-def kind_of(model: str, escalates_to: str | None = None) -> Kind:
-    """The kind of a `provider/model`, or the cascade of two."""
+def kind_of(
+    model: str, escalates_to: str | None = None, jury: Mapping[str, str] | None = None
+) -> Kind:
+    """The kind of a `provider/model`. A fitted judge has a `jury`, if only an empty one."""
     # A stored run may name a chat provider that only a later release knows.
-    kind = _BY_PROVIDER.get(model.partition("/")[0], KINDS[0])
-    return Cascade(kind, kind_of(escalates_to)) if escalates_to else kind
+    kind: Kind = _BY_PROVIDER.get(model.partition("/")[0], KINDS[0])
+    kind = Cascade(kind, kind_of(escalates_to)) if escalates_to else kind
+    return kind if jury is None else Fitted(kind, {name: kind_of(m) for name, m in jury.items()})
 
 
 def check_settings(settings: JudgeSettings) -> None:

@@ -36,19 +36,16 @@ class Kind(ABC):
     has_aliases = False
     # Whether one answer can take several calls.
     retries_calls = False
-    # What `tune` changes, if anything.
-    tuning: Literal["examples", "thresholds", "escalation"] | None = None
+    # What `tune` can change in the judge itself, beside fitting it.
+    tuning: Literal["examples", "escalation"] | None = None
 
     def __repr__(self) -> str:
         return f"<kind of judge: {self.name}>"
 
     @property
     def first(self) -> "Kind":
-        """The kind that is asked first, which is another only in a cascade."""
+        """The kind that is asked first, which is another in a cascade or a fitted judge."""
         return self
-
-    def can_be_tuned(self, mode: Mode) -> bool:
-        return self.tuning is not None
 
     def check(self, settings: JudgeSettings) -> None:  # noqa: B027
         """Raise an InputError for settings that are wrong whatever the rubric."""
@@ -66,6 +63,10 @@ class Kind(ABC):
     def thresholds(self, criterion: Criterion, settings: TaskSettings) -> tuple[float, ...]:
         """Where a probability changes level."""
         return ()
+
+    def number(self, verdict: Verdict) -> float | None:
+        """The number that the judge gave, if it gives any. A fit can read one that is no level."""
+        return None
 
     def parts(self, criterion: Criterion, settings: TaskSettings) -> dict[str, object]:
         """What this kind adds to the fingerprint. A part that is None is left out."""

@@ -1,64 +1,41 @@
 """A cascade: a cheap judge that hands the verdicts it is unsure of to a stronger one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from judgekit.judging.answering import Assignment, answer_of, questions, total
-from judgekit.judging.backend import Backend
 from judgekit.judging.definition import Definition
 from judgekit.judging.kinds.base import Kind
+from judgekit.judging.kinds.wrapper import Wrapper
 from judgekit.judging.plans import Plan
-from judgekit.judging.prompts import Render
 from judgekit.judging.settings import TaskSettings
 from judgekit.judging.stages import Stage
-from judgekit.judging.tasks import CodeDigest, Task
 from judgekit.judging.verdicts import Verdict
-from judgekit.modes import Mode
 from judgekit.rubric import Criterion
 
 
-class Cascade(Kind):
-    """Any judge with `escalate_to`. Its prompt and back end stay those of its model's kind."""
+class Cascade(Wrapper):
+    """Any judge with `escalate_to`."""
 
     name = "cascade"
     tuning = "escalation"
 
     def __init__(self, first: Kind, second: Kind) -> None:
-        self._first, self._second = first, second
+        super().__init__(first, second)
         self.can_be_called = first.can_be_called
-        self.is_free = first.is_free and second.is_free
         self.gives_probability = first.gives_probability and second.gives_probability
-        self.retries_calls = first.retries_calls or second.retries_calls
-
-    @property
-    def first(self) -> Kind:
-        return self._first
-
-    def prompt(
-        self, template: str | None, criterion: Criterion, mode: Mode, settings: TaskSettings
-    ) -> Render:
-        return self.first.prompt(template, criterion, mode, settings)
-
-    def thresholds(self, criterion: Criterion, settings: TaskSettings) -> tuple[float, ...]:
-        return self.first.thresholds(criterion, settings)
 
     def parts(self, criterion: Criterion, settings: TaskSettings) -> dict[str, object]:
         has_probability = self.first.gives_probability or settings.probabilities
         margin = settings.unsure_margin if has_probability else None
         return self.first.parts(criterion, settings) | {"unsure_margin": margin}
 
-    def code(self, judge: Definition) -> CodeDigest | None:
-        return self.first.code(judge)
-
     def members(self, judge: Definition) -> dict[str, Definition]:
         second = judge.second()
         return {"second judge": second} if second else {}
 
-    def backend(self, judge: Definition, tasks: Iterable[Task]) -> Backend:
-        return self.first.backend(judge, tasks)
-
     def verdicts(self, stage: Stage, assignments: Sequence[Assignment]) -> list[Verdict]:
-        verdicts, [second] = stage.ask(assignments), stage.members
+        verdicts, second = stage.ask(assignments), stage.members[0]
         unsure = {
             position: (case, second.tasks[task.criterion.name])
             for position, (case, task) in enumerate(assignments)
@@ -69,7 +46,7 @@ class Cascade(Kind):
         return verdicts
 
     def plan(self, stage: Stage, assignments: Sequence[Assignment]) -> Plan:
-        at_most = sum(1 for _ in questions(assignments, stage.session.options.repeats))
+        at_most = sum(1 for _ in questions(assignments, stage.repeats))
         return replace(stage.plan(assignments), escalations=at_most)
 
 

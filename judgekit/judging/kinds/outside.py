@@ -6,7 +6,7 @@ from pydantic import AwareDatetime
 
 from judgekit.advice import either, step
 from judgekit.cases import Case, Name
-from judgekit.cuts import check_cuts, cut_level
+from judgekit.cuts import as_number, check_cuts, cut_level
 from judgekit.display import some
 from judgekit.errors import InputError, choices
 from judgekit.files import FORMAT, Format, Record, digest
@@ -53,11 +53,14 @@ class Outside(Kind):
             "rename": sorted(settings.rename.items()) or None,
         }
 
+    def number(self, verdict: Verdict) -> float | None:
+        return as_number(verdict.raw)
+
     def backend(self, judge: Definition, tasks: Iterable[Task]) -> Backend:
         raise InputError(
             f"{judge.name} runs outside judgekit, which cannot call it. Bring in its scores with "
-            f"{step('import_cases', judge=judge.name)}, which {step('certify')} then reads, or "
-            f"gate on them with {either(terminal='--verdicts', python='`jk.read_verdicts`')}."
+            f"{step('import_cases', judge=judge.scores_name)}, which {step('certify')} then reads, "
+            f"or gate on them with {either(terminal='--verdicts', python='`jk.read_verdicts`')}."
         )
 
 
@@ -107,7 +110,7 @@ def verdicts_from(
 
 def _metric(judge: Definition, task: Task, scores: Sequence[Score]) -> str:
     name, where = task.settings.metric or task.criterion.name, judge.path or judge.name
-    importing = step("import_cases", judge=judge.name)
+    importing = step("import_cases", judge=judge.scores_name)
     if not task.prompt:
         raise InputError(f"{where}: set prompt_file, so that the certificate can notice an edit.")
     own = [score for score in scores if score.metric.casefold() == name.casefold()]
@@ -148,7 +151,7 @@ def _answer(score: Score | None, case: Case, task: Task) -> Answer:
         score=level,
         problem=None if level else (f"failed: {score.problem}" if score.problem else unknown),
         explanation=score.explanation,
-        raw=None if score.value is None else str(score.value),
+        raw=None if score.value is None or score.problem else str(score.value),
         reported_model=score.model,
         time=score.time,
     )

@@ -16,7 +16,7 @@ from judgekit.rubric import Criterion
 
 _STARTER = """\
 # This model runs on your machine and answers only yes or no. Thresholds, one fewer than the
-# levels, cut its probability of yes into levels; `judgekit tune` fits them. A short question of
+# levels, cut its probability of yes into levels; `judgekit tune` fits the cuts. A question of
 # your own often beats the default one. This one suits groundedness:
 #
 # [criteria.groundedness]
@@ -38,11 +38,6 @@ class Embedded(Kind):
     providers = ("local",)
     own_keys = ("thresholds",)
     is_free = gives_probability = True
-    tuning = "thresholds"
-
-    def can_be_tuned(self, mode: Mode) -> bool:
-        # A pair is asked in both orders, and its verdict has no one probability to cut.
-        return not mode.compares
 
     def starter(self, settings: JudgeSettings) -> str:
         return _STARTER

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from judgekit.cases import Case
+from judgekit.cuts import as_number
 from judgekit.errors import InputError, JudgekitWarning
 from judgekit.judging.backend import Backend, Budget, Call, Reply
 from judgekit.judging.definition import Definition, JudgeFunction
@@ -20,7 +21,7 @@ from judgekit.judging.kinds.function.digests import file_digest, function_digest
 from judgekit.judging.kinds.function.sources import edited_since_import
 from judgekit.judging.replies import read_reply
 from judgekit.judging.tasks import CodeDigest, Question, Task
-from judgekit.judging.verdicts import Answer
+from judgekit.judging.verdicts import Answer, Verdict
 
 # A sys.exit() in the user's code would otherwise end a gate with the exit code of green.
 _FAULTS = (Exception, SystemExit)
@@ -36,6 +37,13 @@ class Function(Kind):
         if judge.function:
             return function_digest(judge.function)
         return file_digest(_locate(judge.folder, judge.settings.model_name)[0])
+
+    def number(self, verdict: Verdict) -> float | None:
+        try:
+            returned = json.loads(verdict.raw or "")
+        except (ValueError, RecursionError):
+            return None
+        return as_number(returned.get("score") if isinstance(returned, dict) else returned)
 
     def backend(self, judge: Definition, tasks: Iterable[Task]) -> Backend:
         return FunctionBackend(judge)
