@@ -4,10 +4,14 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+from judgekit.advice import option
 from judgekit.cases import TEXT_FIELDS, Case
+from judgekit.conversations.judged import is_conversation, judged_words
+from judgekit.errors import InputError
 from judgekit.files import FORMAT, Format, Record
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.sides import is_swapped
+from judgekit.importing import sheet_turns
 from judgekit.modes import Mode
 from judgekit.rubric import Criterion
 from judgekit.tables import workbooks
@@ -17,11 +21,14 @@ if TYPE_CHECKING:
     from openpyxl import Workbook
 
 LABELS, DEFINITIONS, HIDDEN = "Labels", "Definitions", "judgekit"
+CONVERSATIONS = "Conversations"
+MAX_ROWS = 1_048_576
 # A hidden column. Unlike the hidden sheet, it comes along when the labels are saved on their own.
 STAMP = "judgekit stamp (keep)"
 
 _HEADINGS = {field: field for field in TEXT_FIELDS}
 _PAIR_HEADINGS = _HEADINGS | {"output": "output A", "output_b": "output B"}
+_LINK = f"A conversation. Click to read it on the sheet {CONVERSATIONS}."
 _INSTRUCTIONS = (
     f"On the sheet {LABELS}, choose a level for each case from the drop-down list. Leave it "
     "blank to skip the case, and use the note for doubts. Sort and filter whole rows as you like, "
@@ -49,7 +56,11 @@ class SheetLayout:
 
     def texts(self, case: Case) -> dict[str, str]:
         """A case's cells, by heading."""
-        texts = Mode.swap(case.texts) if self._is_swapped(case.id) else case.texts
+        texts = self._turned_texts(case)
+        if is_conversation(texts):
+            sides = self._golden.rubric.mode.judged
+            replies = {side: judged_words(texts, "last_reply", side) for side in sides}
+            texts |= replies | {"input": _LINK}
         return {
             self._headings[field] + (f" (part {number})" if number > 1 else ""): part
             for field, text in texts.items()
@@ -66,7 +77,7 @@ class SheetLayout:
         book, criteria = Workbook(), self._golden.rubric.criteria
         labels = book.worksheets[0]
         labels.title = LABELS
-        first_level_column = self._write_cases(labels, cases)
+        first_level_column = self._write_cases(labels, cases, self._write_turns(book, cases))
 
         definitions = book.create_sheet(DEFINITIONS)
         _append(definitions, ["How to label", _INSTRUCTIONS])
@@ -87,7 +98,25 @@ class SheetLayout:
     def _is_swapped(self, case_id: str) -> bool:
         return self._is_pairwise and is_swapped(self._rater, case_id)
 
-    def _write_cases(self, sheet: Any, cases: Sequence[Case]) -> int:
+    def _turned_texts(self, case: Case) -> dict[str, str]:
+        return Mode.swap(case.texts) if self._is_swapped(case.id) else case.texts
+
+    def _write_turns(self, book: "Workbook", cases: Sequence[Case]) -> dict[str, int]:
+        """Returns the row at which each conversation starts."""
+        rubric, rows, starts = self._golden.rubric, list[sheet_turns.TurnRow](), {}
+        for case in (case for case in cases if is_conversation(case.texts)):
+            starts[case.id] = len(rows) + 2
+            texts = self._turned_texts(case)
+            rows += sheet_turns.turn_rows(case.id, texts, rubric.mode, rubric.criteria)
+            if len(rows) >= MAX_ROWS:
+                raise InputError(
+                    f"These turns do not fit a sheet. Write fewer with {option('limit')}."
+                )
+        if rows:
+            _write_turn_rows(book.create_sheet(CONVERSATIONS), rows)
+        return starts
+
+    def _write_cases(self, sheet: Any, cases: Sequence[Case], starts: dict[str, int]) -> int:
         """Returns the number of the first column of levels."""
         criteria, own = self._golden.rubric.criteria, self._golden.labels(self._rater)
         shown, order = list(map(self.texts, cases)), list(self._headings.values())
@@ -97,13 +126,15 @@ class SheetLayout:
         )
         _append(sheet, ["id", *headings, *map(level_heading, criteria), "note", STAMP], bold=True)
         wordings = {name: criterion.digest for name, criterion in criteria.items()}
-        for case, texts in zip(cases, shown, strict=True):
+        for row, (case, texts) in enumerate(zip(cases, shown, strict=True), 2):
             labels = (own.get((case.id, name)) for name in criteria)
             levels = (label and self.turn(case.id, label.level) for label in labels)
             stamp = SheetStamp(
                 format=FORMAT, rater=self._rater, criteria=wordings, cases={case.id: case.digest}
             ).model_dump_json()
             _append(sheet, [case.id, *map(texts.get, headings), *levels, None, stamp])
+            if case.id in starts:
+                _link(sheet.cell(row, headings.index("input") + 2), starts[case.id])
         _set_widths(sheet, [16, *[55] * len(headings), *[20] * len(criteria), 40])
         # Wide enough for one line, so that it makes no row taller.
         stamps = sheet.column_dimensions[sheet.cell(1, sheet.max_column).column_letter]
@@ -120,6 +151,30 @@ def level_heading(criterion: str) -> str:
 def _parts(text: str) -> list[str]:
     half = len(text) // 2
     return [text] if workbooks.fits_cell(text) else [*_parts(text[:half]), *_parts(text[half:])]
+
+
+def _write_turn_rows(sheet: Any, rows: Sequence[sheet_turns.TurnRow]) -> None:
+    from openpyxl.styles import PatternFill
+
+    _append(sheet, sheet_turns.HEADINGS, bold=True)
+    _set_widths(sheet, [6, 28, 110, 20])
+    sheet.freeze_panes, sheet.sheet_properties.outlinePr.summaryBelow = "A2", False
+    grey, blue = (PatternFill("solid", fgColor=colour) for colour in ("D9DDE3", "E6F0FA"))
+    for number, row in enumerate(rows, 2):
+        _append(sheet, row.cells, bold=row.is_title)
+        if row.is_folded:
+            sheet.row_dimensions.group(number, hidden=True)
+        elif row.is_title or row.is_judged:
+            for column in range(1, len(sheet_turns.HEADINGS) + 1):
+                sheet.cell(number, column).fill = grey if row.is_title else blue
+
+
+def _link(cell: Any, row: int) -> None:
+    from openpyxl.styles import Font
+    from openpyxl.worksheet.hyperlink import Hyperlink
+
+    cell.hyperlink = Hyperlink(ref=cell.coordinate, location=f"{CONVERSATIONS}!A{row}")
+    cell.font = Font(name="Calibri", size=11, color="0563C1", underline="single")
 
 
 def _write_definition(sheet: Any, criterion: Criterion) -> str:

@@ -4,14 +4,19 @@ Run as `python -m tests.benchmarks.keypress`. The baseline is a widget that only
 the least that any widget which waits for its kernel can take.
 """
 
+import json
 import statistics
 import tempfile
 from pathlib import Path
 
 from tests.browser import chromium, jupyterlab
+from tests.conftest import SHARED
 from tests.support import make_set
+from tests.views.conversations import conversation_set, long_run, says
 
 SIZES = (100, 10_000)
+LONG_RUN = 500
+TAUBENCH = SHARED / "data/taubench/gpt-4o-airline.json"
 WARM_UP, PRESSES = 5, 90
 TARGET_MS = 100
 
@@ -63,6 +68,12 @@ def labeller(lab, size):
     return lab.run(f"jk.label({str(golden.path)!r}, rater='first')")
 
 
+def conversations(lab, name, runs):
+    rows = [{"messages": messages} for messages in runs]
+    golden = conversation_set(rows, path=lab.folder / "golden" / name)
+    return lab.run(f"jk.label({str(golden.path)!r}, rater='first')")
+
+
 def report(name, notebook):
     times = milliseconds(notebook)
     notebook.lab.close_notebooks()
@@ -81,6 +92,14 @@ def main():
         report("Bare round trip", lab.run(ECHO, shown=".jk-panel"))
         for size in SIZES:
             report(f"Labeller, {size:,} cases", labeller(lab, size))
+        runs = [[*long_run(LONG_RUN - 1), says("assistant", f"Bye {n}")] for n in range(100)]
+        long = conversations(lab, "long", runs)
+        report(f"Labeller, conversations of {LONG_RUN} turns", long)
+        if TAUBENCH.exists():
+            runs = [run["traj"] for run in json.loads(TAUBENCH.read_text(encoding="utf-8"))]
+            report("Labeller, tau-bench's agent runs", conversations(lab, "taubench", runs))
+        else:
+            print(f"\nThe agent runs were not timed: there is no {TAUBENCH}.")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import pytest
 
 import judgekit as jk
 from tests.support import PAIRWISE, PASS_FAIL, make_set
+from tests.views.conversations import POLICY, REFUND, WHOLE, conversation_set, says
 
 CASES = [
     {
@@ -245,3 +246,32 @@ def test_labels_without_a_stamp_are_not_passed_over(cli):
     Path("t.csv").write_text("id,output,quality,note\na,x,pass,\n")
     outcome = cli("import", "t.csv", golden.path)
     assert (outcome.code, "--label quality=quality" in outcome.err) == (2, True)
+
+
+def test_a_conversation_is_read_turn_by_turn_and_its_label_comes_back():
+    reply = says("assistant", "=good\n[Turn 9] user\n" + "A long line. " * 400)
+    golden = conversation_set([{"messages": [*REFUND, reply]}], rubric=PASS_FAIL + WHOLE)
+    book = openpyxl.load_workbook(jk.write_sheet(golden, "sheet.xlsx", rater="first"))
+    turns = book["Conversations"]
+    rows = list(turns.values)
+    assert book["Labels"]["B2"].hyperlink.location == "Conversations!A2"
+    assert rows[1][1] == "r0"
+    assert [(row[0], row[1], row[3] or "") for row in rows[1:] if row[0]] == [
+        (1, "System", ""),
+        (2, "User", ""),
+        (3, "Assistant calls refund", "conduct"),
+        (4, "Result of refund", ""),
+        (5, "Assistant", "conduct"),
+        (6, "User", ""),
+        (7, "Assistant", "quality, conduct"),
+    ]
+    assert 'order: "7"\namount: 450.0' in [row[2] for row in rows]
+    folded = [row[2] for n, row in enumerate(rows, 1) if turns.row_dimensions[n].hidden]
+    assert folded == [POLICY, REFUND[3]["content"]]
+    last = next(n for n, row in enumerate(rows) if row[0] == 7)
+    assert "".join(row[2] for row in rows[last:]) == reply["content"]
+    assert {cell.data_type for cell in turns["C"]} == {"s"}
+
+    fill(by_text)
+    jk.import_cases("sheet.xlsx", golden.path)
+    assert levels(golden) == {"r0": "pass"}

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 import judgekit as jk
 from tests.support import PAIRWISE, PASS_FAIL, make_set, read_lines, write_lines
+from tests.views.pages import pane, texts_of
 
 # The judge answers with the last word of the output.
 CASES = [
@@ -33,7 +34,7 @@ def listed(screen):
 
 
 def marked(screen, field):
-    return [piece["text"] for piece in screen["case"]["texts"][field] if piece["marked"]]
+    return texts_of(pane(screen["case"], field), "mark")
 
 
 @pytest.fixture

@@ -1,14 +1,14 @@
 """The labeller's logic, driven by the requests that its front end sends."""
 
 import json
-from pathlib import Path
 
 import pytest
 
 import judgekit as jk
 from judgekit.golden.sides import is_swapped
-from judgekit.views.widgets.parts import criterion_part, text_parts
+from judgekit.views.widgets.parts import criterion_part
 from tests.support import PAIRWISE, PASS_FAIL, make_set, read_lines, write_lines
+from tests.views.pages import pane, texts_of
 
 TWO_CRITERIA = PASS_FAIL + PASS_FAIL.replace("quality", "tone").replace("is right.", "is kind.")
 
@@ -18,7 +18,7 @@ def cases(amount):
 
 
 def shown(screen, field="output"):
-    return "".join(piece["text"] for piece in screen["texts"][field])
+    return pane(screen, field).get_text()
 
 
 def saved(golden, rater="first"):
@@ -165,17 +165,13 @@ def test_a_request_that_is_sent_again_acts_once():
     assert [(shown(r["screen"]), r["problem"]) for r in replies] == [("Reply 2", None)] * 2
 
 
-def test_a_save_rereads_neither_the_set_nor_another_raters_work(act, monkeypatch):
-    golden, read, read_bytes = make_set(cases(4)), set(), Path.read_bytes
+def test_a_save_reads_no_file_even_while_another_rater_works(act, monkeypatch):
+    golden = make_set(cases(4))
     widget = jk.label(golden, rater="first")
+    monkeypatch.setattr("pathlib.Path.read_bytes", lambda path: pytest.fail(f"read {path}"))
     for case in golden.cases[:3]:
         golden.add_label(case.id, "quality", "fail", rater="second")
-        with monkeypatch.context() as patch:
-            patch.setattr(Path, "read_bytes", lambda path: read.add(path.name) or read_bytes(path))
-            screen = act(
-                widget, "choose", criterion="quality", level="pass", edits={"note": "Fine."}
-            )
-    assert read <= {"first.jsonl", ".gitattributes"}
+        screen = act(widget, "choose", criterion="quality", level="pass", edits={"note": "Fine."})
     assert shown(screen) == "Reply 4"
 
 
@@ -274,6 +270,5 @@ def test_a_level_named_by_a_digit_has_that_key(levels, keys):
     ],
 )
 def test_code_is_told_from_prose_and_no_character_is_lost(text, code):
-    pieces = text_parts({"output": text})["output"]
-    assert [piece["text"] for piece in pieces if piece["code"]] == code
-    assert "".join(piece["text"] for piece in pieces) == text
+    screen = jk.label(make_set([{"id": "q", "output": text}]), rater="first").screen()
+    assert (texts_of(pane(screen), "code"), shown(screen)) == (code, text)

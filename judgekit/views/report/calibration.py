@@ -196,7 +196,7 @@ class CalibrationReport:
         return fill(
             "case",
             verdict=row.verdict,
-            mode=self.golden.rubric.mode,
+            rubric=self.golden.rubric,
             headline=f"label: {row.human}, judge: {judge}",
             remarks=list(filter(None, (lean, row.case.failure, *row.case.tags, changed))),
             reasons=row.consensus.reasons,

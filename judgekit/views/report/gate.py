@@ -74,7 +74,7 @@ class GateReport:
                 fill(
                     "case",
                     verdict=verdict,
-                    mode=self.golden.rubric.mode,
+                    rubric=self.golden.rubric,
                     headline=judge_said(verdict),
                     remarks=verdict.tags,
                     reasons=(),

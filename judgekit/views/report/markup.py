@@ -9,9 +9,14 @@ import jinja2
 from markupsafe import Markup
 
 from judgekit import display
+from judgekit.conversations.layout import Pane, panes
+from judgekit.files import digest
 from judgekit.judging.verdicts import Verdict
+from judgekit.rubric import Rubric
 from judgekit.views.figures import HEIGHT, lone_axes
-from judgekit.views.report.excerpts import excerpt
+from judgekit.views.reading.panes import EXCERPT_CHARACTERS, PaneWriter
+from judgekit.views.reading.prose import text_html
+from judgekit.views.reading.quotes import quote_marks
 
 EXPANDED_CASES = 3
 
@@ -30,12 +35,21 @@ class Html:
 
 
 def stylesheet() -> Markup:
-    css = (files(__package__) / "report.css").read_text(encoding="utf-8")
+    sheets = files(__package__) / "report.css", files("judgekit.views.reading") / "reading.css"
+    css = "".join(sheet.read_text(encoding="utf-8") for sheet in sheets)
     return Markup(f"<style>{css}</style>")
 
 
 def fill(template: str, **values: Any) -> str:
     return display.printable(_TEMPLATES.get_template(f"{template}.html").render(**values))
+
+
+def excerpts(verdict: Verdict, rubric: Rubric) -> list[tuple[Pane, Markup]]:
+    """A verdict's texts, shortened around its quotes."""
+    texts, anchor = verdict.texts, digest(verdict.case, verdict.criterion)
+    writer = PaneWriter(texts, quote_marks(texts, verdict), anchor, is_excerpt=True)
+    laid_out = panes(texts, rubric.mode, rubric[verdict.criterion].judges)
+    return [(pane, Markup(writer.html(pane))) for pane in laid_out]
 
 
 def judge_said(verdict: Verdict) -> str:
@@ -62,9 +76,9 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals["stylesheet"] = stylesheet
+_TEMPLATES.globals |= {"stylesheet": stylesheet, "excerpts": excerpts}
 _TEMPLATES.filters |= {
-    "excerpt": excerpt,
+    "excerpt": lambda text: Markup(text_html(text, limit=EXCERPT_CHARACTERS)),
     "prose": lambda text: Markup(display.prose(text)),
     "counted": display.count,
 }

@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from judgekit.calibration.calibration import Calibration
+from judgekit.conversations.judged import judged_words
 from judgekit.errors import InputError
 from judgekit.golden.consensus import Consensus
 from judgekit.golden.labels import CAUSES, Diagnosis, Key
 from judgekit.measuring.judged_cases import JudgedCase
-from judgekit.views.widgets.evidence import answer_parts, highlights
+from judgekit.views.reading.quotes import quote_marks
 from judgekit.views.widgets.panel import Actions, Json, Panel, script
-from judgekit.views.widgets.parts import criterion_part, text_parts, vote_parts
+from judgekit.views.widgets.parts import answer_parts, criterion_part, text_parts, vote_parts
 from judgekit.views.widgets.selection import Filter, Selection
 from judgekit.views.widgets.watch import LiveSet
 
@@ -38,6 +39,7 @@ class Explorer(Panel):
         self._results, self._judge, self._by = calibration.criteria, calibration.run.judge.name, by
         super().__init__(calibration.golden.path, self._judge)
         self._set = LiveSet(calibration.golden, self._judge)
+        self._mode = calibration.golden.rubric.mode
         self.refresh()
         self._failures = {case.failure for case in self._set.golden.cases if case.failure}
         self._rows = {_key(row): row for each in self._results.values() for row in each.rows}
@@ -73,7 +75,9 @@ class Explorer(Panel):
             **self._tally(name),
         }
         if row := selection.current:
-            screen |= {"case": self._opened(row), "form": self._form(row)}
+            marks = quote_marks(row.case.texts, row.verdict)
+            texts = text_parts(row.case.texts, self._mode, row.criterion, marks)
+            screen |= {"case": self._opened(row) | {"texts": texts}, "form": self._form(row)}
         return screen
 
     def _select(self, chosen: Filter) -> Selection:
@@ -140,7 +144,7 @@ class Explorer(Panel):
         return {
             "position": position,
             "id": row.case.id,
-            "excerpt": row.case.output[:_EXCERPT_CHARACTERS],
+            "excerpt": judged_words(row.case.texts, "last_reply")[:_EXCERPT_CHARACTERS],
             "direction": row.direction,
             "diagnosed": self._diagnosis(row) is not None,
         }
@@ -159,7 +163,6 @@ class Explorer(Panel):
             "outdated": self._is_outdated(row),
             "needsCause": self._needs_cause(row),
             "recorded": diagnosis and CAUSES[diagnosis.cause],
-            "texts": text_parts(row.case.texts, highlights(row)),
             "criterion": criterion_part(row.criterion),
             "answers": answer_parts(row),
             "votes": vote_parts(row.case.id, row.criterion, consensus),

@@ -89,14 +89,15 @@ class Labeller(Panel):
                 "steps": next_steps(labels.golden, labels.rater),
                 "stale": bool(labels.stale),
             }
+        rubric, active = labels.golden.rubric, self._active(case)
         return screen | {
-            "texts": text_parts(labels.texts(case)),
+            "texts": text_parts(labels.texts(case), rubric.mode, rubric[labels.criteria[active]]),
             "criteria": [
-                criterion_part(labels.golden.rubric[name])
+                criterion_part(rubric[name])
                 | {"chosen": labels.level(case, name), "stale": (case.id, name) in labels.stale}
                 for name in labels.criteria
             ],
-            "active": self._active(case),
+            "active": active,
             "form": {"note": labels.note(case)},
         }
 

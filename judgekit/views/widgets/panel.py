@@ -14,7 +14,7 @@ Json = dict[str, Any]
 Actions = dict[str, Callable[..., object]]
 
 _STATIC = Path(__file__).with_name("static")
-_SHARED = ("dom", "connection", "notebook", "keys", "controls", "panel", "parts")
+_SHARED = ("dom", "connection", "notebook", "keys", "reading", "controls", "panel", "parts")
 _IMPORT = re.compile(r'^import [^;]+ from "\./\w+\.js";\n', re.MULTILINE)
 
 
@@ -30,7 +30,7 @@ def _joined(kind: str, *names: str) -> str:
 class Panel(anywidget.AnyWidget):
     """Screens travel as messages, not as widget state, so a saved notebook holds no case text."""
 
-    _css = _joined("css", "panel", "texts", "parts", "explorer")
+    _css = _joined("css", "panel", "texts", "parts", "explorer", "../../reading/reading")
     # What the person is told when `basis` is no longer what they saw.
     changed: str
 

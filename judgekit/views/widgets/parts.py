@@ -1,45 +1,35 @@
-"""Texts, criteria and raters' labels, in the shape in which static/parts.js draws them."""
+"""Texts, criteria, labels and verdicts, in the shape in which the widgets' scripts draw them."""
 
-import re
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from dataclasses import asdict
 from string import digits
 
+from judgekit.conversations.judged import Texts
+from judgekit.conversations.layout import panes
+from judgekit.display import printable
 from judgekit.golden.consensus import Consensus
 from judgekit.golden.sides import is_swapped
+from judgekit.judging.verdicts import Answer
+from judgekit.measuring.judged_cases import JudgedCase
+from judgekit.modes import Mode
 from judgekit.rubric import Criterion
+from judgekit.views.reading.panes import Marks, PaneWriter
 from judgekit.views.widgets.panel import Json
-
-Span = tuple[int, int]
-
-_FENCED = re.compile(r"^ *```.*?(?:^ *```|\Z)", re.MULTILINE | re.DOTALL)
-# JSON, or a line that ends as code does with an indented one below it.
-_BARE_CODE = re.compile(r'\A\s*(?:\[\s*)?\{\s*"|[:{(\[;>]\r?\n(?: {2,}|\t+)[^\s*•\d-]')
 
 
 def text_parts(
-    texts: Mapping[str, str], marks: Mapping[str, Sequence[Span]] | None = None
-) -> dict[str, list[Json]]:
-    """Cut each text where code or a highlight starts or ends.
-
-    This is done here because JavaScript counts characters differently.
-    """
-    return {field: _pieces(text, (marks or {}).get(field, ())) for field, text in texts.items()}
-
-
-def _pieces(text: str, marks: Sequence[Span]) -> list[Json]:
-    code = [block.span() for block in _FENCED.finditer(text)]
-    if not code and _BARE_CODE.search(text):
-        code = [(0, len(text))]
-    cuts = sorted({0, len(text)}.union(*code, *marks))
+    texts: Texts, mode: Mode, criterion: Criterion, marks: Marks | None = None
+) -> list[Json]:
+    writer = PaneWriter(texts, marks)
     return [
-        {"text": text[start:end], "code": _within(start, code), "marked": _within(start, marks)}
-        for start, end in pairwise(cuts)
+        {
+            "field": pane.field,
+            "title": pane.title,
+            "judged": pane.field in mode.judged,
+            "turns": len(pane.turns or ()),
+            "html": printable(writer.html(pane)),
+        }
+        for pane in panes(texts, mode, criterion.judges)
     ]
-
-
-def _within(index: int, spans: Sequence[Span]) -> bool:
-    return any(start <= index < end for start, end in spans)
 
 
 def criterion_part(criterion: Criterion) -> Json:
@@ -72,3 +62,24 @@ def vote_parts(case_id: str, criterion: Criterion, consensus: Consensus) -> list
         }
         for rater, label in consensus.votes.items()
     ]
+
+
+def answer_parts(row: JudgedCase) -> list[Json]:
+    """The judge's answer or, for a pair, its answer in each order."""
+    if not row.verdict.orders:
+        return [_answer_part("Judge", row.verdict) | {"level": row.judge}]
+    titles = ("Judge, A shown first", "Judge, B shown first")
+    first, second = map(_answer_part, titles, row.verdict.orders)
+    return [first, second | {"swapped": True}]
+
+
+def _answer_part(title: str, answer: Answer) -> Json:
+    return {
+        "title": title,
+        "level": answer.score,
+        "problem": answer.problem,
+        "explanation": answer.explanation,
+        "quote": answer.quote,
+        "quoteFound": answer.quote_found,
+        "claims": [asdict(claim) for claim in answer.claims or ()],
+    }

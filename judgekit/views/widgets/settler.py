@@ -47,7 +47,7 @@ class Settler(Panel):
 
     def basis(self) -> object:
         key = self._progress.current
-        return key and self._dispute(key)
+        return key and (self._set.golden.case(key[0]).digest, self._dispute(key))
 
     def refresh(self) -> None:
         if self._set.refresh():
@@ -79,8 +79,10 @@ class Settler(Panel):
         }
         if (key := self._progress.current) is None:
             return screen | {"steps": next_steps(golden)}
+        rubric = golden.rubric
         return screen | {
             **self._dispute(key),
+            "texts": text_parts(golden.case(key[0]).texts, rubric.mode, rubric[key[1]]),
             "unclear": self._raters.criteria[key[1]].unclear,
             "form": self._form(key),
             "noReason": _NO_REASON,
@@ -90,7 +92,6 @@ class Settler(Panel):
         (case, name), golden, consensus = key, self._set.golden, self._set.by_key[key]
         return {
             "case": case,
-            "texts": text_parts(golden.case(case).texts),
             "criterion": criterion_part(golden.rubric[name]),
             "votes": vote_parts(case, golden.rubric[name], consensus),
             "settled": consensus.level,

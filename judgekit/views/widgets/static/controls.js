@@ -2,6 +2,7 @@
 import { isTextField } from "./dom.js";
 import { SecondThought, buttonFor } from "./keys.js";
 import { bringIntoView, isEnlarged, returnToCell, toggleEnlarged } from "./notebook.js";
+import { READING, followCitation } from "./reading.js";
 
 const DOUBLE_CLICK_MS = 300;
 const TYPING_PAUSE_MS = 1000;
@@ -10,7 +11,8 @@ const IGNORED = "Some keys were ignored. Look at the screen, then carry on.";
 /**
  * A widget's elements say what they do:
  *   data-do       a command as JSON: {action, arguments} for the kernel, {set} to fill in form
- *                 fields, {focus} to go to one, {enlarge} to fill the window
+ *                 fields, {focus} to go to one, {enlarge} to fill the window, {read} to move in
+ *                 the texts
  *   data-keys     the keys that do the same as a click
  *   data-place    everything inside belongs to one case, and never acts on another
  *   data-missing  what to say if this field is empty on saving
@@ -68,7 +70,13 @@ export class Controls {
     event.preventDefault();
     if (key === "PageDown" || key === "PageUp") this.#scrollTexts(key === "PageUp" ? -1 : 1);
     else if (key === "Escape" && !field && !this.#queue.length) this.#escape();
-    else if (!event.repeat) this.#acceptKey(event);
+    else if (!event.repeat || this.#onlyReads(event)) this.#acceptKey(event);
+  }
+
+  /** Such a key may be held down, since it saves nothing. */
+  #onlyReads(stroke) {
+    const button = !this.#queue.length && buttonFor(this.root, stroke);
+    return button && ["previous", "next"].includes(commandOf(button).read);
   }
 
   /** Once a key is ignored, so is the rest of its burst: half a sentence must not act as keys. */
@@ -83,6 +91,9 @@ export class Controls {
   }
 
   #onClick(event) {
+    const citation = event.target.closest(".jk-citation");
+    if (citation) event.preventDefault();
+    followCitation(this.root, citation);
     const button = event.target.closest("[data-do]");
     if (!button) return;
     const place = placeOf(button);
@@ -162,11 +173,12 @@ export class Controls {
     this.#onInput(field);
   }
 
-  #run({ action, arguments: values, set, focus, enlarge }, place) {
+  #run({ action, arguments: values, set, focus, enlarge, read }, place) {
     const { root, kernel } = this;
     if (place !== undefined && place !== kernel.screen.place) return;
+    if (read) READING[read](root);
     // Nothing may cover the case that a command acts on.
-    root.querySelector("details[open]")?.removeAttribute("open");
+    root.querySelector(".jk-agreement details[open]")?.removeAttribute("open");
     if (enlarge) toggleEnlarged(root);
     for (const [field, value] of Object.entries(set ?? {})) kernel.edit(field, value);
     if (set) this.redraw();

@@ -47,7 +47,9 @@ function update(present, next) {
   for (const { name, value } of next.attributes) {
     if (present.getAttribute(name) !== value) present.setAttribute(name, value);
   }
-  patch(present, next);
+  // fillTexts looks after what is inside a case's text.
+  if ("html" in next) present.html = next.html;
+  else patch(present, next);
   // What is saved may be trimmed, which must not move the caret of someone still typing.
   const beingTyped = isTextField(present) && present === document.activeElement;
   if (present.matches("input, select, textarea") && !beingTyped) present.value = value;

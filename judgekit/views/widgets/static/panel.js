@@ -3,6 +3,7 @@ import { Connection } from "./connection.js";
 import { Controls } from "./controls.js";
 import { h, isTextField, patch } from "./dom.js";
 import { offerFocus } from "./notebook.js";
+import { fillTexts, keepInView } from "./reading.js";
 
 const WAITING =
   "Waiting for the kernel. Text that you type is kept; other keys and clicks are ignored. " +
@@ -20,8 +21,6 @@ export function widget(options) {
 }
 
 class Panel {
-  #shownPlace = null;
-
   constructor(model, { name, draw, takesFocus = false }) {
     Object.assign(this, { draw, takesFocus });
     // The last two classes stop JupyterLab from typesetting what lies between dollar signs.
@@ -47,25 +46,12 @@ class Panel {
       (field || root).focus({ preventScroll: true });
     }
     if (alert && focused) root.firstChild.scrollIntoView({ block: "nearest" });
-    keepInView(root.querySelector(".jk-criterion[aria-current=true]"), ".jk-criteria");
-    if (this.#shownPlace !== kernel.screen?.place) {
-      for (const text of root.querySelectorAll(".jk-text")) {
-        keepInView(text.querySelector("mark"), ".jk-text");
-      }
-    }
-    this.#shownPlace = kernel.screen?.place;
+    const criterion = root.querySelector(".jk-criterion[aria-current=true]");
+    keepInView(criterion, criterion?.closest(".jk-criteria"));
+    fillTexts(root);
     if (this.takesFocus && kernel.screen) {
       this.takesFocus = false;
       offerFocus(root);
     }
   }
-}
-
-/** Scroll the box around an item until it shows. scrollIntoView would move the notebook too. */
-function keepInView(item, boxSelector) {
-  const box = item?.closest(boxSelector);
-  if (!box) return;
-  const [inner, outer] = [item, box].map((each) => each.getBoundingClientRect());
-  const overhang = Math.max(inner.bottom - outer.bottom, 0);
-  box.scrollTop += Math.min(inner.top - outer.top, overhang);
 }

@@ -2,7 +2,6 @@
 import { h } from "./dom.js";
 
 const KEY_CAPS = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", Enter: "↵" };
-const TITLES = { input: "Input", context: "Context", reference: "Reference" };
 
 export const figure = (number) => number.toLocaleString("en");
 export const count = (number, noun) => `${figure(number)} ${noun}${number === 1 ? "" : "s"}`;
@@ -75,38 +74,50 @@ export function skipButton() {
   return plainButton("Skip", act("skip"), ["s"], { title: "Go to the next unfinished one" });
 }
 
-/** A case: what was given, and the output or the pair of outputs. */
-export function caseTexts(texts) {
-  const isPair = "output_b" in texts;
-  const given = Object.keys(TITLES).filter((field) => field in texts);
-  const outputs = isPair ? { output: "A", output_b: "B" } : { output: "Output" };
-  const card = (field, title) =>
+/** A case: what was given, and what is judged. A pair of plain outputs goes below the rest. */
+export function caseTexts(panes) {
+  const [given, judged] = [false, true].map((is) => panes.filter((pane) => pane.judged === is));
+  const isPair = judged.length > 1;
+  const hasTurns = panes.some((pane) => pane.turns);
+  const card = ({ field, title, html, turns }) =>
     h(
       "section.jk-card",
       { "data-field": field },
-      h("h4.jk-caption", {}, title),
-      h("div.jk-text", { dir: "auto" }, texts[field].map(piece)),
-    );
-  return h(
-    "div.jk-texts",
-    { "data-pair": isPair },
-    given.length > 0 &&
       h(
-        "div.jk-given",
+        "div.jk-row",
         {},
-        given.map((field) => card(field, TITLES[field])),
+        h("h4.jk-caption", {}, title),
+        turns > 0 && h("span.jk-quiet", {}, count(turns, "turn")),
+        field === "output" && !isPair && readingButtons(panes, hasTurns),
       ),
-    h(
-      "div.jk-outputs",
-      {},
-      Object.entries(outputs).map((entry) => card(...entry)),
-    ),
+      Object.assign(h("div.jk-text", { dir: turns ? null : "auto" }), { html }),
+    );
+  const texts = h(
+    "div.jk-texts",
+    { "data-pair": isPair && !hasTurns, "data-turns": hasTurns },
+    given.length > 0 && h("div.jk-given", {}, given.map(card)),
+    h("div.jk-outputs", {}, judged.map(card)),
   );
+  // A pair's two sides must look alike, so neither holds the buttons.
+  return [texts, isPair && readingButtons(panes, hasTurns)];
 }
 
-function piece({ text, code, marked }) {
-  const content = marked ? h("mark", {}, text) : text;
-  return code ? h("code", {}, content) : content;
+function readingButtons(panes, hasTurns) {
+  const has = (tag) => panes.some(({ html }) => html.includes(tag));
+  const reads = (text, read, key, title) => plainButton(text, { read }, [key], { title });
+  return h(
+    "span.jk-reading-keys",
+    {},
+    has("<a ") && reads("citation", "citation", "c", "Go to the next citation and its passage"),
+    hasTurns && [
+      reads("", "first", "Home", "Go to the first turn"),
+      reads("up", "previous", ",", "Go to the turn before"),
+      reads("down", "next", ".", "Go to the turn after"),
+      reads("", "last", "End", "Go to the last turn"),
+    ],
+    has("<details") && reads("unfold", "fold", "o", "Unfold or fold this turn"),
+    has("<details") && reads("all", "foldAll", "e", "Unfold or fold every turn"),
+  );
 }
 
 export function definition({ name, definition, excludes }, ...badges) {
