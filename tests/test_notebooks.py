@@ -129,6 +129,7 @@ def test_the_notebooks_run_as_shipped_and_leave_a_users_set_to_the_user(kernel):
     assert "Rater against rater" not in shown[1]
     assert 'alt="groundedness, resolution"' in shown[4]
     assert "lower-thresholds against embedded" in shown[6]
+    assert "agent-runs" in shown[8] and "conduct" in shown[8]
     assert {path.suffix for path in Path("notebooks").iterdir()} == {".ipynb", ".py"}
 
     write_outputs("outputs.csv", range(3))
