@@ -97,6 +97,10 @@ def tune(
         list[str] | None,
         typer.Option("--with", metavar="JUDGE", help="Another judge to weigh with it. Repeatable."),
     ] = None,
+    drafter: Annotated[
+        str | None,
+        typer.Option(metavar="JUDGE", help="A chat model that drafts an addition to its guidance."),
+    ] = None,
     name: Annotated[str | None, typer.Option(help="The new judge's name.")] = None,
     max_calls: c.MaxCallsOption = None,
     dry_run: Annotated[
@@ -107,10 +111,11 @@ def tune(
     """Fit a judge of any kind to the labels, as a new file."""
     opened, chosen = c.open_set_and_judge(golden, judge)
     others = [jk.Judge.open(each, within=opened.path) for each in jury or ()]
+    writer = jk.Judge.open(drafter, within=opened.path) if drafter else None
     outlook = jk.tuning_outlook(opened, chosen)
     if dry_run:
         c.emit(outlook.blocks(), outlook.to_dict(), as_json=as_json)
         return
     c.show(outlook.blocks(), stderr=True)
-    result = jk.tune(opened, chosen, jury=others, name=name, max_calls=max_calls)
+    result = jk.tune(opened, chosen, jury=others, drafter=writer, name=name, max_calls=max_calls)
     c.emit(result.blocks(), outlook.to_dict() | result.to_dict(), as_json=as_json)

@@ -18,7 +18,7 @@ def fit_escalation(bench: Workbench) -> Proposal | None:
     cheap = bench.score(bench.judge.edited(escalate_to=None), bench.cases)
     strong = bench.score(second, bench.cases)
     candidates: list[dict[str, Any]] = [{"unsure_margin": margin} for margin in MARGINS]
-    if not task.thresholds:
+    if not (task.thresholds or any(row.verdict.probabilities for row in cheap)):
         levels = list(task.criterion.levels)
         subsets = chain.from_iterable(combinations(levels, k) for k in range(len(levels) + 1))
         candidates = [{"unsure_levels": list(subset)} for subset in subsets]

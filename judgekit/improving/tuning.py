@@ -14,11 +14,13 @@ from judgekit.errors import InputError
 from judgekit.files import now
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.importing.outside_runs import imported
+from judgekit.improving.drafting import DRAFTING, check_drafter
 from judgekit.improving.escalation import ESCALATION
 from judgekit.improving.examples import EXAMPLES
 from judgekit.improving.fitting import FITTING
+from judgekit.improving.teaching import teaching_cases
 from judgekit.improving.tuned_files import check_name, save_tuned, unfitted
-from judgekit.improving.tuning_results import Outlook, Trial, TunedCriterion, Tuning
+from judgekit.improving.tuning_results import Draft, Outlook, Trial, TunedCriterion, Tuning
 from judgekit.improving.workbench import Rows, Workbench
 from judgekit.judging.jobs import Job
 from judgekit.judging.judge import Judge
@@ -28,7 +30,7 @@ from judgekit.measuring.judged_cases import join, unrelated_cases
 
 MIN_TUNING_CASES = 10
 # On each criterion they are tried in this order, and the first that helps is kept.
-REMEDIES = (ESCALATION, FITTING, EXAMPLES)
+REMEDIES = (DRAFTING, ESCALATION, FITTING, EXAMPLES)
 
 
 def tuning_outlook(golden: GoldenSet, judge: Judge) -> Outlook:
@@ -38,14 +40,16 @@ def tuning_outlook(golden: GoldenSet, judge: Judge) -> Outlook:
         golden: The labelled set.
         judge: The judge that would be tuned.
     """
-    criteria, is_free = {}, True
-    for bench, held in _benches(golden, judge, (), Job(Options())):
+    criteria, is_free, lessons = {}, True, {}
+    for bench, held in _benches(golden, judge, (), None, Job(Options())):
         spent = max((r.spends(bench) for r in REMEDIES if r.applies(bench)), key=len)
         left = len(unrelated_cases([*bench.cases, *held], spent))
         needed = max(golden.bars.min_cases - left, 0)
         criteria[bench.criterion.name] = len(bench.cases), len(held), needed
         is_free &= not spent
-    return Outlook(criteria, is_free)
+        if EXAMPLES.applies(bench):
+            lessons[bench.criterion.name] = len(bench.teaching)
+    return Outlook(criteria, is_free, lessons)
 
 
 def tune(
@@ -53,6 +57,7 @@ def tune(
     judge: Judge,
     *,
     jury: Iterable[Judge] = (),
+    drafter: Judge | None = None,
     name: str | None = None,
     max_calls: int | None = None,
     progress: bool = True,
@@ -66,6 +71,8 @@ def tune(
         golden: The labelled set. Its hold-out only checks the outcome.
         judge: The judge to start from. Its file is left as it is.
         jury: Other judges whose verdicts may be weighed with its own. Each needs a file.
+        drafter: A chat model that first drafts one addition to a chat judge's guidance, from
+            disagreements on a fifth of the labels. If it is kept, those stop counting.
         name: The new judge's name. By default, the old name with "-tuned".
         max_calls: Stop after this many calls in all.
         progress: Show a progress bar.
@@ -73,7 +80,10 @@ def tune(
     check_name(golden, judge, name)
     job = Job(Options(max_calls=max_calls, progress=progress, recorded=imported(golden)))
     criteria, better = {}, unfitted(judge)
-    for bench, held in _benches(golden, judge, jury, job):
+    benches = list(_benches(golden, judge, jury, drafter, job))
+    for bench, _ in benches:
+        check_drafter(bench)
+    for bench, held in benches:
         criterion = bench.criterion.name
         criteria[criterion] = tuned = _tune_criterion(bench, held)
         if tuned.helped and tuned.proposal:
@@ -101,10 +111,11 @@ def tune(
 
 
 def _benches(
-    golden: GoldenSet, judge: Judge, jury: Iterable[Judge], job: Job
+    golden: GoldenSet, judge: Judge, jury: Iterable[Judge], drafter: Judge | None, job: Job
 ) -> Iterator[tuple[Workbench, list[Case]]]:
     """For each criterion, its workbench and its held-out cases that have a settled label."""
     consensus, jurors = golden.consensus(), judge.jury() | _by_name(judge, jury)
+    diagnoses = golden.diagnoses(judge.name)
     # A judge is asked about a case once, however many remedies want its answer.
     asked: dict[tuple[str, ...], Rows] = {}
 
@@ -119,7 +130,20 @@ def _benches(
         cases = [golden.by_id[case] for case, standing in standings.items() if standing.level]
         tuning = [case for case in cases if case.id in golden.visible]
         rubric, scoring = golden.rubric.only(name), partial(score, name)
-        bench = Workbench(unfitted(judge), rubric, golden.bars, tuning, scoring, jurors)
+        teaching = teaching_cases(golden, cases)
+        causes = {c.id: diagnoses[c.id, name] for c in teaching if (c.id, name) in diagnoses}
+        bench = Workbench(
+            unfitted(judge),
+            rubric,
+            golden.bars,
+            tuning,
+            scoring,
+            jurors,
+            teaching,
+            causes,
+            drafter,
+            job,
+        )
         yield bench, [case for case in cases if case.id not in golden.visible]
 
 
@@ -134,7 +158,9 @@ def _tune_criterion(bench: Workbench, held: list[Case]) -> TunedCriterion:
             candidates = proposal.candidates or tried.candidates
             spent = [case.id for case in remedy.spends(bench)]
             trial = Trial.of(bench, before, after)
-            tried = TunedCriterion(helped, proposal, trial, None, candidates, spent)
+            earlier = bench.judge.settings.for_criterion(bench.criterion.name).guidance or ""
+            draft = Draft(earlier.strip(), proposal.draft, trial) if proposal.draft else tried.draft
+            tried = TunedCriterion(helped, proposal, trial, None, candidates, spent, draft)
             if helped:
                 return _checked(tried, bench, held)
     return tried

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from judgekit.advice import option, step
-from judgekit.display import Block, Displayed, Heading, Table, Text, count, number, percent
+from judgekit.display import Block, Code, Displayed, Heading, Table, Text, count, number, percent
 from judgekit.golden.settings import Bars
 from judgekit.improving.comparison import gain_in_words
 from judgekit.improving.workbench import Candidate, Proposal, Rows, Workbench
@@ -58,6 +58,15 @@ class Trial:
 
 
 @dataclass(frozen=True)
+class Draft:
+    """A drafter's addition to the guidance, and its check on other cases, kept or not."""
+
+    earlier: str
+    text: str
+    check: Trial
+
+
+@dataclass(frozen=True)
 class TunedCriterion:
     """`candidates` are the fits that were tried, and `spent` the cases that would stop counting."""
 
@@ -67,6 +76,11 @@ class TunedCriterion:
     holdout: Trial | None = None
     candidates: Mapping[str, Candidate] = field(default_factory=dict)
     spent: Sequence[str] = ()
+    draft: Draft | None = None
+
+    @property
+    def keeps_draft(self) -> bool:
+        return self.helped and bool(self.proposal and self.proposal.draft)
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,6 +103,9 @@ class Tuning(Displayed):
                 "change": each.proposal and each.proposal.description,
                 "tuning": each.tuning and each.tuning.to_dict(),
                 "holdout": each.holdout and each.holdout.to_dict(),
+                "draft": each.draft
+                and {"text": each.draft.text, "kept": each.keeps_draft}
+                | each.draft.check.to_dict(),
                 "candidates": {
                     key: figure("kappa", found.kappa_on(self.bars.grade_on))
                     | figure("false_pass", found.false_pass)
@@ -110,6 +127,7 @@ class Tuning(Displayed):
     def blocks(self) -> Iterator[Block]:
         for name, each in self.criteria.items():
             yield Heading(name)
+            yield from _draft(each)
             yield from self._candidates(each)
             yield from _outcome(each)
         if self.judge is None:
@@ -141,6 +159,21 @@ class Tuning(Displayed):
             )
 
 
+def _draft(tuned: TunedCriterion) -> Iterator[Block]:
+    """The guidance before and after, as a diff."""
+    if tuned.draft is None:
+        return
+    kept = [f"  {line}" for line in tuned.draft.earlier.splitlines()]
+    yield Text("The drafter's addition to the guidance:")
+    yield Code("\n".join([*kept, f"+ {tuned.draft.text}"]))
+    if tuned.keeps_draft:
+        yield Text(
+            "A model wrote this from your cases' texts. Check that it means what your rubric does."
+        )
+    elif not (tuned.proposal and tuned.proposal.draft):
+        yield Text(f"It was not kept. On other cases {tuned.draft.check.sentence}")
+
+
 def _outcome(tuned: TunedCriterion) -> Iterator[Block]:
     proposal = tuned.proposal
     if proposal is None or tuned.tuning is None:
@@ -158,22 +191,34 @@ def _outcome(tuned: TunedCriterion) -> Iterator[Block]:
     cases = "On tuning cases, which flatter"
     if proposal.folds:
         cases = "With each case scored by a fit and a choice that did not see it"
+    elif proposal.is_unseen:
+        cases = "On tuning cases that took no part in it"
     yield Text(f"{cases} {tuned.tuning.sentence}")
     if tuned.holdout:
         yield Text(f"On the hold-out {tuned.holdout.sentence}")
-    elif tuned.helped and not proposal.folds:
+    elif tuned.helped and not (proposal.folds or proposal.is_unseen):
         yield Text("No hold-out checked this, so it may not hold on new cases.", "warning")
+    if tuned.helped and proposal.is_unseen:
+        yield Text(
+            f"The {count(len(tuned.spent), 'case')} that it could learn from stop counting toward "
+            "its certificate. Tune the new judge to fit it as well."
+        )
 
 
 @dataclass(frozen=True, repr=False)
 class Outlook(Displayed):
-    """By criterion: cases to tune on, cases held out, and labels that a certificate may lack."""
+    """By criterion: cases to tune on, cases held out, and labels that a certificate may lack.
+
+    `teaching` is how many cases a chat judge's worked examples or drafted guidance would spend.
+    """
 
     criteria: dict[str, tuple[int, int, int]]
     out_of_fold: bool
+    teaching: dict[str, int] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"labels_needed": {name: needed for name, (*_, needed) in self.criteria.items()}}
+        needed = {name: needed for name, (*_, needed) in self.criteria.items()}
+        return {"labels_needed": needed} | ({"teaching": self.teaching} if self.teaching else {})
 
     def blocks(self) -> Iterator[Block]:
         for name, (tuning, held, needed) in self.criteria.items():
@@ -184,8 +229,14 @@ class Outlook(Displayed):
                 f"{name}: tuning on {count(tuning, 'labelled case')}, with {held:,} held out."
                 + f" A certificate {lack}." * bool(needed)
             )
+            if spent := self.teaching.get(name):
+                yield Text(
+                    f"Worked examples or a draft may learn from {spent:,} of them, picked at "
+                    f"random ({spent / (tuning + held):.0%} of the labels). If one is kept, those "
+                    "stop counting toward the certificate."
+                )
         yield Text("A fit spends no labels: each case is scored by a fit that did not see it.")
-        if not self.out_of_fold:
+        if not (self.out_of_fold or self.teaching):
             yield Text("Cases that change the judge itself stop counting toward its certificate.")
             if not any(held for _, held, _ in self.criteria.values()):
                 advice = "Set holdout = 0.5 in golden.toml to keep cases that can check a change."

@@ -8,7 +8,9 @@ import numpy as np
 
 from judgekit.calibration.folds import Fold
 from judgekit.cases import Case
+from judgekit.golden.labels import Diagnosis
 from judgekit.golden.settings import Bars
+from judgekit.judging.jobs import Job
 from judgekit.judging.judge import Judge
 from judgekit.measuring.agreement import Agreement
 from judgekit.measuring.judged_cases import JudgedCase, cluster_names, weights
@@ -24,6 +26,8 @@ class Workbench:
     """One criterion's tuning cases, and a way to have any judge score some of them.
 
     `jury` holds the other judges on offer, by the names that a judge file finds them under.
+    `teaching` are the few of `cases` that a prompt may learn from, and `causes` what people
+    recorded about the judge's disagreements on those. Any other call goes through `job`.
     """
 
     judge: Judge
@@ -31,7 +35,11 @@ class Workbench:
     bars: Bars
     cases: list[Case]
     score: Callable[[Judge, list[Case]], Rows]
-    jury: Mapping[str, Judge] = field(default_factory=dict)
+    jury: Mapping[str, Judge]
+    teaching: list[Case]
+    causes: Mapping[str, Diagnosis]
+    drafter: Judge | None
+    job: Job
 
     @property
     def criterion(self) -> Criterion:
@@ -87,6 +95,9 @@ class Proposal:
     # For a fit: all that was tried, and the fits under which `after` was scored.
     candidates: Mapping[str, Candidate] = field(default_factory=dict)
     folds: Sequence[Fold] = ()
+    # For a change to the prompt: whether `after` leaves out its cases, and any text drafted.
+    is_unseen: bool = False
+    draft: str | None = None
 
 
 class Remedy(NamedTuple):

@@ -74,7 +74,10 @@ def test_worked_examples_are_chosen_without_the_hold_out(sly_set, cli):
     with serve(teachable) as server:
         original = write_judge(sly_set, server, extra="# Keep this comment.").path.read_text()
         outlook = cli("tune", sly_set.path, "chat", "--dry-run", "--json").json
-        assert (outlook, server.requests) == ({"labels_needed": {"quality": 0}}, [])
+        assert (outlook, server.requests) == (
+            {"labels_needed": {"quality": 0}, "teaching": {"quality": 28}},
+            [],
+        )
         found = cli("tune", sly_set.path, "chat", "--json").json
         asked = [judged_output(body) for body in server.requests]
         tuned = jk.Judge.open(found["judge"])
@@ -83,11 +86,11 @@ def test_worked_examples_are_chosen_without_the_hold_out(sly_set, cli):
     assert all(asked.count(case.output) == 2 for case in held), "once before and once after"
     assert set(asked[-2 * len(held) :]) == {case.output for case in held}
     assert found["criteria"]["quality"]["holdout"]["kappa_after"] == 1
-    assert found["criteria"]["quality"]["change"] == "2 worked examples"
+    assert found["criteria"]["quality"]["change"] == "4 worked examples"
     text = tuned.path.read_text()
     assert original.strip() in text
     assert not any(case.output in text or f'"{case.id}"' in text for case in held)
-    assert (result.agreement.n, result.grade.name) == (len(held), "gate")
+    assert (result.agreement.n, result.grade.name) == (140 - 28, "gate")
 
 
 def test_a_judge_with_few_mistakes_can_still_improve():
@@ -96,7 +99,7 @@ def test_a_judge_with_few_mistakes_can_still_improve():
         golden.add_label(case.id, "quality", "fail", rater="first", note="Mind the trick.")
     with serve(teachable) as server:
         found = jk.tune(golden, write_judge(golden, server)).to_dict()["criteria"]["quality"]
-    assert (found["helped"], found["tuning"]["n"], found["tuning"]["kappa_after"]) == (True, 52, 1)
+    assert (found["helped"], found["tuning"]["n"], found["tuning"]["kappa_after"]) == (True, 44, 1)
 
 
 def test_tune_says_so_when_nothing_helps(sly_set, cli):
@@ -106,10 +109,10 @@ def test_tune_says_so_when_nothing_helps(sly_set, cli):
     assert [path.name for path in (sly_set.path / "judges").iterdir()] == ["chat.toml"]
 
 
-def test_without_a_hold_out_tuning_spends_every_label():
+def test_a_chat_judge_spends_a_fifth_of_the_labels():
     golden = labelled_set(replies(40, 20))
     outlook = jk.tuning_outlook(golden, jk.Judge.create("openai/gpt-4.1-2025-04-14"))
-    assert "will need 50 more labels" in str(outlook)
+    assert "will need 2 more labels" in str(outlook) and "from 12 of them" in str(outlook)
 
 
 def test_a_cascade_learns_where_to_escalate(sly_set):

@@ -20,12 +20,12 @@ class Ollama(NamedTuple):
 
 
 @contextmanager
-def start_ollama(home):
+def start_ollama(home, model="HuggingFaceTB/SmolLM2-135M-Instruct"):
     from huggingface_hub import snapshot_download
 
     program, port = _program("ollama", "ollama"), _spare_port()
     weights = snapshot_download(
-        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        model,
         allow_patterns=["*.json", "model.safetensors"],
         ignore_patterns=["*/*"],
     )
@@ -49,10 +49,10 @@ def start_ollama(home):
 
 
 @contextmanager
-def start_llama_cpp(home, gguf):
+def start_llama_cpp(home, gguf, context=1024):
     program, port = _program("llama-cpp", "llama-server"), _spare_port()
     line = [program, "--model", gguf, "--host", "127.0.0.1", "--port", str(port), "--offline"]
-    small = ["--ctx-size", "1024", "--parallel", "1", "--threads", "1"]
+    small = ["--ctx-size", str(context), "--parallel", "1", "--threads", "1"]
     url = f"http://127.0.0.1:{port}"
     with _running([*line, *small], f"{url}/health", home, _environment(home)):
         yield f"{url}/v1"

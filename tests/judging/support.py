@@ -12,9 +12,12 @@ from pathlib import Path
 import pytest
 
 import judgekit as jk
+from tests.judges import labelled_set, replies
 from tests.provider import Response, prompt_of, serve
 
 MODEL = "openai/mock-2026-01-01"
+# For a drafter's schema, since a tiny model neither ends a string nor chooses with any sense.
+SHORT_DRAFT = {"explanation": {"minLength": 9, "maxLength": 40}, "score": {"enum": ["add"]}}
 
 
 def rubric_of(*levels, mode="pointwise"):
@@ -60,6 +63,19 @@ def judged(reply, case=CASE, rubric=RUBRIC, **settings):
     with serve(reply) as server:
         [verdict] = judge_at(server, **settings).run(rubric, [case]).verdicts
     return verdict, server
+
+
+def draft_by(drafter):
+    """What it drafts for a judge that is always wrong, which a second tuning must repeat."""
+    golden = labelled_set(replies(0, 10))
+    with serve("pass") as server:
+        first, again = (
+            jk.tune(golden, judge_at(server), drafter=drafter, max_calls=calls).criteria["quality"]
+            for calls in (None, 0)
+        )
+    assert first.draft.text == again.draft.text
+    assert first.draft.text in prompt_of(server.requests[10])
+    return first.draft.text
 
 
 def scores(run):

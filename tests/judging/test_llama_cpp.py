@@ -6,7 +6,7 @@ import pytest
 
 import judgekit as jk
 from tests.judging.real_servers import start_llama_cpp
-from tests.judging.support import CASE, RUBRIC
+from tests.judging.support import CASE, RUBRIC, SHORT_DRAFT, draft_by, rubric_of
 
 pytestmark = pytest.mark.slow
 
@@ -17,9 +17,12 @@ def server(real_ollama, tmp_path_factory):
         yield url
 
 
-def verdict_of(url, case=CASE, **settings):
-    judge = jk.Judge.create("llamacpp/smol-2024-10-31", base_url=url, temperature=0, **settings)
-    return judge.run(RUBRIC, [case]).verdicts[0]
+def judge_on(url, **settings):
+    return jk.Judge.create("llamacpp/smol-2024-10-31", base_url=url, temperature=0, **settings)
+
+
+def verdict_of(url, case=CASE, rubric=RUBRIC, **settings):
+    return judge_on(url, **settings).run(rubric, [case]).verdicts[0]
 
 
 def test_the_schema_is_obeyed(server):
@@ -45,3 +48,20 @@ def test_a_reply_without_a_score_is_unreadable_and_kept(server):
 
 def test_a_reply_at_the_token_limit_is_truncated(server):
     assert verdict_of(server, prompt="{{output}}", max_tokens=2).problem.startswith("truncated")
+
+
+def with_schema(properties):
+    return {"response_format": {"json_schema": {"schema": {"properties": properties}}}}
+
+
+def test_the_probability_of_each_level_is_recorded(server):
+    extra = with_schema({"explanation": {"maxLength": 0}})
+    case = jk.Case(id="1", output='Answer in JSON, with "score": "yes" or "no". Is ice cold?')
+    settings = {"prompt": "{{output}}", "evidence": "none", "probabilities": True}
+    verdict = verdict_of(server, case, rubric_of("no", "yes"), extra=extra, **settings)
+    assert sum(verdict.probabilities.values()) == pytest.approx(1, abs=1e-5)
+    assert 0.5 <= verdict.probabilities[verdict.score] < 1
+
+
+def test_it_drafts_guidance(server):
+    assert draft_by(judge_on(server, max_tokens=80, extra=with_schema(SHORT_DRAFT)))
