@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
@@ -92,8 +92,8 @@ class Case(BaseModel):
     generator_b: OptionalName = None
     group: OptionalName = None
 
-    @classmethod
-    def from_messages(cls, messages: Any, *, id: str, **fields: Any) -> Self:  # noqa: A002
+    @staticmethod
+    def from_messages(messages: Any, *, id: str, **fields: Any) -> "Case":  # noqa: A002
         """A case that is a conversation. Its `output` is the assistant's last reply.
 
         Args:
@@ -103,11 +103,9 @@ class Case(BaseModel):
             **fields: Other fields of a case, a `system` prompt, or retrieved `passages` as a list.
                 An `output` or `output_b` continues the messages, as text or as further messages.
         """
-        try:
-            row = with_parts({"id": id, "messages": messages or [], **fields})
-        except ValueError as error:
-            raise InputError(f"case {id!r}: {error}.") from None
-        return validate(cls, row, f"case {id!r}")
+        return case_with_parts(
+            {"id": id, "messages": [] if messages is None else messages, **fields}, f"case {id!r}"
+        )
 
     @property
     def turns(self) -> tuple[Turn, ...]:
@@ -129,6 +127,14 @@ class Case(BaseModel):
     def cluster(self) -> str:
         """The same for cases that share a source, and so are not independent evidence."""
         return f"group:{self.group}" if self.group else f"case:{self.id}"
+
+
+def case_with_parts(fields: Mapping[str, Any], where: object) -> Case:
+    """A case whose `messages`, `system` and `passages` are read, rather than kept unseen."""
+    try:
+        return validate(Case, with_parts(fields), where)
+    except ValueError as error:
+        raise InputError(f"{where}: {error}.") from None
 
 
 def texts_digest(texts: Mapping[str, Any]) -> str:

@@ -10,6 +10,7 @@ from judgekit.advice import step
 from judgekit.calibration.probes import probe_tests
 from judgekit.cases import Case, word_count
 from judgekit.certificates.proven_biases import ProvenBiases
+from judgekit.conversations.judged import judged_words
 from judgekit.display import count, percent, signed
 from judgekit.errors import InputError
 from judgekit.golden.golden_set import GoldenSet
@@ -50,10 +51,16 @@ def find_biases(
     return {name: Bias(name, each) for name, each in found.items()}
 
 
-def log_length(case: Case, pairwise: bool) -> float:
+def log_length(row: JudgedCase, pairwise: bool) -> float:
     """Doublings of length or, for a pair, by how many doublings B is longer than A."""
-    words = math.log2(max(word_count(case.output), 1))
-    return math.log2(max(word_count(case.output_b or ""), 1)) - words if pairwise else words
+    first, second = (
+        math.log2(max(_length(row.case, row.criterion, side), 1)) for side in Mode.PAIRWISE.judged
+    )
+    return second - first if pairwise else first
+
+
+def _length(case: Case, criterion: Criterion, side: str) -> int:
+    return word_count(judged_words(case.texts, criterion.judges, side))
 
 
 def shared_family(golden: GoldenSet, judge_family: str) -> str | None:
@@ -107,14 +114,14 @@ class _FreeTests:
         return replace(test, effect=effect, unit="of pairs", detail=detail, examples=examples)
 
     def length(self) -> BiasTest:
-        lengths = [log_length(row.case, self.mode.compares) for row in self.rows]
+        lengths = [log_length(row, self.mode.compares) for row in self.rows]
         human, judge = ranks(self.rows)
         groups = clusters([row.case for row in self.rows])
         slopes = [self._scaled(slope(levels, lengths, groups=groups)) for levels in (judge, human)]
 
         def words(case: Case) -> str:
-            outputs = (case.texts[name] for name in self.mode.judged)
-            return " against ".join(str(word_count(output)) for output in outputs) + " words"
+            lengths = (_length(case, self.criterion, side) for side in self.mode.judged)
+            return " against ".join(map(str, lengths)) + " words"
 
         return replace(
             self._association("Length, at equal labels", self.rows, judge, lengths, words),

@@ -7,6 +7,7 @@ from typing import Any
 from judgekit.cases import Case
 from judgekit.certificates.before_ledger import BeforeLedger
 from judgekit.certificates.proven_biases import Probed, ProvenBiases
+from judgekit.conversations.judged import judged_turns, reworded
 from judgekit.display import count
 from judgekit.errors import InputError
 from judgekit.files import digest, now
@@ -36,14 +37,23 @@ CONTRASTS = {
 
 def probe_cases(golden: GoldenSet, size: int) -> list[Case]:
     """Each wording of up to `size` cases. A case's own `output_hedged` and so on come first."""
-    reworded = []
-    for case in sample_over_tags(list(golden.visible.values()), size, seed=0):
-        side = _changed_side(golden, case)
-        for wording, template in golden.settings.probes:
-            own = (case.model_extra or {}).get(f"{side}_{wording}")
-            text = str(own or template.replace("{{output}}", getattr(case, side)))
-            reworded.append(case.model_copy(update={"id": f"{case.id}:{wording}", side: text}))
-    return reworded
+    # A run of tool calls alone has no words to change.
+    worded = [
+        case
+        for case in golden.visible.values()
+        if not case.turns or judged_turns(case.texts, "last_reply", _changed_side(golden, case))
+    ]
+    return [
+        _worded(case, _changed_side(golden, case), wording, template)
+        for case in sample_over_tags(worded, size, seed=0)
+        for wording, template in golden.settings.probes
+    ]
+
+
+def _worded(case: Case, side: str, wording: str, template: str) -> Case:
+    own = (case.model_extra or {}).get(f"{side}_{wording}")
+    text = reworded(case.texts, side, lambda old: str(own or template.replace("{{output}}", old)))
+    return case.model_copy(update={"id": f"{case.id}:{wording}", side: text})
 
 
 def probe(golden: GoldenSet, judge: Judge, *, size: int = PROBED_CASES, **options: Any) -> Run:

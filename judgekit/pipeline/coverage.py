@@ -4,9 +4,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from judgekit.advice import Advised, either, option, step
-from judgekit.cases import Case
+from judgekit.cases import TEXT_FIELDS, Case
 from judgekit.certificates.certificate import Certificate, same_judge_on
 from judgekit.certificates.validity import check_certificate
+from judgekit.conversations.judged import is_conversation
+from judgekit.conversations.passages import Passages
+from judgekit.conversations.turns import Transcript
 from judgekit.display import count, some
 from judgekit.errors import CertificateError, InputError
 from judgekit.golden.golden_set import GoldenSet
@@ -76,28 +79,55 @@ def check_texts(
     golden: GoldenSet, judge: Judge, rubric: Rubric, outputs: Sequence[Case | Verdict]
 ) -> list[str]:
     """Warn of a text that every calibrated case has and the outputs lack. Refuse a lost context."""
-    tasks, warnings = judge.tasks(rubric).values(), list[str]()
+    tasks, warnings = judge.tasks(rubric).values(), _check_parts(golden, outputs)
     for name in (name for name in rubric.mode.titles if name not in rubric.mode.judged):
         shown = any(not task.prompt or task.shows(name) for task in tasks)
         if not (shown and all(getattr(case, name) for case in golden.cases)):
             continue
-        lacking = sum(_is_blank(getattr(output, name)) for output in outputs)
+        lacking = sum(_lacks(output, name) for output in outputs)
         usual = f"Every case in {golden.name} has its {name}"
         if 0 < lacking < len(outputs):
             warnings.append(f"{usual}, and it is missing in {lacking:,} of these outputs.")
         elif lacking:
-            mapping = {name: "COLUMN"}
-            how = either(
-                terminal=option(columns=mapping), python=step("read_cases", columns=mapping)
-            )
-            problem = Advised(
-                f"{usual}, and none of these outputs does.", f"Give it, as with {how}."
-            )
+            problem = Advised(f"{usual}, and none of these outputs does.", _how_to_give(name))
             # Many criteria can do without the question, but none without what it checks against.
             if name == "context":
                 raise InputError(problem)
             warnings.append(problem)
     return warnings
+
+
+def _check_parts(golden: GoldenSet, outputs: Sequence[Case | Verdict]) -> list[str]:
+    """Without the turns, a judge cannot see the faults that it was certified to catch."""
+    notes: list[str] = []
+    calibrated = [is_conversation(case.texts) for case in golden.cases]
+    plain = sum(not is_conversation(output.texts) for output in outputs)
+    usual = f"Every case in {golden.name} is a conversation"
+    if all(calibrated) and 0 < plain == len(outputs):
+        raise InputError(f"{usual}, and none of these outputs is. {_how_to_give('messages')}")
+    if all(calibrated) and plain:
+        notes.append(f"{usual}, unlike {plain:,} of these outputs.")
+    if not any(calibrated) and plain < len(outputs):
+        fact = f"No case in {golden.name} is a conversation, so the judge is untested on these."
+        notes.append(Advised(fact, "Add some to the set, and label them."))
+    if all(isinstance(case.context, Passages) for case in golden.cases) and any(
+        type(output.context) is str for output in outputs
+    ):
+        fact = f"The cases in {golden.name} have numbered passages, unlike these outputs."
+        notes.append(Advised(fact, _how_to_give("passages")))
+    return notes
+
+
+def _how_to_give(field: str) -> str:
+    mapping = {field: "COLUMN"}
+    how = either(terminal=option(columns=mapping), python=step("read_cases", columns=mapping))
+    return f"Give {'it' if field in TEXT_FIELDS else f'their {field}'}, as with {how}."
+
+
+def _lacks(output: Case | Verdict, field: str) -> bool:
+    """Two conversations that differ from their first turn on have no input, and lack none."""
+    text = getattr(output, field)
+    return _is_blank(text) and not isinstance(text, Transcript)
 
 
 def empty_passes(run: Run, rubric: Rubric) -> list[str]:

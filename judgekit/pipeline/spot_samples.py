@@ -12,9 +12,10 @@ from judgekit.cases import Case
 from judgekit.certificates.certificate import Certificate
 from judgekit.certificates.check_results import MIN_READABLE, checks_folder
 from judgekit.certificates.stored_checks import SampleDraw, SampleVerdict
+from judgekit.conversations.stored import format_for
 from judgekit.display import count
 from judgekit.errors import InputError, JudgekitWarning, NoAnswerError
-from judgekit.files import FORMAT, append_log, now, write_record, write_text
+from judgekit.files import append_log, now, write_record, write_text
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.judge import Judge
 from judgekit.judging.runs import Run
@@ -99,7 +100,8 @@ def _write_sample(
         for name, by_case in run.by_criterion.items()
     }
     rubric = golden.rubric.only(verdicts).model_dump(by_alias=True, exclude_none=True)
-    settings = {"format": FORMAT, **rubric, "sampling": {"method": "random"}}
+    needed = max(format_for(case.texts) for case in drawn)
+    settings = {"format": needed, **rubric, "sampling": {"method": "random"}}
     write_text(folder / "golden.toml", tomlkit.dumps(settings))
     append_log(folder / "cases.jsonl", (c.model_copy(update={"id": ids[c.id]}) for c in drawn))
     # As the certificate spells them, which in one from an earlier release can differ from the run.

@@ -85,7 +85,7 @@ def plot_length(
 
     def draw(ax: Axes, name: str) -> None:
         rows = [row for row in calibration[name].rows if row.judge]
-        doublings = np.array([log_length(row.case, compares) for row in rows])
+        doublings = np.array([log_length(row, compares) for row in rows])
         chance = np.random.default_rng(0)
         shown = chance.permutation(len(rows))[:MAX_POINTS]
         dots: dict[str, Any] = {"s": 14, "lw": 0, "rasterized": len(shown) > MAX_VECTOR_POINTS}
