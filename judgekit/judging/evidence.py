@@ -42,7 +42,8 @@ class _Stretch:
         if self._words.holds(quote):
             return True
         # A tool's name is evidence, but a turn's heading alone is not.
-        span = self._offset and self._text.holds(quote) and self._text.find(quote)
+        has_heading = self._offset and (self.place.call or "]" in quote.text)
+        span = has_heading and self._text.find(quote)
         return bool(span and (span[1] > self._offset or self.place.call))
 
     def find(self, quote: Searchable) -> Place:

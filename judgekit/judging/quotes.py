@@ -10,11 +10,11 @@ _AROUND_A_QUOTE = _QUOTATION_MARKS + "… \n"
 _ONE_STYLE = str.maketrans(dict.fromkeys(_QUOTATION_MARKS, "'") | dict.fromkeys("–—‐−", "-"))
 
 # Emphasis, code, escapes and links. The stars of 2*3 and 2 * 3, and snake_case, are no marks.
-_WITHIN_A_LINE = r"""
+_WITHIN_A_LINE = r"""(?=[*_`~\\!\[\]])(?:
     (?<![\d*\s])\*++ | (?<!\*)\*++(?![\d\s]) | \*{2,} | (?<!\d)\*(?=\d) | (?<=\d)\*(?!\d)
     | (?<!\w)_++ | (?<!_)_++(?!\w) | `++ | ~~ | \\(?=[^\w\s])
     | !?\[(?=[^\[\]\n]*+\]\([^()\s]*+\)) | \]\([^()\s]*+\)
-"""
+)"""
 # Headings, quotations, lists, and the lines of a table.
 _BETWEEN_LINES = r"^[ \t]*+(?:[-:|\ ]{3,}+$|(?:(?:\#{1,6}|[-*+•]|\d{1,3}[.)])[ ]++|>[ ]*+)++) | \|"
 # A judge may leave out no marks, those within a line, or all.
@@ -25,15 +25,15 @@ _MARKS = (
 )
 
 
-class _Folding(dict[int, str]):
+class _Folding(dict[int, str | None]):
     """Each character without its case, spacing and style of quotation mark.
 
     Normalising a whole text instead would take quadratic time on a long run of accents.
     """
 
-    def __missing__(self, code: int) -> str:
+    def __missing__(self, code: int) -> str | None:
         plain = unicodedata.normalize("NFKD", chr(code)).casefold().translate(_ONE_STYLE)
-        self[code] = "".join(plain.split())
+        self[code] = "".join(plain.split()) or None  # With "", translating is far slower.
         return self[code]
 
 
@@ -62,7 +62,7 @@ class Searchable:
         if (match := self._match(quote)) is None:
             return None
         view, start = match
-        ends = list(accumulate(len(_FOLDING[ord(each)]) for each in self._unmarked(view)))
+        ends = list(accumulate(len(_FOLDING[ord(each)] or "") for each in self._unmarked(view)))
         return bisect_right(ends, start), bisect_left(ends, start + len(quote._fold(view))) + 1
 
     def _match(self, quote: "Searchable") -> tuple[int, int] | None:

@@ -29,9 +29,10 @@ def test_json_a_csv_cell_and_a_dataframe_give_the_same_case():
     frame.to_csv("python.csv", index=False)
     frame.map(json.dumps).to_csv("json.csv", index=False)
     frame.to_json("runs.json", orient="records")
-    sources = (frame, "python.csv", "json.csv", "runs.json")
+    Path("one.json").write_text(json.dumps({"traj": booking()}))
+    sources = (frame, "python.csv", "json.csv", "runs.json", "one.json")
     cases = [jk.read_cases(source, columns=MESSAGES)[0] for source in sources]
-    assert [case.turns for case in cases] == [chat().turns] * 4
+    assert [case.turns for case in cases] == [chat().turns] * 5
     assert len({case.id for case in cases}) == 1 and cases[0].model_extra == {}
 
 

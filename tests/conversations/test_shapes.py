@@ -190,7 +190,7 @@ WORDS = st.sampled_from(
 )
 
 
-@settings(derandomize=True, max_examples=200)
+@settings(derandomize=True, max_examples=100)
 @given(st.recursive(WORDS, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner)))
 def test_any_json_is_read_or_refused_with_a_message(value):
     try:

@@ -132,3 +132,17 @@ def test_an_interrupt_inside_the_model_ends_the_process_cleanly():
         child.send_signal(signal.SIGINT)
         _, err = child.communicate(timeout=60)
     assert child.returncode == 130, err
+
+
+def test_it_quotes_the_assistants_words_and_leaves_a_long_conversation_unscored():
+    def case(name, question):
+        said = [("user", question), ("assistant", FALSE), ("user", "When?"), ("assistant", TRUE)]
+        messages = [{"role": role, "content": text} for role, text in said]
+        return jk.Case.from_messages(messages, id=name, context=FACT)
+
+    criterion = {"definition": "It is true.", "levels": {"fail": "No.", "pass": "Yes."}}
+    whole = jk.Rubric(criteria={"quality": criterion | {"judges": "conversation"}})
+    judge = jk.Judge.create(FLAN, prompt=ENTAILS)
+    short, long = judge.run(whole, [case("short", "Price?"), case("long", FILLER * 60)]).verdicts
+    assert (short.quote, short.quote_turn) == (FALSE, 2)
+    assert long.score is None and long.problem.startswith("too long")

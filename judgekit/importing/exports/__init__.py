@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from judgekit.conversations.shapes import is_messages
 from judgekit.errors import InputError
 from judgekit.importing.exports import deepeval, inspect_ai, label_studio, promptfoo
-from judgekit.importing.exports.shape import Item
+from judgekit.importing.exports.shape import Item, dig
 from judgekit.tables.table import (
     DataTable,
     TableSource,
@@ -40,6 +41,8 @@ def read_contents(source: TableSource, wanted: Sequence[str], encoding: str | No
     document = inspect_ai.unpack(path) if is_archive else read_json(path, encoding)
     tool = next((tool for tool in _TOOLS if tool.recognises(document)), None)
     if tool is None:
+        if any(is_messages(dig(document, name)) for name in wanted):
+            document = [document]  # One conversation, and no wrapper around a table of messages.
         return Contents(json_table(document, path))
     items: list[Item] = []
     try:
