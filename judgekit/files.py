@@ -277,12 +277,15 @@ def _lines_matching(pattern: str, text: str) -> Iterator[tuple[int, str]]:
 
 
 def by_time(lines: Iterable[tuple[Item, Model]]) -> list[tuple[Item, Model]]:
-    """Sort records, as a merge may leave any order. One with no `time` follows all above it."""
+    """Sort records, as a merge may leave any order.
+
+    One with no `time`, or that is not `ordered_by_time`, follows all the records above it.
+    """
     latest, timed = datetime.min.replace(tzinfo=UTC), []
     for line in lines:
-        time = getattr(line[1], "time", None) or latest
-        latest = max(latest, time)
-        timed.append((time, line))
+        time = getattr(line[1], "ordered_by_time", True) and getattr(line[1], "time", None)
+        latest = max(latest, time or latest)
+        timed.append((time or latest, line))
     return [line for _, line in sorted(timed, key=itemgetter(0))]
 
 

@@ -94,7 +94,9 @@ def test_the_documented_set_opens_with_the_documented_bars():
     [settings] = examples(text_of("docs/formats.md"), "toml")
     more = examples(text_of("docs/improving.md") + text_of("docs/pipeline.md"), "toml")
     Path("golden.toml").write_text("\n".join([settings, *more]), encoding="utf-8")
-    documented = re.findall(r"\| `(m\w+)` \| ([\d.]+) \|", text_of("docs/formats.md"))
+    documented = re.findall(
+        r'\| `(m\w+|grade_on)` \| ([\d.]+|"\w+") \|', text_of("docs/formats.md")
+    )
     bars = jk.GoldenSet.open(".").bars.model_dump(exclude={"waive_bias"})
     assert tomllib.loads("\n".join(map("=".join, documented))) == bars
 

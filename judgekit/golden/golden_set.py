@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import BaseModel
 
 from judgekit import workspace
-from judgekit.advice import option, step
+from judgekit.advice import Advised, option, step
 from judgekit.cases import Case, check_cases
 from judgekit.display import Block, Displayed, Heading, Table, Text, count, some
 from judgekit.errors import InputError, choices
@@ -212,6 +212,7 @@ class GoldenSet(Displayed):
             "case": case,
             "criterion": criterion,
             "time": now(),
+            "ordered_by_time": True,
             "case_hash": self.case(case).digest,
             # Under a placeholder, an entry belongs to the wording that replaces it.
             "criterion_hash": None if wording.unwritten else wording.digest,
@@ -443,7 +444,7 @@ def one_sided(criterion: str, levels: Iterable[str | None]) -> str | None:
     level, most = tally.most_common(1)[0]
     if most < ONE_SIDED_SHARE * tally.total():
         return None
-    return (
-        f"{most} of {tally.total()} labels for {criterion} are {level!r}. A judge that always says "
-        "so would look right: add cases of the other levels."
+    return Advised(
+        f"{most} of {tally.total()} labels for {criterion} are {level!r}.",
+        "A judge that always says so would look right: add cases of the other levels.",
     )

@@ -27,6 +27,8 @@ class Entry(Record):
     time: AwareDatetime | None = None
     case_hash: str | None = None
     criterion_hash: str | None = None
+    # Set on the lines that judgekit writes now. In older files, the last line counts.
+    ordered_by_time: bool | None = None
 
     @property
     def key(self) -> Key:

@@ -189,28 +189,30 @@ def _weighted(scale: Scale, ranks: _Ranks, strata: Strata) -> tuple[dict[str, An
     size, line = len(scale.levels), scale.line
     cases = WeightedCases(strata, size, ranks.people, ranks.judge, groups=ranks.clusters)
     people, judge = np.indices((size, size))
-    false_pass = share(judge >= line, among=(people < line) & bool(scale.passing))
     formulas: dict[str, Figure] = {
         "agreement": share(people == judge),
         "kappa": kappa_of_each,
         "kappa_linear": partial(kappa_of_each, weights="linear"),
         "kappa_quadratic": partial(kappa_of_each, weights="quadratic"),
         "direction": share(judge - people),
-        "false_pass": false_pass,
-        "false_fail": share(judge < line, among=people >= line),
     }
     figures: dict[str, Any] = {name: cases.estimate(each) for name, each in formulas.items()}
+
+    # Merged first, so that a level which nobody uses adds no imagined failures.
+    sides = WeightedCases(
+        strata, 2, ranks.people >= line, ranks.judge >= line, groups=ranks.clusters
+    )
+    good, passed = np.indices((2, 2))
+    false_pass = share(passed, among=(good == 0) & bool(scale.passing))
+    figures["false_pass"] = sides.estimate(false_pass)
+    figures["false_fail"] = sides.estimate(share(1 - passed, among=good))
+    figures["design_effect"] = max(sides.effect(share(passed - good)), sides.effect(share(good)))
     if scale.merges("pass"):
-        sides = WeightedCases(
-            strata, 2, ranks.people >= line, ranks.judge >= line, groups=ranks.clusters
-        )
-        figures["pass_agreement"] = sides.estimate(share(np.eye(2)))
+        figures["pass_agreement"] = sides.estimate(share(good == passed))
         figures["pass_kappa"] = sides.estimate(kappa_of_each)
-    errors = share((judge >= line).astype(float) - (people >= line))
-    figures["design_effect"] = max(cases.effect(errors), cases.effect(share(people >= line)))
 
     def false_pass_with(times: float) -> Estimate | None:
-        return cases.table.estimate(false_pass, cases.effect(false_pass) / times)
+        return sides.table.estimate(false_pass, sides.effect(false_pass) / times)
 
     return figures, false_pass_with
 

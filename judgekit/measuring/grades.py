@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from judgekit.advice import option, step
+from judgekit.advice import Advised, option, step
 from judgekit.display import Block, Bullets, Text, Tone, count, number, percent, some
 from judgekit.golden.settings import ADVISED_KAPPA_LOW, Bars
 from judgekit.measuring.agreement import Agreement, Weighting
@@ -200,26 +200,27 @@ def _label(found: Agreement, amount: str) -> str:
 
 def _cautions(found: Agreement, bars: Bars) -> Iterator[str]:
     if advice := found.basis.weights_unknown:
-        yield f"The set's draw recorded no weights, so these figures may flatter. {advice}"
+        yield Advised("The set's draw recorded no weights, so these figures may flatter.", advice)
     if (copied := found.scored - found.distinct) > 0:
         yield f"Copies of another case's texts, which add no evidence: {copied:,}."
     if found.kappa and _exact(found.kappa.value) <= bars.min_kappa and _decides_well(found, bars):
         poor = "useless" if _exact(found.kappa.value) < USABLE_KAPPA else "weak"
-        yield (
+        yield Advised(
             f"It is {poor} on exact levels, with a kappa of {number(found.kappa)}, but sound on "
-            f"pass or fail, with {number(found.pass_kappa)}. Rely only on its pass or fail."
+            f"pass or fail, with {number(found.pass_kappa)}.",
+            "Rely only on its pass or fail.",
         )
     kappa = found.kappa_on(bars.grade_on)
     unsure = kappa and bars.min_kappa_low < kappa.low <= ADVISED_KAPPA_LOW
     if unsure and "min_kappa_low" not in bars.model_fields_set:
-        yield (
-            f"Kappa could be {ADVISED_KAPPA_LOW} or less, which would keep a new set from gating. "
-            f"To hold this one to that, set min_kappa_low = {ADVISED_KAPPA_LOW} under [bars]."
+        yield Advised(
+            f"Kappa could be {ADVISED_KAPPA_LOW} or less, which would keep a new set from gating.",
+            f"To hold this one to that, set min_kappa_low = {ADVISED_KAPPA_LOW} under [bars].",
         )
     if kappa and kappa.value > SUSPICIOUS_KAPPA:
-        yield (
-            f"A kappa above {SUSPICIOUS_KAPPA} is rare. Check that the answer does not leak into "
-            "the judge's prompt."
+        yield Advised(
+            f"A kappa above {SUSPICIOUS_KAPPA} is rare.",
+            "Check that the answer does not leak into the judge's prompt.",
         )
     close = [
         f"{_more(estimate, bar, found.scored)} for {title} (bar: {bar:{style}})"

@@ -29,6 +29,8 @@ class RaterAgreement:
     disagreement: Estimate | None
     pair_kappas: dict[tuple[str, str], Estimate | None]
     alpha: Estimate | None
+    # Whether a model gave all the shared labels, so that they say nothing of people.
+    by_models: bool = False
 
     @property
     def unclear(self) -> bool:
@@ -47,9 +49,10 @@ class RaterAgreement:
     def summary(self) -> str:
         if not self.shared:
             return "no case has two raters"
+        figure = f"Krippendorff's alpha {number(self.alpha)}, where a near miss earns no credit"
         if len(self.pair_kappas) == 1:
-            return f"kappa {number(*self.pair_kappas.values())}"
-        return f"Krippendorff's alpha {number(self.alpha)}, where a near miss earns no credit"
+            figure = f"kappa {number(*self.pair_kappas.values())}"
+        return f"{figure}, between a model's passes and not people" if self.by_models else figure
 
 
 def rater_agreement(criterion: Criterion, cases: Mapping[str, Consensus]) -> RaterAgreement:
@@ -73,6 +76,7 @@ def rater_agreement(criterion: Criterion, cases: Mapping[str, Consensus]) -> Rat
         disagreement=proportion([standing.disputed for standing in shared]),
         pair_kappas={pair: kappas(*by_pair[pair], levels).plain for pair in sorted(by_pair)},
         alpha=krippendorff_alpha(ratings, levels) if len(raters) > 2 else None,
+        by_models=all(standing.source == "model" for standing in shared),
     )
 
 

@@ -9,9 +9,7 @@ from judgekit.stats.intervals import DRAWS, Estimate, from_draws
 PATTERNS_AT_ONCE = 500  # bounds the memory when many raters give many distinct patterns
 
 
-def krippendorff_alpha(
-    ratings: ArrayLike, levels: int, *, ordinal: bool = False
-) -> Estimate | None:
+def krippendorff_alpha(ratings: ArrayLike, levels: int) -> Estimate | None:
     """Krippendorff's alpha for a table of cases by raters, with -1 for a missing rating.
 
     None unless two cases have two ratings each, and those ratings use more than one level.
@@ -28,7 +26,7 @@ def krippendorff_alpha(
     patterns, repeats = np.unique(votes, axis=0, return_counts=True)
     pairs = _coincidences(patterns)
     total = int(votes.sum())
-    value = _alpha(np.tensordot(repeats, pairs, axes=1), total, ordinal)
+    value = _alpha(np.tensordot(repeats, pairs, axes=1), total)
 
     # As for kappa: one imagined case spread over all the cells, and random weights for the rest.
     imagined = draw_tables(np.full((levels, levels), 1 / levels**2))
@@ -38,7 +36,7 @@ def krippendorff_alpha(
         some = slice(start, start + PATTERNS_AT_ONCE)
         weights = random.standard_gamma(repeats[some], (DRAWS, len(repeats[some])))
         drawn += np.tensordot(weights, pairs[some], axes=1)
-    return from_draws(float(value), _alpha(drawn, total, ordinal))
+    return from_draws(float(value), _alpha(drawn, total))
 
 
 def _coincidences(votes: NDArray[np.intp]) -> NDArray[np.float64]:
@@ -47,13 +45,9 @@ def _coincidences(votes: NDArray[np.intp]) -> NDArray[np.float64]:
     return np.asarray(pairs / (votes.sum(axis=1) - 1)[:, None, None])
 
 
-def _alpha(pairs: NDArray[np.float64], ratings: int, ordinal: bool) -> NDArray[np.float64]:
+def _alpha(pairs: NDArray[np.float64], ratings: int) -> NDArray[np.float64]:
     used = pairs.sum(axis=-1)
-    if ordinal:
-        middle_rank = used.cumsum(axis=-1) - used / 2
-        cost = (middle_rank[..., :, None] - middle_rank[..., None, :]) ** 2
-    else:
-        cost = 1 - np.eye(pairs.shape[-1])
+    cost = 1 - np.eye(pairs.shape[-1])
     observed = np.sum(pairs * cost, axis=(-2, -1))
     by_chance = np.sum(used[..., :, None] * used[..., None, :] * cost, axis=(-2, -1))
     return np.asarray(1 - (1 - 1 / ratings) * used.sum(axis=-1) * observed / by_chance)

@@ -21,7 +21,7 @@ Figure: TypeAlias = Callable[[Array], Array]
 # Imagined cases stand for the kinds of case that a small sample happened to miss. The stratum
 # whose cases weigh most gets this many, and the others fewer. With less, a sample that holds no
 # missed failure by luck would too often clear a judge that misses half of them.
-IMAGINED_CASES = 1.5
+IMAGINED_CASES = 1.3
 
 
 @dataclass(frozen=True)

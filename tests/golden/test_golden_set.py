@@ -162,3 +162,13 @@ def test_each_example_is_fully_model_labelled_and_has_a_judge(name, cases):
         jk.Judge.open("embedded", within=golden.path).plan(golden.rubric, golden.cases).calls
         >= cases
     )
+
+
+def test_in_a_released_file_the_last_line_counts_whatever_its_time():
+    golden = make_set([{"id": "a", "output": "x"}])
+    given = [("pass", "2026-12-02T00:00:00Z"), ("fail", "2026-12-01T00:00:00Z")]
+    rows = [{"case": "a", "criterion": "quality", "level": level, "time": t} for level, t in given]
+    write_lines(golden.labels_file("first"), rows)
+    assert golden.labels("first")["a", "quality"].level == "fail"
+    golden.add_label("a", "quality", "pass", rater="first")
+    assert golden.labels("first")["a", "quality"].level == "pass"

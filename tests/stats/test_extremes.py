@@ -30,7 +30,7 @@ def estimates(human, judge, other, groups, levels=2):
         mean_shift(np.subtract(judge, human), groups=groups),
         *kappas(human, judge, levels, groups=groups),
         kappa_difference(human, judge, other, levels, groups=groups),
-        krippendorff_alpha(list(zip(human, judge, other, strict=True)), levels, ordinal=True),
+        krippendorff_alpha(list(zip(human, judge, other, strict=True)), levels),
         bias.association(judge, human, other, groups=groups),
         bias.slope(judge, other, groups=groups),
         bias.slot_preference(sum(passes[0]), 0, len(human)),

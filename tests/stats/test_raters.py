@@ -1,5 +1,4 @@
 import csv
-import json
 
 import numpy as np
 import pytest
@@ -8,16 +7,12 @@ from judgekit.stats.raters import krippendorff_alpha
 from tests.stats.simulation import coverage, noisy
 
 
-def test_ordinal_alpha_on_hanna(shared):
-    expected = {"RE": 0.165, "CH": -0.054, "EM": 0.117, "SU": 0.015, "EG": 0.167, "CX": 0.266}
-    with (shared / "data/hanna/hanna_metric_scores_llm.csv").open(encoding="utf-8") as file:
-        models = list(csv.DictReader(file))
-    for dimension, alpha in expected.items():
-        slots = [
-            np.concatenate([json.loads(model[f"Human {slot} {dimension}"]) for model in models])
-            for slot in (1, 2, 3)
-        ]
-        assert round(krippendorff_alpha(np.transpose(slots) - 1, 5, ordinal=True).value, 3) == alpha
+def test_alpha_on_nq301_is_next_to_fleiss_kappa(shared):
+    with (shared / "data/nq301/NQ301_human.tsv").open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file, delimiter="\t"))
+    pairs = [(row["annotator1"], row["annotator2"]) for row in rows]
+    ratings = [[{"No": 0, "Yes": 1}.get(label, -1) for label in pair] for pair in pairs]
+    assert krippendorff_alpha(ratings, 2).value == pytest.approx(0.735, abs=0.001)
 
 
 def test_missing_ratings_against_a_worked_example():
