@@ -27,27 +27,30 @@ RATES = (0.6, 0.8, 0.9, 0.95, 0.98)
 
 def settings(journeys, lets_through=0.5, first_seed=100):
     """Every draw method, with and without groups, for a judge that misses half of the failures."""
-    table = {}
-    for seed, (how, grouped, rate) in enumerate(product(DRAWS, (False, True), RATES), first_seed):
-        worlds = (World(rate, lets_through, 0.02, [seed, n], grouped) for n in range(journeys))
-        table[how, grouped, rate] = shares(journey(world, how) for world in worlds)
-    print(pd.DataFrame(table).T.round(3).to_string(), flush=True)
+    for seed, (grouped, rate) in enumerate(product((False, True), RATES), first_seed):
+        outcomes = {how: [] for how in DRAWS}
+        for n in range(journeys):
+            world = World(rate, lets_through, 0.02, [seed, n], grouped)
+            for how, seen in outcomes.items():
+                seen.append(journey(world, how))
+        table = pd.DataFrame({how: shares(seen) for how, seen in outcomes.items()}).T
+        print(f"{rate:.0%} pass, {grouped=}\n{table.round(3).to_string()}", flush=True)
 
 
 def sound(journeys):
     """The same for a judge that misses a tenth, which is the one that gets to gate."""
-    settings(journeys, 0.1, 200)
+    settings(journeys // 2, 0.1, 200)
 
 
 def power(journeys):
-    for seed, rate in enumerate((0.85, 0.9, 0.95), 300):
+    for seed, rate in enumerate((0.85, 0.9, 0.95), 310):
         worlds = (World(rate, 0.1, 0.02, [seed, n], outputs=2000) for n in range(4 * journeys))
         grades = [draw_label_certify(w, "by its verdict", 100)[0][None].grade.name for w in worlds]
         print(f"{rate:.0%} pass: a sound judge earns gate {grades.count('gate') / len(grades):.1%}")
 
 
 def looks(journeys):
-    seeds, tens = range(6 * journeys), range(50, 151, 10)
+    seeds, tens = range(4 * journeys), range(50, 151, 10)
     weak = [labels_until_gate(0.5, [400, seed], tens) for seed in seeds]
     print(f"Kappa 0.5 earns gate at 50: {weak.count(50) / len(weak):.1%}", end="; ")
     print(f"by 150: {np.mean([size is not None for size in weak]):.1%}")
@@ -56,7 +59,7 @@ def looks(journeys):
 
 
 def nq301(journeys):
-    coverage, worth, _ = nq301_rates(SHARED, range(1000, 1000 + 10 * journeys))
+    coverage, worth, _ = nq301_rates(SHARED, range(2000, 2000 + 10 * journeys))
     print(f"NQ301: coverage {coverage:.1%}; one label is worth {worth:.2f}")
 
 

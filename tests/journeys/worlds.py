@@ -4,7 +4,7 @@ Run in a workspace folder. Every step goes through the public interface.
 """
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -82,7 +82,14 @@ class World:
         return self.frame.passed[~self.frame.good].mean()
 
     def run(self, golden):
-        return JUDGE.run(golden.rubric, jk.read_cases(self.file), progress=False)
+        if "verdicts" not in self.__dict__:
+            self.verdicts = JUDGE.run(golden.rubric, jk.read_cases(self.file), progress=False)
+        return self.verdicts
+
+    @cached_property
+    def later(self):
+        """Other outputs, of which people pass ten in a hundred fewer."""
+        return replace(self, rate=self.rate - 0.1, seed=[*self.seed, 1])
 
     def labels(self):
         levels = np.where(self.frame.good, "helpful", "unhelpful")
@@ -118,7 +125,7 @@ def holds(estimate, truth):
     return bool(estimate.low - 1e-9 <= truth <= estimate.high + 1e-9)
 
 
-def journey(world, how, size=100, fall=0.1):
+def journey(world, how, size=100):
     """What a team is told about these outputs and about worse ones later, against the truth."""
     calibration, run = draw_label_certify(world, how, size)
     golden, found = calibration.golden, calibration[CRITERION].agreement
@@ -128,9 +135,8 @@ def journey(world, how, size=100, fall=0.1):
         "kappa": holds(found.kappa, world.kappa),
         "let through": holds(found.false_pass, world.false_pass),
     }
-    errors = world.lets_through, world.fails_good
-    later = World(world.rate - fall, *errors, [*world.seed, 1], world.grouped, world.outputs)
-    for when, outputs, verdicts in (("rate", world, run), ("later", later, later.run(golden))):
+    for when, outputs in (("rate", world), ("later", world.later)):
+        verdicts = outputs.run(golden)
         truth, corrected = outputs.frame.good.mean(), None
         outcome[f"false green, {when}"] = False
         if gates:
