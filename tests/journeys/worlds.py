@@ -127,7 +127,7 @@ def holds(estimate, truth):
 
 def journey(world, how, size=100):
     """What a team is told about these outputs and about worse ones later, against the truth."""
-    calibration, run = draw_label_certify(world, how, size)
+    calibration, _ = draw_label_certify(world, how, size)
     golden, found = calibration.golden, calibration[CRITERION].agreement
     gates = jk.check_certificate(golden, JUDGE).valid
     outcome = {
