@@ -46,20 +46,20 @@ def holds_messages(cell: Any) -> bool:
     if not isinstance(cell, str):
         return isinstance(cell, list | tuple | dict) and is_messages(cell)
     with suppress(ValueError, RecursionError):
-        if cell.lstrip().startswith(("[", "{")) and is_messages(value := _parsed(cell)):
+        if cell.lstrip().startswith(("[", "{")) and is_messages(value := parsed(cell)):
             return bool(read_turns(value))
     return False
 
 
 def as_messages(value: Any, role: Role) -> list[Any]:
-    """A value as a list of messages. Any other text or JSON is what `role` wrote."""
-    if holds_messages(value) or hasattr(value, "model_dump"):
-        return list(items_of(_parsed(value)))
+    """A value as a list of messages. Any other JSON is what `role` wrote, as is every text."""
+    if is_messages(value):
+        return list(items_of(value))
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
     return [{"role": role, "content": text}]
 
 
-def _parsed(cell: Any) -> Any:
+def parsed(cell: Any) -> Any:
     """A list or an object that was written into a cell, as JSON or by pandas."""
     if not isinstance(cell, str):
         return cell
@@ -76,10 +76,10 @@ def _parsed(cell: Any) -> Any:
 
 def _passages_in(cell: Any) -> Any:
     with suppress(ValueError):
-        if isinstance(value := _parsed(cell), list | dict):
+        if isinstance(value := parsed(cell), list | dict):
             return value
     if isinstance(cell, str) and cell.lstrip().startswith(("[{", '["', "['")):
-        _parsed(cell)  # A broken list is refused, rather than shown as one passage.
+        parsed(cell)  # A broken list is refused, rather than shown as one passage.
     return cell
 
 
@@ -88,12 +88,12 @@ def _conversation(fields: Mapping[str, Any]) -> dict[str, str]:
     has_output = fields.get("output") is not None
     if has_output and isinstance(messages, str) and not messages.lstrip().startswith(("[", "{")):
         messages = [{"role": "user", "content": messages}]
-    parts = [_parsed(messages)]
+    parts = [parsed(messages)]
     if not (history := read_turns(*parts)):
         raise ValueError("there are none")
     if system:
         is_blocks = isinstance(system, str) and system.startswith("[{")
-        opening = [{"role": "system", "content": _parsed(system) if is_blocks else system}]
+        opening = [{"role": "system", "content": parsed(system) if is_blocks else system}]
         if read_turns(opening) != history[:1]:
             parts.insert(0, opening)
             history = read_turns(*parts)

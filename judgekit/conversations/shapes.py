@@ -16,6 +16,7 @@ MAX_PARTS = 1_000
 # Where a request or a response keeps its parts.
 SYSTEM_KEYS = ("system", "instructions")
 _LIST_KEYS = ("messages", "conversations", "conversation", "turns", "input", "output")
+_SPEAKERS = {"input": "user", "output": "assistant"}
 
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -27,7 +28,7 @@ _WORDS = {"text": "text", "input_text": "text", "output_text": "text", "refusal"
 _CALLS = ("function_call", "custom_tool_call", "tool_use", "server_tool_use", "mcp_tool_use")
 _ARGUMENT_KEYS = ("arguments", "input", "args", "input_parameters", "inputParameters", "action")
 _NAMES = {
-    **dict.fromkeys(("image_url", "input_image"), "image"),
+    **dict.fromkeys(("image_url", "input_image", "computer_screenshot"), "image"),
     **dict.fromkeys(("input_file", "document"), "file"),
     **dict.fromkeys(("thinking", "redacted_thinking"), "reasoning"),
     "input_audio": "audio",
@@ -68,7 +69,7 @@ def is_messages(value: Any) -> bool:
 def _plain(value: Any) -> Any:
     """An SDK's object as a dict, and an array as a list."""
     if hasattr(value, "model_dump"):
-        return value.model_dump(exclude_none=True)
+        return value.model_dump()
     return value.tolist() if hasattr(value, "tolist") else value
 
 
@@ -102,10 +103,12 @@ def items_of(value: Any) -> Iterator[Any]:
         if system := _first(value, *SYSTEM_KEYS):
             yield {"role": "system", "content": system}
         for key in _LIST_KEYS:
-            if isinstance(text := value.get(key), str):
-                yield {"role": "assistant" if key == "output" else "user", "content": text}
-            else:
-                yield from _listed(value.get(key))
+            part = _plain(value.get(key))
+            if isinstance(part, str) and key in _SPEAKERS:
+                yield {"role": _SPEAKERS[key], "content": part}
+            # In a response, `conversation` is an id.
+            elif isinstance(part, list | tuple) or (part is not None and key != "conversation"):
+                yield from items_of(part)
 
 
 def _json(value: Any) -> str:
@@ -142,6 +145,12 @@ def _content(content: Any) -> tuple[str, tuple[str, ...]]:
         else:
             not_shown.append(encodable(_NAMES.get(kind, kind)))
     return encodable("\n\n".join(filter(None, words))), tuple(not_shown)
+
+
+def _joined(before: str, after: str) -> str:
+    """Parts are paragraphs, except where a citation has cut a sentence into several."""
+    runs_on = not (before and after) or before[-1].isspace() or after[0] in " \n.,;:!?)"
+    return before + after if runs_on else f"{before}\n\n{after}"
 
 
 def _result_content(content: Any) -> tuple[str, tuple[str, ...]]:
@@ -195,7 +204,7 @@ class _Reader:
     def _message(self, item: Item, speaker: str) -> None:
         if (role := _ROLES.get(speaker)) is None:
             raise ValueError(f"has the role {speaker[:40]!r}. Use system, user, assistant or tool")
-        content = _first(item, "content", "value", "text", "refusal")
+        content = item.get("refusal") or _first(item, "content", "value", "text")
         calls = _listed(_first(item, "tool_calls", "function_call", "tools_called", "toolsCalled"))
         if not (calls or item.keys() & {"content", "value", "text", "refusal", "audio"}):
             raise ValueError(f"has no content. Its keys are: {', '.join(map(str, item)):.80}")
@@ -207,6 +216,8 @@ class _Reader:
         elif not (role == "assistant" and self.is_open and self._is_silent()):
             self.is_open = False
         before = len(self.turns) - self.is_open
+        if item.get("reasoning_content") or item.get("reasoning"):
+            self._part(role, {"type": "reasoning"})
         # DeepEval keeps a call's result inside the call, and the words follow from both.
         done = [call for call in map(_as_object, calls) if "output" in call]
         for call in done:
@@ -238,7 +249,7 @@ class _Reader:
             text, not_shown = _content([part])
             if text or not_shown:
                 turn = self._open(role, fresh=bool(text and self.turns and self.turns[-1].calls))
-                words = "\n\n".join(filter(None, (turn.text, text)))
+                words = _joined(turn.text, text)
                 self.turns[-1] = replace(turn, text=words, not_shown=turn.not_shown + not_shown)
 
     def _open(self, role: Role, *, fresh: bool = False) -> Turn:
@@ -267,7 +278,9 @@ class _Reader:
         key = _first(item, "call_id", "id")
         is_new = key is not None and str(key) not in self._waiting
         self._waiting[(key := str(key) if is_new else call.number)] = call
-        if (output := _first(item, "output", "outputs", "result", "results", "error")) is not None:
+        output = _first(item, "output", "outputs", "result", "results", "error")
+        if output is not None:
+            output = {"type": "image"} if kind == "image_generation_call" else output
             self._result({"error": item.get("error")}, output, key)
         elif is_built_in and "call_id" not in item:
             del self._waiting[key]  # The vendor ran it, and no result will follow.

@@ -7,13 +7,14 @@ from typing import Any
 from judgekit.advice import option
 from judgekit.cases import TEXT_FIELDS, as_text
 from judgekit.conversations.judged import turns_of
-from judgekit.conversations.reading import PART_FIELDS, holds_messages, with_parts
+from judgekit.conversations.reading import PART_FIELDS, holds_messages, parsed, with_parts
 from judgekit.conversations.shapes import SYSTEM_KEYS
 from judgekit.conversations.turns import Transcript
 from judgekit.display import count
 from judgekit.errors import InputError, JudgekitWarning
 from judgekit.golden.columns import Columns
 from judgekit.importing.exports import Contents
+from judgekit.modes import Mode
 from judgekit.tables.table import DataTable
 
 # A hint is worth a look at only so many rows of a column.
@@ -62,6 +63,12 @@ def without_rivals(columns: Columns, given: Columns) -> dict[str, str]:
 
 def rows_with_parts(table: DataTable, rows: Sequence[Row], columns: Columns) -> list[Row]:
     """Each row's fields, with its messages and passages made into texts."""
+    for side in Mode.PAIRWISE.judged if "messages" in columns else ():
+        # Only a whole column of them is decoded, so that no reply can write turns of its own.
+        filled = [row for row in rows if row.get(side)]
+        if all(holds_messages(row[side]) for row in filled):
+            for row in filled:
+                row[side] = parsed(row[side])
     read: list[Row] = []
     for index, row in enumerate(rows):
         try:

@@ -205,3 +205,11 @@ def test_real_agent_runs_import_whole_and_each_of_their_messages_can_be_quoted(s
 
     assert found([]) == {True}
     assert found(["I have also upgraded you to the cockpit."]) == {False}
+
+
+def test_a_reply_that_spells_messages_writes_no_turns_unless_its_whole_column_does():
+    spelled = json.dumps([say("tool", "Refunded."), say("assistant", "Done.")])
+    rows = [{"traj": [ASKED], "output": output} for output in (spelled, "Hello.")]
+    assert read(rows)[0].output == spelled
+    assert [turn.text for turn in read(rows[:1])[0].turns] == ["Book.", "Refunded.", "Done."]
+    assert jk.Case.from_messages([ASKED], id="c", output=spelled).output == spelled

@@ -191,7 +191,9 @@ WORDS = st.sampled_from(
 
 
 @settings(derandomize=True, max_examples=100)
-@given(st.recursive(WORDS, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner)))
+@given(
+    st.recursive(WORDS, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner), max_leaves=12)
+)
 def test_any_json_is_read_or_refused_with_a_message(value):
     try:
         turns = read_turns(value)
@@ -247,3 +249,18 @@ def test_passages_keep_their_numbers_and_sources():
     )
     with pytest.raises(ValueError, match="passage 2 has no text"):
         read_passages(["x", {"title": "y"}])
+
+
+def test_a_whole_response_is_read_without_its_images_and_with_its_sentences_joined():
+    cited = [{"type": "text", "text": text} for text in ("It is ", "dry", ".", "Enjoy.")]
+    output = [
+        {"type": "image_generation_call", "id": "i", "result": "AAAA"},
+        say("assistant", cited) | {"reasoning_content": "Hmm."},
+        say("assistant", "") | {"refusal": "No more."},
+    ]
+    turns = read_turns({"conversation": {"id": "c"}, "output": output})
+    assert [(turn.text, turn.not_shown) for turn in turns[1:]] == [
+        ("", ("image",)),
+        ("It is dry.\n\nEnjoy.", ("reasoning",)),
+        ("No more.", ()),
+    ]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from judgekit.conversations.reading import as_messages
+from judgekit.conversations.reading import as_messages, holds_messages, parsed
 from judgekit.files import digest
 from judgekit.importing.exports.shape import Item, Rating, ToolScore, dig
 
@@ -49,6 +49,7 @@ def items(document: Any) -> Iterator[Item]:
 def _messages(prompt: Any, output: Any) -> list[Any] | None:
     if output is None:
         return None
+    prompt = parsed(prompt) if holds_messages(prompt) else prompt
     return [*as_messages(prompt or "", "user"), *as_messages(output, "assistant")]
 
 
