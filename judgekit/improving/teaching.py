@@ -11,11 +11,14 @@ from judgekit.files import digest
 from judgekit.golden.draws import Origin
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.importing.stratifying import MIN_PER_STRATUM
-from judgekit.improving.workbench import Proposal, Workbench
-from judgekit.measuring.judged_cases import JudgedCase, cluster_names, unrelated_cases
+from judgekit.improving.workbench import Proposal, Rows, Workbench
+from judgekit.measuring.judged_cases import JudgedCase, cluster_names, kappa_gain, unrelated_cases
 
 SHARE = 0.2
 MAX_CASES = 50
+# A judge with few mistakes cannot gain by more than noise. A change to it counts if it breaks no
+# case, and fixes this many or all.
+MIN_FIXED = 3
 
 
 def teaching_cases(golden: GoldenSet, labelled: Sequence[Case]) -> list[Case]:
@@ -82,4 +85,17 @@ def tried_on_others(bench: Workbench, settings: dict[str, Any], description: str
     ids = {case.id for case in others}
     before = [row for row in bench.score(bench.judge, bench.cases) if row.case.id in ids]
     after = bench.score(bench.judge.edited(criterion=bench.criterion.name, **settings), others)
-    return Proposal(settings, description, before, after, is_unseen=True)
+    is_too_slight = not _is_clear_gain(bench, before, after)
+    return Proposal(
+        settings, description, before, after, is_unseen=True, is_too_slight=is_too_slight
+    )
+
+
+def _is_clear_gain(bench: Workbench, before: Rows, after: Rows) -> bool:
+    """These cases still count, so keeping every lucky change would flatter the certificate."""
+    was_right = {row.case.id for row in before if row.judge == row.human}
+    is_right = {row.case.id for row in after if row.judge == row.human}
+    if is_right > was_right and len(is_right) >= min(len(was_right) + MIN_FIXED, len(before)):
+        return True
+    gain = kappa_gain(before, after, bench.bars.grade_on)
+    return gain is not None and gain.low > 0

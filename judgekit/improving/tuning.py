@@ -155,6 +155,7 @@ def _tune_criterion(bench: Workbench, held: list[Case]) -> TunedCriterion:
         if proposal := remedy.propose(bench):
             before, after = proposal.before, proposal.after
             helped = bool(proposal.settings) and bench.is_better(before, after, proposal.tolerance)
+            helped &= not proposal.is_too_slight
             candidates = proposal.candidates or tried.candidates
             spent = [case.id for case in remedy.spends(bench)]
             trial = Trial.of(bench, before, after)

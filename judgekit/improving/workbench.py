@@ -95,8 +95,10 @@ class Proposal:
     # For a fit: all that was tried, and the fits under which `after` was scored.
     candidates: Mapping[str, Candidate] = field(default_factory=dict)
     folds: Sequence[Fold] = ()
-    # For a change to the prompt: whether `after` leaves out its cases, and any text drafted.
+    # For a change to the prompt: whether `after` leaves out the cases that it learned from,
+    # whether its gain could be luck, and any text that was drafted.
     is_unseen: bool = False
+    is_too_slight: bool = False
     draft: str | None = None
 
 

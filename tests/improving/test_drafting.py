@@ -57,6 +57,7 @@ def tuned(golden, server, extra="", **options):
     return jk.tune(golden, judge, drafter=drafter, **options)
 
 
+@pytest.mark.slow
 def test_a_set_of_100_earns_a_certificate_after_a_draft(cli):
     golden = sly_set()
     for case in golden.cases[70:]:
@@ -87,6 +88,7 @@ def test_a_set_of_100_earns_a_certificate_after_a_draft(cli):
     assert "Not this one." not in brief
 
 
+@pytest.mark.slow
 def test_the_drafter_sees_nothing_that_counts_or_is_held_out():
     sly = [each | {"group": f"g{n // 2}"} for n, each in enumerate(replies(0, 60, prefix="sly"))]
     copies = [{"id": f"copy{n}", "output": each["output"].upper()} for n, each in enumerate(sly)]
@@ -183,6 +185,27 @@ def test_pairs_can_be_drafted_for():
 
     with serve(reply) as server:
         assert tuned(golden, server).criteria["quality"].keeps_draft
+
+
+def keeps_a_useless_change(seed):
+    """Each prompt errs on a random 17%."""
+
+    def reply(body):
+        if "writer" in body["model"]:
+            return drafted()
+        is_wrong = random.Random(f"{seed} {prompt_of(body)}").random() < 0.17
+        return "pass" if (truth(judged_output(body)) == "pass") != is_wrong else "fail"
+
+    golden = labelled_set(replies(60, 40, prefix=f"s{seed}-"), path=f"golden/s{seed}")
+    with serve(reply) as server:
+        return tuned(golden, server).criteria["quality"].helped
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:No draft")
+def test_a_change_that_only_shuffles_the_mistakes_is_seldom_kept():
+    """Keeping whatever scored higher would keep two in three."""
+    assert sum(map(keeps_a_useless_change, range(5))) <= 1
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ import pytest
 
 import judgekit as jk
 from judgekit.importing.stratifying import signal_of, stratify
+from tests.judges import honest, judged_output, labelled_set, replies, truth
 from tests.judging.support import (
     CASE,
     MODEL,
@@ -184,6 +185,22 @@ def test_a_cascade_escalates_close_calls():
     assert scores(narrow) == ["pass", "pass", "fail", "pass"]
     assert scores(wide) == ["pass", "fail", "fail", "pass"]
     assert narrow.verdicts[0].fingerprint != wide.verdicts[0].fingerprint
+
+
+@pytest.mark.slow
+def test_tuning_finds_a_cascades_margin():
+    def unsure_when_wrong(body):
+        is_good, is_hard = truth(judged_output(body)) == "pass", "hard" in judged_output(body)
+        if is_hard:
+            return scored({"pass": 0.75, "fail": 0.25})
+        return scored({"pass" if is_good else "fail": 0.99})
+
+    golden = labelled_set(replies(20, 10) + replies(0, 10, prefix="hard"))
+    with serve(unsure_when_wrong) as cheap, serve(honest) as strong:
+        write_judge("strong.toml", model=MODEL, base_url=strong.url)
+        keys = {"escalate_to": "strong", "evidence": "none", "probabilities": True}
+        tuned = jk.tune(golden, judge_at(cheap, **keys)).judge
+    assert tuned.settings.criteria["quality"].unsure_margin == 0.3
 
 
 def test_a_draw_bands_them_apart_from_levels_that_are_numbers():
