@@ -15,6 +15,7 @@ from judgekit.errors import InputError, JudgekitWarning
 from judgekit.golden.columns import Columns
 from judgekit.importing.exports import Contents
 from judgekit.modes import Mode
+from judgekit.rubric import Rubric
 from judgekit.tables.table import DataTable
 
 # A hint is worth a look at only so many rows of a column.
@@ -109,6 +110,21 @@ def hint_at_conversations(contents: Contents, columns: Columns) -> None:
         _warn(
             f"{table.name}: the column {column!r} holds messages, which are read as one text. To "
             f"read them as a conversation, use {option(columns=mapping)} instead."
+        )
+
+
+def conversation_notes(columns: Columns, given: Columns, rubric: Rubric) -> Iterator[str]:
+    """What a person should know when a set gets its first conversations."""
+    if "system" in columns and "system" not in given:
+        yield (
+            f"The column {columns['system']!r} was taken for the system prompt, which raters and "
+            f"the judge see. If it is something else, start over with "
+            f"{option(columns={'system': ''})}."
+        )
+    if "messages" in columns and all(c.judges == "last_reply" for c in rubric.criteria.values()):
+        yield (
+            "Each conversation is judged by its last reply. To judge all of it, add "
+            'judges = "conversation" below a criterion\'s definition, before anyone labels.'
         )
 
 

@@ -17,12 +17,14 @@ from judgekit.display import count, some
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike
 from judgekit.golden.changes import SetChanges
+from judgekit.golden.columns import Columns
 from judgekit.golden.draws import Origin
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Label
 from judgekit.golden.settings import SetSettings
 from judgekit.golden.templates import set_text
 from judgekit.golden.wordings import Wording
+from judgekit.importing.conversation_rows import conversation_notes
 from judgekit.importing.list_cells import unpacked_texts
 from judgekit.importing.outcome import ImportCounts, Imported
 from judgekit.modes import Mode, ModeName
@@ -168,6 +170,11 @@ class Draft(SetChanges):
                 "they need one, delete these cases from cases.jsonl and repeat this with "
                 f"{option(columns={'input': 'COLUMN'})} or {option(columns={'context': 'COLUMN'})}."
             )
+
+    def mention_conversations(self, columns: Columns, given: Columns) -> None:
+        """`columns` are all that the new cases were read by, of which `given` were asked for."""
+        if self.new_cases and self.settings.format < files.PARTS_FORMAT:
+            self.tally.notes += conversation_notes(columns, given, self.rubric)
 
     def take_labels(self, rater: str, labels: Sequence[Label], *, just_read: bool = False) -> None:
         """Add labels that the rater's file has never held, so that no correction is undone.

@@ -94,6 +94,7 @@ def draw(
     ).draw()
     if sample:
         draft.remember_columns(columns or {})
+        draft.mention_conversations(rows.columns, columns or {})
     if sample and not by:
         draft.tally.warnings.append(
             "The draw spans tags and lengths, but not quality, so it may hold few failures. To "

@@ -127,6 +127,7 @@ def import_cases(
     if not (apart or contents.tool or draft.tally.cases_added):
         _refuse_unread_labels(draft, rows, cases)
     draft.mark_curated()
+    draft.mention_conversations(rows.columns, columns or {})
     if contents.tool and not labels:
         ratings = _assigned(ratings, draft, metrics)
     add_ratings(draft, ratings, cases, table, "model" if model_labelled else "human")

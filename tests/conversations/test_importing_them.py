@@ -213,3 +213,12 @@ def test_a_reply_that_spells_messages_writes_no_turns_unless_its_whole_column_do
     assert read(rows)[0].output == spelled
     assert [turn.text for turn in read(rows[:1])[0].turns] == ["Book.", "Refunded.", "Done."]
     assert jk.Case.from_messages([ASKED], id="c", output=spelled).output == spelled
+
+
+@pytest.mark.parametrize("command", [("import",), ("draw", "--method", "random", "--size", "1")])
+def test_a_sets_first_conversations_come_with_notes_on_what_is_seen_and_judged(cli, command):
+    write_lines("runs.jsonl", [{"traj": booking(f"No {n}")[1:], "system": "Hi"} for n in range(3)])
+    line = (*command, "runs.jsonl", "golden/runs", "--map", "messages=traj")
+    said = " ".join(cli(*line).out.split())
+    assert "'system' was taken for the system prompt" in said and "by its last reply" in said
+    assert "last reply" not in cli(*line).out
