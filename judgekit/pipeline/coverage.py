@@ -31,7 +31,21 @@ def certified_run(
     validity = check_certificate(
         golden, judge, criteria=rubric.criteria, allow_model_labels=allow_model_labels
     )
-    certificate, warnings = validity.require(), list(validity.warnings)
+    certificate = validity.require()
+    run, warnings = covered_run(golden, judge, rubric, outputs, certificate, **options)
+    return run, certificate, [*validity.warnings, *warnings]
+
+
+def covered_run(
+    golden: GoldenSet,
+    judge: Judge,
+    rubric: Rubric,
+    outputs: Iterable[Case] | Run,
+    certificate: Certificate,
+    **options: Any,
+) -> tuple[Run, list[str]]:
+    """Whole verdicts by the certificate's own judge and model version, and any warnings."""
+    warnings: list[str] = []
     if isinstance(outputs, Run):
         run = outputs
         # Another tool's export need not hold all that its judge saw.
@@ -46,7 +60,7 @@ def certified_run(
     require_certified(certificate, run.judge, rubric.criteria)
     require_same_model(certificate, run)
     _require_whole(run, rubric.criteria)
-    return run, certificate, warnings
+    return run, warnings
 
 
 def expected_models(certificate: Certificate, judge: Judge) -> list[str]:
