@@ -104,6 +104,8 @@ class JudgeSettings(TaskSettings):
     family: str | None = None
     scores_of: str | None = None
     prices: Prices | None = None
+    # US dollars for 1,000 verdicts, for a judge whose cost does not follow from `prices`.
+    cost_per_1000: float | None = Field(None, ge=0, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
