@@ -262,5 +262,6 @@ def _attempt(result: CriterionCalibration) -> history.Attempt:
         set_version=result.golden.settings.version,
         scored=result.agreement.scored,
         kappa=result.agreement.kappa,
+        pass_kappa=result.agreement.pass_kappa,
         in_ledger=True,
     )

@@ -23,6 +23,8 @@ class Attempt(Record):
     set_version: int
     scored: int
     kappa: Estimate | None = None
+    # For pass against fail. Earlier releases did not record it.
+    pass_kappa: Estimate | None = None
     # Whether its verdicts and labels were recorded.
     in_ledger: bool = False
 
@@ -48,6 +50,8 @@ def remember(golden: GoldenSet, latest: Iterable[Attempt]) -> None:
 def history(golden: GoldenSet) -> "pd.DataFrame":
     """One row per calibration and criterion, oldest first, with kappa and its interval.
 
+    `kappa` is on exact levels, and `pass_kappa` on pass against fail.
+
     Args:
         golden: The set whose calibrations to list.
     """
@@ -55,7 +59,12 @@ def history(golden: GoldenSet) -> "pd.DataFrame":
 
     fields = ["time", "judge", "criterion", "fingerprint", "set_version", "scored"]
     rows = [
-        [*(getattr(attempt, field) for field in fields), *(attempt.kappa or (None,) * 3)]
+        [
+            *(getattr(attempt, field) for field in fields),
+            *(attempt.kappa or (None,) * 3),
+            *(attempt.pass_kappa or (None,) * 3),
+        ]
         for attempt in attempts(golden)
     ]
-    return pd.DataFrame(rows, columns=[*fields, "kappa", "low", "high"])
+    kappas = ["kappa", "low", "high", "pass_kappa", "pass_low", "pass_high"]
+    return pd.DataFrame(rows, columns=[*fields, *kappas])

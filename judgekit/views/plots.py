@@ -13,6 +13,7 @@ from judgekit.calibration.calibration import Calibration
 from judgekit.certificates.alarms import Alarms
 from judgekit.certificates.history import attempts
 from judgekit.golden.golden_set import GoldenSet
+from judgekit.measuring.agreement import Scale
 from judgekit.measuring.judged_cases import ranks
 from judgekit.pipeline.baselines import TrendPoint
 from judgekit.stats.intervals import Estimate
@@ -177,11 +178,22 @@ def plot_history(
     every = attempts(golden)
 
     def draw(ax: Axes, name: str) -> None:
-        tried = [(a.judge, a.kappa) for a in every if a.criterion == name and a.kappa]
-        recent = tried[-MAX_ATTEMPTS:]
-        _series(ax, list(range(len(recent))), [kappa for _, kappa in recent], PEOPLE)
+        recent = [each for each in every if each.criterion == name and each.kappa][-MAX_ATTEMPTS:]
+        scale = Scale.of(golden.rubric[name])
+        views = {"Exact levels": [each.kappa for each in recent]}
+        if scale.merges("pass"):
+            views["Pass or fail"] = [each.pass_kappa for each in recent]
+        graded = "Pass or fail" if scale.merges(golden.bars.grade_on) else "Exact levels"
+        for view, kappas in views.items():
+            # The view that the bars do not go by stands a little aside, in grey.
+            aside, colour = (0, PEOPLE) if view == graded else (0.12, QUIET)
+            known = {place + aside: kappa for place, kappa in enumerate(kappas) if kappa}
+            _series(ax, list(known), list(known.values()), colour)
+            ax.lines[-1].set_label(view + " (graded)" * (view == graded))
+        if len(views) > 1:
+            legend(ax)
         ax.axhline(golden.bars.min_kappa, color=QUIET, ls=":")
-        judges = [fitted(judge, 18, lines=1) for judge, _ in recent]
+        judges = [fitted(each.judge, 18, lines=1) for each in recent]
         ax.set_xticks(
             range(len(recent)), judges, **(_SLANTED if len(recent) <= 12 else {"rotation": 90})
         )
