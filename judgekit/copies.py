@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Protocol
 
+from judgekit.files import digest
+
 
 class Judged(Protocol):
     """A case, or a verdict on one."""
@@ -49,6 +51,21 @@ def clusters(cases: Sequence[Judged], names: Sequence[str]) -> list[str] | None:
     if not parents and not any(case.group for case in cases):
         return None
     return [root(name) for name in names]
+
+
+def input_names(cases: Sequence[Judged]) -> list[str]:
+    """A name for each case, which another release's answer to the same input shares.
+
+    Cases are matched by their input, else by their context, and else by their place in the file.
+    So are several answers to one input.
+    """
+    seen, names = Counter[str](), []
+    for case in cases:
+        texts = case.texts
+        asked = _folded(texts.get("input") or texts.get("context") or "")
+        seen[asked] += 1
+        names.append(digest(asked, seen[asked]))
+    return names
 
 
 def _wording(case: Judged) -> tuple[tuple[str, str], ...]:

@@ -147,6 +147,12 @@ def draw(
         str | None,
         typer.Option(metavar="JUDGE|COLUMN", help="A judge run on this file, or a rough score."),
     ] = None,
+    against: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The old release: draws --size inputs with both answers."
+        ),
+    ] = None,
     seed: Annotated[int, typer.Option(help="The same seed adds nothing; another adds more.")] = 0,
     columns: MapOption = None,
     rubric: RubricOption = None,
@@ -161,6 +167,7 @@ def draw(
         size=size,
         method=method,
         by=by,
+        against=against,
         seed=seed,
         columns=pairs(columns, "--map"),
         rubric=rubric,

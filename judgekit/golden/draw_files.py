@@ -31,6 +31,8 @@ class Draw(Record):
     outputs_hash: str | None = None
     sampling: Sampling | None = None
     by: str | None = None
+    # If the same inputs were drawn from another release, the hash of that one's outputs.
+    against: str | None = None
     # How many cases were asked for with each seed, so that asking again adds none.
     sizes: dict[int, int]
     # Earlier draws from the same outputs, which no longer count.

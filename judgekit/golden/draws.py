@@ -22,7 +22,7 @@ class Origin:
 
     @classmethod
     def of(cls, golden: GoldenSet) -> "Origin":
-        sampling, draws = golden.settings.sampling, _current(golden.draws)
+        sampling, draws = golden.settings.sampling, current_draws(golden.draws)
         if draws or (sampling.method == "curated" and sampling.population is None):
             return cls(draws)
         again = step("draw", "FILE", golden.short_path, by="JUDGE", seed=(sampling.seed or 0) + 1)
@@ -69,8 +69,8 @@ class Origin:
         return Draw(id=digest(cases), sizes={}, strata=[stratum])
 
 
-def _current(draws: list[Draw]) -> list[Draw]:
-    """Where two clones drew from the same outputs in different ways, the larger draw counts."""
+def current_draws(draws: list[Draw]) -> list[Draw]:
+    """Where the same outputs were drawn from in different ways, the larger draw counts."""
     replaced = {earlier for draw in draws for earlier in draw.replaces}
     by_size = sorted(draws, key=lambda draw: (len(draw.cases), draw.id))
     kept = {draw.outputs_hash or draw.id: draw for draw in by_size if draw.id not in replaced}

@@ -1,8 +1,11 @@
 """Choosing, from many outputs, the few that people will label."""
 
+from pathlib import Path
 from typing import Literal, get_args
 
-from judgekit.advice import option
+from judgekit import workspace
+from judgekit.advice import option, step
+from judgekit.cases import Case
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike
 from judgekit.golden.columns import Columns
@@ -12,6 +15,8 @@ from judgekit.importing import stratifying
 from judgekit.importing.case_rows import CaseRows
 from judgekit.importing.drafts import Draft, choose_mode, is_set, set_folder
 from judgekit.importing.outcome import Imported
+from judgekit.importing.outside_runs import holds_run
+from judgekit.importing.paired_draws import ReleaseFile, draw_pairs
 from judgekit.importing.sampler import Sampler
 from judgekit.judging.runs import Run
 from judgekit.modes import ModeName
@@ -27,6 +32,7 @@ def draw(
     size: int = 80,
     method: Method = "spread",
     by: str | Run | None = None,
+    against: "TableSource | None" = None,
     seed: int = 0,
     columns: Columns | None = None,
     rubric: PathLike | None = None,
@@ -45,6 +51,8 @@ def draw(
             how rare failures are found. "random" gives every output the same chance.
         by: A judge's `Run` on these outputs, the name of a judge that was last run on them,
             or a column or metric with a rough score. Raters never see it.
+        against: The old release's outputs. `size` inputs are then drawn with equal chances, each
+            with both releases' answers, which is what `rate` needs to tell which is better.
         seed: The same seed gives the same cases, and another seed adds `size` more.
         columns: Where a case's fields are, such as {"output": "reply"}. The set remembers them.
         rubric: A golden.toml that a new set starts from.
@@ -59,8 +67,20 @@ def draw(
         raise InputError(
             f"{option(method=method)} needs the judge's verdicts. Add {option(by='COLUMN')}."
         )
+    if against is not None:
+        if by:
+            raise InputError(
+                f"Two releases' inputs are drawn with equal chances, so leave out {option('by')}. "
+                f"{step('rate')} brings in the judge's verdicts afterwards."
+            )
+        folder = set_folder(set_path)
+        old, new = (_release(each, folder, columns, encoding) for each in (against, source))
+        draft = _draft(folder, list(new.answers.values()), mode, rubric)
+        if draw_pairs(draft, old, new, size, seed):
+            draft.remember_columns(columns or {})
+        return draft.finish()
     path = source_path(source)
-    if path and path.with_suffix(".run.json").exists():
+    if path and holds_run(path):
         raise InputError(
             f"{path} holds verdicts. Draw from the file of outputs itself, and add "
             f"{option(by='JUDGE')}."
@@ -68,13 +88,7 @@ def draw(
     folder, apart = set_folder(set_path), [by] if by and isinstance(by, str) else []
     rows = CaseRows.open(source, columns, apart=apart, encoding=encoding, folder=folder)
     cases = rows.cases()
-    if is_set(folder):
-        draft = Draft(GoldenSet(folder))
-    elif rubric:
-        draft = Draft.from_rubric(folder, rubric, choose_mode(mode, cases), "")
-    else:
-        draft = Draft.from_template(folder, choose_mode(mode, cases), "", {})
-    draft.check_request(mode, rubric)
+    draft = _draft(folder, cases, mode, rubric)
 
     signal = stratifying.signal_in(rows, by) if by and isinstance(by, str) else None
     if by and signal is None:
@@ -105,3 +119,29 @@ def draw(
         if warning := one_sided(str(by), (values[case.id] for case in sample)):
             draft.tally.warnings.append(warning)
     return draft.finish()
+
+
+def _draft(
+    folder: Path, cases: list[Case], mode: ModeName | None, rubric: PathLike | None
+) -> Draft:
+    if is_set(folder):
+        draft = Draft(GoldenSet(folder))
+    elif rubric:
+        draft = Draft.from_rubric(folder, rubric, choose_mode(mode, cases), "")
+    else:
+        draft = Draft.from_template(folder, choose_mode(mode, cases), "", {})
+    draft.check_request(mode, rubric)
+    return draft
+
+
+def _release(
+    source: TableSource, folder: Path, columns: Columns | None, encoding: str | None
+) -> ReleaseFile:
+    """From a saved run too, since `rate` may have been given nothing else."""
+    path = source_path(source)
+    if path and holds_run(path):
+        judged = {v.case: v for v in Run.load(workspace.locate(path)).verdicts}.values()
+        cases = [Case(id=v.case, tags=v.tags, group=v.group, **v.texts) for v in judged]
+    else:
+        cases = CaseRows.open(source, columns, encoding=encoding, folder=folder).cases()
+    return ReleaseFile(path.name if path else None, cases)

@@ -1,9 +1,11 @@
 """Verdicts from any judge: called by judgekit, or read from what another tool recorded."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from judgekit import workspace
 from judgekit.advice import option
 from judgekit.errors import InputError
 from judgekit.files import PathLike
@@ -27,12 +29,18 @@ def add_set(job: Job, golden: GoldenSet, judge: Judge, **changes: Any) -> Step:
 
 def imported(golden: GoldenSet) -> Recorded:
     """For `Options.recorded`: outside judges' verdicts, from the scores imported into a set."""
-    return _reader(partial(stored_scores, golden))
+    return _reader(partial(_scores_of_cases, golden))
 
 
 def judge_set(golden: GoldenSet, judge: Judge, **options: Any) -> Run:
     """Any judge's verdicts on a set, as a job of one run. The keywords are those of `Options`."""
     return add_set(Job(Options(**options)), golden, judge).run()
+
+
+def holds_run(path: PathLike) -> bool:
+    """Whether `Run.save` wrote this file."""
+    file = workspace.locate(path)
+    return file.is_file() and file.with_suffix(".run.json").exists()
 
 
 def read_verdicts(
@@ -43,6 +51,7 @@ def read_verdicts(
     columns: Mapping[str, str] | None = None,
     scores: Mapping[str, str] | None = None,
     encoding: str | None = None,
+    golden: GoldenSet | None = None,
 ) -> Run:
     """Read verdicts that were given earlier, for instance to gate on them.
 
@@ -54,9 +63,10 @@ def read_verdicts(
         scores: For a table, the column that holds each criterion's scores. By default, the one
             that held them when the judge was imported.
         encoding: A table's encoding, if it is not UTF-8.
+        golden: A set whose remembered columns stand in for those that `columns` leaves out.
     """
     if judge.kind.can_be_called:
-        return Run.load(source)
+        return Run.load(workspace.locate(source))
     outside = [
         each for each in (judge, *judge.jury().values()) if not each.kind.first.can_be_called
     ]
@@ -71,10 +81,28 @@ def read_verdicts(
         )
     given = {rubric[name].name: column for name, column in (scores or {}).items()}
     metrics = {metric: given.get(name, metric) for name, metric in named}
-    cases, found = read_scores(source, columns=columns, scores=metrics, encoding=encoding)
+    folder = golden.path if golden else None
+    cases, found = read_scores(
+        source, columns=columns, scores=metrics, encoding=encoding, folder=folder
+    )
     if judge.settings.fits:
         return Job(Options(recorded=_reader(lambda _: found))).add(judge, rubric, cases).run()
     return Run(judge.card(rubric), verdicts_from(found, judge, judge.tasks(rubric).values(), cases))
+
+
+def _scores_of_cases(golden: GoldenSet, judge_name: str) -> list[Score]:
+    """A paired draw gives its cases new ids, so they take the scores of the same texts."""
+    scores, paired = stored_scores(golden, judge_name), defaultdict(list)
+    for case in (case for draw in golden.draws if draw.against for case in draw.cases):
+        if case in golden.by_id:
+            paired[golden.by_id[case].digest].append(case)
+    borrowed = [
+        score.model_copy(update={"case": case})
+        for score in scores
+        for case in paired.get(score.case_hash or "", ())
+    ]
+    # A case's own score comes later, and so counts.
+    return [*borrowed, *scores]
 
 
 def _reader(scores_of: Callable[[str], Sequence[Score]]) -> Recorded:

@@ -11,7 +11,7 @@ from judgekit.display import count
 from judgekit.errors import InputError
 from judgekit.files import digest, now
 from judgekit.golden.draw_files import Draw, Stratum, outputs_hash
-from judgekit.golden.draws import Origin
+from judgekit.golden.draws import Origin, current_draws
 from judgekit.golden.settings import Sampling
 from judgekit.importing import stratifying
 from judgekit.importing.drafts import Draft
@@ -37,7 +37,8 @@ class Sampler:
     def draw(self) -> list[Case]:
         """Returns the cases that were drawn just now."""
         origin, tally = Origin.of(self.draft.golden), self.draft.tally
-        known = [each for each in origin.draws if each.outputs_hash] or self._unrecorded(origin)
+        known = [each for each in current_draws(self._own_draws) if each.outputs_hash]
+        known = known or self._unrecorded(origin)
         related = list(filter(self._is_from_these_outputs, known))
         if self._may_start_over(related):
             self.draft.remove_cases(set(related[0].cases))
@@ -57,6 +58,11 @@ class Sampler:
                 )
         return self._start(related)
 
+    @property
+    def _own_draws(self) -> list[Draw]:
+        """A paired draw is repeated or enlarged only as a pair."""
+        return [each for each in self.draft.golden.draws if not each.against]
+
     def _is_repeat(self, related: Sequence[Draw], origin: Origin) -> bool:
         """Also of a draw that a later one replaced, which a rerun must not bring back."""
         golden, tally = self.draft.golden, self.draft.tally
@@ -70,7 +76,10 @@ class Sampler:
         if origin.weights_unknown:
             tally.warnings.append(f"It has no weights. {origin.weights_unknown}")
         elif {each.outputs_hash for each in alike} - {None, self._hash(len(self.outputs))}:
-            tally.warnings.append(f"The file or its columns have changed since. {_draw_anew()}")
+            tally.warnings.append(
+                f"The file or its columns have changed since. {_draw_anew()} If it is another "
+                f"release, draw from both with {option(against='OLD')}."
+            )
         return True
 
     def _start(self, replaced: Sequence[Draw]) -> list[Case]:
@@ -113,8 +122,9 @@ class Sampler:
         # The order of choosing follows quality, which raters must not be able to tell.
         chance.shuffle(drawn)
         sample = [case for _, case in drawn]
+        renamed = self._without_clashes(sample, earlier)
         match_by_texts = self.ids_are_derived and not earlier.cases
-        in_set = draft.take_cases(sample, self.where, ids_are_derived=match_by_texts)
+        in_set = draft.take_cases(renamed, self.where, ids_are_derived=match_by_texts)
         ids = {stratum.name: list(stratum.cases) for stratum in earlier.strata}
         for (name, _), case in zip(drawn, in_set, strict=True):
             ids[name].append(case.id)
@@ -126,6 +136,18 @@ class Sampler:
                 f"Rows added since the first draw are left out. {_draw_anew()}"
             )
         return sample
+
+    def _without_clashes(self, sample: Sequence[Case], draw: Draw) -> list[Case]:
+        """Two releases often use the same ids, which the one that was drawn first keeps."""
+        golden, hashed = self.draft.golden, self._hash(draw.outputs)
+        others = (each.cases for each in golden.draws if each.outputs_hash != hashed)
+        taken = {case.id: case.digest for ids in others for case in self._in_set(ids)}
+        return [
+            case.model_copy(update={"id": f"{case.id}-{hashed[:6]}"})
+            if taken.get(case.id, case.digest) != case.digest
+            else case
+            for case in sample
+        ]
 
     def _record(self, earlier: Draw, ids: Mapping[str, list[str]]) -> None:
         totals = {"population": earlier.outputs, "size": sum(map(len, ids.values()))}
@@ -192,7 +214,7 @@ class Sampler:
         """The draws that these replaced, and other clones' smaller ones from the same outputs."""
         return [
             each
-            for each in self.draft.golden.draws
+            for each in self._own_draws
             for later in current
             if each.id in later.replaces
             or (

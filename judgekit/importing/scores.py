@@ -29,12 +29,14 @@ def read_scores(
     columns: Columns | None = None,
     scores: Mapping[str, str] | None = None,
     encoding: str | None = None,
+    folder: Path | None = None,
 ) -> tuple[list[Case], list[Score]]:
     """Read cases with their scores. `scores` maps each metric to its column in a table.
 
-    An export names its own metrics, and all are returned.
+    An export names its own metrics, and all are returned. `folder` is a set that remembers columns.
     """
-    rows = CaseRows.open(source, columns, apart=list((scores or {}).values()), encoding=encoding)
+    apart = list((scores or {}).values())
+    rows = CaseRows.open(source, columns, apart=apart, encoding=encoding, folder=folder)
     cases = rows.cases()
     return cases, scores_in(rows.contents, cases, scores or {})
 
