@@ -3,11 +3,12 @@
 import difflib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from math import inf
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from judgekit.advice import step
-from judgekit.calibration.answer import Standing
+from judgekit.calibration.answer import Standing, saved_judge
 from judgekit.calibration.calibration import Calibration, calibrate, standing_of
 from judgekit.calibration.criterion import CriterionCalibration
 from judgekit.display import (
@@ -34,10 +35,16 @@ from judgekit.stats.intervals import Estimate
 if TYPE_CHECKING:
     import pandas as pd
 
+MAX_DIFF_LINES = 16
+
 
 @dataclass(frozen=True)
 class Contender:
-    """One judge on one criterion. `gain`, `fixed` and `broke` hold it against the first judge."""
+    """One judge on one criterion. `gain`, `fixed` and `broke` hold it against the first judge.
+
+    `gain` is in kappa on exact levels, and `graded_gain` in the kappa that the bars go by. So is
+    `gap_to_best`, which is None for the best judge itself.
+    """
 
     result: CriterionCalibration
     shared: Agreement
@@ -45,6 +52,20 @@ class Contender:
     fixed: list[str]
     broke: list[str]
     _standing: Standing
+    graded_gain: Estimate | None = None
+    gap_to_best: Estimate | None = None
+    stated_cost: float | None = None
+
+    @property
+    def graded_kappa(self) -> Estimate | None:
+        """The kappa that the bars go by, on the cases that all the judges share."""
+        return self.shared.kappa_on(self.result.golden.bars.grade_on)
+
+    @property
+    def view(self) -> str:
+        """What that kappa is about."""
+        merges = self.shared.scale.merges(self.result.golden.bars.grade_on)
+        return "pass or fail" if merges else "exact levels"
 
     @property
     def may_gate(self) -> bool:
@@ -64,6 +85,8 @@ class Contender:
     def cost(self) -> float | None:
         """US dollars for 1,000 verdicts, whether or not this run came from the cache."""
         judge = self.result.run.judge
+        if self.stated_cost is not None:
+            return self.stated_cost
         if judge.kind.is_free:
             return 0
         costs = self._known("cost")
@@ -71,6 +94,13 @@ class Contender:
         free_first = judge.kind.first.is_free
         verdicts = len(self.result.run.by_criterion[self.result.criterion.name])
         return 1000 * sum(costs) / (verdicts if free_first else len(costs)) if costs else None
+
+    @property
+    def price(self) -> str:
+        """The cost, as it is shown."""
+        if (cost := self.cost) is None:
+            return "unknown"
+        return f"${cost:.4f}" if 0 < cost < 0.01 else f"${cost:,.2f}"
 
     @property
     def seconds(self) -> float | None:
@@ -87,6 +117,10 @@ class Contender:
             **figure("agreement", self.shared.agreement),
             **figure("kappa", self.shared.kappa),
             **figure("kappa_gain", self.gain),
+            **figure("pass_agreement", self.shared.pass_agreement),
+            **figure("pass_kappa", self.shared.pass_kappa),
+            **figure("graded_gain", self.graded_gain),
+            **figure("gap_to_best", self.gap_to_best),
             "cost_per_1000": self.cost,
             "seconds": self.seconds,
             "fixed": self.fixed,
@@ -100,10 +134,24 @@ class Contender:
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Displayed):
+    """Each criterion's judges, in the order in which they were given."""
+
     criteria: dict[str, list[Contender]]
 
+    def ranking(self, criterion: str) -> list[Contender]:
+        """The judges by the kappa that the bars go by, best first.
+
+        Args:
+            criterion: The criterion's name.
+        """
+        return sorted(self.criteria[criterion], key=_best_first)
+
     def cheapest(self, criterion: str) -> Contender | None:
-        """Of the judges that meet the bars, the cheapest. One without prices comes last."""
+        """Of the judges that meet the bars, the cheapest. One of unknown cost comes last.
+
+        Args:
+            criterion: The criterion's name.
+        """
         passing = (each for each in self.criteria[criterion] if each.meets_bars)
         return min(passing, key=lambda each: (each.cost is None, each.cost or 0), default=None)
 
@@ -112,7 +160,11 @@ class Comparison(Displayed):
         for name, contenders in self.criteria.items():
             cheapest = self.cheapest(name)
             judges = [each.to_dict() for each in contenders]
-            criteria[name] = {"judges": judges, "cheapest": cheapest.name if cheapest else None}
+            criteria[name] = {
+                "judges": judges,
+                "cheapest": cheapest.name if cheapest else None,
+                "ranking": [each.name for each in self.ranking(name)],
+            }
         return {"criteria": criteria}
 
     def frame(self) -> "pd.DataFrame":
@@ -126,48 +178,55 @@ class Comparison(Displayed):
         )
 
     def blocks(self) -> Iterator[Block]:
+        for name in self.criteria:
+            yield from self._answer(name)
+        yield from self._changes()
+
+    def _answer(self, criterion: str) -> Iterator[Block]:
+        ranking = self.ranking(criterion)
+        yield Heading(criterion)
+        yield from _recommendation(self.cheapest(criterion), ranking)
+        rows = [_summary(each, each is ranking[0]) for each in ranking]
+        yield Table(list(rows[0]), [list(row.values()) for row in rows])
+        yield Text(
+            f"Ranked by kappa on {ranking[0].view}, as the bars go by that. Kappas and their "
+            f"paired gaps are on the {count(ranking[0].shared.scored, 'case')} that all scored and "
+            "none was tuned on.",
+            "quiet",
+        )
+
+    def _changes(self) -> Iterator[Block]:
+        # Criteria mostly share a judge's settings, which are then shown once.
+        shown: set[str] = set()
         for name, (first, *others) in self.criteria.items():
-            yield Heading(name)
-            yield Table(
-                (
-                    "Judge",
-                    "Grade",
-                    "May gate now",
-                    "Scored",
-                    "Kappa",
-                    "Cost per 1,000",
-                    "Seconds each",
-                ),
-                [_summary(each) for each in (first, *others)],
-            )
-            shared = count(first.shared.scored, "case")
-            yield Text(f"Kappa is on the {shared} that all scored and none was tuned on.", "quiet")
+            yield Heading(f"What changed on {name}")
             for other in others:
-                yield from _difference(first, other)
-            yield from _recommendation(self.cheapest(name))
+                yield Text(_difference(first, other))
+                if (diff := _diff(first, other)) and diff not in shown:
+                    shown.add(diff)
+                    yield Code(diff)
 
 
 def compare(
     golden: GoldenSet, judges: Iterable[Judge | Run | Calibration], **options: Any
 ) -> Comparison:
-    """Put judges side by side on the same cases, each against the first.
-
-    It writes no history and no certificate, but the ledger records the verdicts as seen.
-
-    Args:
-        golden: The labelled set.
-        judges: Two or more judges, or their runs or calibrations. The first is the baseline.
-        **options: Those of `Judge.run`, for each judge that has to be run.
-    """
+    """What `jk.compare` does, but for the plots."""
     entries = list(judges)
     if len(entries) < 2:
         raise InputError("A comparison needs two judges or more.")
     calibrations = [_calibrated(golden, entry, options) for entry in entries]
-    standings = list(map(standing_of, calibrations))
     names = [
         name for name in golden.rubric.criteria if all(name in c.criteria for c in calibrations)
     ]
-    return Comparison({n: _contenders([c[n] for c in calibrations], standings) for n in names})
+    standings, costs = list(map(standing_of, calibrations)), list(map(_stated_cost, calibrations))
+    return Comparison(
+        {n: _contenders([c[n] for c in calibrations], standings, costs) for n in names}
+    )
+
+
+def _stated_cost(calibration: Calibration) -> float | None:
+    judge = calibration.judge or saved_judge(calibration.golden, calibration.run.judge.name)
+    return judge.settings.cost_per_1000 if judge else None
 
 
 def _calibrated(
@@ -196,13 +255,16 @@ def gain_in_words(gain: Estimate | None) -> str:
 
 
 def _contenders(
-    results: Sequence[CriterionCalibration], standings: Sequence[Standing]
+    results: Sequence[CriterionCalibration],
+    standings: Sequence[Standing],
+    costs: Sequence[float | None],
 ) -> list[Contender]:
     scored = [{row.case.id for row in each.counted if row.judge is not None} for each in results]
     shared = set.intersection(*scored)
     rows = [[row for row in each.counted if row.case.id in shared] for each in results]
     contenders: list[Contender] = []
-    for result, own, standing in zip(results, rows, standings, strict=True):
+    grade_on = results[0].golden.bars.grade_on
+    for result, own, standing, cost in zip(results, rows, standings, costs, strict=True):
         changed = [
             (row.case.id, row.judge == row.human)
             for base, row in zip(rows[0], own, strict=True)
@@ -217,27 +279,50 @@ def _contenders(
                 fixed=[case for case, right in changed if right],
                 broke=[case for case, right in changed if not right],
                 _standing=standing,
+                graded_gain=kappa_gain(rows[0], own, grade_on) if contenders else None,
+                stated_cost=cost,
             )
         )
-    return contenders
+    _, best = min(zip(contenders, rows, strict=True), key=lambda pair: _best_first(pair[0]))
+    return [
+        each if own is best else replace(each, gap_to_best=kappa_gain(best, own, grade_on))
+        for each, own in zip(contenders, rows, strict=True)
+    ]
 
 
-def _summary(each: Contender) -> tuple[str, ...]:
-    own = each.result.agreement
-    cost = "unknown" if each.cost is None else f"${each.cost:,.2f}"
-    seconds = "unknown" if each.seconds is None else f"{each.seconds:.2f}"
-    scored = f"{own.scored:,} of {own.n:,}"
+def _best_first(each: Contender) -> float:
+    return -each.graded_kappa.value if each.graded_kappa else inf
+
+
+def _summary(each: Contender, is_best: bool) -> dict[str, str]:
+    own, shared = each.result.agreement, each.shared
     causes = each._standing.validity.causes(each.result.criterion.name)
     now = "yes" if each.may_gate else "suspended" if "suspended" in causes else "no"
-    return each.name, each.result.grade.name, now, scored, number(each.shared.kappa), cost, seconds
+    kappas = {"Kappa": number(each.graded_kappa)}
+    if shared.scale.merges("pass"):
+        views = {"pass or fail": shared.pass_kappa, "exact levels": shared.kappa}
+        kappas = {f"Kappa, {view}": number(views[view]) for view in (each.view, *views)}
+    return {
+        "Judge": each.name,
+        "Grade": each.result.grade.name,
+        "May gate now": now,
+        "Scored": f"{own.scored:,} of {own.n:,}",
+        **kappas,
+        "Gap to the best": "best" if is_best else signed(each.gap_to_best),
+        "Cost per 1,000": each.price,
+        "Seconds each": "unknown" if each.seconds is None else f"{each.seconds:.2f}",
+    }
 
 
-def _difference(first: Contender, other: Contender) -> Iterator[Block]:
-    yield Text(f"{other.name} against {first.name}: {gain_in_words(other.gain)}.")
+def _difference(first: Contender, other: Contender) -> str:
+    sentences = [f"{other.name} against {first.name}: {gain_in_words(other.graded_gain)}."]
     for verb, cases in (("Fixed", other.fixed), ("Broke", other.broke)):
         if cases:
-            yield Text(f"{verb} {len(cases):,}: {some(cases, 12)}.")
+            sentences.append(f"{verb} {len(cases):,}: {some(cases)}.")
+    return " ".join(sentences)
 
+
+def _diff(first: Contender, other: Contender) -> str:
     def lines(each: Contender) -> list[str]:
         card = each.result.card
         settings = [f"{key} = {value}" for key, value in card.parts.items() if key != "prompt"]
@@ -246,21 +331,31 @@ def _difference(first: Contender, other: Contender) -> Iterator[Block]:
     diff = difflib.unified_diff(
         lines(first), lines(other), first.name, other.name, n=0, lineterm=""
     )
-    if changes := [line for line in diff if not line.startswith("@@")]:
-        yield Code("\n".join(changes))
+    changes = [line for line in diff if not line.startswith("@@")]
+    if (left_out := len(changes) - MAX_DIFF_LINES) > 1:
+        changes[MAX_DIFF_LINES:] = [f"and {left_out:,} more changed lines"]
+    return "\n".join(changes)
 
 
-def _recommendation(cheapest: Contender | None) -> Iterator[Text]:
+def _recommendation(cheapest: Contender | None, ranking: Sequence[Contender]) -> Iterator[Text]:
+    best = ranking[0]
     if cheapest is None:
         yield Text(f"None of them meets the bars. {step('certify')} tells why.", "warning")
         return
-    found = f"{cheapest.name} is the cheapest judge that meets the bars."
-    if cheapest.cost is None:
-        found = (
-            f"{cheapest.name} meets the bars. Add [prices] to the judge files to find the cheapest."
-        )
+    found = f"{cheapest.name} meets the bars."
+    if cheapest.cost is not None:
+        cost = f"{cheapest.price} for 1,000 verdicts"
+        found = f"{cheapest.name} is the cheapest judge that meets the bars, at {cost}."
+    if gap := cheapest.gap_to_best:
+        meaning = "worse by more than noise" if gap.high < 0 else "which could be noise"
+        found += f" Against the best, {best.name}, its kappa is {signed(gap)}, {meaning}."
     if cheapest.may_gate:
         yield Text(f"{found} It may gate releases.", "good")
     else:
         yield Text(f"{found} It may not gate yet.", "warning")
+    if unpriced := [each.name for each in ranking if each.meets_bars and each.cost is None]:
+        yield Text(
+            f"The cost of {some(unpriced)} is unknown. To find the cheapest, add [prices] or "
+            "cost_per_1000 to the judge files."
+        )
     yield Text(f"Next: {cheapest._standing.next_step(cheapest.result.criterion.name)}")
