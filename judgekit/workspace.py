@@ -56,7 +56,8 @@ def example(name: str) -> Path:
     """The folder of an example set in this workspace, copied there on first use.
 
     Args:
-        name: "support-replies", "answer-pairs", "error-messages" or "invoice-extraction".
+        name: "support-replies", "answer-pairs", "error-messages", "invoice-extraction" or
+            "two-releases".
     """
     if not (root() / "golden").is_dir():
         keep_texts_out_of_git(root())

@@ -95,7 +95,9 @@ class Standing:
         if self._is_sample:
             return f"Run {step('certify')} on the whole set."
         if grade.reasons and "suspended" not in self.validity.causes(criterion):
-            return grade.next_step
+            follows = grade.name == "trends" and self._results[criterion].criterion.passing
+            meanwhile = f" Meanwhile, {step('rate')} follows the pass rate from release to release."
+            return grade.next_step + (meanwhile if follows else "")
         return self.validity.next_step(criterion)
 
     def blocks(self) -> Iterator[Block]:

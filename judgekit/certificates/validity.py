@@ -1,7 +1,7 @@
 """Whether a judge may gate now, why, and what to do next. This makes no call and needs no key."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from shlex import quote
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -22,6 +22,7 @@ from judgekit.judging.runs import JudgeCard, TaskCard
 ObstacleKind = Literal[
     "contested", "suspended", "bias", "expired", "uncertified", "grade", "model_labels"
 ]
+_ONLY_STOP_THE_GATE = ("bias", "grade", "model_labels")
 
 
 class Obstacle(NamedTuple):
@@ -191,6 +192,23 @@ def check_card(
         obstacles = found + obstacles
     problems = list(map(str, obstacles))
     return Validity(golden, judge.name, certificate, problems, warnings, obstacles, judge)
+
+
+def require_calibrated(golden: GoldenSet, judge: JudgeCard) -> tuple[Certificate, list[str]]:
+    """A certificate of any grade that still describes this judge, and its warnings."""
+    validity = check_card(golden, judge)
+    stale = [each for each in validity._obstacles if each.cause not in _ONLY_STOP_THE_GATE]
+    if validity.certificate is None or stale:
+        lines = [f"{judge.name} has no calibration that holds on {golden.name}:"]
+        lines += [f"  - {obstacle}" for obstacle in stale]
+        raise CertificateError("\n".join([*lines, replace(validity, _obstacles=stale).next_step()]))
+    warnings = [str(each) for each in validity._obstacles if each.cause != "grade"]
+    warnings += [
+        f"{name}: the grade is unusable, so do not rely on the judge's own rates."
+        for name in judge.criteria
+        if validity.certificate.criteria[name].grade == "unusable"
+    ]
+    return validity.certificate, [*warnings, *validity.warnings]
 
 
 def _fingerprint_obstacles(

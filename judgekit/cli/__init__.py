@@ -38,7 +38,13 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
     ],
     "Calibrate": [judges.run, calibrating.calibrate, calibrating.report, calibrating.export],
     "Improve": [workbench.explore, judges.compare, judges.tune],
-    "Keep it honest": [pipeline.gate, pipeline.regress, pipeline.spot_check, pipeline.lint],
+    "Keep it honest": [
+        pipeline.gate,
+        pipeline.rate,
+        pipeline.regress,
+        pipeline.spot_check,
+        pipeline.lint,
+    ],
 }
 for panel, commands in _COMMANDS.items():
     for command in commands:

@@ -131,6 +131,52 @@ def gate(
     raise typer.Exit(result.exit_code)
 
 
+def rate(
+    golden: c.SetArgument,
+    judge: c.JudgeArgument,
+    cases: CasesOption = None,
+    verdicts: VerdictsOption = None,
+    against: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The old release's outputs or verdicts.")
+    ] = None,
+    criteria: c.CriterionOption = None,
+    scores: ScoreOption = None,
+    columns: c.MapOption = None,
+    encoding: c.EncodingOption = None,
+    sample: c.SampleOption = None,
+    seed: c.SeedOption = 0,
+    cache: c.CacheOption = True,
+    max_calls: c.MaxCallsOption = None,
+    as_json: c.JsonOption = False,
+) -> None:
+    """Follow the pass rate, or ask whether a new release is better. It is never red."""
+    from judgekit.importing.outside_runs import holds_run
+
+    outputs = cases or verdicts
+    if outputs is None or (cases and verdicts):
+        raise InputError("Give the outputs with either --cases FILE or --verdicts FILE.")
+    opened, chosen = c.open_set_and_judge(golden, judge)
+    # Otherwise the file would be judged as outputs, at a cost that nobody asked for.
+    for file in filter(None, (verdicts, against) if verdicts and chosen.kind.can_be_called else ()):
+        if not holds_run(file):
+            raise InputError(f"{file} is not a file that `judgekit run` saved, with its .run.json.")
+    result = jk.rate(
+        opened,
+        chosen,
+        outputs,
+        against=against,
+        criteria=criteria,
+        columns=c.pairs(columns, "--map"),
+        scores=c.pairs(scores, "--score"),
+        encoding=encoding,
+        sample=sample,
+        seed=seed,
+        cache=cache,
+        max_calls=max_calls,
+    )
+    c.emit(result.blocks(), result.to_dict(), as_json=as_json)
+
+
 def regress(
     golden: c.SetArgument,
     judge: c.JudgeArgument,
@@ -245,6 +291,12 @@ def _outputs(
     if verdicts:
         mapping, by_criterion = c.pairs(columns, "--map"), c.pairs(scores, "--score")
         return jk.read_verdicts(
-            verdicts, judge, rubric, columns=mapping, scores=by_criterion, encoding=encoding
+            verdicts,
+            judge,
+            rubric,
+            columns=mapping,
+            scores=by_criterion,
+            encoding=encoding,
+            golden=golden,
         )
     return c.read_cases(cases, golden, columns, encoding) if cases else None

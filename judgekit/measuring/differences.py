@@ -54,9 +54,9 @@ class Difference:
                 "decide. Compare more outputs, or go by the interval."
             )
         return (
-            f"{answer} In people's pass rate, {order} is {_points(self.corrected)}"
-            f"{', paired by group' * self.paired}. The judge alone says {100 * self.raw:+z.1f}, "
-            f"and as many random labels alone would give {_points(self.labels_only)}.{advice}"
+            f"{answer} In people's pass rate, {order} is {points(self.corrected)}"
+            f"{', compared in pairs' * self.paired}. The judge alone says {100 * self.raw:+z.1f}, "
+            f"and as many random labels alone would give {points(self.labels_only)}.{advice}"
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -70,6 +70,6 @@ class Difference:
         }
 
 
-def _points(estimate: Estimate) -> str:
+def points(estimate: Estimate) -> str:
     value, low, high = (f"{100 * each:+z.1f}" for each in estimate)
     return f"{value} points ({low} to {high})"

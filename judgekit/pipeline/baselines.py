@@ -1,7 +1,9 @@
-"""Gate runs over time: the latest, named baselines, the trend, and what changed between two."""
+"""Runs over time: the latest, named baselines, the trend, and what changed between two."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, TypeVar
 
 from pydantic import AwareDatetime, Field
 
@@ -22,11 +24,15 @@ from judgekit.files import (
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import JudgeCard, Run
 from judgekit.pipeline.gate_results import GateResult
+from judgekit.pipeline.rated_runs import RatedCriterion, RatedRun
 from judgekit.stats.intervals import Estimate
 from judgekit.stats.slices import rate_changes
 
 _ALL = ""
 _FULL, _SAMPLE = "gate", "gate-sample"
+
+AnyRun = RatedRun[RatedCriterion]
+Result = TypeVar("Result", bound=AnyRun)
 
 
 class TrendPoint(Record):
@@ -38,10 +44,19 @@ class TrendPoint(Record):
     rate: Estimate
 
 
-class _Kept(GateResult):
+class _KeptGate(GateResult):
     """A stored result. `earlier` holds the last results of criteria that this run left out."""
 
     earlier: list[GateResult] = Field(default_factory=list)
+
+
+class _KeptRate(RatedRun[RatedCriterion]):
+    earlier: list[AnyRun] = Field(default_factory=list)
+
+
+def rate_folder(golden: GoldenSet, judge_name: str, *, sampled: bool = False) -> Path:
+    """Apart from the gate's, so that looking at a rate never moves what a night is held against."""
+    return workspace.reports(golden.name, judge_name) / ("rate-sample" if sampled else "rate")
 
 
 def gate_folder(golden: GoldenSet, judge_name: str, *, sampled: bool = False) -> Path:
@@ -58,23 +73,26 @@ def discard_reports(set_name: str, judge_name: str) -> None:
                     file.unlink(missing_ok=True)
 
 
-def keep(path: Path, result: GateResult) -> None:
+def keep(path: Path, result: AnyRun) -> None:
     """Write a result over the last one, without losing the criteria that only that one has."""
-    earlier = []
-    for old in _read(path):
+    kind = _KeptGate if isinstance(result, GateResult) else _KeptRate
+    earlier: list[Any] = []
+    for old in _read(path, kind):
         if others := {n: each for n, each in old.criteria.items() if n not in result.criteria}:
-            earlier.append(GateResult(**dict(old) | {"criteria": others}))
-    write_record(
-        path, _Kept(**dict(result) | {"warnings": facts(result.warnings)}, earlier=earlier)
-    )
+            earlier.append(dict(old) | {"criteria": others})
+    write_record(path, kind(**dict(result) | {"warnings": facts(result.warnings)}, earlier=earlier))
 
 
-def _read(path: Path) -> list[GateResult]:
+def _read(path: Path, kind: type[_KeptGate | _KeptRate] = _KeptGate) -> list[AnyRun]:
     """The results in a file, newest first. No two have a criterion in common."""
     if not path.exists():
         return []
-    kept = read_record(_Kept, path)
+    kept: _KeptGate | _KeptRate = read_record(kind, path)
     return [kept, *kept.earlier]
+
+
+def previous_rates(golden: GoldenSet, judge_name: str) -> list[AnyRun]:
+    return _read(rate_folder(golden, judge_name) / "result.json", _KeptRate)
 
 
 def store(golden: GoldenSet, result: GateResult, run: Run) -> None:
@@ -113,7 +131,7 @@ def baseline_path(golden: GoldenSet, name: str) -> Path:
     return golden.path / "baselines" / f"{workspace.file_name(name, 'baseline')}.json"
 
 
-def find_baseline(golden: GoldenSet, judge_name: str, name: str | None) -> list[GateResult]:
+def find_baseline(golden: GoldenSet, judge_name: str, name: str | None) -> list[AnyRun]:
     """The named baseline or, without a name, the judge's previous full run of each criterion."""
     if name is None:
         return _read(gate_folder(golden, judge_name) / "result.json")
@@ -127,9 +145,9 @@ def find_baseline(golden: GoldenSet, judge_name: str, name: str | None) -> list[
 
 
 def against(
-    result: GateResult, earlier: list[GateResult], name: str | None, judge: JudgeCard
-) -> GateResult:
-    """The result, with a sentence for each change that is more than noise."""
+    result: Result, earlier: Sequence[AnyRun], name: str | None, judge: JudgeCard
+) -> Result:
+    """The result, with a sentence for each change since `name` that is more than noise."""
     baselines = {c: old for old in earlier for c in old.criteria if c in result.criteria}
     cautions = [
         f"{criterion} was scored by another judge in the earlier run ({old.judge}, as it was "
@@ -137,7 +155,7 @@ def against(
         for criterion, old in baselines.items()
         if not judge.criteria[criterion].matches(old.criteria[criterion].fingerprint)
     ]
-    title = f"the baseline {name}" if name else "the previous run"
+    title = name or "the previous run"
     if name or baselines:
         cautions += [
             f"{criterion} is not in {title}, so it was compared with nothing."
@@ -154,7 +172,7 @@ def against(
     )
 
 
-def _changes(baselines: dict[str, GateResult], result: GateResult) -> list[str]:
+def _changes(baselines: dict[str, AnyRun], result: AnyRun) -> list[str]:
     current = {criterion: result for criterion in result.criteria if criterion in baselines}
     known = all(old.groups is not None for old in baselines.values())
     found = rate_changes(
@@ -177,7 +195,7 @@ def _changes(baselines: dict[str, GateResult], result: GateResult) -> list[str]:
 
 
 # Each criterion may come from another run, so slices and cases both carry the criterion's name.
-def _slices(results: dict[str, GateResult]) -> dict[str, dict[str, bool]]:
+def _slices(results: dict[str, AnyRun]) -> dict[str, dict[str, bool]]:
     slices: dict[str, dict[str, bool]] = defaultdict(dict)
     for criterion, result in results.items():
         for case, passed in result.criteria[criterion].passed.items():
@@ -186,7 +204,7 @@ def _slices(results: dict[str, GateResult]) -> dict[str, dict[str, bool]]:
     return slices
 
 
-def _groups(results: dict[str, GateResult]) -> dict[str, int]:
+def _groups(results: dict[str, AnyRun]) -> dict[str, int]:
     return {
         f"{criterion}\n{case}": group
         for criterion, result in results.items()

@@ -1,19 +1,11 @@
 """What a gate found, as it is shown and stored. It holds ids and tags, and no case text."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal
-
-from pydantic import AwareDatetime, Field
+from typing import Any, Literal
 
 from judgekit.advice import either, option, step
-from judgekit.display import Block, Bullets, Displayed, Heading, Table, Text, Tone, percent, some
-from judgekit.files import FORMAT, Format, Record
-from judgekit.measuring.agreement import MAX_SLICES_SHOWN, figure
-from judgekit.measuring.pass_rates import PassRate
-from judgekit.stats.intervals import Estimate
-
-if TYPE_CHECKING:
-    import pandas as pd
+from judgekit.display import Block, Displayed, Heading, Text, Tone, count, some
+from judgekit.pipeline.rated_runs import RatedCriterion, RatedRun
 
 Status = Literal["green", "red", "undecided"]
 
@@ -25,19 +17,9 @@ def worst(statuses: list[Status]) -> Status:
     return "red" if "red" in statuses else "undecided" if "undecided" in statuses else "green"
 
 
-class TagRate(Record):
-    n: int
-    rate: Estimate
-
-
-class GatedCriterion(Record):
-    fingerprint: str
+class GatedCriterion(RatedCriterion):
     threshold: float
     corrected: bool
-    rate: PassRate
-    unscored: int
-    by_tag: dict[str, TagRate]
-    passed: dict[str, bool]
 
     @property
     def status(self) -> Status:
@@ -50,8 +32,7 @@ class GatedCriterion(Record):
 
     @property
     def sentence(self) -> str:
-        unscored = f" {self.unscored:,} unscored count as not passed." if self.unscored else ""
-        return f"{self._outcome} {self.rate.sentence}{unscored}"
+        return f"{self._outcome} {super().sentence}"
 
     @property
     def _outcome(self) -> str:
@@ -63,13 +44,14 @@ class GatedCriterion(Record):
             return f"There is no corrected pass rate to hold against {threshold}."
         low, high = self._beside(interval.low), self._beside(interval.high)
         rate = f"The corrected pass rate, {low} to {high},"
+        more = self.rate.more_labels(self.threshold)
+        remedy = f"Roughly {count(more or 0, 'more label')} may decide, or more outputs."
+        if not more:
+            remedy = "It is so close that no practical number of labels would decide."
         return {
             "green": f"{rate} meets {threshold}.",
             "red": f"{rate} is under {threshold}.",
-            "undecided": (
-                f"{rate} could be on either side of {threshold}: label more cases, or judge "
-                "more outputs."
-            ),
+            "undecided": f"{rate} could be on either side of {threshold}. {remedy}",
         }[self.status]
 
     def _beside(self, share: float) -> str:
@@ -83,28 +65,11 @@ class GatedCriterion(Record):
         return f"{round(share, digits + 2):.{digits}%}"
 
     def to_dict(self) -> dict[str, Any]:
-        by_tag = {t: {"n": r.n, **figure("pass_rate", r.rate)} for t, r in self.by_tag.items()}
-        counts = {"threshold": self.threshold, "n": self.rate.n, "unscored": self.unscored}
-        return {"status": self.status, **counts, **self.rate.to_dict(), "by_tag": by_tag}
+        return {"status": self.status, "threshold": self.threshold, **super().to_dict()}
 
 
-class GateResult(Displayed, Record):
+class GateResult(Displayed, RatedRun[GatedCriterion]):
     """What `gate` found. Its `status` is green, red or undecided."""
-
-    format: Format = FORMAT
-    time: AwareDatetime
-    set: str
-    judge: str
-    sampled: bool
-    criteria: dict[str, GatedCriterion]
-    tags: dict[str, tuple[str, ...]]
-    # Cases with the same number share a group or their texts. Earlier releases did not record it.
-    groups: dict[str, int] | None = None
-    # What this run was held against, and what moved by more than noise.
-    baseline: str | None = None
-    changes: list[str] = Field(default_factory=list)
-    warnings: list[str]
-    usage: str
 
     @property
     def status(self) -> Status:
@@ -115,19 +80,7 @@ class GateResult(Displayed, Record):
         return EXIT_CODES[self.status]
 
     def to_dict(self) -> dict[str, Any]:
-        criteria = {name: each.to_dict() for name, each in self.criteria.items()}
-        notes = self.model_dump(include={"baseline", "changes", "warnings", "sampled"})
-        return {"status": self.status, "criteria": criteria, **notes}
-
-    def frame(self) -> "pd.DataFrame":
-        """Raw pass rates, one row per criterion and tag. The tag of the whole is None."""
-        import pandas as pd
-
-        rows: list[tuple[object, ...]] = []
-        for name, each in self.criteria.items():
-            rows.append((name, None, each.rate.n, *each.rate.raw))
-            rows += [(name, tag, found.n, *found.rate) for tag, found in each.by_tag.items()]
-        return pd.DataFrame(rows, columns=["criterion", "tag", "n", "pass_rate", "low", "high"])
+        return {"status": self.status, **super().to_dict()}
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(f"Gate: {self.status}")
@@ -153,17 +106,5 @@ class GateResult(Displayed, Record):
                     "warning",
                 )
         yield from (Text(warning, "warning") for warning in self.warnings)
-        if self.changes:
-            yield Text(f"Against {self.baseline}:")
-            yield Bullets(self.changes)
-        elif self.baseline:
-            yield Text(f"Against {self.baseline}, nothing moved by more than noise.")
-        by_tag = [(n, t, r) for n, each in self.criteria.items() for t, r in each.by_tag.items()]
-        by_tag.sort(key=lambda row: row[2].rate.high)
-        if by_tag:
-            rows = [(name, tag, f"{r.n:,}", percent(r.rate)) for name, tag, r in by_tag]
-            yield Table(("Criterion", "Tag", "Cases", "Pass rate"), rows[:MAX_SLICES_SHOWN])
-        if len(by_tag) > MAX_SLICES_SHOWN:
-            yield Text(f"These are the worst {MAX_SLICES_SHOWN} of {len(by_tag):,}.", "quiet")
-        sampled = " This was a sample." if self.sampled else ""
-        yield Text(f"Judged by {self.judge}. {self.usage}{sampled}", "quiet")
+        yield from self._details()
+        yield self._footer

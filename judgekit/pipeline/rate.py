@@ -1,95 +1,169 @@
-"""A run's pass rate, corrected for the errors that the judge's certificate records."""
+"""Following a pass rate from release to release, with a calibrated judge of any grade."""
 
-from judgekit import copies
-from judgekit.advice import step
-from judgekit.certificates.certificate import (
-    Certificate,
-    CriterionCertificate,
-    same_judge_on,
-    unknown_weights,
-)
-from judgekit.errors import CertificateError
-from judgekit.files import digest
+from collections.abc import Iterable, Mapping
+from os import PathLike as FilePath
+from pathlib import Path
+from typing import Any
+
+from judgekit.advice import option
+from judgekit.cases import Case
+from judgekit.certificates.certificate import Certificate
+from judgekit.certificates.validity import require_calibrated
+from judgekit.errors import InputError
+from judgekit.files import PathLike
+from judgekit.golden.columns import Columns
 from judgekit.golden.draw_files import outputs_hash
 from judgekit.golden.golden_set import GoldenSet
+from judgekit.importing.case_rows import read_cases
+from judgekit.importing.outside_runs import holds_run, read_verdicts
+from judgekit.judging.judge import Judge
 from judgekit.judging.runs import Run
-from judgekit.judging.verdicts import Verdict
-from judgekit.measuring.judged_cases import clusters
-from judgekit.measuring.pass_rates import (
-    LabelCounts,
-    PassRate,
-    corrected_rate,
-    pass_table,
-    raw_rate,
-)
-from judgekit.stats.agreement import confusion
-from judgekit.stats.groups import effective_groups, group_codes
+from judgekit.pipeline import baselines
+from judgekit.pipeline.coverage import covered_run, empty_passes
+from judgekit.pipeline.rate_results import RatePoint, RateResult, extend_history
+from judgekit.pipeline.rated_runs import RatedCriterion, RatedRun, rate_run, require_pass_rates
+from judgekit.pipeline.releases import DrawRequest, release_change
+from judgekit.rubric import Rubric
+
+Outputs = PathLike | Iterable[Case] | Run
 
 
-def pass_rate(golden: GoldenSet, run: Run, criterion: str) -> PassRate:
-    """A run's raw pass rate, and the rate corrected for the judge's errors.
+def rate(
+    golden: GoldenSet,
+    judge: Judge,
+    outputs: Outputs,
+    *,
+    against: Outputs | None = None,
+    names: tuple[str, str] | None = None,
+    criteria: str | Iterable[str] | None = None,
+    columns: Columns | None = None,
+    scores: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    **options: Any,
+) -> RateResult:
+    """A release's raw and corrected pass rates, against the last run or another release.
+
+    It is never red. It raises CertificateError, before any call, if the judge was not calibrated
+    as it is now.
 
     Args:
         golden: The set on which the judge was calibrated, to any grade.
-        run: The judge's verdicts on the outputs to be measured.
-        criterion: The criterion's name.
+        judge: The calibrated judge.
+        outputs: Cases to judge, verdicts that the judge has already given, or a file of either.
+        against: The same for the old release. The corrected difference needs labels from both,
+            for which `draw` takes `against` too.
+        names: What to call the old release and the new. By default, their files' names.
+        criteria: Rate these alone. By default, all of the set's.
+        columns: Where the files have a case's fields, if the set does not remember that.
+        scores: For an outside judge's table, the column that holds each criterion's scores.
+        encoding: The files' encoding, if it is not UTF-8.
+        **options: Those of `Judge.run`, such as `max_calls`, which caps both releases together.
     """
-    certificate = Certificate.find(golden, run.judge.name)
-    name = golden.rubric[criterion].name
-    if not (certificate and name in same_judge_on(run.judge, certificate.criteria)):
-        raise CertificateError(
-            f"{run.judge.name}'s errors on {name} are unknown. Run {step('certify')}."
+    require_pass_rates(golden)
+    rubric = golden.rubric.only(criteria)
+    for name in (name for name, criterion in rubric.criteria.items() if not criterion.passing):
+        raise InputError(f"{name} has no pass line, and so no pass rate. Set pass in golden.toml.")
+    certificate, warnings = require_calibrated(golden, judge.card(rubric))
+    given = [outputs] if against is None else [against, outputs]
+    read = [_read(golden, judge, rubric, each, columns, scores, encoding) for each in given]
+    runs, notes = _runs(golden, judge, rubric, certificate, read, options)
+    old_name, new_name = names or _names(against, outputs)
+    *old, new = (rate_run(golden, certificate, run, rubric, []) for run in runs)
+
+    folder = baselines.rate_folder(golden, judge.name, sampled=new.sampled)
+    earlier = old or baselines.previous_rates(golden, judge.name)
+    new = baselines.against(new, earlier, old_name if old else None, judge.card(rubric))
+    if old:
+        new = new.model_copy(
+            update={"baseline": old_name, "usage": _usage(runs, old_name, new_name)}
         )
-    rate = certified_rate(golden, certificate, name, list(run.by_criterion[name].values()))
-    if advice := unknown_weights(golden, certificate):
-        return rate.model_copy(update={"note": f"{rate.note} {advice}"})
-    return rate
+    baselines.keep(folder / "result.json", new)
+    old_points = _points(old[0], runs[0], old_name) if old else []
+    history = extend_history(folder / "history.jsonl", old_points, _points(new, runs[-1], new_name))
+
+    files = str(_path(against) or old_name), str(_path(outputs) or new_name)
+    request = DrawRequest(golden.short_path, *files, {"columns": columns, "encoding": encoding})
+    differences = {}
+    for name in rubric.criteria if old else ():
+        before, after = (list(run.by_criterion[name].values()) for run in runs)
+        differences[name] = release_change(
+            golden, certificate.criteria[name], (old_name, new_name), (before, after), request
+        )
+    return RateResult(
+        **dict(new) | {"warnings": [*warnings, *notes, *new.warnings]},
+        release=new_name,
+        history=history,
+        old_rates=old[0].criteria if old else {},
+        differences=differences,
+    )
 
 
-def certified_rate(
-    golden: GoldenSet, certificate: Certificate, name: str, verdicts: list[Verdict]
-) -> PassRate:
-    certified, groups = certificate.criteria[name], verdict_groups(verdicts)
-    passed = [verdict.score in certified.passing for verdict in verdicts]
-    effect = certified.design_effect or _worst_effect(golden, certified)
-    if strata := certified.strata:
-        # Labels that were drawn from these very outputs allow the sharper estimators.
-        hashed = outputs_hash(verdict.texts for verdict in verdicts)
-        own = [each for each in strata if each.outputs_hash == hashed]
-        labels = LabelCounts.by_stratum(own or strata, len(certified.passing), effect)
-        return corrected_rate(passed, groups, labels, among_them=bool(own), sampled=bool(own))
-
-    if unknown_weights(golden, certificate):
-        note = "No correction can be made, as the set's draw recorded no weights."
-        return raw_rate(passed, groups).model_copy(update={"note": note})
-    table = pass_table(certified.confusion, len(certified.passing))
-    places = _places(golden, certified, verdicts) if certificate.sampling == "random" else None
-    if places:
-        people = [certified.labels[case] in certified.passing for case in places]
-        table = confusion(people, [passed[place] for place in places.values()], 2)
-    labels = LabelCounts(table[None], effect=effect)
-    return corrected_rate(passed, groups, labels, among_them=bool(places), sampled=bool(places))
+def _path(outputs: Outputs | None) -> Path | None:
+    return Path(outputs) if isinstance(outputs, str | FilePath) else None
 
 
-def verdict_groups(verdicts: list[Verdict]) -> list[str] | None:
-    names = [f"group:{v.group}" if v.group else f"case:{v.case}" for v in verdicts]
-    return copies.clusters(verdicts, names)
+def _names(old: Outputs | None, new: Outputs) -> tuple[str, str]:
+    before, after = _path(old) or Path("old"), _path(new) or Path("new")
+    return (str(before), str(after)) if before.name == after.name else (before.name, after.name)
 
 
-def _places(
-    golden: GoldenSet, certified: CriterionCertificate, verdicts: list[Verdict]
-) -> dict[str, int] | None:
-    """Where each labelled case is among the verdicts, if they look like its random draw's file."""
-    if golden.settings.sampling.population not in (None, len(verdicts)):
-        return None
-    places = {digest(verdict.texts): place for place, verdict in enumerate(verdicts)}
-    texts = {case.id: digest(case.texts) for case in golden.cases if case.id in certified.labels}
-    found = {case: places[hashed] for case, hashed in texts.items() if hashed in places}
-    return found if len(found) == len(certified.labels) else None
+def _read(
+    golden: GoldenSet,
+    judge: Judge,
+    rubric: Rubric,
+    outputs: Outputs,
+    columns: Columns | None,
+    scores: Mapping[str, str] | None,
+    encoding: str | None,
+) -> Iterable[Case] | Run:
+    if not isinstance(outputs, str | FilePath):
+        return outputs
+    if judge.kind.can_be_called and not holds_run(outputs):
+        return read_cases(outputs, columns=columns, encoding=encoding, golden=golden)
+    return read_verdicts(
+        outputs, judge, rubric, columns=columns, scores=scores, encoding=encoding, golden=golden
+    )
 
 
-def _worst_effect(golden: GoldenSet, certified: CriterionCertificate) -> float:
-    """For a certificate that does not say how alike the cases of a group are."""
-    cases = [golden.by_id[case] for case in certified.labels if case in golden.by_id]
-    groups = clusters(cases)
-    return len(cases) / effective_groups(group_codes(groups, len(cases))) if groups else 1
+def _runs(
+    golden: GoldenSet,
+    judge: Judge,
+    rubric: Rubric,
+    certificate: Certificate,
+    releases: list[Iterable[Case] | Run],
+    options: dict[str, Any],
+) -> tuple[list[Run], list[str]]:
+    """Each release's verdicts, within one cap on calls, and the warnings about them."""
+    sampled = options.get("sample") or any(getattr(x, "sampled_from", None) for x in releases)
+    if sampled and len(releases) > 1:
+        raise InputError(
+            f"Labels correct a difference only between whole files. Leave out {option('sample')}."
+        )
+    runs, warnings = [], []
+    for outputs in releases:
+        run, notes = covered_run(golden, judge, rubric, outputs, certificate, **options)
+        if options.get("max_calls") and run is not outputs:
+            options = options | {"max_calls": max(options["max_calls"] - run.usage.calls, 0)}
+        runs.append(run)
+        warnings += [*notes, *empty_passes(run, rubric)]
+    return runs, list(dict.fromkeys(warnings))
+
+
+def _usage(runs: list[Run], *names: str) -> str:
+    return " ".join(f"{name}: {run.usage.sentence}" for name, run in zip(names, runs, strict=True))
+
+
+def _points(rated: RatedRun[RatedCriterion], run: Run, release: str) -> list[RatePoint]:
+    hashed = outputs_hash({verdict.case: verdict.texts for verdict in run.verdicts}.values())
+    return [
+        RatePoint(
+            time=rated.time,
+            release=release,
+            outputs_hash=hashed,
+            criterion=name,
+            fingerprint=each.fingerprint,
+            rate=each.rate.raw,
+            by_tag=each.by_tag,
+        )
+        for name, each in rated.criteria.items()
+    ]

@@ -1,0 +1,207 @@
+"""Two releases' verdicts, joined to the labels that were drawn from them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from shlex import quote
+from typing import Any
+
+import numpy as np
+
+from judgekit import copies
+from judgekit.advice import either, option, step
+from judgekit.cases import texts_digest
+from judgekit.certificates.certificate import CriterionCertificate
+from judgekit.display import Block, Text, Tone, count
+from judgekit.golden.draw_files import Draw, outputs_hash
+from judgekit.golden.golden_set import GoldenSet
+from judgekit.judging.verdicts import Verdict
+from judgekit.measuring.agreement import figure
+from judgekit.measuring.differences import Difference, points
+from judgekit.stats.differences import Release
+from judgekit.stats.groups import linked
+from judgekit.stats.intervals import Estimate
+from judgekit.stats.slices import rate_changes
+from judgekit.stats.strata import Strata
+
+FIRST_DRAW = 60
+
+
+@dataclass(frozen=True)
+class DrawRequest:
+    """How to draw from the two releases: the set, their files, and how those were read."""
+
+    set_path: str
+    old: str
+    new: str
+    reading: Mapping[str, Any]
+
+    def advice(self, size: int, seed: int = 0) -> str:
+        def typed(word: str) -> str:
+            return either(terminal=quote(word), python=word)
+
+        given = {name: value for name, value in {**self.reading, "seed": seed}.items() if value}
+        if "columns" in given:
+            given["columns"] = {field: typed(name) for field, name in given["columns"].items()}
+        words = typed(self.new), typed(self.set_path)
+        call = step("draw", *words, against=typed(self.old), size=size, **given)
+        return either(terminal=call, python=f"{call} on {self.new}")
+
+
+@dataclass(frozen=True)
+class ReleaseChange:
+    """The new release against the old on one criterion.
+
+    `raw` is the judge's own difference. `waiting` counts the drawn cases that the certificate has
+    no label for. `draws` are those that the labels come from, the old release's first.
+    """
+
+    difference: Difference
+    raw: Estimate
+    is_same: bool
+    labels: int
+    waiting: int
+    draws: Sequence[Draw]
+    request: DrawRequest
+
+    def to_dict(self) -> dict[str, Any]:
+        counts = {"difference_labels": self.labels, "drawn_unlabelled": self.waiting}
+        return self.difference.to_dict() | figure("raw_difference", self.raw) | counts
+
+    def blocks(self) -> Iterator[Block]:
+        found, old, new = self.difference, self.difference.first, self.difference.second
+        if self.is_same:
+            yield Text(f"{new} and {old} hold the same outputs, so neither is better.")
+            return
+        if found.corrected is None:
+            yield Text(
+                f"It is not known whether {new} is better than {old}. By the judge alone, {new} "
+                f"minus {old} is {points(self.raw)}. But a judge can err differently on two "
+                "releases, as when it likes one's style, and only labels from both can show that.",
+                "warning",
+            )
+        else:
+            low, high = found.corrected[1:]
+            tone: Tone = "good" if low > 0 else "bad" if high < 0 else "warning"
+            yield Text(found.sentence, tone)
+            yield Text(f"That rests on {count(self.labels, 'label')}.", "quiet")
+        if next_step := self._next_step:
+            yield Text(f"Next: {next_step}")
+
+    @property
+    def _next_step(self) -> str | None:
+        then = f"label the new cases, and run {step('certify')} and {step('rate')} again."
+        if self.waiting:
+            return (
+                f"The certificate has no label for {count(self.waiting, 'drawn case')}. Label "
+                f"and settle them ({step('label', self.request.set_path)}), and run "
+                f"{step('certify')} again. Cases that the judge was tuned on cannot count."
+            )
+        if (corrected := self.difference.corrected) is None:
+            return f"Run {self.request.advice(FIRST_DRAW)}, {then}"
+        is_exhausted = all(len(each.cases) >= each.outputs for each in self.draws)
+        if corrected.low > 0 or corrected.high < 0 or is_exhausted:
+            return None
+        more = self.difference.more_labels
+        # An estimate near zero may be chance itself, so more labels are still worth having.
+        aim = "To decide" if more else "To narrow the interval"
+        if not all(each.against for each in self.draws):
+            return f"{aim}, repeat both draws with a higher {option('size')}, {then}"
+        seed, size = min(self.draws[1].sizes.items())
+        size += ((more or self.labels) + 1) // 2
+        return f"{aim}, run {self.request.advice(size, seed)}, {then}"
+
+
+def release_change(
+    golden: GoldenSet,
+    certified: CriterionCertificate,
+    names: tuple[str, str],
+    verdicts: tuple[list[Verdict], list[Verdict]],
+    request: DrawRequest,
+) -> ReleaseChange:
+    """Only drawn labels count, as their chances are known, and only those of the certificate."""
+    old, new = (outputs_hash(verdict.texts for verdict in each) for each in verdicts)
+    inputs = [copies.input_names(each) for each in verdicts]
+    both = [*verdicts[0], *verdicts[1]]
+    codes = linked([*inputs[0], *inputs[1]], [v.group for v in both], copies.originals(both))
+    groups = [each.tolist() for each in np.split(codes, [len(verdicts[0])])]
+    unlabelled = [
+        Release([verdict.score in certified.passing for verdict in each], [], [], own)
+        for each, own in zip(verdicts, groups, strict=True)
+    ]
+    found = ReleaseChange(
+        Difference.between(names, *unlabelled),
+        _raw_difference(unlabelled, inputs),
+        is_same=old == new,
+        labels=0,
+        waiting=0,
+        draws=(),
+        request=request,
+    )
+    for draws in _usable_draws(golden, certified, old, new):
+        sides = zip(unlabelled, verdicts, draws, strict=True)
+        releases = [_with_labels(golden, certified, *side) for side in sides]
+        drawn = [case for each in draws for case in each.cases if case in golden.by_id]
+        found = replace(
+            found,
+            difference=Difference.between(names, *releases),
+            labels=sum(np.size(each.labelled) for each in releases),
+            # A paired draw that still waits for its labels is worth naming beside other draws.
+            waiting=found.waiting or sum(case not in certified.labels for case in drawn),
+            draws=draws,
+        )
+        if found.difference.corrected:
+            break
+    return found
+
+
+def _raw_difference(releases: Sequence[Release], inputs: Sequence[list[str]]) -> Estimate:
+    passed = [
+        {"all": dict(zip(names, np.asarray(each.passed).tolist(), strict=True))}
+        for each, names in zip(releases, inputs, strict=True)
+    ]
+    before, after = (
+        dict(zip(names, each.groups or (), strict=True))
+        for each, names in zip(releases, inputs, strict=True)
+    )
+    return rate_changes(*passed, groups_before=before, groups_after=after)["all"].difference
+
+
+def _usable_draws(
+    golden: GoldenSet, certified: CriterionCertificate, old: str, new: str
+) -> Iterator[Sequence[Draw]]:
+    """A draw from each release: their paired one, and then the best labelled of each.
+
+    A draw that a later one replaced is still a random sample of its own file.
+    """
+    own = [[each for each in golden.draws if each.outputs_hash == hashed] for hashed in (old, new)]
+    paired = [each for each in own[0] if each.against == new]
+    paired += [each for each in own[1] if each.against == old]
+    if len(paired) == 2:
+        yield paired
+    if all(own):
+        yield [
+            max(draws, key=lambda draw: len(certified.labels.keys() & draw.cases)) for draws in own
+        ]
+
+
+def _with_labels(
+    golden: GoldenSet,
+    certified: CriterionCertificate,
+    release: Release,
+    verdicts: list[Verdict],
+    draw: Draw,
+) -> Release:
+    places = defaultdict(list)
+    for place, verdict in enumerate(verdicts):
+        places[texts_digest(verdict.texts)].append(place)
+    labelled, good, codes = [], [], []
+    for code, stratum in enumerate(draw.strata):
+        for case in filter(certified.labels.__contains__, stratum.cases):
+            if same_texts := places.get(golden.by_id[case].digest):
+                labelled.append(same_texts.pop())
+                good.append(certified.labels[case] in certified.passing)
+                codes.append(code)
+    sizes = np.array([stratum.outputs for stratum in draw.strata])
+    strata = Strata(np.array(codes, dtype=np.intp), sizes)
+    return release._replace(labelled=labelled, good=good, strata=strata)
