@@ -130,6 +130,7 @@ def test_the_notebooks_run_as_shipped_and_leave_a_users_set_to_the_user(kernel):
     assert 'alt="groundedness, resolution"' in shown[4]
     assert "lower-thresholds against embedded" in shown[6]
     assert "agent-runs" in shown[8] and "conduct" in shown[8]
+    assert "In people&#x27;s pass rate, new.jsonl minus old.jsonl" in shown[9]
     assert {path.suffix for path in Path("notebooks").iterdir()} == {".ipynb", ".py"}
 
     write_outputs("outputs.csv", range(3))
@@ -183,6 +184,17 @@ def test_an_outside_judge_takes_the_same_way(kernel):
     run_twice(kernel, 5)
     run_twice(kernel, 6, tunes=False)
     check_a_week(kernel)
+
+
+@pytest.mark.slow
+def test_two_releases_of_a_users_own(kernel):
+    start(100, judge_name="careless")
+    (SET / "judges/rules.py").write_text(JUDGES)
+    jk.new_judge(SET, "careless", model="python/rules.py:careless")
+    write_outputs("new-outputs.csv", range(0, 300, 3))
+    assert "No labels yet" in run_twice(kernel, 9)
+    label(SET, "ana")
+    assert "new-outputs.csv is worse than outputs.csv" in run_twice(kernel, 9)
 
 
 def test_no_notebook_is_left_untested():

@@ -151,6 +151,7 @@ def test_a_raters_name_is_a_safe_file_name(rater):
         ("error-messages", 30),
         ("answer-pairs", 40),
         ("invoice-extraction", 30),
+        ("two-releases", 60),
     ],
 )
 def test_each_example_is_fully_model_labelled_and_has_a_judge(name, cases):
