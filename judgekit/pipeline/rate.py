@@ -63,7 +63,8 @@ def rate(
     rubric = golden.rubric.only(criteria)
     for name in (name for name, criterion in rubric.criteria.items() if not criterion.passing):
         raise InputError(f"{name} has no pass line, and so no pass rate. Set pass in golden.toml.")
-    certificate, warnings = require_calibrated(golden, judge.card(rubric))
+    card = judge.card(rubric)
+    certificate, warnings = require_calibrated(golden, card)
     given = [outputs] if against is None else [against, outputs]
     read = [_read(golden, judge, rubric, each, columns, scores, encoding) for each in given]
     runs, notes = _runs(golden, judge, rubric, certificate, read, options)
@@ -72,7 +73,7 @@ def rate(
 
     folder = baselines.rate_folder(golden, judge.name, sampled=new.sampled)
     earlier = old or baselines.previous_rates(golden, judge.name)
-    new = baselines.against(new, earlier, old_name if old else None, judge.card(rubric))
+    new = baselines.against(new, earlier, old_name if old else None, card)
     if old:
         new = new.model_copy(
             update={"baseline": old_name, "usage": _usage(runs, old_name, new_name)}
@@ -86,8 +87,9 @@ def rate(
     differences = {}
     for name in rubric.criteria if old else ():
         before, after = (list(run.by_criterion[name].values()) for run in runs)
+        certified, tuned_on = certificate.criteria[name], card.criteria[name].tuned_on
         differences[name] = release_change(
-            golden, certificate.criteria[name], (old_name, new_name), (before, after), request
+            golden, certified, tuned_on, (old_name, new_name), (before, after), request
         )
     return RateResult(
         **dict(new) | {"warnings": [*warnings, *notes, *new.warnings]},

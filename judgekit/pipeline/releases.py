@@ -1,7 +1,7 @@
 """Two releases' verdicts, joined to the labels that were drawn from them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from shlex import quote
 from typing import Any
@@ -53,7 +53,8 @@ class ReleaseChange:
     """The new release against the old on one criterion.
 
     `raw` is the judge's own difference. `waiting` counts the drawn cases that the certificate has
-    no label for. `draws` are those that the labels come from, the old release's first.
+    no label for. `draws` are those that the labels come from, the old release's first. With
+    `is_fitted`, the judge learned from some of those labels.
     """
 
     difference: Difference
@@ -63,6 +64,7 @@ class ReleaseChange:
     waiting: int
     draws: Sequence[Draw]
     request: DrawRequest
+    is_fitted: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         counts = {"difference_labels": self.labels, "drawn_unlabelled": self.waiting}
@@ -84,7 +86,8 @@ class ReleaseChange:
             low, high = found.corrected[1:]
             tone: Tone = "good" if low > 0 else "bad" if high < 0 else "warning"
             yield Text(found.sentence, tone)
-            yield Text(f"That rests on {count(self.labels, 'label')}.", "quiet")
+            alone = " alone, as the judge was fitted on some of them" * self.is_fitted
+            yield Text(f"That rests on {count(self.labels, 'label')}{alone}.", "quiet")
         if next_step := self._next_step:
             yield Text(f"Next: {next_step}")
 
@@ -95,10 +98,10 @@ class ReleaseChange:
             return (
                 f"The certificate has no label for {count(self.waiting, 'drawn case')}. Label "
                 f"and settle them ({step('label', self.request.set_path)}), and run "
-                f"{step('certify')} again. Cases that the judge was tuned on cannot count."
+                f"{step('certify')} again."
             )
         if (corrected := self.difference.corrected) is None:
-            return f"Run {self.request.advice(FIRST_DRAW)}, {then}"
+            return f"Run {self._paired_draw(FIRST_DRAW)}, {then}"
         is_exhausted = all(len(each.cases) >= each.outputs for each in self.draws)
         if corrected.low > 0 or corrected.high < 0 or is_exhausted:
             return None
@@ -107,14 +110,18 @@ class ReleaseChange:
         aim = "To decide" if more else "To narrow the interval"
         if not all(each.against for each in self.draws):
             return f"{aim}, repeat both draws with a higher {option('size')}, {then}"
-        seed, size = min(self.draws[1].sizes.items())
-        size += ((more or self.labels) + 1) // 2
-        return f"{aim}, run {self.request.advice(size, seed)}, {then}"
+        return f"{aim}, run {self._paired_draw(((more or self.labels) + 1) // 2)}, {then}"
+
+    def _paired_draw(self, more_inputs: int) -> str:
+        is_paired = self.draws and self.draws[0].against == self.draws[1].outputs_hash
+        seed, size = min(self.draws[0].sizes.items()) if is_paired else (0, 0)
+        return self.request.advice(size + more_inputs, seed)
 
 
 def release_change(
     golden: GoldenSet,
     certified: CriterionCertificate,
+    tuned_on: Collection[str],
     names: tuple[str, str],
     verdicts: tuple[list[Verdict], list[Verdict]],
     request: DrawRequest,
@@ -141,14 +148,18 @@ def release_change(
     for draws in _usable_draws(golden, certified, old, new):
         sides = zip(unlabelled, verdicts, draws, strict=True)
         releases = [_with_labels(golden, certified, *side) for side in sides]
-        drawn = [case for each in draws for case in each.cases if case in golden.by_id]
+        drawn = golden.by_id.keys() & {case for each in draws for case in each.cases}
+        # Its verdicts on cases that it learned from would hide its errors, so they are not used.
+        if is_fitted := not (drawn & certified.labels.keys()).isdisjoint(tuned_on):
+            releases = [each._replace(passed=np.zeros(np.size(each.passed))) for each in releases]
         found = replace(
             found,
-            difference=Difference.between(names, *releases),
+            difference=replace(Difference.between(names, *releases), raw=found.difference.raw),
             labels=sum(np.size(each.labelled) for each in releases),
             # A paired draw that still waits for its labels is worth naming beside other draws.
-            waiting=found.waiting or sum(case not in certified.labels for case in drawn),
+            waiting=found.waiting or len(drawn.difference(certified.labels, tuned_on)),
             draws=draws,
+            is_fitted=is_fitted,
         )
         if found.difference.corrected:
             break

@@ -32,7 +32,7 @@ def release(name, good, passed):
 def styled(seed, outputs=300):
     """People pass 75% of the old release and 65% of the new, whose style the judge likes.
 
-    It passes 70% of the new release's bad outputs and 10% of the old one's, so it prefers the worse.
+    It passes 70% of the new release's bad outputs and 10% of the old one's, and so prefers it.
     """
     random = np.random.default_rng(seed)
     shared, own = random.random(outputs), random.random((2, outputs))

@@ -192,6 +192,33 @@ def test_an_unlabelled_paired_draw_gives_way_to_one_with_other_columns(golden):
         jk.draw(new, SET, against=old, by="rule")
 
 
+def test_labels_that_the_judge_was_tuned_on_do_not_count_and_more_are_asked_for(golden):
+    old, new = write(*styled(0, 100))
+    drawn = jk.draw(new, SET, against=old, size=20).golden.cases[40:]
+    label(golden)
+    taught = jk.Judge.from_function(releases.read_verdict, name="t", tuned_on=[c.id for c in drawn])
+    jk.certify(golden, taught)
+    result = jk.rate(golden, taught, new, against=old)
+    assert result.to_dict()["criteria"]["quality"]["difference"] is None
+    assert '`jk.draw(..., against="old.jsonl", size=80)` on new.jsonl' in str(result)
+
+
+def test_a_judge_that_was_fitted_on_the_labels_does_not_narrow_the_interval(golden):
+    # Where every case has this reference, the fit gets a signal in code that is always right.
+    write_lines(golden.path / "cases.jsonl", [])
+    old, new = write(*([row | {"reference": "good"} for row in rows] for rows in styled(0, 300)))
+    jk.draw(new, SET, against=old, size=40)
+    label(golden)
+    jk.tune(golden, jk.Judge.open("rule", within=SET))
+    fitted = jk.Judge.open("rule-tuned", within=SET)
+    jk.certify(golden, fitted)
+    found = jk.rate(golden, fitted, new, against=old).to_dict()["criteria"]["quality"]
+    assert found["difference_ci"] == pytest.approx(found["labels_only_difference_ci"])
+    assert found["raw_difference"] == pytest.approx(
+        found["pass_rate"] - found["against"]["pass_rate"]
+    )
+
+
 def test_an_outside_judges_tables_are_read_by_the_sets_columns(cli):
     old, new = styled(0, 30)
     for name, rows in (("old.csv", old), ("new.csv", [*old[:5], *new[5:]])):
