@@ -185,15 +185,20 @@ class Comparison(Displayed):
     def _answer(self, criterion: str) -> Iterator[Block]:
         ranking = self.ranking(criterion)
         yield Heading(criterion)
-        yield from _recommendation(self.cheapest(criterion), ranking)
         rows = [_summary(each, each is ranking[0]) for each in ranking]
-        yield Table(list(rows[0]), [list(row.values()) for row in rows])
+        # Columns that would tell no two judges apart only crowd the table.
+        idle = [
+            name for name in ("Scored", "Seconds each") if len({row[name] for row in rows}) == 1
+        ]
+        header = [name for name in rows[0] if name not in idle]
+        yield Table(header, [[row[name] for name in header] for row in rows])
         yield Text(
             f"Ranked by kappa on {ranking[0].view}, as the bars go by that. Kappas and their "
             f"paired gaps are on the {count(ranking[0].shared.scored, 'case')} that all scored and "
             "none was tuned on.",
             "quiet",
         )
+        yield from _recommendation(self.cheapest(criterion), ranking)
 
     def _changes(self) -> Iterator[Block]:
         # Criteria mostly share a judge's settings, which are then shown once.

@@ -28,13 +28,13 @@ def plot_costs(
         judges, cheapest = comparison.ranking(name), comparison.cheapest(name)
         # A column for each judge, as costs span powers of ten and may be zero, equal or unknown.
         columns = sorted(judges, key=lambda each: (each.cost is None, each.cost or 0))
-        places = defaultdict(list)
+        places, is_ringed = defaultdict(list), cheapest is not None and cheapest.cost is not None
         for place, each in enumerate(columns):
             if kappa := each.graded_kappa:
                 colour = PEOPLE if each.meets_bars else QUIET
                 ax.vlines(place, kappa.low, kappa.high, color=colour, lw=2, alpha=0.5)
                 places[colour].append((place, kappa.value))
-                if each is cheapest and each.cost is not None:
+                if each is cheapest and is_ringed:
                     ax.plot(place, kappa.value, "o", ms=14, mfc="none", color=JUDGE, mew=1.5)
         for colour, label in ((PEOPLE, "Meets the bars"), (QUIET, "Misses them")):
             if places[colour]:
@@ -48,8 +48,8 @@ def plot_costs(
         ]
         ax.set_xticks(range(len(columns)), labels)
         ax.set(
-            xlabel="Cost per 1,000 verdicts, cheapest first",
-            ylabel=f"Kappa on {judges[0].view} (dotted: the bar)",
+            xlabel="Cost per 1,000 verdicts" + " (ringed: the best buy)" * is_ringed,
+            ylabel=f"Kappa on {judges[0].view}\n(dotted: the bar)",
             xlim=(-0.5, len(columns) - 0.5),
         )
 
