@@ -87,9 +87,10 @@ def rate(
     differences = {}
     for name in rubric.criteria if old else ():
         before, after = (list(run.by_criterion[name].values()) for run in runs)
-        certified, tuned_on = certificate.criteria[name], card.criteria[name].tuned_on
+        certified, task = certificate.criteria[name], card.criteria[name]
+        learned = {*task.tuned_on, *task.fitted_on}
         differences[name] = release_change(
-            golden, certified, tuned_on, (old_name, new_name), (before, after), request
+            golden, certified, learned, (old_name, new_name), (before, after), request
         )
     return RateResult(
         **dict(new) | {"warnings": [*warnings, *notes, *new.warnings]},

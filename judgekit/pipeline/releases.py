@@ -121,12 +121,15 @@ class ReleaseChange:
 def release_change(
     golden: GoldenSet,
     certified: CriterionCertificate,
-    tuned_on: Collection[str],
+    learned: Collection[str],
     names: tuple[str, str],
     verdicts: tuple[list[Verdict], list[Verdict]],
     request: DrawRequest,
 ) -> ReleaseChange:
-    """Only drawn labels count, as their chances are known, and only those of the certificate."""
+    """Only drawn labels count, as their chances are known, and only those of the certificate.
+
+    `learned` has the ids of the cases that the judge was tuned or fitted on.
+    """
     old, new = (outputs_hash(verdict.texts for verdict in each) for each in verdicts)
     inputs = [copies.input_names(each) for each in verdicts]
     both = [*verdicts[0], *verdicts[1]]
@@ -150,14 +153,14 @@ def release_change(
         releases = [_with_labels(golden, certified, *side) for side in sides]
         drawn = golden.by_id.keys() & {case for each in draws for case in each.cases}
         # Its verdicts on cases that it learned from would hide its errors, so they are not used.
-        if is_fitted := not (drawn & certified.labels.keys()).isdisjoint(tuned_on):
+        if is_fitted := not (drawn & certified.labels.keys()).isdisjoint(learned):
             releases = [each._replace(passed=np.zeros(np.size(each.passed))) for each in releases]
         found = replace(
             found,
             difference=replace(Difference.between(names, *releases), raw=found.difference.raw),
             labels=sum(np.size(each.labelled) for each in releases),
             # A paired draw that still waits for its labels is worth naming beside other draws.
-            waiting=found.waiting or len(drawn.difference(certified.labels, tuned_on)),
+            waiting=found.waiting or len(drawn.difference(certified.labels, learned)),
             draws=draws,
             is_fitted=is_fitted,
         )

@@ -203,6 +203,7 @@ def test_labels_that_the_judge_was_tuned_on_do_not_count_and_more_are_asked_for(
     assert '`jk.draw(..., against="old.jsonl", size=80)` on new.jsonl' in str(result)
 
 
+@pytest.mark.slow
 def test_a_judge_that_was_fitted_on_the_labels_does_not_narrow_the_interval(golden):
     # Where every case has this reference, the fit gets a signal in code that is always right.
     write_lines(golden.path / "cases.jsonl", [])
