@@ -110,7 +110,8 @@ class Case(BaseModel):
     @property
     def turns(self) -> tuple[Turn, ...]:
         """The whole conversation, in a pair with side A. A plain case has none."""
-        return turns_of(self.texts)
+        # A plain case's own field of this name reads as it always has.
+        return turns_of(self.texts) or (self.model_extra or {}).get("turns", ())
 
     @property
     def texts(self) -> dict[str, str]:

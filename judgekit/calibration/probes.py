@@ -7,7 +7,7 @@ from typing import Any
 from judgekit.cases import Case
 from judgekit.certificates.before_ledger import BeforeLedger
 from judgekit.certificates.proven_biases import Probed, ProvenBiases
-from judgekit.conversations.judged import judged_turns, reworded
+from judgekit.conversations.judged import judged_turns, reworded, turns_of
 from judgekit.display import count
 from judgekit.errors import InputError
 from judgekit.files import digest, now
@@ -41,7 +41,7 @@ def probe_cases(golden: GoldenSet, size: int) -> list[Case]:
     worded = [
         case
         for case in golden.visible.values()
-        if not case.turns or judged_turns(case.texts, "last_reply", _changed_side(golden, case))
+        if not turns_of(case.texts) or judged_turns(case.texts, "last_reply", _changed_side(golden, case))
     ]
     return [
         _worded(case, _changed_side(golden, case), wording, template)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from judgekit import workspace
 from judgekit.cases import SOURCE_FIELDS, Case, check_cases, texts_digest
-from judgekit.conversations.judged import as_texts, shared_turns
+from judgekit.conversations.judged import as_texts, shared_turns, turns_of
 from judgekit.display import Block, Displayed, Heading, Table, Text, count, signed, some
 from judgekit.errors import InputError
 from judgekit.golden.golden_set import GoldenSet
@@ -192,7 +192,8 @@ def _opening(case: Case) -> object:
 
 def _requests(case: Case) -> list[str]:
     """What the user says before a conversation's last reply."""
-    return [turn.text for turn in case.turns[: shared_turns(case.texts)] if turn.role == "user"]
+    history = turns_of(case.texts)[: shared_turns(case.texts)]
+    return [turn.text for turn in history if turn.role == "user"]
 
 
 def _pair(old: Case, new: Case) -> Case:

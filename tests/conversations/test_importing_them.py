@@ -222,3 +222,7 @@ def test_a_sets_first_conversations_come_with_notes_on_what_is_seen_and_judged(c
     said = " ".join(cli(*line).out.split())
     assert "'system' was taken for the system prompt" in said and "by its last reply" in said
     assert "last reply" not in cli(*line).out
+
+
+def test_a_plain_cases_own_turns_field_reads_as_before():
+    assert jk.Case(id="a", output="x", turns=3).turns == 3

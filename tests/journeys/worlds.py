@@ -20,7 +20,6 @@ GROUP_SIZE = 10
 DRAWS = {
     "by its verdict": {"method": "by_verdict"},
     "by a rough score": {"method": "spread", "by": "rough"},
-    "spread": {"method": "spread", "by": None},
     "random": {"method": "random", "by": None},
 }
 
