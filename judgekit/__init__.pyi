@@ -57,6 +57,7 @@ from .views.report.gate import GateReport as GateReport
 from .views.report.rendering import Template as Template
 from .views.report.rendering import gate_report as gate_report
 from .views.report.rendering import report as report
+from .views.trade_plot import plot_trade as plot_trade
 from .views.widgets.explorer import explore as explore
 from .views.widgets.labeller import label as label
 from .views.widgets.settler import settle as settle

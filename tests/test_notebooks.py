@@ -37,15 +37,13 @@ def kernel():
     manager.shutdown_kernel(now=True)
 
 
-def run(kernel, number, *, changes=(), tunes=True):
+def run(kernel, number, *, changes=()):
     """Run a notebook with no variable left from before. Returns all that its cells show."""
     path = next(Path("notebooks").resolve().glob(f"{number}-*.ipynb"))
     cells = json.loads(path.read_text(encoding="utf-8"))["cells"]
     sources = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
     shown = []
     for source in [f"%reset -f\n__import__('os').chdir({str(path.parent)!r})", *sources]:
-        if "jk.tun" in source and not tunes:
-            continue
         for old, new in changes:
             source = source.replace(old, new)
         messages = []
@@ -128,6 +126,7 @@ def test_the_notebooks_run_as_shipped_and_leave_a_users_set_to_the_user(kernel):
     shown = {number: run(kernel, number) for number in range(1, len(NOTEBOOKS) + 1)}
     assert "Rater against rater" not in shown[1]
     assert 'alt="groundedness, resolution"' in shown[4]
+    assert "Kept: the judge with code" in shown[6]
     assert "lower-thresholds against embedded" in shown[6]
     assert "agent-runs" in shown[8] and "conduct" in shown[8]
     assert "In people&#x27;s pass rate, new.jsonl minus old.jsonl" in shown[9]
@@ -159,10 +158,10 @@ def test_from_a_csv_to_a_certificate_a_better_judge_and_a_weekly_check(kernel):
     assert shown.count('alt="quality, tone"') == 2
     assert "placebo" in run_twice(kernel, 5)
 
-    assert "Add an attempt" in run_twice(kernel, 6, tunes=False)
+    assert "Add an attempt" in run_twice(kernel, 6)
     attempt = 'attempts = {"careful": {"model": "python/rules.py:careful"},'
     changes = [("attempts = {", attempt), ("keep = False", "keep = True")]
-    shown = run_twice(kernel, 6, changes=changes, tunes=False)
+    shown = run_twice(kernel, 6, changes=changes)
     for words in ("careful against careless", "Hold-out kappa", "placebo", "Yes. This judge may"):
         assert words in shown
 
@@ -182,7 +181,7 @@ def test_an_outside_judge_takes_the_same_way(kernel):
     label(SET, "second", 20)
     assert "Yes. This judge may" in run_twice(kernel, 4)
     run_twice(kernel, 5)
-    run_twice(kernel, 6, tunes=False)
+    run_twice(kernel, 6)
     check_a_week(kernel)
 
 

@@ -15,7 +15,7 @@ from judgekit.calibration.relabelling import FirstLabels
 from judgekit.calibration.retries import EarlierRuns
 from judgekit.certificates.before_ledger import BeforeLedger
 from judgekit.certificates.proven_biases import ProvenBiases
-from judgekit.display import Table, count, number, percent, some
+from judgekit.display import Table, count, number, percent, signed, some
 from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet, one_sided
 from judgekit.golden.labels import CAUSES
@@ -24,6 +24,7 @@ from judgekit.measuring.agreement import Agreement, figure
 from judgekit.measuring.bias_tests import PROBED_BIASES, is_waived
 from judgekit.measuring.grades import BE_STRICTER, IMPROVE, Grade, Reason, grade
 from judgekit.measuring.judged_cases import JudgedCase, join, measure_rows, untuned
+from judgekit.measuring.parity import Parity, set_parity
 from judgekit.measuring.raters import rater_agreement
 from judgekit.rubric import Criterion
 from judgekit.stats.intervals import Estimate, proportion
@@ -77,6 +78,16 @@ class CriterionCalibration:
     def holdout(self) -> Agreement | None:
         held = [row for row in self.counted if row.case.id not in self.golden.visible]
         return measure_rows(self.criterion, held) if held else None
+
+    @property
+    def _holdout_kappa(self) -> Estimate | None:
+        return self.holdout.kappa_on(self.golden.bars.grade_on) if self.holdout else None
+
+    @cached_property
+    def parity(self) -> Parity | None:
+        """Whether it is as good as a rater, by the labels as they were before any verdict."""
+        blind = self._labels.old_consensus()
+        return set_parity(self.golden, self.run, self.criterion, blind, self.counted)
 
     @property
     def disagreements(self) -> list[JudgedCase]:
@@ -140,11 +151,12 @@ class CriterionCalibration:
         table, more = self.agreement.figures(), []
         if self.raters.shared:
             shared = count(self.raters.shared, "case")
-            ceiling = f"On {shared}. No judge can be expected to beat this."
-            more.append(("Rater against rater", self.raters.summary, ceiling))
+            more.append(("Rater against rater", self.raters.summary, f"On {shared}."))
+        if self.parity:
+            more.append(("Judge against rater", signed(self.parity.gap), self.parity.sentence))
         if self.holdout:
             unseen = f"On the {count(self.holdout.scored, 'case')} that nobody tuned on."
-            more.append(("Hold-out kappa", number(self.holdout.kappa), unseen))
+            more.append(("Hold-out kappa", number(self._holdout_kappa), unseen))
         if self.quotes_found and not self.card.thresholds:
             more.append(
                 ("Quotes found", percent(self.quotes_found), "Its evidence is really there.")
@@ -158,7 +170,11 @@ class CriterionCalibration:
         return Table(table.header, [*table.rows, *more])
 
     def to_dict(self) -> dict[str, Any]:
-        holdout = self.holdout and {"n": self.holdout.n, **figure("kappa", self.holdout.kappa)}
+        holdout = self.holdout and {
+            "n": self.holdout.n,
+            **figure("kappa", self.holdout.kappa),
+            **figure("pass_kappa", self.holdout.pass_kappa),
+        }
         return {
             **self.grade.to_dict(),
             **self.agreement.to_dict(),
@@ -167,6 +183,7 @@ class CriterionCalibration:
             "self_agreement": self.run.self_agreement(self.criterion.name),
             "bias": {name: bias.to_dict() for name, bias in self.bias.items()},
             "holdout": holdout,
+            "parity": self.parity and self.parity.to_dict(),
             "tuned_on": self.tuned,
             "out_of_fold": self.out_of_fold,
             "not_judged": self.not_judged,
@@ -208,6 +225,8 @@ class CriterionCalibration:
         """Name `tune` where it can help. A fitted judge has had its cuts, but may lack a jury."""
         if reason.remedy not in (IMPROVE, BE_STRICTER):
             return reason
+        if self.parity and self.parity.warning:
+            return reason._replace(remedy=self.parity.warning)
         if self.run.judge.jury is not None and not self.tuned:
             hint = f"{step('tune')} can also weigh it with another judge: see {option('jury')}."
             return reason._replace(remedy=f"{reason.remedy} {hint}")
@@ -273,12 +292,14 @@ class CriterionCalibration:
             )
         if self.escalated and not self.escalated.value:
             yield "No verdict was escalated, so these figures say nothing of the second judge."
+        if self.parity and self.parity.warning:
+            yield self.parity.warning
         if self.relabelling:
             yield self.relabelling
         if self.versions >= MANY_VERSIONS:
             remedy = "Set holdout in golden.toml and label new cases."
             if self.holdout:
-                remedy = f"Trust the hold-out's kappa more: {number(self.holdout.kappa)}."
+                remedy = f"Trust the hold-out's kappa more: {number(self._holdout_kappa)}."
             tried = f"{self.versions} judges or versions were tried on these cases"
             yield Advised(f"{tried}, so the figure flatters.", remedy)
         for bias in self.bias.values():

@@ -8,6 +8,7 @@ from judgekit.display import count, some
 from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.settings import Bars
+from judgekit.judging.kinds.fitted import JUROR
 from judgekit.judging.runs import TaskCard
 from judgekit.measuring.raters import UNCLEAR_SHARE
 
@@ -21,6 +22,7 @@ _HASHED_PARTS = {
     "extra": "the [extra] table",
     "code": "the judge's code",
     "second judge": "the cascade's second judge",
+    "fit": "the fit",
 }
 
 
@@ -42,6 +44,8 @@ def to_judge(certified: CriterionCertificate, card: TaskCard) -> Iterator[str]:
     for part in changed:
         if part in _HASHED_PARTS:
             yield f"{_HASHED_PARTS[part]} has changed."
+        elif part.startswith(JUROR):
+            yield f"the jury's {part.removeprefix(JUROR)} has changed."
         else:
             old, new = before.get(part, "unset"), after.get(part, "unset")
             yield f"{part} has changed from {old} to {new}."

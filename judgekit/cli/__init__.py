@@ -15,7 +15,7 @@ from typing import Annotated, Any, cast
 import typer
 
 from judgekit import advice
-from judgekit.cli import agree, calibrating, judges, pipeline, sets, workbench
+from judgekit.cli import agree, calibrating, demo, judges, pipeline, sets, workbench
 from judgekit.cli.console import show
 from judgekit.display import Text
 from judgekit.errors import JudgekitError
@@ -27,7 +27,7 @@ app = typer.Typer(
     add_completion=False,
 )
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Start": [calibrating.demo, calibrating.init, agree.agree, workbench.lab],
+    "Start": [demo.demo, calibrating.init, agree.agree, workbench.lab],
     "Build a golden set": [
         sets.import_file,
         sets.draw,

@@ -12,11 +12,6 @@ from judgekit.display import Block, Heading, Text
 from judgekit.errors import InputError
 
 
-def demo(as_json: c.JsonOption = False) -> None:
-    """Calibrate the embedded judge on an example set. It needs no key."""
-    calibrate(jk.example("support-replies"), "embedded", as_json=as_json)
-
-
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: c.JsonOption = False
 ) -> None:

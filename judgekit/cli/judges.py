@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import judgekit as jk
+from judgekit import workspace
 from judgekit.cli import console as c
 from judgekit.display import Text
 from judgekit.judging.model_names import EXAMPLE_MODEL
@@ -119,3 +120,8 @@ def tune(
     c.show(outlook.blocks(), stderr=True)
     result = jk.tune(opened, chosen, jury=others, drafter=writer, name=name, max_calls=max_calls)
     c.emit(result.blocks(), outlook.to_dict() | result.to_dict(), as_json=as_json)
+    if not as_json and any(each.has_trade for each in result.criteria.values()):
+        from judgekit.views.trade_plot import save_trade
+
+        plot = save_trade(result, workspace.reports(opened.name, chosen.name) / "trade.png")
+        c.show([Text(f"Failures let through against good cases failed: {plot}")])

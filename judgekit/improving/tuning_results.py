@@ -82,6 +82,11 @@ class TunedCriterion:
     def keeps_draft(self) -> bool:
         return self.helped and bool(self.proposal and self.proposal.draft)
 
+    @property
+    def has_trade(self) -> bool:
+        """Whether there is a fit with passes and failures, which `plot_trade` can draw."""
+        return any(each.trade for each in self.candidates.values())
+
 
 @dataclass(frozen=True, repr=False)
 class Tuning(Displayed):

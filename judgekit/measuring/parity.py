@@ -160,7 +160,8 @@ def set_parity(
     verdicts, card = run.by_criterion[criterion.name], run.judge.criteria[criterion.name]
     levels = {row.case.id: row.judge for row in counted}
     unsettled = [golden.by_id[case] for case in votes if consensus[case].level is None]
-    tuned_on = [golden.by_id[case] for case in card.tuned_on if case in golden.by_id]
+    seen = (*card.tuned_on, *card.fitted_on)
+    tuned_on = [golden.by_id[case] for case in seen if case in golden.by_id]
     for case in unrelated_cases(unsettled, tuned_on):
         if (verdict := verdicts.get(case.id)) and verdict.texts == case.texts:
             levels[case.id] = verdict.score

@@ -113,6 +113,9 @@ def choose(sample: Sample, offer: Offer, goal: Goal) -> Choice:
         price = _PRICE_OF_OWN * (offer.own in signals) + (extra and chdtri(extra, FALSE_ALARMS))
         if name == CUTS or set(used) - {offer.own}:
             merits[name] = -2 * size_in_groups * misfit - price
+    # A judge whose answer says nothing of the label is not worth cutting anew.
+    bonus = chdtri(1, FALSE_ALARMS) - _PRICE_OF_OWN
+    merits[AS_IT_IS] = bonus - 2 * size_in_groups * _fit(both, [], size, goal)[1]
     best = max(merits, key=merits.__getitem__)
     # New signals have shown their worth above, whereas moved cuts always fit a little better.
     lead = CLEAR_GAIN if best == CUTS else 0
@@ -130,7 +133,7 @@ def choose_in_folds(
 
 
 def is_better(sample: Sample, old: Ranks, new: Ranks, goal: Goal, lead: float = 0) -> bool:
-    """Whether kappa rises by `lead` standard errors, or a sound judge stops being too lenient."""
+    """Whether kappa rises by `lead` standard errors, or holds while lenience is mended."""
     (before, old_pulls), (after, new_pulls) = (
         kappa_and_pulls(sample, each, goal) for each in (old, new)
     )
@@ -139,7 +142,7 @@ def is_better(sample: Sample, old: Ranks, new: Ranks, goal: Goal, lead: float = 
     if after - before > lead * np.sqrt(by_group @ by_group) + 1e-9:
         return True
     failures = sample.weights * (sample.human < goal.line)
-    if not failures.any() or after <= goal.min_kappa:
+    if not failures.any() or after <= min(before, goal.min_kappa):
         return False
     was, now = (np.average(each >= goal.line, weights=failures) for each in (old, new))
     return bool(now <= goal.max_false_pass < was - CLEAR_GAIN * goal.margin(failures))

@@ -2,7 +2,7 @@
 
 import json
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -31,12 +31,13 @@ EMBEDDED = 'model = "local/google/flan-t5-base"\nevidence = "none"\n'
 
 @dataclass
 class PublicSet:
-    """`settings` is a golden.toml, and `judge` is a judge file."""
+    """`settings` is a golden.toml, `judge` the embedded judge, and `files` go beside that."""
 
     settings: str
     cases: list
     labels: list
     judge: str = EMBEDDED
+    files: dict = field(default_factory=dict)
 
 
 def begin(data):
@@ -81,3 +82,27 @@ def evouna(data):
 
 def _level(is_right):
     return "right" if is_right else "wrong"
+
+
+def llmbar(data):
+    """Each recorded judge is a function that looks up what it said of a pair in that order."""
+    rows = json.loads((data / "llmbar/dataset.json").read_text(encoding="utf-8"))
+    cases = [
+        jk.Case(id=n, input=row["input"], output=row["output_1"], output_b=row["output_2"])
+        for n, row in enumerate(rows)
+    ]
+    files = {}
+    for name in LLMBAR_JUDGES:
+        results = data / f"llmbar/evaluators/{name}/Vanilla/result.json"
+        said = {}
+        for row in json.loads(results.read_text(encoding="utf-8")):
+            for order, sides in (("swap = False", "12"), ("swap = True", "21")):
+                shown = (row["input"], *(row[f"output_{side}"] for side in sides))
+                winner = row["results"][0][order]["winner"]
+                said[shown] = dict(zip(sides, "ab", strict=True)).get(winner, "no answer")
+        files[f"{name}.toml"] = f'model = "python/{name}.py:judge"'
+        files[f"{name}.py"] = (
+            f"SAID = {said!r}\n\n"
+            "def judge(case, _):\n    return SAID[case.input, case.output, case.output_b]\n"
+        )
+    return PublicSet(PAIRS, cases, ["ab"[row["label"] - 1] for row in rows], files=files)

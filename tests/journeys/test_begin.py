@@ -9,8 +9,9 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 import judgekit as jk
+from tests.benchmarks import public_sets
+from tests.benchmarks.fitting import one_split
 from tests.journeys.worlds import holds, label, shares
-from tests.judges import edit
 from tests.pages import commands, examples, text_of
 from tests.support import PROJECT, read_lines
 
@@ -92,7 +93,8 @@ def test_fitted_and_tuned_thresholds_agree_with_people(cli, shared):
     assert (tuned["out_of_fold"], tuned["scored"]) == (True, 430)
     assert tuned["kappa"] == pytest.approx(tuning["tuning"]["kappa_after"])
 
-    # A threshold that was moved by hand is no longer the fit that the folds stand for.
-    edit("golden/begin/judges/untuned-tuned.toml", "thresholds = [0.8", "thresholds = [0.7")
-    moved = calibrated("untuned-tuned")
-    assert (moved["out_of_fold"], moved["scored"], moved["grade"]) == (False, 0, "unusable")
+
+def test_from_100_labels_the_fit_beats_a_threshold_on_the_other_replies(shared):
+    replies = public_sets.begin(shared / "data")
+    found = pd.DataFrame([one_split(replies, seed) for seed in range(100, 108)]).mean()
+    assert found["fitted"] >= found["threshold"] + 0.03

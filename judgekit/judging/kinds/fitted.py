@@ -18,6 +18,9 @@ from judgekit.judging.stages import Stage
 from judgekit.judging.verdicts import Answer, Verdict
 from judgekit.rubric import Criterion
 
+# How the name of a juror's part in the fingerprint starts.
+JUROR = "juror "
+
 
 class Fitted(Wrapper):
     """Any judge with a `fit`. On a criterion without one, it is that judge as it was."""
@@ -39,7 +42,7 @@ class Fitted(Wrapper):
         }
 
     def members(self, judge: Definition) -> dict[str, Definition]:
-        jury = {f"juror {name}": juror for name, juror in judge.jury().items()}
+        jury = {JUROR + name: juror for name, juror in judge.jury().items()}
         return self.inner.members(judge) | jury
 
     def verdicts(self, stage: Stage, assignments: Sequence[Assignment]) -> list[Verdict]:

@@ -1,0 +1,232 @@
+"""Fitted judges, through the steps that users take."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import cohen_kappa_score
+
+import judgekit as jk
+from tests.benchmarks import useless_signals
+from tests.judges import as_cases, edit, judged_output, labelled_set, replies, truth, write_judge
+from tests.provider import serve
+from tests.support import PAIRWISE, make_set, write_lines
+
+# Half of the bad replies have a number that the context lacks. The judge sees the other half.
+RULES = """
+def judge(case, _):
+    return "fail" if "is bad" in case.output and "99" not in case.output else "pass"
+"""
+
+
+def grounded_replies(prefix="c"):
+    cases = replies(40, 40, prefix=prefix)
+    for n, case in enumerate(cases):
+        case["context"] = f"Reply {case['id']} is good or bad. Days: 3."
+        case["output"] += " Days: 99." if n >= 60 else " Days: 3."
+    return cases
+
+
+def function_judge(golden, name, source=RULES):
+    (golden.path / "judges").mkdir(exist_ok=True)
+    (golden.path / f"judges/{name}.py").write_text(source)
+    (golden.path / f"judges/{name}.toml").write_text(f'model = "python/{name}.py:{name}"\n')
+    return jk.Judge.open(name, within=golden.path)
+
+
+@pytest.fixture
+def fitted():
+    golden = labelled_set(grounded_replies())
+    return golden, jk.tune(golden, function_judge(golden, "judge"))
+
+
+def test_a_judge_that_misses_the_bars_earns_the_gate_on_all_of_its_labels(fitted, cli):
+    golden, tuning = fitted
+    assert jk.certify(golden, jk.Judge.open("judge", within=golden.path))[None].grade.name != "gate"
+    result = jk.certify(golden, tuning.judge)["quality"]
+    assert (tuning.path.name, tuning.judge.kind.name) == ("judge-tuned.toml", "fitted")
+    assert (result.grade.name, result.agreement.n, result.out_of_fold) == ("gate", 80, True)
+    assert "for a number that its sources lack (1)" in result.rows[-1].verdict.explanation
+
+    gate = ("gate", golden.path, "judge-tuned", "--cases", "new.jsonl", "--min-pass-rate", 0.8)
+    write_lines("new.jsonl", grounded_replies("n")[:40])
+    assert cli(*gate).code == 0
+    write_lines("new.jsonl", grounded_replies("n")[:20] + grounded_replies("n")[60:])
+    assert cli(*gate).code == 1
+
+
+def test_a_rerun_writes_nothing_new_and_nor_does_tuning_the_tuned_judge(fitted):
+    golden, tuning = fitted
+    files = set(golden.path.rglob("*"))
+    for judge in (jk.Judge.open("judge", within=golden.path), tuning.judge):
+        assert jk.tune(golden, judge).path == tuning.path
+    assert set(golden.path.rglob("*")) == files
+
+
+def test_a_weight_that_is_edited_by_hand_loses_the_certificate_and_the_labels(fitted):
+    golden, tuning = fitted
+    jk.certify(golden, tuning.judge)
+    edit(tuning.path, "new_number = -", "new_number = -1")
+    edited = jk.Judge.open(tuning.path)
+    assert "the fit has changed" in str(jk.check_certificate(golden, edited))
+    result = jk.certify(golden, edited)["quality"]
+    assert (result.agreement.n, result.tuned, result.grade.name) == (0, 80, "unusable")
+
+
+def test_a_case_that_joins_a_fitted_group_does_not_count_but_a_new_one_does(fitted):
+    golden, tuning = fitted
+    cases = grounded_replies()
+    golden = labelled_set([*cases, cases[0] | {"id": "copy"}, grounded_replies("n")[0]])
+    counted = {row.case.id for row in jk.certify(golden, tuning.judge)["quality"].counted}
+    assert counted == {case["id"] for case in cases} | {"n0"}
+
+
+def test_a_case_without_the_context_that_the_fit_reads_is_unscored(fitted):
+    golden, tuning = fitted
+    [verdict] = tuning.judge.run(golden.rubric, as_cases(replies(1, 0))).verdicts
+    assert (verdict.score, verdict.problem[:22]) == (None, "missing: the fit needs")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("new_number = -", "length = -", "'length' is not a signal"),
+        ("cuts = [", "cuts = [0, ", "takes 1 cut point"),
+        ('"self.level" =', '"gone.level" =', "There is no judge 'gone'"),
+        ('"self.level" =', '"judge-tuned.level" =', "cannot sit on a jury"),
+    ],
+)
+def test_a_broken_fit_is_named(fitted, cli, old, new, words):
+    golden, tuning = fitted
+    edit(tuning.path, old, new)
+    outcome = cli("calibrate", golden.path, "judge-tuned", "--no-report")
+    assert (outcome.code, words in outcome.err) == (2, True)
+
+
+@pytest.mark.slow
+def test_calibrating_a_fitted_judge_needs_no_scikit_learn(fitted):
+    code = "import sys; sys.modules['sklearn'] = None; from judgekit.cli import main; main()"
+    line = ["calibrate", "golden/replies", "judge-tuned", "--no-report", "--probes", "--json"]
+    done = subprocess.run([sys.executable, "-c", code, *line], capture_output=True, check=True)
+    assert json.loads(done.stdout)["criteria"]["quality"]["scored"] == 80
+
+
+def test_a_jury_is_cached_watched_and_goes_stale_with_a_member(cli):
+    def counts_days(body):
+        return json.dumps({"score": "fail" if "99" in judged_output(body) else "pass"})
+
+    golden = labelled_set([{"id": c["id"], "output": c["output"]} for c in grounded_replies()])
+    function_judge(golden, "judge")
+    with serve(counts_days) as server:
+        juror = write_judge(golden, server, extra='evidence = "none"')
+        found = cli("tune", golden.path, "judge", "--with", "chat", "--json").json
+        tuned = jk.Judge.open(found["judge"])
+        calibration = jk.certify(golden, tuned)
+        assert len(server.requests) == 80
+        assert tuned.plan(golden.rubric, golden.cases).cached == 80
+        repeated = tuned.run(golden.rubric, golden.cases[-2:], repeats=3)
+        assert [verdict.repeats for verdict in repeated.verdicts] == [["fail"] * 3] * 2
+        assert len(server.requests) == 84
+    assert found["criteria"]["quality"]["change"] == "a jury"
+    assert juror.settings.model in calibration.run.models
+    assert jk.check_certificate(golden, tuned).valid
+    edit(juror.path, "format = 1", 'format = 1\nguidance = "Be kind."')
+    assert "the jury's chat has changed" in str(jk.check_certificate(golden, tuned))
+
+
+def test_a_model_that_got_worse_after_the_fit_shows_it():
+    is_right = [True]
+
+    def answer(body):
+        output = judged_output(body)
+        seen = is_right[0] and "99" not in output
+        return json.dumps({"score": truth(output) if seen else "pass"})
+
+    golden = labelled_set(grounded_replies())
+    with serve(answer) as server:
+        tuned = jk.tune(golden, write_judge(golden, server, extra='evidence = "none"')).judge
+        is_right[0] = False
+        assert jk.certify(golden, tuned, cache=False)["quality"].agreement.kappa.value == 0.5
+
+
+def test_where_code_alone_does_as_well_the_model_is_not_called():
+    cases = grounded_replies()
+    golden = labelled_set(cases[:40] + cases[60:])
+    with serve(lambda _: '{"score": "pass"}') as server:
+        tuning = jk.tune(golden, write_judge(golden, server))
+        server.requests.clear()
+        result = jk.certify(golden, tuning.judge, cache=False)["quality"]
+        assert (server.requests, result.agreement.kappa.value) == ([], 1)
+    assert "Code alone does as well" in str(tuning)
+
+
+def test_a_functions_numbers_are_cut_into_ordered_levels():
+    rubric = '[criteria.quality]\ndefinition = "Good."\nlevels = {low = "L", mid = "M", top = "T"}'
+    cases = [{"id": f"c{n}", "output": str(n)} for n in range(60)]
+    levels = ["top"] * 20 + ["mid"] * 20 + ["low"] * 20
+    golden = make_set(cases, {"ana": levels}, rubric=rubric)
+    tuning = jk.tune(golden, jk.Judge.from_function(lambda case, _: int(case.output) / 100))
+    fresh = [jk.Case(id=n, output=str(n)) for n in (-5, 17, 23, 37, 43, 90)]
+    scores = [verdict.score for verdict in tuning.judge.run(golden.rubric, fresh).verdicts]
+    assert (tuning.path, scores) == (None, ["top", "top", "mid", "mid", "low", "low"])
+
+
+def test_an_outside_judge_is_fitted_and_reads_new_scores_as_it_was_measured():
+    random = np.random.default_rng(0)
+    table, fresh = (useless_signals.outputs(random, size, 0.6, 3) for size in (100, 500))
+    golden, judge = useless_signals.imported(table, mine=-1)
+    tuning = jk.tune(golden, judge)
+    result = jk.certify(golden, tuning.judge)["quality"]
+    promised = tuning.to_dict()["criteria"]["quality"]["tuning"]["kappa_after"]
+    assert (result.agreement.n, result.agreement.kappa.value) == (100, pytest.approx(promised))
+    fresh.to_csv("fresh.csv", index=False)
+    run = jk.read_verdicts("fresh.csv", tuning.judge, golden.rubric)
+    assert cohen_kappa_score(fresh.label, [verdict.score for verdict in run.verdicts]) > 0.75
+
+
+def test_a_fit_on_pairs_favours_neither_side():
+    def pair(n, first, second):
+        return {"id": f"c{n}", "context": f"alpha beta {n}", "output": first, "output_b": second}
+
+    sides = {"a": ("alpha beta", "alpha x"), "b": ("x y", "beta y"), "tie": ("alpha", "beta")}
+    labels = ["a"] * 40 + ["b"] * 10 + ["tie"] * 10
+    cases = [pair(n, *sides[label]) for n, label in enumerate(labels)]
+    golden = make_set(cases, {"ana": labels}, rubric=PAIRWISE)
+    tuning = jk.tune(golden, jk.Judge.from_function(lambda *_: "a"))
+    swapped = as_cases(pair(n, *sides[label][::-1]) for n, label in enumerate(labels))
+    scores = [verdict.score for verdict in tuning.judge.run(golden.rubric, swapped).verdicts]
+    assert scores == ["b"] * 40 + ["a"] * 10 + ["tie"] * 10
+    assert jk.certify(golden, tuning.judge)["quality"].agreement.kappa.value == 1
+
+
+def test_the_hold_out_is_not_fitted_on():
+    golden = labelled_set(grounded_replies(), extra="holdout = 0.3")
+    tuning = jk.tune(golden, function_judge(golden, "judge"))
+    assert set(tuning.judge.settings.criteria["quality"].fit.fitted_on) == set(golden.visible)
+    assert tuning.criteria["quality"].holdout.cases == 80 - len(golden.visible)
+    assert jk.certify(golden, tuning.judge)["quality"].agreement.n == 80
+
+
+@pytest.mark.slow
+def test_the_trade_is_plotted_from_the_terminal(fitted, cli):
+    golden, tuning = fitted
+    assert "trade.png" in cli("tune", golden.path, "judge").out
+    assert Path("reports/replies/judge/trade.png").read_bytes().startswith(b"\x89PNG")
+    dots = {line.get_label(): line.get_xydata().tolist() for line in jk.plot_trade(tuning).lines}
+    assert (dots["The judge as it is"], dots["The judge with code"]) == ([[0.5, 0]], [[0, 0]])
+
+
+@pytest.mark.slow
+def test_useless_signals_earn_no_claim_and_no_flattering_certificate():
+    well_cut, *_, lenient, _ = useless_signals.WORLDS.values()
+    nothing, something = (
+        pd.DataFrame([useless_signals.trial(seed, 100, *world) for seed in range(20)])
+        for world in (well_cut, lenient)
+    )
+    assert nothing.claimed.mean() <= 0.05
+    assert something.wrote.mean() >= 0.9
+    assert pd.concat([nothing, something]).excess.mean() <= 0.03

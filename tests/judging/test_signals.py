@@ -1,0 +1,35 @@
+"""Users' files hold weights for these signals, so the values here must never change."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from judgekit.judging.signals import CODE_SIGNALS, code_signal
+from judgekit.modes import Mode
+
+
+@pytest.mark.parametrize(
+    ("signal", "texts", "value"),
+    [
+        ("words_in_context", {"output": "The cat, the DOG.", "context": "the dog ran"}, 0.75),
+        ("words_in_context", {"output": "東京です", "context": "東京"}, 0.5),
+        ("words_in_context", {"output": "", "context": "the dog"}, 0),
+        ("words_in_context", {"output": "the dog", "input": "the dog"}, None),
+        ("reference_in_output", {"output": "It is Paris.", "reference": "Paris, France"}, 0.5),
+        ("new_number", {"output": "It is $1,200.50.", "context": "1200.5 in all"}, 0),
+        ("new_number", {"output": "It takes 3 days.", "context": "30 days"}, 1),
+        ("new_number", {"output": "1. Open order 7.", "context": "", "input": "Order 7?"}, 0),
+        ("new_number", {"output": "It takes 3 days."}, None),
+    ],
+)
+def test_the_code_signals_keep_their_values(signal, texts, value):
+    assert code_signal(signal, texts, Mode.POINTWISE) == value
+
+
+@given(
+    st.fixed_dictionaries(dict.fromkeys(["output", "output_b", "context", "reference"], st.text()))
+)
+def test_swapping_a_pair_only_changes_a_signals_sign(texts):
+    for name in CODE_SIGNALS:
+        given_order = code_signal(name, texts, Mode.PAIRWISE)
+        assert given_order == -code_signal(name, Mode.swap(texts), Mode.PAIRWISE)
