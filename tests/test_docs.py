@@ -93,6 +93,7 @@ def test_actionlint_accepts_the_workflows(number):
 def test_the_documented_set_opens_with_the_documented_bars():
     [settings] = examples(text_of("docs/formats.md"), "toml")
     more = examples(text_of("docs/improving.md") + text_of("docs/pipeline.md"), "toml")
+    more = [each for each in more if "model" not in tomllib.loads(each)]  # Those are judges.
     Path("golden.toml").write_text("\n".join([settings, *more]), encoding="utf-8")
     documented = re.findall(
         r'\| `(m\w+|grade_on)` \| ([\d.]+|"\w+") \|', text_of("docs/formats.md")

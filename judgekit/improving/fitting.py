@@ -26,6 +26,8 @@ TITLES = {
     fitting.JURY: "a jury",
     fitting.JURY_WITH_CODE: "a jury with code",
 }
+# A probability is read only if this share of the verdicts has one, as the others go unscored.
+MIN_COVERAGE = 0.97
 
 Folded = Sequence[tuple[NDArray[np.bool_], Choice]]
 
@@ -85,7 +87,7 @@ def _signals(
         ]
         signals |= {key: np.array([each.get(key, np.nan) for each in said]) for key in keys}
         known = {key: signals[key][~np.isnan(signals[key])] for key in keys}
-        if len(known[odds]) >= max(len(known[levels]), 1):
+        if len(known[odds]) >= max(MIN_COVERAGE * len(known[levels]), 1):
             best[name] = odds
         else:
             is_finer = len(set(known[numbers])) > len(set(known[levels]))

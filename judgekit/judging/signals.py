@@ -23,7 +23,7 @@ READINGS = ("log_odds", "number", "level")
 # The name under which a fitted judge's own model stands among its jury.
 OWN = "self"
 
-_SUREST = 0.9999
+_SUREST = 0.999999
 # In scripts written without spaces, each character counts as a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+")
 _NUMBER = re.compile(r"\d+(?:,\d{3}(?!\d))*(?:\.\d+)?")

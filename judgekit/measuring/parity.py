@@ -70,7 +70,7 @@ class Parity:
             why = f"they gave one and the same level on the {cases} that they share"
             why = why if self.n else "no case has both a verdict and two of them"
             return f"{question} The raters cannot show it yet: {why}. Have two label more cases."
-        answer = {"as_good": "Yes.", "worse": "No.", "unknown": "It is too early to say."}
+        answer = {"as_good": "It is.", "worse": "It is not.", "unknown": "It is too early to say."}
         text = (
             f"{question} {answer[self.finding]} On {cases}, the raters' kappa with each other is "
             f"{self.raters_kappa:z.2f} and the judge's with each of them is "

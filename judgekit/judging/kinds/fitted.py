@@ -103,6 +103,7 @@ class Fitted(Wrapper):
             score=level_under(fit, values, task.criterion),
             problem=None,
             probability=None,
+            probabilities=None,
             signals=dict(sorted(values.items())),
             jury_models=jury or None,
             cost=total(*(each.cost for each in heard.values())),
