@@ -191,7 +191,8 @@ def test_two_releases_of_a_users_own(kernel):
     (SET / "judges/rules.py").write_text(JUDGES)
     jk.new_judge(SET, "careless", model="python/rules.py:careless")
     write_outputs("new-outputs.csv", range(0, 300, 3))
-    assert "No labels yet" in run_twice(kernel, 9)
+    unplotted = [("jk.plot_rates(result)", "raise AssertionError")]
+    assert "No labels yet" in run_twice(kernel, 9, changes=unplotted)
     label(SET, "ana")
     assert "new-outputs.csv is worse than outputs.csv" in run_twice(kernel, 9)
 

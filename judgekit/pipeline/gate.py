@@ -54,12 +54,14 @@ def gate(
     run, certificate, warnings = certified_run(
         golden, judge, rubric, outputs, allow_model_labels, **options
     )
-    rated = rate_run(golden, certificate, run, rubric, [*warnings, *empty_passes(run, rubric)])
+    rated = rate_run(golden, certificate, run, rubric)
     gated = {
         name: GatedCriterion(**dict(each), threshold=thresholds[name], corrected=corrected)
         for name, each in rated.criteria.items()
     }
     result = GateResult(**dict(rated) | {"criteria": gated})
+    # A copy, unlike a new record, keeps each warning's advice apart from its facts.
+    result = result.model_copy(update={"warnings": [*warnings, *empty_passes(run, rubric)]})
     title = f"the baseline {baseline}" if baseline else None
     result = nightly.against(result, earlier, title, judge.card(rubric))
     nightly.store(golden, result, run)

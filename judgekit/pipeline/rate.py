@@ -69,7 +69,7 @@ def rate(
     read = [_read(golden, judge, rubric, each, columns, scores, encoding) for each in given]
     runs, notes = _runs(golden, judge, rubric, certificate, read, options)
     old_name, new_name = names or _names(against, outputs)
-    *old, new = (rate_run(golden, certificate, run, rubric, []) for run in runs)
+    *old, new = (rate_run(golden, certificate, run, rubric) for run in runs)
 
     folder = baselines.rate_folder(golden, judge.name, sampled=new.sampled)
     earlier = old or baselines.previous_rates(golden, judge.name)

@@ -115,7 +115,7 @@ def require_pass_rates(golden: GoldenSet) -> None:
 
 
 def rate_run(
-    golden: GoldenSet, certificate: Certificate, run: Run, rubric: Rubric, warnings: list[str]
+    golden: GoldenSet, certificate: Certificate, run: Run, rubric: Rubric
 ) -> RatedRun[RatedCriterion]:
     groups = _groups(run)
     return RatedRun[RatedCriterion](
@@ -126,7 +126,7 @@ def rate_run(
         criteria={name: _rated(golden, certificate, run, name, groups) for name in rubric.criteria},
         tags={verdict.case: verdict.tags for verdict in run.verdicts if verdict.tags},
         groups=groups,
-        warnings=warnings,
+        warnings=[],
         usage=run.usage.sentence,
     )
 
