@@ -230,3 +230,19 @@ def test_useless_signals_earn_no_claim_and_no_flattering_certificate():
     assert nothing.claimed.mean() <= 0.05
     assert something.wrote.mean() >= 0.9
     assert pd.concat([nothing, something]).excess.mean() <= 0.03
+
+
+def test_an_outside_judge_without_cuts_gets_them_and_a_called_judge_can_weigh_it(cli):
+    table = useless_signals.outputs(np.random.default_rng(1), 60, 0.5, 4)
+    golden, _ = useless_signals.imported(table, mine=None)
+    function_judge(golden, "judge", 'def judge(case, _):\n    return "pass"\n')
+    for name, *jury in (["mine"], ["judge", "--with", "mine"]):
+        assert cli("tune", golden.path, name, *jury, "--json").json["judge"]
+        found = cli("calibrate", golden.path, f"{name}-tuned", "--no-report", "--json").json
+        assert found["criteria"]["quality"]["scored"] == 60
+        assert found["criteria"]["quality"]["kappa"] > 0.8
+
+
+def test_labels_of_one_level_teach_nothing():
+    golden = labelled_set(grounded_replies()[:40])
+    assert jk.tune(golden, function_judge(golden, "judge")).path is None
