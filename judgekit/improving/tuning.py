@@ -20,7 +20,13 @@ from judgekit.improving.examples import EXAMPLES
 from judgekit.improving.fitting import FITTING
 from judgekit.improving.teaching import teaching_cases
 from judgekit.improving.tuned_files import check_name, save_tuned, unfitted
-from judgekit.improving.tuning_results import Draft, Outlook, Trial, TunedCriterion, Tuning
+from judgekit.improving.tuning_results import (
+    DraftedGuidance,
+    Outlook,
+    Trial,
+    TunedCriterion,
+    Tuning,
+)
 from judgekit.improving.workbench import Rows, Workbench
 from judgekit.judging.jobs import Job
 from judgekit.judging.judge import Judge
@@ -160,7 +166,11 @@ def _tune_criterion(bench: Workbench, held: list[Case]) -> TunedCriterion:
             spent = [case.id for case in remedy.spends(bench)]
             trial = Trial.of(bench, before, after)
             earlier = bench.judge.settings.for_criterion(bench.criterion.name).guidance or ""
-            draft = Draft(earlier.strip(), proposal.draft, trial) if proposal.draft else tried.draft
+            draft = (
+                DraftedGuidance(earlier.strip(), proposal.draft, trial)
+                if proposal.draft
+                else tried.draft
+            )
             tried = TunedCriterion(helped, proposal, trial, None, candidates, spent, draft)
             if helped:
                 return _checked(tried, bench, held)

@@ -58,7 +58,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Draft:
+class DraftedGuidance:
     """A drafter's addition to the guidance, and its check on other cases, kept or not."""
 
     earlier: str
@@ -76,7 +76,7 @@ class TunedCriterion:
     holdout: Trial | None = None
     candidates: Mapping[str, Candidate] = field(default_factory=dict)
     spent: Sequence[str] = ()
-    draft: Draft | None = None
+    draft: DraftedGuidance | None = None
 
     @property
     def keeps_draft(self) -> bool:
