@@ -1,7 +1,6 @@
 """What all commands share: common arguments, and printing for people or as JSON."""
 
 import json
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import judgekit as jk
-from judgekit.display import Block, Bullets, Code, Heading, Table, Text
+from judgekit.display import Block, Bullets, Code, Heading, Table, Text, printable
 from judgekit.errors import InputError
 
 if TYPE_CHECKING:
@@ -148,21 +147,16 @@ def _renderable(block: Block) -> "RenderableType":
 
     match block:
         case Heading(words):
-            return text.Text(_printable(words), "bold underline")
+            return text.Text(printable(words), "bold underline")
         case Text(words, tone):
-            return text.Text(_printable(words), _STYLES.get(tone, ""))
+            return text.Text(printable(words), _STYLES.get(tone, ""))
         case Bullets(items):
-            return "\n".join(f"  - {_printable(item)}" for item in items)
+            return "\n".join(f"  - {printable(item)}" for item in items)
         case Code(words):
-            return _printable(words)
+            return printable(words)
         case Table(header, rows):
-            columns = (table.Column(_printable(name), overflow="fold") for name in header)
+            columns = (table.Column(printable(str(name)), overflow="fold") for name in header)
             grid = table.Table(*columns, box=box.SIMPLE_HEAD)
             for row in rows:
-                grid.add_row(*map(_printable, row))
+                grid.add_row(*(printable(str(cell)) for cell in row))
             return grid
-
-
-def _printable(value: object) -> str:
-    """Control characters in users' text would otherwise drive the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", str(value))
