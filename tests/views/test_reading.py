@@ -11,6 +11,7 @@ import judgekit as jk
 from judgekit.conversations.layout import arguments
 from judgekit.conversations.turns import ToolCall
 from judgekit.golden.sides import is_swapped
+from tests.judges import truth
 from tests.support import PAIRWISE, PASS_FAIL
 from tests.views.conversations import (
     POLICY,
@@ -147,6 +148,22 @@ def test_a_citation_leads_to_its_own_cases_passage():
     assert found == ["Two.", "Filler. F", "Two.", "Other two", "Other one", "Other two"]
 
 
+def test_a_gate_report_shows_what_the_agent_did():
+    runs = [
+        {"messages": [*REFUND, says("assistant", f"Reply {n} is {word}.")]}
+        for n, word in enumerate(["good", "bad"] * 30)
+    ]
+    golden = conversation_set(runs, rubric=PASS_FAIL + "[bars]\nmin_raters = 1\n")
+    for case in golden.cases:
+        golden.add_label(case.id, "quality", truth(case.output), rater="first")
+    judge = jk.Judge.from_function(lambda case, _: truth(case.output), name="honest")
+    jk.certify(golden, judge)
+    jk.gate(golden, judge, golden.cases[:2], min_pass_rate=0.9)
+    page = parsed(jk.GateReport(golden, "reports/runs/honest/gate").worst_cases()._repr_html_())
+    assert texts_of(page, ".jk-call .jk-tool") == ["refund"]
+    assert texts_of(page, "[data-judged] .jk-words") == ["Reply 1 is bad."]
+
+
 def marked_up_set():
     messages = [
         says("system", MARKUP),
@@ -200,6 +217,7 @@ def test_reading_by_keyboard_in_jupyterlab(lab):
     notebook.press("2")
     expect(find("[data-judged]")).to_have_count(251)
     expect(unfolded).to_have_count(1)
+    expect(current).to_be_in_viewport()
     notebook.press(".")
     expect(current).to_contain_text(re.compile("^500 Assistant"))
     notebook.press("e")

@@ -1,17 +1,19 @@
 // Moving about in a case's texts. The kernel wrote their HTML, and escaped every text in it.
+import { h, patch } from "./dom.js";
 
 const MARGIN_PX = 48;
+const NEAR_TURNS = 20;
 
 /** Fill each box whose HTML has changed. Within one case, the reader's place and folds stay. */
 export function fillTexts(root) {
   for (const box of root.querySelectorAll(".jk-text")) {
     if (box.html === box.filledWith) continue;
     const isNew = box.filledWith === undefined;
-    const wasOpen = [...box.querySelectorAll("details")].map((fold) => fold.open);
-    const current = [...box.children].findIndex((each) => each.hasAttribute("aria-current"));
-    box.innerHTML = box.filledWith = box.html;
-    box.querySelectorAll("details").forEach((fold, index) => (fold.open ||= wasOpen[index]));
-    box.children[current]?.setAttribute("aria-current", true);
+    const wanted = isNew ? box : h("div");
+    const current = box.querySelector("[aria-current]");
+    wanted.innerHTML = box.filledWith = box.html;
+    if (!isNew) patch(box, wanted);
+    current?.setAttribute("aria-current", true);
     for (const each of box.querySelectorAll("summary, a")) each.dataset.lmSuppressShortcuts = true;
     if (isNew) openAtWhatMatters(box);
   }
@@ -23,7 +25,17 @@ function openAtWhatMatters(box) {
   const end = box.closest("[data-field=input]") && box.querySelector(".jk-turn:last-child");
   const judged = box.querySelectorAll("[data-judged]");
   const target = quote ?? (judged.length > 1 ? null : judged[0]) ?? end;
-  keepInView(target, box, MARGIN_PX);
+  if (target) show(target);
+}
+
+/** The turns around an item are laid out first, since the others' heights are only guessed. */
+function show(item) {
+  const box = item.closest(".jk-text");
+  const turns = [...box.children];
+  const at = turns.indexOf(item.closest(".jk-turn"));
+  const near = at < 0 ? [] : turns.slice(Math.max(at - NEAR_TURNS, 0), at + NEAR_TURNS);
+  for (const turn of near) turn.dataset.near = true;
+  keepInView(item, box, MARGIN_PX);
 }
 
 /** Scroll a box until an item shows. scrollIntoView would move the notebook too. */
@@ -38,7 +50,7 @@ export function keepInView(item, box, margin = 0) {
 function goTo(root, item, kind) {
   root.querySelector(`${kind}[aria-current]`)?.removeAttribute("aria-current");
   item.setAttribute("aria-current", true);
-  keepInView(item, item.closest(".jk-text"), MARGIN_PX);
+  show(item);
 }
 
 /** The turn that the keys last went to or, after scrolling, one that is in view. */
