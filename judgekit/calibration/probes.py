@@ -41,7 +41,8 @@ def probe_cases(golden: GoldenSet, size: int) -> list[Case]:
     worded = [
         case
         for case in golden.visible.values()
-        if not turns_of(case.texts) or judged_turns(case.texts, "last_reply", _changed_side(golden, case))
+        if not turns_of(case.texts)
+        or judged_turns(case.texts, "last_reply", _changed_side(golden, case))
     ]
     return [
         _worded(case, _changed_side(golden, case), wording, template)
