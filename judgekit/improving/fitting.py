@@ -101,9 +101,9 @@ def _signals(
                 f"{count(len(rows), 'case')} on {bench.criterion.name}, too few to tune with. "
                 f"Mend that first ({problem})."
             )
-    code = {}
+    code, mode, scope = {}, bench.rubric.mode, bench.criterion.judges
     for name, signal in CODE_SIGNALS.items():
-        values = [code_signal(name, row.case.texts, bench.rubric.mode) for row in heard[OWN]]
+        values = [code_signal(name, row.case.texts, mode, scope) for row in heard[OWN]]
         if None not in values:
             signals[name], code[name] = np.array(values), 1 if signal.higher_is_better else -1
     return signals, Offer(f"{OWN}.level", best.pop(OWN), code, list(best.values()))

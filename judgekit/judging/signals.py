@@ -7,16 +7,15 @@ None measures length, which is the easiest thing for an output to game.
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from decimal import Decimal
 from typing import NamedTuple
 
 from judgekit.cases import SOURCE_FIELDS
+from judgekit.conversations.judged import Scope, Texts, is_conversation, judged_words, turns_of
 from judgekit.judging.verdicts import Answer, Verdict
 from judgekit.modes import Mode
 from judgekit.rubric import Criterion
-
-Texts = Mapping[str, str]
 
 # What a judge can give, from the most to the least telling. Its signal is `NAME.log_odds` or such.
 READINGS = ("log_odds", "number", "level")
@@ -64,13 +63,13 @@ CODE_SIGNALS = {
 }
 
 
-def code_signal(name: str, texts: Texts, mode: Mode) -> float | None:
+def code_signal(name: str, texts: Texts, mode: Mode, scope: Scope) -> float | None:
     """For a pair, B's value less A's, so that a swap only changes the sign."""
     measure = CODE_SIGNALS[name].measure
-    first = measure(texts)
+    first = measure(_as_plain(texts, scope))
     if first is None or not mode.compares:
         return first
-    return (measure(Mode.swap(texts)) or 0) - first
+    return (measure(_as_plain(Mode.swap(texts), scope)) or 0) - first
 
 
 def judge_signals(
@@ -109,6 +108,14 @@ def in_words(signal: str, value: float | None = None) -> str:
         return title
     shown = (1 + math.tanh(value / 2)) / 2 if reading == "log_odds" else value
     return f"{title} ({round(shown, 3):g})"
+
+
+def _as_plain(texts: Texts, scope: Scope) -> Texts:
+    """A conversation's output is its judged words, and its input is what the others said."""
+    if not is_conversation(texts):
+        return texts
+    others = " ".join(turn.text for turn in turns_of(texts) if turn.role != "assistant")
+    return {**texts, "input": others, "output": judged_words(texts, scope)}
 
 
 def _log_odds(answer: Answer) -> float | None:

@@ -4,8 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import judgekit as jk
 from judgekit.judging.signals import CODE_SIGNALS, code_signal
 from judgekit.modes import Mode
+from tests.conversations.chats import say
 
 
 @pytest.mark.parametrize(
@@ -23,7 +25,23 @@ from judgekit.modes import Mode
     ],
 )
 def test_the_code_signals_keep_their_values(signal, texts, value):
-    assert code_signal(signal, texts, Mode.POINTWISE) == value
+    assert code_signal(signal, texts, Mode.POINTWISE, "last_reply") == value
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "scope", "invented"),
+    [
+        ("It costs 40.", "Anything else?", "last_reply", 0),
+        ("It costs 40.", "Anything else?", "conversation", 1),
+        ("It costs 40.", "Yes, 40.", "last_reply", 1),  # Its own earlier word is no source.
+        ("Let me see.", "It takes 2 days.", "last_reply", 1),  # Nor is a turn's number.
+        ("Order 77 costs 30.", "Yes, 30.", "conversation", 0),
+    ],
+)
+def test_in_a_conversation_they_read_the_judged_words(first, last, scope, invented):
+    turns = [("user", "Order 77?"), ("assistant", first), ("user", "Sure?"), ("assistant", last)]
+    case = jk.Case.from_messages([say(*turn) for turn in turns], id="chat", context="Price: 30")
+    assert code_signal("new_number", case.texts, Mode.POINTWISE, scope) == invented
 
 
 @given(
@@ -31,5 +49,5 @@ def test_the_code_signals_keep_their_values(signal, texts, value):
 )
 def test_swapping_a_pair_only_changes_a_signals_sign(texts):
     for name in CODE_SIGNALS:
-        given_order = code_signal(name, texts, Mode.PAIRWISE)
-        assert given_order == -code_signal(name, Mode.swap(texts), Mode.PAIRWISE)
+        given_order = code_signal(name, texts, Mode.PAIRWISE, "last_reply")
+        assert given_order == -code_signal(name, Mode.swap(texts), Mode.PAIRWISE, "last_reply")

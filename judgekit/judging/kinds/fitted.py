@@ -94,7 +94,8 @@ class Fitted(Wrapper):
             number = self._kinds[name].first.number(said)
             values |= signals.judge_signals(name, said, task.criterion, number)
         for name in fit.weights.keys() & CODE_SIGNALS:
-            if (value := signals.code_signal(name, case.texts, task.mode)) is not None:
+            value = signals.code_signal(name, case.texts, task.mode, task.criterion.judges)
+            if value is not None:
                 values[name] = value
         own = heard.get(OWN) or to_verdict(Answer(), case, task, stage.judge.settings)
         jury = {v.requested_model: v.reported_model for n, v in heard.items() if n != OWN}
