@@ -69,7 +69,8 @@ def expected_models(certificate: Certificate, judge: Judge) -> list[str]:
     None are given if one is unknown, as when a cascade's second judge was never asked.
     `require_same_model` then checks the finished run.
     """
-    asked = [each.settings.model for each in (judge, judge.second()) if each]
+    judges = (judge, judge.second(), *judge.jury().values())
+    asked = [each.settings.model for each in judges if each]
     known = [certificate.reported_models.get(model, []) for model in asked]
     return [model for models in known for model in models] if all(known) else []
 

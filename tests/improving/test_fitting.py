@@ -131,6 +131,8 @@ def test_a_jury_is_cached_watched_and_goes_stale_with_a_member(cli):
         repeated = tuned.run(golden.rubric, golden.cases[-2:], repeats=3)
         assert [verdict.repeats for verdict in repeated.verdicts] == [["fail"] * 3] * 2
         assert len(server.requests) == 84
+        new = as_cases({"id": c["id"], "output": c["output"]} for c in grounded_replies("n")[:40])
+        assert jk.gate(golden, tuned, new, min_pass_rate=0.8).status == "green"
     assert found["criteria"]["quality"]["change"] == "a jury"
     assert juror.settings.model in calibration.run.models
     assert jk.check_certificate(golden, tuned).valid
