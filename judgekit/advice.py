@@ -42,9 +42,9 @@ _FLAGS = {
 
 
 @contextmanager
-def in_terminal(is_so: bool = True) -> Iterator[None]:
+def in_terminal() -> Iterator[None]:
     """Word advice for the command line within this block."""
-    token = _IN_TERMINAL.set(is_so)
+    token = _IN_TERMINAL.set(True)
     try:
         yield
     finally:

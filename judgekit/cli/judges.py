@@ -45,7 +45,6 @@ def run(
     as_json: c.JsonOption = False,
 ) -> None:
     """Judge cases, and write the verdicts as JSON Lines."""
-    from judgekit import workspace
     from judgekit.certificates.model_watch import warn_of_model_change
     from judgekit.judging.jobs import Job
     from judgekit.judging.options import Options

@@ -57,11 +57,6 @@ def occurs(quote: str, text: str) -> bool:
     return Searchable(text).holds(Searchable.quote(quote))
 
 
-def find_quote(quote: str, text: str) -> tuple[int, int] | None:
-    """Where a quote starts and ends in a text, for highlighting."""
-    return Searchable(text).find(Searchable.quote(quote))
-
-
 def locate(quote: str, texts: Texts, *, as_support: bool = False) -> Place | None:
     """Where a quote is: in the judged words if it is there, or else in another turn or a source.
 

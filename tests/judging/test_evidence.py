@@ -1,7 +1,7 @@
 import pytest
 
 import judgekit as jk
-from judgekit.judging.evidence import find_quote
+from judgekit.judging.evidence import locate
 from tests.judging.support import PAIRS, judged, said
 from tests.provider import prompt_of
 
@@ -85,5 +85,5 @@ def test_missing_claims_are_flagged():
     ],
 )
 def test_a_quote_is_located_in_the_text_as_written(quote, text, marked):
-    span = find_quote(quote, text)
-    assert (span and text[slice(*span)]) == marked
+    place = locate(quote, {"output": text})
+    assert (place and text[place.start : place.end]) == marked

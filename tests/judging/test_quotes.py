@@ -2,7 +2,7 @@
 
 import pytest
 
-from judgekit.judging.evidence import find_quote, occurs
+from judgekit.judging.evidence import locate, occurs
 
 TEXT = """\
 ## Your *new* trip
@@ -32,12 +32,13 @@ TEXT = """\
     ],
 )
 def test_a_quote_without_its_marks_is_found(quote, marked):
-    assert occurs(quote, TEXT) and TEXT[slice(*find_quote(quote, TEXT))] == marked
+    place = locate(quote, {"output": TEXT})
+    assert occurs(quote, TEXT) and TEXT[place.start : place.end] == marked
 
 
 @pytest.mark.parametrize("quote", ["then 23", "and 45", "HAT170", "Your old trip", "***", "| | |"])
 def test_other_changes_are_still_caught(quote):
-    assert not occurs(quote, TEXT) and find_quote(quote, TEXT) is None
+    assert not occurs(quote, TEXT) and locate(quote, {"output": TEXT}) is None
 
 
 @pytest.mark.parametrize("mark", ["*", "_", "[", "](", "- ", " ", "|", ">", "1. ", "\n", "[a]("])
