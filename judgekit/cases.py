@@ -13,11 +13,11 @@ from judgekit.conversations.stored import READS_PARTS, WRITES_PARTS
 from judgekit.conversations.turns import Turn
 from judgekit.errors import InputError
 from judgekit.files import MAX_TEXT_CHARACTERS, digest, encodable, validate
-from judgekit.modes import Mode
+from judgekit.modes import SIDES, Mode
 
 # What an output is judged by, and then all that a rater or a judge may see of a case.
 SOURCE_FIELDS = ("input", "context", "reference")
-TEXT_FIELDS = (*SOURCE_FIELDS, "output", "output_b")
+TEXT_FIELDS = (*SOURCE_FIELDS, *SIDES)
 
 
 def as_text(value: Any) -> Any:

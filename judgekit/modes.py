@@ -7,6 +7,8 @@ from typing import Literal, TypeVar
 Value = TypeVar("Value")
 ModeName = Literal["pointwise", "pairwise", "reference"]
 
+# The fields of a case that hold a pair's two outputs. Any other case has only the first.
+SIDES = ("output", "output_b")
 PAIR_LEVELS = {"a": "A is better.", "tie": "Neither is better.", "b": "B is better."}
 
 
@@ -31,7 +33,7 @@ class Mode(StrEnum):
     @property
     def judged(self) -> tuple[str, ...]:
         """The fields that hold the text to be judged."""
-        return ("output", "output_b") if self.compares else ("output",)
+        return SIDES if self.compares else SIDES[:1]
 
     @property
     def needs(self) -> tuple[str, ...]:

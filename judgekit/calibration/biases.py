@@ -18,7 +18,7 @@ from judgekit.judging.model_names import family
 from judgekit.judging.runs import Run
 from judgekit.measuring.bias_tests import Bias, BiasName, BiasTest, strongest
 from judgekit.measuring.judged_cases import JudgedCase, clusters, ranks
-from judgekit.modes import Mode
+from judgekit.modes import SIDES, Mode
 from judgekit.rubric import Criterion
 from judgekit.stats.bias import association, slope, slot_preference
 from judgekit.stats.intervals import Estimate, wilson
@@ -53,9 +53,7 @@ def find_biases(
 
 def log_length(row: JudgedCase, pairwise: bool) -> float:
     """Doublings of length or, for a pair, by how many doublings B is longer than A."""
-    first, second = (
-        math.log2(max(_length(row.case, row.criterion, side), 1)) for side in Mode.PAIRWISE.judged
-    )
+    first, second = (math.log2(max(_length(row.case, row.criterion, side), 1)) for side in SIDES)
     return second - first if pairwise else first
 
 

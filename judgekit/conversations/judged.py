@@ -5,11 +5,10 @@ from dataclasses import replace
 from typing import Literal
 
 from judgekit.conversations.turns import Transcript, Turn, last_reply
+from judgekit.modes import SIDES
 
 Texts = Mapping[str, str]
 Scope = Literal["last_reply", "conversation"]
-
-_SIDES = ("output", "output_b")
 
 
 def as_texts(turns: Sequence[Turn], other: Sequence[Turn] | None = None) -> dict[str, str]:
@@ -93,7 +92,7 @@ def shown(texts: Texts, scope: Scope) -> dict[str, str]:
         sources = {name: text for name, text in texts.items() if name != "input"}
         return sources | {"output": Transcript(turns_of(texts))}
     if scope == "last_reply":
-        return {name: _pointed(texts, name) if name in _SIDES else texts[name] for name in texts}
+        return {name: _pointed(texts, name) if name in SIDES else texts[name] for name in texts}
     return dict(texts)
 
 

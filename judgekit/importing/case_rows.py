@@ -10,11 +10,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from judgekit.advice import option
-from judgekit.cases import SOURCE_FIELDS, TEXT_FIELDS, Case, as_text
+from judgekit.cases import SOURCE_FIELDS, TEXT_FIELDS, Case, as_text, texts_digest
 from judgekit.conversations.reading import PART_FIELDS
 from judgekit.display import count, some
 from judgekit.errors import InputError, JudgekitWarning, choices
-from judgekit.files import digest, invalid
+from judgekit.files import invalid
 from judgekit.golden.columns import FIELDS, Columns, check_fields, remembered_columns
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.importing.conversation_rows import (
@@ -280,7 +280,7 @@ def _derive_ids(rows: list[dict[str, Any]], raters: Sequence[str | None]) -> Non
     """Name each case after its texts, so that neither order nor other rows change its id."""
     seen: Counter[tuple[str, str | None]] = Counter()
     for row, rater in zip(rows, raters, strict=True):
-        stem = digest(*(as_text(row.get(field)) or "" for field in TEXT_FIELDS))[:12]
+        stem = texts_digest({field: as_text(row.get(field)) for field in TEXT_FIELDS})[:12]
         seen[stem, rater] += 1
         # The letter keeps a spreadsheet from reading the id as a number.
         row["id"] = f"c{stem}" if seen[stem, rater] == 1 else f"c{stem}-{seen[stem, rater]}"

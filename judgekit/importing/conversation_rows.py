@@ -14,7 +14,7 @@ from judgekit.display import count
 from judgekit.errors import InputError, JudgekitWarning
 from judgekit.golden.columns import Columns
 from judgekit.importing.exports import Contents
-from judgekit.modes import Mode
+from judgekit.modes import SIDES
 from judgekit.rubric import Rubric
 from judgekit.tables.table import DataTable
 
@@ -64,7 +64,7 @@ def without_rivals(columns: Columns, given: Columns) -> dict[str, str]:
 
 def rows_with_parts(table: DataTable, rows: Sequence[Row], columns: Columns) -> list[Row]:
     """Each row's fields, with its messages and passages made into texts."""
-    for side in Mode.PAIRWISE.judged if "messages" in columns else ():
+    for side in SIDES if "messages" in columns else ():
         # Only a whole column of them is decoded, so that no reply can write turns of its own.
         filled = [row for row in rows if row.get(side)]
         if all(holds_messages(row[side]) for row in filled):

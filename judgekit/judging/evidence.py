@@ -3,14 +3,19 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from judgekit.conversations.judged import is_conversation, judged_turns, shared_turns, turns_of
+from judgekit.conversations.judged import (
+    Texts,
+    is_conversation,
+    judged_turns,
+    shared_turns,
+    turns_of,
+)
 from judgekit.conversations.passages import Passages
 from judgekit.conversations.turns import Transcript, Turn
 from judgekit.judging.quotes import Searchable
 from judgekit.judging.settings import Evidence
 from judgekit.judging.verdicts import Answer, Claim, plain_text
-
-Texts = Mapping[str, str]
+from judgekit.modes import SIDES
 
 # Each piece costs a search of the text. A longer list counts as no evidence.
 MAX_PIECES = 500
@@ -85,7 +90,7 @@ def _check_quote(answer: Answer, given: Any, texts: Texts) -> None:
         answer.quote = plain_text(given)
         quotes = [answer.quote or ""]
     # An empty output has no words to quote, so giving none is no fault.
-    if answer.quote or (texts["output"] + texts.get("output_b", "")).strip():
+    if answer.quote or any(texts[side].strip() for side in _sides(texts)):
         stretches = _quotable(texts)
         first = _first_with(quotes[0], stretches)
         answer.quote_found = bool(first) and all(_first_with(q, stretches) for q in quotes[1:])
@@ -116,11 +121,11 @@ def _first_with(given: str, stretches: Iterable[_Stretch]) -> _Stretch | None:
 
 def _quotable(texts: Texts) -> list[_Stretch]:
     """The outputs or, in a conversation, the last replies and then all turns, latest first."""
-    sides = [side for side in ("output", "output_b") if side in texts]
+    sides = _sides(texts)
     if not is_conversation(texts):
         return [_Stretch(Place(side), texts[side]) for side in sides]
     replies = {(side, n) for side in sides for n in judged_turns(texts, "last_reply", side)}
-    turns = sorted(_turns(texts, sides), key=lambda each: (each[:2] not in replies, -each[1]))
+    turns = sorted(_turns(texts), key=lambda each: (each[:2] not in replies, -each[1]))
     return [stretch for turn in turns for stretch in _stretches(*turn)]
 
 
@@ -137,14 +142,17 @@ def _sources(texts: Texts) -> list[_Stretch]:
             _Stretch(Place(name, passage=index), each.text, each.heading)
             for index, each in passages
         ] or [_Stretch(Place(name), text)]
-    sides = [side for side in ("output", "output_b") if side in texts]
-    others = (each for each in _turns(texts, sides) if each[2].role != "assistant")
+    others = (each for each in _turns(texts) if each[2].role != "assistant")
     return stretches + [stretch for turn in others for stretch in _stretches(*turn)]
 
 
-def _turns(texts: Texts, sides: Sequence[str]) -> Iterator[tuple[str, int, Turn]]:
+def _sides(texts: Texts) -> list[str]:
+    return [side for side in SIDES if side in texts]
+
+
+def _turns(texts: Texts) -> Iterator[tuple[str, int, Turn]]:
     """Each turn once, with the field that holds its words and its number."""
-    shared, history = shared_turns(texts), texts.get("input")
+    sides, shared, history = _sides(texts), shared_turns(texts), texts.get("input")
     in_history = len(history.turns) if isinstance(history, Transcript) else 0
     for side in sides:
         for index, turn in enumerate(turns_of(texts, side)):

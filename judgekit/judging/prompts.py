@@ -1,18 +1,17 @@
 """What all prompts share. The wording is frozen: changing it would void certificates."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
 from judgekit.cases import TEXT_FIELDS
-from judgekit.conversations.judged import shown
+from judgekit.conversations.judged import Texts, shown
 from judgekit.errors import InputError, choices
 from judgekit.files import digest, read_text, refuse_conflict
 from judgekit.judging.settings import TaskSettings
 from judgekit.modes import Mode
 from judgekit.rubric import Criterion
 
-Texts = Mapping[str, str]
 Render = Callable[[Texts], str]
 
 _SLOT = re.compile(r"\{\{ *(\w+) *\}\}")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from judgekit.advice import Advised, either, option, step
-from judgekit.cases import TEXT_FIELDS, Case
+from judgekit.cases import SOURCE_FIELDS, TEXT_FIELDS, Case
 from judgekit.certificates.certificate import Certificate, same_judge_on
 from judgekit.certificates.validity import check_certificate
 from judgekit.conversations.judged import is_conversation
@@ -95,7 +95,7 @@ def check_texts(
 ) -> list[str]:
     """Warn of a text that every calibrated case has and the outputs lack. Refuse a lost context."""
     tasks, warnings = judge.tasks(rubric).values(), _check_parts(golden, outputs)
-    for name in (name for name in rubric.mode.titles if name not in rubric.mode.judged):
+    for name in SOURCE_FIELDS:
         shown = any(not task.prompt or task.shows(name) for task in tasks)
         if not (shown and all(getattr(case, name) for case in golden.cases)):
             continue

@@ -8,6 +8,7 @@ from judgekit.conversations.judged import Texts
 from judgekit.conversations.turns import Transcript
 from judgekit.judging.evidence import Place, locate
 from judgekit.judging.verdicts import Answer, Verdict
+from judgekit.modes import SIDES
 from judgekit.views.reading.panes import Marks
 
 # Each costs a search of the case.
@@ -26,9 +27,8 @@ def quote_marks(texts: Texts, verdict: Verdict) -> Marks:
 
 def _places(texts: Texts, answer: Answer) -> Iterator[Place | None]:
     if answer.quote:
-        yield from _quoted(answer.quote, texts, "output")
-        if "output_b" in texts:
-            yield from _quoted(answer.quote, texts, "output_b")
+        for side in (side for side in SIDES if side in texts):
+            yield from _quoted(answer.quote, texts, side)
     for claim in answer.claims or ():
         if claim.found and claim.support:
             yield locate(claim.support, texts, as_support=True)
