@@ -127,7 +127,12 @@ class Case(BaseModel):
     @property
     def cluster(self) -> str:
         """The same for cases that share a source, and so are not independent evidence."""
-        return f"group:{self.group}" if self.group else f"case:{self.id}"
+        return cluster_name(self.id, self.group)
+
+
+def cluster_name(case_id: str, group: str | None) -> str:
+    """The hold-out is chosen by a hash of this, so the spelling must never change."""
+    return f"group:{group}" if group else f"case:{case_id}"
 
 
 def case_with_parts(fields: Mapping[str, Any], where: object) -> Case:

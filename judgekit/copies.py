@@ -16,6 +16,9 @@ class Judged(Protocol):
     @property
     def group(self) -> str | None: ...
     @property
+    def cluster(self) -> str: ...
+
+    @property
     def texts(self) -> dict[str, str]: ...
 
 
@@ -31,11 +34,12 @@ def originals(cases: Sequence[Judged]) -> list[int]:
     ]
 
 
-def clusters(cases: Sequence[Judged], names: Sequence[str]) -> list[str] | None:
-    """Join the named clusters that share a text. None if every case stands alone.
+def clusters(cases: Sequence[Judged]) -> list[str] | None:
+    """Each case's cluster, joined with those that share a text. None if every case stands alone.
 
     A joined cluster takes the lowest of its names, so the order of the cases does not matter.
     """
+    names = [case.cluster for case in cases]
     parents: dict[str, str] = {}
 
     def root(name: str) -> str:
@@ -51,6 +55,11 @@ def clusters(cases: Sequence[Judged], names: Sequence[str]) -> list[str] | None:
     if not parents and not any(case.group for case in cases):
         return None
     return [root(name) for name in names]
+
+
+def cluster_names(cases: Sequence[Judged]) -> list[str]:
+    """Like `clusters`, but with a name for each case even if all stand alone."""
+    return clusters(cases) or [case.cluster for case in cases]
 
 
 def input_names(cases: Sequence[Judged]) -> list[str]:

@@ -11,13 +11,14 @@ from judgekit.calibration.probes import probe_tests
 from judgekit.cases import Case, word_count
 from judgekit.certificates.proven_biases import ProvenBiases
 from judgekit.conversations.judged import judged_words
+from judgekit.copies import clusters
 from judgekit.display import count, percent, signed
 from judgekit.errors import InputError
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.model_names import family
 from judgekit.judging.runs import Run
 from judgekit.measuring.bias_tests import Bias, BiasName, BiasTest, strongest
-from judgekit.measuring.judged_cases import JudgedCase, clusters, ranks
+from judgekit.measuring.judged_cases import JudgedCase, ranks
 from judgekit.modes import SIDES, Mode
 from judgekit.rubric import Criterion
 from judgekit.stats.bias import association, slope, slot_preference

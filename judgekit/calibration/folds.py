@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
 
+from judgekit.copies import cluster_names
 from judgekit.files import Record
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.ledger import LedgerRecord
 from judgekit.judging.kinds.fitted import level_under
 from judgekit.judging.runs import TaskCard
 from judgekit.judging.settings import Fit
-from judgekit.measuring.judged_cases import JudgedCase, cluster_names, ranks, unrelated, weights
+from judgekit.measuring.judged_cases import JudgedCase, ranks, unrelated, weights
 from judgekit.stats.thresholds import fit_thresholds, out_of_fold
 
 

@@ -8,6 +8,7 @@ from judgekit.cases import Case
 from judgekit.certificates.before_ledger import BeforeLedger
 from judgekit.certificates.proven_biases import Probed, ProvenBiases
 from judgekit.conversations.judged import judged_turns, reworded, turns_of
+from judgekit.copies import clusters
 from judgekit.display import count
 from judgekit.errors import InputError
 from judgekit.files import digest, now
@@ -19,7 +20,6 @@ from judgekit.judging.options import Options
 from judgekit.judging.runs import Run
 from judgekit.judging.sampling import sample_over_tags
 from judgekit.measuring.bias_tests import PROBED_BIASES, BiasTest, strongest
-from judgekit.measuring.judged_cases import clusters
 from judgekit.rubric import Criterion
 from judgekit.stats.intervals import mean_shift
 

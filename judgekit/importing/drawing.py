@@ -19,6 +19,7 @@ from judgekit.importing.outside_runs import holds_run
 from judgekit.importing.paired_draws import ReleaseFile, draw_pairs
 from judgekit.importing.sampler import Sampler
 from judgekit.judging.runs import Run
+from judgekit.judging.verdicts import case_of
 from judgekit.modes import ModeName
 from judgekit.tables.table import TableSource, source_path
 
@@ -141,7 +142,7 @@ def _release(
     path = source_path(source)
     if path and holds_run(path):
         judged = {v.case: v for v in Run.load(workspace.locate(path)).verdicts}.values()
-        cases = [Case(id=v.case, tags=v.tags, group=v.group, **v.texts) for v in judged]
+        cases = list(map(case_of, judged))
     else:
         cases = CaseRows.open(source, columns, encoding=encoding, folder=folder).cases()
     return ReleaseFile(path.name if path else None, cases)

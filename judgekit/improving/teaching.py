@@ -6,13 +6,14 @@ from itertools import zip_longest
 from typing import Any
 
 from judgekit.cases import Case
+from judgekit.copies import cluster_names
 from judgekit.errors import InputError
 from judgekit.files import digest
 from judgekit.golden.draws import Origin
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.importing.stratifying import MIN_PER_STRATUM
 from judgekit.improving.workbench import Proposal, Rows, Workbench
-from judgekit.measuring.judged_cases import JudgedCase, cluster_names, kappa_gain, unrelated_cases
+from judgekit.measuring.judged_cases import JudgedCase, kappa_gain, unrelated_cases
 
 SHARE = 0.2
 MAX_CASES = 50

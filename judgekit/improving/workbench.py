@@ -8,12 +8,13 @@ import numpy as np
 
 from judgekit.calibration.folds import Fold
 from judgekit.cases import Case
+from judgekit.copies import cluster_names
 from judgekit.golden.labels import Diagnosis
 from judgekit.golden.settings import Bars
 from judgekit.judging.jobs import Job
 from judgekit.judging.judge import Judge
 from judgekit.measuring.agreement import Agreement
-from judgekit.measuring.judged_cases import JudgedCase, cluster_names, weights
+from judgekit.measuring.judged_cases import JudgedCase, weights
 from judgekit.rubric import Criterion, Rubric
 from judgekit.stats.cut_points import Floats, Goal, Ranks
 from judgekit.stats.fitting import Sample, is_better, kappa_and_pulls

@@ -47,6 +47,11 @@ class TaskCard(Record):
     # What an earlier release would call this same judge.
     former_fingerprints: tuple[str, ...] = ()
 
+    @property
+    def learned_from(self) -> tuple[str, ...]:
+        """The ids of the cases that the judge was tuned or fitted on."""
+        return self.tuned_on + self.fitted_on
+
     def matches(self, fingerprint: str) -> bool:
         """Whether a stored fingerprint is this judge's."""
         return fingerprint == self.fingerprint or fingerprint in self.former_fingerprints

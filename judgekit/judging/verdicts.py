@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated
 
-from judgekit.cases import TEXT_FIELDS
+from judgekit.cases import TEXT_FIELDS, Case, cluster_name
 from judgekit.conversations.judged import turns_of
 from judgekit.conversations.stored import READS_PARTS, WRITES_PARTS
 from judgekit.conversations.turns import Turn
@@ -95,9 +95,19 @@ class Verdict(Answer):
         return turns_of(self.texts)
 
     @property
+    def cluster(self) -> str:
+        """The same for verdicts on cases that share a source."""
+        return cluster_name(self.case, self.group)
+
+    @property
     def flipped(self) -> bool:
         """Whether a pair's verdict changed with the order of its two outputs."""
         return self.score is not None and len({each.score for each in self.orders or ()}) > 1
+
+
+def case_of(verdict: Verdict) -> Case:
+    """The case that was judged, as far as its verdict records it."""
+    return Case(id=verdict.case, tags=verdict.tags, group=verdict.group, **verdict.texts)
 
 
 def storable(text: str) -> str:

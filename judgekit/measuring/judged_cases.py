@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from judgekit import copies
 from judgekit.cases import Case
+from judgekit.copies import cluster_names, clusters, originals
 from judgekit.errors import InputError
 from judgekit.golden.consensus import Consensus
 from judgekit.golden.draws import Origin
@@ -72,8 +72,11 @@ def join(
 
 def untuned(golden: GoldenSet, rows: Sequence[JudgedCase], card: TaskCard) -> list[JudgedCase]:
     """The rows that the judge did not learn from, nor from their group or a copy."""
-    seen = (*card.tuned_on, *card.fitted_on)
-    return unrelated(rows, [golden.by_id[case] for case in seen if case in golden.by_id])
+    return unrelated(rows, learned_cases(golden, card))
+
+
+def learned_cases(golden: GoldenSet, card: TaskCard) -> list[Case]:
+    return [golden.by_id[case] for case in card.learned_from if case in golden.by_id]
 
 
 def unrelated(rows: Sequence[JudgedCase], seen: Sequence[Case]) -> list[JudgedCase]:
@@ -107,10 +110,6 @@ def ranks(rows: Sequence[JudgedCase]) -> tuple[list[int], list[int]]:
     return human, [rank + row.gap for rank, row in zip(human, rows, strict=True)]
 
 
-def clusters(cases: Sequence[Case]) -> list[str] | None:
-    return copies.clusters(cases, [case.cluster for case in cases])
-
-
 def case_strata(origin: Origin, cases: Sequence[Case]) -> CaseStrata | None:
     """Where the cases lie in the set's draws, if it has any."""
     strata = [
@@ -127,7 +126,7 @@ def measure_rows(criterion: Criterion, rows: Sequence[JudgedCase]) -> Agreement:
         [row.human for row in rows],
         [row.judge for row in rows],
         groups=clusters(cases),
-        originals=copies.originals(cases),
+        originals=originals(cases),
         tags=[case.tags for case in cases],
         failures=[case.failure for case in cases],
         basis=Basis(origin.population, origin.weights_unknown),
@@ -153,7 +152,3 @@ def kappa_gain(
         groups=clusters(cases),
         drawn=case_strata(rows[0].origin, cases),
     )
-
-
-def cluster_names(cases: Sequence[Case]) -> list[str]:
-    return clusters(cases) or [case.cluster for case in cases]

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from judgekit.copies import clusters
 from judgekit.display import Block, Text, Tone, count, signed
 from judgekit.golden.consensus import Consensus
 from judgekit.golden.draws import Origin
@@ -15,7 +16,7 @@ from judgekit.golden.settings import Bars
 from judgekit.judging.runs import Run
 from judgekit.measuring.agreement import Scale, figure
 from judgekit.measuring.figures import CaseStrata
-from judgekit.measuring.judged_cases import JudgedCase, case_strata, clusters, unrelated_cases
+from judgekit.measuring.judged_cases import JudgedCase, case_strata, learned_cases, unrelated_cases
 from judgekit.rubric import Criterion
 from judgekit.stats.intervals import Estimate, labels_to_decide
 from judgekit.stats.parity import rater_gap
@@ -160,9 +161,7 @@ def set_parity(
     verdicts, card = run.by_criterion[criterion.name], run.judge.criteria[criterion.name]
     levels = {row.case.id: row.judge for row in counted}
     unsettled = [golden.by_id[case] for case in votes if consensus[case].level is None]
-    seen = (*card.tuned_on, *card.fitted_on)
-    tuned_on = [golden.by_id[case] for case in seen if case in golden.by_id]
-    for case in unrelated_cases(unsettled, tuned_on):
+    for case in unrelated_cases(unsettled, learned_cases(golden, card)):
         if (verdict := verdicts.get(case.id)) and verdict.texts == case.texts:
             levels[case.id] = verdict.score
     cases = [golden.by_id[case] for case in votes if case in levels]

@@ -1,6 +1,5 @@
 """A run's pass rate, corrected for the errors that the judge's certificate records."""
 
-from judgekit import copies
 from judgekit.advice import step
 from judgekit.certificates.certificate import (
     Certificate,
@@ -8,13 +7,13 @@ from judgekit.certificates.certificate import (
     same_judge_on,
     unknown_weights,
 )
+from judgekit.copies import clusters
 from judgekit.errors import CertificateError
 from judgekit.files import digest
 from judgekit.golden.draw_files import outputs_hash
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import Run
 from judgekit.judging.verdicts import Verdict
-from judgekit.measuring.judged_cases import clusters
 from judgekit.measuring.pass_rates import (
     LabelCounts,
     PassRate,
@@ -49,7 +48,7 @@ def pass_rate(golden: GoldenSet, run: Run, criterion: str) -> PassRate:
 def certified_rate(
     golden: GoldenSet, certificate: Certificate, name: str, verdicts: list[Verdict]
 ) -> PassRate:
-    certified, groups = certificate.criteria[name], verdict_groups(verdicts)
+    certified, groups = certificate.criteria[name], clusters(verdicts)
     passed = [verdict.score in certified.passing for verdict in verdicts]
     effect = certified.design_effect or _worst_effect(golden, certified)
     if strata := certified.strata:
@@ -69,11 +68,6 @@ def certified_rate(
         table = confusion(people, [passed[place] for place in places.values()], 2)
     labels = LabelCounts(table[None], effect=effect)
     return corrected_rate(passed, groups, labels, among_them=bool(places), sampled=bool(places))
-
-
-def verdict_groups(verdicts: list[Verdict]) -> list[str] | None:
-    names = [f"group:{v.group}" if v.group else f"case:{v.case}" for v in verdicts]
-    return copies.clusters(verdicts, names)
 
 
 def _places(

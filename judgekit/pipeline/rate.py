@@ -87,8 +87,7 @@ def rate(
     differences = {}
     for name in rubric.criteria if old else ():
         before, after = (list(run.by_criterion[name].values()) for run in runs)
-        certified, task = certificate.criteria[name], card.criteria[name]
-        learned = {*task.tuned_on, *task.fitted_on}
+        certified, learned = certificate.criteria[name], card.criteria[name].learned_from
         differences[name] = release_change(
             golden, certified, learned, (old_name, new_name), (before, after), request
         )

@@ -8,6 +8,7 @@ from pydantic import AwareDatetime, Field
 
 from judgekit.advice import step
 from judgekit.certificates.certificate import Certificate
+from judgekit.copies import clusters
 from judgekit.display import Block, Bullets, Table, Text, percent
 from judgekit.errors import InputError
 from judgekit.files import FORMAT, Format, Record, now
@@ -15,7 +16,7 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import Run
 from judgekit.measuring.agreement import MAX_SLICES_SHOWN, figure
 from judgekit.measuring.pass_rates import PassRate
-from judgekit.pipeline.certified_rates import certified_rate, verdict_groups
+from judgekit.pipeline.certified_rates import certified_rate
 from judgekit.rubric import Rubric
 from judgekit.stats.intervals import Estimate
 from judgekit.stats.slices import slice_rates
@@ -134,7 +135,7 @@ def rate_run(
 def _groups(run: Run) -> dict[str, int]:
     """A number for each case that shares its group or its texts with another."""
     cases = {verdict.case: verdict for verdict in run.verdicts}
-    names = verdict_groups(list(cases.values())) or []
+    names = clusters(list(cases.values())) or []
     numbers = {name: n for n, (name, size) in enumerate(Counter(names).items()) if size > 1}
     return {
         case: numbers[name] for case, name in zip(cases, names, strict=False) if name in numbers

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 from judgekit import workspace
 from judgekit.cases import SOURCE_FIELDS, Case, check_cases, texts_digest
 from judgekit.conversations.judged import as_texts, shared_turns, turns_of
+from judgekit.copies import clusters
 from judgekit.display import Block, Displayed, Heading, Table, Text, count, signed, some
 from judgekit.errors import InputError
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.judge import Judge
 from judgekit.judging.runs import Run
 from judgekit.measuring.agreement import MAX_SLICES_SHOWN, figure
-from judgekit.measuring.judged_cases import clusters
 from judgekit.modes import Mode
 from judgekit.pipeline.coverage import certified_run
 from judgekit.pipeline.gate_results import EXIT_CODES, TONES, Status, worst

@@ -19,6 +19,7 @@ from judgekit.files import append_log, now, write_record, write_text
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.judge import Judge
 from judgekit.judging.runs import Run
+from judgekit.judging.verdicts import case_of
 from judgekit.pipeline.coverage import (
     check_texts,
     expected_models,
@@ -78,7 +79,7 @@ def _require_evidence(certificate: Certificate, run: Run) -> None:
 
 def _scored_cases(run: Run) -> list[Case]:
     scored = {verdict.case: verdict for verdict in run.verdicts if verdict.score is not None}
-    return [Case(id=v.case, tags=v.tags, group=v.group, **v.texts) for v in scored.values()]
+    return list(map(case_of, scored.values()))
 
 
 def _write_sample(
