@@ -129,11 +129,17 @@ def refuse_conflict(text: str, path: Path, line: int = 1) -> None:
         )
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_merged_text(path: Path) -> str:
+    """The text of a file that people edit, unless it holds an unfinished git merge."""
     text = read_text(path)
-    # A conflict inside a text of several lines is valid TOML. A row of = alone is an underline.
-    if (start := text.find("\n<<<<<<< ")) >= 0 and "\n>>>>>>> " in text[start:]:
+    # A row of = alone is an underline, so a conflict needs both of its outer markers.
+    if (start := f"\n{text}".find("\n<<<<<<< ")) >= 0 and "\n>>>>>>> " in text[start:]:
         refuse_conflict(text[start:], path, text.count("\n", 0, start) + 1)
+    return text
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    text = read_merged_text(path)  # A conflict inside a text of several lines is valid TOML.
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -243,6 +249,13 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as draft:
         draft.write_bytes(text.encode())
+
+
+def remove(*paths: Path) -> None:
+    """Delete those of the files that exist."""
+    for path in filter(Path.is_file, paths):
+        with writing(path):
+            path.unlink(missing_ok=True)
 
 
 def read_log(

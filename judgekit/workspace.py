@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from judgekit.errors import InputError
-from judgekit.files import PathLike, read_text, write_text, writing
+from judgekit.files import PathLike, read_text, remove, write_text, writing
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries notebooks/ and golden/ inside the package; a clone has them beside it.
@@ -38,6 +38,16 @@ def scratch(*parts: str) -> Path:
 
 def reports(set_name: str, judge_name: str) -> Path:
     return root() / "reports" / set_name / judge_name
+
+
+def run_file(set_name: str, judge_name: str) -> Path:
+    """Where a judge's last verdicts on a file of outputs are kept, for a draw to go by."""
+    return reports(set_name, judge_name) / "run" / "verdicts.jsonl"
+
+
+def discard_report(folder: Path) -> None:
+    """Delete an earlier report, so that it cannot pass for that of the run that follows."""
+    remove(folder / "report.ipynb", folder / "report.html")
 
 
 def file_name(name: str, kind: str) -> str:

@@ -23,7 +23,7 @@ from judgekit.certificates.before_ledger import BeforeLedger
 from judgekit.certificates.certificate import Certificate
 from judgekit.display import Block, Displayed, Heading, Text, Tone, count, some
 from judgekit.errors import InputError, JudgekitWarning, choices
-from judgekit.files import PathLike, Record, now, read_record, write_record, writing
+from judgekit.files import PathLike, Record, now, read_record, remove, write_record
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.judge import Judge
 from judgekit.judging.kinds import alias_warning
@@ -107,10 +107,8 @@ class Calibration(Displayed):
         for name, run in runs.items():
             if run:
                 run.save(folder / f"{name}.jsonl")
-                continue
-            for outdated in (folder / f"{name}.jsonl", folder / f"{name}.run.json"):
-                with writing(outdated):
-                    outdated.unlink(missing_ok=True)
+            else:
+                remove(folder / f"{name}.jsonl", folder / f"{name}.run.json")
         home = self.judge and self.judge.path and self.judge.path.parent
         write_record(folder / "source.json", _JudgeFolder(judges=home))
         return folder

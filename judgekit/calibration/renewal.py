@@ -10,7 +10,7 @@ from judgekit.certificates.alarms import certificates_of, cleared_checks, suspen
 from judgekit.certificates.certificate import Certificate, same_judge_on
 from judgekit.certificates.check_results import checks_folder, every_check
 from judgekit.certificates.stored_checks import StoredCheck, add_to_set
-from judgekit.files import Record, digest, now, read_record, write_record, writing
+from judgekit.files import Record, digest, now, read_record, remove, write_record
 from judgekit.golden.changes import SetChanges
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import JudgeCard
@@ -69,8 +69,7 @@ class Renewal:
 
     def finish(self) -> None:
         if self._file:
-            with writing(self._file):
-                self._file.unlink(missing_ok=True)
+            remove(self._file)
 
     def _join(self, golden: GoldenSet, checks: Sequence[str]) -> None:
         for check in checks:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import judgekit as jk
+from judgekit import workspace
 from judgekit.cli import console as c
 from judgekit.display import Block, Heading, Text
 from judgekit.errors import InputError
@@ -97,8 +98,7 @@ def _finish(calibration: "jk.Calibration", notebook: "jk.Template | None", as_js
     if notebook:
         page = jk.report(calibration, template=notebook)
     else:
-        folder = calibration.save()
-        c.discard(folder / "report.html", folder / "report.ipynb")
+        workspace.discard_report(calibration.save())
     files = {"Report": page, "Certificate": certificate}
     written = [Text(f"{name}: {path}") for name, path in files.items() if path]
     lines: list[Block] = [Heading("Files"), *written] if written else []

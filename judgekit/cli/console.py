@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import judgekit as jk
+from judgekit import workspace
 from judgekit.display import Block, Bullets, Code, Heading, Table, Text, printable
 from judgekit.errors import InputError
 
@@ -78,8 +79,6 @@ def open_set_and_judge(golden: Path, judge: str) -> "tuple[jk.GoldenSet, jk.Judg
 
 
 def stored_calibration(golden: Path, judge: str) -> "jk.Calibration":
-    from judgekit import workspace
-
     opened, chosen = open_set_and_judge(golden, judge)
     folder = workspace.reports(opened.name, chosen.name)
     if not (folder / "verdicts.jsonl").exists():
@@ -98,16 +97,6 @@ def report_template(
             if not (isinstance(read, float) and default.startswith(("'", '"'))):
                 template.parameters[name] = read
     return template
-
-
-def discard(*paths: Path | None) -> None:
-    """Delete what an earlier run wrote, so that it cannot pass for this run's."""
-    from judgekit.files import writing
-
-    for path in paths:
-        if path and path.is_file():
-            with writing(path):
-                path.unlink()
 
 
 def emit(blocks: Iterable[Block], data: dict[str, Any], *, as_json: bool) -> None:

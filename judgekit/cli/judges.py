@@ -62,9 +62,7 @@ def run(
         opened.remember_columns(c.pairs(columns, "--map"))
     result = calls.run()
     warn_of_model_change(opened, result)
-    path = result.save(
-        out or workspace.reports(opened.name, chosen.name) / "run" / "verdicts.jsonl"
-    )
+    path = result.save(out or workspace.run_file(opened.name, chosen.name))
     data = {"verdicts": len(result.verdicts), "unscored": result.unscored, "path": path}
     data |= result.usage.model_dump()
     if repeats > 1:

@@ -12,6 +12,7 @@ from judgekit import workspace
 from judgekit.cli import console as c
 from judgekit.display import Text, count
 from judgekit.errors import InputError, JudgekitError
+from judgekit.files import remove
 
 CasesOption = Annotated[Path | None, typer.Option(metavar="FILE", help="The outputs to judge.")]
 VerdictsOption = Annotated[
@@ -75,7 +76,7 @@ def gate(
 
     try:
         if not dry_run:
-            c.discard(junit, markdown)
+            remove(*filter(None, (junit, markdown)))  # An earlier run's must not pass for these.
         if not (check or dry_run):
             _discard_reports(golden, judge)
         opened, chosen = c.open_set_and_judge(golden, judge)

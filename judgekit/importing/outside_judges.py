@@ -12,13 +12,12 @@ from judgekit.advice import option
 from judgekit.cuts import check_cuts
 from judgekit.display import some
 from judgekit.errors import InputError, choices
-from judgekit.files import PathLike, now, read_text, read_toml
+from judgekit.files import PathLike, now, read_merged_text, read_text, read_toml
 from judgekit.importing.drafts import Draft
 from judgekit.importing.exports.shape import dig
 from judgekit.importing.label_rows import match_names
 from judgekit.importing.scores import scores_file, stored_scores
 from judgekit.judging.kinds.outside import FILE_HEAD, PROVIDER, Score, prompt_hash, same_model
-from judgekit.judging.prompts import read_prompt
 from judgekit.rubric import Criterion, level_key
 
 Keys = dict[str, Any]
@@ -51,7 +50,7 @@ class OutsideJudge:
                 f"{name}: add {option(judge_prompt='FILE')}, with the prompt or the criteria that "
                 "the judge is given. A certificate holds for that prompt only."
             )
-        self._prompt = read_prompt(workspace.locate(prompt) if prompt else self._prompt_copy)
+        self._prompt = read_merged_text(workspace.locate(prompt) if prompt else self._prompt_copy)
         self._prompt_is_given = prompt is not None
         # The tool's name for each criterion's score: in a table, its column.
         self.metrics = dict(metrics) or {

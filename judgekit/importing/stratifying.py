@@ -45,7 +45,7 @@ def latest_run(golden: GoldenSet, judge_name: str, rows: CaseRows) -> Run:
             f"{rows.table.name}: no column, score or judge is called {judge_name!r}. "
             + choices(judge_name, known)
         )
-    file = workspace.reports(golden.name, judge_name) / "run" / "verdicts.jsonl"
+    file = workspace.run_file(golden.name, judge_name)
     if not file.exists():
         run = step("Judge.run", golden.short_path, judge_name, cases="FILE")
         remedy = either(terminal=f"First run {run}.", python=f"Give its `Run` as {option('by')}.")

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Callable
-from pathlib import Path
 
 from judgekit.cases import TEXT_FIELDS
 from judgekit.conversations.judged import Texts, shown
 from judgekit.errors import InputError, choices
-from judgekit.files import digest, read_text, refuse_conflict
+from judgekit.files import digest
 from judgekit.judging.settings import TaskSettings
 from judgekit.modes import Mode
 from judgekit.rubric import Criterion
@@ -15,16 +14,7 @@ from judgekit.rubric import Criterion
 Render = Callable[[Texts], str]
 
 _SLOT = re.compile(r"\{\{ *(\w+) *\}\}")
-_CONFLICT = re.compile(r"^<{7} .*^>{7} ", re.MULTILINE | re.DOTALL)
 _CLOSING_TAG = re.compile(r"</\s*(?:input|context|reference|output|example)", re.IGNORECASE)
-
-
-def read_prompt(path: Path) -> str:
-    text = read_text(path)
-    # A row of = alone is an underline, so a conflict needs both of its outer markers.
-    if conflict := _CONFLICT.search(text):
-        refuse_conflict(conflict[0], path, text.count("\n", 0, conflict.start()) + 1)
-    return text
 
 
 def slots(mode: Mode) -> dict[str, str]:

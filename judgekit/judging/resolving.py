@@ -1,12 +1,12 @@
 """A judge resolved for a rubric: its kind, its task and fingerprint per criterion, and its card."""
 
 from judgekit.errors import InputError, choices
-from judgekit.files import digest
+from judgekit.files import digest, read_merged_text
 from judgekit.judging import model_names
 from judgekit.judging.definition import Definition
 from judgekit.judging.kinds import KINDS, kind_of
 from judgekit.judging.kinds.base import Kind
-from judgekit.judging.prompts import read_prompt, slots
+from judgekit.judging.prompts import slots
 from judgekit.judging.runs import JudgeCard, TaskCard
 from judgekit.judging.settings import TaskSettings
 from judgekit.judging.tasks import Task
@@ -98,7 +98,7 @@ class Resolved:
     def _template(self, settings: TaskSettings) -> str | None:
         if not settings.prompt_file:
             return settings.prompt
-        template = read_prompt(self.judge.folder / settings.prompt_file)
+        template = read_merged_text(self.judge.folder / settings.prompt_file)
         if not template.strip():
             raise InputError(f"prompt_file: {settings.prompt_file} is empty.")
         return template.replace("\r\n", "\n").strip()

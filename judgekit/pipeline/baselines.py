@@ -19,7 +19,6 @@ from judgekit.files import (
     read_log,
     read_record,
     write_record,
-    writing,
 )
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import JudgeCard, Run
@@ -67,10 +66,7 @@ def gate_folder(golden: GoldenSet, judge_name: str, *, sampled: bool = False) ->
 def discard_reports(set_name: str, judge_name: str) -> None:
     """Called as a gate starts, so that however it ends, no earlier report passes for its own."""
     for folder in (_FULL, _SAMPLE):
-        for name in ("report.html", "report.ipynb"):
-            if (file := workspace.reports(set_name, judge_name) / folder / name).exists():
-                with writing(file):
-                    file.unlink(missing_ok=True)
+        workspace.discard_report(workspace.reports(set_name, judge_name) / folder)
 
 
 def keep(path: Path, result: AnyRun) -> None:

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from judgekit import workspace
 from judgekit.errors import InputError, choices
-from judgekit.files import PathLike, read_record, write_text, writing
+from judgekit.files import PathLike, read_record, write_text
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.pipeline.baselines import gate_folder
 from judgekit.pipeline.gate_results import GateResult
@@ -78,9 +78,7 @@ class Template:
         places = {"set_path": str(golden.path), "folder": str(folder.resolve())}
         parameters = {k: v for k, v in places.items() if k in self.declared} | self.parameters
         notebook, page = folder / "report.ipynb", folder / "report.html"
-        with writing(page):
-            for old in (notebook, page):
-                old.unlink(missing_ok=True)  # An old report must not pass for this one.
+        workspace.discard_report(folder)
         try:
             executed = self._source.run(parameters)
         except InputError as error:

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable
 
 from judgekit.cases import Case
-from judgekit.files import FORMAT, Format, Record, read_record, write_record, writing
+from judgekit.files import FORMAT, Format, Record, read_record, remove, write_record
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Key, Label, Source
 from judgekit.golden.sides import is_swapped
@@ -103,8 +103,7 @@ class RaterLabels:
         if notes := {id_: text for id_, text in merged.items() if text is not None}:
             write_record(self._notes_file, WaitingNotes(notes=notes))
         else:
-            with writing(self._notes_file):
-                self._notes_file.unlink(missing_ok=True)
+            remove(self._notes_file)
         self._waiting = notes
 
     def _is_swapped(self, case: Case) -> bool:
