@@ -58,7 +58,7 @@ class BeforeLedger:
                 rater for rater in found.raters if found.model_labelled and self._is_model(rater)
             }
             for case in self._unedited(found):
-                votes = {rater: said[case] for rater, said in found.raters.items() if case in said}
+                votes = found.votes_on(case)
                 by_model = bool(votes) and votes.keys() <= models
                 labels[case] = FirstLabel(
                     found.labels[case], "model" if by_model else "human", votes

@@ -56,6 +56,10 @@ class CriterionCertificate(Record):
     def matches(self, fingerprint: str) -> bool:
         return fingerprint == self.fingerprint or fingerprint in self.former_fingerprints
 
+    def votes_on(self, case: str) -> dict[str, str]:
+        """The level that each rater had given a case."""
+        return {rater: levels[case] for rater, levels in self.raters.items() if case in levels}
+
 
 class Certificate(CertifiedModels):
     """What a calibration found, as it is stored in the set's certificates/ folder."""

@@ -64,7 +64,7 @@ def to_evidence(
     def relabelled(case: str) -> bool:
         if (standing := consensus.get(case)) is None:
             return True
-        earlier = _votes(certified, case)
+        earlier = certified.votes_on(case)
         for rater, level in earlier.items():
             # A model's label is still in its file once a person's has taken its place.
             label = standing.votes.get(rater) or (
@@ -95,7 +95,7 @@ def contested(certified: CriterionCertificate, consensus: Mapping[str, Consensus
     checked, disputed, outvoted = 0, [], []
     for case, label in certified.labels.items():
         standing = consensus.get(case)
-        if standing is None or not (newcomers := standing.votes.keys() - _votes(certified, case)):
+        if standing is None or not (newcomers := standing.votes.keys() - certified.votes_on(case)):
             continue
         checked += 1
         against = {rater for rater, level in standing.levels.items() if level != label}
@@ -112,7 +112,3 @@ def has_new_labels(certified: CriterionCertificate, consensus: Mapping[str, Cons
         for case in certified.cases.keys() & consensus.keys()
         for rater in consensus[case].votes
     )
-
-
-def _votes(certified: CriterionCertificate, case: str) -> dict[str, str]:
-    return {rater: levels[case] for rater, levels in certified.raters.items() if case in levels}

@@ -10,7 +10,7 @@ import judgekit as jk
 from judgekit import workspace
 from judgekit.cli import console as c
 from judgekit.display import Text
-from judgekit.judging.model_names import EXAMPLE_MODEL
+from judgekit.judging.model_names import EMBEDDED_MODEL, EXAMPLE_MODEL
 
 
 def new_judge(
@@ -18,7 +18,7 @@ def new_judge(
     name: Annotated[str, typer.Argument(help="The judge's name.")],
     model: Annotated[
         str, typer.Option(help=f"provider/model, such as {EXAMPLE_MODEL}.")
-    ] = "local/google/flan-t5-base",
+    ] = EMBEDDED_MODEL,
     base_url: Annotated[str | None, typer.Option(help="For a server of your own.")] = None,
     as_json: c.JsonOption = False,
 ) -> None:

@@ -3,12 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import chain
-from math import isfinite, sqrt
+from math import sqrt
 from typing import Any
 
 from judgekit import workspace
 from judgekit.advice import either, option, step
 from judgekit.cases import Case
+from judgekit.cuts import as_number
 from judgekit.errors import InputError, choices
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.importing.case_rows import CaseRows
@@ -73,7 +74,7 @@ def signal_of(run: Run, cases: Sequence[Case], rubric: Rubric) -> list[str]:
             if only.probability is not None:
                 return str(only.probability)
             # Among probabilities, a level such as 4 must not be banded as if it were one.
-            is_a_number = has_probabilities and _number(only.score or "") is not None
+            is_a_number = has_probabilities and as_number(only.score or "") is not None
             return f"level {only.score}" if is_a_number else only.score or ""
         failed = (
             name
@@ -115,7 +116,7 @@ def allocate(sizes: Mapping[str, int], drawn: Mapping[str, int], more: int) -> C
 
 def _banded(values: Sequence[str], bands: int) -> Sequence[str]:
     """Cut numbers into bands of equal width, so that a thin tail of bad outputs gets its own."""
-    numbers = {value: number for value in set(values) if (number := _number(value)) is not None}
+    numbers = {value: number for value in set(values) if (number := as_number(value)) is not None}
     if len(set(numbers.values())) <= bands:
         return values
     low = min(numbers.values())
@@ -123,11 +124,3 @@ def _banded(values: Sequence[str], bands: int) -> Sequence[str]:
     names = [f"{low + band * width:g} to {low + (band + 1) * width:g}" for band in range(bands)]
     named = {v: names[min(int(n / width - low / width), bands - 1)] for v, n in numbers.items()}
     return [named.get(value, value) for value in values]
-
-
-def _number(value: str) -> float | None:
-    try:
-        number = float(value.replace(",", "."))
-    except ValueError:
-        return None
-    return number if isfinite(number) else None

@@ -8,6 +8,7 @@ from judgekit.advice import option
 
 # The hosted model that messages and help texts suggest.
 EXAMPLE_MODEL = "openai/gpt-5.4-2026-03-05"
+EMBEDDED_MODEL = "local/google/flan-t5-base"
 
 _FAMILIES = {
     "openai": r"gpt|codex|davinci|\bo[134]\b|openai",

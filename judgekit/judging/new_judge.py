@@ -6,15 +6,14 @@ from judgekit import workspace
 from judgekit.errors import InputError
 from judgekit.files import PathLike, write_text
 from judgekit.judging.judge import Judge
-
-EMBEDDED = "local/google/flan-t5-base"
+from judgekit.judging.model_names import EMBEDDED_MODEL
 
 
 def new_judge(
     set_path: PathLike,
     name: str,
     *,
-    model: str = EMBEDDED,
+    model: str = EMBEDDED_MODEL,
     base_url: str | None = None,
 ) -> Judge:
     """Write a commented judge file to start from, as judges/<name>.toml in a set's folder.

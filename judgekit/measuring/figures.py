@@ -14,7 +14,7 @@ from judgekit.golden.settings import GradeOn
 from judgekit.measuring.agreement import Agreement, Basis, LabelledStratum, Scale, Weighting
 from judgekit.stats.agreement import confusion, kappa_of_each, kappas
 from judgekit.stats.comparison import kappa_difference
-from judgekit.stats.groups import design_effect, group_codes
+from judgekit.stats.groups import design_effect, effective_size, group_codes
 from judgekit.stats.intervals import Estimate, mean_shift, proportion, share_of
 from judgekit.stats.slices import SliceRate, slice_rates
 from judgekit.stats.strata import Array, Figure, Strata, WeightedCases, share
@@ -220,6 +220,6 @@ def _weighted(scale: Scale, ranks: _Ranks, strata: Strata) -> tuple[dict[str, An
 def _reweighted(counted: SliceRate, hits: Mask, weights: Array) -> SliceRate:
     """A slice's weighted rate, with an interval that is no narrower than its plain one."""
     value = float(np.average(hits, weights=weights))
-    wide = share_of(value, weights.sum() ** 2 / np.sum(weights**2))
+    wide = share_of(value, effective_size(weights))
     low, high = min(wide.low, counted.rate.low), max(wide.high, counted.rate.high)
     return counted._replace(rate=Estimate(value, low, high))

@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from statistics import median
 from typing import Any
 
 from judgekit.advice import option
@@ -116,8 +117,8 @@ class ScoreTable:
         if not ranks:
             return None
         if self.scale.ordered:
-            median, is_between = divmod(ranks[len(ranks) // 2] + ranks[(len(ranks) - 1) // 2], 2)
-            return None if is_between else self.scale.levels[median]
+            middle, is_between = divmod(median(ranks), 1)
+            return None if is_between else self.scale.levels[int(middle)]
         rank, voters = Counter(ranks).most_common(1)[0]
         return self.scale.levels[rank] if voters > len(ranks) / 2 else None
 

@@ -17,6 +17,7 @@ from judgekit.judging.judge import Judge
 from judgekit.judging.runs import JudgeCard, Run
 from judgekit.judging.verdicts import Verdict
 from judgekit.rubric import Rubric
+from judgekit.tables.table import is_missing
 
 
 def certified_run(
@@ -142,7 +143,7 @@ def _how_to_give(field: str) -> str:
 def _lacks(output: Case | Verdict, field: str) -> bool:
     """Two conversations that differ from their first turn on have no input, and lack none."""
     text = getattr(output, field)
-    return _is_blank(text) and not isinstance(text, Transcript)
+    return is_missing(text) and not isinstance(text, Transcript)
 
 
 def empty_passes(run: Run, rubric: Rubric) -> list[str]:
@@ -151,15 +152,11 @@ def empty_passes(run: Run, rubric: Rubric) -> list[str]:
     for name, criterion in rubric.criteria.items():
         verdicts = run.by_criterion[name].values()
         if empty := [
-            v.case for v in verdicts if v.score in criterion.passing and _is_blank(v.output)
+            v.case for v in verdicts if v.score in criterion.passing and is_missing(v.output)
         ]:
             found = f"{name}: the judge passed {count(len(empty), 'empty output')} ({some(empty)})."
             warnings.append(Advised(found, "Check whatever wrote them."))
     return warnings
-
-
-def _is_blank(text: str | None) -> bool:
-    return not text or text.isspace()
 
 
 def _require_whole(run: Run, criteria: Iterable[str]) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from judgekit.stats.agreement import kappa_of_each
+from judgekit.stats.groups import effective_size
 
 Floats = NDArray[np.float64]
 Ranks = NDArray[np.intp]
@@ -36,11 +37,6 @@ class Goal:
         """The standard error of a share let through at the limit, given the failures' weights."""
         variance = self.max_false_pass * (1 - self.max_false_pass)
         return float(np.sqrt(variance / max(effective_size(failures), 1)))
-
-
-def effective_size(weights: Floats) -> float:
-    """How many cases of equal weight would tell as much (Kish)."""
-    return float(weights.sum() ** 2 / (weights**2).sum()) if weights.any() else 0
 
 
 def choose_cuts(scores: Floats, human: Ranks, weights: Floats, goal: Goal) -> list[float]:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from judgekit.stats.agreement import influence, kappa
-from judgekit.stats.cut_points import Floats, Goal, Ranks, choose_cuts, effective_size
-from judgekit.stats.groups import design_effect
+from judgekit.stats.cut_points import Floats, Goal, Ranks, choose_cuts
+from judgekit.stats.groups import design_effect, effective_size
 
 FOLDS = 10
 AS_IT_IS, CUTS, CODE, WITH_CODE = "as_it_is", "cuts", "code", "with_code"

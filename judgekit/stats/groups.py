@@ -46,6 +46,11 @@ def linked(*keys: Sequence[Hashable]) -> NDArray[np.intp]:
     return np.asarray(csgraph.connected_components(links, directed=False)[1], dtype=np.intp)
 
 
+def effective_size(weights: NDArray[np.float64]) -> float:
+    """How many cases of equal weight would tell as much (Kish)."""
+    return float(weights.sum() ** 2 / (weights**2).sum()) if weights.any() else 0
+
+
 def effective_groups(codes: NDArray[np.intp]) -> float:
     """The number of groups, lowered when a few large ones hold most of the cases (Kish)."""
     return len(codes) ** 2 / float(np.sum(np.bincount(codes) ** 2))

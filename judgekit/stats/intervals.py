@@ -31,10 +31,11 @@ def around(value: float, low: float, high: float) -> Estimate:
     return Estimate(float(value), float(min(low, value)), float(max(high, value)))
 
 
-def from_draws(value: float, draws: NDArray[np.float64]) -> Estimate:
-    """The middle 95% of simulated values, leaving out those that are undefined."""
-    low, high = np.quantile(draws[np.isfinite(draws)], [0.025, 0.975])
-    return around(value, low, high)
+def from_draws(value: float, *draws: NDArray[np.float64]) -> Estimate:
+    """An interval that holds the middle 95% of each set of simulated values that are defined."""
+    defined = (each[np.isfinite(each)] for each in draws)
+    ends = [np.quantile(each, [0.025, 0.975]) for each in defined if len(each)]
+    return around(value, np.min(ends), np.max(ends))
 
 
 def share_of(share: float, cases: float) -> Estimate:

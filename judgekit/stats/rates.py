@@ -8,8 +8,8 @@ outputs without a label. Counts need not be whole: divide them by their design e
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from judgekit.stats.intervals import DRAWS, Estimate, share_of
-from judgekit.stats.strata import Array, WeightedTable, share, widest
+from judgekit.stats.intervals import DRAWS, Estimate, from_draws, share_of
+from judgekit.stats.strata import Array, WeightedTable, share
 
 _IF_BAD = share([[0, 1], [0, 0]], among=[[1, 1], [0, 0]])
 _IF_GOOD = share([[0, 0], [0, 1]], among=[[0, 0], [1, 1]])
@@ -88,7 +88,9 @@ def _undo_errors(seen: Array, *draws: Array) -> Estimate | None:
     value = float(corrected(seen))
     # A value beyond 0 or 1 takes its interval back with it; clipping alone could leave no width.
     overshoot = value - min(max(value, 0), 1)
-    return widest(value - overshoot, *(corrected(each) - overshoot for each in draws)).clip(0, 1)
+    return from_draws(value - overshoot, *(corrected(each) - overshoot for each in draws)).clip(
+        0, 1
+    )
 
 
 def _draw_rate(counts: Array, random: np.random.Generator) -> NDArray[np.float64]:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from judgekit.stats.groups import Groups, design_effect, group_codes
-from judgekit.stats.intervals import DRAWS, Estimate, around
+from judgekit.stats.intervals import DRAWS, Estimate, from_draws
 
 Array: TypeAlias = NDArray[np.float64]
 # Takes a table or a stack of them, and gives NaN where it is undefined.
@@ -75,7 +75,7 @@ class WeightedTable:
             value = figure(self.total)
             if not np.isfinite(value):
                 return None
-            return widest(float(value), *map(figure, self.draws(effect)))
+            return from_draws(float(value), *map(figure, self.draws(effect)))
 
     def as_counts(self) -> Array:
         """The weighted table, scaled to as many equal cases as these are worth (Kish)."""
@@ -83,7 +83,10 @@ class WeightedTable:
         return np.asarray(self.total * self._sizes.sum() / np.sum(self._sizes**2 / cases))
 
     def draws(self, effect: float = 1) -> tuple[Array, Array]:
-        """Tables that the outputs could have, with the imagined cases and without."""
+        """Tables that the outputs could have, with the imagined cases and without.
+
+        An interval holds both, so that imagined cases only ever widen it.
+        """
         if effect not in self._drawn:
             random, shape = np.random.default_rng(0), (DRAWS, *self._counts.shape)
             # The floor keeps a stratum from vanishing when its cases are worth next to nothing.
@@ -142,13 +145,6 @@ def share(cells: ArrayLike, among: ArrayLike = True) -> Figure:
     values, within = np.broadcast_arrays(np.asarray(cells, dtype=float), among)
     axes = tuple(range(-values.ndim, 0))
     return lambda tables: (tables * values * within).sum(axes) / (tables * within).sum(axes)
-
-
-def widest(value: float, *draws: Array) -> Estimate:
-    """An interval that holds the middle 95% of each set of draws, so imagined cases only widen."""
-    defined = (each[np.isfinite(each)] for each in draws)
-    ends = [np.quantile(each, [0.025, 0.975]) for each in defined if len(each)]
-    return around(value, np.min(ends), np.max(ends))
 
 
 def _summed(tables: Array, sizes: Array) -> Array:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from judgekit.conversations.shapes import is_messages
+from judgekit.conversations.turns import one_line
 from judgekit.errors import InputError
 from judgekit.importing.exports import deepeval, inspect_ai, label_studio, promptfoo
 from judgekit.importing.exports.shape import Item, dig
@@ -47,8 +48,8 @@ def read_contents(source: TableSource, wanted: Sequence[str], encoding: str | No
     items: list[Item] = []
     try:
         for item in tool.items(document):
-            item.grades = [grade._replace(metric=_tidy(grade.metric)) for grade in item.grades]
-            item.ratings = [it._replace(criterion=_tidy(it.criterion)) for it in item.ratings]
+            item.grades = [grade._replace(metric=one_line(grade.metric)) for grade in item.grades]
+            item.ratings = [it._replace(criterion=one_line(it.criterion)) for it in item.ratings]
             items.append(item)
     except (AttributeError, LookupError, TypeError) as error:
         raise InputError(
@@ -57,7 +58,3 @@ def read_contents(source: TableSource, wanted: Sequence[str], encoding: str | No
         ) from None
     table = DataTable(str(path), [item.fields for item in items], unit="item")
     return Contents(table, tool.NAME, items)
-
-
-def _tidy(name: str) -> str:
-    return " ".join(name.split())

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from configparser import ConfigParser
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -20,9 +21,7 @@ from judgekit.views.report.notebooks import BundledNotebook, OwnNotebook
 if TYPE_CHECKING:
     from judgekit.calibration.calibration import Calibration
 
-_SWITCHES = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
-    ("false", "no", "off", "0"), False
-)
+_SWITCHES = ConfigParser.BOOLEAN_STATES
 
 
 class ReportPath(type(Path())):  # type: ignore[misc]  # Python 3.11 cannot extend Path itself.

@@ -17,7 +17,7 @@ from judgekit.judging.kinds.chat.probabilities import ALTERNATIVES, level_probab
 from judgekit.judging.kinds.chat.prompt import chat_prompt, reply_schema
 from judgekit.judging.kinds.chat.providers import PROVIDERS
 from judgekit.judging.kinds.chat.styles import ANTHROPIC_VERSION, STYLES, Json
-from judgekit.judging.model_names import suits_zero_temperature
+from judgekit.judging.model_names import EMBEDDED_MODEL, suits_zero_temperature
 from judgekit.judging.prompts import Render, template_prompt
 from judgekit.judging.replies import read_reply
 from judgekit.judging.settings import JudgeSettings, TaskSettings
@@ -178,7 +178,7 @@ class ChatBackend(Backend):
         if not key and (self._settings.api_key_env or self._provider.is_home(self._url)):
             raise RunStoppedError(
                 f"{self._settings.model} needs a key: set {name} in the environment. "
-                "The embedded judge, local/google/flan-t5-base, needs none."
+                f"The embedded judge, {EMBEDDED_MODEL}, needs none."
             )
         return key
 
