@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any, Self
@@ -211,6 +211,25 @@ class Draft(SetChanges):
                 tally.corrections_kept += differs
         tally.labels_added += len(new)
         self.add_labels(rater, new)
+
+    def drop_unlabelled_draw(self, ids: Collection[str]) -> None:
+        self.remove_cases(ids)
+        self.tally.notes.append(
+            "Nobody had labelled the earlier draw, so this one takes its place."
+        )
+
+    def mention_repeated_draw(self) -> None:
+        self.tally.notes.append(
+            f"The set holds this draw already. For more cases, raise {option('size')}."
+        )
+
+    def mention_undrawn(self, drawn: int) -> None:
+        """Say what becomes of the set's cases beyond the so many that were `drawn`."""
+        if (others := len(self.golden.cases) - drawn) > 0:
+            self.tally.warnings.append(
+                "The figures will rest on the drawn cases. The set keeps its "
+                f"{count(others, 'other case')}, which can still show a blind spot."
+            )
 
     def mark_curated(self) -> None:
         """Say what cases that were not drawn mean for a set that was."""

@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-from judgekit.advice import option
 from judgekit.cases import Case
 from judgekit.copies import input_names
 from judgekit.display import count
@@ -98,9 +97,7 @@ def draw_pairs(draft: Draft, old: ReleaseFile, new: ReleaseFile, size: int, seed
     replaces = _remove_false_start(draft, old, new)
     halves = _Half(draft, old, new), _Half(draft, new, old)
     if (more := size - halves[0].earlier.sizes.get(seed, 0)) <= 0:
-        tally.notes.append(
-            f"The set holds this draw already. For more cases, raise {option('size')}."
-        )
+        draft.mention_repeated_draw()
         return False
 
     left = []
@@ -131,11 +128,8 @@ def draw_pairs(draft: Draft, old: ReleaseFile, new: ReleaseFile, size: int, seed
             f"Only one release answers {count(alone, 'input')}. They have the same chance as the "
             "rest, but a difference may then come from the inputs and not from the release."
         )
-    if not had_draws and (others := len(draft.golden.cases) - len(sample)) > 0:
-        tally.warnings.append(
-            "The figures will rest on the drawn cases. The set keeps its "
-            f"{count(others, 'other case')}, which can still show a blind spot."
-        )
+    if not had_draws:
+        draft.mention_undrawn(len(sample))
     return bool(inputs)
 
 
@@ -157,6 +151,5 @@ def _remove_false_start(draft: Draft, old: ReleaseFile, new: ReleaseFile) -> lis
     stale = (case for rater in golden.raters() for case, _ in golden.stale_labels(rater))
     if not (own and own.isdisjoint(labelled) and own.isdisjoint(stale)):
         return []
-    draft.remove_cases(own)
-    draft.tally.notes.append("Nobody had labelled the earlier draw, so this one takes its place.")
+    draft.drop_unlabelled_draw(own)
     return [each.id for each in earlier]

@@ -36,13 +36,12 @@ class Sampler:
 
     def draw(self) -> list[Case]:
         """Returns the cases that were drawn just now."""
-        origin, tally = Origin.of(self.draft.golden), self.draft.tally
+        origin = Origin.of(self.draft.golden)
         known = [each for each in current_draws(self._own_draws) if each.outputs_hash]
         known = known or self._unrecorded(origin)
         related = list(filter(self._is_from_these_outputs, known))
         if self._may_start_over(related):
-            self.draft.remove_cases(set(related[0].cases))
-            tally.notes.append("Nobody had labelled the earlier draw, so this one takes its place.")
+            self.draft.drop_unlabelled_draw(set(related[0].cases))
             return self._start(related)
         if self._is_repeat(related, origin):
             return []
@@ -70,9 +69,7 @@ class Sampler:
         alike = [each for each in (*related, *held) if each.by == self.by]
         if all(self.size > each.sizes.get(self.seed, 0) for each in alike):
             return False
-        tally.notes.append(
-            f"The set holds this draw already. For more cases, raise {option('size')}."
-        )
+        self.draft.mention_repeated_draw()
         if origin.weights_unknown:
             tally.warnings.append(f"It has no weights. {origin.weights_unknown}")
         elif {each.outputs_hash for each in alike} - {None, self._hash(len(self.outputs))}:
@@ -98,11 +95,7 @@ class Sampler:
         )
         kept = [each for each in Origin.of(golden).draws if each.id not in replaces]
         sample = self._extend(empty, strata)
-        if (others := len(golden.cases) - len(sample) - sum(len(x.cases) for x in kept)) > 0:
-            self.draft.tally.warnings.append(
-                "The figures will rest on the drawn cases. The set keeps its "
-                f"{count(others, 'other case')}, which can still show a blind spot."
-            )
+        self.draft.mention_undrawn(len(sample) + sum(len(each.cases) for each in kept))
         return sample
 
     def _extend(self, earlier: Draw, left: Mapping[str, list[Case]]) -> list[Case]:
