@@ -10,9 +10,8 @@ from judgekit.conversations.judged import is_conversation, judged_words
 from judgekit.errors import InputError
 from judgekit.files import FORMAT, Format, Record
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.golden.sides import is_swapped
+from judgekit.golden.sides import turned_level, turned_texts
 from judgekit.importing import sheet_turns
-from judgekit.modes import Mode
 from judgekit.rubric import Criterion
 from judgekit.tables import workbooks
 from judgekit.tables.headers import column_key
@@ -50,16 +49,14 @@ class SheetLayout:
     """What one rater is shown of a set."""
 
     def __init__(self, golden: GoldenSet, rater: str) -> None:
-        self._golden, self._rater = golden, rater
-        self._is_pairwise = golden.rubric.mode.compares
-        self._headings = _PAIR_HEADINGS if self._is_pairwise else _HEADINGS
+        self._golden, self._rater, self._mode = golden, rater, golden.rubric.mode
+        self._headings = _PAIR_HEADINGS if self._mode.compares else _HEADINGS
 
     def texts(self, case: Case) -> dict[str, str]:
         """A case's cells, by heading."""
-        texts = self._turned_texts(case)
+        texts = turned_texts(self._mode, self._rater, case)
         if is_conversation(texts):
-            sides = self._golden.rubric.mode.judged
-            replies = {side: judged_words(texts, "last_reply", side) for side in sides}
+            replies = {side: judged_words(texts, "last_reply", side) for side in self._mode.judged}
             texts |= replies | {"input": _LINK}
         return {
             self._headings[field] + (f" (part {number})" if number > 1 else ""): part
@@ -69,7 +66,7 @@ class SheetLayout:
 
     def turn(self, case_id: str, level: str) -> str:
         """A level as the sheet has it from the set's, or the other way round."""
-        return Mode.swap_level(level) if self._is_swapped(case_id) else level
+        return turned_level(self._mode, self._rater, case_id, level)
 
     def workbook(self, cases: Sequence[Case]) -> "Workbook":
         from openpyxl import Workbook
@@ -95,18 +92,12 @@ class SheetLayout:
             _append(hidden, row)
         return book
 
-    def _is_swapped(self, case_id: str) -> bool:
-        return self._is_pairwise and is_swapped(self._rater, case_id)
-
-    def _turned_texts(self, case: Case) -> dict[str, str]:
-        return Mode.swap(case.texts) if self._is_swapped(case.id) else case.texts
-
     def _write_turns(self, book: "Workbook", cases: Sequence[Case]) -> dict[str, int]:
         """Returns the row at which each conversation starts."""
         rubric, rows, starts = self._golden.rubric, list[sheet_turns.TurnRow](), {}
         for case in (case for case in cases if is_conversation(case.texts)):
             starts[case.id] = len(rows) + 2
-            texts = self._turned_texts(case)
+            texts = turned_texts(self._mode, self._rater, case)
             rows += sheet_turns.turn_rows(case.id, texts, rubric.mode, rubric.criteria)
             if len(rows) >= MAX_ROWS:
                 raise InputError(

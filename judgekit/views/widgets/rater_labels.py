@@ -7,8 +7,7 @@ from judgekit.cases import Case
 from judgekit.files import FORMAT, Format, Record, read_record, remove, write_record
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Key, Label, Source
-from judgekit.golden.sides import is_swapped
-from judgekit.modes import Mode
+from judgekit.golden.sides import turned_level, turned_texts
 from judgekit.views.widgets.watch import WORDING, Watch
 
 
@@ -45,7 +44,7 @@ class RaterLabels:
         return reworded or relabelled
 
     def texts(self, case: Case) -> dict[str, str]:
-        return Mode.swap(case.texts) if self._is_swapped(case) else case.texts
+        return turned_texts(self.golden.rubric.mode, self.rater, case)
 
     def level(self, case: Case, criterion: str) -> str | None:
         label = self._labels.get((case.id, criterion))
@@ -106,8 +105,5 @@ class RaterLabels:
             remove(self._notes_file)
         self._waiting = notes
 
-    def _is_swapped(self, case: Case) -> bool:
-        return self.golden.rubric.mode.compares and is_swapped(self.rater, case.id)
-
     def _turned(self, case: Case, level: str) -> str:
-        return Mode.swap_level(level) if self._is_swapped(case) else level
+        return turned_level(self.golden.rubric.mode, self.rater, case.id, level)
