@@ -7,7 +7,17 @@ from matplotlib.ticker import PercentFormatter
 
 from judgekit.improving.comparison import Comparison
 from judgekit.pipeline.rate_results import RateResult
-from judgekit.views.figures import ALARM, JUDGE, PEOPLE, QUIET, fitted, legend, panels
+from judgekit.views.figures import (
+    ALARM,
+    JUDGE,
+    PEOPLE,
+    QUIET,
+    SLANTED,
+    chosen,
+    fitted,
+    legend,
+    panels,
+)
 
 MAX_RELEASES = 12
 TAG_COLOURS = (JUDGE, "#2e8b57", "#8e6bbf", ALARM, "#8c6d46", QUIET)
@@ -53,7 +63,7 @@ def plot_costs(
             xlim=(-0.5, len(columns) - 0.5),
         )
 
-    return panels([criterion] if criterion else list(comparison.criteria), ax, draw)
+    return panels(chosen(criterion, comparison.criteria), ax, draw)
 
 
 def plot_rates(result: RateResult, criterion: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -78,8 +88,8 @@ def plot_rates(result: RateResult, criterion: str | None = None, *, ax: Axes | N
             ax.plot(list(rates), list(rates.values()), ".-", color=colour, lw=1, label=label)
         ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.2)
         names = [fitted(point.release, 18, lines=1) for point in points]
-        ax.set_xticks(places, names, rotation=40, ha="right", rotation_mode="anchor")
+        ax.set_xticks(places, names, **SLANTED)
         ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         ax.set(ylabel="The judge's own pass rate", xlim=(-0.4, len(points) - 0.6))
 
-    return panels([criterion] if criterion else list(result.criteria), ax, draw)
+    return panels(chosen(criterion, result.criteria), ax, draw)

@@ -5,7 +5,7 @@ import io
 import textwrap
 import unicodedata
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -21,6 +21,7 @@ from judgekit.display import printable
 
 PEOPLE, JUDGE, ALARM, QUIET = "#2f6db5", "#e08a1e", "#d1495b", "#8a94a0"
 WIDTH, HEIGHT = 4.8, 3.4
+SLANTED: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 
 _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
@@ -57,6 +58,11 @@ class Chart(Figure):
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
             self.savefig(file, format=kind, dpi=144, **options)
         return base64.b64encode(file.getvalue()).decode()
+
+
+def chosen(criterion: str | None, every: Iterable[str]) -> list[str]:
+    """The criteria to draw: the one that was asked for, or else all."""
+    return [criterion] if criterion else list(every)
 
 
 def panels(

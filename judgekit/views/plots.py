@@ -17,15 +17,24 @@ from judgekit.measuring.agreement import Scale
 from judgekit.measuring.judged_cases import ranks
 from judgekit.pipeline.baselines import TrendPoint
 from judgekit.stats.intervals import Estimate
-from judgekit.views.figures import ALARM, JUDGE, PEOPLE, QUIET, fitted, legend, panels, width
+from judgekit.views.figures import (
+    ALARM,
+    JUDGE,
+    PEOPLE,
+    QUIET,
+    SLANTED,
+    chosen,
+    fitted,
+    legend,
+    panels,
+    width,
+)
 
 MAX_POINTS = 1500
 MAX_TAGS = 12
 MAX_ATTEMPTS = 24
 # More points than this are stored as pixels, which keeps an SVG small.
 MAX_VECTOR_POINTS = 200
-
-_SLANTED: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 
 
 def plot_confusion(
@@ -62,12 +71,12 @@ def plot_confusion(
             )
         middles = np.arange(len(levels)) + 0.5
         crowded = max(map(width, "\n".join(levels).split("\n"))) * len(levels) > 42
-        ax.set_xticks(middles, levels, **(_SLANTED if crowded else {"rotation": 0}))
+        ax.set_xticks(middles, levels, **(SLANTED if crowded else {"rotation": 0}))
         ax.set_yticks(middles, levels, rotation=0)
         ax.tick_params(length=0)
         ax.set(xlabel="The judge said", ylabel="The label")
 
-    names = _chosen(criterion, calibration.criteria)
+    names = chosen(criterion, calibration.criteria)
     most = max(len(calibration[name].criterion.levels) for name in names)
     return panels(names, ax, draw, height=2.4 + 0.45 * most)
 
@@ -111,7 +120,7 @@ def plot_length(
         ax.set(xlabel=words + sample, ylim=(-0.4, len(labels) - 0.6))
         legend(ax)
 
-    return panels(_chosen(criterion, calibration.criteria), ax, draw)
+    return panels(chosen(criterion, calibration.criteria), ax, draw)
 
 
 def plot_tags(
@@ -138,7 +147,7 @@ def plot_tags(
         ax.xaxis.set_major_formatter(PercentFormatter(1))
         ax.set(xlabel="Judge disagrees (dotted: all cases)", xlim=(-0.02, 1.02))
 
-    return panels(_chosen(criterion, calibration.criteria), ax, draw)
+    return panels(chosen(criterion, calibration.criteria), ax, draw)
 
 
 def plot_biases(
@@ -162,7 +171,7 @@ def plot_biases(
         ax.xaxis.set_major_locator(MaxNLocator(5))
         ax.set(xlabel="Effect (grey: too small to matter)")
 
-    return panels(_chosen(criterion, calibration.criteria), ax, draw)
+    return panels(chosen(criterion, calibration.criteria), ax, draw)
 
 
 def plot_history(
@@ -195,12 +204,12 @@ def plot_history(
         ax.axhline(golden.bars.min_kappa, color=QUIET, ls=":")
         judges = [fitted(each.judge, 18, lines=1) for each in recent]
         ax.set_xticks(
-            range(len(recent)), judges, **(_SLANTED if len(recent) <= 12 else {"rotation": 90})
+            range(len(recent)), judges, **(SLANTED if len(recent) <= 12 else {"rotation": 90})
         )
         ax.set(ylabel="Kappa (dotted: the bar)", xlim=(-0.5, max(len(recent), 1) - 0.5))
 
     return panels(
-        _chosen(criterion and golden.rubric[criterion].name, golden.rubric.criteria), ax, draw
+        chosen(criterion and golden.rubric[criterion].name, golden.rubric.criteria), ax, draw
     )
 
 
@@ -247,16 +256,12 @@ def plot_drift(alarms: Alarms, criterion: str | None = None, *, ax: Axes | None 
             note = "No spot check counts against\nthe present certificate."
             ax.text(0.5, 0.45, note, ha="center", va="center", transform=ax.transAxes)
         step = len(weeks) // 7 + 1
-        ax.set_xticks(range(len(weeks))[::step], weeks[::step], **_SLANTED)
+        ax.set_xticks(range(len(weeks))[::step], weeks[::step], **SLANTED)
         ax.axhline(1, color=ALARM, ls=":")
         ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         ax.set(ylabel="Evidence (100% suspends)", ylim=(-0.05, max(ax.get_ylim()[1], 1.1)))
 
-    return panels(_chosen(criterion, alarms.criteria) or ["Spot checks"], ax, draw)
-
-
-def _chosen(criterion: str | None, every: Iterable[str]) -> list[str]:
-    return [criterion] if criterion else list(every)
+    return panels(chosen(criterion, alarms.criteria) or ["Spot checks"], ax, draw)
 
 
 def _levels(levels: Iterable[str]) -> list[str]:

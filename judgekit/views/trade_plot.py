@@ -8,7 +8,17 @@ from matplotlib.ticker import PercentFormatter
 from judgekit.errors import InputError, choices
 from judgekit.files import writing
 from judgekit.improving.tuning_results import Tuning
-from judgekit.views.figures import ALARM, HEIGHT, JUDGE, PEOPLE, QUIET, WIDTH, Chart, panels
+from judgekit.views.figures import (
+    ALARM,
+    HEIGHT,
+    JUDGE,
+    PEOPLE,
+    QUIET,
+    WIDTH,
+    Chart,
+    chosen,
+    panels,
+)
 
 _COLOURS = ("black", QUIET, PEOPLE, JUDGE, "#3d9970", "#8e5bb5")
 
@@ -47,7 +57,7 @@ def plot_trade(tuning: Tuning, criterion: str | None = None, *, ax: Axes | None 
             axis.set_major_formatter(PercentFormatter(1))
         ax.legend(loc="upper right", framealpha=1, fontsize="small")
 
-    return panels([criterion] if criterion else list(tuning.criteria), ax, draw)
+    return panels(chosen(criterion, tuning.criteria), ax, draw)
 
 
 def save_trade(tuning: Tuning, path: Path) -> Path:
