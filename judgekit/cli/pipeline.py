@@ -98,12 +98,12 @@ def gate(
         outputs = _outputs(opened, chosen, rubric, cases, verdicts, scores, columns, encoding)
         if outputs is None:
             raise InputError("Give the outputs with --cases FILE, or --verdicts FILE, or --check.")
-        if dry_run and isinstance(outputs, jk.Run):
-            _plan_nothing(outputs, as_json)
-            return
-        if dry_run and isinstance(outputs, list):
-            plan = chosen.plan(rubric, outputs, sample=sample, seed=seed, cache=cache)
-            c.emit_plan(plan, as_json=as_json)
+        if dry_run:
+            if isinstance(outputs, jk.Run):
+                _plan_nothing(outputs, as_json)
+            else:
+                plan = chosen.plan(rubric, outputs, sample=sample, seed=seed, cache=cache)
+                c.emit_plan(plan, as_json=as_json)
             return
         wanted = report or template or parameters
         notebook = c.report_template("gate", template, parameters, texts) if wanted else None
@@ -256,11 +256,10 @@ def _discard_reports(golden: Path, judge: str) -> None:
 def _plan_nothing(run: "jk.Run", as_json: bool) -> None:
     from judgekit.judging.plans import Plan
 
-    plan = Plan({}, calls=0, cached=0, input_tokens=0, output_tokens=0, cost=None, escalations=0)
     told = Text(
         f"The file holds {count(len(run.verdicts), 'verdict')}, so there is no call to make."
     )
-    c.emit([told], asdict(plan), as_json=as_json)
+    c.emit([told], asdict(Plan.without_calls()), as_json=as_json)
 
 
 def _thresholds(values: list[str] | None, criteria: Iterable[str]) -> dict[str, float]:
