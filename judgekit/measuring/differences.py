@@ -1,12 +1,13 @@
 """Is one release better than another, once the judge's errors are allowed for?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from judgekit.display import count
 from judgekit.measuring.agreement import figure
+from judgekit.measuring.pass_rates import spanning
 from judgekit.stats.differences import Release, corrected_difference
 from judgekit.stats.intervals import Estimate
 
@@ -16,7 +17,7 @@ class Difference:
     """The pass rate of `second` minus that of `first`: by the judge (`raw`), and by people.
 
     `labels_only` is what as many random labels would show without the judge. `more_labels` would
-    decide which is better.
+    decide which is better. With `is_disputed`, the intervals span the outcomes of open disputes.
     """
 
     first: str
@@ -26,12 +27,25 @@ class Difference:
     corrected: Estimate | None = None
     labels_only: Estimate | None = None
     more_labels: int | None = None
+    is_disputed: bool = False
 
     @classmethod
     def between(cls, names: tuple[str, str], first: Release, second: Release) -> Self:
         raw = float(np.mean(np.asarray(second.passed)) - np.mean(np.asarray(first.passed)))
         paired = not set(first.groups or ()).isdisjoint(second.groups or ())
         return cls(*names, raw, paired, *(corrected_difference(first, second) or ()))
+
+    def spanning(self, other: Self) -> Self:
+        """With the same labels, but their disputes settled the other way."""
+        if other == self:
+            return self
+        return replace(
+            self,
+            corrected=spanning([self.corrected, other.corrected]),
+            labels_only=spanning([self.labels_only, other.labels_only]),
+            more_labels=None,
+            is_disputed=True,
+        )
 
     @property
     def sentence(self) -> str:
@@ -46,6 +60,8 @@ class Difference:
         if self.corrected.low > 0 or self.corrected.high < 0:
             direction = "better" if self.corrected.low > 0 else "worse"
             answer = f"{self.second} is {direction} than {self.first}."
+        elif self.is_disputed:
+            advice = " The interval allows for any outcome of the raters' disagreements."
         elif self.more_labels:
             advice = f" Roughly {count(self.more_labels, 'more label')}, over both, may decide."
         else:

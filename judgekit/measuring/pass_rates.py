@@ -36,7 +36,8 @@ class PassRate(Record):
     """The share of `n` outputs that the judge passes, and that people would.
 
     In `raw`, an unscored case counts as not passed. `labels_only` is what the `labels` behind the
-    correction would show without the judge.
+    correction would show without the judge. The intervals allow for any outcome of the `disputed`
+    cases.
     """
 
     n: int
@@ -46,6 +47,7 @@ class PassRate(Record):
     note: str = ""
     labels: int = 0
     labels_only: Estimate | None = None
+    disputed: int = 0
 
     @property
     def sentence(self) -> str:
@@ -89,10 +91,10 @@ class PassRate(Record):
 class LabelCounts:
     """Labelled cases by stratum, by people's fail or pass, and by the judge's.
 
-    Without `sizes` there is one table, whose cases all weigh the same.
+    Without `sizes` there is one table, whose cases all weigh the same. Counts need not be whole.
     """
 
-    tables: NDArray[np.intp]
+    tables: NDArray[Any]
     sizes: Sequence[int] | None = None
     effect: float = 1
 
@@ -107,6 +109,15 @@ class LabelCounts:
         sizes = [1] if self.sizes is None else self.sizes
         by_label = WeightedTable(self.tables, sizes).total.sum(axis=1)
         return share_of(by_label[1] / by_label.sum(), self.tables.sum() / self.effect)
+
+
+def spanning(estimates: Sequence[Estimate | None]) -> Estimate | None:
+    """One estimate for outcomes that are all still possible. None if any of them has none."""
+    known = [each for each in estimates if each]
+    if len(known) < len(estimates):
+        return None
+    values, lows, highs = zip(*known, strict=True)
+    return Estimate((min(values) + max(values)) / 2, min(lows), max(highs))
 
 
 def pass_table(counts: ArrayLike, passing: int) -> NDArray[np.intp]:
@@ -152,7 +163,7 @@ def corrected_rate(
         "corrected": found,
         "estimator": name,
         "note": _NOTES[name][found is None],
-        "labels": int(labels.tables.sum()),
+        "labels": round(labels.tables.sum()),
         "labels_only": found and labels.alone,
     }
     return raw_rate(passed, groups).model_copy(update=outcome)

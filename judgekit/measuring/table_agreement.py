@@ -21,7 +21,6 @@ from judgekit.measuring.pass_rates import LabelCounts, PassRate, corrected_rate,
 from judgekit.measuring.score_table import ScoreTable, quoted
 from judgekit.measuring.table_results import TableAgreement, TableRanking
 from judgekit.rubric import MAX_LEVELS
-from judgekit.stats.agreement import confusion
 from judgekit.stats.differences import Release
 from judgekit.stats.significance import fisher_higher
 from judgekit.tables.table import TableSource, read_table
@@ -99,7 +98,7 @@ def agree(
         results[name] = TableAgreement(
             found,
             grade(found, sample.bars, list(sample.reasons()), list(sample.warnings(name))),
-            None if pass_level is None else sample.rate(name, found),
+            None if pass_level is None else sample.rate(name, found.design_effect),
             sample.parity(name) if len(raters) > 1 else None,
             sample.difference(name, releases) if releases else None,
             sample.unsettled,
@@ -137,17 +136,18 @@ class _Sample:
             drawn=self.strata,
         )
 
-    def rate(self, judge: str, found: Agreement) -> PassRate:
-        passed, effect = self._passed(judge), found.design_effect
-        if self.drawn == "by_verdict" and not found.weighting:
+    def rate(self, judge: str, effect: float) -> PassRate:
+        passed, rows = self._passed(judge), self.table.rated
+        if self.drawn == "by_verdict" and self.is_whole:
             note = "No correction can be made without the judged rows that have no label."
             return raw_rate(passed, self.groups).model_copy(update={"note": note})
-        if found.weighting:
-            labels = LabelCounts.by_stratum(found.weighting.strata, len(self.scale.passing), effect)
-        else:
-            good = [level in self.scale.passing for level in self.people]
-            labels = LabelCounts(confusion(good, self.of_labelled(passed), 2)[None], effect=effect)
-        sampled = self.drawn != "curated"
+        drawn = self._strata(range(len(self.table)), rows)
+        sizes = [each.outputs for each in drawn.strata] if drawn else None
+        tables = np.zeros((len(sizes) if sizes else 1, 2, 2))
+        for row, code in zip(rows, drawn.codes if drawn else [0] * len(rows), strict=True):
+            good = self._good(row)
+            tables[code, :, int(passed[row])] += 1 - good, good
+        labels, sampled = LabelCounts(tables, sizes, effect), self.drawn != "curated"
         return corrected_rate(passed, self.groups, labels, among_them=True, sampled=sampled)
 
     def parity(self, judge: str) -> Parity:
@@ -167,14 +167,14 @@ class _Sample:
                 f"{option('between')} compares pass rates. Name the lowest level that passes, with "
                 f"{option('pass_level')}."
             )
-        passed, labels = np.array(self._passed(judge)), self.table.labels
+        passed, rated = np.array(self._passed(judge)), set(self.table.rated)
         # Labels that were chosen by hand, or with unknown chances, say nothing of the other rows.
         is_random = self.drawn == "random" or self.strata is not None
 
         def release(rows: list[int]) -> Release:
-            places = [place for place, row in enumerate(rows) if labels[row] and is_random]
+            places = [place for place, row in enumerate(rows) if row in rated and is_random]
             labelled = [rows[place] for place in places]
-            good = [labels[row] in self.scale.passing for row in labelled]
+            good = list(map(self._good, labelled))
             drawn = self._strata(rows, labelled)
             strata = drawn.among(True)[1] if drawn else None
             return Release(passed[rows], places, good, self._groups_of(rows), strata)
@@ -235,7 +235,9 @@ class _Sample:
         if self.table.totals:
             yield f"Left out as a total: {self.table.totals}."
         if self.unsettled:
-            yield f"Left out: {count(self.unsettled, 'row')} on which the raters are split."
+            left_out = f"Left out: {count(self.unsettled, 'row')} on which the raters are split."
+            in_rates = " Pass rates do count them, each by its share of passing votes."
+            yield left_out + in_rates * bool(self.scale.passing)
         if unread := self.table.unread[judge]:
             yield (
                 f"The judge's column has {count(len(unread), 'value')} that no label uses, counted "
@@ -249,6 +251,12 @@ class _Sample:
             "This grade rests on the table alone. A certificate also checks raters, quotes and "
             "biases."
         )
+
+    def _good(self, row: int) -> float:
+        """Split rows are the hard ones, and leaving them out would bend a rate."""
+        label = self.table.labels[row]
+        votes = [label] if label else [v[row] for v in self.table.votes.values() if v[row]]
+        return sum(vote in self.scale.passing for vote in votes) / len(votes)
 
     def _passed(self, judge: str) -> list[bool]:
         return [level in self.scale.passing for level in self.table.verdicts[judge]]

@@ -87,9 +87,9 @@ def rate(
     differences = {}
     for name in rubric.criteria if old else ():
         before, after = (list(run.by_criterion[name].values()) for run in runs)
-        certified, learned = certificate.criteria[name], card.criteria[name].learned_from
+        certified, task = certificate.criteria[name], card.criteria[name]
         differences[name] = release_change(
-            golden, certified, learned, (old_name, new_name), (before, after), request
+            golden, name, certified, task, (old_name, new_name), (before, after), request
         )
     return RateResult(
         **dict(new) | {"warnings": [*warnings, *notes, *new.warnings]},

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import AwareDatetime, SkipValidation
 
+from judgekit.advice import step
 from judgekit.display import Block, Displayed, Heading, Table, Text
 from judgekit.files import FORMAT, Format, Record, append_log, read_log
 from judgekit.measuring.agreement import figure
@@ -81,6 +82,8 @@ class RateResult(Displayed, RatedRun[RatedCriterion]):
                 yield from change.blocks()
                 yield Text(f"{change.difference.first}: {self.old_rates[name].sentence}")
             yield Text(f"{self.release}: {each.sentence}")
+            if each.rate.disputed and not change:
+                yield Text(f"Next: Run {step('settle')}, and then {step('certify')}.")
         yield Heading("By the judge alone")
         yield from self._details()
         for name in self.criteria:

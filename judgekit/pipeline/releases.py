@@ -1,7 +1,7 @@
 """Two releases' verdicts, joined to the labels that were drawn from them."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from shlex import quote
 from typing import Any
@@ -15,9 +15,12 @@ from judgekit.certificates.certificate import CriterionCertificate
 from judgekit.display import Block, Text, Tone, count
 from judgekit.golden.draw_files import Draw, outputs_hash
 from judgekit.golden.golden_set import GoldenSet
+from judgekit.judging.runs import TaskCard
 from judgekit.judging.verdicts import Verdict
 from judgekit.measuring.agreement import figure
 from judgekit.measuring.differences import Difference, points
+from judgekit.measuring.judged_cases import learned_cases, unrelated_cases
+from judgekit.pipeline.disputes import disputes
 from judgekit.stats.differences import Release
 from judgekit.stats.groups import linked
 from judgekit.stats.intervals import Estimate
@@ -53,21 +56,21 @@ class ReleaseChange:
     """The new release against the old on one criterion.
 
     `raw` is the judge's own difference. `waiting` counts the drawn cases that the certificate has
-    no label for. `draws` are those that the labels come from, the old release's first. With
-    `is_fitted`, the judge learned from some of those labels.
+    no label for, by the step that each needs next. `draws` are those that the labels come from,
+    the old release's first. With `is_fitted`, the judge learned from some of those labels.
     """
 
     difference: Difference
     raw: Estimate
     is_same: bool
     labels: int
-    waiting: int
+    waiting: Counter[str]
     draws: Sequence[Draw]
     request: DrawRequest
     is_fitted: bool = False
 
     def to_dict(self) -> dict[str, Any]:
-        counts = {"difference_labels": self.labels, "drawn_unlabelled": self.waiting}
+        counts = {"difference_labels": self.labels, "drawn_unlabelled": self.waiting.total()}
         return self.difference.to_dict() | figure("raw_difference", self.raw) | counts
 
     def blocks(self) -> Iterator[Block]:
@@ -93,13 +96,17 @@ class ReleaseChange:
 
     @property
     def _next_step(self) -> str | None:
-        then = f"label the new cases, and run {step('certify')} and {step('rate')} again."
-        if self.waiting:
+        path, again = self.request.set_path, f"run {step('certify')} and {step('rate')} again."
+        then = f"label the new cases, and {again}"
+        if cases := self.waiting["label"]:
+            return f"Label {count(cases, 'drawn case')} with {step('label', path)}, and {again}"
+        if cases := self.waiting["settle"]:
             return (
-                f"The certificate has no label for {count(self.waiting, 'drawn case')}. Label "
-                f"and settle them ({step('label', self.request.set_path)}), and run "
-                f"{step('certify')} again."
+                f"The raters disagree on {count(cases, 'drawn case')}. Settle them with "
+                f"{step('settle', path)}, and {again}"
             )
+        if cases := self.waiting["certify"]:
+            return f"To use the new labels of {count(cases, 'drawn case')}, {again}"
         if (corrected := self.difference.corrected) is None:
             return f"Run {self._paired_draw(FIRST_DRAW)}, {then}"
         is_exhausted = all(len(each.cases) >= each.outputs for each in self.draws)
@@ -120,16 +127,14 @@ class ReleaseChange:
 
 def release_change(
     golden: GoldenSet,
+    name: str,
     certified: CriterionCertificate,
-    learned: Collection[str],
+    card: TaskCard,
     names: tuple[str, str],
     verdicts: tuple[list[Verdict], list[Verdict]],
     request: DrawRequest,
 ) -> ReleaseChange:
-    """Only drawn labels count, as their chances are known, and only those of the certificate.
-
-    `learned` has the ids of the cases that the judge was tuned or fitted on.
-    """
+    """Only drawn labels count, as their chances are known, and only those of the certificate."""
     old, new = (outputs_hash(verdict.texts for verdict in each) for each in verdicts)
     inputs = [copies.input_names(each) for each in verdicts]
     both = [*verdicts[0], *verdicts[1]]
@@ -144,29 +149,45 @@ def release_change(
         _raw_difference(unlabelled, inputs),
         is_same=old == new,
         labels=0,
-        waiting=0,
+        waiting=Counter(),
         draws=(),
         request=request,
     )
+    outcomes = disputes(golden, certified, name)
+    outcomes |= {case: {level in certified.passing} for case, level in certified.labels.items()}
     for draws in _usable_draws(golden, certified, old, new):
-        sides = zip(unlabelled, verdicts, draws, strict=True)
-        releases = [_with_labels(golden, certified, *side) for side in sides]
         drawn = golden.by_id.keys() & {case for each in draws for case in each.cases}
         # Its verdicts on cases that it learned from would hide its errors, so they are not used.
-        if is_fitted := not (drawn & certified.labels.keys()).isdisjoint(learned):
-            releases = [each._replace(passed=np.zeros(np.size(each.passed))) for each in releases]
+        is_fitted = not (drawn & certified.labels.keys()).isdisjoint(card.learned_from)
+        bounds = []
+        # Every dispute goes against the new release, and then for it.
+        for settle in ((max, min), (min, max)):
+            sides = zip(unlabelled, verdicts, draws, settle, strict=True)
+            releases = [_with_labels(golden, outcomes, *side) for side in sides]
+            if is_fitted:
+                releases = [r._replace(passed=np.zeros(np.size(r.passed))) for r in releases]
+            bounds.append(replace(Difference.between(names, *releases), raw=found.difference.raw))
         found = replace(
             found,
-            difference=replace(Difference.between(names, *releases), raw=found.difference.raw),
+            difference=Difference.spanning(*bounds),
             labels=sum(np.size(each.labelled) for each in releases),
             # A paired draw that still waits for its labels is worth naming beside other draws.
-            waiting=found.waiting or len(drawn.difference(certified.labels, learned)),
+            waiting=found.waiting or _waiting(golden, name, card, drawn - certified.labels.keys()),
             draws=draws,
             is_fitted=is_fitted,
         )
         if found.difference.corrected:
             break
     return found
+
+
+def _waiting(golden: GoldenSet, name: str, card: TaskCard, cases: set[str]) -> Counter[str]:
+    standings, steps = golden.consensus()[name], Counter[str]()
+    counted = unrelated_cases([golden.by_id[case] for case in cases], learned_cases(golden, card))
+    for case in counted:
+        standing = standings.get(case.id)
+        steps["label" if standing is None else "certify" if standing.level else "settle"] += 1
+    return steps
 
 
 def _raw_difference(releases: Sequence[Release], inputs: Sequence[list[str]]) -> Estimate:
@@ -201,20 +222,21 @@ def _usable_draws(
 
 def _with_labels(
     golden: GoldenSet,
-    certified: CriterionCertificate,
+    outcomes: Mapping[str, set[bool]],
     release: Release,
     verdicts: list[Verdict],
     draw: Draw,
+    settle: Callable[[set[bool]], bool],
 ) -> Release:
     places = defaultdict(list)
     for place, verdict in enumerate(verdicts):
         places[texts_digest(verdict.texts)].append(place)
     labelled, good, codes = [], [], []
     for code, stratum in enumerate(draw.strata):
-        for case in filter(certified.labels.__contains__, stratum.cases):
+        for case in filter(outcomes.__contains__, stratum.cases):
             if same_texts := places.get(golden.by_id[case].digest):
                 labelled.append(same_texts.pop())
-                good.append(certified.labels[case] in certified.passing)
+                good.append(settle(outcomes[case]))
                 codes.append(code)
     sizes = np.array([stratum.outputs for stratum in draw.strata])
     strata = Strata(np.array(codes, dtype=np.intp), sizes)

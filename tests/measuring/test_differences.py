@@ -1,9 +1,11 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
+import judgekit as jk
 from tests.measuring import worlds
 from tests.measuring.worlds import covered, difference, narrowing
 
@@ -72,6 +74,26 @@ def test_the_command_subtracts_the_first_value_from_the_second(cli):
     assert "V10 is worse than v9" in cli(*command, "release").out
     refused = cli(*command, "group")
     assert (refused.code, "two values" in refused.err) == (2, True)
+
+
+@pytest.mark.parametrize("drawn", ["random", "by_verdict"])
+def test_rows_on_which_the_raters_split_count_by_their_votes(drawn):
+    """Each rater passes 60% of both. They split on two in five new rows, which the judge passes."""
+    kinds = {"old": ["111", "111", "111", "000", "000"], "new": ["111", "111", "101", "011", "000"]}
+    rows = [
+        (name, *(votes if copy < 40 else (None, None)), said)
+        for name, each in kinds.items()
+        for copy in range(80)
+        for *votes, said in each
+    ]
+    table = pd.DataFrame(rows, columns=["release", "a", "b", "judge"])
+    result = jk.agree(
+        table, human=["a", "b"], judge="judge", pass_level="1", between="release", drawn=drawn
+    )
+    found = result.to_dict()
+    assert (found["n"], found["unsettled"]) == (320, 80)
+    assert (found["difference"], found["corrected_pass_rate"]) == pytest.approx((0, 0.6))
+    assert "not clear whether new is better" in str(result)
 
 
 @pytest.mark.slow

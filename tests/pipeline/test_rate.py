@@ -128,7 +128,7 @@ def test_the_advice_leads_from_the_judges_wrong_answer_to_the_right_one(golden, 
     shown = cli(*command).out
     assert "a judge can err differently on two releases" in shown
     follow_the_draw(cli, shown)
-    assert "no label for 120 drawn cases" in cli(*command).out
+    assert "Label 120 drawn cases" in cli(*command).out
     for _ in range(8):
         label(golden)
         cli("calibrate", SET, "rule", "--no-report")
@@ -170,6 +170,56 @@ def test_with_every_label_it_is_peoples_own_difference_whatever_the_files_share(
     found = jk.rate(golden, JUDGE, files[1], against=files[0]).to_dict()["criteria"]["quality"]
     before, after = (np.mean([" good" in row["output"] for row in rows]) for rows in (old, new))
     assert (found["difference"], found["difference_labels"]) == (pytest.approx(after - before), 74)
+
+
+def rated(golden, new, old=None, judge=JUDGE):
+    result = jk.rate(golden, judge, new, against=old)
+    return result.to_dict()["criteria"]["quality"], str(result)
+
+
+def disputed(good, hard):
+    """Of 200 outputs, people pass 120 old and `good` new ones, and split on `hard` new ones."""
+    golden, rows = make_set([]), np.arange(200)
+    before = release("Old", rows < 120, rows < 120)
+    old, new = write(before, release("New", rows < good, rows < good + hard))
+    jk.draw(new, SET, against=old, size=100)
+    label(golden)
+    split = [c for c in golden.cases if c.output[0] == "N" and "bad, passed" in c.output]
+    for case in split:
+        golden.add_label(case.id, "quality", "pass", rater="ben")
+    jk.certify(golden, JUDGE)
+    return golden, old, new, split
+
+
+@pytest.mark.parametrize(("level", "truth"), [("pass", 0.8), ("fail", 0.4)])
+def test_there_is_no_verdict_that_a_dispute_could_overturn(level, truth):
+    golden, old, new, split = disputed(80, 80)
+
+    def allows_for_both(advice):
+        found, shown = rated(golden, new, old)
+        low, high = found["difference_ci"]
+        return low < -0.2 and high > 0.2 and "not clear" in shown and advice in shown
+
+    assert allows_for_both("jk.settle")
+    others = as_cases(release("Next", [1] * 200, np.arange(200) < 160))
+    before = [rated(golden, outputs) for outputs in (new, others)]
+    for case in split:
+        golden.decide(case.id, "quality", level, reason="Talked over.")
+    assert allows_for_both("Next: To use the new labels")
+    jk.certify(golden, JUDGE)
+    found, shown = rated(golden, new, old)
+    assert found["difference"] == pytest.approx(truth - 0.6, abs=0.06)
+    assert f"is {'better' if level == 'pass' else 'worse'} than" in shown
+    for outputs, (earlier, advice) in zip((new, others), before, strict=True):
+        low, high = earlier["corrected_pass_rate_ci"]
+        assert low < rated(golden, outputs)[0]["corrected_pass_rate"] < high
+        assert "jk.settle" in advice
+
+
+def test_a_verdict_that_no_dispute_could_overturn_stands():
+    golden, old, new, split = disputed(180, 10)
+    assert split
+    assert "new.jsonl is better than old.jsonl" in rated(golden, new, old)[1]
 
 
 def test_a_paired_draw_and_a_files_own_leave_each_other_alone(golden):
