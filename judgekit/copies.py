@@ -1,11 +1,16 @@
 """Which cases count as one piece of evidence: copies of a text, and the cases of a group."""
 
+import re
 import unicodedata
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Protocol
 
+from judgekit.conversations.judged import requests
 from judgekit.files import digest
+
+# An id that was made from a case's texts. Pairing by it would pair answers for being alike.
+_DERIVED_ID = re.compile(r"c[0-9a-f]{12}(-\d+)?")
 
 
 class Judged(Protocol):
@@ -62,19 +67,56 @@ def cluster_names(cases: Sequence[Judged]) -> list[str]:
     return clusters(cases) or [case.cluster for case in cases]
 
 
-def input_names(cases: Sequence[Judged]) -> list[str]:
-    """A name for each case, which another release's answer to the same input shares.
+def opening(case: Judged) -> str:
+    """Two runs of a conversation may differ in their system prompt, and after the first request."""
+    return next(iter(requests(case.texts)), case.texts.get("input", ""))
 
-    Cases are matched by their input, else by their context, and else by their place in the file.
-    So are several answers to one input.
-    """
-    seen, names = Counter[str](), []
-    for case in cases:
-        texts = case.texts
-        asked = _folded(texts.get("input") or texts.get("context") or "")
+
+def question(case: Judged) -> tuple[str, ...]:
+    """All that a case's output answers, without what the release itself said or did."""
+    texts = case.texts
+    asked = requests(texts) or [texts.get("input", "")]
+    return *asked, texts.get("context", ""), texts.get("reference", "")
+
+
+def input_names(
+    old: Mapping[str, Judged], new: Mapping[str, Judged]
+) -> tuple[list[str], list[str]]:
+    """A name for each of two releases' cases, given by id. Answers to one input share theirs."""
+    seen = Counter[str]()
+
+    def name(case: Judged) -> str:
+        asked = _asked(case)
         seen[asked] += 1
-        names.append(digest(asked, seen[asked]))
-    return names
+        return digest(asked, seen[asked])
+
+    names, partners = {id_: name(case) for id_, case in old.items()}, _partners(old, new)
+    later = [names[partners[id_]] if id_ in partners else name(case) for id_, case in new.items()]
+    return list(names.values()), later
+
+
+def _partners(old: Mapping[str, Judged], new: Mapping[str, Judged]) -> dict[str, str]:
+    """The old id for each new one, by the surest sign first. Equals are paired in their order."""
+    signs: list[Callable[[str, Judged], Hashable]] = [
+        lambda id_, case: None if _DERIVED_ID.fullmatch(id_) else (id_, _asked(case)),
+        lambda _, case: question(case),
+        lambda _, case: _asked(case),
+        lambda id_, _: id_,
+    ]
+    partners: dict[str, str] = {}
+    for sign in signs:
+        free, taken = defaultdict[Hashable, deque[str]](deque), set(partners.values())
+        for id_, case in old.items():
+            if id_ not in taken and (key := sign(id_, case)) is not None:
+                free[key].append(id_)
+        for id_, case in new.items():
+            if id_ not in partners and (equals := free.get(sign(id_, case))):
+                partners[id_] = equals.popleft()
+    return partners
+
+
+def _asked(case: Judged) -> str:
+    return _folded(opening(case) or case.texts.get("context", ""))
 
 
 def _wording(case: Judged) -> tuple[tuple[str, str], ...]:

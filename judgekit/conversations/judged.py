@@ -52,6 +52,11 @@ def shared_turns(texts: Texts) -> int:
     return next((index for index, turn in enumerate(turns) if turn.is_output), len(turns))
 
 
+def requests(texts: Texts) -> list[str]:
+    """What the user says before a conversation's last reply."""
+    return [turn.text for turn in turns_of(texts)[: shared_turns(texts)] if turn.role == "user"]
+
+
 def judged_turns(texts: Texts, scope: Scope, side: str = "output") -> list[int]:
     """The numbers of the assistant's turns that are judged. A pair's common history is not."""
     turns, shared = turns_of(texts, side), shared_turns(texts)

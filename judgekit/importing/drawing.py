@@ -16,7 +16,7 @@ from judgekit.importing.case_rows import CaseRows
 from judgekit.importing.drafts import Draft, choose_mode, is_set, set_folder
 from judgekit.importing.outcome import Imported
 from judgekit.importing.outside_runs import holds_run
-from judgekit.importing.paired_draws import ReleaseFile, draw_pairs
+from judgekit.importing.paired_draws import draw_pairs, release_files
 from judgekit.importing.sampler import Sampler
 from judgekit.judging.runs import Run
 from judgekit.judging.verdicts import case_of
@@ -75,7 +75,8 @@ def draw(
                 f"{step('rate')} brings in the judge's verdicts afterwards."
             )
         folder = set_folder(set_path)
-        old, new = (_release(each, folder, columns, encoding) for each in (against, source))
+        files = (_release(each, folder, columns, encoding) for each in (against, source))
+        old, new = release_files(*files)
         draft = _draft(folder, list(new.answers.values()), mode, rubric)
         if draw_pairs(draft, old, new, size, seed):
             draft.remember_columns(columns or {})
@@ -137,7 +138,7 @@ def _draft(
 
 def _release(
     source: TableSource, folder: Path, columns: Columns | None, encoding: str | None
-) -> ReleaseFile:
+) -> tuple[str | None, list[Case]]:
     """From a saved run too, since `rate` may have been given nothing else."""
     path = source_path(source)
     if path and holds_run(path):
@@ -145,4 +146,4 @@ def _release(
         cases = list(map(case_of, judged))
     else:
         cases = CaseRows.open(source, columns, encoding=encoding, folder=folder).cases()
-    return ReleaseFile(path.name if path else None, cases)
+    return path.name if path else None, cases

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from judgekit.cases import Case
-from judgekit.copies import input_names
+from judgekit.copies import input_names, opening
 from judgekit.display import count
 from judgekit.errors import InputError
 from judgekit.files import digest, now
@@ -23,9 +23,15 @@ _OWN_ID = re.compile(r"p[0-9a-f]{12}")
 class ReleaseFile:
     """One release's outputs, by the input that each answers."""
 
-    def __init__(self, source: str | None, cases: Sequence[Case]) -> None:
+    def __init__(self, source: str | None, cases: Sequence[Case], names: Sequence[str]) -> None:
         self.source, self.hash = source, outputs_hash(case.texts for case in cases)
-        self.answers = dict(zip(input_names(cases), cases, strict=True))
+        self.answers = dict(zip(names, cases, strict=True))
+
+
+def release_files(*files: tuple[str | None, Sequence[Case]]) -> list[ReleaseFile]:
+    """The old release and the new, each from its file's name and its cases."""
+    names = input_names(*({case.id: case for case in cases} for _, cases in files))
+    return [ReleaseFile(*file, own) for file, own in zip(files, names, strict=True)]
 
 
 class _Half:
@@ -117,16 +123,25 @@ def draw_pairs(draft: Draft, old: ReleaseFile, new: ReleaseFile, size: int, seed
         draft.add_draw(half.record(size, seed, replaces))
 
     if inputs:
+        pairs = len(sample) - len(inputs)
+        both = f" Both answer {pairs:,} of them." * (pairs < len(inputs))
         tally.notes.append(
-            f"These are the two releases' answers to {count(len(inputs), 'input')}, shuffled. "
-            "Raters cannot see which release wrote which."
+            f"These are the two releases' answers to {count(len(inputs), 'input')}, shuffled."
+            f"{both} Raters cannot see which release wrote which."
+        )
+    shared = old.answers.keys() & new.answers.keys()
+    if reworded := sum(opening(old.answers[n]) != opening(new.answers[n]) for n in shared):
+        tally.warnings.append(
+            f"The two files word {count(reworded, 'input')} differently. Check that an id names "
+            "the same task in both, or a difference may come from the inputs."
         )
     if len(inputs) < more:
         tally.warnings.append(f"The files have only {count(len(inputs), 'input')} left to draw.")
     if alone := len(old.answers.keys() ^ new.answers.keys()):
         tally.warnings.append(
             f"Only one release answers {count(alone, 'input')}. They have the same chance as the "
-            "rest, but a difference may then come from the inputs and not from the release."
+            "rest, but a difference may then come from the inputs and not from the release. "
+            "Answers to one task are paired if they have the same id."
         )
     if not had_draws:
         draft.mention_undrawn(len(sample))

@@ -1,5 +1,6 @@
 """Is one release better than another, once the judge's errors are allowed for?"""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ from judgekit.stats.intervals import Estimate
 class Difference:
     """The pass rate of `second` minus that of `first`: by the judge (`raw`), and by people.
 
+    It is `paired` if most of the outputs that it rests on have a partner in the other release.
     `labels_only` is what as many random labels would show without the judge. `more_labels` would
     decide which is better. With `is_disputed`, the intervals span the outcomes of open disputes.
     """
@@ -32,8 +34,11 @@ class Difference:
     @classmethod
     def between(cls, names: tuple[str, str], first: Release, second: Release) -> Self:
         raw = float(np.mean(np.asarray(second.passed)) - np.mean(np.asarray(first.passed)))
-        paired = not set(first.groups or ()).isdisjoint(second.groups or ())
-        return cls(*names, raw, paired, *(corrected_difference(first, second) or ()))
+        found = corrected_difference(first, second)
+        old, new = (_groups(each, labelled=found is not None) for each in (first, second))
+        shared = set(old) & set(new)
+        paired = sum(group in shared for group in (*old, *new)) > (len(old) + len(new)) / 2
+        return cls(*names, raw, paired, *(found or ()))
 
     def spanning(self, other: Self) -> Self:
         """With the same labels, but their disputes settled the other way."""
@@ -84,6 +89,11 @@ class Difference:
             **figure("labels_only_difference", self.labels_only),
             "more_labels": self.more_labels,
         }
+
+
+def _groups(release: Release, *, labelled: bool) -> Sequence[Hashable]:
+    groups = release.groups or ()
+    return [groups[row] for row in np.asarray(release.labelled)] if groups and labelled else groups
 
 
 def points(estimate: Estimate) -> str:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from judgekit import workspace
-from judgekit.cases import SOURCE_FIELDS, Case, check_cases, texts_digest
-from judgekit.conversations.judged import as_texts, shared_turns, turns_of
-from judgekit.copies import clusters
+from judgekit.cases import Case, check_cases
+from judgekit.conversations.judged import as_texts
+from judgekit.copies import clusters, opening, question
 from judgekit.display import Block, Displayed, Heading, Table, Text, count, signed, some
 from judgekit.errors import InputError
 from judgekit.golden.golden_set import GoldenSet
@@ -170,30 +170,14 @@ def _paired(old: list[Case], new: list[Case]) -> list[Case]:
     """Old as A and new as B: by id or, where the files have no ids of their own, by input."""
     partners = check_cases(new, Mode.POINTWISE, "the new outputs")
     if check_cases(old, Mode.POINTWISE, "the old outputs").keys() != partners.keys():
-        by_question = {_question(case): case for case in new}
-        if len(by_question) == len(new) and set(map(_question, old)) == by_question.keys():
-            partners = {case.id: by_question[_question(case)] for case in old}
+        by_question = {question(case): case for case in new}
+        if len(by_question) == len(new) and set(map(question, old)) == by_question.keys():
+            partners = {case.id: by_question[question(case)] for case in old}
     if lonely := sorted({case.id for case in old} ^ partners.keys()):
         raise InputError(f"{count(len(lonely), 'case')} in only one of the files: {some(lonely)}.")
-    if changed := [case.id for case in old if _opening(case) != _opening(partners[case.id])]:
+    if changed := [case.id for case in old if opening(case) != opening(partners[case.id])]:
         raise InputError(f"Old and new must answer the same input, unlike in: {some(changed)}.")
     return [_pair(case, partners[case.id]) for case in old]
-
-
-def _question(case: Case) -> str:
-    sources = {name: case.texts.get(name) for name in SOURCE_FIELDS}
-    return texts_digest(sources | {"input": _requests(case) or case.input})
-
-
-def _opening(case: Case) -> object:
-    """Two runs of a conversation may differ in their system prompt, and after the first request."""
-    return _requests(case)[:1] or case.input
-
-
-def _requests(case: Case) -> list[str]:
-    """What the user says before a conversation's last reply."""
-    history = turns_of(case.texts)[: shared_turns(case.texts)]
-    return [turn.text for turn in history if turn.role == "user"]
 
 
 def _pair(old: Case, new: Case) -> Case:

@@ -136,7 +136,7 @@ def release_change(
 ) -> ReleaseChange:
     """Only drawn labels count, as their chances are known, and only those of the certificate."""
     old, new = (outputs_hash(verdict.texts for verdict in each) for each in verdicts)
-    inputs = [copies.input_names(each) for each in verdicts]
+    inputs = copies.input_names(*({verdict.case: verdict for verdict in each} for each in verdicts))
     both = [*verdicts[0], *verdicts[1]]
     codes = linked([*inputs[0], *inputs[1]], [v.group for v in both], copies.originals(both))
     groups = [each.tolist() for each in np.split(codes, [len(verdicts[0])])]

@@ -222,6 +222,45 @@ def test_a_verdict_that_no_dispute_could_overturn_stands():
     assert "new.jsonl is better than old.jsonl" in rated(golden, new, old)[1]
 
 
+def agent_runs(name, *, ids, wording="Refund"):
+    def messages(n):
+        call = {"id": "c", "type": "function", "function": {"name": name, "arguments": "{}"}}
+        return [
+            {"role": "system", "content": f"You are {name}."},
+            {"role": "user", "content": f"{wording} order {n}."},
+            {"role": "assistant", "content": None, "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "c", "content": f"{name} did it."},
+            {"role": "assistant", "content": f"{n} is {'good, passed' if n % 3 else 'bad'}"},
+        ]
+
+    rows = [{"id": f"{ids}{n}", "log": messages(n)} for n in range(200)]
+    return rows[::-1] if name == "new" else rows
+
+
+@pytest.mark.parametrize(
+    ("ids", "wording", "paired"),
+    [("n", "Refund", True), ("o", "Please refund", True), ("n", "Please refund", False)],
+    ids=["by request", "by id", "by nothing"],
+)
+def test_agent_runs_are_paired(ids, wording, paired):
+    golden = make_set([])
+    old, new = write(agent_runs("old", ids="o"), agent_runs("new", ids=ids, wording=wording))
+    drawn = jk.draw(new, SET, against=old, size=20, columns={"messages": "log"})
+    answers = Counter((case.group, case.output) for case in drawn.golden.cases)
+    assert list(answers.values()) == [2 if paired else 1] * 20
+    assert ("Both answer 0" in str(drawn), "differently" in str(drawn)) == (not paired, ids == "o")
+    label(golden)
+    jk.certify(golden, JUDGE)
+    found, shown = rated(golden, new, old)
+    assert (found["paired"], "in pairs" in shown) == (paired, paired)
+
+
+def test_a_few_shared_inputs_do_not_make_it_paired(golden):
+    old, new = styled(0, 100)
+    old, new = write(old[:55], new[45:])
+    assert not rated(golden, new, old, jk.Judge.open("rule", within=SET))[0]["paired"]
+
+
 def test_a_paired_draw_and_a_files_own_leave_each_other_alone(golden):
     old, new = write(*styled(0, 100))
     jk.draw(old, SET, size=30)
