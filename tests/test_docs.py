@@ -49,6 +49,8 @@ def stand_in_for_jupyterlab(notebook, _arguments):
 def journey(cli, monkeypatch):
     """The outcome of each of the README's commands, run in order."""
     pd.DataFrame({"question": "Why?", "reply": OUTPUTS}).to_csv("outputs.csv", index=False)
+    newer = [each.replace("Reply", "Answer") for each in OUTPUTS]
+    pd.DataFrame({"question": "Why?", "reply": newer}).to_csv("new.csv", index=False)
     Path("ratings.csv").write_text("human,judge\n" + "pass,pass\n" * 3 + "fail,pass\n")
     monkeypatch.setattr("judgekit.views.lab.open_notebook", stand_in_for_jupyterlab)
     with serve(honest) as server:
