@@ -10,6 +10,7 @@ from judgekit.advice import Advised, option, step
 from judgekit.calibration import caps
 from judgekit.calibration.biases import find_biases
 from judgekit.calibration.folds import cross_validated
+from judgekit.calibration.latest import worse_lately
 from judgekit.calibration.probes import probed
 from judgekit.calibration.relabelling import FirstLabels
 from judgekit.calibration.retries import EarlierRuns
@@ -248,6 +249,8 @@ class CriterionCalibration:
             if bias.blocks_gate(bars, self.criterion.name):
                 yield Reason(f"{bias.title} bias. {bias.main.sentence}", bias.remedy)
         yield from self._quote_reasons(self.counted)
+        if lately := worse_lately(self.golden, self.criterion, self.counted):
+            yield lately
         if self.run.model_change:
             yield Reason(self.run.model_change, "Pin the model's version and calibrate again.")
         if raters.unclear:
