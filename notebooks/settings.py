@@ -9,7 +9,8 @@ my_set = ""
 
 # Your outputs, such as "outputs.csv": CSV, xlsx, JSON Lines or another tool's export.
 outputs = ""
-# Where their fields are, such as {"input": "question", "output": "reply"}.
+# Where their fields are, such as {"input": "question", "context": "sources", "output": "reply"}.
+# Others are reference, output_b, messages, id, group and tags. The judge sees no other column.
 columns = {}
 
 # The judge is SET/judges/NAME.toml. Notebook 2 writes that file, with this model, if there is none.

@@ -115,7 +115,9 @@ def check_a_week(kernel):
     assert "40 labels to go" in run_twice(kernel, 7, **week)
     (sample,) = SET.glob("spot-checks/*/*")
     label(sample, "ana")
-    assert 'alt="quality, tone"' in run_twice(kernel, 7, **week)
+    shown = run_twice(kernel, 7, **week)
+    assert 'alt="quality, tone"' in shown
+    assert "Gate: red" in shown
     assert (sample / "result.json").exists()
 
 
@@ -169,6 +171,11 @@ def test_from_a_csv_to_a_certificate_a_better_judge_and_a_weekly_check(kernel):
     check_a_week(kernel)
     golden = jk.GoldenSet.open(SET)
     assert jk.check_certificate(golden, jk.Judge.open("careful", within=SET)).valid
+
+    drawn = {draw.id for draw in golden.draws}
+    run(kernel, 2, changes=[("size = 90", "size = 100")])
+    assert len(golden.reload().cases) == 100
+    assert {draw.id for draw in golden.reload().draws} == drawn
 
 
 @pytest.mark.slow
