@@ -14,9 +14,12 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from shlex import quote
 from typing import Self
 
 _IN_TERMINAL = ContextVar("in_terminal", default=False)
+# The set and the judge of the command that is running, as they were typed.
+_SUBJECT: ContextVar[tuple[str, ...]] = ContextVar("subject", default=())
 
 # Where the command line's name is not the Python name with hyphens.
 _COMMANDS = {
@@ -29,6 +32,16 @@ _COMMANDS = {
     "Calibration.export": "export",
     "GoldenSet.keep_labels": "keep-labels",
     "Judge.run": "run",
+}
+# The commands that need nothing but the subject, and how many of its words they take.
+_TAKES_SUBJECT = {
+    "certify": 2,
+    "check_certificate": 2,
+    "explore": 2,
+    "spot_check": 2,
+    "tune": 2,
+    "label": 1,
+    "settle": 1,
 }
 _FLAGS = {
     "columns": "map",
@@ -44,11 +57,17 @@ _FLAGS = {
 @contextmanager
 def in_terminal() -> Iterator[None]:
     """Word advice for the command line within this block."""
-    token = _IN_TERMINAL.set(True)
+    token, subject = _IN_TERMINAL.set(True), _SUBJECT.set(())
     try:
         yield
     finally:
         _IN_TERMINAL.reset(token)
+        _SUBJECT.reset(subject)
+
+
+def name_subject(set_path: object, judge: object) -> None:
+    """Complete the advised commands with this set and judge, so that they can be pasted."""
+    _SUBJECT.set((str(set_path), str(judge)))
 
 
 def is_in_terminal() -> bool:
@@ -56,9 +75,13 @@ def is_in_terminal() -> bool:
 
 
 def step(function: str, *words: object, **arguments: object) -> str:
-    """A public function or its command. `words` follow the command, and Python leaves them out."""
+    """A public function or its command. `words` follow the command, and Python leaves them out.
+
+    Give the words wherever the advice is about another set or judge than the running command's.
+    """
     if is_in_terminal():
         command = _COMMANDS.get(function, function.replace("_", "-"))
+        words = words or tuple(map(quote, _SUBJECT.get()[: _TAKES_SUBJECT.get(function, 0)]))
         return f"`{' '.join(['judgekit', command, *map(str, words), *_flags(arguments)])}`"
     given = f"(..., {', '.join(_keywords(arguments))})" if arguments else ""
     return f"`jk.{function}{given}`"

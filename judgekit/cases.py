@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
+from judgekit.advice import option
 from judgekit.conversations.judged import turns_of
 from judgekit.conversations.reading import with_parts
 from judgekit.conversations.stored import READS_PARTS, WRITES_PARTS
@@ -157,7 +158,10 @@ def check_cases(cases: Iterable[Case], mode: Mode, where: object = "cases") -> d
         if case.id in by_id:
             raise InputError(f"{where}: the id {case.id!r} is used twice. Give each case its own.")
         if getattr(case, needed) is None:
-            raise InputError(f"{where}: case {case.id!r} has no {needed}, which {mode} mode needs.")
+            raise InputError(
+                f"{where}: case {case.id!r} has no {needed}, which {mode} mode needs. If a column "
+                f"holds it, add {option(columns={needed: 'COLUMN'})}."
+            )
         by_id[case.id] = case
     return by_id
 

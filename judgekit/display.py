@@ -56,8 +56,22 @@ class Displayed:
         return f"<{type(self).__name__}>"
 
 
-def percent(estimate: Interval | None) -> str:
-    return _with_interval(estimate, ".0%")
+def percent(estimate: Interval | None, bar: float | None = None) -> str:
+    if estimate is None or bar is None:
+        return _with_interval(estimate, ".0%")
+    value, low, high = estimate
+    return f"{percent_beside(value, bar)} ({low:.0%} to {high:.0%})"
+
+
+def percent_beside(share: float, bar: float) -> str:
+    """A percentage with enough digits to show on which side of a bar it lies."""
+
+    def side(value: float) -> int:
+        gap = round(value - bar, 9)
+        return (gap > 0) - (gap < 0)
+
+    written = [f"{share:.{digits}%}" for digits in range(8)]
+    return next((x for x in written if side(float(x[:-1]) / 100) == side(share)), written[-1])
 
 
 def number(estimate: Interval | None) -> str:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import judgekit as jk
-from judgekit import workspace
+from judgekit import advice, workspace
 from judgekit.display import Block, Bullets, Code, Heading, Table, Text, printable
 from judgekit.errors import InputError
 
@@ -75,6 +75,7 @@ def pairs(values: list[str] | None, option: str) -> dict[str, str]:
 
 def open_set_and_judge(golden: Path, judge: str) -> "tuple[jk.GoldenSet, jk.Judge]":
     opened = jk.GoldenSet.open(golden)
+    advice.name_subject(opened.short_path, judge)
     return opened, jk.Judge.open(judge, within=opened.path)
 
 
@@ -82,7 +83,7 @@ def stored_calibration(golden: Path, judge: str) -> "jk.Calibration":
     opened, chosen = open_set_and_judge(golden, judge)
     folder = workspace.reports(opened.name, chosen.name)
     if not (folder / "verdicts.jsonl").exists():
-        raise InputError(f"{folder} holds no verdicts. Run `judgekit calibrate` first.")
+        raise InputError(f"{folder} holds no verdicts. Run {advice.step('certify')} first.")
     return replace(jk.Calibration.load(opened, folder), judge=chosen)
 
 

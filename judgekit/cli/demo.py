@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import judgekit as jk
+from judgekit.advice import name_subject, step
 from judgekit.cli import console as c
 from judgekit.display import Block, Bullets, Heading, Table, Text, count, number, percent
 
@@ -18,6 +19,7 @@ def demo(as_json: c.JsonOption = False) -> None:
     before.save()
     tuning = jk.tune(golden, judge)
     after = jk.certify(golden, tuning.judge) if tuning.judge else before
+    name_subject(golden.short_path, after.run.judge.name)
     files = {"report": jk.report(after), "certificate": after.certificate_file}
     data = files | after.to_dict() | {"before": before.to_dict(), "tuning": tuning.to_dict()}
     data["may_gate"] = jk.check_certificate(golden, tuning.judge or judge).valid
@@ -52,7 +54,7 @@ def _story(before: "jk.Calibration", tuning: "Tuning", after: "jk.Calibration") 
             problems.setdefault(reason.problem, []).append(name)
     reasons = [f"{', '.join(names)}: {problem}" for problem, names in problems.items()]
     yield Bullets([*reasons, *after.warnings])
-    yield Text(f"Next: read its mistakes, with `judgekit explore {path} {after.run.judge.name}`.")
+    yield Text(f"Next: read its mistakes, with {step('explore')}.")
 
 
 def _figures(calibration: "jk.Calibration") -> Table:

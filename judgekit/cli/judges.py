@@ -8,6 +8,7 @@ import typer
 
 import judgekit as jk
 from judgekit import workspace
+from judgekit.advice import name_subject, step
 from judgekit.cli import console as c
 from judgekit.display import Text
 from judgekit.judging.model_names import EMBEDDED_MODEL, EXAMPLE_MODEL
@@ -17,15 +18,18 @@ def new_judge(
     golden: c.SetArgument,
     name: Annotated[str, typer.Argument(help="The judge's name.")],
     model: Annotated[
-        str, typer.Option(help=f"provider/model, such as {EXAMPLE_MODEL}.")
+        str, typer.Option(help=f"provider/model, such as {EXAMPLE_MODEL} or python/FILE.py:NAME.")
     ] = EMBEDDED_MODEL,
     base_url: Annotated[str | None, typer.Option(help="For a server of your own.")] = None,
     as_json: c.JsonOption = False,
 ) -> None:
     """Write a commented judge file."""
-    judge = jk.new_judge(jk.GoldenSet.open(golden).path, name, model=model, base_url=base_url)
-    done = f"Wrote {judge.path}. Next: `judgekit calibrate {golden} {judge.name}`."
-    c.emit([Text(done)], {"judge": judge.path}, as_json=as_json)
+    opened = jk.GoldenSet.open(golden)
+    judge = jk.new_judge(opened.path, name, model=model, base_url=base_url)
+    then = step("certify", golden, judge.name)
+    if not opened.cases:
+        then = step("Judge.run", golden, judge.name, cases="FILE") + ", on a file of your outputs"
+    c.emit([Text(f"Wrote {judge.path}. Next: {then}.")], {"judge": judge.path}, as_json=as_json)
 
 
 def run(
@@ -67,7 +71,11 @@ def run(
     data |= result.usage.model_dump()
     if repeats > 1:
         data["self_agreement"] = {name: result.self_agreement(name) for name in rubric.criteria}
-    c.emit(chain(result.blocks(), [Text(f"Verdicts: {path}")]), data, as_json=as_json)
+    lines = [Text(f"Verdicts: {path}")]
+    if cases and not (opened.cases or out or sample):
+        draw = step("draw", cases, golden, by=chosen.name, size=100)
+        lines.append(Text(f"Next: choose what to label, with {draw}."))
+    c.emit(chain(result.blocks(), lines), data, as_json=as_json)
 
 
 def compare(
@@ -116,6 +124,7 @@ def tune(
         return
     c.show(outlook.blocks(), stderr=True)
     result = jk.tune(opened, chosen, jury=others, drafter=writer, name=name, max_calls=max_calls)
+    name_subject(opened.short_path, result.judge.name if result.judge else judge)
     c.emit(result.blocks(), outlook.to_dict() | result.to_dict(), as_json=as_json)
     if not as_json and any(each.has_trade for each in result.criteria.values()):
         from judgekit.views.trade_plot import save_trade

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import typer
 
 import judgekit as jk
+from judgekit.advice import step
 from judgekit.cli.console import (
     CriterionOption,
     EncodingOption,
@@ -174,7 +175,10 @@ def draw(
         mode=mode,
         encoding=encoding,
     )
-    emit(drawn.blocks(), drawn.to_dict(), as_json=as_json)
+    lines = list(drawn.blocks())
+    if drawn.cases_added:
+        lines.append(Text(f"Next: label them, with {step('label', set_path)}."))
+    emit(lines, drawn.to_dict(), as_json=as_json)
 
 
 def sheet(

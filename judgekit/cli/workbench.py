@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import judgekit as jk
+from judgekit.advice import step
 from judgekit.cli.console import (
     CriterionOption,
     JudgeArgument,
@@ -15,7 +16,7 @@ from judgekit.cli.console import (
     show,
     stored_calibration,
 )
-from judgekit.display import Text, count
+from judgekit.display import Text, count, some
 
 JupyterArguments = Annotated[
     list[str] | None,
@@ -65,12 +66,15 @@ def settle(
 def _settle_by_majority(golden: "jk.GoldenSet", by: str) -> None:
     settled = golden.settle_by_majority(by=by)
     blocks = [Text(f"Settled {count(len(settled), 'disagreement')} by majority.", "good")]
-    standings = (each for cases in golden.consensus().values() for each in cases.values())
-    if left := sum(each.level is None for each in standings):
+    standings = (each for cases in golden.consensus().values() for each in cases.items())
+    if left := [case for case, standing in standings if standing.level is None]:
+        path, places = golden.short_path, {case.id: n for n, case in enumerate(golden.cases, 1)}
+        sheet = step("write_sheet", path, rater="NAME", limit=max(places[case] for case in left))
         blocks.append(
             Text(
-                f"{count(left, 'disagreement')} had no majority among three or more raters. "
-                f"Run `judgekit settle {golden.short_path}`."
+                f"{count(len(left), 'disagreement')} had no majority among three or more raters: "
+                f"{some(dict.fromkeys(left))}. Run {step('settle', path)}. Without JupyterLab, "
+                f"have another rater fill in {sheet}, import it, and go by the majority again."
             )
         )
     if notice := golden.stale_notice():

@@ -253,9 +253,10 @@ def _with_remembered(
     for field in (*SOURCE_FIELDS, "messages", "passages") if has_texts else ():
         own = PART_FIELDS.get(field, field)
         if field in known and own not in present and not table.has(own):
+            why = "holds another field" if table.has(known[field][0]) else "is not there"
             message = (
                 f"{table.name}: the set takes a case's {field} from the column "
-                f"{known[field][0]!r}, which is not there, so these cases have none. If it has "
+                f"{known[field][0]!r}, which {why}, so these cases have none. If it has "
                 f"another name, add {option(columns={field: 'COLUMN'})}."
             )
             warnings.warn(message, JudgekitWarning, stacklevel=2)

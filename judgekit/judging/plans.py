@@ -52,7 +52,7 @@ class Plan(Displayed):
         yield Text(
             f"{count(self.calls, 'call')} to make and {self.cached:,} in the cache. Roughly "
             f"{self.input_tokens:,} tokens in and {self.output_tokens:,} out{money}. "
-            "A model that reasons first writes many more."
+            "A chat model that reasons first writes many more."
         )
         if self.escalations:
             yield Text(f"The second judge adds up to {count(self.escalations, 'call')}.")

@@ -94,8 +94,8 @@ def _missed_bars(found: Agreement, bars: Bars) -> Iterator[Reason]:
     yield from _weak_agreement(found, bars)
     if found.false_pass and _exact(found.false_pass.value) > bars.max_false_pass:
         yield Reason(
-            f"It lets {percent(found.false_pass)} of the failures through; the most allowed is "
-            f"{bars.max_false_pass:.0%}.",
+            f"It lets {percent(found.false_pass, bars.max_false_pass)} of the failures through; "
+            f"the most allowed is {bars.max_false_pass:.0%}.",
             BE_STRICTER,
         )
     elif found.weighting and found.false_pass:
@@ -158,8 +158,9 @@ def _weak_agreement(found: Agreement, bars: Bars) -> Iterator[Reason]:
         )
     if agreement and _exact(agreement.value) < bars.min_agreement:
         yield Reason(
-            f"It agrees with the labels{view and ' about pass or fail'} on {percent(agreement)} of "
-            f"cases; the bar is {bars.min_agreement:.0%}.",
+            f"It agrees with the labels{view and ' about pass or fail'} on "
+            f"{percent(agreement, bars.min_agreement)} of cases; the bar is "
+            f"{bars.min_agreement:.0%}.",
             improve,
         )
 
@@ -193,7 +194,8 @@ def _rare_failures(found: Agreement, weighting: Weighting, bars: Bars) -> Iterat
 
 def _label(found: Agreement, amount: str) -> str:
     enlarge = (
-        f" When the drawn cases run out, repeat {step('draw')} with a higher {option('size')}."
+        f" When the drawn cases run out, repeat {step('draw')} with the same {option('by')} and a "
+        f"higher {option('size')}."
     )
     return f"Label {amount}.{enlarge * found.weighted}"
 
@@ -217,7 +219,9 @@ def _cautions(found: Agreement, bars: Bars) -> Iterator[str]:
             f"Kappa could be {ADVISED_KAPPA_LOW} or less, which would keep a new set from gating.",
             f"To hold this one to that, set min_kappa_low = {ADVISED_KAPPA_LOW} under [bars].",
         )
-    if kappa and kappa.value > SUSPICIOUS_KAPPA:
+    if kappa and found.distinct < bars.min_cases and kappa.low < USABLE_KAPPA <= kappa.value:
+        yield "With so few labels it could still be unusable, so do not follow its trends yet."
+    elif kappa and kappa.value > SUSPICIOUS_KAPPA:
         yield Advised(
             f"A kappa above {SUSPICIOUS_KAPPA} is rare.",
             "Check that the answer does not leak into the judge's prompt.",

@@ -9,6 +9,7 @@ from pydantic import AwareDatetime, Field
 
 from judgekit import workspace
 from judgekit.advice import either, facts, option, step
+from judgekit.display import count
 from judgekit.errors import InputError, choices
 from judgekit.files import (
     FORMAT,
@@ -158,6 +159,13 @@ def against(
             for criterion in result.criteria
             if criterion not in baselines
         ]
+    sizes = [(old.criteria[c].rate.n, result.criteria[c].rate.n) for c, old in baselines.items()]
+    before, judged = max(sizes, default=(0, 0))
+    if judged < before / 2 and not result.sampled:
+        cautions.append(
+            f"This run has {count(judged, 'output')}, and {title} had {before:,}. Check that "
+            "the file is whole."
+        )
     dates = ", ".join(sorted({str(old.time.date()) for old in baselines.values()}))
     return result.model_copy(
         update={

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from judgekit.advice import either, option, step
-from judgekit.display import Block, Displayed, Heading, Text, Tone, count, some
+from judgekit.display import Block, Displayed, Heading, Text, Tone, count, percent_beside, some
 from judgekit.pipeline.rated_runs import RatedCriterion, RatedRun
 
 Status = Literal["green", "red", "undecided"]
 
+# Fewer outputs than this say little about any others.
+FEW_OUTPUTS = 30
 EXIT_CODES: dict[Status, int] = {"green": 0, "red": 1, "undecided": 3}
 TONES: dict[Status, Tone] = {"green": "good", "red": "bad", "undecided": "warning"}
 
@@ -46,7 +48,9 @@ class GatedCriterion(RatedCriterion):
         rate = f"The corrected pass rate, {low} to {high},"
         more = self.rate.more_labels(self.threshold)
         remedy = f"Roughly {count(more or 0, 'more label')} may decide, or more outputs."
-        if not more:
+        if self.rate.n < FEW_OUTPUTS:
+            remedy = f"With only {count(self.rate.n, 'output')}, gate more of them first."
+        elif not more:
             remedy = "It is so close that no practical number of labels would decide."
         return {
             "green": f"{rate} meets {threshold}.",
@@ -55,14 +59,7 @@ class GatedCriterion(RatedCriterion):
         }[self.status]
 
     def _beside(self, share: float) -> str:
-        """A percentage with enough digits to show on which side of the threshold it lies."""
-
-        def side(value: float) -> int:
-            gap = round(value - self.threshold, 9)
-            return (gap > 0) - (gap < 0)
-
-        digits = next((d for d in range(7) if side(round(share, d + 2)) == side(share)), 7)
-        return f"{round(share, digits + 2):.{digits}%}"
+        return percent_beside(share, self.threshold)
 
     def to_dict(self) -> dict[str, Any]:
         return {"status": self.status, "threshold": self.threshold, **super().to_dict()}
@@ -98,13 +95,22 @@ class GateResult(Displayed, RatedRun[GatedCriterion]):
             if name_failures and each.status == "red" and failed:
                 how = either(terminal=option("report"), python=step("gate_report"))
                 yield Text(f"Not passed: {some(failed)}. The report ({how}) says why.", "quiet")
-            doubtful = not each.corrected and each.rate.raw.low < each.threshold
-            if self.sampled and each.status == "green" and doubtful:
-                yield Text(
-                    "A sample of this size cannot rule out that all the outputs together miss the "
-                    "threshold. Gate them all before a release.",
-                    "warning",
-                )
+            if each.status == "green" and not each.corrected:
+                yield from (Text(doubt, "warning") for doubt in self._doubts(each))
         yield from (Text(warning, "warning") for warning in self.warnings)
         yield from self._details()
         yield self._footer
+
+    def _doubts(self, each: GatedCriterion) -> Iterator[str]:
+        if each.rate.raw.low >= each.threshold:
+            return
+        if self.sampled:
+            yield (
+                "A sample of this size cannot rule out that all the outputs together miss the "
+                "threshold. Gate them all before a release."
+            )
+        elif each.rate.n < FEW_OUTPUTS:
+            yield (
+                f"With only {count(each.rate.n, 'output')}, this says little about any others. "
+                f"To be green only when that is clear, add {option(corrected=True)}."
+            )

@@ -243,3 +243,25 @@ def test_regress_is_not_green_on_a_handful_of_pairs(pairs, word, status):
     old = [jk.Case(id=n, output=f"Old {n} is good") for n in range(pairs)]
     new = [jk.Case(id=n, output=f"New {n} is {word}") for n in range(pairs)]
     assert jk.regress(golden, judge, old, new).status == status
+
+
+def test_a_green_on_a_file_that_was_cut_short_says_so(certified):
+    def gate(size, **options):
+        outputs = as_cases(replies(size, 0, prefix="n"))
+        return jk.gate(certified.golden, certified.judge, outputs, min_pass_rate=0.7, **options)
+
+    whole, cut = gate(40), gate(2)
+    assert not whole.warnings
+    assert "says little" not in str(whole)
+    assert cut.warnings == [
+        "This run has 2 outputs, and the previous run had 40. Check that the file is whole."
+    ]
+    assert "With only 2 outputs, this says little" in str(cut)
+    assert gate(2, corrected=True).status == "undecided"
+
+
+def test_one_rate_is_rounded_one_way(certified):
+    outputs = as_cases(replies(143, 57, prefix="n"))
+    result = jk.gate(certified.golden, certified.judge, outputs, min_pass_rate=0.7)
+    assert "The pass rate, 72%, meets" in str(result)
+    assert "143 of 200: 72%" in str(result)
