@@ -87,8 +87,12 @@ class Certification:
         self.job = job = Job(options)
         self._verdicts = add_set(job, golden, judge)
         self._probes = None
-        if probes or _has_proven_bias(golden, card):
-            size = options.sample or PROBED_CASES
+        before = BeforeLedger(golden)
+        proven = [ProvenBiases(golden, *each, before) for each in card.criteria.items()]
+        # After a proven bias the probes run unasked, as only they can show that it has gone.
+        if probes or (card.kind.can_be_called and any(each.biases() for each in proven)):
+            to_clear = (run.cases for each in proven for run in each.inherited)
+            size = options.sample or max([PROBED_CASES, *to_clear])
             self._probes = add_probes(job, golden, judge, size, sample=None, repeats=1)
         self._second = add_set(job, golden, second, repeats=1) if second else None
 
@@ -128,12 +132,6 @@ def _certified_original(
     original = saved.card(golden.rubric)
     certified = same_judge_on(original, certificate.criteria)
     return saved if certified - same_judge_on(card, original.criteria) else None
-
-
-def _has_proven_bias(golden: GoldenSet, judge: JudgeCard) -> bool:
-    """If so the probes are run unasked, as only they can show that the bias has gone."""
-    before = BeforeLedger(golden)
-    return any(ProvenBiases(golden, *each, before).biases() for each in judge.criteria.items())
 
 
 def _warn(message: str) -> None:

@@ -15,7 +15,7 @@ from judgekit.calibration.probes import probed
 from judgekit.calibration.relabelling import FirstLabels
 from judgekit.calibration.retries import EarlierRuns
 from judgekit.certificates.before_ledger import BeforeLedger
-from judgekit.certificates.proven_biases import ProvenBiases
+from judgekit.certificates.proven_biases import ProvenBiases, clearing_step
 from judgekit.display import Table, count, number, percent, signed, some
 from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet, one_sided
@@ -247,7 +247,10 @@ class CriterionCalibration:
         bars, raters = self.golden.bars, self.raters
         for bias in self.bias.values():
             if bias.blocks_gate(bars, self.criterion.name):
-                yield Reason(f"{bias.title} bias. {bias.main.sentence}", bias.remedy)
+                remedy = bias.remedy
+                if self._proven.is_inherited(bias.name):
+                    remedy = clearing_step(can_be_called=self.run.judge.kind.can_be_called)
+                yield Reason(f"{bias.title} bias. {bias.main.sentence}", remedy)
         yield from self._quote_reasons(self.counted)
         if lately := worse_lately(self.golden, self.criterion, self.counted):
             yield lately

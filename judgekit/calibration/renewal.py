@@ -6,8 +6,8 @@ from datetime import datetime
 from pydantic import AwareDatetime
 
 from judgekit import workspace
-from judgekit.certificates.alarms import certificates_of, cleared_checks, suspensions
-from judgekit.certificates.certificate import Certificate, same_judge_on
+from judgekit.certificates.alarms import bears_on, certificates_of, cleared_checks, suspensions
+from judgekit.certificates.certificate import Certificate
 from judgekit.certificates.check_results import checks_folder, every_check
 from judgekit.certificates.stored_checks import StoredCheck, add_to_set
 from judgekit.files import Record, digest, now, read_record, remove, write_record
@@ -46,7 +46,7 @@ class Renewal:
                 check
                 for check, result in checks.items()
                 if check not in cleared
-                and (check.startswith(f"{judge.name}/") or same_judge_on(judge, result.criteria))
+                and (check.startswith(f"{judge.name}/") or bears_on(judge, result))
             ]
             self._join(golden, joining)
             cleared.update(joining)

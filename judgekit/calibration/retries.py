@@ -40,6 +40,7 @@ class EarlierRuns:
     ) -> None:
         self._golden, self._run, self._criterion, self._before = golden, run, criterion, before
         self._card = run.judge.criteria[criterion]
+        self._fingerprints = self._card.fingerprint, *self._card.former_fingerprints
         self._texts = {row.case.id: row.case.digest for row in rows}
         records = SeenVerdicts.find(golden.path, criterion, self._card.fingerprint)
         self._unrecorded = [] if records else list(self._from_certificates())
@@ -78,7 +79,7 @@ class EarlierRuns:
         )
         labelled = max((entry.time for entry in entries if entry and entry.time), default=None)
         scored = sum(row.judge is not None for row in rows)
-        certified = self._before.certified(self._criterion, self._card)
+        certified = self._before.certified(self._criterion, self._fingerprints)
         if not all(same_models(models, self._run.models) for _, models, _ in certified):
             return None
         kappas = (
@@ -113,7 +114,7 @@ class EarlierRuns:
     def _from_certificates(self) -> Iterator[SeenVerdicts]:
         verdicts = self._run.by_criterion[self._criterion]
         quoted = {case: verdict.quote_found for case, verdict in verdicts.items()}
-        for time, models, found in self._before.certified(self._criterion, self._card):
+        for time, models, found in self._before.certified(self._criterion, self._fingerprints):
             if not self._card.out_of_fold:
                 scores = self._before.scores(found, verdicts).items()
                 yield self._record(time, models, {c: (level, quoted.get(c)) for c, level in scores})

@@ -1,6 +1,6 @@
 """The evidence that spot checks add up over the weeks against a certificate."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from judgekit.certificates.certificate import (
     every_certificate,
     same_judge_on,
 )
-from judgekit.certificates.check_results import CheckedCriterion, every_check
+from judgekit.certificates.check_results import CheckedCriterion, CheckResult, every_check
 from judgekit.display import Block, Displayed, Table, Text, percent
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import JudgeCard
@@ -113,24 +113,36 @@ def alarms(golden: GoldenSet, certificate: Certificate, cleared: Collection[str]
 
 
 def suspensions(golden: GoldenSet, judge: JudgeCard, own: Certificate | None) -> dict[str, str]:
-    """By criterion, why this judge is suspended: by its `own` certificate, or by a copy's."""
-    if not every_check(golden):
+    """By criterion, why this judge is suspended: by its `own` certificate, or by another's.
+
+    That other is a copy of this judge, or a judge that it reads.
+    """
+    if not (checks := every_check(golden)):
         return {}
     others = [each for each in certificates_of(golden, judge) if each.judge != judge.name]
-    cleared, found = cleared_checks([own] if own else others), {}
+    cleared = cleared_checks([own] if own else others)
+    found = dict(_outdated_by_members(golden, judge, own, checks)) if own else {}
     for certificate in [*others, own] if own else others:
         # A judge's own certificate stays suspended however the judge is edited.
         is_own = certificate is own
         concerned = judge.criteria if is_own else same_judge_on(judge, certificate.criteria)
+        read = _read_on(judge, certificate)
         for name, each in alarms(golden, certificate, cleared).criteria.items():
             if each.problem and name in concerned:
                 found[name] = each.problem
+            elif each.problem and name in read:
+                found[name] = f"it reads {certificate.judge}, which is {each.problem}"
     return found
 
 
 def certificates_of(golden: GoldenSet, judge: JudgeCard) -> list[Certificate]:
-    """The certificates, under any name, that have one of this judge's fingerprints."""
-    return [each for each in every_certificate(golden) if same_judge_on(judge, each.criteria)]
+    """The certificates, under any name, of this judge and of those that it reads."""
+    return [each for each in every_certificate(golden) if bears_on(judge, each)]
+
+
+def bears_on(judge: JudgeCard, stored: Certificate | CheckResult) -> bool:
+    """Whether a record is about this judge, or about one that it reads."""
+    return bool(same_judge_on(judge, stored.criteria) or _read_on(judge, stored))
 
 
 def cleared_checks(certificates: Iterable[Certificate]) -> set[str]:
@@ -140,6 +152,26 @@ def cleared_checks(certificates: Iterable[Certificate]) -> set[str]:
         for certificate in certificates
         for check in certificate.cleared_checks
     }
+
+
+def _read_on(judge: JudgeCard, stored: Certificate | CheckResult) -> set[str]:
+    """The criteria on which a record is about a judge that this one reads."""
+    return {
+        name
+        for name, card in judge.criteria.items()
+        if name in stored.criteria and stored.criteria[name].fingerprint in card.made_of
+    }
+
+
+def _outdated_by_members(
+    golden: GoldenSet, judge: JudgeCard, own: Certificate, checks: Mapping[str, CheckResult]
+) -> Iterator[tuple[str, str]]:
+    """Renewing a member ends its alarm, but shows nothing of how this judge does on those cases."""
+    later = (each for each in every_certificate(golden) if each.set_version > own.set_version)
+    for check in sorted((cleared_checks(later) - cleared_checks([own])) & checks.keys()):
+        member = check.partition("/")[0]
+        for name in _read_on(judge, checks[check]):
+            yield name, f"it reads {member}, and has not been calibrated since that was suspended."
 
 
 def _baseline(certified: CriterionCertificate) -> MismatchCounts:

@@ -1,7 +1,7 @@
 """What a set's certificates and history tell of calibrations that the ledger did not record."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import UTC, datetime, time
 from functools import cached_property
 
@@ -14,7 +14,6 @@ from judgekit.certificates.certificate import (
 )
 from judgekit.golden.consensus import FirstLabel
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.judging.runs import TaskCard
 from judgekit.judging.verdicts import Verdict
 from judgekit.rubric import Criterion
 
@@ -38,12 +37,12 @@ class BeforeLedger:
         return [attempt.time for attempt in self.attempts if attempt.criterion == criterion]
 
     def certified(
-        self, criterion: str, card: TaskCard
+        self, criterion: str, fingerprints: Collection[str]
     ) -> Iterator[tuple[datetime, dict[str, list[str]], CriterionCertificate]]:
-        """The date, model versions and findings of this judge's certificates, under any name."""
+        """The date, model versions and findings of a judge's certificates, under any name."""
         for certificate in self._certificates:
             found = certificate.criteria.get(criterion)
-            if found and card.matches(found.fingerprint):
+            if found and found.fingerprint in fingerprints:
                 day = datetime.combine(certificate.date, time(), UTC)
                 yield day, certificate.reported_models, found
 

@@ -10,7 +10,7 @@ from judgekit.certificates import changes
 from judgekit.certificates.alarms import suspensions
 from judgekit.certificates.before_ledger import BeforeLedger
 from judgekit.certificates.certificate import Certificate, CriterionCertificate, unknown_weights
-from judgekit.certificates.proven_biases import ProvenBiases
+from judgekit.certificates.proven_biases import ProvenBiases, clearing_step
 from judgekit.display import Block, Bullets, Displayed, Text, count, some
 from judgekit.errors import CertificateError
 from judgekit.golden.consensus import Consensus
@@ -31,6 +31,8 @@ class Obstacle(NamedTuple):
     cause: ObstacleKind
     criterion: str | None
     problem: str
+    # Whether it was found in a judge that this one is made from, and not in this one.
+    is_inherited: bool = False
 
     def __str__(self) -> str:
         return f"{self.criterion}: {self.problem}" if self.criterion else self.problem
@@ -84,6 +86,8 @@ class Validity(Displayed):
                 return f"Run {calibrate}, which adds the checked cases. {score_afresh}"
             case ["expired", *_] if self._is_outside:
                 return score_afresh
+            case ["bias", *_] if self._has_only_inherited_bias(criterion):
+                return clearing_step(can_be_called=not self._is_outside)
             case ["bias", *_]:
                 return (
                     "Change the judge, or waive the bias with waive_bias in golden.toml. Then run "
@@ -101,6 +105,10 @@ class Validity(Displayed):
     @property
     def _is_outside(self) -> bool:
         return self._card is not None and not self._card.kind.can_be_called
+
+    def _has_only_inherited_bias(self, criterion: str | None) -> bool:
+        biases = (o for o in self._obstacles if o.cause == "bias")
+        return all(o.is_inherited for o in biases if criterion in (None, o.criterion))
 
     def _use_it(self, card: JudgeCard, criterion: str | None) -> str:
         compares = self.golden.rubric.mode.compares
@@ -219,10 +227,13 @@ def _fingerprint_obstacles(
         yield Obstacle("suspended", name, problem)
     before = BeforeLedger(golden)
     for name, card in judge.criteria.items():
-        for bias in ProvenBiases(golden, name, card, before).biases():
+        proven = ProvenBiases(golden, name, card, before)
+        for bias in proven.biases():
             if bias.blocks_gate(golden.bars, name):
-                problem = f"a probe found {bias.name} bias. {bias.main.sentence}"
-                yield Obstacle("bias", name, problem)
+                is_inherited = proven.is_inherited(bias.name)
+                where = " in a judge that this one is made from" if is_inherited else ""
+                problem = f"a probe found {bias.name} bias{where}. {bias.main.sentence}"
+                yield Obstacle("bias", name, problem, is_inherited)
 
 
 def _set_obstacles(golden: GoldenSet, certificate: Certificate) -> Iterator[Obstacle]:

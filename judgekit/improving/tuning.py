@@ -8,9 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from judgekit import workspace
+from judgekit.advice import step
 from judgekit.calibration.folds import Folds
 from judgekit.cases import Case
-from judgekit.errors import InputError
+from judgekit.certificates.alarms import suspensions
+from judgekit.certificates.certificate import every_certificate
+from judgekit.certificates.proven_biases import TunedFrom
+from judgekit.errors import CertificateError, InputError
 from judgekit.files import now
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.importing.outside_runs import imported
@@ -27,7 +31,7 @@ from judgekit.improving.tuning_results import (
     TunedCriterion,
     Tuning,
 )
-from judgekit.improving.workbench import Rows, Workbench
+from judgekit.improving.workbench import Proposal, Rows, Workbench
 from judgekit.judging.jobs import Job
 from judgekit.judging.judge import Judge
 from judgekit.judging.options import Options
@@ -71,7 +75,8 @@ def tune(
     """Make a judge of any kind better with the set's labels, and write it as a new judge file.
 
     It fits new cut points, and weighs the judge with free signals in code and with the jury. It
-    also fits when a cascade escalates, and tries worked examples on a chat model.
+    also fits when a cascade escalates, and tries worked examples on a chat model. A suspended judge
+    must be calibrated first.
 
     Args:
         golden: The labelled set. Its hold-out only checks the outcome.
@@ -87,6 +92,8 @@ def tune(
     job = Job(Options(max_calls=max_calls, progress=progress, recorded=imported(golden)))
     criteria, better = {}, unfitted(judge)
     benches = list(_benches(golden, judge, jury, drafter, job))
+    for each in (judge, *benches[0][0].jury.values()):
+        _refuse_suspended(golden, each)
     for bench, _ in benches:
         check_drafter(bench)
     for bench, held in benches:
@@ -101,19 +108,42 @@ def tune(
     if not any(each.helped for each in criteria.values()):
         return Tuning(criteria, None, golden.bars)
     result = save_tuned(golden, better, name)
-    for criterion, task in result.tasks(golden.rubric).items():
-        if (
-            criteria[criterion].helped
-            and (proposal := criteria[criterion].proposal)
-            and proposal.folds
-        ):
-            record = Folds(
-                time=now(), criterion=criterion, subject=task.fingerprint, folds=[*proposal.folds]
-            )
-            known = Folds.find(golden.path, criterion, task.fingerprint)
-            if not known or known[-1].folds != record.folds:
-                record.save(golden.path)
+    for criterion, tuned in criteria.items():
+        if tuned.helped and tuned.proposal:
+            _remember(golden, criterion, tuned.proposal, judge, result)
     return Tuning(criteria, result, golden.bars)
+
+
+def _refuse_suspended(golden: GoldenSet, judge: Judge) -> None:
+    """The set lacks the very cases that the judge fails on, until a calibration adds them."""
+    own = next((each for each in every_certificate(golden) if each.judge == judge.name), None)
+    for criterion, problem in suspensions(golden, judge.card(golden.rubric), own).items():
+        raise CertificateError(
+            f"{judge.name} cannot be used for tuning yet. {criterion}: {problem} Run "
+            f"{step('certify')} on {judge.name}, which adds the checked cases to the set. Then "
+            "tune again."
+        )
+
+
+def _remember(
+    golden: GoldenSet, criterion: str, proposal: Proposal, judge: Judge, result: Judge
+) -> None:
+    """Add to the ledger the new judge's folds, and the judges whose biases it may have kept."""
+    rubric = golden.rubric.only(criterion)
+    given, plain, new = (
+        j.card(rubric).criteria[criterion] for j in (judge, unfitted(judge), result)
+    )
+    about: dict[str, Any] = {"time": now(), "criterion": criterion, "subject": new.fingerprint}
+    known = Folds.find(golden.path, criterion, new.fingerprint)
+    if proposal.folds and (not known or known[-1].folds != [*proposal.folds]):
+        Folds(**about, folds=[*proposal.folds]).save(golden.path)
+    originals = {given.fingerprint} - {plain.fingerprint}
+    if not proposal.folds:  # A fit's own card says whether it reads the plain judge.
+        originals |= {plain.fingerprint, *plain.former_fingerprints}
+    for record in TunedFrom.find(golden.path, criterion, new.fingerprint):
+        originals -= set(record.originals)
+    if originals := originals - {new.fingerprint}:
+        TunedFrom(**about, originals=sorted(originals)).save(golden.path)
 
 
 def _benches(

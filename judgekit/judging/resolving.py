@@ -32,7 +32,7 @@ class Resolved:
     def card(self) -> JudgeCard:
         check_criteria(self.judge, self.rubric)
         settings, second = self.judge.settings, self.judge.second()
-        members = [member.card().criteria for member in self.members.values()]
+        members = {part: member.card().criteria for part, member in self.members.items()}
         criteria = {
             name: TaskCard(
                 fingerprint=task.fingerprint,
@@ -40,10 +40,14 @@ class Resolved:
                 prompt=task.prompt,
                 prompt_version=task.prompt_version,
                 thresholds=task.thresholds,
-                tuned_on=sum((each[name].tuned_on for each in members), task.settings.tuned_on),
+                tuned_on=sum(
+                    (each[name].tuned_on for part, each in members.items() if part in task.parts),
+                    task.settings.tuned_on,
+                ),
                 out_of_fold=task.settings.out_of_fold,
                 fitted_on=task.settings.fit.fitted_on if task.settings.fit else (),
                 former_fingerprints=tuple({task.released_fingerprint} - {task.fingerprint}),
+                made_of=self._made_of(task),
             )
             for name, task in self.tasks.items()
         }
@@ -56,6 +60,11 @@ class Resolved:
             criteria=criteria,
         )
 
+    def _made_of(self, task: Task) -> tuple[str, ...]:
+        versions = task.parts, task.parts | task.released_parts
+        found = {each for parts in versions for each in self.kind.made_of(parts, task.settings)}
+        return tuple(sorted(found))
+
     def _task(self, criterion: Criterion) -> Task:
         judge, kind, mode = self.judge.settings, self.kind, self.rubric.mode
         settings = judge.for_criterion(criterion.name)
@@ -64,7 +73,11 @@ class Resolved:
         render = kind.prompt(template, criterion, mode, settings)
         prompt, thresholds = render(slots(mode)), kind.thresholds(criterion, settings)
         unsure = tuple(criterion.level(level, "unsure_levels") for level in settings.unsure_levels)
-        members = {part: each.tasks[criterion.name] for part, each in self.members.items()}
+        members = {
+            part: each.tasks[criterion.name]
+            for part, each in self.members.items()
+            if kind.uses(part, settings)
+        }
         # Only what is set goes in, so that a setting added by a later release voids no certificate.
         parts = {key: getattr(judge, key) for key in _DECISIVE} | {
             "mode": mode,

@@ -46,6 +46,8 @@ class TaskCard(Record):
     fitted_on: tuple[str, ...] = ()
     # What an earlier release would call this same judge.
     former_fingerprints: tuple[str, ...] = ()
+    # For a cascade or a fit, the fingerprints of the judges that it reads, former ones included.
+    made_of: tuple[str, ...] = ()
 
     @property
     def learned_from(self) -> tuple[str, ...]:

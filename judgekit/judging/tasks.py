@@ -1,5 +1,6 @@
 """A judge's settings resolved for one criterion, and the questions that follow from them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -16,6 +17,10 @@ class CodeDigest(NamedTuple):
 
     current: str
     released: str
+
+
+def fingerprint_of(parts: Mapping[str, str]) -> str:
+    return digest(sorted(parts.items()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +40,11 @@ class Task:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(sorted(self.parts.items()))
+        return fingerprint_of(self.parts)
 
     @cached_property
     def released_fingerprint(self) -> str:
-        return digest(sorted((self.parts | self.released_parts).items()))
+        return fingerprint_of(self.parts | self.released_parts)
 
     @cached_property
     def prompt_hash(self) -> str:

@@ -1,7 +1,7 @@
 """What every kind of judge answers. A kind overrides only that in which it differs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal
 
 from judgekit.judging.answering import Assignment
@@ -79,6 +79,14 @@ class Kind(ABC):
     def members(self, judge: Definition) -> dict[str, Definition]:
         """The other judges that it asks, each under the name of its part in the fingerprint."""
         return {}
+
+    def uses(self, member: str, settings: TaskSettings) -> bool:
+        """Whether one of the `members` has a part in a criterion with these settings."""
+        return True
+
+    def made_of(self, parts: Mapping[str, str], settings: TaskSettings) -> list[str]:
+        """The fingerprints that the judges which it reads would have by themselves."""
+        return []
 
     @abstractmethod
     def backend(self, judge: Definition, tasks: Iterable[Task]) -> Backend:

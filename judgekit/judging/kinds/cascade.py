@@ -1,6 +1,6 @@
 """A cascade: a cheap judge that hands the verdicts it is unsure of to a stronger one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from judgekit.judging.answering import Assignment, answer_of, questions, total
@@ -10,8 +10,11 @@ from judgekit.judging.kinds.wrapper import Wrapper
 from judgekit.judging.plans import Plan
 from judgekit.judging.settings import TaskSettings
 from judgekit.judging.stages import Stage
+from judgekit.judging.tasks import fingerprint_of
 from judgekit.judging.verdicts import Verdict
 from judgekit.rubric import Criterion
+
+_SECOND = "second judge"
 
 
 class Cascade(Wrapper):
@@ -32,7 +35,12 @@ class Cascade(Wrapper):
 
     def members(self, judge: Definition) -> dict[str, Definition]:
         second = judge.second()
-        return {"second judge": second} if second else {}
+        return {_SECOND: second} if second else {}
+
+    def made_of(self, parts: Mapping[str, str], settings: TaskSettings) -> list[str]:
+        added = (_SECOND, "unsure_margin", "unsure_levels")
+        first = {part: value for part, value in parts.items() if part not in added}
+        return [fingerprint_of(first), parts[_SECOND]]
 
     def verdicts(self, stage: Stage, assignments: Sequence[Assignment]) -> list[Verdict]:
         verdicts, second = stage.ask(assignments), stage.members[0]

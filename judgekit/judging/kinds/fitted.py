@@ -15,6 +15,7 @@ from judgekit.judging.plans import Plan
 from judgekit.judging.settings import Fit, TaskSettings
 from judgekit.judging.signals import CODE_SIGNALS, OWN, READINGS
 from judgekit.judging.stages import Stage
+from judgekit.judging.tasks import fingerprint_of
 from judgekit.judging.verdicts import Answer, Verdict
 from judgekit.rubric import Criterion
 
@@ -44,6 +45,18 @@ class Fitted(Wrapper):
     def members(self, judge: Definition) -> dict[str, Definition]:
         jury = {JUROR + name: juror for name, juror in judge.jury().items()}
         return self.inner.members(judge) | jury
+
+    def uses(self, member: str, settings: TaskSettings) -> bool:
+        return not member.startswith(JUROR) or member.removeprefix(JUROR) in _judges(settings.fit)
+
+    def made_of(self, parts: Mapping[str, str], settings: TaskSettings) -> list[str]:
+        if settings.fit is None:
+            return self.inner.made_of(parts, settings)
+        jury = {part: value for part, value in parts.items() if part.startswith(JUROR)}
+        if OWN not in settings.fit.judges:
+            return [*jury.values()]
+        own = {part: value for part, value in parts.items() if part not in ("fit", *jury)}
+        return [fingerprint_of(own), *self.inner.made_of(own, settings), *jury.values()]
 
     def verdicts(self, stage: Stage, assignments: Sequence[Assignment]) -> list[Verdict]:
         # Each repeat is weighed by itself, so that repeats show how steady the fitted judge is.
