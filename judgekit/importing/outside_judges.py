@@ -36,9 +36,11 @@ class OutsideJudge:
         model: str | None,
         metrics: Mapping[str, str],
     ) -> None:
-        self.name, self._model = workspace.file_name(name, "judge"), model
-        self._path = folder / "judges" / f"{self.name}.toml"
-        self._declared = read_toml(self._path) if self._path.exists() else {}
+        self._model = model
+        self._open(folder, name)
+        # A tuned copy reads the original's scores, so that is where they must go.
+        if original := self._declared.get("scores_of"):
+            self._open(folder, str(original))
         if self._declared and not str(self._declared.get("model")).startswith(_PREFIX):
             raise InputError(
                 f"{self._path} is a judge that judgekit runs. Give {option('judge')} another name."
@@ -99,6 +101,11 @@ class OutsideJudge:
                 draft.tally.scores_added += 1
         if failed := sum(score.problem is not None for score in kept):
             draft.tally.warnings.append(f"{failed:,} of {len(kept):,} verdicts are unscored.")
+
+    def _open(self, folder: Path, name: str) -> None:
+        self.name = workspace.file_name(name, "judge")
+        self._path = folder / "judges" / f"{self.name}.toml"
+        self._declared = read_toml(self._path) if self._path.exists() else {}
 
     def _metrics(self, draft: Draft, found: Collection[str], where: str) -> dict[str, str]:
         if not found:

@@ -91,6 +91,7 @@ def tune(
     check_name(golden, judge, name)
     job = Job(Options(max_calls=max_calls, progress=progress, recorded=imported(golden)))
     criteria, better = {}, unfitted(judge)
+    refitted = None if better.settings == judge.settings else judge
     benches = list(_benches(golden, judge, jury, drafter, job))
     for each in (judge, *benches[0][0].jury.values()):
         _refuse_suspended(golden, each)
@@ -106,12 +107,12 @@ def tune(
             )
             better = better.edited(criterion=criterion, **tuned.proposal.settings | spent)
     if not any(each.helped for each in criteria.values()):
-        return Tuning(criteria, None, golden.bars)
+        return Tuning(criteria, None, golden.bars, refitted)
     result = save_tuned(golden, better, name)
     for criterion, tuned in criteria.items():
         if tuned.helped and tuned.proposal:
             _remember(golden, criterion, tuned.proposal, judge, result)
-    return Tuning(criteria, result, golden.bars)
+    return Tuning(criteria, result, golden.bars, refitted)
 
 
 def _refuse_suspended(golden: GoldenSet, judge: Judge) -> None:
@@ -119,9 +120,9 @@ def _refuse_suspended(golden: GoldenSet, judge: Judge) -> None:
     own = next((each for each in every_certificate(golden) if each.judge == judge.name), None)
     for criterion, problem in suspensions(golden, judge.card(golden.rubric), own).items():
         raise CertificateError(
-            f"{judge.name} cannot be used for tuning yet. {criterion}: {problem} Run "
-            f"{step('certify')} on {judge.name}, which adds the checked cases to the set. Then "
-            "tune again."
+            f"{judge.name} cannot be used for tuning yet. {criterion}: {problem} Calibrate it with "
+            f"{step('certify', golden.short_path, judge.name)}, which adds the checked cases to "
+            "the set. Then tune again."
         )
 
 

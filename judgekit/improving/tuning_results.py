@@ -90,11 +90,15 @@ class TunedCriterion:
 
 @dataclass(frozen=True, repr=False)
 class Tuning(Displayed):
-    """`judge` is the new judge, or None if nothing helped."""
+    """`judge` is the new judge, or None if nothing helped.
+
+    `refitted` is the judge that was given, if it had a fit. The figures start from it without that.
+    """
 
     criteria: dict[str, TunedCriterion]
     judge: Judge | None
     bars: Bars
+    refitted: Judge | None = None
 
     @property
     def path(self) -> Path | None:
@@ -120,7 +124,8 @@ class Tuning(Displayed):
             }
             for name, each in self.criteria.items()
         }
-        return {"judge": self.path and str(self.path), "criteria": criteria}
+        judge = self.path and str(self.path)
+        return {"judge": judge, "refitted": self.refitted is not None, "criteria": criteria}
 
     def frame(self) -> "pd.DataFrame":
         """One row per criterion."""
@@ -130,6 +135,21 @@ class Tuning(Displayed):
         return pd.json_normalize([{"criterion": name, **each} for name, each in criteria])
 
     def blocks(self) -> Iterator[Block]:
+        given = self.refitted
+        if given and self.judge and given.settings == self.judge.settings:
+            yield Text(
+                f"Tuning again gives the fit that {given.name} has, so nothing changed. Label more "
+                f"cases, or offer another judge with {option('jury')}.",
+                "warning",
+            )
+            return
+        if given:
+            yield Text(
+                f"{given.name}'s fit has seen these labels, so tuning starts without it. Any gain "
+                f"below is over the unfitted judge, and not over {given.name}. To see which fit is "
+                f"better, calibrate both and run {step('compare')}.",
+                "warning",
+            )
         for name, each in self.criteria.items():
             yield Heading(name)
             yield from _draft(each)

@@ -111,11 +111,14 @@ def in_words(signal: str, value: float | None = None) -> str:
 
 
 def _as_plain(texts: Texts, scope: Scope) -> Texts:
-    """A conversation's output is its judged words, and its input is what the others said."""
+    """A conversation's output is its judged words, and its input is what the others said.
+
+    That is its context too, unless it has one, since tool results are an agent's sources.
+    """
     if not is_conversation(texts):
         return texts
     others = " ".join(turn.text for turn in turns_of(texts) if turn.role != "assistant")
-    return {**texts, "input": others, "output": judged_words(texts, scope)}
+    return {"context": others, **texts, "input": others, "output": judged_words(texts, scope)}
 
 
 def _log_odds(answer: Answer) -> float | None:

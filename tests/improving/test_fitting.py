@@ -67,6 +67,25 @@ def test_a_rerun_writes_nothing_new_and_nor_does_tuning_the_tuned_judge(fitted):
     assert set(golden.path.rglob("*")) == files
 
 
+def test_fitting_again_claims_no_gain_over_the_earlier_fit(fitted):
+    golden, tuning = fitted
+    assert "unfitted" not in str(tuning)
+    same = str(jk.tune(golden, tuning.judge))
+    assert ("nothing changed" in same, "goes from" in same) == (True, False)
+    golden.add_label("c0", "quality", "fail", rater="third")
+    assert "and not over judge-tuned" in str(jk.tune(golden, tuning.judge))
+
+
+def test_scores_imported_under_a_fitted_outside_judges_name_reach_it():
+    table = useless_signals.outputs(np.random.default_rng(0), 100, 0.6, 3)
+    golden, judge = useless_signals.imported(table, mine=-1)
+    tuned = jk.tune(golden, judge).judge
+    table.assign(mine=table.mine + 100).to_csv("again.csv", index=False)
+    jk.import_cases("again.csv", golden.path, judge=tuned.name)
+    for each in (judge, tuned):
+        assert jk.certify(golden.reload(), each)["quality"].agreement.false_pass.value == 1
+
+
 def test_a_weight_that_is_edited_by_hand_loses_the_certificate_and_the_labels(fitted):
     golden, tuning = fitted
     jk.certify(golden, tuning.judge)

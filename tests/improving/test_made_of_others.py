@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 
 import judgekit as jk
@@ -24,7 +25,7 @@ PROBES = '[probes]\nplacebo = "{{output}} ok"\npadded = "{{output}} and so on"\n
 RIGHT = "' is good' in case.output"
 # Each is when a judge passes a case.
 LENIENT = f"{RIGHT} or 'so on' in case.output or 'novel' in case.output"
-WEAK = f"({RIGHT}) != (int(case.output.split()[1][1:]) % 4 == 0)"
+WEAK = f"({RIGHT}) != (int(case.output.split()[1].lstrip('cnovel')) % 4 == 0)"
 
 
 def judge_file(golden, name, passes=RIGHT, extra=""):
@@ -117,7 +118,7 @@ def test_tune_waits_until_a_suspended_judge_or_juror_is_calibrated(golden, membe
     suspend(golden, member)
     strong = judge_file(golden, "strong")
     for judge, juror in ((member, strong), (strong, member)):
-        with pytest.raises(jk.CertificateError, match=r"suspended.*certify` on member"):
+        with pytest.raises(jk.CertificateError, match=r"member cannot.*suspended.*certify"):
             jk.tune(golden, judge, jury=[juror])
     jk.certify(golden, member)
     tuned = jk.tune(golden.reload(), member, jury=[strong]).judge
@@ -172,7 +173,7 @@ def test_fitting_again_keeps_the_bias_of_the_earlier_fit(golden, member):
 
 def test_a_jury_that_cannot_be_probed_is_told_what_else_to_do(golden, member, workspace):
     (workspace / "prompt.txt").write_text("Rate it.")
-    rows = [case | {"score": "pass"} for case in replies(40, 40)]
+    rows = pd.DataFrame(replies(40, 40)).assign(score="pass")
     options = {"judge_prompt": "prompt.txt", "judge_model": "m-1", "scores": {"quality": "score"}}
     jk.import_cases(rows, golden.path, judge="theirs", **options)
     jk.probe(golden, member)

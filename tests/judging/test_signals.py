@@ -44,6 +44,19 @@ def test_in_a_conversation_they_read_the_judged_words(first, last, scope, invent
     assert code_signal("new_number", case.texts, Mode.POINTWISE, scope) == invented
 
 
+@pytest.mark.parametrize(("reply", "invented"), [("It costs 30.", 0), ("It costs 40.", 1)])
+def test_a_tools_result_is_a_source(reply, invented):
+    call = {"id": "c", "type": "function", "function": {"name": "price", "arguments": "{}"}}
+    messages = [
+        say("user", "How much?"),
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c", "content": "30"},
+        say("assistant", reply),
+    ]
+    texts = jk.Case.from_messages(messages, id="run").texts
+    assert code_signal("new_number", texts, Mode.POINTWISE, "last_reply") == invented
+
+
 @given(
     st.fixed_dictionaries(dict.fromkeys(["output", "output_b", "context", "reference"], st.text()))
 )
