@@ -183,11 +183,15 @@ class _Sample:
         return Difference.between((first, second), *map(release, releases.values()))
 
     def ranking(self, results: Mapping[str, TableAgreement]) -> TableRanking:
-        def kappa(judge: str) -> float:
-            found = results[judge].agreement.kappa_on(self.bars.grade_on)
-            return found.value if found else -math.inf
+        """A judge that skips the hard rows gets a flattering kappa, so it comes after the rest."""
+        bar = self.bars.min_scored
+        patchy = [name for name, each in results.items() if each.agreement.scored_share < bar]
 
-        best, *rest = order = sorted(results, key=kappa, reverse=True)
+        def merit(judge: str) -> tuple[bool, float]:
+            found = results[judge].agreement.kappa_on(self.bars.grade_on)
+            return judge not in patchy, found.value if found else -math.inf
+
+        best, *rest = order = sorted(results, key=merit, reverse=True)
         gaps = {
             judge: paired_gain(
                 self.scale,
@@ -200,7 +204,8 @@ class _Sample:
             )
             for judge in rest
         }
-        return TableRanking({judge: results[judge] for judge in order}, gaps, self.bars.grade_on)
+        ranked = {judge: results[judge] for judge in order}
+        return TableRanking(ranked, gaps, self.bars.grade_on, patchy)
 
     def reasons(self) -> Iterator[Reason]:
         """What keeps every judge from the gate grade, and lies in the table."""

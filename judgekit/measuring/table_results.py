@@ -1,6 +1,6 @@
 """What `agree` finds in a table: for one judge, and for several side by side."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -70,11 +70,13 @@ class TableRanking(Displayed):
     """Several judges against the same labels, best first.
 
     `gaps` holds each later judge's kappa minus the first one's, on the rows that both scored.
+    The `patchy` judges scored too few rows to be ranked with the others, and come last.
     """
 
     judges: dict[str, TableAgreement]
     gaps: dict[str, Estimate | None]
     grade_on: GradeOn
+    patchy: Sequence[str] = ()
 
     @property
     def ranking(self) -> list[str]:
@@ -99,6 +101,12 @@ class TableRanking(Displayed):
         rows = list(map(self._row, self.judges))
         yield Table(list(rows[0]), [list(row.values()) for row in rows])
         yield Text("Each gap is paired: it rests on the rows that both judges scored.", "quiet")
+        if self.patchy:
+            yield Text(
+                f"Many rows have no score from {some(self.patchy)}, which may flatter a kappa. "
+                "Such a judge ranks after those that scored the rest: go by its gap.",
+                "warning",
+            )
         yield Heading(name)
         yield from best.blocks()
 
@@ -110,7 +118,8 @@ class TableRanking(Displayed):
         lead = "clearly ahead of the rest"
         if close:
             lead = f"but these labels cannot show that it is better than {some(close)}"
-        return f"{name} has the highest kappa on {view}, {lead}."
+        among = " of the judges that scored enough rows" * (0 < len(self.patchy) < len(self.judges))
+        return f"{name} has the highest kappa on {view}{among}, {lead}."
 
     def _row(self, name: str) -> dict[str, str]:
         result = self.judges[name]

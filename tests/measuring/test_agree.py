@@ -166,6 +166,17 @@ def test_judges_are_ranked_with_paired_gaps(shared, cli):
     assert "better than text-davinci-003." in " ".join(cli(*command).out.split())
 
 
+def test_a_judge_that_skips_the_hard_rows_does_not_lead():
+    human = ["pass", "fail"] * 50
+    whole = ["fail", "pass"] * 5 + human[10:]
+    easy = ["fail"] + [None] * 39 + human[40:]
+    table = pd.DataFrame({"human": human, "whole": whole, "easy": easy})
+    found = jk.agree(table, human="human", judge=["easy", "whole"])
+    assert found.judges["easy"].agreement.kappa.value > found.judges["whole"].agreement.kappa.value
+    assert found.ranking == ["whole", "easy"]
+    assert "Many rows have no score from easy" in str(found)
+
+
 def test_the_ranking_goes_by_the_view():
     columns = {"human": [1, 2, 3, 4], "decides": [2, 1, 4, 3], "matches": [1, 3, 2, 4]}
     table = pd.DataFrame({name: levels * 20 for name, levels in columns.items()})
