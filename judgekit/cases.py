@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
-from judgekit.advice import option
+from judgekit.advice import option, step
 from judgekit.conversations.judged import turns_of
 from judgekit.conversations.reading import with_parts
 from judgekit.conversations.stored import READS_PARTS, WRITES_PARTS
@@ -150,11 +150,19 @@ def texts_digest(texts: Mapping[str, Any]) -> str:
     return digest(*(texts.get(name) or "" for name in fields))
 
 
+def listed(cases: Iterable[Case]) -> list[Case]:
+    """Refuse a file's name or a table, which are easily given where cases are wanted."""
+    found = list(cases) if isinstance(cases, Iterable) else None
+    if found is None or not all(isinstance(each, Case) for each in found):
+        raise InputError(f"Give cases here. {step('read_cases')} reads them from a file or table.")
+    return found
+
+
 def check_cases(cases: Iterable[Case], mode: Mode, where: object = "cases") -> dict[str, Case]:
     """Index cases by id, refusing a repeated id or a case that lacks what the mode needs."""
     needed = mode.needs[-1]
     by_id: dict[str, Case] = {}
-    for case in cases:
+    for case in listed(cases):
         if case.id in by_id:
             raise InputError(f"{where}: the id {case.id!r} is used twice. Give each case its own.")
         if getattr(case, needed) is None:

@@ -199,7 +199,7 @@ def test_two_releases_of_a_users_own(kernel):
     jk.new_judge(SET, "careless", model="python/rules.py:careless")
     write_outputs("new-outputs.csv", range(0, 300, 3))
     unplotted = [("jk.plot_rates(result)", "raise AssertionError")]
-    assert "No labels yet" in run_twice(kernel, 9, changes=unplotted)
+    assert "Label the other" in run_twice(kernel, 9, changes=unplotted)
     label(SET, "ana")
     assert "new-outputs.csv is worse than outputs.csv" in run_twice(kernel, 9)
 

@@ -272,7 +272,9 @@ def _shortfalls(
 ) -> Iterator[Obstacle]:
     if certified.grade != "gate":
         hint = f" Gate on the others alone with {option('criteria')}." if has_others else ""
-        problem = f"the grade is {certified.grade}. {some(certified.reasons, 1)}{hint}"
+        first, *others = certified.reasons or [""]
+        more = f" The certificate gives {count(len(others), 'more reason')}." * bool(others)
+        problem = f"the grade is {certified.grade}. {first}{more}{hint}"
         yield Obstacle("grade", name, problem)
     if certified.model_labelled and not allow_model_labels:
         problem = f"it rests on {count(certified.model_labelled, 'model-labelled case')}."

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from judgekit.advice import Advised, either, option, step
-from judgekit.cases import SOURCE_FIELDS, TEXT_FIELDS, Case
+from judgekit.cases import SOURCE_FIELDS, TEXT_FIELDS, Case, listed
 from judgekit.certificates.certificate import Certificate, same_judge_on
 from judgekit.certificates.validity import check_certificate
 from judgekit.conversations.judged import is_conversation
@@ -54,7 +54,7 @@ def covered_run(
             judged = {verdict.case: verdict for verdict in run.verdicts}
             warnings += check_texts(golden, judge, rubric, list(judged.values()))
     else:
-        outputs = list(outputs)
+        outputs = listed(outputs)
         warnings += check_texts(golden, judge, rubric, outputs)
         expected = expected_models(certificate, judge)
         run = judge.run(rubric, outputs, expect_models=expected, **options)

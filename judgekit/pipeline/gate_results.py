@@ -102,6 +102,11 @@ class GateResult(Displayed, RatedRun[GatedCriterion]):
         yield self._footer
 
     def _doubts(self, each: GatedCriterion) -> Iterator[str]:
+        if (people := each.rate.corrected) and people.value < each.threshold:
+            yield (
+                "This is green by the judge's own count, but people would probably find less than "
+                f"the threshold. To gate on what they would find, add {option(corrected=True)}."
+            )
         if each.rate.raw.low >= each.threshold:
             return
         if self.sampled:

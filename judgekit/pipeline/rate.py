@@ -83,7 +83,9 @@ def rate(
     history = extend_history(folder / "history.jsonl", old_points, _points(new, runs[-1], new_name))
 
     files = str(_path(against) or old_name), str(_path(outputs) or new_name)
-    request = DrawRequest(golden.short_path, *files, {"columns": columns, "encoding": encoding})
+    outside = None if judge.kind.can_be_called else judge.scores_name
+    reading = {"columns": columns, "encoding": encoding}
+    request = DrawRequest(golden.short_path, *files, reading, outside)
     differences = {}
     for name in rubric.criteria if old else ():
         before, after = (list(run.by_criterion[name].values()) for run in runs)

@@ -48,12 +48,10 @@ class RatePoint(Record):
 def extend_history(
     path: Path, old: Sequence[RatePoint], new: Sequence[RatePoint]
 ) -> list[RatePoint]:
-    """Add the old release if it was never rated, and the new one unless it was the last."""
+    """Add each release unless it was rated before. Rating it again says nothing new."""
     history = [point for _, point in read_log(RatePoint, path)]
-    known = {point.identity for point in (*history, *new)}
-    added = [point for point in old if point.identity not in known]
-    last = {point.criterion: point.identity for point in (*history, *added)}
-    added += [point for point in new if last.get(point.criterion) != point.identity]
+    known, given = {point.identity for point in history}, {p.identity: p for p in (*old, *new)}
+    added = [point for identity, point in given.items() if identity not in known]
     append_log(path, added)
     return [*history, *added]
 
@@ -84,10 +82,10 @@ class RateResult(Displayed, RatedRun[RatedCriterion]):
             yield Text(f"{self.release}: {each.sentence}")
             if each.rate.disputed and not change:
                 yield Text(f"Next: Run {step('settle')}, and then {step('certify')}.")
-        yield Heading("By the judge alone")
-        yield from self._details()
-        for name in self.criteria:
-            yield from self._history(name)
+        histories = (block for name in self.criteria for block in self._history(name))
+        if uncorrected := [*self._details(), *histories]:
+            yield Heading("By the judge alone, without correction")
+            yield from uncorrected
         yield self._footer
 
     def releases(self, criterion: str) -> list[RatePoint]:

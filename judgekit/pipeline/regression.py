@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from judgekit import workspace
-from judgekit.cases import Case, check_cases
+from judgekit.cases import Case, check_cases, listed
 from judgekit.conversations.judged import as_texts
 from judgekit.copies import clusters, opening, question
 from judgekit.display import Block, Displayed, Heading, Table, Text, count, signed, some
@@ -139,7 +139,7 @@ def regress(
     """
     if not golden.rubric.mode.compares:
         raise InputError(f"regress needs a set whose mode is pairwise, and {golden.name} is not.")
-    pairs, rubric = _paired(list(old), list(new)), golden.rubric.only(criteria)
+    pairs, rubric = _paired(listed(old), listed(new)), golden.rubric.only(criteria)
     run, _, warnings = certified_run(golden, judge, rubric, pairs, allow_model_labels, **options)
     if all(pair.output == pair.output_b for pair in pairs):
         warnings.append("Every new output equals the old one. Check that these are two versions.")

@@ -38,6 +38,8 @@ class DrawRequest:
     old: str
     new: str
     reading: Mapping[str, Any]
+    # The judge's name, if it runs in another tool and so has no scores for the drawn cases yet.
+    outside_judge: str | None = None
 
     def advice(self, size: int, seed: int = 0) -> str:
         def typed(word: str) -> str:
@@ -97,6 +99,9 @@ class ReleaseChange:
     @property
     def _next_step(self) -> str | None:
         path, again = self.request.set_path, f"run {step('certify')} and {step('rate')} again."
+        if judge := self.request.outside_judge:
+            scores = step("import_cases", judge=judge)
+            again = f"make sure that both files' scores are imported ({scores}). Then {again}"
         then = f"label the new cases, and {again}"
         if cases := self.waiting["label"]:
             return f"Label {count(cases, 'drawn case')} with {step('label', path)}, and {again}"
@@ -114,7 +119,7 @@ class ReleaseChange:
             return None
         more = self.difference.more_labels
         # An estimate near zero may be chance itself, so more labels are still worth having.
-        aim = "To decide" if more else "To narrow the interval"
+        aim = "To decide" if more else "If you need a narrower interval all the same"
         if not all(each.against for each in self.draws):
             return f"{aim}, repeat both draws with a higher {option('size')}, {then}"
         return f"{aim}, run {self._paired_draw(((more or self.labels) + 1) // 2)}, {then}"

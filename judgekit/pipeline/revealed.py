@@ -11,6 +11,8 @@ from judgekit.certificates.stored_checks import Mismatch
 from judgekit.display import Block, Displayed, Heading, Table, Text, percent
 from judgekit.stats.intervals import wilson
 
+MAX_OUTPUT_SHOWN = 120
+
 
 @dataclass(frozen=True, repr=False)
 class Revealed(Displayed):
@@ -21,6 +23,7 @@ class Revealed(Displayed):
     alarms: Alarms
     drawn: int = 0
     warnings: list[str] = field(default_factory=list)
+    outputs: dict[str, str] = field(default_factory=dict)
 
     @property
     def exit_code(self) -> int:
@@ -40,8 +43,13 @@ class Revealed(Displayed):
         yield from (self._finding(name, each) for name, each in self.result.criteria.items())
         yield from (Text(warning, "warning") for warning in self.warnings)
         if self.mismatches:
-            yield Table(("Case", "Criterion", "Label", "Judge", "Its reason"), self.mismatches)
+            rows = [(case, self._beginning(case), *rest) for case, *rest in self.mismatches]
+            yield Table(("Case", "Output", "Criterion", "Label", "Judge", "Its reason"), rows)
         yield from self.alarms.blocks()
+
+    def _beginning(self, case: str) -> str:
+        output = " ".join(self.outputs.get(case, "").split())
+        return output[:MAX_OUTPUT_SHOWN] + "…" * (len(output) > MAX_OUTPUT_SHOWN)
 
     def _tells_little(self, each: CheckedCriterion) -> bool:
         return each.checked < MIN_READABLE * self.drawn
@@ -53,9 +61,9 @@ class Revealed(Displayed):
             found += f" Another {self.drawn - each.checked} could not be read."
         if self._tells_little(each):
             return Text(f"{found} That leaves too few to tell. Draw a new sample.", "warning")
+        if self.alarms.raised:
+            return Text(found)
         if each.worrying:
             advice = f"Draw a second sample with {option(again=True)}, or calibrate again."
             return Text(f"{found} That is too many, though it can be chance. {advice}", "warning")
-        if self.alarms.raised:
-            return Text(found)
         return Text(f"{found} Check again next week.", "good")

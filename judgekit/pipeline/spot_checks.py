@@ -52,7 +52,8 @@ class SpotCheck(StoredCheck, Displayed):
         if len(mismatches) != sum(each.mismatches for each in result.criteria.values()):
             mismatches = []
             notes.append("Labels were changed after the reveal, so the mismatches are not listed.")
-        return Revealed(result, mismatches, self.alarms, len(self.sample.cases), notes)
+        outputs = {case.id: case.output or "" for case in self.sample.cases}
+        return Revealed(result, mismatches, self.alarms, len(outputs), notes, outputs)
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(f"Spot check of {self.sample.name}")

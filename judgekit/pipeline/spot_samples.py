@@ -8,7 +8,8 @@ from pathlib import Path
 
 import tomlkit
 
-from judgekit.cases import Case
+from judgekit.advice import option
+from judgekit.cases import Case, listed
 from judgekit.certificates.certificate import Certificate
 from judgekit.certificates.check_results import MIN_READABLE, checks_folder
 from judgekit.certificates.stored_checks import SampleDraw, SampleVerdict
@@ -42,12 +43,15 @@ def draw_sample(
     require_certified(certificate, card, (judged.judge if judged else card).criteria)
     if judged:
         _require_evidence(certificate, judged)
-    cases = _scored_cases(outputs) if isinstance(outputs, Run) else list(outputs)
+    cases = _scored_cases(outputs) if isinstance(outputs, Run) else listed(outputs)
     # Only texts that nobody has labelled are fresh evidence, and each only once.
     seen = {case.digest for each in (golden, *earlier) for case in each.cases}
     fresh = [case for digest, case in {c.digest: c for c in cases}.items() if digest not in seen]
     if len(fresh) < size:
-        raise InputError(f"Only {len(fresh)} of the outputs are new, too few to draw {size}.")
+        raise InputError(
+            f"Only {len(fresh)} of the outputs are new, too few to draw {size}. The rest are in "
+            f"the set or in an earlier check. Gate newer outputs, or lower {option('size')}."
+        )
     # The ending keeps apart the checks that two clones of a set draw on one day.
     folder = checks_folder(golden, judge.name) / f"{now().date()}-{secrets.token_hex(3)}"
     drawn = random.Random(folder.name if seed is None else seed).sample(fresh, size)

@@ -99,8 +99,8 @@ def test_no_screen_says_yes_while_the_gate_refuses(certified, cli, way):
     assert answers() == {True}
     SPOILS[way](certified)
     assert answers() == {False}
-    assert named_commands(cli("report", SET, "chat").out) == [["calibrate"]]
-    cli("calibrate", SET, "chat")
+    [step] = named_commands(cli("report", SET, "chat").out)
+    assert (step[0], cli(*step).code) == ("calibrate", 0)
     assert answers() == {True}
 
 
@@ -150,7 +150,7 @@ def test_model_labels_are_replaced_or_accepted(cli):
     label("ab", "model")
     people, accept = named_commands(cli("calibrate", SET, "rules").out)
     gate = ("--cases", write_lines("new.jsonl", replies(9, 0, prefix="n")), "--min-pass-rate", 0.9)
-    assert (people, cli(*accept, SET, "rules", *gate).code) == (["label"], 0)
+    assert (people, cli(*accept, SET, "rules", *gate).code) == (["label", str(SET)], 0)
     label("cd", "human")
     [step] = named_commands(cli("calibrate", SET, "rules").out)
     assert (step, cli(*step, SET, "rules", *gate).code) == (["gate"], 0)
@@ -182,8 +182,9 @@ def test_tune_is_named_for_every_kind_of_judge_and_takes_it(cli, judge):
     outside_judge(golden, lambda _: "pass")
     with serve('{"quote": "Reply", "score": "pass"}') as server:
         write_judge(golden, server)
-        named = ["tune"] in named_commands(cli("calibrate", SET, judge).out)
-        assert (named, cli("tune", SET, judge).code) == (True, 0)
+        step = ["tune", str(SET), judge]
+        assert step in named_commands(cli("calibrate", SET, judge).out)
+        assert cli(*step).code == 0
 
 
 def test_figures_alone_are_no_yes():

@@ -265,3 +265,27 @@ def test_one_rate_is_rounded_one_way(certified):
     result = jk.gate(certified.golden, certified.judge, outputs, min_pass_rate=0.7)
     assert "The pass rate, 72%, meets" in str(result)
     assert "143 of 200: 72%" in str(result)
+
+
+def test_a_green_that_people_would_not_share_says_so():
+    def lenient(case, _):
+        return "pass" if case.output.split()[1].endswith("7") else truth(case.output)
+
+    golden, judge = labelled_set(replies(60, 60)), jk.Judge.from_function(lenient)
+    jk.certify(golden, judge)
+    outputs = as_cases(replies(100, 100, prefix="n"))
+    for threshold, is_warned in ((0.53, True), (0.45, False)):
+        result = jk.gate(golden, judge, outputs, min_pass_rate=threshold)
+        assert (result.status, "would probably find less" in str(result)) == ("green", is_warned)
+
+
+@pytest.mark.parametrize("outputs", ["outputs.csv", Path("outputs.csv"), [{"output": "Hi."}]])
+def test_a_file_or_rows_in_place_of_cases_is_told_how_to_read_them(certified, outputs):
+    golden, judge = certified.golden, certified.judge
+    for call in (
+        lambda: jk.gate(golden, judge, outputs, min_pass_rate=0.7),
+        lambda: jk.spot_check(golden, judge, outputs),
+        lambda: judge.run(golden.rubric, outputs),
+    ):
+        with pytest.raises(jk.InputError, match="read_cases"):
+            call()

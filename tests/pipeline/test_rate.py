@@ -83,7 +83,7 @@ def test_a_stale_judge_is_refused(golden, cli, stale):
         "never calibrated": certificate.unlink,
     }[stale]()
     refused = cli("rate", SET, "rule", "--cases", write(*styled(0, 10))[0])
-    assert (refused.code, "`judgekit calibrate`" in refused.err) == (3, True)
+    assert (refused.code, f"`judgekit calibrate {SET} rule`" in refused.err) == (3, True)
 
 
 def test_another_judges_verdicts_and_other_bad_input_are_refused(golden, cli):

@@ -5,7 +5,16 @@ import pytest
 
 import judgekit as jk
 from judgekit.certificates.check_results import check_results
-from tests.judges import as_cases, edit_json, honest, judged_output, replies, truth
+from tests.judges import (
+    as_cases,
+    edit_json,
+    honest,
+    judged_output,
+    labelled_set,
+    replies,
+    truth,
+    wrong_on,
+)
 from tests.support import write_lines
 
 SET = "golden/replies"
@@ -55,7 +64,19 @@ def test_draw_label_and_only_then_reveal(certified, cli):
     assert not {case.output for case in other.cases} & {case.output for case in sample.cases}
     label(other, 3)
     outcome = cli("spot-check", SET, "chat")
-    assert (outcome.code, "second sample" in outcome.out) == (1, True)
+    assert (outcome.code, "suspended" in outcome.out, "chance" in outcome.out) == (1, True, False)
+
+
+def test_many_mismatches_that_raise_no_alarm_ask_for_a_second_sample():
+    golden = labelled_set(cases := replies(40, 40))
+    judge = wrong_on(cases, {f"c{n}" for n in range(40, 47)})
+    jk.certify(golden, judge)
+    check = jk.spot_check(golden, judge, as_cases(replies(30, 0, prefix="n")), size=10)
+    label(check.sample, 3)
+    revealed = check.reveal()
+    assert (revealed.exit_code, bool(revealed.alarms.raised)) == (1, False)
+    assert "second sample" in str(revealed)
+    assert check.sample.cases[0].output in str(revealed)
 
 
 def test_ordinary_weeks_suspend_nothing(certified):
