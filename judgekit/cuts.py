@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 from math import isfinite
+from unicodedata import normalize
 
 from judgekit.errors import InputError
 
@@ -21,7 +22,7 @@ def check_cuts(cuts: Sequence[float], levels: Collection[str], name: str = "cuts
 def as_number(value: object) -> float | None:
     """The finite number that a value spells, with a decimal point or comma."""
     try:
-        number = float(str(value).replace(",", "."))
+        number = float(normalize("NFKC", str(value)).replace(",", "."))
     except ValueError:
         return None
     return number if isfinite(number) else None

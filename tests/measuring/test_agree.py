@@ -33,6 +33,11 @@ def test_accents_and_wide_letters_match_however_they_are_stored():
     assert found["confusion"] == [[1, 0], [0, 1]]
 
 
+def test_a_score_in_wide_digits_is_a_number():
+    found = agree(["fail", "pass"], ["０．２５", "０．７５"], cuts=[0.5])
+    assert found["confusion"] == [[1, 0], [0, 1]]
+
+
 def test_columns_in_other_words_are_refused_until_they_are_translated(cli):
     Path("t.csv").write_text("human,judge\nPass,true\nFail,false\nFail,true\nN/A,true\n")
     command = ("agree", "t.csv", "--human", "human", "--judge", "judge", "--rename", "n/a=")
