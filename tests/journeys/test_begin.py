@@ -38,7 +38,7 @@ def test_the_readmes_steps_give_intervals_that_hold_the_figures_of_all_the_repli
         "output": "response",
         "group": "knowledge",
     }
-    mapping = [word for field in fields for word in ("--map", field)]
+    mapping = [word for pair in fields.items() for word in ("--map", "=".join(pair))]
     held = []
     for seed in range(20):
         shutil.rmtree("golden", ignore_errors=True)

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.judging.support import absent, wait_until
+from tests.judging.support import absent, download, wait_until
 from tests.support import PROJECT
 
 NAME = "smol:135m-2024-10-31"
@@ -21,14 +21,8 @@ class Ollama(NamedTuple):
 
 @contextmanager
 def start_ollama(home, model="HuggingFaceTB/SmolLM2-135M-Instruct"):
-    from huggingface_hub import snapshot_download
-
     program, port = _program("ollama", "ollama"), _spare_port()
-    weights = snapshot_download(
-        model,
-        allow_patterns=["*.json", "model.safetensors"],
-        ignore_patterns=["*/*"],
-    )
+    weights = download(model, ["*.json", "model.safetensors"])
     # Ollama refuses links that leave the folder, which is what a Hugging Face snapshot holds.
     shutil.copytree(weights, home / "weights")
     (home / "Modelfile").write_text("FROM ./weights\n")

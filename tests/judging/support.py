@@ -115,3 +115,11 @@ def wait_until(condition, seconds=60):
 def absent(reason):
     """Skip a test whose tool is missing, except in CI."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def download(model, files):
+    """A model's folder, at the commit that holds its files. A mirror's `main` can name another."""
+    from huggingface_hub import hf_hub_download, snapshot_download
+
+    commit = Path(hf_hub_download(model, "config.json")).parent.name
+    return snapshot_download(model, revision=commit, allow_patterns=files, ignore_patterns=["*/*"])

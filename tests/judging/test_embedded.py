@@ -6,10 +6,18 @@ import time
 from pathlib import Path
 
 import pytest
-from huggingface_hub import snapshot_download
 
 import judgekit as jk
-from tests.judging.support import PAIRS, RUBRIC, command, rubric_of, scores, wait_until, write_judge
+from tests.judging.support import (
+    PAIRS,
+    RUBRIC,
+    command,
+    download,
+    rubric_of,
+    scores,
+    wait_until,
+    write_judge,
+)
 from tests.support import make_set
 
 pytestmark = pytest.mark.slow
@@ -93,7 +101,7 @@ def test_a_pair_gets_a_probability_in_each_order():
 def test_a_folder_beside_the_judge_file_is_a_model(monkeypatch, tmp_path):
     monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "converted")
     wanted = ["config.json", "tokenizer.json", "model.safetensors"]
-    snapshot = snapshot_download("google/flan-t5-small", allow_patterns=wanted)
+    snapshot = download("google/flan-t5-small", wanted)
     path = write_judge("judges/own.toml", model="local/weights", prompt=ENTAILS)
     Path("judges/weights").symlink_to(snapshot, target_is_directory=True)
     cases = [jk.Case(id=output, context=FACT, output=output) for output in (TRUE, FALSE)]

@@ -73,12 +73,14 @@ def load(source: str, stamp: str, threads: int) -> Flan:
 
 
 def _download(name: str) -> Path:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download, snapshot_download
 
     print(f"Fetching {name} and preparing it. This happens once.", file=sys.stderr)
     try:
         wanted = ["config.json", "tokenizer.json", "model*.safetensors"]
-        return Path(snapshot_download(name, allow_patterns=wanted))
+        # A mirror can say that `main` is at a commit whose files it does not hold.
+        commit = Path(hf_hub_download(name, "config.json")).parent.name
+        return Path(snapshot_download(name, revision=commit, allow_patterns=wanted))
     except Exception as error:
         raise RunStoppedError(
             f"Cannot download {name} from Hugging Face ({type(error).__name__}). Check the name "
