@@ -151,8 +151,8 @@ class CriterionCalibration:
     def figures(self) -> Table:
         table, more = self.agreement.figures(), []
         if self.raters.shared:
-            shared = count(self.raters.shared, "case")
-            more.append(("Rater against rater", self.raters.summary, f"On {shared}."))
+            basis = f"On {count(self.raters.shared, 'case')}, by exact levels and without weights."
+            more.append(("Rater against rater", self.raters.summary, basis))
         if self.parity:
             more.append(("Judge against rater", signed(self.parity.gap), self.parity.sentence))
         if self.holdout:

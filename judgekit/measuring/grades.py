@@ -220,7 +220,7 @@ def _cautions(found: Agreement, bars: Bars) -> Iterator[str]:
             f"To hold this one to that, set min_kappa_low = {ADVISED_KAPPA_LOW} under [bars].",
         )
     if kappa and found.distinct < bars.min_cases and kappa.low < USABLE_KAPPA <= kappa.value:
-        yield "With so few labels it could still be unusable, so do not follow its trends yet."
+        yield "With so few labels it could still be unusable. Label more before acting on a trend."
     elif kappa and kappa.value > SUSPICIOUS_KAPPA:
         yield Advised(
             f"A kappa above {SUSPICIOUS_KAPPA} is rare.",
