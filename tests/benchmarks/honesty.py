@@ -42,9 +42,17 @@ def sound(journeys):
     settings(journeys // 2, 0.1, 200)
 
 
+def plain(journeys):
+    """Random draws without groups come nearest to the limit, so they get more journeys."""
+    for seed, rate in enumerate(RATES, 500):
+        worlds = (World(rate, 0.5, 0.02, [seed, n]) for n in range(5 * journeys))
+        found = shares([journey(world, "random") for world in worlds])
+        print(f"{rate:.0%} pass, drawn at random: {found.round(3).to_dict()}", flush=True)
+
+
 def power(journeys):
-    for seed, rate in enumerate((0.85, 0.9, 0.95), 310):
-        worlds = (World(rate, 0.1, 0.02, [seed, n], outputs=2000) for n in range(4 * journeys))
+    for seed, (rate, times) in enumerate({0.85: 4, 0.9: 4, 0.95: 16}.items(), 310):
+        worlds = (World(rate, 0.1, 0.02, [seed, n], outputs=2000) for n in range(times * journeys))
         grades = [draw_label_certify(w, "by its verdict", 100)[0][None].grade.name for w in worlds]
         print(f"{rate:.0%} pass: a sound judge earns gate {grades.count('gate') / len(grades):.1%}")
 
@@ -66,5 +74,5 @@ def nq301(journeys):
 if __name__ == "__main__":
     count, *parts = sys.argv[1:] or ["100"]
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for part in parts or ("settings", "sound", "power", "looks", "nq301"):
+        for part in parts or ("settings", "plain", "sound", "power", "looks", "nq301"):
             globals()[part](int(count))
