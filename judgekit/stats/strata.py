@@ -107,8 +107,11 @@ class WeightedTable:
         if self._own_imagined is not None:
             return np.asarray(np.multiply.outer(weights[:, 0] / weights.max(), self._own_imagined))
         mix = verdicts / cases
-        # Strata that each hold one verdict were cut by it. Any others could hold every verdict.
-        if strata == 1 or (mix.max(axis=1) < 1).any():
+        if strata == 1:
+            # A plain random sample holds few cases of a rare verdict, so it gets an even share.
+            mix = np.maximum(mix, 1 / mix.shape[1])
+        elif (mix.max(axis=1) < 1).any():
+            # Strata that each hold one verdict were cut by it. Others could hold every verdict.
             mix = np.maximum(mix, 0.5 / mix.shape[1])
         each_label = IMAGINED_CASES * weights / weights.max() * mix / levels
         return np.repeat(each_label[:, None], levels, axis=1).reshape(self._counts.shape)
