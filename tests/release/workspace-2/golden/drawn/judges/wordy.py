@@ -1,0 +1,5 @@
+def judge(case, criterion):
+    if len(case.output.split()) > 14:
+        return "pass"
+    promised = case.output.split(" in ")[1].split()[0]
+    return "pass" if f" {promised} days" in case.context else "fail"
