@@ -81,8 +81,8 @@ def step(function: str, *words: object, **arguments: object) -> str:
     """
     if is_in_terminal():
         command = _COMMANDS.get(function, function.replace("_", "-"))
-        words = words or tuple(map(quote, _SUBJECT.get()[: _TAKES_SUBJECT.get(function, 0)]))
-        return f"`{' '.join(['judgekit', command, *map(str, words), *_flags(arguments)])}`"
+        words = words or _SUBJECT.get()[: _TAKES_SUBJECT.get(function, 0)]
+        return f"`{' '.join(['judgekit', command, *map(_quoted, words), *_flags(arguments)])}`"
     given = f"(..., {', '.join(_keywords(arguments))})" if arguments else ""
     return f"`jk.{function}{given}`"
 
@@ -124,11 +124,15 @@ def _flags(arguments: Mapping[str, object]) -> Iterator[str]:
             case bool():
                 yield _flag(name) if value else _flag(name).replace("--", "--no-")
             case Mapping():
-                yield from (f"{_flag(name)} {key}={each}" for key, each in value.items())
+                yield from (f"{_flag(name)} {_quoted(f'{k}={v}')}" for k, v in value.items())
             case list() | tuple():
-                yield f"{_flag(name)} {','.join(map(str, value))}"
+                yield f"{_flag(name)} {_quoted(','.join(map(str, value)))}"
             case _:
-                yield f"{_flag(name)} {value}"
+                yield f"{_flag(name)} {_quoted(value)}"
+
+
+def _quoted(word: object) -> str:
+    return quote(str(word))
 
 
 def _keywords(arguments: Mapping[str, object]) -> Iterator[str]:

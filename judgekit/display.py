@@ -57,36 +57,43 @@ class Displayed:
 
 
 def percent(estimate: Interval | None, bar: float | None = None) -> str:
-    if estimate is None or bar is None:
-        return _with_interval(estimate, ".0%")
-    value, low, high = estimate
-    return f"{percent_beside(value, bar)} ({low:.0%} to {high:.0%})"
-
-
-def percent_beside(share: float, bar: float) -> str:
-    """A percentage with enough digits to show on which side of a bar it lies."""
-
-    def side(value: float) -> int:
-        gap = round(value - bar, 9)
-        return (gap > 0) - (gap < 0)
-
-    written = [f"{share:.{digits}%}" for digits in range(8)]
-    return next((x for x in written if side(float(x[:-1]) / 100) == side(share)), written[-1])
-
-
-def number(estimate: Interval | None) -> str:
-    return _with_interval(estimate, "z.2f")
-
-
-def signed(estimate: Interval | None) -> str:
-    return _with_interval(estimate, "+z.2f")
-
-
-def _with_interval(estimate: Interval | None, style: str) -> str:
+    """A share and its interval. Rounding never turns a miss into 100% or 0%."""
     if estimate is None:
         return "undefined"
     value, low, high = estimate
-    return f"{value:{style}} ({low:{style}} to {high:{style}})"
+    shown = share(value) if bar is None else max(share(value), percent_beside(value, bar), key=len)
+    return f"{shown} ({percent_beside(low, 1)} to {percent_beside(high, 0)})"
+
+
+def share(value: float) -> str:
+    """A percentage that reads 100% or 0% only if it is."""
+    return percent_beside(value, value > 0.5)
+
+
+def percent_beside(value: float, bar: float) -> str:
+    """A percentage with enough digits to show on which side of a bar it lies."""
+    return f"{_beside(100 * value, 100 * bar, 0)}%"
+
+
+def number(estimate: Interval | None) -> str:
+    """A kappa and its interval. It reads 1.00 only if it is."""
+    if estimate is None:
+        return "undefined"
+    value, low, high = estimate
+    return f"{_beside(value, 1, 2)} ({_beside(low, 1, 2)} to {high:z.2f})"
+
+
+def signed(estimate: Interval | None) -> str:
+    return "undefined" if estimate is None else "{:+z.2f} ({:+z.2f} to {:+z.2f})".format(*estimate)
+
+
+def _beside(value: float, bar: float, digits: int) -> str:
+    def side(each: float) -> int:
+        gap = round(each - bar, 7)
+        return (gap > 0) - (gap < 0)
+
+    written = [f"{value:z.{places}f}" for places in range(digits, 8)]
+    return next((each for each in written if side(float(each)) == side(value)), written[-1])
 
 
 def count(amount: int, noun: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import unicodedata
 from pathlib import Path
 
 from judgekit.errors import InputError
@@ -11,9 +12,7 @@ _PACKAGE = Path(__file__).parent
 # A wheel carries notebooks/ and golden/ inside the package; a clone has them beside it.
 BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
 
-# Both hold users' texts.
-_UNTRACKED = ("reports/", ".judgekit/")
-_LEFT_BY_RUNS = ("certificates", "ledger", "spot-checks", "history.jsonl", "*-tuned*", ".*")
+_LEFT_BY_RUNS = ("certificates", "ledger", "spot-checks", "history.jsonl", "*-tuned*", ".ipynb*")
 
 
 def root() -> Path:
@@ -29,15 +28,19 @@ def locate(path: PathLike) -> Path:
 
 
 def scratch(*parts: str) -> Path:
-    """A place in the disposable .judgekit/ folder, which keeps itself out of git."""
-    folder = root() / ".judgekit"
-    if not (folder / ".gitignore").exists():
-        write_text(folder / ".gitignore", "*\n")
-    return folder.joinpath(*parts)
+    """A place in the disposable .judgekit/ folder."""
+    return _untracked(root() / ".judgekit").joinpath(*parts)
 
 
 def reports(set_name: str, judge_name: str) -> Path:
-    return root() / "reports" / set_name / judge_name
+    return _untracked(root() / "reports" / set_name) / judge_name
+
+
+def _untracked(folder: Path) -> Path:
+    """A folder for users' texts, which keeps itself out of git wherever the workspace lies."""
+    if not (folder / ".gitignore").exists():
+        write_text(folder / ".gitignore", "*\n")
+    return folder
 
 
 def run_file(set_name: str, judge_name: str) -> Path:
@@ -52,12 +55,14 @@ def discard_report(folder: Path) -> None:
 
 def file_name(name: str, kind: str) -> str:
     """Check a rater's, judge's or run's name, which becomes a file's name on any system."""
-    name = name.strip()
+    name = unicodedata.normalize("NFC", name.strip())
     reserved = re.fullmatch(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?", name)
-    if reserved or not re.fullmatch(r"\w[\w .@+-]{0,99}(?<!\.)", name):
+    # Many scripts write their vowels as marks, which `\w` does not match.
+    letters = "".join(each for each in name if not unicodedata.category(each).startswith("M"))
+    if reserved or not re.fullmatch(r"\w[\w .@+'\u200c\u200d-]{0,99}(?<!\.)", letters):
         raise InputError(
             f"{name!r} cannot be a {kind}'s name, which is also a file's. "
-            "Use letters, digits, spaces and . _ - @ +"
+            "Use letters, digits, spaces and . _ - @ + '"
         )
     return name
 
@@ -66,11 +71,9 @@ def example(name: str) -> Path:
     """The folder of an example set in this workspace, copied there on first use.
 
     Args:
-        name: "support-replies", "answer-pairs", "error-messages", "invoice-extraction" or
-            "two-releases".
+        name: "support-replies", "answer-pairs", "error-messages", "invoice-extraction",
+            "agent-runs" or "two-releases".
     """
-    if not (root() / "golden").is_dir():
-        keep_texts_out_of_git(root())
     return _copy_missing(BUNDLED / "golden" / name, root() / "golden" / name)
 
 
@@ -84,7 +87,6 @@ def init(folder: PathLike) -> Path:
     for kind in ("notebooks", "golden"):
         for source in sorted((BUNDLED / kind).glob("[!.]*")):
             _copy_missing(source, folder / kind / source.name)
-    keep_texts_out_of_git(folder)
     return folder
 
 
@@ -92,7 +94,7 @@ def keep_texts_out_of_git(folder: Path) -> None:
     path = folder / ".gitignore"
     present = read_text(path) if path.exists() else ""
     listed = {line.strip().strip("/*") for line in present.splitlines()}
-    if missing := [entry for entry in _UNTRACKED if entry.strip("/") not in listed]:
+    if missing := [entry for entry in ("reports/",) if entry.strip("/") not in listed]:
         write_text(path, "\n".join([*present.splitlines(), *missing, ""]))
 
 

@@ -59,7 +59,6 @@ def test_the_main_commands_work_when_installed(verdicts, source):
     shutil.copytree("empty/.judgekit", verdicts, dirs_exist_ok=True)
     assert demo["criteria"]["groundedness"]["scored"] == 72
     assert "Can we trust this judge?" in Path(demo["report"]).read_text(encoding="utf-8")
-    assert "reports/" in Path("empty/.gitignore").read_text()
 
     run(judgekit, "init", "team")
     assert len(list(Path("team/notebooks").iterdir())) == len(list(PROJECT.glob("notebooks/*.*")))

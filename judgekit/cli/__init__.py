@@ -3,14 +3,14 @@
 Commands reach the library through the lazy `judgekit` namespace, so --help loads nothing heavy.
 """
 
-import gc
 import io
 import json
 import sys
+import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -18,7 +18,7 @@ from judgekit import advice
 from judgekit.cli import agree, calibrating, demo, judges, pipeline, sets, workbench
 from judgekit.cli.console import show
 from judgekit.display import Text
-from judgekit.errors import JudgekitError
+from judgekit.errors import JudgekitError, NoAnswerError
 
 app = typer.Typer(
     name="judgekit",
@@ -76,15 +76,29 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # Calling `app` itself would replace sys.excepthook, with one that can print an API key.
     command = typer.main.get_command(app)
     _list_flags_without_a_type(command)
-    with _process_settings(), warnings.catch_warnings(), advice.in_terminal():
+    as_json = "--json" in (sys.argv if arguments is None else arguments)
+    with _escaping_output(), warnings.catch_warnings(), advice.in_terminal():
         warnings.showwarning = _show_warning
         try:
             command(arguments, prog_name="judgekit")
         except JudgekitError as error:
-            show([Text(f"Error: {error}", "bad")], stderr=True)
-            if "--json" in (sys.argv if arguments is None else arguments):
-                print(json.dumps({"error": str(error)}))
-            sys.exit(error.exit_code)
+            _fail(error, as_json)
+        # Left to Python, these would exit 1, which CI reads as a verdict of red.
+        except MemoryError as error:
+            error.__traceback__ = None  # Its frames hold what filled the memory.
+            step = "Use a smaller file, or a machine with more memory."
+            _fail(NoAnswerError(f"The memory ran out. {step}"), as_json)
+        except Exception as error:
+            traceback.print_exc()
+            step = "Report the traceback to judgekit's maintainers."
+            _fail(NoAnswerError(f"An unexpected {type(error).__name__}. {step}"), as_json)
+
+
+def _fail(error: JudgekitError, as_json: bool) -> NoReturn:
+    show([Text(f"Error: {error}", "bad")], stderr=True)
+    if as_json:
+        print(json.dumps({"error": str(error)}))
+    sys.exit(error.exit_code)
 
 
 def _list_flags_without_a_type(command: Any) -> None:
@@ -97,18 +111,17 @@ def _list_flags_without_a_type(command: Any) -> None:
 
 
 @contextmanager
-def _process_settings() -> Iterator[None]:
-    """They are put back afterwards, as `main` can be called from another program."""
-    stdout = cast(io.TextIOWrapper, sys.stdout)
-    thresholds, errors = gc.get_threshold(), stdout.errors
-    # A large run makes millions of objects and frees none; looking for cycles costs a fifth of it.
-    gc.set_threshold(1_000_000)
-    # Redirected output on Windows has a narrow encoding, and users' texts may not fit it.
+def _escaping_output() -> Iterator[None]:
+    """Redirected output on Windows has a narrow encoding, and users' texts may not fit it."""
+    stdout = sys.stdout
+    if not isinstance(stdout, io.TextIOWrapper):
+        yield
+        return
+    errors = stdout.errors
     stdout.reconfigure(errors="backslashreplace")
     try:
         yield
     finally:
-        gc.set_threshold(*thresholds)
         stdout.reconfigure(errors=errors)
 
 

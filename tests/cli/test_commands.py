@@ -1,15 +1,17 @@
 import csv
-import gc
+import io
 import json
 import os
 import subprocess
 import sys
 import tomllib
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import pytest
 
 import judgekit as jk
+from judgekit.cli import main
 from tests.judges import honest, labelled_set, replies, write_judge, wrong_on
 from tests.provider import serve
 from tests.support import PROJECT, write_lines
@@ -65,12 +67,45 @@ def test_the_version_is_the_projects(cli):
 
 def test_a_command_leaves_the_process_as_it_found_it(cli):
     def settings():
-        return gc.get_threshold(), sys.stdout.errors, sys.excepthook
+        return sys.stdout.errors, sys.excepthook
 
     before = settings()
     assert cli("lint", "golden/missing").code == 2
     assert settings() == before
-    assert before[0][0] < 1_000_000
+
+
+def test_a_command_prints_to_whatever_stands_in_for_standard_output():
+    with redirect_stdout(io.StringIO()) as out, pytest.raises(SystemExit):
+        main(["init", "team", "--json"])
+    assert json.loads(out.getvalue())
+
+
+@pytest.mark.parametrize("crash", [MemoryError, ZeroDivisionError])
+def test_a_crash_is_no_answer_and_never_red(monkeypatch, capsys, crash):
+    def fail(*_):
+        raise crash
+
+    monkeypatch.setattr(jk.GoldenSet, "open", fail)
+    with pytest.raises(SystemExit) as stop:
+        main(["gate", "golden/replies", "chat", "--check", "--json"])
+    out, err = capsys.readouterr()
+    assert (stop.value.code, list(json.loads(out))) == (3, ["error"])
+    assert ("Traceback" in err) == (crash is not MemoryError)
+
+
+@pytest.mark.parametrize("home", ["golden", "evals/golden", "sets"])
+def test_git_stages_no_judged_text_wherever_the_set_lies(cli, home):
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    Path(home).mkdir(parents=True)
+    cli("new", "set", f"{home}/s")
+    jk.new_judge(f"{home}/s", "rules", model="python/rules.py:judge")
+    Path(home, "s/judges/rules.py").write_text("def judge(*_):\n    return 'helpful'\n")
+    write_lines("outputs.jsonl", [{"output": "A private reply."}])
+    assert cli("run", f"{home}/s", "rules", "--cases", "outputs.jsonl").code == 0
+    assert any("private" in path.read_text() for path in Path("reports").rglob("*.jsonl"))
+    subprocess.run(["git", "add", "--all"], check=True)
+    staged = subprocess.check_output(["git", "grep", "--cached", "-l", "private"], text=True)
+    assert staged.split() == ["outputs.jsonl"]
 
 
 def test_text_that_the_output_encoding_lacks_is_escaped():
@@ -82,14 +117,11 @@ def test_text_that_the_output_encoding_lacks_is_escaped():
 
 
 def test_init_again_keeps_what_the_user_changed(cli):
-    Path("team").mkdir()
-    Path("team/.gitignore").write_text("secrets.txt")
     cli("init", "team")
     rubric = Path("team/golden/support-replies/golden.toml")
     rubric.write_text("# Mine")
     assert cli("init", "team").code == 0
     assert rubric.read_text() == "# Mine"
-    assert Path("team/.gitignore").read_text().split() == ["secrets.txt", "reports/", ".judgekit/"]
 
 
 @pytest.mark.parametrize(
