@@ -1,9 +1,10 @@
 """Where to cut a score into levels: for the best kappa, with few failures let through."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from judgekit.stats.agreement import kappa_of_each
 from judgekit.stats.groups import effective_size
@@ -11,6 +12,7 @@ from judgekit.stats.groups import effective_size
 Floats = NDArray[np.float64]
 Ranks = NDArray[np.intp]
 
+FOLDS = 10
 MAX_PLACES = 200
 DECIMALS = 4
 # The kappa that a cut gives up for each point of failures let through beyond its aim. A price,
@@ -37,6 +39,37 @@ class Goal:
         """The standard error of a share let through at the limit, given the failures' weights."""
         variance = self.max_false_pass * (1 - self.max_false_pass)
         return float(np.sqrt(variance / max(effective_size(failures), 1)))
+
+
+def best_cuts(
+    scores: ArrayLike, human: ArrayLike, weights: ArrayLike, clusters: ArrayLike, goal: Goal
+) -> tuple[list[float], Ranks] | None:
+    """A judge's own best cuts, and each case's level under cuts that did not see its cluster.
+
+    Only the order of the scores matters, and higher is better. A score at a cut gets the better
+    level. There are none without two clusters and two human levels.
+    """
+    human, weights = np.asarray(human, dtype=np.intp), np.asarray(weights, dtype=float)
+    clusters = np.unique(clusters, return_inverse=True)[1]
+    if not clusters.any() or len(np.unique(human)) < 2:
+        return None
+    seen, position, ties = np.unique(
+        np.asarray(scores, dtype=float), return_inverse=True, return_counts=True
+    )
+    middles = ties.cumsum() - ties / 2
+    order, unseen = middles[position], np.empty(len(human), dtype=np.intp)
+    for held in folds_of(clusters):
+        cuts = choose_cuts(order[~held], human[~held], weights[~held], goal)
+        unseen[held] = np.searchsorted(cuts, order[held], side="right")
+    between = np.concatenate([seen[:1], (seen[1:] + seen[:-1]) / 2, seen[-1:] + 1])
+    chosen = np.searchsorted(middles, choose_cuts(order, human, weights, goal))
+    return list(between[chosen].tolist()), unseen
+
+
+def folds_of(clusters: Ranks) -> Iterator[NDArray[np.bool_]]:
+    """Deal whole clusters, which are numbered from 0, into folds. Each marks its cases."""
+    folds = (np.random.default_rng(0).permutation(clusters.max() + 1) % FOLDS)[clusters]
+    return (folds == fold for fold in np.unique(folds))
 
 
 def choose_cuts(scores: Floats, human: Ranks, weights: Floats, goal: Goal) -> list[float]:

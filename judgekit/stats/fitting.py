@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from judgekit.stats.agreement import influence, kappa
-from judgekit.stats.cut_points import Floats, Goal, Ranks, choose_cuts
+from judgekit.stats.cut_points import Floats, Goal, Ranks, choose_cuts, folds_of
 from judgekit.stats.groups import design_effect, effective_size
 
-FOLDS = 10
 AS_IT_IS, CUTS, CODE, WITH_CODE = "as_it_is", "cuts", "code", "with_code"
 JURY, JURY_WITH_CODE = "jury", "jury_with_code"
 # How often useless signals may be let in, and the standard errors by which new cuts must win.
@@ -127,9 +126,7 @@ def choose_in_folds(
     sample: Sample, offer: Offer, goal: Goal
 ) -> Iterator[tuple[NDArray[np.bool_], Choice]]:
     """For each fold of whole groups, its cases and the choice that was made without them."""
-    folds = (np.random.default_rng(0).permutation(sample.groups.max() + 1) % FOLDS)[sample.groups]
-    for fold in np.unique(folds):
-        yield folds == fold, choose(sample.among(folds != fold), offer, goal)
+    return ((held, choose(sample.among(~held), offer, goal)) for held in folds_of(sample.groups))
 
 
 def is_better(sample: Sample, old: Ranks, new: Ranks, goal: Goal, lead: float = 0) -> bool:

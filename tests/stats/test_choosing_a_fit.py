@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import cohen_kappa_score
 from sklearn.preprocessing import StandardScaler
 
-from judgekit.stats.cut_points import Goal, choose_cuts
+from judgekit.stats.cut_points import Goal, best_cuts, choose_cuts
 from judgekit.stats.fitting import Offer, Sample, choose, choose_in_folds
 
 GOAL, OFFER = Goal(2, 1, max_false_pass=0.2), Offer("level", "own", {"code": 1})
@@ -73,3 +73,23 @@ def test_cuts_are_in_order_and_part_levels_that_lie_apart(seed, levels, by_decis
     cuts = choose_cuts(scores, human, np.ones(40), goal)
     assert cuts == sorted(cuts)
     assert (np.searchsorted(cuts, scores) == human).all()
+
+
+@pytest.mark.parametrize("scale", [lambda stars: stars, lambda stars: 10.0 ** (stars * 3 - 20)])
+def test_a_judges_own_cut_is_found_on_any_scale(scale):
+    random = np.random.default_rng(3)
+    human = random.integers(0, 2, 300)
+    stars = np.where(random.random(300) < 0.1, 1 - human, human) * 2 + random.integers(1, 3, 300)
+    [cut], unseen = best_cuts(scale(stars), human, np.ones(300), np.arange(300), Goal(2, 1))
+    assert scale(2) < cut <= scale(3)
+    assert (unseen == (stars >= 3)).all()
+
+
+def test_the_best_cut_of_noise_gains_nothing_out_of_fold():
+    kappas = []
+    for random in map(np.random.default_rng, range(30)):
+        human = np.arange(40) % 2
+        _, unseen = best_cuts(random.random(40), human, np.ones(40), np.arange(40), Goal(2, 1))
+        kappas.append(cohen_kappa_score(human, unseen))
+    assert np.mean(kappas) < 0.05
+    assert best_cuts([1, 2], [0, 1], [1, 1], ["a", "a"], Goal(2, 1)) is None
