@@ -7,9 +7,11 @@ from typing import Any
 
 from judgekit import workspace
 from judgekit.advice import option
+from judgekit.cases import Case
 from judgekit.errors import InputError
 from judgekit.files import PathLike
 from judgekit.golden.golden_set import GoldenSet
+from judgekit.importing.case_rows import read_cases
 from judgekit.importing.scores import read_scores, stored_scores
 from judgekit.judging.answering import Assignment
 from judgekit.judging.definition import Definition
@@ -41,6 +43,24 @@ def holds_run(path: PathLike) -> bool:
     """Whether `Run.save` wrote this file."""
     file = workspace.locate(path)
     return file.is_file() and file.with_suffix(".run.json").exists()
+
+
+def read_outputs(
+    source: PathLike,
+    judge: Judge,
+    rubric: Rubric,
+    *,
+    columns: Mapping[str, str] | None = None,
+    scores: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    golden: GoldenSet | None = None,
+) -> list[Case] | Run:
+    """A file's outputs: as a run if it holds this judge's verdicts, and else as cases to judge."""
+    if judge.can_be_probed and not holds_run(source):
+        return read_cases(source, columns=columns, encoding=encoding, golden=golden)
+    return read_verdicts(
+        source, judge, rubric, columns=columns, scores=scores, encoding=encoding, golden=golden
+    )
 
 
 def read_verdicts(

@@ -42,6 +42,10 @@ class Budget:
         self.max_calls, self.calls = max_calls, 0
         self._lock = threading.Lock()
 
+    @classmethod
+    def of(cls, max_calls: "int | Budget | None") -> "Budget":
+        return max_calls if isinstance(max_calls, Budget) else cls(max_calls)
+
     def spend(self) -> None:
         with self._lock:
             if self.max_calls is not None and self.calls >= self.max_calls:

@@ -49,7 +49,7 @@ class Job:
     """Runs that share their options and one cap on calls."""
 
     def __init__(self, options: Options) -> None:
-        self.options, self.budget = options, Budget(options.max_calls)
+        self.options, self.budget = options, Budget.of(options.max_calls)
         self.steps: list[Step] = []
 
     def add(self, judge: Definition, rubric: Rubric, cases: Iterable[Case], **changes: Any) -> Step:

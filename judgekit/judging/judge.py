@@ -1,22 +1,25 @@
 """A judge: a model, a prompt and settings."""
 
 from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from judgekit import workspace
 from judgekit.advice import option
 from judgekit.cases import Case
 from judgekit.display import Block, Displayed, Heading, Table
 from judgekit.errors import InputError
-from judgekit.files import PathLike, validate
+from judgekit.files import PathLike, read_log, validate
 from judgekit.judging.definition import Definition, JudgeFunction
 from judgekit.judging.jobs import Job
 from judgekit.judging.kinds import check_settings
 from judgekit.judging.kinds.base import Kind
+from judgekit.judging.kinds.outside import Score, verdicts_from
 from judgekit.judging.options import Options
 from judgekit.judging.plans import Plan
 from judgekit.judging.resolving import Resolved, check_criteria, kind_of_judge
+from judgekit.judging.runner import Budget, RunOptions, check_options
 from judgekit.judging.runs import JudgeCard, Run
 from judgekit.judging.settings import JudgeSettings
 from judgekit.judging.tasks import Task
@@ -77,6 +80,33 @@ class Judge(Definition, Displayed):
     def kind(self) -> Kind:
         """Chat, embedded, function, outside, cascade or fitted. It says what the judge can do."""
         return kind_of_judge(self)
+
+    @property
+    def can_be_probed(self) -> bool:
+        """Whether it can judge new texts. One that reads recorded scores cannot."""
+        return self.kind.can_be_called
+
+    @property
+    def is_free(self) -> bool:
+        """Whether its calls are known to cost nothing."""
+        return self.kind.is_free
+
+    def _recorded(self, judge: Definition, assignments: Any) -> Any:
+        name = f"{judge.scores_name}.jsonl"
+        scores = [s for _, s in read_log(Score, self.folder.parent / "imported" / name)]
+        same = {(s.case_hash, s.metric): s for s in scores}
+        cases = {case.id: case for case, _ in assignments}
+        borrowed = [
+            same[case.digest, metric].model_copy(update={"case": case.id})
+            for metric in {s.metric for s in scores}
+            for case in cases.values()
+            if (case.digest, metric) in same
+        ]
+        tasks = dict.fromkeys(task for _, task in assignments)
+        latest = {(s.case, s.metric): s for s in (*borrowed, *scores)}
+        found = verdicts_from(list(latest.values()), judge, tasks, cases.values())
+        by_key = {(verdict.case, verdict.criterion): verdict for verdict in found}
+        return [by_key[case.id, task.criterion.name] for case, task in assignments]
 
     def edited(
         self, *, name: str | None = None, criterion: str | None = None, **changes: Any
@@ -159,11 +189,12 @@ class Judge(Definition, Displayed):
         cases: Iterable[Case],
         *,
         sample: int | None = None,
-        seed: int = 0,
+        seed: int | None = None,
         repeats: int = 1,
         cache: bool = True,
-        max_calls: int | None = None,
+        max_calls: int | Budget | None = None,
         expect_models: Collection[str] = (),
+        not_before: datetime | None = None,
         progress: bool = True,
     ) -> Run:
         """Judge every case on every criterion.
@@ -178,6 +209,7 @@ class Judge(Definition, Displayed):
             cache: With False, every call is made afresh, and replaces what the cache held.
             max_calls: Stop after this many calls, retries included. Running again goes on.
             expect_models: If any are given, an answer by another model stops the run.
+            not_before: Cached answers from before this moment are asked for again.
             progress: Whether to show a progress bar.
         """
         options = Options(
@@ -187,32 +219,22 @@ class Judge(Definition, Displayed):
             cache=cache,
             max_calls=max_calls,
             expect_models=expect_models,
+            not_before=not_before,
             progress=progress,
+            recorded=self._recorded,
         )
         return Job(options).add(self, rubric, cases).run()
 
-    def plan(
-        self,
-        rubric: Rubric,
-        cases: Iterable[Case],
-        *,
-        sample: int | None = None,
-        seed: int = 0,
-        repeats: int = 1,
-        cache: bool = True,
-    ) -> Plan:
+    def plan(self, rubric: Rubric, cases: Iterable[Case], **options: Unpack[RunOptions]) -> Plan:
         """What `run` would send and cost. It makes no call and needs no key.
 
         Args:
             rubric: The criteria, such as a set's `rubric`.
             cases: What to judge, such as a set's `cases`.
-            sample: Count only this many cases, drawn at random.
-            seed: The same seed draws the same sample.
-            repeats: How often each case would be asked about.
-            cache: With False, the calls that the cache could answer are counted too.
+            **options: Those of `run`.
         """
-        options = Options(sample=sample, seed=seed, repeats=repeats, cache=cache)
-        return Job(options).add(self, rubric, cases).plan()
+        check_options(options)
+        return Job(Options(**options, recorded=self._recorded)).add(self, rubric, cases).plan()
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(self.name)

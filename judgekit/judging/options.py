@@ -7,6 +7,7 @@ from datetime import datetime
 from judgekit.advice import option
 from judgekit.errors import InputError
 from judgekit.judging.answering import Assignment
+from judgekit.judging.backend import Budget
 from judgekit.judging.definition import Definition
 from judgekit.judging.verdicts import Verdict
 
@@ -25,10 +26,10 @@ class Options:
     """
 
     sample: int | None = None
-    seed: int = 0
+    seed: int | None = None
     repeats: int = 1
     cache: bool = True
-    max_calls: int | None = None
+    max_calls: int | Budget | None = None
     expect_models: Collection[str] = ()
     progress: bool = True
     not_before: datetime | None = None

@@ -1,7 +1,7 @@
 """What a run would do, worked out without a call."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from judgekit.display import Block, Code, Displayed, Heading, Text, count
@@ -23,14 +23,17 @@ def estimate_tokens(questions: Sequence[Question]) -> tuple[int, int]:
 class Plan(Displayed):
     """`prompts` holds the exact prompt for the first case, by criterion."""
 
-    prompts: dict[str, str]
-    calls: int
-    cached: int
-    input_tokens: int
-    output_tokens: int
-    cost: float | None
+    prompts: dict[str, str] = field(default_factory=dict)
+    calls: int = 0
+    cached: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
     # How many more calls a cascade makes if it escalates everything.
-    escalations: int
+    escalations: int = 0
+
+    def __add__(self, other: "Plan") -> "Plan":
+        return Plan.of_all([self, other])
 
     @staticmethod
     def without_calls() -> "Plan":

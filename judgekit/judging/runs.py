@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import TypeAdapter, ValidationError
 
+from judgekit import workspace
+from judgekit.cases import Case
 from judgekit.display import Block, Bullets, Displayed, Heading, Table, Text, count
 from judgekit.errors import InputError, JudgekitWarning
 from judgekit.files import (
@@ -27,6 +29,7 @@ from judgekit.files import (
 from judgekit.judging.kinds import kind_of
 from judgekit.judging.kinds.base import Kind
 from judgekit.judging.model_names import change_warning
+from judgekit.judging.sampling import outputs_hash
 from judgekit.judging.verdicts import Verdict
 
 if TYPE_CHECKING:
@@ -48,6 +51,10 @@ class TaskCard(Record):
     former_fingerprints: tuple[str, ...] = ()
     # For a cascade or a fit, the fingerprints of the judges that it reads, former ones included.
     made_of: tuple[str, ...] = ()
+
+    @property
+    def cuts(self) -> tuple[float, ...]:
+        return self.thresholds
 
     @property
     def learned_from(self) -> tuple[str, ...]:
@@ -72,6 +79,10 @@ class JudgeCard(Record):
     def kind(self) -> Kind:
         """What can be done with the judge. It follows from the models, so it is not stored."""
         return kind_of(self.model, self.escalates_to, self.jury)
+
+    @property
+    def can_be_probed(self) -> bool:
+        return self.kind.can_be_called
 
 
 class Usage(Record):
@@ -235,6 +246,13 @@ class Run(Displayed):
         if self.sampled_from:
             yield Text(f"This is a sample, drawn from {count(self.sampled_from, 'case')}.")
         yield Text(self.usage.sentence, "quiet")
+
+
+def stored_run(set_name: str, judge_name: str, cases: "Sequence[Case]") -> Run | None:
+    """What `judgekit run` last said about just these cases or, failing that, about any."""
+    last = workspace.run_file(set_name, judge_name)
+    files = last.with_stem(outputs_hash(cases)), last
+    return next((Run.load(file) for file in files if file.is_file()), None)
 
 
 def _check_whole(path: Path, card: _RunFile, verdicts: list[Verdict]) -> None:

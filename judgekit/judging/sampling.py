@@ -5,10 +5,16 @@ from collections import Counter
 from collections.abc import Sequence
 
 from judgekit.cases import Case
+from judgekit.files import digest
 
 
-def sample_over_tags(cases: Sequence[Case], size: int, seed: int) -> list[Case]:
+def outputs_hash(cases: Sequence[Case]) -> str:
+    return digest(sorted((case.id, case.digest) for case in cases))
+
+
+def sample_over_tags(cases: Sequence[Case], size: int, seed: int | None) -> list[Case]:
     """A repeatable sample, in the cases' own order. The same ids and tags give the same one."""
+    seed = int(outputs_hash(cases), 16) if seed is None else seed
     chosen = {case.id for case in systematic(cases, size, random.Random(seed))}
     return [case for case in cases if case.id in chosen]
 

@@ -38,6 +38,10 @@ class Task:
     # The parts that an earlier release hashed in another way.
     released_parts: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def cuts(self) -> tuple[float, ...]:
+        return self.thresholds
+
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint_of(self.parts)

@@ -50,6 +50,11 @@ class Answer:
     # sides, as `score` does, and the verdict has the mean of its two orders.
     probabilities: dict[str, float] | None = None
 
+    @property
+    def cause(self) -> str | None:
+        """The fixed words that start `problem`. Unlike the rest, they cannot echo a case."""
+        return self.problem and self.problem.partition(":")[0]
+
 
 @dataclass(slots=True, kw_only=True)
 class Verdict(Answer):

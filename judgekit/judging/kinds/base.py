@@ -39,6 +39,12 @@ class Kind(ABC):
     # What `tune` can change in the judge itself, beside fitting it.
     tuning: Literal["examples", "escalation"] | None = None
 
+    def __eq__(self, other: object) -> bool:
+        return self is other or self.first.name == other
+
+    def __hash__(self) -> int:
+        return id(self)
+
     def __repr__(self) -> str:
         return f"<kind of judge: {self.name}>"
 
