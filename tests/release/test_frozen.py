@@ -1,4 +1,4 @@
-"""What may never change, as literal values. No correction applies here."""
+"""What may never change, as literal values."""
 
 import json
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import judgekit as jk
-from tests.release.asking import HERE, open_both, open_set, released_workspace
+from tests.release.facts import HERE, open_both, released
 
 # c1 has an unseen column of messages, c2 has messages as JSON text, and c3 is not ASCII.
 CASE_HASHES = {
@@ -76,9 +76,13 @@ RELEASED_BARS = {
 
 
 @pytest.fixture(autouse=True)
-def released(workspace):
-    with released_workspace(workspace):
+def in_the_first_workspace(workspace):
+    with released("workspace", workspace):
         yield
+
+
+def open_set(name):
+    return jk.GoldenSet.open(f"golden/{name}")
 
 
 def only(by_criterion):

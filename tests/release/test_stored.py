@@ -1,0 +1,46 @@
+"""What users stored with a release opens whole, and what they wrote for it still runs."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import judgekit as jk
+from tests.pages import text_of
+from tests.release.facts import AREAS, HERE, WORKSPACES, certified, interface, open_both, released
+
+# Each has its upgrade step in the changelog, under these words.
+REMOVED = {
+    "draw(method=)": "`method=`",
+    "judgekit draw --method": "`--method`",
+}
+
+
+@pytest.mark.parametrize("area", AREAS)
+@pytest.mark.parametrize("name", WORKSPACES)
+def test_a_workspace_holds_what_the_release_found_in_it(name, area, tmp_path):
+    recorded = json.loads((HERE / f"recorded/{name}.json").read_bytes())[area.__name__]
+    with released(name, tmp_path):
+        assert dict(area()) == recorded
+
+
+@pytest.mark.parametrize("name", WORKSPACES)
+def test_reading_a_workspace_writes_nothing(name, tmp_path):
+    def files():
+        found = (path for path in Path("golden").rglob("*") if "__pycache__" not in path.parts)
+        return {path: path.read_bytes() for path in found if path.is_file()}
+
+    with released(name, tmp_path):
+        before = files()
+        for golden, judge in map(open_both, certified()):
+            golden.consensus()
+            jk.check_certificate(golden, judge)
+            jk.history(golden)
+            jk.lint(golden)
+        assert files() == before
+
+
+def test_every_released_name_and_flag_is_there_or_has_an_upgrade_step():
+    gone = set((HERE / "recorded/interface.txt").read_text().splitlines()) - set(interface())
+    assert gone == set(REMOVED)
+    assert all(words in text_of("CHANGELOG.md") for words in REMOVED.values())
