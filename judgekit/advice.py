@@ -70,6 +70,10 @@ def name_subject(set_path: object, judge: object) -> None:
     _SUBJECT.set((str(set_path), str(judge)))
 
 
+def subject() -> tuple[str, ...]:
+    return _SUBJECT.get()
+
+
 def is_in_terminal() -> bool:
     return _IN_TERMINAL.get()
 
