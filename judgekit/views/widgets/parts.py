@@ -12,7 +12,7 @@ from judgekit.judging.verdicts import Answer
 from judgekit.measuring.judged_cases import JudgedCase
 from judgekit.modes import Mode
 from judgekit.rubric import Criterion
-from judgekit.views.reading.panes import Marks, PaneWriter
+from judgekit.views.panes import Marks, PaneWriter
 from judgekit.views.widgets.panel import Json
 
 
