@@ -11,15 +11,25 @@ JudgekitError
 import difflib
 from collections.abc import Iterable
 
+from judgekit.reasons import Reason
+
 
 class JudgekitError(Exception):
-    """An expected error. Its message names the place, the cause and the remedy."""
+    """An expected error. Its message names the place, the cause and the remedy.
+
+    Its notes hold a provider's own words, which can echo a case. Its `reason`, if it has one,
+    holds no text of a case, and so may go into the files that CI shows.
+    """
 
     exit_code = 2
 
+    def __init__(self, message: str, *, reason: Reason | None = None) -> None:
+        super().__init__(message)
+        self.reason = reason
+
     def _render_traceback_(self) -> list[str]:
         # IPython shows these lines in place of a traceback, which would only bury them.
-        return [f"{type(self).__name__}: {self}"]
+        return [f"{type(self).__name__}: {self}", *getattr(self, "__notes__", ())]
 
 
 class InputError(JudgekitError):

@@ -15,7 +15,17 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from judgekit import advice
-from judgekit.cli import agree, calibrating, demo, judges, pipeline, sets, workbench
+from judgekit.cli import (
+    agree,
+    calibrating,
+    demo,
+    improving,
+    judges,
+    monitoring,
+    pipeline,
+    sets,
+    workbench,
+)
 from judgekit.cli.console import show
 from judgekit.display import Text
 from judgekit.errors import JudgekitError, NoAnswerError
@@ -37,13 +47,13 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         sets.keep_labels,
     ],
     "Calibrate": [judges.run, calibrating.calibrate, calibrating.report, calibrating.export],
-    "Improve": [workbench.explore, judges.compare, judges.tune],
+    "Improve": [workbench.explore, improving.compare, improving.tune],
     "Keep it honest": [
         pipeline.gate,
         pipeline.rate,
         pipeline.regress,
-        pipeline.spot_check,
-        pipeline.lint,
+        monitoring.spot_check,
+        monitoring.lint,
     ],
 }
 for panel, commands in _COMMANDS.items():
@@ -95,9 +105,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _fail(error: JudgekitError, as_json: bool) -> NoReturn:
-    show([Text(f"Error: {error}", "bad")], stderr=True)
+    notes = map(Text, getattr(error, "__notes__", ()))
+    show([Text(f"Error: {error}", "bad"), *notes], stderr=True)
     if as_json:
-        print(json.dumps({"error": str(error)}))
+        why = error.reason and {"reason": error.reason.to_dict(), "next_step": error.reason.remedy}
+        print(json.dumps({"error": str(error), **(why or {})}))
     sys.exit(error.exit_code)
 
 

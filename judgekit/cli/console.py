@@ -43,7 +43,9 @@ SampleOption = Annotated[
 LimitOption = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Only the set's first N cases.")
 ]
-SeedOption = Annotated[int, typer.Option(help="Which sample to draw.")]
+SeedOption = Annotated[
+    int | None, typer.Option(help="Which sample to draw. By default, the outputs decide.")
+]
 RepeatsOption = Annotated[
     int,
     typer.Option(min=1, metavar="N", help="Ask N times, to see if the judge agrees with itself."),
