@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
@@ -19,6 +19,9 @@ from judgekit.modes import SIDES, Mode
 # What an output is judged by, and then all that a rater or a judge may see of a case.
 SOURCE_FIELDS = ("input", "context", "reference")
 TEXT_FIELDS = (*SOURCE_FIELDS, *SIDES)
+
+# A character of Chinese or Japanese, or up to four of Thai, Lao, Tibetan, Burmese or Khmer.
+_UNSPACED_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[\u0e00-\u109f\u1780-\u17ff]{1,4}")
 
 
 def as_text(value: Any) -> Any:
@@ -75,6 +78,7 @@ class Case(BaseModel):
         generator: The model that wrote `output`.
         generator_b: The model that wrote `output_b`.
         group: The same for cases that share a source, and so are not independent evidence.
+        error: Why there is no output, if the system under test crashed.
     """
 
     model_config = ConfigDict(extra="allow", frozen=True)
@@ -92,6 +96,7 @@ class Case(BaseModel):
     generator: OptionalName = None
     generator_b: OptionalName = None
     group: OptionalName = None
+    error: OptionalName = None
 
     @staticmethod
     def from_messages(messages: Any, *, id: str, **fields: Any) -> "Case":  # noqa: A002
@@ -119,6 +124,17 @@ class Case(BaseModel):
         """The blind view of the case, in reading order."""
         fields = self.__dict__
         return {name: fields[name] for name in TEXT_FIELDS if fields[name] is not None}
+
+    @property
+    def crashed(self) -> bool:
+        """Whether the system under test gave an error in place of an output."""
+        return self.error is not None and not self.output.strip()
+
+    def keeping(self, columns: Collection[str] = ()) -> "Case":
+        """The case without the fields that judgekit does not read, but for the named `columns`."""
+        kept = {name: value for name, value in (self.model_extra or {}).items() if name in columns}
+        error = self.error if self.crashed or "error" in columns else None
+        return Case.model_construct(**self.__dict__ | kept | {"error": error})
 
     @property
     def digest(self) -> str:
@@ -175,5 +191,5 @@ def check_cases(cases: Iterable[Case], mode: Mode, where: object = "cases") -> d
 
 
 def word_count(text: str) -> int:
-    """Words between spaces; each character counts as one in scripts written without spaces."""
-    return len(re.sub(r"[\u3040-\u30ff\u3400-\u9fff]", " x ", text).split())
+    """Words between spaces, or a fair guess at them in scripts that are written without."""
+    return len(_UNSPACED_WORD.sub(" x ", text).split())

@@ -16,8 +16,8 @@ from judgekit.modes import PAIR_LEVELS, Mode
 PLACEHOLDER = "TODO"
 MAX_LEVELS = 5
 
-# Keys of golden.toml that take text, and so would pass for a level if typed below the levels.
-_CRITERION_KEYS = ("definition", "excludes", "pass", "judges")
+# Keys of golden.toml that would be taken for a level if typed below the levels.
+_CRITERION_KEYS = ("definition", "excludes", "pass", "judges", "allow_empty")
 _SET_KEYS = ("mode", "owner", "reviewed")
 
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:[.,]0*)?")
@@ -47,6 +47,8 @@ class Criterion(Settings):
         excludes: What to disregard.
         levels: Two to five names, from worst to best, each with its meaning.
         pass_level: The lowest level that passes. In golden.toml it is called `pass`.
+        judges: In a conversation, whether the "last_reply" is judged or the whole "conversation".
+        allow_empty: Whether an empty output may pass a release check.
     """
 
     model_config = ConfigDict(populate_by_name=True)
@@ -57,6 +59,7 @@ class Criterion(Settings):
     levels: dict[str, str]
     pass_level: str | None = Field(None, alias="pass", coerce_numbers_to_str=True)
     judges: Keyword[Scope] = Field("last_reply", exclude_if=lambda scope: scope == "last_reply")
+    allow_empty: bool = Field(False, exclude_if=lambda allowed: not allowed)
 
     @model_validator(mode="before")
     @classmethod
@@ -121,7 +124,7 @@ class Criterion(Settings):
 
     @cached_property
     def digest(self) -> str:
-        """Changes with all that a rater or a judge reads, which leaves out the pass line."""
+        """Changes with all that a rater or a judge reads, which leaves out what passes."""
         return wording_digest(self.texts, self.levels, self.judges)
 
     @cached_property

@@ -9,7 +9,6 @@ from pydantic import Field, field_validator
 from judgekit.files import FORMAT, Keyword, Many, PartsFormat, Settings
 from judgekit.rubric import Rubric
 
-# What new sets get. At 0.4, labelling ten more and looking again wears the bar down.
 ADVISED_KAPPA_LOW = 0.5
 
 # What counts as agreeing: the same level, or the same side of the pass line.
@@ -19,10 +18,12 @@ GradeOn = Literal["levels", "pass"]
 class Bars(Settings):
     """What a judge must meet, per criterion, to gate releases."""
 
-    grade_on: Keyword[GradeOn] = "levels"
+    # A criterion without a pass line is graded on its levels either way.
+    grade_on: Keyword[GradeOn] = "pass"
     min_agreement: float = Field(0.8, ge=0, le=1)
     min_kappa: float = Field(0.6, ge=0.4, lt=1)
-    min_kappa_low: float = Field(0.4, ge=0.4, lt=1)
+    # At 0.4, labelling ten more and looking again wears the bar down.
+    min_kappa_low: float = Field(0.5, ge=0.4, lt=1)
     min_cases: int = Field(50, ge=20)
     min_failures: int = Field(10, ge=1)
     max_false_pass: float = Field(0.2, ge=0, le=1)

@@ -7,7 +7,7 @@ from typing import Any
 import tomlkit
 
 from judgekit.files import FORMAT
-from judgekit.golden.settings import ADVISED_KAPPA_LOW, Bars
+from judgekit.golden.settings import Bars
 from judgekit.modes import Mode
 from judgekit.rubric import PLACEHOLDER
 
@@ -30,8 +30,6 @@ holdout = 0  # The share of cases to keep out of tuning, such as 0.3.
 {criteria}
 # What a judge must meet, per criterion, to gate releases. The comments show defaults.
 [bars]
-grade_on = "pass"  # Grade pass against fail. With "levels", only the exact level agrees.
-min_kappa_low = {kappa_low}  # Kappa's whole interval must be above it.
 {bars}
 """
 _LEVELS_HELP = """\
@@ -40,8 +38,10 @@ _LEVELS_HELP = """\
 _PAIRS_HELP = "# The levels of a pair are always a, tie and b."
 
 _BAR_HELP = {
+    "grade_on": 'Grade pass against fail. With "levels", only the exact level agrees.',
     "min_agreement": "Share of cases on which the judge and people agree.",
     "min_kappa": "Agreement beyond chance.",
+    "min_kappa_low": "Kappa's whole interval must be above it.",
     "min_cases": "Labelled cases; 20 at the least.",
     "min_failures": "Cases that people failed.",
     "max_false_pass": "Share of those that the judge may pass.",
@@ -85,12 +85,11 @@ def set_text(mode: Mode, owner: str, levels: Mapping[str, Sequence[str]]) -> str
     """A golden.toml with the given criteria left to be defined, or else with an example."""
     criteria = {name: _unwritten(names, mode) for name, names in levels.items()}
     bars = (
-        f"# {bar} = {Bars.model_fields[bar].default}  # {meaning}"
+        f"# {bar} = {tomlkit.item(getattr(Bars(), bar)).as_string()}  # {meaning}"
         for bar, meaning in _BAR_HELP.items()
     )
     return _SET.format(
         format=FORMAT,
-        kappa_low=ADVISED_KAPPA_LOW,
         owner=tomlkit.item(owner).as_string(),
         today=date.today(),
         mode=mode,
