@@ -22,8 +22,8 @@ ScoreOption = Annotated[
 def spot_check(
     golden: c.SetArgument,
     judge: c.JudgeArgument,
-    size: Annotated[int, typer.Option(help="How many cases, 10 or more.")] = 20,
-    again: Annotated[bool, typer.Option("--again", help="Draw a second sample this week.")] = False,
+    size: Annotated[int | None, typer.Option(help="How many cases: 20, or 10 and up.")] = None,
+    again: Annotated[bool, typer.Option("--again", help="The week's second sample.")] = False,
     cases: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw from these, not the last gate run.")
     ] = None,
@@ -35,11 +35,20 @@ def spot_check(
     as_json: c.JsonOption = False,
 ) -> None:
     """Draw the week's blind sample or, once it is labelled, report on it."""
-    opened, chosen = c.open_set_and_judge(golden, judge)
-    outputs = _outputs(opened, chosen, opened.rubric, cases, verdicts, scores, columns, encoding)
-    check = jk.spot_check(opened, chosen, outputs, size=size, again=again, seed=seed)
-    status = {"sample": check.sample.path, "remaining": check.remaining}
-    if check.remaining and not check.revealed:
+    if cases and verdicts:
+        raise InputError("Give --cases or --verdicts, not both.")
+    check = jk.spot_check(
+        *c.open_set_and_judge(golden, judge),
+        cases or verdicts,
+        size=size,
+        again=again,
+        seed=seed,
+        columns=c.pairs(columns, "--map"),
+        scores=c.pairs(scores, "--score"),
+        encoding=encoding,
+    )
+    status = {"sample": check.sample.path, "source": check.source, "remaining": check.remaining}
+    if check.remaining:
         c.emit(check.blocks(), status, as_json=as_json)
         return
     revealed = check.reveal()
@@ -52,29 +61,3 @@ def lint(golden: c.SetArgument, as_json: c.JsonOption = False) -> None:
     result = jk.lint(jk.GoldenSet.open(golden))
     c.emit(result.blocks(), result.to_dict(), as_json=as_json)
     raise typer.Exit(result.exit_code)
-
-
-def _outputs(
-    golden: "jk.GoldenSet",
-    judge: "jk.Judge",
-    rubric: "jk.Rubric",
-    cases: Path | None,
-    verdicts: Path | None,
-    scores: list[str] | None,
-    columns: list[str] | None,
-    encoding: str | None,
-) -> "list[jk.Case] | jk.Run | None":
-    if cases and verdicts:
-        raise InputError("Give --cases or --verdicts, not both.")
-    if verdicts:
-        mapping, by_criterion = c.pairs(columns, "--map"), c.pairs(scores, "--score")
-        return jk.read_verdicts(
-            verdicts,
-            judge,
-            rubric,
-            columns=mapping,
-            scores=by_criterion,
-            encoding=encoding,
-            golden=golden,
-        )
-    return c.read_cases(cases, golden, columns, encoding) if cases else None

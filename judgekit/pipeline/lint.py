@@ -9,7 +9,7 @@ from judgekit.advice import option, step
 from judgekit.calibration.biases import shared_family
 from judgekit.calibration.criterion import SECOND_RATER_CASES
 from judgekit.certificates.certificate import Certificate, set_hash
-from judgekit.certificates.check_results import check_results
+from judgekit.certificates.checks import every_check
 from judgekit.copies import originals
 from judgekit.display import Block, Displayed, Table, Text, count, some
 from judgekit.files import now
@@ -18,6 +18,7 @@ from judgekit.golden.draws import Origin
 from judgekit.golden.golden_set import GoldenSet, one_sided
 from judgekit.judging.judge import Judge
 from judgekit.judging.kinds import alias_warning
+from judgekit.judging.model_names import suits_zero_temperature
 from judgekit.judging.runs import JudgeCard
 from judgekit.rubric import Criterion
 
@@ -28,15 +29,19 @@ SPOT_CHECK_DAYS = 14
 
 _CODE_COULD_CHECK = {
     "valid JSON or another format": (
-        r"\b(valid|well-formed|parse\w*|conforms?)\b.{0,30}\b(json|xml|yaml|schema)\b"
-        r"|\b(json|xml|yaml)\b.{0,30}\b(valid|well-formed|parses?)\b"
+        r"\b((in)?valid|(well-|mal)formed|broken|(un)?pars\w+|conforms?)\b"
+        r".{0,30}\b(json|xml|yaml|schema)\b"
+        r"|\b(json|xml|yaml)\b.{0,30}\b((in)?valid|(well-|mal)formed|broken|parses?)\b"
     ),
     "an exact value": (
         r"\bexact(ly)? (the )?(amount|total|number|value|price|match)"
         r"|\b(equals?|exactly|equal to) [$€£]?\d"
         r"|\b(amount|total|price)\b.{0,40}\b(exactly|equals)\b"
     ),
-    "a length limit": r"\d+ (words|characters|sentences|tokens|lines)\b|\b(word|character) limit\b",
+    "a length limit": (
+        r"\d+ (words|characters|sentences|tokens|lines)\b|\b(word|character) limit\b"
+        r"|\btoo (long|short)\b"
+    ),
     "a contained string": (
         r"\b(contains?|includes?|mentions?|starts with|ends with) "
         r"(the (exact )?(word|phrase|string|text)\b|[\"“'`])"
@@ -101,15 +106,17 @@ def lint(golden: GoldenSet, judges: Iterable[JudgeCard] | None = None) -> LintRe
         golden: The set to check.
         judges: The cards of the judges to check, such as `run.judge`. By default, the set's own.
     """
+    files = {file.stem: file for file in sorted(golden.path.glob("judges/*.toml"))}
     if judges is None:
-        files = sorted((golden.path / "judges").glob("*.toml"))
-        judges = [Judge.open(file).card(golden.rubric) for file in files]
+        judges = [Judge.open(file).card(golden.rubric) for file in files.values()]
     found = list(_upkeep(golden))
     for name, cases in golden.consensus().items():
         found += _wording(golden, golden.rubric[name])
         found += _labels(golden, name, cases)
     for judge in judges:
         found += _judge(golden, judge)
+        if judge.name in files:
+            found += _settings(Judge.open(files[judge.name]))
     ignored = set(golden.settings.lint.ignore)
     kept = [finding for finding in found if not {finding.code, finding.rule} & ignored]
     return LintResult(sorted(kept, key=lambda finding: finding.advice), len(found) - len(kept))
@@ -149,23 +156,28 @@ def _upkeep(golden: GoldenSet) -> Iterator[LintFinding]:
 
 
 def _wording(golden: GoldenSet, criterion: Criterion) -> Iterator[LintFinding]:
-    name, definition = criterion.name, criterion.definition
+    name = criterion.name
     if criterion.unwritten:
         remedy = "Write its definition and the meaning of each level."
         yield LintFinding("undefined", name, "A placeholder stands for its wording.", remedy)
     if not criterion.passing and not golden.rubric.mode.compares:
         remedy = "Set pass to the lowest level that you would ship."
         yield LintFinding("no-pass-line", name, "Without a pass line, nothing can fail.", remedy)
-    for what, pattern in _CODE_COULD_CHECK.items():
-        if re.search(pattern, definition, re.IGNORECASE):
-            remedy = "Assert it in code, which is free and never wrong about it."
-            yield LintFinding(
-                "code-could-check", name, f"It seems to ask for {what}.", remedy, True
-            )
-            break
-    if _SEVERAL_THINGS.search(definition):
+    yield from wording_findings(name, criterion.definition)
+
+
+def wording_findings(name: str, text: str) -> list[LintFinding]:
+    """Advice on the English wording of a criterion, or of a kind of failure, called `name`."""
+    findings = []
+    if asked := [what for what, marks in _CODE_COULD_CHECK.items() if re.search(marks, text, re.I)]:
+        problem = f"It seems to ask for {asked[0]}."
+        remedy = "Assert it in code, which is free and never wrong about it."
+        findings.append(LintFinding("code-could-check", name, problem, remedy, advice=True))
+    if _SEVERAL_THINGS.search(text):
+        problem = "It seems to ask several things."
         remedy = "Split it into one criterion for each, so that a low score says what is wrong."
-        yield LintFinding("several-things", name, "It seems to ask several things.", remedy, True)
+        findings.append(LintFinding("several-things", name, problem, remedy, advice=True))
+    return findings
 
 
 def _labels(golden: GoldenSet, name: str, cases: Mapping[str, Consensus]) -> Iterator[LintFinding]:
@@ -205,9 +217,19 @@ def _judge(golden: GoldenSet, judge: JudgeCard) -> Iterator[LintFinding]:
         yield LintFinding("same-family", judge.name, shared, "Use a judge of another family.", True)
     certificate = Certificate.find(golden, judge.name)
     if certificate and any(each.grade != "unusable" for each in certificate.criteria.values()):
-        ages = [(now() - check.time).days for check in check_results(golden, judge.name)]
+        checks = every_check(golden).items()
+        ages = [(now() - c.time).days for name, c in checks if name.startswith(f"{judge.name}/")]
         if min(ages, default=SPOT_CHECK_DAYS + 1) > SPOT_CHECK_DAYS:
             problem = f"Nobody has checked its verdicts in the last {SPOT_CHECK_DAYS} days."
             remedy = f"Run {step('spot_check')} every week."
             just_certified = certificate.age_days <= SPOT_CHECK_DAYS
             yield LintFinding("no-spot-check", judge.name, problem, remedy, advice=just_certified)
+
+
+def _settings(judge: Judge) -> Iterator[LintFinding]:
+    settings = judge.settings
+    takes_zero = judge.kind == "chat" and suits_zero_temperature(settings.model)
+    if takes_zero and settings.temperature is None:
+        problem = "It sets no temperature, so the provider's applies, and verdicts vary by run."
+        remedy = "Add temperature = 0 to the judge's file, then calibrate again."
+        yield LintFinding("no-temperature", judge.name, problem, remedy, advice=True)

@@ -1,82 +1,184 @@
-"""The weekly spot check: a random sample of judged cases, labelled blind, then revealed."""
+"""The weekly spot check: a random sample of judged outputs, labelled blind, then revealed."""
 
-from collections.abc import Iterable, Iterator
+import random
+import secrets
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike as FilePath
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from judgekit.advice import either, step
-from judgekit.cases import Case
-from judgekit.certificates.alarms import Alarms, alarms
+import tomlkit
+
+from judgekit.advice import either, option, step
+from judgekit.cases import Case, listed
 from judgekit.certificates.certificate import Certificate, same_judge_on
-from judgekit.certificates.check_results import (
-    MIN_READABLE,
+from judgekit.certificates.checks import (
+    Alarms,
     CheckedCriterion,
     CheckResult,
+    Mismatch,
+    SampleDraw,
+    SampleVerdict,
+    StoredCheck,
+    alarms,
     checks_folder,
 )
 from judgekit.certificates.model_watch import changed_model
-from judgekit.certificates.stored_checks import BlindLabels, StoredCheck
-from judgekit.display import Block, Displayed, Heading, Text, count
-from judgekit.errors import CertificateError, InputError
-from judgekit.files import now, read_record, write_record
+from judgekit.conversations.stored import format_for
+from judgekit.display import Block, Displayed, Heading, Table, Text, count, percent
+from judgekit.errors import CertificateError, InputError, JudgekitWarning, NoAnswerError
+from judgekit.files import PathLike, append_log, now, read_record, write_record, write_text
+from judgekit.golden.columns import Columns
+from judgekit.golden.draw_files import outputs_hash
 from judgekit.golden.golden_set import GoldenSet
+from judgekit.importing.outside_runs import read_outputs
 from judgekit.judging.judge import Judge
 from judgekit.judging.runs import JudgeCard, Run
+from judgekit.judging.verdicts import case_of
 from judgekit.pipeline.baselines import latest_run
-from judgekit.pipeline.revealed import Revealed
-from judgekit.pipeline.spot_samples import draw_sample
+from judgekit.pipeline.coverage import (
+    check_texts,
+    expected_models,
+    require_certified,
+    require_same_model,
+)
+from judgekit.stats.intervals import wilson
 
-MIN_SIZE = 10
+MIN_SIZE, USUAL_SIZE = 10, 20
+MANY_MISMATCHES = 0.3
+# With fewer of its verdicts readable than this, a check says little about the judge.
+MIN_READABLE = 0.75
+MAX_OUTPUT_SHOWN = 120
+
+
+def spot_check(
+    golden: GoldenSet,
+    judge: Judge,
+    outputs: PathLike | Iterable[Case] | Run | None = None,
+    *,
+    size: int | None = None,
+    again: bool = False,
+    seed: int | None = None,
+    columns: Columns | None = None,
+    scores: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+) -> "SpotCheck":
+    """This week's spot check of some outputs. The first call draws it, and later ones find it.
+
+    Other outputs get a check of their own, and the earlier one keeps its labels.
+
+    Args:
+        golden: The set that the judge is certified on.
+        judge: The judge to check.
+        outputs: Cases, verdicts, or a file of either. Without them, it is the check that is under
+            way or this week's, or else a new one of the latest `gate` run.
+        size: How many cases to draw, 10 or more. By default, 20.
+        again: The week's second sample, once the first is revealed.
+        seed: The same seed draws the same cases.
+        columns: Where the file has a case's fields, if the set does not remember that.
+        scores: For an outside judge's table, the column that holds each criterion's scores.
+        encoding: The file's encoding, if it is not UTF-8.
+    """
+    if size is not None and size < MIN_SIZE:
+        raise InputError(f"A spot check needs {MIN_SIZE} cases or more to tell anything.")
+    certificate, card, source = _certificate(golden, judge.name), judge.card(golden.rubric), None
+    if isinstance(outputs, str | FilePath):
+        reading: dict[str, Any] = {"columns": columns, "scores": scores, "encoding": encoding}
+        source = Path(outputs).name
+        outputs = read_outputs(outputs, judge, golden.rubric, golden=golden, **reading)
+    batch = None if outputs is None else _Batch.of(golden, outputs, source)
+    files = checks_folder(golden, judge.name).glob("*/drawn.json")
+    earlier = [SpotCheck(golden, judge.name, file.parent) for file in files]
+    own = [
+        check
+        for check in sorted(earlier, key=lambda check: check._draw.time)
+        if check._is_evidence_on(certificate, card) and (batch is None or check._is_of(batch))
+    ]
+    if current := _current(own, size, again):
+        return current
+    batch = batch or _Batch.of(golden, latest_run(golden, judge.name), "the latest gate run")
+    sets = [golden, *(check.sample for check in earlier)]
+    folder = _draw(golden, judge, certificate, batch, sets, size or USUAL_SIZE, seed, again)
+    return SpotCheck(golden, judge.name, folder)
+
+
+def is_sample(golden: GoldenSet) -> bool:
+    """Whether this set is a spot check's sample."""
+    return (golden.path / "drawn.json").exists()
 
 
 class SpotCheck(StoredCheck, Displayed):
     """`sample` is a small golden set of its own: label it with `jk.label(check.sample, ...)`."""
 
     @property
+    def source(self) -> str | None:
+        """The name of the file that the sample was drawn from, if it was drawn from a file."""
+        return self._draw.source
+
+    @property
     def remaining(self) -> int:
-        """Labels still to be given or settled."""
-        return sum(human is None for *_, human, _ in self._pairs())
+        """Labels still to be given or settled. None can be skipped."""
+        return 0 if self.revealed else sum(human is None for *_, human, _ in self._pairs())
 
     @property
     def alarms(self) -> Alarms:
         """The evidence of all of the judge's revealed checks."""
         return alarms(self.golden, _certificate(self.golden, self.judge_name))
 
-    def reveal(self) -> Revealed:
+    def reveal(self) -> "Revealed":
         """Compare the labels with the verdicts. The outcome is then fixed."""
+        if self.remaining:
+            raise InputError(f"The verdicts stay hidden for now. {self._to_do}")
         if not self.revealed:
-            if self.remaining:
-                raise InputError(f"The verdicts stay hidden for now. {self._to_do}")
-            write_record(self._blind_file, self._labels_now())
+            write_record(self._blind_file, self._blind_labels())
             write_record(self._result_file, self._result())
         result, blind = read_record(CheckResult, self._result_file), self._blind_labels()
-        mismatches, notes = blind.mismatches, list(self._notes(blind))
+        mismatches, notes = blind.mismatches, []
         if len(mismatches) != sum(each.mismatches for each in result.criteria.values()):
             mismatches = []
             notes.append("Labels were changed after the reveal, so the mismatches are not listed.")
-        outputs = {case.id: case.output or "" for case in self.sample.cases}
-        return Revealed(result, mismatches, self.alarms, len(outputs), notes, outputs)
+        if blind.model_labelled:
+            notes.append(f"{count(blind.model_labelled, 'label')} came from a model, not a person.")
+        notes += [
+            f"{name} was not checked: the run that was drawn from has no verdicts on it."
+            for name in self.golden.rubric.criteria
+            if name not in result.criteria
+        ]
+        return Revealed(self, result, mismatches, self.alarms, notes)
 
     def blocks(self) -> Iterator[Block]:
-        yield Heading(f"Spot check of {self.sample.name}")
-        drawn = count(len(self.sample.cases), "case")
-        yield Text(f"{drawn}, drawn at random from {self._draw.population:,}.")
+        yield from self._heading(self.alarms)
         if self.revealed:
             yield Text("Its verdicts are revealed, and its outcome is fixed.")
         else:
             yield Text(self._to_do if self.remaining else "All are labelled, and ready to reveal.")
 
+    def _heading(self, alarms: Alarms) -> Iterator[Block]:
+        draw = self._draw
+        yield Heading(f"Spot check of {self.judge_name}" + f" on {draw.source}" * bool(draw.source))
+        yield from alarms.suspension()
+        yield Text(
+            f"{count(len(self.sample.cases), 'case')}, drawn at random from "
+            f"{count(draw.population, 'new output')} as check {self.sample.name}.",
+            "quiet",
+        )
+
     @property
     def _to_do(self) -> str:
+        def command(name: str) -> str:
+            terminal = step(name, self.sample.short_path)
+            return either(terminal=terminal, python=f"`jk.{name}(check.sample)`")
+
         consensus, steps = self.sample.consensus(), []
         disputed = sum(not human and case in consensus[n] for n, case, human, _ in self._pairs())
         if unlabelled := self.remaining - disputed:
-            steps.append(f"{count(unlabelled, 'label')} to go: {self._step('label')}")
+            steps.append(f"{count(unlabelled, 'label')} to go, hard cases too: {command('label')}")
         if disputed:
-            command = self._step("settle")
-            steps.append(f"{count(disputed, 'disagreement')} between raters to settle: {command}")
+            disputes = count(disputed, "disagreement")
+            steps.append(f"{disputes} between raters to settle: {command('settle')}")
         return f"{', and '.join(steps)}, then ask again."
-
-    def _step(self, name: str) -> str:
-        return either(terminal=step(name, self.sample.path), python=f"`jk.{name}(check.sample)`")
 
     def _is_evidence_on(self, certificate: Certificate, judge: JudgeCard) -> bool:
         """Whether enough verdicts could be read, and they came from this judge as certified."""
@@ -84,19 +186,20 @@ class SpotCheck(StoredCheck, Displayed):
         certified = same_judge_on(judge, certificate.criteria)
         return not changed_model(certificate, draw.models) and all(
             name in certified
-            and judge.criteria[name].matches(fingerprint)
+            and certificate.criteria[name].matches(fingerprint)
             and len(draw.verdicts[name]) >= enough
             for name, fingerprint in draw.fingerprints.items()
         )
 
-    def _notes(self, blind: BlindLabels) -> Iterator[str]:
-        if self._draw.unscored:
-            yield f"{count(self._draw.unscored, 'output')} had no readable verdict to check."
-        if blind.model_labelled:
-            yield f"{count(blind.model_labelled, 'label')} came from a model, not from a person."
-        for name in self.golden.rubric.criteria:
-            if name not in self._draw.verdicts:
-                yield f"{name} was not checked: the run that was drawn from has no verdicts on it."
+    def _is_of(self, batch: "_Batch") -> bool:
+        """Whether it was drawn from these outputs. A log may grow while its sample is labelled."""
+        draw = self._draw
+        if draw.outputs_hash == batch.hash:
+            return True
+        may_have_grown = bool(draw.source) and draw.source == batch.source and not self.revealed
+        return (may_have_grown or not draw.outputs_hash) and all(
+            case.digest in batch.cases for case in self.sample.cases
+        )
 
     def _result(self) -> CheckResult:
         gaps: dict[str, list[int]] = {name: [] for name in self._draw.verdicts}
@@ -115,53 +218,175 @@ class SpotCheck(StoredCheck, Displayed):
         return CheckResult(name=self.sample.name, time=now(), criteria=criteria)
 
 
-def is_sample(golden: GoldenSet) -> bool:
-    """Whether this set is a spot check's sample."""
-    return (golden.path / "drawn.json").exists()
+@dataclass(frozen=True, repr=False)
+class Revealed(Displayed):
+    """A labelled check beside the judge's verdicts, with the evidence of all checks so far."""
+
+    check: SpotCheck
+    result: CheckResult
+    mismatches: list[Mismatch]
+    alarms: Alarms
+    warnings: list[str]
+
+    @property
+    def exit_code(self) -> int:
+        """1 for a suspension or many mismatches, 3 if the unread verdicts could make them many."""
+        codes = set(map(self._code, self.result.criteria.values()))
+        return 1 if self.alarms.raised or 1 in codes else max(codes, default=3)
+
+    def to_dict(self) -> dict[str, Any]:
+        data = self.result.model_dump(mode="json")
+        for name, each in self.result.criteria.items():
+            data["criteria"][name]["unscored"] = self._unscored(each)
+        return data | {"alarms": self.alarms.raised, "warnings": self.warnings}
+
+    def blocks(self) -> Iterator[Block]:
+        yield from self.check._heading(self.alarms)
+        yield from (self._finding(name, each) for name, each in self.result.criteria.items())
+        yield from (Text(warning, "warning") for warning in self.warnings)
+        if self.mismatches:
+            rows = [(self._beginning(case), *rest) for case, *rest in self.mismatches]
+            yield Table(("Output", "Criterion", "Label", "Judge", "Its reason"), rows)
+        yield from self.alarms.weeks()
+
+    def _beginning(self, case: str) -> str:
+        found = self.check.sample.by_id.get(case)
+        output = " ".join(found.output.split()) if found else ""
+        own_id = case.split("/", 2)[-1]
+        return f"{own_id}: {output[:MAX_OUTPUT_SHOWN]}" + "…" * (len(output) > MAX_OUTPUT_SHOWN)
+
+    def _unscored(self, each: CheckedCriterion) -> int:
+        return max(len(self.check.sample.cases) - each.checked, 0)
+
+    def _code(self, each: CheckedCriterion) -> int:
+        if each.checked and each.mismatches / each.checked >= MANY_MISMATCHES:
+            return 1
+        unscored = self._unscored(each)
+        return 3 * ((each.mismatches + unscored) / (each.checked + unscored) >= MANY_MISMATCHES)
+
+    def _finding(self, name: str, each: CheckedCriterion) -> Text:
+        share = percent(wilson(each.mismatches, each.checked))
+        found = f"{name}: {each.mismatches} of {each.checked} verdicts differ, {share}."
+        if unscored := self._unscored(each):
+            found += f" Another {unscored} could not be read."
+        watch = self.alarms.criteria.get(name)
+        if self.alarms.raised:
+            return Text(found)
+        if watch and self.result.name in watch.earlier:
+            return Text(f"{found} The judge has been calibrated again since.")
+        if not (code := self._code(each)):
+            return Text(f"{found} Check again next week.", "good")
+        doubt = "That is too many, though it can be chance." if code == 1 else "That cannot tell."
+        advice = f"Draw a second sample with {option(again=True)}."
+        if self.check._draw.again:
+            advice = f"Add such outputs to the set with {step('draw')}, label them and calibrate."
+        return Text(f"{found} {doubt} {advice}", "warning")
 
 
-def spot_check(
-    golden: GoldenSet,
-    judge: Judge,
-    outputs: Iterable[Case] | Run | None = None,
-    *,
-    size: int = 20,
-    again: bool = False,
-    seed: int | None = None,
-) -> SpotCheck:
-    """The spot check that is under way, or else this week's, or else a new one.
+class _Batch(NamedTuple):
+    """The outputs to draw from, each text once by its digest, and their verdicts if given."""
 
-    Args:
-        golden: The set that the judge is certified on.
-        judge: The judge to check.
-        outputs: Cases or verdicts to draw from. By default, the verdicts of the latest `gate`.
-        size: How many cases to draw, 10 or more.
-        again: Draw a second sample, though this week's is done.
-        seed: The same seed draws the same cases.
-    """
-    if size < MIN_SIZE:
-        raise InputError(f"A spot check needs {MIN_SIZE} cases or more to tell anything.")
-    certificate, card = _certificate(golden, judge.name), judge.card(golden.rubric)
-    files = checks_folder(golden, judge.name).glob("*/drawn.json")
-    earlier = sorted((SpotCheck(golden, judge.name, f.parent) for f in files), key=lambda c: c.time)
-    own = [check for check in earlier if check._is_evidence_on(certificate, card)]
-    if current := _current(own, again):
-        return current
-    outputs = latest_run(golden, judge.name) if outputs is None else outputs
-    samples = [check.sample for check in earlier]
-    folder = draw_sample(golden, judge, certificate, outputs, samples, size, seed)
-    return SpotCheck(golden, judge.name, folder)
+    source: str | None
+    hash: str
+    cases: dict[str, Case]
+    run: Run | None
 
-
-def _current(checks: list[SpotCheck], again: bool) -> SpotCheck | None:
-    """After a merge, several can be under way. The nearest to done comes first."""
-    if under_way := [check for check in checks if not check.revealed]:
-        return min(under_way, key=lambda check: check.remaining)
-    this_week = checks and checks[-1].time.isocalendar()[:2] == now().isocalendar()[:2]
-    return checks[-1] if this_week and not again else None
+    @classmethod
+    def of(cls, golden: GoldenSet, outputs: Iterable[Case] | Run, source: str | None) -> "_Batch":
+        run = outputs if isinstance(outputs, Run) else None
+        given = map(case_of, outputs.verdicts) if isinstance(outputs, Run) else listed(outputs)
+        # A release check fails an empty output without the judge, so there is nothing to check.
+        may_be_empty = any(each.allow_empty for each in golden.rubric.criteria.values())
+        cases = {case.digest: case for case in given if may_be_empty or case.output.strip()}
+        return cls(source, outputs_hash(case.texts for case in cases.values()), cases, run)
 
 
 def _certificate(golden: GoldenSet, judge_name: str) -> Certificate:
     if certificate := Certificate.find(golden, judge_name):
         return certificate
     raise CertificateError(f"{judge_name} has no certificate to check. Run {step('certify')}.")
+
+
+def _current(checks: Sequence[SpotCheck], size: int | None, again: bool) -> SpotCheck | None:
+    """Which of these checks, oldest first, is meant. None if a new one is due."""
+    # A sample that was begun must be finished, or hard cases could be dodged by drawing anew.
+    if begun := [check for check in checks if not check.revealed and check.sample.raters()]:
+        return min(begun, key=lambda check: check.remaining)
+    if not checks:
+        return None
+    latest = checks[-1]
+    if not latest.revealed:
+        return latest if size in (None, len(latest.sample.cases)) else None
+    this_week = latest._draw.time.isocalendar()[:2] == now().isocalendar()[:2]
+    return latest if this_week and (latest._draw.again or not again) else None
+
+
+def _draw(
+    golden: GoldenSet,
+    judge: Judge,
+    certificate: Certificate,
+    batch: _Batch,
+    sets: Sequence[GoldenSet],
+    size: int,
+    seed: int | None,
+    again: bool,
+) -> Path:
+    """Judge and store a sample of the outputs that none of `sets` holds, and return its folder."""
+    run = batch.run
+    require_certified(
+        certificate, judge.card(golden.rubric), (run.judge if run else golden.rubric).criteria
+    )
+    seen = {case.digest for each in sets for case in each.cases}
+    fresh = [case for digest, case in batch.cases.items() if digest not in seen]
+    if len(fresh) < size:
+        raise InputError(
+            f"Only {len(fresh)} of the outputs are new, too few to draw {size}. The rest are in "
+            f"the set or in an earlier check. Give newer outputs, or lower {option('size')}."
+        )
+    # The ending keeps apart the checks that two clones of a set draw on one day.
+    folder = checks_folder(golden, judge.name) / f"{now().date()}-{secrets.token_hex(3)}"
+    drawn = random.Random(folder.name if seed is None else seed).sample(fresh, size)
+    if run is None:
+        for note in check_texts(golden, judge, golden.rubric, fresh):
+            warnings.warn(note, JudgekitWarning, stacklevel=2)
+        run = judge.run(golden.rubric, drawn, expect_models=expected_models(certificate, judge))
+    require_certified(certificate, run.judge, run.judge.criteria)
+    require_same_model(certificate, run)
+
+    # Outputs are often numbered anew each night, so the ids take the check's name.
+    ids = {case.id: f"{judge.name}/{folder.name}/{case.id}" for case in drawn}
+    draw = SampleDraw(
+        time=now(),
+        source=batch.source,
+        outputs_hash=batch.hash,
+        population=len(fresh),
+        again=again,
+        fingerprints={name: certificate.criteria[name].fingerprint for name in run.judge.criteria},
+        verdicts={name: _readable(run, name, ids) for name in run.judge.criteria},
+        models=run.models,
+    )
+    rubric = golden.rubric.only(run.judge.criteria).model_dump(by_alias=True, exclude_none=True)
+    needed = max(format_for(case.texts) for case in drawn)
+    settings = {"format": needed, **rubric, "sampling": {"method": "random"}}
+    write_text(folder / "golden.toml", tomlkit.dumps(settings))
+    append_log(folder / "cases.jsonl", (c.model_copy(update={"id": ids[c.id]}) for c in drawn))
+    write_record(folder / "drawn.json", draw)
+    return folder
+
+
+def _readable(run: Run, criterion: str, ids: Mapping[str, str]) -> dict[str, SampleVerdict]:
+    """The drawn cases' verdicts by their new `ids`, unless too few of them could be read."""
+    verdicts = [verdict for case in ids if (verdict := run.by_criterion[criterion].get(case))]
+    readable = {
+        ids[verdict.case]: SampleVerdict(score=verdict.score, explanation=verdict.explanation)
+        for verdict in verdicts
+        if verdict.score
+    }
+    if len(readable) < MIN_READABLE * len(ids):
+        first = next((f" The first problem: {v.problem}" for v in verdicts if v.problem), "")
+        raise NoAnswerError(
+            f"{criterion}: {len(ids) - len(readable):,} of {count(len(ids), 'verdict')} could not "
+            "be read, which leaves too few to check. No sample was kept, so mend the judge and "
+            f"ask again.{first}"
+        )
+    return readable

@@ -1,21 +1,19 @@
-"""What every plot shares: its look, room for users' names, and letters of any script."""
+"""What every plot shares: its look, and room for users' names in any script."""
 
 import base64
 import io
+import re
 import textwrap
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import matplotlib as mpl
 from markupsafe import Markup
-from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.text import Text
 
 from judgekit.display import printable
 
@@ -75,7 +73,6 @@ def panels(
             draw(each, name)
             # A legend has a line of its own, between the title and the plot.
             each.set_title(fitted(name, 34, lines=2), pad=22 if each.get_legend() else 6)
-            _add_fonts(each)
     return axes[0]
 
 
@@ -100,7 +97,7 @@ def legend(ax: Axes) -> None:
 def fitted(name: str, columns: int, lines: int = 3) -> str:
     """A user's name, wrapped and if need be cut. Two dollar signs would make a formula of it."""
     name = " ".join(printable(name).split())
-    if any(width(letter) == 1 and _is_missing(letter) for letter in name):
+    if re.search(r"[\u0900-\u19ff]", name):
         # Lines of Thai or Hindi cannot be lined up without knowing the reader's font.
         columns, lines = max(columns, 22), 1
     letters = max(columns * len(name) // max(width(name), 1), 4)
@@ -136,35 +133,3 @@ def _new_axes(amount: int, height: float) -> list[Axes]:
     size = (WIDTH * columns, height * rows)
     chart = plt.figure(FigureClass=Chart, figsize=size, layout="constrained")
     return [chart.add_subplot(rows, columns, place + 1) for place in range(amount)]
-
-
-def _add_fonts(ax: Axes) -> None:
-    """matplotlib falls back only on the fonts that a text names, and a PNG needs them."""
-    for text in ax.findobj(Text):
-        if fonts := sorted({font for letter in text.get_text() if (font := _font_for(letter))}):
-            text.set_fontfamily([*text.get_fontfamily(), *fonts])
-
-
-def _is_missing(letter: str) -> bool:
-    """Whether matplotlib's own font lacks it."""
-    return not letter.isspace() and ord(letter) not in _letters(
-        font_manager.findfont("DejaVu Sans")
-    )
-
-
-@cache
-def _font_for(letter: str) -> str | None:
-    """An installed font for a letter that matplotlib's own lacks."""
-    if not _is_missing(letter):
-        return None
-    fonts = (each for each in font_manager.fontManager.ttflist if "Last Resort" not in each.name)
-    plain_first = sorted(fonts, key=lambda font: (font.weight != 400, "Sans" not in font.name))
-    return next((font.name for font in plain_first if ord(letter) in _letters(font.fname)), None)
-
-
-@cache
-def _letters(font_file: str) -> frozenset[int]:
-    try:
-        return frozenset(font_manager.get_font(font_file).get_charmap())
-    except (OSError, RuntimeError):  # matplotlib's list outlives a font's removal.
-        return frozenset()

@@ -16,7 +16,7 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.measuring.agreement import Scale
 from judgekit.measuring.judged_cases import ranks
 from judgekit.pipeline.baselines import TrendPoint
-from judgekit.stats.intervals import Estimate
+from judgekit.stats.intervals import Estimate, wilson
 from judgekit.views.figures import (
     ALARM,
     JUDGE,
@@ -237,7 +237,7 @@ def plot_trend(trend: Sequence[TrendPoint], criterion: str, *, ax: Axes) -> Axes
 
 
 def plot_drift(alarms: Alarms, criterion: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """The evidence that spot checks have piled up. The red line suspends the certificate.
+    """Each spot check's mismatches, and the evidence that they add up. At 100% it suspends.
 
     Args:
         alarms: A spot check's `alarms`.
@@ -246,22 +246,27 @@ def plot_drift(alarms: Alarms, criterion: str | None = None, *, ax: Axes | None 
     """
 
     def draw(ax: Axes, name: str) -> None:
-        watch = alarms.criteria.get(name)
-        weeks = [fitted(check, 18, lines=1) for check in watch.checks] if watch else []
-        if watch:
-            ax.plot(watch.drift.disagreement, "o-", color=PEOPLE, label="Agrees less")
-            ax.plot(watch.drift.leniency, "o-", color=JUDGE, label="More lenient")
-            legend(ax)
-        else:
-            note = "No spot check counts against\nthe present certificate."
-            ax.text(0.5, 0.45, note, ha="center", va="center", transform=ax.transAxes)
-        step = len(weeks) // 7 + 1
-        ax.set_xticks(range(len(weeks))[::step], weeks[::step], **SLANTED)
+        watch = alarms.criteria[name]
+        checks = [check for check in watch.history() if check[1].checked]
+        for place, (_, tally, evidence) in enumerate(checks):
+            if rate := wilson(tally.mismatches, tally.checked):
+                _series(ax, [place], [rate], PEOPLE if evidence else QUIET)
+        ax.plot([], [], "o", color=PEOPLE, label="Mismatches")
+        so_far = [min(max(evidence), 1) if evidence else np.nan for *_, evidence in checks]
+        ax.plot(so_far, "D-", ms=4, color=ALARM, label="Evidence (100% suspends)")
+        legend(ax)
+        if not checks:
+            ax.text(0.5, 0.6, "No spot check is revealed yet.", ha="center", transform=ax.transAxes)
+        ax.axhline(watch.calibrated, color=PEOPLE, ls=":")
         ax.axhline(1, color=ALARM, ls=":")
+        every = len(checks) // 7 + 1
+        dates = [check.rpartition("/")[2][:10] for check, *_ in checks]
+        ax.set_xticks(range(len(checks))[::every], dates[::every], **SLANTED)
         ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        ax.set(ylabel="Evidence (100% suspends)", ylim=(-0.05, max(ax.get_ylim()[1], 1.1)))
+        ax.set(ylim=(-0.05, 1.05), xlim=(-0.5, max(len(checks), 1) - 0.5))
+        ax.set_xlabel("Dotted blue: as calibrated." + " Grey: before that." * bool(watch.earlier))
 
-    return panels(chosen(criterion, alarms.criteria) or ["Spot checks"], ax, draw)
+    return panels(chosen(criterion, alarms.criteria), ax, draw)
 
 
 def _levels(levels: Iterable[str]) -> list[str]:

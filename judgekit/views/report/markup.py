@@ -52,6 +52,21 @@ def excerpts(verdict: Verdict, rubric: Rubric) -> list[tuple[Pane, Markup]]:
     return [(pane, Markup(writer.html(pane))) for pane in laid_out]
 
 
+def case_card(
+    verdict: Verdict,
+    rubric: Rubric,
+    *,
+    headline: str,
+    remarks: Sequence[str] = (),
+    reasons: Sequence[str] = (),
+    texts: bool,
+    expanded: bool = False,
+) -> str:
+    """A case that opens on its texts, the raters' `reasons` and the judge's."""
+    values = {"headline": headline, "remarks": remarks, "reasons": reasons, "texts": texts}
+    return fill("case", verdict=verdict, rubric=rubric, expanded=expanded and texts, **values)
+
+
 def judge_said(verdict: Verdict) -> str:
     """Its level, or the kind of problem. The rest of a problem may quote the case."""
     return verdict.score or f"unscored ({(verdict.problem or '').partition(':')[0]})"

@@ -1,22 +1,28 @@
-"""Writing a report as one self-contained HTML file, beside the notebook that made it."""
+"""Rendering a report: papermill runs its notebook, and nbconvert makes one page of the outputs."""
 
+import logging
 import os
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
 from configparser import ConfigParser
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+import nbformat
+import papermill
 from markupsafe import Markup
+from nbconvert import HTMLExporter
 
-from judgekit import workspace
+from judgekit import advice, workspace
 from judgekit.errors import InputError, choices
-from judgekit.files import PathLike, read_record, write_text
+from judgekit.files import PathLike, read_record, read_text, write_text
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.pipeline.baselines import gate_folder
 from judgekit.pipeline.gate_results import GateResult
+from judgekit.views.kernels import KERNEL, OwnKernelManager
 from judgekit.views.report.markup import fill, stylesheet
-from judgekit.views.report.notebooks import BundledNotebook, OwnNotebook
 
 if TYPE_CHECKING:
     from judgekit.calibration.calibration import Calibration
@@ -38,7 +44,8 @@ class Template:
     """A report notebook and its parameters, checked before any work is done.
 
     Args:
-        kind: "calibration" or "gate", which chooses judgekit's notebook when there is no `path`.
+        kind: "calibration", "gate" or "rate", which chooses judgekit's notebook when there is no
+            `path`.
         path: A report notebook of your own.
         parameters: Values for the names in the notebook's cell that is tagged `parameters`.
         texts: False leaves out the cases' texts, and whatever may quote them.
@@ -54,17 +61,15 @@ class Template:
     ) -> None:
         bundled = workspace.BUNDLED / "notebooks" / f"{kind}-report.ipynb"
         self.path = workspace.locate(path) if path else bundled
-        self._source = OwnNotebook(self.path) if path else BundledNotebook(self.path)
-        self.declared = self._source.declared()
+        try:
+            self.notebook = nbformat.reads(read_text(self.path), as_version=4)
+        except (ValueError, AttributeError, nbformat.ValidationError):
+            raise InputError(f"{self.path} is not a Jupyter notebook.") from None
+        self.notebook.metadata["kernelspec"] = KERNEL
+        with self._for_papermill() as copy:
+            self.declared: dict[str, dict[str, str]] = papermill.inspect_notebook(copy)
         given = dict(parameters or {}) | ({} if texts else {"texts": False})
         self.parameters = {name: self._checked(name, value) for name, value in given.items()}
-
-    @property
-    def notebook(self) -> Any:
-        """The notebook as nbformat reads it. Changes to it show in the report."""
-        if not isinstance(self._source, OwnNotebook):
-            self._source = OwnNotebook(self.path)
-        return self._source.node
 
     def render(self, golden: GoldenSet, folder: Path, title: str) -> Path:
         """Write report.ipynb and report.html, and return the path of the latter.
@@ -74,21 +79,60 @@ class Template:
             folder: The folder that holds the stored verdicts, and gets the report.
             title: What the browser's tab says.
         """
-        places = {"set_path": str(golden.path), "folder": str(folder.resolve())}
+        places = {"set_path": _from_here(golden.path), "folder": _from_here(folder)}
         parameters = {k: v for k, v in places.items() if k in self.declared} | self.parameters
-        notebook, page = folder / "report.ipynb", folder / "report.html"
-        workspace.discard_report(folder)
+        # An older report must not pass for this one, nor keep the texts that this one leaves out.
+        for older in (folder, folder / "sample"):
+            workspace.discard_report(older)
         try:
-            executed = self._source.run(parameters)
-        except InputError as error:
+            executed = self._execute(parameters)
+        except papermill.PapermillExecutionError as error:
             raise InputError(
-                f"{error}\nNo report was written. The verdicts are kept in {folder}."
+                f"{self.path.name}, cell {error.cell_index}: {error.ename}: {error.evalue}\n"
+                f"No report was written. The verdicts are kept in {folder}."
             ) from None
-        write_text(notebook, executed.ipynb)
+        exporter = HTMLExporter(
+            template_name="basic", exclude_input=True, exclude_output_prompt=True
+        )
         # A summary brings the stylesheet along for a live notebook. The page has its own.
-        body = Markup(executed.html.replace(stylesheet(), ""))
-        write_text(page, fill("page", title=title, body=body))
-        return ReportPath(page)
+        body = exporter.from_notebook_node(executed)[0].replace(stylesheet(), "")
+        write_text(folder / "report.ipynb", nbformat.writes(executed))
+        write_text(folder / "report.html", fill("page", title=title, body=Markup(body)))
+        return ReportPath(folder / "report.html")
+
+    def _execute(self, parameters: Mapping[str, Any]) -> Any:
+        # The kernel would log the interrupt that shuts it down as an error.
+        arguments = ["--IPKernelApp.log_level=CRITICAL"]
+        if advice.is_in_terminal():
+            arguments.append(f"--IPKernelApp.exec_lines={_word_advice_as_here()}")
+        with self._for_papermill() as copy:
+            executed = papermill.execute_notebook(
+                copy,
+                None,
+                dict(parameters),
+                progress_bar=False,
+                kernel_manager_class=OwnKernelManager,
+                extra_arguments=arguments,
+            )
+        # Warnings name this machine's folders, and may quote a case.
+        for cell in executed.cells:
+            if "outputs" in cell:
+                cell.outputs = [each for each in cell.outputs if each.get("name") != "stderr"]
+        return executed
+
+    @contextmanager
+    def _for_papermill(self) -> Iterator[str]:
+        """A copy of the notebook under a plain name, as papermill fills in braces in a path."""
+        logger = logging.getLogger("papermill")
+        level = logger.level
+        logger.setLevel(logging.ERROR)
+        try:
+            with tempfile.TemporaryDirectory() as scratch:
+                copy = Path(scratch, "template.ipynb")
+                write_text(copy, nbformat.writes(self.notebook))
+                yield str(copy)
+        finally:
+            logger.setLevel(level)
 
     def _checked(self, name: str, value: Any) -> Any:
         # papermill itself would only log this, and render the report from the defaults.
@@ -131,3 +175,16 @@ def gate_report(golden: GoldenSet, result: GateResult, *, template: Template | N
     if read_record(GateResult, folder / "result.json").time != result.time:
         raise InputError(f"{folder} holds a later run than this one. Only the latest has a report.")
     return (template or Template("gate")).render(golden, folder, f"Gate: {result.status}")
+
+
+def _from_here(path: Path) -> str:
+    """Relative where it can be, so that a forwarded notebook names no folder of this machine."""
+    path, here = path.resolve(), Path.cwd()
+    return (path.relative_to(here) if path.is_relative_to(here) else path).as_posix()
+
+
+def _word_advice_as_here() -> str:
+    """Code that makes the kernel advise commands, on the same set and judge, and not Python."""
+    code = "from judgekit import advice as _advice; _wording = _advice.in_terminal()"
+    subject = advice._SUBJECT.get()
+    return f"{code}; _wording.__enter__()" + f"; _advice.name_subject{subject!a}" * bool(subject)
