@@ -35,10 +35,17 @@ def spot_check(
     as_json: c.JsonOption = False,
 ) -> None:
     """Draw the week's blind sample or, once it is labelled, report on it."""
+    from judgekit.importing.outside_runs import holds_run
+
     if cases and verdicts:
         raise InputError("Give --cases or --verdicts, not both.")
+    opened, chosen = c.open_set_and_judge(golden, judge)
+    # Otherwise the file would be judged as outputs, at a cost that nobody asked for.
+    if verdicts and chosen.can_be_probed and not holds_run(verdicts):
+        raise InputError(f"{verdicts} is not a file that `judgekit run` saved, with its .run.json.")
     check = jk.spot_check(
-        *c.open_set_and_judge(golden, judge),
+        opened,
+        chosen,
         cases or verdicts,
         size=size,
         again=again,
@@ -61,3 +68,29 @@ def lint(golden: c.SetArgument, as_json: c.JsonOption = False) -> None:
     result = jk.lint(jk.GoldenSet.open(golden))
     c.emit(result.blocks(), result.to_dict(), as_json=as_json)
     raise typer.Exit(result.exit_code)
+
+
+def _outputs(
+    golden: "jk.GoldenSet",
+    judge: "jk.Judge",
+    rubric: "jk.Rubric",
+    cases: Path | None,
+    verdicts: Path | None,
+    scores: list[str] | None,
+    columns: list[str] | None,
+    encoding: str | None,
+) -> "list[jk.Case] | jk.Run | None":
+    if cases and verdicts:
+        raise InputError("Give --cases or --verdicts, not both.")
+    if verdicts:
+        mapping, by_criterion = c.pairs(columns, "--map"), c.pairs(scores, "--score")
+        return jk.read_verdicts(
+            verdicts,
+            judge,
+            rubric,
+            columns=mapping,
+            scores=by_criterion,
+            encoding=encoding,
+            golden=golden,
+        )
+    return c.read_cases(cases, golden, columns, encoding) if cases else None

@@ -296,7 +296,9 @@ class _Batch(NamedTuple):
         run = outputs if isinstance(outputs, Run) else None
         given = map(case_of, outputs.verdicts) if isinstance(outputs, Run) else listed(outputs)
         # A release check fails an empty output without the judge, so there is nothing to check.
-        may_be_empty = any(each.allow_empty for each in golden.rubric.criteria.values())
+        may_be_empty = any(
+            getattr(each, "allow_empty", 0) for each in golden.rubric.criteria.values()
+        )
         cases = {case.digest: case for case in given if may_be_empty or case.output.strip()}
         return cls(source, outputs_hash(case.texts for case in cases.values()), cases, run)
 
@@ -347,7 +349,7 @@ def _draw(
     folder = checks_folder(golden, judge.name) / f"{now().date()}-{secrets.token_hex(3)}"
     drawn = random.Random(folder.name if seed is None else seed).sample(fresh, size)
     if run is None:
-        for note in check_texts(golden, judge, golden.rubric, fresh):
+        for note in check_texts(golden, judge, golden.rubric, fresh) or ():
             warnings.warn(note, JudgekitWarning, stacklevel=2)
         run = judge.run(golden.rubric, drawn, expect_models=expected_models(certificate, judge))
     require_certified(certificate, run.judge, run.judge.criteria)

@@ -1,8 +1,10 @@
+import re
 from datetime import date, timedelta
 
 import pytest
 
 import judgekit as jk
+from judgekit.pipeline.lint import wording_findings
 from tests.judges import edit, edit_json, labelled_set, replies
 from tests.support import PASS_FAIL, PROJECT, make_set
 
@@ -82,3 +84,26 @@ def test_an_unwatched_certificate_and_an_unversioned_edit(certified):
     assert "version-unchanged" in codes(golden)
     edit(golden.path / "golden.toml", "version = 1", "version = 2")
     assert "version-unchanged" not in codes(golden)
+
+
+@pytest.mark.parametrize("kind", ["Invalid JSON", "the YAML is malformed", "Reply too long"])
+def test_a_kind_of_failure_that_code_could_check(kind):
+    assert [finding.rule for finding in wording_findings("kind", kind)] == ["code-could-check"]
+    assert wording_findings("kind", "Invents a refund policy") == []
+
+
+def test_a_chat_judge_without_a_temperature():
+    golden = tidy()
+    jk.new_judge(golden.path, "warm", model="openai/gpt-4o-2024-08-06")
+    jk.new_judge(golden.path, "takes-none", model="anthropic/claude-haiku-4-5-20251001")
+    assert codes(golden) == set()
+    edit(golden.path / "judges/warm.toml", "temperature = 0", "")
+    assert codes(golden) == {"no-temperature:warm"}
+
+
+def test_the_manual_lists_every_rule_and_no_other():
+    source = (PROJECT / "judgekit/pipeline/lint.py").read_text(encoding="utf-8")
+    manual = (PROJECT / "docs/monitoring.md").read_text(encoding="utf-8").partition("## Lint")[2]
+    first_cells = "".join(re.findall(r"^\| (`.+?) \|", manual, re.MULTILINE))
+    rules = re.findall(r'LintFinding\(\s*"([a-z-]+)"', source)
+    assert set(re.findall("`(.+?)`", first_cells)) == set(rules)

@@ -2,9 +2,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+from matplotlib.figure import Figure
 
 import judgekit as jk
-from judgekit.certificates.check_results import check_results
+from judgekit.certificates.checks import checked_outputs, every_check
 from tests.judges import (
     as_cases,
     edit_json,
@@ -12,6 +13,7 @@ from tests.judges import (
     judged_output,
     labelled_set,
     replies,
+    scripted,
     truth,
     wrong_on,
 )
@@ -29,16 +31,9 @@ def label(sample, mismatches):
 
 def week(certified, number, mismatches):
     outputs = as_cases(replies(60, 0, prefix=f"w{number}-"))
-    check = jk.spot_check(certified.golden, certified.judge, outputs, again=True)
+    check = jk.spot_check(certified.golden, certified.judge, outputs)
     label(check.sample, mismatches)
     return check.reveal()
-
-
-def test_the_labeller_ends_a_spot_check_with_its_own_next_step(certified):
-    check = jk.spot_check(certified.golden, certified.judge, as_cases(replies(30, 0, prefix="n")))
-    label(check.sample, 0)
-    ends = [jk.label(each, rater="first").screen() for each in (check.sample, certified.golden)]
-    assert ["check.reveal()" in str(end) for end in ends] == [True, False]
 
 
 def test_draw_label_and_only_then_reveal(certified, cli):
@@ -47,7 +42,7 @@ def test_draw_label_and_only_then_reveal(certified, cli):
     cli("gate", SET, "chat", "--cases", "new.jsonl", "--min-pass-rate", "0.9")
     assert cli("spot-check", SET, "chat", "--size", 9).code == 2
     drawn = cli("spot-check", SET, "chat", "--json")
-    assert (drawn.code, drawn.json["remaining"], len(drawn.json)) == (0, 20, 2)
+    assert (drawn.code, drawn.json["remaining"], "criteria" in drawn.json) == (0, 20, False)
     sample = jk.GoldenSet.open(drawn.json["sample"])
     assert all(case.output.startswith("Reply n") for case in sample.cases)
     with pytest.raises(jk.InputError, match="hidden"):
@@ -57,14 +52,14 @@ def test_draw_label_and_only_then_reveal(certified, cli):
     outcome = cli("spot-check", SET, "chat", "--json")
     assert (outcome.code, outcome.json["criteria"]["quality"]["lenient"]) == (0, 2)
     label(sample, 0)
-    assert "2 of 20 verdicts differ" in cli("spot-check", SET, "chat").out, "the outcome is fixed"
+    assert cli("spot-check", SET, "chat", "--json").json == outcome.json, "the outcome is fixed"
 
     second = cli("spot-check", SET, "chat", "--again", "--size", 10, "--json").json
     other = jk.GoldenSet.open(second["sample"])
     assert not {case.output for case in other.cases} & {case.output for case in sample.cases}
     label(other, 3)
-    outcome = cli("spot-check", SET, "chat")
-    assert (outcome.code, "suspended" in outcome.out, "chance" in outcome.out) == (1, True, False)
+    outcome = cli("spot-check", SET, "chat", "--json")
+    assert (outcome.code, len(outcome.json["alarms"])) == (1, 1)
 
 
 def test_many_mismatches_that_raise_no_alarm_ask_for_a_second_sample():
@@ -75,7 +70,7 @@ def test_many_mismatches_that_raise_no_alarm_ask_for_a_second_sample():
     label(check.sample, 3)
     revealed = check.reveal()
     assert (revealed.exit_code, bool(revealed.alarms.raised)) == (1, False)
-    assert "second sample" in str(revealed)
+    assert "again=True" in str(revealed)
     assert check.sample.cases[0].output in str(revealed)
 
 
@@ -140,14 +135,19 @@ def test_unreadable_replies_are_no_all_clear_and_leave_the_week_open(
     assert cli("spot-check", SET, "chat", *cases, "--json").json["remaining"] == 20
 
 
-def test_a_few_unreadable_replies_are_counted(certified):
-    garble(certified.server, 3)
-    check = draw(certified)
-    label(check.sample, 0)
+@pytest.mark.parametrize(("mismatches", "code"), [(0, 0), (2, 0), (3, 3), (6, 1)])
+def test_a_few_unreadable_replies_are_held_against_the_judge(mismatches, code):
+    golden = labelled_set(cases := replies(40, 40))
+    unsure = {row["output"]: "Hmm." for row in replies(3, 0, prefix="n")}
+    judge = scripted(unsure | {case["output"]: "pass" for case in cases[40:42]})
+    jk.certify(golden, judge)
+    check = jk.spot_check(golden, judge, as_cases(replies(20, 0, prefix="n")))
+    for place, case in enumerate(c for c in check.sample.cases if c.output not in unsure):
+        level = "fail" if place < mismatches else "pass"
+        check.sample.add_label(case.id, "quality", level, rater="first")
     revealed = check.reveal()
-    assert "0 of 17 verdicts differ" in str(revealed)
-    assert "Another 3 could not be read" in str(revealed)
-    assert (revealed.exit_code, revealed.to_dict()["criteria"]["quality"]["unscored"]) == (0, 3)
+    found = revealed.to_dict()["criteria"]["quality"]
+    assert (revealed.exit_code, found["checked"], found["unscored"]) == (code, 17, 3)
 
 
 def test_a_stored_check_without_verdicts_counts_for_nothing(certified):
@@ -155,7 +155,7 @@ def test_a_stored_check_without_verdicts_counts_for_nothing(certified):
     edit_json(check.sample.path / "drawn.json", verdicts={"quality": {}})
     revealed = type(check)(certified.golden, "chat", check.sample.path).reveal()
     assert (revealed.exit_code, "next week" in str(revealed)) == (3, False)
-    assert check_results(certified.golden, "chat") == []
+    assert every_check(certified.golden) == {}
     assert draw(certified, "m").remaining == 20
 
 
@@ -208,20 +208,115 @@ def test_raters_who_differ_are_asked_to_settle(certified):
     label(check.sample, 0)
     case = check.sample.cases[0].id
     check.sample.add_label(case, "quality", "fail", rater="second")
-    assert "1 disagreement between raters to settle: `jk.settle(check.sample)" in str(check)
-    assert "judgekit label" not in str(check)
+    assert (check.remaining, "jk.settle(" in str(check), "jk.label(" in str(check)) == (
+        1,
+        True,
+        False,
+    )
     check.sample.decide(case, "quality", "fail", reason="It is wrong.")
     assert [row[0] for row in check.reveal().mismatches] == [case]
 
 
 def test_labels_changed_after_the_reveal_alter_nothing(certified):
     check = draw(certified)
-    label(check.sample, 4)
+    label(check.sample, 12)
     before = check.reveal()
     label(check.sample, 0)
     after = draw(certified).reveal()
-    assert (len(after.mismatches), after.mismatches) == (4, before.mismatches)
+    assert (len(after.mismatches), after.mismatches) == (12, before.mismatches)
     assert str(after) == str(before)
-    check.join_set()
-    levels = [certified.golden.consensus()["quality"][c.id].level for c in check.sample.cases]
-    assert levels.count("fail") == 4
+    with pytest.warns(jk.JudgekitWarning):
+        jk.certify(certified.golden, certified.judge)
+    levels = [
+        certified.golden.reload().consensus()["quality"][c.id].level for c in check.sample.cases
+    ]
+    assert levels.count("fail") == 12
+
+
+def outputs_file(name, good=60, bad=0):
+    return write_lines(f"{name}.jsonl", replies(good, bad, prefix=name))
+
+
+def check_of(certified, file, **options):
+    return jk.spot_check(certified.golden, certified.judge, file, **options)
+
+
+def test_another_file_gets_its_own_sample_and_the_first_keeps_its_labels(certified):
+    wrong = check_of(certified, outputs_file("old"))
+    wrong.sample.add_label(wrong.sample.cases[0].id, "quality", "pass", rater="first")
+    right = check_of(certified, outputs_file("new"))
+    assert all(case.output.startswith("Reply new") for case in right.sample.cases)
+    label(right.sample, 7)
+    assert (right.source, len(right.reveal().mismatches)) == ("new.jsonl", 7)
+    assert "new.jsonl" in str(right.reveal())
+    assert check_of(certified, "old.jsonl").remaining == 19
+
+
+def test_a_file_that_is_written_anew_is_checked_anew_and_one_that_grew_is_not(certified):
+    first = check_of(certified, outputs_file("log"))
+    assert check_of(certified, outputs_file("log", 90)).sample.path == first.sample.path
+    write_lines("log.jsonl", replies(60, 0, prefix="other"))
+    assert check_of(certified, "log.jsonl").sample.path != first.sample.path
+
+
+def test_hard_cases_can_be_neither_skipped_deleted_nor_dodged_by_drawing_anew(certified):
+    check = check_of(certified, outputs_file("new"))
+    for case in check.sample.cases[1:]:
+        check.sample.add_label(case.id, "quality", "pass", rater="first")
+    cases = check.sample.path / "cases.jsonl"
+    cases.write_text(cases.read_text().partition("\n")[2])
+    for options in ({}, {"again": True}, {"size": 10}, {"seed": 5}):
+        found = check_of(certified, "new.jsonl", **options)
+        assert (found.sample.path, found.remaining) == (check.sample.path, 1)
+    with pytest.raises(jk.InputError):
+        found.reveal()
+    assert "I read it." not in str(found) + found._repr_html_()
+
+
+def test_a_size_can_be_corrected_before_the_first_label(certified):
+    check_of(certified, outputs_file("new"), size=10)
+    assert [len(check_of(certified, "new.jsonl", size=n).sample.cases) for n in (30, None)] == [
+        30
+    ] * 2
+
+
+@pytest.mark.filterwarnings("ignore::judgekit.JudgekitWarning")
+def test_running_it_again_gives_the_same_answer_also_after_a_recalibration(certified):
+    label((first := check_of(certified, outputs_file("new"))).sample, 1)
+    first.reveal()
+    label((second := check_of(certified, "new.jsonl", again=True)).sample, 12)
+    before = second.reveal()
+    assert [getattr(block, "tone", None) for block in before.blocks()][:2] == [None, "bad"]
+    assert str(check_of(certified, "new.jsonl", again=True).reveal()) == str(before)
+
+    jk.certify(certified.golden, certified.judge)
+    after = check_of(certified, "new.jsonl", again=True).reveal()
+    assert (after.result, after.alarms.raised) == (before.result, [])
+    ax = jk.plot_drift(after.alarms, ax=Figure().subplots())
+    dots = [y for line in ax.lines if line.get_marker() == "o" for y in line.get_ydata()]
+    assert dots == pytest.approx([1 / 20, 12 / 20])
+
+
+def holds(certified):
+    certificate = jk.Certificate.find(certified.golden, "chat")
+    batches = checked_outputs(certified.golden, certificate, "quality")
+    return {each.source: (len(each.cases), each.holds) for each in batches}
+
+
+def test_a_check_vouches_for_its_outputs_only_if_the_judge_met_the_bars_on_them(certified):
+    sound, lenient = (check_of(certified, outputs_file(n, 30, 30 * (n == "a"))) for n in "ab")
+    label(sound.sample, 0)
+    label(lenient.sample, 2)  # Few mismatches, but it let every failure through.
+    assert holds(certified) == {}
+    assert [check.reveal().exit_code for check in (sound, lenient)] == [0, 0]
+    label((second := check_of(certified, "b.jsonl", again=True, size=10)).sample, 0)
+    second.reveal()
+    assert holds(certified) == {"a.jsonl": (20, True), "b.jsonl": (30, False)}
+
+
+def test_a_models_labels_vouch_for_no_outputs(certified):
+    check = check_of(certified, outputs_file("new"))
+    for case in check.sample.cases:
+        check.sample.add_label(case.id, "quality", "pass", rater="model", source="model")
+    check.reveal()
+    assert holds(certified) == {"new.jsonl": (20, False)}

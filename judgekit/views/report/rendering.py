@@ -186,5 +186,5 @@ def _from_here(path: Path) -> str:
 def _word_advice_as_here() -> str:
     """Code that makes the kernel advise commands, on the same set and judge, and not Python."""
     code = "from judgekit import advice as _advice; _wording = _advice.in_terminal()"
-    subject = advice._SUBJECT.get()
+    subject = advice.subject()
     return f"{code}; _wording.__enter__()" + f"; _advice.name_subject{subject!a}" * bool(subject)
