@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
 from judgekit.calibration.biases import log_length
 from judgekit.calibration.calibration import Calibration
-from judgekit.certificates.alarms import Alarms
+from judgekit.certificates.checks import Alarms
 from judgekit.certificates.history import attempts
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.measuring.agreement import Scale

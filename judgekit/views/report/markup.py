@@ -14,9 +14,7 @@ from judgekit.files import digest
 from judgekit.judging.verdicts import Verdict
 from judgekit.rubric import Rubric
 from judgekit.views.figures import HEIGHT, lone_axes
-from judgekit.views.reading.panes import EXCERPT_CHARACTERS, PaneWriter
-from judgekit.views.reading.prose import text_html
-from judgekit.views.reading.quotes import quote_marks
+from judgekit.views.panes import EXCERPT_CHARACTERS, PaneWriter, quote_marks, text_html
 
 EXPANDED_CASES = 3
 

@@ -10,7 +10,7 @@ from judgekit.errors import InputError
 from judgekit.golden.consensus import Consensus
 from judgekit.golden.labels import CAUSES, Diagnosis, Key
 from judgekit.measuring.judged_cases import JudgedCase
-from judgekit.views.reading.quotes import quote_marks
+from judgekit.views.panes import quote_marks
 from judgekit.views.widgets.panel import Actions, Json, Panel, script
 from judgekit.views.widgets.parts import answer_parts, criterion_part, text_parts, vote_parts
 from judgekit.views.widgets.selection import Filter, Selection
