@@ -1,14 +1,30 @@
-"""How a conversation lies in a case's texts, and which part of it a criterion judges."""
+"""How a conversation lies in a case's texts, which turns are judged, and how it is laid out.
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from typing import Literal
+- `input` is a `Transcript` of every turn. One turn has `is_output`, and its words are in `output`,
+  which is plain text: the last reply. In a pair, `output_b` is the other wording of that turn.
+- Where a pair's sides differ in more than one reply, `input` is only their common history, and
+  `output` and `output_b` are a `Transcript` each, numbered on from it.
 
-from judgekit.conversations.turns import Transcript, Turn, last_reply
-from judgekit.modes import SIDES
+Widgets, reports and sheets all draw a case from `panes`.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from judgekit.conversations.turns import ToolCall, Transcript, Turn, last_reply
+from judgekit.modes import SIDES, Mode
 
 Texts = Mapping[str, str]
 Scope = Literal["last_reply", "conversation"]
+
+# A system prompt or a tool's result is folded when it is longer than about a line.
+FOLDED_ABOVE = 120
+
+_BETWEEN_VALUES = re.compile(r"[\s,:]*")
+_DECODER = json.JSONDecoder()
 
 
 def as_texts(turns: Sequence[Turn], other: Sequence[Turn] | None = None) -> dict[str, str]:
@@ -76,6 +92,16 @@ def judged_words(texts: Texts, scope: Scope, side: str = "output") -> str:
     return "\n\n".join(filter(None, words))
 
 
+def is_empty(texts: Texts, scope: Scope, side: str = "output") -> bool:
+    """Whether the assistant gave nothing. Where a whole run is judged, calls may be its answer."""
+    if not (turns := turns_of(texts, side)):
+        return not texts.get(side, "").strip()
+    if scope == "conversation":
+        own = [turn for turn in turns if turn.role == "assistant"]
+        return not own or not (own[-1].text.strip() or own[-1].calls)
+    return not judged_words(texts, scope, side).strip()
+
+
 def reworded(texts: Texts, side: str, reword: Callable[[str], str]) -> str:
     """One side with other words in its last reply, which is judged in either scope."""
     output = texts[side]
@@ -120,3 +146,89 @@ def _without_reply(turns: Sequence[Turn]) -> tuple[Transcript, str]:
         return Transcript(turns), ""
     place = replace(turns[index], text="", is_output=True)
     return Transcript((*turns[:index], place, *turns[index + 1 :])), turns[index].text
+
+
+@dataclass(frozen=True, slots=True)
+class ShownTurn:
+    number: int
+    turn: Turn
+    is_judged: bool
+
+    @property
+    def speaker(self) -> str:
+        if self.turn.role != "tool":
+            return self.turn.role.capitalize()
+        return "Error" if self.turn.failed else "Result"
+
+    @property
+    def is_folded(self) -> bool:
+        return self.turn.role in ("system", "tool") and len(self.turn.text) > FOLDED_ABOVE
+
+
+class Pane(NamedTuple):
+    """One box on the page. It holds `turns` or, where those are None, the field's `text`."""
+
+    field: str
+    title: str
+    text: str = ""
+    turns: list[ShownTurn] | None = None
+
+
+class Argument(NamedTuple):
+    """One argument of a call. `start` and `end` are its place in the call's own text."""
+
+    name: str
+    value: str
+    start: int
+    end: int
+
+
+def panes(texts: Texts, mode: Mode, scope: Scope) -> list[Pane]:
+    """A conversation is one pane. A pair of them is their common history, and then each side."""
+    laid_out = {
+        field: Pane(field, title, texts[field])
+        for field, title in mode.titles.items()
+        if field in texts
+    }
+    if not is_conversation(texts):
+        return list(laid_out.values())
+    shared = shared_turns(texts) if mode.compares else 0
+    for side in mode.judged:
+        judged = set(judged_turns(texts, scope, side))
+        turns = [ShownTurn(n, turn, n in judged) for n, turn in enumerate(turns_of(texts, side), 1)]
+        title = mode.titles[side] if mode.compares else "Conversation"
+        laid_out[side] = Pane(side, title, turns=turns[shared:])
+    laid_out["input"] = Pane("input", "Conversation so far", turns=turns[:shared])
+    return [pane for pane in laid_out.values() if shared or pane.field != "input"]
+
+
+def arguments(call: ToolCall) -> list[Argument]:
+    """Each argument as the model spelled it. What is not a JSON object stays whole, unnamed."""
+    text = call.arguments
+    try:
+        if isinstance(json.loads(text), dict):
+            parts = list(_members(text))
+            return [
+                Argument(json.loads(text[start:name_end]), _readable(text[first:end]), start, end)
+                for (start, name_end), (first, end) in zip(parts[::2], parts[1::2], strict=True)
+            ]
+    except (ValueError, RecursionError):
+        pass
+    return [Argument("", text, 0, len(text))] if text else []
+
+
+def _members(text: str) -> Iterator[tuple[int, int]]:
+    """Where each name and value of a valid JSON object or list starts and ends."""
+    end = len(text) - len(text.lstrip()) + 1
+    while (gap := _BETWEEN_VALUES.match(text, end)) and text[gap.end()] not in "]}":
+        _, end = _DECODER.raw_decode(text, gap.end())
+        yield gap.end(), end
+
+
+def _readable(value: str) -> str:
+    """A string without its quotes and escapes, and a list of objects with one on each line."""
+    if re.match(r"\[\s*\{", value):
+        return "\n".join(value[start:end] for start, end in _members(value))
+    # A wrong type is a common fault, so "42" must not look like 42.
+    is_ambiguous = re.fullmatch(r'"(-?[\d.]*|true|false|null|\s.*|.*\s|[\[{].*)"', value)
+    return json.loads(value) if value.startswith('"') and not is_ambiguous else value

@@ -8,13 +8,17 @@ from contextlib import suppress
 from typing import Any
 
 from judgekit.conversations.judged import as_texts
-from judgekit.conversations.passages import read_passages
-from judgekit.conversations.shapes import is_messages, items_of, read_turns
-from judgekit.conversations.stored import is_stored
-from judgekit.conversations.turns import Role, Turn, last_reply
+from judgekit.conversations.shapes import is_messages, messages_in, read_turns
+from judgekit.conversations.turns import Passage, Passages, Role, Turn, is_stored, last_reply
+from judgekit.files import encodable
 
 # What a mapping may name beside a case's own fields, and the field that each takes the place of.
 PART_FIELDS = {"messages": "input", "system": "input", "passages": "context"}
+
+# Where a passage that is an object keeps its parts.
+_TEXT_KEYS = ("text", "content", "page_content", "passage", "chunk", "snippet", "body")
+_NUMBER_KEYS = ("number", "n", "citation")
+_SOURCE_KEYS = ("id", "doc_id", "title", "source", "url", "uri", "file_name", "filename")
 
 
 def with_parts(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -46,15 +50,22 @@ def holds_messages(cell: Any) -> bool:
     if not isinstance(cell, str):
         return isinstance(cell, list | tuple | dict) and is_messages(cell)
     with suppress(ValueError, RecursionError):
-        if cell.lstrip().startswith(("[", "{")) and is_messages(value := parsed(cell)):
+        if _looks_like_json(cell) and is_messages(value := parsed(cell)):
             return bool(read_turns(value))
+    return False
+
+
+def is_one_reply(value: Any) -> bool:
+    """Whether some messages are one turn of the assistant."""
+    with suppress(ValueError):
+        return [turn.role for turn in read_turns(value)] == ["assistant"]
     return False
 
 
 def as_messages(value: Any, role: Role) -> list[Any]:
     """A value as a list of messages. Any other JSON is what `role` wrote, as is every text."""
     if is_messages(value):
-        return list(items_of(value))
+        return list(messages_in(value, role))
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
     return [{"role": role, "content": text}]
 
@@ -64,7 +75,9 @@ def parsed(cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
     try:
-        return json.loads(cell)
+        value = json.loads(cell)
+        # Some exports encode a cell's JSON twice.
+        return parsed(value) if isinstance(value, str) and _looks_like_json(value) else value
     except json.JSONDecodeError as error:
         not_python = (SyntaxError, ValueError, TypeError, MemoryError)
         with suppress(*not_python), warnings.catch_warnings(action="error"):
@@ -72,6 +85,42 @@ def parsed(cell: Any) -> Any:
         raise ValueError(
             f"not a list in JSON ({error.msg}, at character {error.pos + 1:,} of {len(cell):,})"
         ) from None
+
+
+def read_passages(value: Any) -> Passages:
+    """Read strings or objects. A ValueError names the passage that is malformed."""
+    items = value if isinstance(value, list | tuple) else [value]
+    return Passages(_passage(item, place) for place, item in enumerate(items, 1))
+
+
+def _passage(item: Any, place: int) -> Passage:
+    if isinstance(item, str):
+        return Passage(str(place), encodable(item))
+    if hasattr(item, "model_dump"):
+        item = item.model_dump()
+    if not isinstance(item, Mapping):
+        raise ValueError(f"passage {place} is neither text nor an object")
+    metadata = item.get("metadata")
+    fields = {
+        key: encodable(each if isinstance(each, str) else json.dumps(each, default=str))
+        for level in (metadata if isinstance(metadata, Mapping) else {}, item)
+        for key, each in level.items()
+        if each is not None
+    }
+    text = next((fields[key] for key in _TEXT_KEYS if key in fields), None)
+    if text is None:
+        raise ValueError(f"passage {place} has no text. Put it under {' or '.join(_TEXT_KEYS[:3])}")
+    number = next((fields[key] for key in _NUMBER_KEYS if key in fields), str(place))
+    sources = [
+        f"id {fields[key]}" if key.endswith("id") else fields[key]
+        for key in _SOURCE_KEYS
+        if fields.get(key)
+    ]
+    return Passage(number, text, ", ".join(dict.fromkeys(sources)) or None)
+
+
+def _looks_like_json(cell: str) -> bool:
+    return cell.lstrip().removeprefix('"').startswith(("[", "{"))
 
 
 def _passages_in(cell: Any) -> Any:
@@ -86,13 +135,13 @@ def _passages_in(cell: Any) -> Any:
 def _conversation(fields: Mapping[str, Any]) -> dict[str, str]:
     messages, system = fields["messages"], fields.get("system")
     has_output = fields.get("output") is not None
-    if has_output and isinstance(messages, str) and not messages.lstrip().startswith(("[", "{")):
+    if has_output and isinstance(messages, str) and not _looks_like_json(messages):
         messages = [{"role": "user", "content": messages}]
     parts = [parsed(messages)]
     if not (history := read_turns(*parts)):
         raise ValueError("there are none")
     if system:
-        is_blocks = isinstance(system, str) and system.startswith("[{")
+        is_blocks = isinstance(system, str) and system.startswith(("[{", '{"parts"'))
         opening = [{"role": "system", "content": parsed(system) if is_blocks else system}]
         if read_turns(opening) != history[:1]:
             parts.insert(0, opening)
@@ -111,7 +160,13 @@ def _conversation(fields: Mapping[str, Any]) -> dict[str, str]:
 def _continued(parts: list[Any], history: tuple[Turn, ...], output: Any) -> tuple[Turn, ...]:
     """The history and then the output, of which either may already hold the other."""
     reply = as_messages(output, "assistant")
-    own, index = read_turns(reply), last_reply(history)
+    own = read_turns(reply)
+    if [turn.role for turn in own[:2]] == ["system", "assistant"]:
+        # A response repeats the instructions of its request, which come before everything.
+        parts = parts if own[0] in history else [reply[:1], *parts]
+        history, reply = read_turns(*parts), reply[1:]
+        own = read_turns(reply)
+    index = last_reply(history)
     if own and own[0].role in ("system", "user"):
         lacks_system = history[0].role == "system" and own[0].role != "system"
         whole = history[:1] + own if lacks_system else own

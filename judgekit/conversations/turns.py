@@ -1,15 +1,27 @@
-"""A turn, and the numbered transcript. Its wording is frozen: labels hold its hash."""
+"""Texts that keep their parts: a transcript of turns, and numbered passages.
+
+Each is a string, the very text that a judge reads, so hashes, prompts, caches and tables treat it
+as any text. Its wording is frozen: labels hold its hash. In a file it is an object, under a key
+that no user's data has.
+"""
 
 import re
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from functools import cache
+from typing import Any, Literal, Self
+
+from pydantic import PlainSerializer, TypeAdapter, WrapValidator
+
+from judgekit.files import FORMAT, PARTS_FORMAT
 
 Role = Literal["system", "user", "assistant", "tool"]
 
 MAX_TURNS = 10_000
+MAX_CHARACTERS = 20_000_000
 
+_TURNS, _PASSAGES = "judgekit_turns", "judgekit_passages"
 _LIKE_A_HEADING = re.compile(
     r"\\*+\[(?:Turn \d|Call \d|Not shown:|Its words are|Judge only|There is no reply)",
     re.IGNORECASE,
@@ -94,6 +106,35 @@ class Transcript(str):
         return self.turns, self.first, self._note
 
 
+@dataclass(frozen=True, slots=True)
+class Passage:
+    """A retrieved text, the `number` that a reply cites it by, and where it is from."""
+
+    number: str
+    text: str
+    source: str | None = None
+
+    @property
+    def heading(self) -> str:
+        return one_line(f"[{self.number}] {self.source or ''}")
+
+
+class Passages(str):
+    """Passages as a judge reads them."""
+
+    passages: tuple[Passage, ...]
+
+    def __new__(cls, passages: Iterable[Passage]) -> Self:
+        passages = tuple(passages)
+        blocks = (f"{each.heading}\n{indented(each.text)}" for each in passages)
+        text = super().__new__(cls, "\n\n".join(blocks))
+        text.passages = passages
+        return text
+
+    def __getnewargs__(self) -> tuple[tuple[Passage, ...]]:  # type: ignore[override]
+        return (self.passages,)
+
+
 def last_reply(turns: Sequence[Turn]) -> int | None:
     """The index of the assistant's last turn with text.
 
@@ -129,3 +170,49 @@ def _lines(turn: Turn, number: int) -> Iterator[str]:
         yield call.heading
         if call.arguments:
             yield indented(call.arguments)
+
+
+def format_for(texts: Mapping[str, str]) -> int:
+    """The format of a file with these texts. A release that would misread parts refuses it."""
+    has_parts = any(isinstance(text, (Transcript, Passages)) for text in texts.values())
+    return PARTS_FORMAT if has_parts else FORMAT
+
+
+def is_stored(value: Any) -> bool:
+    return isinstance(value, dict) and (_TURNS in value or _PASSAGES in value)
+
+
+@cache
+def _adapter(part: type) -> TypeAdapter[Any]:
+    return TypeAdapter(tuple[part, ...])  # type: ignore[valid-type]
+
+
+def _read(value: Any, as_plain_text: Callable[[Any], str]) -> str:
+    if type(value) is str:
+        return as_plain_text(value)
+    if is_stored(value) and _TURNS in value:
+        first = _adapter(int).validate_python([value.get("first", 1)])[0]
+        value = Transcript(_adapter(Turn).validate_python(value[_TURNS]), first)
+    elif is_stored(value):
+        value = Passages(_adapter(Passage).validate_python(value[_PASSAGES]))
+    if not isinstance(value, Transcript | Passages):
+        return as_plain_text(value)
+    if len(value) > MAX_CHARACTERS:
+        raise ValueError(f"has over {MAX_CHARACTERS:,} characters, which no judge can read")
+    return value
+
+
+def _written(text: str) -> Any:
+    if isinstance(text, Transcript):
+        turns = _adapter(Turn).dump_python(text.turns, mode="json", exclude_defaults=True)
+        return {_TURNS: turns} | ({"first": text.first} if text.first > 1 else {})
+    if isinstance(text, Passages):
+        return {
+            _PASSAGES: _adapter(Passage).dump_python(text.passages, mode="json", exclude_none=True)
+        }
+    return text
+
+
+# The two annotations of a text field that keeps its parts.
+READS_PARTS = WrapValidator(_read)
+WRITES_PARTS = PlainSerializer(_written)

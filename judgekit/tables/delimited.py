@@ -1,23 +1,79 @@
-"""CSV and TSV files."""
+"""Rows of text cells: finding their header, and reading and writing them as CSV or TSV."""
 
 import codecs
 import csv
-import io
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
-from judgekit.advice import option
 from judgekit.display import count
 from judgekit.errors import InputError
 from judgekit.files import MAX_FILE_BYTES, read_text, reading, replacing
-from judgekit.tables.headers import ROWS_SEARCHED, RawRow, extent, find_header, is_blank
 
+ROWS_SEARCHED = 30
+
+# The line on which a row starts, and its cells. An empty line has none, and `""` has one.
+RawRow = tuple[int, list[str]]
+
+_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
 # A spreadsheet runs a cell that starts like this, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 # How judgekit's own files begin. In any other, an apostrophe is part of the text.
 _OWN_START = codecs.BOM_UTF8 + b'"'
+
+
+class Header(NamedTuple):
+    """Of several readings of a file, the one with the greatest `fit` is right."""
+
+    position: int
+    fit: tuple[int, ...]
+
+
+def column_key(name: str) -> str:
+    """One spelling for a column's name, whatever its letter case and spacing."""
+    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").split()).casefold()
+
+
+def is_blank(cells: Sequence[str]) -> bool:
+    return not any(map(str.strip, cells))
+
+
+def extent(cells: Sequence[str]) -> int:
+    """How many cells there are up to the last one that is filled."""
+    return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
+
+
+def find_header(rows: Iterable[RawRow], wanted: Sequence[str]) -> Header:
+    """The row that names most of the wanted columns, else the first that spans the table."""
+    filled = ((place, cells) for place, (_, cells) in enumerate(rows) if not is_blank(cells))
+    if not (searched := dict(islice(filled, ROWS_SEARCHED))):
+        return Header(0, (-1,))
+    places, top = list(searched), list(searched.values())
+    keys = {column_key(part) for name in wanted for part in (name, name.partition(".")[0])}
+    named = [len(keys.intersection(map(column_key, cells))) for cells in top]
+    position = named.index(max(named))
+    # One hit in a wide row may be a value that happens to spell a column's name.
+    if named[position] < (2 if extent(top[position]) > 2 else 1):
+        widths = Counter(map(extent, top))
+        usual = max(widths, key=lambda width: (widths[width], width))
+        position = next(place for place, cells in enumerate(top) if extent(cells) >= usual)
+    width = len(top[position])
+    split = [len(cells) for cells in top[position:] if len(cells) > 1] if width > 1 else []
+    return Header(places[position], (named[position], len(split), split.count(width), width))
+
+
+def column_names(header: Sequence[str], where: object) -> list[str]:
+    """The header's names. A column without one, such as a saved index, gets ""."""
+    names = [cell.strip() for cell in header[: extent(header)]]
+    for name, uses in Counter(filter(None, names)).items():
+        if uses > 1:
+            raise InputError(f"{where}: two columns are called {name[:80]!r}. Rename one.")
+    return names
 
 
 @contextmanager
@@ -33,18 +89,17 @@ def _long_cells() -> Iterator[None]:
 @_long_cells()
 def read_rows(path: Path, wanted: Sequence[str], encoding: str | None) -> list[RawRow]:
     """The header and the rows below it. Those that are filled are all as wide as it is."""
-    text = read_text(path, encoding)
-    if text[:1000].count("\0") > len(text[:1000]) / 4:
-        advice = f"If it is UTF-16, add {option(encoding='utf-16')}."
-        raise InputError(f"{path}: not a text table. {advice}")
-    lines = io.StringIO(text, newline="").readlines()
+    # Only these end a line: str.splitlines would also split at U+2028 inside a text.
+    lines = _LINE.findall(read_text(path, encoding))
     separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
     headers = {separator: find_header(_split(lines, separator), wanted) for separator in separators}
     separator = max(headers, key=lambda separator: headers[separator].fit)
     try:
         rows = _read(lines, separator, headers[separator].position, path)
     except InputError:
-        rows = _read(_closed_up(text, separator), separator, headers[separator].position, path)
+        rows = _read(
+            _closed_up("".join(lines), separator), separator, headers[separator].position, path
+        )
     with reading(path), path.open("rb") as file:
         is_own = file.read(len(_OWN_START)) == _OWN_START
     return [(line, list(map(_unguarded, cells))) for line, cells in rows] if is_own else rows
@@ -107,7 +162,7 @@ def _closed_up(text: str, separator: str) -> list[str]:
     ends = re.escape(separator) + r"\r\n"
     spaces = " " if separator == "\t" else r" \t"
     quoted_cell = rf'(?<![^{ends}])( *+"(?:[^"]++|"")*+")[{spaces}]*+(?![^{ends}])'
-    return io.StringIO(re.sub(quoted_cell, r"\1", text), newline="").readlines()
+    return _LINE.findall(re.sub(quoted_cell, r"\1", text))
 
 
 def _rectangular(rows: list[RawRow], path: Path) -> list[RawRow]:

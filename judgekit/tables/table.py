@@ -1,6 +1,8 @@
 """The one way in and out for tables: CSV, TSV, xlsx, JSON, JSON Lines and DataFrames."""
 
 import gc
+import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,7 +15,7 @@ from judgekit import workspace
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike, encodable, json_lines, parse_json, read_text
 from judgekit.tables import delimited, workbooks
-from judgekit.tables.headers import RawRow, column_key, column_names, is_blank
+from judgekit.tables.delimited import RawRow, column_key, column_names, is_blank
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -138,7 +140,6 @@ def in_bulk() -> Iterator[None]:
             gc.enable()
 
 
-@in_bulk()
 def read_table(
     source: TableSource, *, columns: Sequence[str] = (), encoding: str | None = None
 ) -> DataTable:
@@ -156,7 +157,9 @@ def read_table(
     if suffix in (".json", ".jsonl", ".ndjson"):
         return json_table(read_json(path, encoding), path)
     if suffix in workbooks.SUFFIXES:
-        return rows_table(workbooks.read_rows(path, columns), path, "row")
+        sheet = _file_and_sheet(source)[1]
+        where = Path(f"{path}#{sheet}") if sheet else path
+        return rows_table(workbooks.read_rows(path, columns, sheet), where, "row")
     if suffix in _OTHER_FORMATS:
         raise InputError(f"{path}: {suffix} files cannot be read. Save it as CSV, xlsx or JSON.")
     return rows_table(delimited.read_rows(path, columns, encoding), path, "line")
@@ -173,7 +176,13 @@ def write_table(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[o
 
 def source_path(source: TableSource) -> Path | None:
     """Where a source's file is. A DataFrame has none."""
-    return None if hasattr(source, "columns") else workspace.locate(source)
+    return None if hasattr(source, "columns") else workspace.locate(_file_and_sheet(source)[0])
+
+
+def _file_and_sheet(source: Any) -> tuple[str, str | None]:
+    """`book.xlsx#March` names a sheet of a workbook."""
+    named = re.fullmatch(r"(?i)(.*\.xls[xm])#([^/\\]+)", path := os.fspath(source))
+    return (named[1], named[2]) if named else (path, None)
 
 
 def read_json(path: Path, encoding: str | None) -> Any:
@@ -272,8 +281,9 @@ _ABSENT = object()
 
 
 def _step_into(value: Any, step: str) -> Any:
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        with suppress(InputError):
+    # A cell may hold JSON, which some exports encode twice.
+    with suppress(InputError):
+        while isinstance(value, str) and value.lstrip().startswith(("{", "[", '"')):
             value = parse_json(value, Path())
     if isinstance(value, dict):
         if step in value:

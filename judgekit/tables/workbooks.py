@@ -1,9 +1,6 @@
 """Excel workbooks."""
 
-import gc
 import re
-import sys
-import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -12,9 +9,10 @@ from itertools import chain, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from judgekit.errors import InputError
+from judgekit.display import some
+from judgekit.errors import InputError, choices
 from judgekit.files import encodable, reading, replacing
-from judgekit.tables.headers import ROWS_SEARCHED, RawRow, find_header
+from judgekit.tables.delimited import ROWS_SEARCHED, RawRow, find_header, is_blank
 
 if TYPE_CHECKING:
     from openpyxl import Workbook
@@ -27,14 +25,15 @@ MAX_CELL_CHARACTERS = 32_767
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 # LibreOffice writes the digits in lower case.
 _SPELLED = re.compile(r"_x((?i:00[01][0-9A-F]|005F|FFF[EF]))_")
+_MERGED = re.compile(rb"""<(?:\w+:)?mergeCell ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 
 
-def read_sheets(path: Path) -> dict[str, list[RawRow]]:
-    """The rows of each sheet, as text."""
-    sheets = _load(path, computed=False)
+def read_sheets(path: Path, *, hidden: bool = True) -> dict[str, list[RawRow]]:
+    """The rows of each sheet, as text. Without `hidden`, only the sheets that Excel shows."""
+    sheets = _load(path, hidden, computed=False)
     if any(cell.startswith("=") for rows in sheets.values() for row in rows for cell in row):
         # A formula stands for its result. One that never ran is text that was taken for one.
-        for name, rows in _load(path, computed=True).items():
+        for name, rows in _load(path, hidden, computed=True).items():
             sheets[name] = [
                 [typed if result is None else result for typed, result in zip_longest(*pair)]
                 for pair in zip(sheets[name], rows, strict=True)
@@ -51,14 +50,34 @@ def first_cells(path: Path) -> dict[str, list[object]]:
         }
 
 
-def read_rows(path: Path, wanted: Sequence[str]) -> list[RawRow]:
-    """The header and the rows below it, from the first sheet that has most wanted columns."""
-    sheets = [(find_header(rows, wanted), rows) for rows in read_sheets(path).values()]
-    header, rows = max(sheets, key=lambda sheet: sheet[0].fit[0])
+def read_rows(path: Path, wanted: Sequence[str], sheet: str | None) -> list[RawRow]:
+    """The header and the rows below it, from the named sheet or else the only one that fits."""
+    sheets = read_sheets(path, hidden=sheet is not None)
+    if sheet is not None and sheet not in sheets:
+        raise InputError(f"{path}: there is no sheet {sheet!r}. {choices(sheet, sheets)}")
+    rows = sheets[sheet or _fitting_sheet(sheets, wanted, path)] if sheets else []
+    rows = rows[find_header(rows, wanted).position :]
     width = max((len(cells) for _, cells in rows), default=0)
     if width == 1:
-        return rows[header.position :]
-    return [(line, cells + [""] * (width - len(cells))) for line, cells in rows[header.position :]]
+        return rows
+    return [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
+
+
+def _fitting_sheet(sheets: dict[str, list[RawRow]], wanted: Sequence[str], path: Path) -> str:
+    """The sheet with most wanted columns, unless another has over half as many."""
+    named = {}
+    for name, rows in sheets.items():
+        header = find_header(rows, wanted)
+        if any(not is_blank(cells) for _, cells in rows[header.position + 1 :]):
+            named[name] = header.fit[0]
+    most = max(named.values(), default=0)
+    fitting = [name for name, columns in named.items() if columns > most / 2 or not most]
+    if len(fitting) > 1:
+        raise InputError(
+            f"{path}: the sheets {some(map(repr, fitting), 20)} could each be the table. Read one "
+            f"at a time, by putting its name after the file's: {path.name}#{fitting[0]}"
+        )
+    return next(iter(fitting or sheets))
 
 
 def write_rows(path: Path, rows: Iterable[Sequence[object]]) -> None:
@@ -86,15 +105,7 @@ def write_rows(path: Path, rows: Iterable[Sequence[object]]) -> None:
 def save(build: Callable[[], "Workbook"], path: Path) -> None:
     """Build a workbook and write it. Either step may meet a full disk."""
     with replacing(path) as draft:
-        try:
-            build().save(draft)
-        except OSError as error:
-            # openpyxl leaves its files open, and each prints a traceback when it is collected.
-            hook, sys.unraisablehook = sys.unraisablehook, lambda _: None
-            traceback.clear_frames(error.__traceback__)
-            gc.collect()
-            sys.unraisablehook = hook
-            raise
+        build().save(draft)
 
 
 def fits_cell(text: str) -> bool:
@@ -119,9 +130,29 @@ def _spelled_out(text: str) -> str:
     return _UNWRITABLE.sub(lambda match: f"_x{ord(match[0]):04X}_", encodable(text))
 
 
-def _load(path: Path, *, computed: bool) -> dict[str, list[list[Any]]]:
+def _load(path: Path, hidden: bool, *, computed: bool) -> dict[str, list[list[Any]]]:
     with _opened(path, computed=computed) as book:
-        return {sheet.title: _texts(sheet, computed) for sheet in book.worksheets}
+        return {
+            sheet.title: _unmerged(sheet, _texts(sheet, computed))
+            for sheet in book.worksheets
+            if hidden or sheet.sheet_state == "visible"
+        }
+
+
+def _unmerged(sheet: Any, rows: list[list[Any]]) -> list[list[Any]]:
+    """Give a cell that is merged over several rows to each of them."""
+    from openpyxl.utils import range_boundaries
+
+    # openpyxl tells of merged cells only when it loads every cell, even millions of empty ones.
+    with sheet._get_source() as source:
+        areas = _MERGED.findall(source.read())
+    for area in areas:
+        column, top, _, bottom = range_boundaries(area.decode())
+        if top <= len(rows) and column <= len(rows[top - 1]):
+            for row in rows[top:bottom]:
+                row.extend([""] * (column - len(row)))
+                row[column - 1] = rows[top - 1][column - 1]
+    return rows
 
 
 @contextmanager
@@ -137,6 +168,8 @@ def _opened(path: Path, *, computed: bool) -> Iterator["Workbook"]:
                 for sheet in book.worksheets:
                     sheet.reset_dimensions()
                 yield book
+        except MemoryError:
+            raise
         except Exception:  # A damaged workbook fails in zipfile, the XML parser or openpyxl.
             raise InputError(
                 f"{path}: not a readable Excel workbook. Save it as .xlsx, without a password."
