@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import judgekit as jk
+from judgekit.conversations.judged import is_empty
 from tests.conversations.chats import WHOLE, booking, chat, say
 from tests.support import make_set, read_lines, write_lines
 
@@ -222,6 +223,54 @@ def test_a_sets_first_conversations_come_with_notes_on_what_is_seen_and_judged(c
     said = " ".join(cli(*line).out.split())
     assert "'system' was taken for the system prompt" in said and "by its last reply" in said
     assert "last reply" not in cli(*line).out
+
+
+def test_a_column_may_mix_plain_replies_with_calls_and_be_encoded_twice():
+    call = {"toolCallId": "c", "toolName": "book", "input": "{}"}
+    outputs = [json.dumps(json.dumps([call])), "Hello."]
+    pd.DataFrame({"traj": json.dumps(json.dumps([ASKED])), "output": outputs}).to_csv("runs.csv")
+    calling, plain = jk.read_cases("runs.csv", columns=MESSAGES)
+    assert (calling.turns[1].calls[0].name, plain.output) == ("book", "Hello.")
+    assert [is_empty(calling.texts, scope) for scope in ("last_reply", "conversation")] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        {"prompt": "A cat", "size": 2},
+        {"name": "book", "arguments": {}},
+        {"role": "user", "name": "Ana"},
+        {"message": {"text": "Hi"}},
+        {"choices": ["a", "b"]},
+        {"candidates": [{"name": "Ana"}]},
+        [{"type": "function", "lines": 3}],
+    ],
+)
+def test_json_that_a_model_wrote_is_its_reply(written):
+    assert json.loads(read([{"traj": [ASKED], "output": written}])[0].output) == written
+
+
+def test_real_model_calls_of_agent_frameworks(shared):
+    *rows, without_messages = read_lines(shared / "exports/messages/last-calls.jsonl")
+    cases = read(rows, messages="input", output="output")
+    steps = [
+        " ".join(t.role + "".join(f":{call.name}" for call in t.calls) for t in case.turns)
+        for case in cases
+    ]
+    assert steps == [
+        "system user assistant:say_hello tool assistant",
+        "user assistant",
+        "user assistant:get_weather tool assistant",
+        "user user assistant:Web-Search tool assistant",
+        "system user assistant",
+        "system user assistant:final_result",
+        "user assistant:getWeather",
+        "system user assistant:get_weather tool assistant",
+    ]
+    starts = ["Hello", "**Lan", "It's ", "The s", "Langf", "", "", "The w"]
+    assert [case.output[:5] for case in cases] == starts
+    with pytest.raises(jk.InputError, match=r"line 1 .*message 1 has no role"):
+        read([without_messages], messages="input", output="output")
 
 
 def test_a_plain_cases_own_turns_field_reads_as_before():

@@ -1,5 +1,6 @@
 """Every vendor's shape becomes the same turns, and the same transcript."""
 
+import base64
 import copy
 import json
 import pickle
@@ -128,6 +129,219 @@ def test_each_shape_gives_the_same_transcript_from_objects_and_from_their_json(s
     assert Transcript(TURNS) == TRANSCRIPT
 
 
+SYSTEM, ASKED, LOOKING, REPLY = (TURNS[index].text for index in (0, 1, 2, 4))
+CALLED = {"id": "c", "function": {"name": "weather", "arguments": json.dumps(ARGUMENTS)}}
+
+
+def parts(role, *held, key="parts"):
+    return {"role": role, key: list(held)}
+
+
+def typed(kind, **fields):
+    return {"type": kind, **fields}
+
+
+def dumped(name, **fields):
+    return typed("constructor", lc=1, id=["langchain", "schema", name], kwargs=fields)
+
+
+def after_the_request(*messages):
+    return [say("system", SYSTEM), say("user", ASKED), *messages, say("assistant", REPLY)]
+
+
+SHAPES = {
+    "OpenTelemetry": {
+        "system_instructions": [typed("text", content=SYSTEM)],
+        "messages": [
+            parts("user", typed("text", content=ASKED)),
+            parts(
+                "assistant",
+                typed("text", content=LOOKING),
+                typed("tool_call", id="c", name="weather", arguments=ARGUMENTS),
+            ),
+            parts("tool", typed("tool_call_response", id="c", response="dry")),
+            parts("assistant", typed("text", content=REPLY)),
+        ],
+    },
+    "Gemini": {
+        "systemInstruction": {"parts": [{"text": SYSTEM}]},
+        "contents": [
+            {"parts": [{"text": ASKED, "functionCall": None}]},
+            parts(
+                "model", {"text": LOOKING}, {"functionCall": {"name": "weather", "args": ARGUMENTS}}
+            ),
+            parts("user", {"functionResponse": {"name": "weather", "response": "dry"}}),
+        ],
+        "candidates": [{"content": parts("model", {"text": REPLY}), "finishReason": "STOP"}],
+    },
+    "AI SDK": after_the_request(
+        say(
+            "assistant",
+            [
+                typed("text", text=LOOKING),
+                typed("tool-call", toolCallId="c", toolName="weather", input=ARGUMENTS),
+            ],
+        ),
+        say("tool", [typed("tool-result", toolCallId="c", output=typed("text", value="dry"))]),
+    ),
+    "AI SDK's interface": [
+        say("system", SYSTEM),
+        say("user", ASKED),
+        parts(
+            "assistant",
+            typed("step-start"),
+            typed("text", text=LOOKING),
+            typed("tool-weather", toolCallId="c", state="done", input=ARGUMENTS, output="dry"),
+            typed("text", text=REPLY),
+        ),
+    ],
+    "LangChain": [
+        [
+            dumped("SystemMessage", content=SYSTEM),
+            typed("human", data={"content": ASKED}),
+            dumped(
+                "AIMessage",
+                content=[LOOKING, typed("tool_use", id="c", name="weather", input={})],
+                tool_calls=[typed("tool_call", id="c", name="weather", args=ARGUMENTS)],
+                additional_kwargs={"tool_calls": [CALLED]},
+            ),
+            say("weather", "dry"),
+            ("ai", REPLY),
+        ]
+    ],
+    "Bedrock": {
+        "system": [{"text": SYSTEM}],
+        "messages": [
+            say("user", [{"text": ASKED}]),
+            say(
+                "assistant",
+                [
+                    {"text": LOOKING},
+                    {"toolUse": {"toolUseId": "c", "name": "weather", "input": ARGUMENTS}},
+                ],
+            ),
+            say("user", [{"toolResult": {"toolUseId": "c", "content": [{"text": "dry"}]}}]),
+        ],
+        "output": {"message": say("assistant", [{"text": REPLY}])},
+    },
+    "Pydantic AI": [
+        {"kind": kind, "parts": [{"part_kind": name, **fields} for name, fields in held.items()]}
+        for kind, held in [
+            ("request", {"system-prompt": {"content": SYSTEM}, "user-prompt": {"content": ASKED}}),
+            (
+                "response",
+                {
+                    "text": {"content": LOOKING},
+                    "tool-call": {"tool_name": "weather", "args": ARGUMENTS, "tool_call_id": "c"},
+                },
+            ),
+            ("request", {"tool-return": {"content": "dry", "tool_call_id": "c"}}),
+            ("response", {"text": {"content": REPLY}}),
+        ]
+    ],
+    "AutoGen": after_the_request(
+        typed("AssistantMessage", content=[LOOKING, {"id": "c", **CALLED["function"]}]),
+        typed("FunctionExecutionResultMessage", content=[{"call_id": "c", "content": "dry"}]),
+    ),
+    "messages in wrappers": after_the_request(
+        {"index": 0, "message": say("assistant", LOOKING) | {"tool_calls": [CALLED]}},
+        typed("user", message=say("user", [typed("tool_result", tool_use_id="c", content="dry")])),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_each_frameworks_log_gives_the_same_turns(name):
+    assert read_turns(SHAPES[name]) == TURNS
+
+
+def test_a_call_that_holds_its_result_comes_once_and_before_the_words():
+    call = {"toolCallId": "c", "toolName": "weather", "args": ARGUMENTS, "result": "dry"}
+    message = say("assistant", REPLY) | {"toolInvocations": [call]}
+    repeated = [typed("tool-invocation", toolInvocation=call), typed("text", text=REPLY)]
+    expected = (Turn("assistant", calls=TURNS[2].calls), *TURNS[3:])
+    assert read_turns(message) == read_turns(message | {"parts": repeated}) == expected
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        say("tool", "no") | {"status": "error"},
+        typed("function_call_output", call_id="c", output="no", status="failed"),
+        say("tool", [typed("tool-result", output=typed("error-text", value="no"))]),
+        say("tool", {"content": [typed("text", text="no")], "isError": True}),
+        parts("user", {"function_response": {"name": "weather", "response": {"error": "no"}}}),
+    ],
+)
+def test_a_failure_is_not_shown_as_a_result(result):
+    _, turn = read_turns([{"tool_calls": [CALLED]}, result])
+    assert (turn.failed, turn.answers, "no" in turn.text) == (True, 1, True)
+
+
+def test_a_vendors_own_call_that_failed_is_an_error():
+    assert read_turns(typed("web_search_call", status="failed"))[1].failed
+    assert len(read_turns(typed("web_search_call", status="completed"))) == 1
+
+
+def test_results_without_ids_go_by_the_tools_name():
+    calls = [{"function": {"name": name, "arguments": {}}} for name in "ab"]
+    turns = read_turns([{"tool_calls": calls}, say("tool", "ok") | {"tool_name": "b"}])
+    assert (turns[1].answers, turns[1].tool) == (2, "b")
+
+
+def test_cited_blocks_are_one_paragraph():
+    cited = typed("text", text="9", citations=[{"cited_text": "Fee: 9"}])
+    blocks = [typed("text", text="It costs $"), cited, typed("text", text="/month")]
+    assert read_turns(say("assistant", blocks))[0].text == "It costs $9/month"
+
+
+PIXELS = base64.b64encode(bytes(range(256)) * 2).decode()
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        say("tool", {"page": 1, "screenshot": PIXELS}),
+        say("tool", json.dumps({"url": f"data:image/png;base64,{PIXELS[:40]}"})),
+        say("tool", [typed("text", text="Done"), typed("image", data=PIXELS)]),
+        typed("function_call", name="upload", arguments=json.dumps({"file": PIXELS})),
+        parts("user", typed("blob", mime_type="image/png", content=PIXELS)),
+        parts("user", {"inline_data": {"mime_type": "application/pdf", "data": PIXELS}}),
+    ],
+)
+def test_base64_is_named_and_reaches_no_prompt(message):
+    transcript = Transcript(read_turns(message))
+    assert PIXELS[:30] not in transcript and "not shown" in transcript.lower()
+
+
+def test_a_tools_own_data_is_kept():
+    for data in ([typed("file", name="a.txt")], {"gene": "ACGT" * 100, "role": "user"}):
+        assert json.loads(read_turns(typed("tool", content=data))[0].text) == data
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        typed("document", source=typed("text", data="Open.")),
+        typed("document", source=typed("content", content=[typed("text", text="Open.")])),
+        typed("document", source=typed("base64", media_type="text/plain", data="T3Blbi4=")),
+        typed("file", file={"file_data": "data:text/plain;base64,T3Blbi4="}),
+        typed("resource", resource={"uri": "file:hours", "text": "Open."}),
+        {"inlineData": {"mimeType": "text/markdown", "data": "T3Blbi4="}},
+    ],
+)
+def test_a_text_document_is_shown(document):
+    assert read_turns(say("user", [document])) == (Turn("user", "Open."),)
+    assert read_turns(say("tool", [document])) == (Turn("tool", "Open."),)
+
+
+def test_further_choices_are_named():
+    choices = [{"message": say("assistant", word)} for word in ("Yes.", "No.")]
+    assert read_turns({"choices": choices}) == (
+        Turn("assistant", "Yes.", not_shown=("another choice",)),
+    )
+
+
 def test_results_find_their_calls_by_id_and_else_by_order():
     calls = [{"id": name, "function": {"name": name, "arguments": "{oops"}} for name in "abc"]
     results = [{"tool_call_id": "c"}, {}, {}, {"tool_call_id": "unknown"}]
@@ -168,7 +382,7 @@ def test_what_is_not_text_is_named_in_its_turn():
         ("hello", "holds 'hello' where an object is needed"),
         ({"content": "x"}, "has no role"),
         (say("wizard", "x"), "has the role 'wizard'"),
-        ({"role": "user", "parts": ["x"]}, "has no content"),
+        ({"role": "user", "words": ["x"]}, "has no content"),
         (say("user", 7), "neither text nor a typed part"),
         (say("user", [{"type": "text"}]), "without text"),
         ({"role": "assistant", "tool_calls": [{"function": {}}]}, "a tool call without a name"),
@@ -184,13 +398,30 @@ def test_too_many_turns_are_refused():
         read_turns([say("user", "Hi")] * (MAX_TURNS + 1))
 
 
-KEYS = st.sampled_from(["role", "content", "type", "text", "tool_calls", "function", "name", "id"])
+KEYS = st.sampled_from(
+    [
+        "role",
+        "content",
+        "type",
+        "text",
+        "tool_calls",
+        "function",
+        "name",
+        "id",
+        "parts",
+        "lc",
+        "kwargs",
+        "choices",
+        "state",
+        "source",
+    ]
+)
 WORDS = st.sampled_from(
-    ["user", "assistant", "tool", "text", "tool_use", "tool_result", "", None, 1]
+    ["user", "assistant", "tool", "text", "tool_use", "tool_result", "tool-x", "file", "", None, 1]
 )
 
 
-@settings(derandomize=True, max_examples=100)
+@settings(derandomize=True, max_examples=200)
 @given(
     st.recursive(WORDS, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner), max_leaves=12)
 )

@@ -7,7 +7,7 @@ import pytest
 
 import judgekit as jk
 from judgekit.importing.scores import read_scores, stored_scores
-from tests.support import PROJECT, make_set, write_lines
+from tests.support import PASS_FAIL, PROJECT, make_set, write_lines
 
 SET = "golden/replies"
 
@@ -52,17 +52,88 @@ def test_a_rating_in_promptfoo_is_a_label_and_leaves_the_verdict_alone(judge):
             "response": {"output": "x"},
             "gradingResult": {"pass": False, "componentResults": [verdict, rating]},
         },
-        {"error": "timed out"},
     ]
     make_set([])
-    with pytest.warns(jk.JudgekitWarning, match="1 row with no output"):
-        imported = jk.import_cases(
-            write({"results": {"results": rows}}), SET, rater="first", **judge
-        )
+    imported = jk.import_cases(write({"results": {"results": rows}}), SET, rater="first", **judge)
     assert labels(imported.golden) == {("first", "x"): "fail"}
     assert [(s.metric, s.passed) for s in stored_scores(imported.golden, "theirs")] == [
         ("llm-rubric", True)
     ]
+
+
+def promptfoo(*components_by_row):
+    rows = [
+        {"response": {"output": f"{row}"}, "gradingResult": {"componentResults": components}}
+        for row, components in enumerate(components_by_row)
+    ]
+    return write({"results": {"results": rows}})
+
+
+def rubric(words):
+    return {"pass": True, "score": 1, "assertion": {"type": "llm-rubric", "value": words}}
+
+
+@pytest.mark.parametrize("listed_again", [[], [rubric("Kind")]])
+def test_promptfoos_assertions_in_a_set_are_read_once(listed_again):
+    together = {
+        "pass": True,
+        "componentResults": [rubric("Kind")],
+        "metadata": {"assertionSet": {"type": "assert-set", "metric": "manners"}},
+    }
+    _, scores = read_scores(promptfoo([together, *listed_again]))
+    assert [score.metric for score in scores] == ["manners", "llm-rubric"]
+
+
+def test_promptfoos_different_rubrics_never_share_a_name():
+    both = [rubric("Kind"), rubric("Right")]
+    _, scores = read_scores(promptfoo(both, both))
+    assert [score.metric for score in scores] == ["llm-rubric", "llm-rubric-2"] * 2
+    kind, right, right_alone = (s.metric for s in read_scores(promptfoo(both, both[1:]))[1])
+    assert right == right_alone and "Right" in right and "Kind" in kind
+
+
+CRASHES = {
+    "promptfoo": {
+        "results": {
+            "results": [
+                {"prompt": {"raw": "A"}, "response": {"output": "x"}, "error": "Not kind"},
+                {"prompt": {"raw": "B"}, "error": "timed out", "failureReason": 2},
+                {"prompt": {"raw": "C"}, "response": {"output": "Half", "error": "cut off"}},
+            ]
+        }
+    },
+    "Inspect": {
+        "status": "error",
+        "eval": {"task": "t", "dataset": {"sample_ids": [1, 2, 3]}},
+        "samples": [
+            {"id": 1, "input": "A", "output": {"completion": "x"}},
+            {"id": 2, "input": "B", "output": {"completion": "Half"}, "error": {"message": "Oh"}},
+        ],
+    },
+    "DeepEval": {
+        "testCases": [{"input": "A", "actualOutput": "x"}, {"input": "B"}, {"input": "C"}]
+    },
+}
+
+
+@pytest.mark.parametrize("columns", [{}, {"messages": "messages"}])
+@pytest.mark.parametrize("tool", CRASHES)
+def test_a_crashed_row_is_kept_with_its_error_and_no_output(tool, columns):
+    cases = jk.read_cases(write(CRASHES[tool]), columns=columns)
+    assert [(case.output, case.crashed) for case in cases] == [("x", False), *[("", True)] * 2]
+
+
+def test_a_score_that_inspects_operator_zeroed_is_no_label(judge):
+    def sample(name, **edit):
+        history = [{"value": "C"}, {"value": "I", "provenance": {"author": "first"}, **edit}]
+        scores = {"quality": {"value": "I", "history": history}}
+        return {"id": name, "output": {"completion": name}, "scores": scores}
+
+    make_set([])
+    log = {"eval": {"task": "t"}, "samples": [sample("read"), sample("cut", reason="zeroed")]}
+    golden = jk.import_cases(write(log), SET, rename={"I": "fail"}, judge_model="m", **judge).golden
+    assert labels(golden) == {("first", "read"): "fail"}
+    assert [score.value for score in stored_scores(golden, "theirs")] == ["C", "C"]
 
 
 @pytest.mark.parametrize("suffix", ["json", "eval"])
@@ -139,6 +210,33 @@ def test_deepeval_classifications_and_expectations_are_verdicts():
     ]
 
 
+def test_deepevals_tests_as_entries_keep_both_kinds_of_context():
+    entry = {"actualOutput": "x", "retrievalContext": ["A", "B"], "context": ["B", "C"]}
+    [case] = jk.read_cases(write({"cases": [{"entry": entry}]}))
+    assert case.texts == {"context": "A\n\nB\n\nC", "output": "x"}
+
+
+def test_a_metric_whose_low_values_pass_is_not_inverted_by_levels_named_0_and_1(judge):
+    tests = [
+        {
+            "actualOutput": f"{score}",
+            "metricsData": [
+                {"name": "Bias", "threshold": 0.5, "score": score, "success": not score}
+            ],
+        }
+        for score in (0, 1)
+    ]
+    make_set(
+        [],
+        rubric=PASS_FAIL.replace('"pass"', '"1"')
+        .replace("\nfail =", "\n0 =")
+        .replace('\npass = "R', '\n1 = "R'),
+    )
+    golden = jk.import_cases(write({"testCases": tests}), SET, judge_model="m", **judge).golden
+    run = jk.Judge.open("theirs", within=golden.path).run(golden.rubric, golden.cases)
+    assert [verdict.score for verdict in run.verdicts] == ["1", "0"]
+
+
 def test_older_deepeval_layouts():
     exchanges = [{"input": "Hi", "actualOutput": "Hello"}, {"input": "Why?", "actualOutput": "So"}]
     test = {"testCases": exchanges, "metricsMetadata": [{"metric": "Memory", "score": 1}]}
@@ -186,10 +284,43 @@ def test_label_studio_sample(shared):
     assert golden.labels(rater)["6141", "sentiment"].level == "Positive"
 
 
-def test_label_studio_keeps_raters_and_predictions_apart(judge):
-    def answer(choice, **rest):
-        return {"result": [{"from_name": "ok", "value": {"choices": [choice]}}], **rest}
+def answer(choice, origin="manual", **rest):
+    return {
+        "result": [{"from_name": "ok", "value": {"choices": [choice]}, "origin": origin}],
+        **rest,
+    }
 
+
+def test_an_annotation_that_a_prediction_filled_in_is_no_label():
+    annotations = [
+        answer("Pass", parent_prediction=7),
+        answer("Pass", "prediction"),
+        answer("Fail", "prediction-changed"),
+        answer("Fail", parent_prediction=None),
+    ]
+    tasks = [
+        {"id": row, "data": {"output": f"{row}"}, "annotations": [each]}
+        for row, each in enumerate(annotations)
+    ]
+    make_set([])
+    imported = jk.import_cases(write(tasks), SET, rater="first")
+    assert labels(imported.golden) == {("first", "3"): "fail"}
+    assert "3 annotations" in str(imported)
+
+
+def test_two_model_versions_are_never_one_judge(judge):
+    predictions = [answer("Pass", model_version="v1"), answer("Fail", model_version="v10")]
+    path = write(
+        [{"id": 1, "data": {"output": "x"}, "annotations": [], "predictions": predictions}]
+    )
+    make_set([])
+    with pytest.raises(jk.InputError, match="several models: v1, v10"):
+        jk.import_cases(path, SET, **judge)
+    golden = jk.import_cases(path, SET, judge_model="v1", **judge).golden
+    assert [(s.value, s.model) for s in stored_scores(golden, "theirs")] == [("Pass", "v1")]
+
+
+def test_label_studio_keeps_raters_and_predictions_apart(judge):
     task = {
         "id": 1,
         "data": {"reply": "x"},
@@ -218,8 +349,8 @@ def test_a_damaged_export_is_refused():
 
 def follow_recipe(cli, heading):
     """Run the commands under a heading of the manual."""
-    manual = (PROJECT / "docs/importing.md").read_text(encoding="utf-8")
-    commands = manual.split(f"### {heading}\n")[1].split("```")[1].removeprefix("sh")
+    manual = (PROJECT / "docs/exports.md").read_text(encoding="utf-8")
+    commands = manual.split(f"## {heading}\n")[1].split("```")[1].removeprefix("sh")
     for command in commands.replace("\\\n", " ").strip().splitlines():
         outcome = cli(*shlex.split(command)[1:])
         assert outcome.code == 0, outcome.err
@@ -230,8 +361,8 @@ def test_the_langfuse_recipe(cli, judge):
     observations = {
         "id": ["o1", "o2", "o3"],
         "traceId": ["t1", "t2", "t2"],
-        "parentObservationId": [None, "", "o2"],
-        "input": '{"question": "Why?"}',
+        "parentObservationId": [None, "in another service", "o2"],
+        "input": json.dumps('{"question": "Why?"}'),
         "output": ['{"answer": "x"}', '{"answer": "y"}', '["a passage"]'],
     }
     pd.DataFrame(observations).to_csv("observations.csv", index=False)

@@ -130,6 +130,38 @@ def test_a_workbook_is_read_as_it_shows_from_the_sheet_with_the_columns():
     assert table.place(1) == "t.xlsx, row 6"
 
 
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        sheet.sheet_state = "hidden" if name == "Old" else "visible"
+        for row in rows:
+            sheet.append(row)
+    return book
+
+
+def test_of_two_fitting_sheets_one_must_be_named_and_a_hidden_one_never_wins():
+    header = ["id", "reply", "label"]
+    sheets = {"Old": [header, [1, "x", "old"]], "Ana": [header, [1, "x", "pass"]]}
+    workbook(**sheets, Blank=[header], People=[["id", "name"], [1, "Ana"]]).save("one.xlsx")
+    assert read_table("one.xlsx", columns=header).column("label") == ["pass"]
+    workbook(**sheets, Ben=[["id", "label"], [1, "fail"]]).save("two.xlsx")
+    with pytest.raises(InputError, match=r"'Ana', 'Ben'.*two\.xlsx#Ana"):
+        read_table("two.xlsx", columns=header)
+    table = read_table("two.xlsx#Ben", columns=header)
+    assert (table.column("label"), table.place(0)) == (["fail"], "two.xlsx#Ben, row 2")
+    with pytest.raises(InputError, match="no sheet 'Bem'"):
+        read_table("two.xlsx#Bem")
+
+
+def test_a_cell_merged_over_rows_belongs_to_each():
+    book = workbook(Data=[["March"], ["reply", "input"], ["a", "Why?"], ["b"], ["c"]])
+    for area in ("A1:B1", "B3:B4"):
+        book["Data"].merge_cells(area)
+    book.save("t.xlsx")
+    assert read_table("t.xlsx", columns=["input"]).column("input") == ["Why?", "Why?", None]
+
+
 def test_a_space_after_every_separator_is_not_text():
     table = read_table(write("t.csv", 'id, reply\n1, "Yes, now"\n2, No\n'))
     assert table.column("reply") == ["Yes, now", "No"]
