@@ -7,7 +7,7 @@ import pytest
 
 import judgekit as jk
 from judgekit.importing.scores import read_scores, stored_scores
-from tests.support import PASS_FAIL, PROJECT, make_set, write_lines
+from tests.support import PROJECT, make_set, write_lines
 
 SET = "golden/replies"
 
@@ -226,12 +226,7 @@ def test_a_metric_whose_low_values_pass_is_not_inverted_by_levels_named_0_and_1(
         }
         for score in (0, 1)
     ]
-    make_set(
-        [],
-        rubric=PASS_FAIL.replace('"pass"', '"1"')
-        .replace("\nfail =", "\n0 =")
-        .replace('\npass = "R', '\n1 = "R'),
-    )
+    make_set([], rubric='[criteria.quality]\ndefinition = "Fair."\nlevels = {0 = "No", 1 = "Yes"}')
     golden = jk.import_cases(write({"testCases": tests}), SET, judge_model="m", **judge).golden
     run = jk.Judge.open("theirs", within=golden.path).run(golden.rubric, golden.cases)
     assert [verdict.score for verdict in run.verdicts] == ["1", "0"]
