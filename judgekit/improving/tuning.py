@@ -11,8 +11,8 @@ from judgekit import workspace
 from judgekit.advice import step
 from judgekit.calibration.folds import Folds
 from judgekit.cases import Case
-from judgekit.certificates.alarms import suspensions
 from judgekit.certificates.certificate import every_certificate
+from judgekit.certificates.checks import suspensions
 from judgekit.certificates.proven_biases import TunedFrom
 from judgekit.errors import CertificateError, InputError
 from judgekit.files import now

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from judgekit.conversations.judged import as_texts, judged_turns, judged_words, shown, turns_of
-from judgekit.conversations.passages import read_passages
+from judgekit.conversations.reading import read_passages
 from judgekit.conversations.shapes import read_turns
 from judgekit.conversations.turns import MAX_TURNS, ToolCall, Transcript, Turn
 
