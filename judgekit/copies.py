@@ -44,22 +44,14 @@ def clusters(cases: Sequence[Judged]) -> list[str] | None:
 
     A joined cluster takes the lowest of its names, so the order of the cases does not matter.
     """
-    names = [case.cluster for case in cases]
-    parents: dict[str, str] = {}
+    names, firsts = [case.cluster for case in cases], originals(cases)
+    if all(names[first] == name for first, name in zip(firsts, names, strict=True)):
+        return names if any(case.group for case in cases) else None
+    from judgekit.stats.intervals import linked
 
-    def root(name: str) -> str:
-        while (parent := parents.get(name, name)) != name:
-            parents[name] = parents.get(parent, parent)
-            name = parent
-        return name
-
-    for place, first in enumerate(originals(cases)):
-        if first != place:
-            low, high = sorted((root(names[first]), root(names[place])))
-            parents[high] = low
-    if not parents and not any(case.group for case in cases):
-        return None
-    return [root(name) for name in names]
+    codes = linked(names, firsts).tolist()
+    lowest = dict(sorted(zip(codes, names, strict=True), reverse=True))
+    return [lowest[code] for code in codes]
 
 
 def cluster_names(cases: Sequence[Judged]) -> list[str]:

@@ -8,10 +8,13 @@ A function under `@reason` words one code, which is the function's name. Calling
 The reasons of a grade are here. Certificates and release checks word theirs in the same way.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, Literal, ParamSpec
+
+from judgekit.advice import option, step, subject
+from judgekit.display import Interval, count, number, percent, some
 
 Facts = ParamSpec("Facts")
 # The problem, and the one step that would mend it.
@@ -19,6 +22,19 @@ Words = tuple[str, str]
 # What has to change. A grade takes its one step from the first of these that it has a reason for.
 Fault = Literal["rubric", "judge", "evidence"]
 
+# Why a case is not simply counted, by its status in the table.
+IRREGULAR = {
+    "not_blind": "relabelled after a verdict",
+    "deleted": "deleted",
+    "skipped": "skipped",
+    "disputed": "disputed",
+    "unscored": "unscored",
+}
+
+_IMPROVE = (
+    "Change the judge: read the disagreements, then sharpen its guidance or use a stronger model."
+)
+_LABEL_MORE = "Label more cases."
 _WORDINGS: dict[str, tuple[Callable[..., Words], Fault]] = {}
 
 
@@ -75,3 +91,224 @@ def reason(
 def recorded(*, problem: str, remedy: str = "") -> Words:
     """For a reason that is at hand only in words."""
     return problem, remedy
+
+
+def irregular(cases: Mapping[str, int]) -> str:
+    """Counts of cases by their status, in words."""
+    return ", ".join(f"{amount:,} {IRREGULAR[status]}" for status, amount in cases.items())
+
+
+# What a judge gets wrong.
+
+
+@reason("judge")
+def weak_kappa(*, kappa: Interval, bar: float, on_pass: bool) -> Words:
+    view = " on pass or fail" * on_pass
+    problem = f"Agreement beyond chance (kappa){view} is {number(kappa)}; it must be above {bar}."
+    return problem, _IMPROVE
+
+
+@reason("judge")
+def low_agreement(*, agreement: Interval, bar: float, on_pass: bool) -> Words:
+    return (
+        f"It agrees with the labels{' about pass or fail' * on_pass} on {percent(agreement, bar)} "
+        f"of cases; the bar is {bar:.0%}.",
+        _IMPROVE,
+    )
+
+
+@reason("judge")
+def lets_failures_through(*, false_pass: Interval, bar: float) -> Words:
+    return (
+        f"It lets {percent(false_pass, bar)} of the failures through; the most allowed is "
+        f"{bar:.0%}.",
+        "Change the judge: read the failures that it passed, and name them in its guidance.",
+    )
+
+
+@reason("judge")
+def blind_spot(*, failure: str, missed: int, cases: int) -> Words:
+    return (
+        f"Blind spot: it passes {missed} of {cases} cases of {failure}.",
+        f"Change the judge: tell it to look for {failure}, or check for that in code.",
+    )
+
+
+# What the rubric or the table leaves open.
+
+
+@reason("rubric")
+def no_pass_line() -> Words:
+    return (
+        "There is no pass line, so no output can fail.",
+        f"Name the lowest level that passes: pass in golden.toml, or {option('pass_level')} for a "
+        "table.",
+    )
+
+
+@reason("rubric")
+def unordered_levels() -> Words:
+    return (
+        "The order of the levels is unknown, and with it which failures the judge misses.",
+        f"List the levels from worst to best with {option('levels')}, and add "
+        f"{option('pass_level')}. {option(rename={'N/A': ''})} skips a value that is no level.",
+    )
+
+
+@reason("rubric")
+def raters_miss_bar(*, kappa: float, bar: float) -> Words:
+    return (
+        f"The raters' own kappa, {kappa:z.2f}, misses the bar of {bar}.",
+        "The criterion is the problem: make its wording clearer and label again, before you work "
+        "on the judge.",
+    )
+
+
+# What the labels cannot show yet.
+
+
+@reason()
+def undefined_kappa() -> Words:
+    return (
+        "Kappa is undefined: no case counts, or labels and judge never differ in kind.",
+        "Label cases of every level, bad ones above all.",
+    )
+
+
+@reason()
+def unsure_kappa(*, low: float, bar: float, looks: int) -> Words:
+    return f"Kappa could be as low as {low:z.2f}{_after(looks)}; the bar is {bar}.", _LABEL_MORE
+
+
+@reason()
+def unsure_false_pass(*, high: float, bar: float, looks: int) -> Words:
+    return (
+        f"It could be letting up to {high:.0%} of the failures through{_after(looks)}; that must "
+        f"be under {bar:.0%}.",
+        _LABEL_MORE,
+    )
+
+
+@reason()
+def few_cases(*, cases: int, bar: int, copies: bool = False) -> Words:
+    rest = f"{count(cases, 'case')}{', without the copies' * copies}"
+    return f"The figures rest on {rest}; the bar is {bar}.", _LABEL_MORE
+
+
+@reason()
+def few_failures(*, failures: int, bar: int) -> Words:
+    return (
+        f"Only {count(failures, 'case')} failed, too few to show what the judge misses; the bar "
+        f"is {bar}.",
+        "Add and label more bad outputs.",
+    )
+
+
+@reason()
+def empty_strata(*, names: Sequence[str]) -> Words:
+    return (
+        f"No label counts for a part of the draw ({some(names)}), so the figures leave out those "
+        "outputs.",
+        "Label the rest of the drawn cases.",
+    )
+
+
+@reason()
+def few_scored(*, scored: int, cases: int, bar: float) -> Words:
+    return (
+        f"The judge scored only {scored:,} of {count(cases, 'case')}; the bar is {bar:.0%}.",
+        "Look at why cases are unscored, mend that, and measure again.",
+    )
+
+
+@reason()
+def open_cases(*, cases: Mapping[str, int], in_set: bool) -> Words:
+    most = max(cases, key=cases.__getitem__)
+    amount = count(cases[most], f"{IRREGULAR[most]} case")
+    remedies = {
+        "skipped": f"Label the {amount}, hard as they are.",
+        "disputed": f"Settle the {amount} with {step('settle')}."
+        if in_set
+        else f"Have another rater label the {amount}, and add that column.",
+        "deleted": f"Put the {amount} back into cases.jsonl.",
+        "unscored": f"Get the judge to score the {amount}.",
+        "not_blind": f"Have a rater who is new to them label the {amount}, blind.",
+    }
+    problem = f"Some cases are open ({irregular(cases)}). If the judge is wrong on those, it "
+    return f"{problem}misses the bars.", remedies[most]
+
+
+@reason()
+def unknown_chances() -> Words:
+    return (
+        "The rows were chosen by verdict, and nothing shows how common each verdict is.",
+        "Add the judged rows that have no label, with their label left blank.",
+    )
+
+
+# Steps that answer several of the problems above at once.
+
+
+@reason("rubric")
+def grade_the_decision() -> Words:
+    return (
+        "It misses exact levels, but decides well between pass and fail.",
+        f"A gate uses only pass or fail, so grade that: {option(grade_on='pass')} for a table, or "
+        "the same under [bars] for a set.",
+    )
+
+
+@reason("judge")
+def worth_tuning() -> Words:
+    return (
+        "Its scores or the texts tell more than its verdicts do.",
+        f"Run {step('tune')}, which fits the judge to your labels.",
+    )
+
+
+@reason("judge")
+def better_cut(*, cut: float, two_levels: bool) -> Words:
+    remedy = f"Import the table with {step('import_cases')}, and {step('tune')} will move the cut."
+    return (
+        f"It does better when scores from {cut:g} up pass.",
+        f"Measure this judge again with {option(cuts=[cut])}." if two_levels else remedy,
+    )
+
+
+@reason()
+def label_more(*, cases: int) -> Words:
+    return "Some cases have no label yet.", f"Label {count(cases, 'more case')}."
+
+
+@reason()
+def enlarge_draw(*, size: int) -> Words:
+    return (
+        "The draw is too small.",
+        f"Repeat {step('draw')} with {option(size=size)}, and label the new cases.",
+    )
+
+
+@reason()
+def add_cases(*, cases: int, failing: bool = False) -> Words:
+    return (
+        "Every output at hand has a label.",
+        f"Add and label about {count(cases, 'new bad output' if failing else 'new output')}.",
+    )
+
+
+@reason()
+def rare_failures(*, size: int, in_set: bool) -> Words:
+    golden, judge = subject() or ("SET", "JUDGE")
+    draw = step("draw", "WEAKER_FILE", golden, by=judge, size=size)
+    return (
+        "Failures are too rare in these outputs to test the judge on.",
+        "Failures are rare here, so give it some to catch. Run it on the outputs of a weaker "
+        f"release or model, draw from those with {draw}, and label the new cases."
+        if in_set
+        else "Failures are rare here, so give it some to catch: add and label "
+        f"{count(size, 'output')} of a weaker release or model.",
+    )
+
+
+def _after(looks: int) -> str:
+    return f", allowing for {looks:,} tries on these labels" if looks > 1 else ""

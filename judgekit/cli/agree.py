@@ -28,7 +28,7 @@ def agree(
         typer.Option(metavar="VALUE=LEVEL", help="Translate a value; with no LEVEL, skip it."),
     ] = None,
     cuts: Annotated[
-        str | None, typer.Option(metavar="0.5", help="Cut the judge's numbers into the levels.")
+        str | None, typer.Option(metavar="0.5", help="Cut scores here, not at their best cut.")
     ] = None,
     drawn: Annotated[
         Literal["random", "by_verdict", "curated"],
@@ -38,8 +38,8 @@ def agree(
     failure: Annotated[str | None, typer.Option(metavar="COL", help="Failure types.")] = None,
     group: Annotated[str | None, typer.Option(metavar="COL", help="A shared source.")] = None,
     grade_on: Annotated[
-        Literal["levels", "pass"], typer.Option(help="Grade exact levels, or pass against fail.")
-    ] = "levels",
+        Literal["levels", "pass"], typer.Option(help="Grade pass against fail, or exact levels.")
+    ] = "pass",
     between: Annotated[
         str | None, typer.Option(metavar="COL", help="Compare the pass rates of its two values.")
     ] = None,

@@ -1,94 +1,68 @@
-"""How far a judge's levels match people's on one criterion."""
+"""How far a judge's levels match people's on one criterion: the figures of a table."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-from judgekit.display import Block, Table, Text, count, number, percent, signed
+import numpy as np
+from pydantic import Field
+
+from judgekit.display import Block, Table, Text, count, number, percent, signed, some
 from judgekit.files import Record
 from judgekit.golden.settings import GradeOn
-from judgekit.modes import PAIR_LEVELS
-from judgekit.rubric import Criterion, level_key
-from judgekit.stats.intervals import Estimate
-from judgekit.stats.slices import SliceRate
+from judgekit.measuring.table import (
+    Frame,
+    Mask,
+    clusters_of,
+    in_sample,
+    is_closed,
+    is_due,
+    ranks,
+    ratings,
+    strata,
+    strata_of,
+)
+from judgekit.measuring.table import Scale as Scale
+from judgekit.reasons import irregular
+from judgekit.stats.agreement import confusion, kappa_difference
+from judgekit.stats.intervals import Estimate, effective_size, share_of
+from judgekit.stats.slices import SliceRate, slice_rates
+from judgekit.stats.strata import Array
 
 BLIND_SPOT_CASES = 3
 MAX_SLICES_SHOWN = 25
 
 
-@dataclass(frozen=True)
-class Scale:
-    """Levels, and which of them pass. Unless `ordered`, higher does not mean better."""
-
-    levels: tuple[str, ...]
-    passing: tuple[str, ...] = ()
-    ordered: bool = True
-
-    @classmethod
-    def of(cls, criterion: Criterion) -> Self:
-        return cls(tuple(criterion.levels), criterion.passing, criterion.ordered)
-
-    @property
-    def line(self) -> int:
-        """The rank of the lowest level that passes."""
-        return len(self.levels) - len(self.passing)
-
-    @property
-    def compares(self) -> bool:
-        """Whether the levels are those of a pair."""
-        return list(map(level_key, self.levels)) == list(PAIR_LEVELS)
-
-    def merges(self, grade_on: GradeOn) -> bool:
-        """Whether this way of grading merges several levels into fail and pass."""
-        return grade_on == "pass" and bool(self.passing) and len(self.levels) > 2
-
-    def ranks(self, grade_on: GradeOn) -> tuple[dict[str, int], int]:
-        """Each level's number under this way of grading, and how many numbers there are."""
-        if self.merges(grade_on):
-            return {level: int(level in self.passing) for level in self.levels}, 2
-        return {level: rank for rank, level in enumerate(self.levels)}, len(self.levels)
-
-
-@dataclass(frozen=True)
-class Basis:
-    """What the cases stand for. `population` names the outputs that they were drawn from."""
-
-    population: str | None = None
-    # For a draw that recorded no weights, how to get them.
-    weights_unknown: str | None = None
-
-
 class LabelledStratum(Record):
-    """A stratum's cases by people's level (rows) and the judge's, with the unscored ones last."""
+    """A stratum's cases by people's level (rows) and the judge's, with the unscored ones last.
+
+    `missing` is one more such row, for the cases that should have a label and lack it.
+    """
 
     name: str
     outputs: int
     outputs_hash: str | None = None
     counts: list[list[int]]
-
-
-@dataclass(frozen=True)
-class Weighting:
-    """The strata behind weighted figures. `not_drawn` counts the cases from outside the draw."""
-
-    strata: list[LabelledStratum]
-    not_drawn: int
-    scored_share: float
-    # Given a factor, the failures let through if there were that many times the labels.
-    false_pass_with: Callable[[float], Estimate | None]
+    missing: list[int] = Field(default_factory=list, exclude_if=lambda row: not any(row))
+    raised_to: int | None = Field(None, exclude_if=lambda size: size is None)
 
     @property
-    def unlabelled(self) -> list[str]:
-        return [each.name for each in self.strata if not any(map(any, each.counts))]
+    def pooled_size(self) -> int:
+        """What it weighs beside the strata of other draws: its outputs, or more in a small file."""
+        return self.raised_to or self.outputs
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """Every figure rests on the `scored` cases of the `n` that people labelled."""
+    """Of the cases that are `due`, `n` have a label, and the figures rest on the `scored` ones."""
 
+    table: Frame = field(repr=False, compare=False)
     scale: Scale
+    due: int
     n: int
     scored: int
+    # The due cases that are not simply counted, by their status.
+    missing: dict[str, int]
     confusion: list[list[int]]
     agreement: Estimate | None
     kappa: Estimate | None
@@ -110,8 +84,9 @@ class Agreement:
     distinct_failures: int
     # How many cases are worth one independent case, for counting the judge's errors.
     design_effect: float
-    basis: Basis = Basis()
-    weighting: Weighting | None = None
+    # The due cases without a label, by the judge's level, with the unscored ones last.
+    unlabelled: list[int]
+    strata: list[LabelledStratum] | None
 
     def kappa_on(self, grade_on: GradeOn) -> Estimate | None:
         """The kappa that the bars go by.
@@ -130,23 +105,37 @@ class Agreement:
         return self.pass_agreement if self.scale.merges(grade_on) else self.agreement
 
     @property
+    def population(self) -> str:
+        """The outputs that the cases were drawn from, if they were."""
+        return some(self.table.population.dropna().unique())
+
+    @property
+    def weighting(self) -> bool:  # TRANSITION
+        return bool(self.strata)
+
+    @property
     def weighted(self) -> bool:
-        return self.basis.population is not None
+        return bool(self.population)
 
     @property
     def scored_share(self) -> float:
-        return self.weighting.scored_share if self.weighting else self.scored / max(self.n, 1)
+        """The share of the labelled cases that the judge scored, weighted if they were drawn."""
+        if not self.strata:
+            return self.scored / max(self.n, 1)
+        tables = [(np.array(each.counts), each.pooled_size) for each in self.strata]
+        shares = [(1 - each[:, -1].sum() / each.sum(), size) for each, size in tables if each.any()]
+        scored, sizes = np.transpose(shares or [(0, 1)])
+        return float(np.average(scored, weights=sizes))
 
     @property
     def description(self) -> str:
         """What the figures describe, in one sentence."""
-        cases, population = count(self.n, "labelled case"), self.basis.population
-        if self.basis.weights_unknown:
-            return f"These figures describe only the {cases}, whose draw recorded no weights."
-        if population is None:
+        cases = count(self.n, "labelled case")
+        if not self.population:
             return f"These figures describe only the {cases}, and not your outputs at large."
-        aside = self.weighting.not_drawn if self.weighting else 0
-        return f"These figures describe {population}, from a random draw of {cases}" + (
+        how = f"weighted back from {cases}" if len(self.strata or ()) > 1 else f"from {cases}"
+        aside = int((is_due(self.table) & ~in_sample(self.table)).sum())
+        return f"These figures describe {self.population}, {how}" + (
             f"; they leave out {count(aside, 'case')} from outside the draw." if aside else "."
         )
 
@@ -180,11 +169,12 @@ class Agreement:
         return {
             "n": self.n,
             "scored": self.scored,
+            "missing": self.missing,
             "distinct": self.distinct,
             "weighted": self.weighted,
             "describes": self.description,
             "design_effect": self.design_effect,
-            "strata": self.weighting and [each.model_dump() for each in self.weighting.strata],
+            "strata": self.strata and [each.model_dump() for each in self.strata],
             "levels": list(self.scale.levels),
             "confusion": self.confusion,
             **figure("agreement", self.agreement),
@@ -208,10 +198,13 @@ class Agreement:
     def figures(self) -> Table:
         chance = "Agreement beyond chance: 0 is guessing, 1 is perfect."
         rows = [
-            ("Scored", f"{self.scored:,} of {self.n:,}", self.description),
+            ("Scored", f"{self.scored:,} of {self.due:,}", self.description),
             ("Agreement", percent(self.agreement), "How often the judge gave the label's level."),
             ("Kappa", number(self.kappa), self.kappa_undefined or chance),
         ]
+        if self.missing:
+            held = f"{irregular(self.missing)}. The grade holds these against the judge."
+            rows.insert(1, ("Irregular", count(sum(self.missing.values()), "case"), held))
         if len(self.scale.levels) > 2 and self.kappa_linear:
             rows += [
                 ("Linear kappa", number(self.kappa_linear), "A near miss earns part credit."),
@@ -252,8 +245,119 @@ class Agreement:
             remark = "worse than the rest" if stands_out else ""
             tags.append((name, _share(differs), _share(missed) if missed else "–", remark))
         yield from _capped(("Tag", "Judge disagrees", "Failures let through", ""), tags, "tag")
-        if self.weighting and len(self.weighting.strata) > 1 and (failures or tags):
+        if len(self.strata or ()) > 1 and (failures or tags):
             yield Text("The counts are cases, and the percentages are weighted.", "quiet")
+
+
+def measure(table: Frame, scale: Scale) -> Agreement:
+    """The figures of one criterion's table. In a drawn set, other cases count only in slices."""
+    levels, size = ratings(table, scale), len(scale.levels)
+    sides, has_line = levels.merged(scale.line), bool(scale.passing)
+    agreement, kappa, merges = levels.agreement(), levels.kappa(), scale.merges("pass")
+    linear = quadratic = kappa if size == 2 else None
+    if size > 2 and (scale.ordered or scale.compares):
+        linear, quadratic = levels.kappa(weights="linear"), levels.kappa(weights="quadratic")
+
+    due = table[is_due(table) & in_sample(table)]
+    kept, closed = due[is_closed(due)], table[is_closed(table)]
+    human, judge = ranks(closed.human, scale), ranks(closed.judge, scale)
+    failed, passed = (human < scale.line) & has_line, judge >= scale.line
+    kept_failed = (levels.human < scale.line) & has_line
+    return Agreement(
+        table=table,
+        scale=scale,
+        due=len(due),
+        n=int(due.human.count()),
+        scored=len(kept),
+        missing={
+            str(status): int(cases)
+            for status, cases in due.status.value_counts(sort=False).items()
+            if cases and status != "counted"
+        },
+        confusion=confusion(levels.human, levels.judge, size).tolist(),
+        agreement=agreement,
+        kappa=kappa,
+        kappa_linear=linear,
+        kappa_quadratic=quadratic,
+        pass_agreement=sides.agreement() if merges else agreement if has_line else None,
+        pass_kappa=sides.kappa() if merges else kappa if has_line else None,
+        direction=levels.direction() if scale.ordered else None,
+        failures=int(kept_failed.sum()),
+        false_pass=sides.false_pass() if has_line else None,
+        false_fail=sides.false_fail() if has_line else None,
+        disagreement_by_tag=_by_slice(closed, "tags", human != judge),
+        missed_by_tag=_by_slice(closed[failed], "tags", passed[failed]),
+        missed_by_failure=_by_slice(closed[failed], "failure", passed[failed]),
+        distinct=kept.original.nunique(),
+        distinct_failures=kept.original[kept_failed].nunique(),
+        design_effect=sides.design_effect(),
+        unlabelled=_unlabelled(due, scale),
+        strata=_labelled_strata(table, due, scale),
+    )
+
+
+def paired_gain(before: Frame, after: Frame, scale: Scale, grade_on: GradeOn) -> Estimate | None:
+    """The later table's kappa minus the earlier one's, on the cases that count in both."""
+    later = after[is_closed(after)].set_index("case").judge
+    rows = before[is_closed(before) & in_sample(before) & before.case.isin(later.index)]
+    if rows.empty:
+        return None
+    rank, size = scale.ranks(grade_on)
+    graded = np.array(list(rank.values()))
+    columns = rows.human, rows.judge, later.loc[rows.case]
+    human, old, new = (graded[ranks(column, scale)] for column in columns)
+    drawn = strata_of(rows, before)
+    return kappa_difference(human, old, new, size, groups=clusters_of(rows), strata=drawn)
+
+
+def _unlabelled(due: Frame, scale: Scale) -> list[int]:
+    size = len(scale.levels) + 1
+    verdicts = ranks(due.judge[due.human.isna()], scale) % size
+    return list(np.bincount(verdicts, minlength=size).tolist())
+
+
+def _labelled_strata(table: Frame, due: Frame, scale: Scale) -> list[LabelledStratum] | None:
+    size, found = len(scale.levels), []
+    for name, stratum in strata(table).replace({np.nan: None}).iterrows():
+        rows = due[due.stratum == name]
+        labelled, raised = rows[rows.human.notna()], int(stratum.pooled_size)
+        human, judge = ranks(labelled.human, scale), ranks(labelled.judge, scale) % (size + 1)
+        found.append(
+            LabelledStratum(
+                name=str(name),
+                outputs=int(stratum.stratum_size),
+                outputs_hash=stratum.outputs_hash,
+                raised_to=raised if raised != stratum.stratum_size else None,
+                counts=confusion(human, judge, size + 1)[:size].tolist(),
+                missing=_unlabelled(rows, scale),
+            )
+        )
+    return found or None
+
+
+def _by_slice(rows: Frame, column: str, hits: Mask) -> dict[str, SliceRate]:
+    names = rows[column].reset_index(drop=True).explode().dropna()
+    members = {str(name): places.tolist() for name, places in names.groupby(names).groups.items()}
+    if not members:
+        return {}
+    rates = slice_rates(hits, members, groups=clusters_of(rows))
+    weights = rows.weight.to_numpy()
+    if rows.stratum.isna().all():
+        return rates
+    # A case from outside the draw weighs as much as the average drawn one.
+    weights = np.where(weights > 0, weights, weights[weights > 0].mean())
+    return {
+        name: _reweighted(rate, hits[members[name]], weights[members[name]])
+        for name, rate in rates.items()
+    }
+
+
+def _reweighted(plain: SliceRate, hits: Mask, weights: Array) -> SliceRate:
+    """A slice's weighted rate, with an interval that is no narrower than its plain one."""
+    value = float(np.average(hits, weights=weights))
+    wide = share_of(value, effective_size(weights))
+    low, high = min(wide.low, plain.rate.low), max(wide.high, plain.rate.high)
+    return plain._replace(rate=Estimate(value, low, high))
 
 
 def figure(name: str, estimate: Estimate | None) -> dict[str, Any]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from judgekit.advice import Advised, option, step
-from judgekit.display import Block, Bullets, Text, Tone, count, number, percent, some
-from judgekit.golden.settings import ADVISED_KAPPA_LOW, Bars
-from judgekit.measuring.agreement import Agreement, Weighting
+from judgekit.display import Block, Bullets, Text, Tone, count, number, percent
+from judgekit.golden.settings import Bars
+from judgekit.measuring.agreement import Agreement
 from judgekit.stats.intervals import Estimate, labels_to_decide
 
 GradeName = Literal["unusable", "trends", "gate"]
@@ -79,12 +79,6 @@ def grade(
 
 
 def _missed_bars(found: Agreement, bars: Bars) -> Iterator[Reason]:
-    if found.weighting and (unlabelled := found.weighting.unlabelled):
-        yield Reason(
-            f"No label counts for a part of the draw ({some(unlabelled)}), so the figures leave "
-            "out those outputs.",
-            f"Label the rest of the drawn cases, or draw again with a higher {option('size')}.",
-        )
     if found.n and _exact(found.scored_share) < bars.min_scored:
         yield Reason(
             f"The judge scored only {found.scored:,} of {count(found.n, 'case')}; the bar is "
@@ -98,8 +92,6 @@ def _missed_bars(found: Agreement, bars: Bars) -> Iterator[Reason]:
             f"the most allowed is {bars.max_false_pass:.0%}.",
             BE_STRICTER,
         )
-    elif found.weighting and found.false_pass:
-        yield from _rare_failures(found, found.weighting, bars)
     for failure, missed in found.blind_spots.items():
         yield Reason(
             f"Blind spot: it passes {missed.hits} of {missed.count} cases of {failure}.",
@@ -117,7 +109,7 @@ def _missed_bars(found: Agreement, bars: Bars) -> Iterator[Reason]:
         if found.weighted:
             more = 10 * math.ceil(found.scored * lacking / max(found.distinct_failures, 1) / 10)
             remedy = _label(found, f"roughly {count(max(more, 10), 'more case')}")
-        if found.weighted and not (found.weighting and found.weighting.strata[1:]):
+        if found.weighted and not (found.strata and found.strata[1:]):
             remedy += f" A draw by the judge's verdict ({option('by')}) would take far fewer."
         yield Reason(
             f"Only {count(found.distinct_failures, 'case')} failed, too few to show what the judge "
@@ -173,25 +165,6 @@ def _decides_well(found: Agreement, bars: Bars) -> bool:
     return _exact(kappa.value) > bars.min_kappa and _exact(agreement.value) >= bars.min_agreement
 
 
-def _rare_failures(found: Agreement, weighting: Weighting, bars: Bars) -> Iterator[Reason]:
-    """When failures are rare, a sample may hold none that the judge missed: use the interval."""
-    ceiling = max(FALSE_PASS_CEILING, bars.max_false_pass + FALSE_PASS_ROOM)
-
-    def is_clear(times: float) -> bool:
-        estimate = weighting.false_pass_with(times)
-        return estimate is None or estimate.high < ceiling
-
-    if is_clear(1):
-        return
-    times = next(filter(is_clear, (1.25, 1.5, 2, 3, 5, 10, 20)), None)
-    more = 10 * math.ceil(found.scored * (times - 1) / 10) if times else None
-    yield Reason(
-        f"It lets {percent(found.false_pass)} of the failures through. Failures are too rare in "
-        f"these outputs to show that it is under {ceiling:.0%}.",
-        _label(found, _roughly(more)),
-    )
-
-
 def _label(found: Agreement, amount: str) -> str:
     enlarge = (
         f" When the drawn cases run out, repeat {step('draw')} with the same {option('by')} and a "
@@ -201,8 +174,6 @@ def _label(found: Agreement, amount: str) -> str:
 
 
 def _cautions(found: Agreement, bars: Bars) -> Iterator[str]:
-    if advice := found.basis.weights_unknown:
-        yield Advised("The set's draw recorded no weights, so these figures may flatter.", advice)
     if (copied := found.scored - found.distinct) > 0:
         yield f"Copies of another case's texts, which add no evidence: {copied:,}."
     if found.kappa and _exact(found.kappa.value) <= bars.min_kappa and _decides_well(found, bars):
@@ -213,12 +184,6 @@ def _cautions(found: Agreement, bars: Bars) -> Iterator[str]:
             "Rely only on its pass or fail.",
         )
     kappa = found.kappa_on(bars.grade_on)
-    unsure = kappa and bars.min_kappa_low < kappa.low <= ADVISED_KAPPA_LOW
-    if unsure and "min_kappa_low" not in bars.model_fields_set:
-        yield Advised(
-            f"Kappa could be {ADVISED_KAPPA_LOW} or less, which would keep a new set from gating.",
-            f"To hold this one to that, set min_kappa_low = {ADVISED_KAPPA_LOW} under [bars].",
-        )
     if kappa and found.distinct < bars.min_cases and kappa.low < USABLE_KAPPA <= kappa.value:
         yield "With so few labels it could still be unusable. Label more before acting on a trend."
     elif kappa and kappa.value > SUSPICIOUS_KAPPA:

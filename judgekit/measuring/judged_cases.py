@@ -15,8 +15,9 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.settings import GradeOn
 from judgekit.judging.runs import Run, TaskCard
 from judgekit.judging.verdicts import Verdict
-from judgekit.measuring.agreement import Agreement, Basis, LabelledStratum, Scale
-from judgekit.measuring.figures import CaseStrata, measure, paired_gain
+from judgekit.measuring.agreement import Agreement, LabelledStratum, Scale, measure
+from judgekit.measuring.figures import CaseStrata, paired_gain
+from judgekit.measuring.table import _drawn, _facts, make_table
 from judgekit.rubric import Criterion
 from judgekit.stats.intervals import Estimate
 
@@ -120,18 +121,16 @@ def case_strata(origin: Origin, cases: Sequence[Case]) -> CaseStrata | None:
 
 
 def measure_rows(criterion: Criterion, rows: Sequence[JudgedCase]) -> Agreement:
-    cases, origin = [row.case for row in rows], rows[0].origin if rows else Origin([])
-    return measure(
-        Scale.of(criterion),
-        [row.human for row in rows],
-        [row.judge for row in rows],
-        groups=clusters(cases),
-        originals=originals(cases),
-        tags=[case.tags for case in cases],
-        failures=[case.failure for case in cases],
-        basis=Basis(origin.population, origin.weights_unknown),
-        drawn=case_strata(origin, cases),
-    )
+    cases, drawn = [row.case for row in rows], _drawn(rows[0].origin) if rows else {}
+    table = [
+        _facts(row.case)
+        | drawn.pop(row.case.id, {})
+        | {"human": row.human, "judge": row.judge, "cluster": cluster, "original": original}
+        | {"status": "counted" if row.judge else "unscored"}
+        for row, cluster, original in zip(rows, cluster_names(cases), originals(cases), strict=True)
+    ]
+    table += [each | {"status": "pending"} for each in drawn.values()]
+    return measure(make_table(Scale.of(criterion), table), Scale.of(criterion))
 
 
 def kappa_gain(

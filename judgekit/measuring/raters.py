@@ -1,22 +1,37 @@
-"""How well the raters agree with each other."""
+"""How well the raters agree with each other, and whether the judge is as good as one of them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import TYPE_CHECKING
+from typing import Any, Literal
 
-from judgekit.display import Block, Displayed, Table, Text, count, number, percent
-from judgekit.golden.consensus import Consensus
+import numpy as np
+from numpy.typing import NDArray
+
+from judgekit.display import Block, Displayed, Table, Text, count, number, percent, signed
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.rubric import Criterion
-from judgekit.stats.agreement import kappas
-from judgekit.stats.intervals import Estimate, proportion
-from judgekit.stats.raters import krippendorff_alpha
-
-if TYPE_CHECKING:
-    import pandas as pd
+from judgekit.golden.settings import Bars
+from judgekit.measuring.agreement import figure
+from judgekit.measuring.table import (
+    Frame,
+    Scale,
+    clusters_of,
+    in_sample,
+    is_due,
+    make_table,
+    strata,
+    strata_of,
+)
+from judgekit.reasons import Reason, raters_miss_bar
+from judgekit.stats.agreement import Ratings
+from judgekit.stats.intervals import Estimate, labels_to_decide, proportion
+from judgekit.stats.raters import krippendorff_alpha, rater_gap
 
 UNCLEAR_SHARE = 0.3
+MARGIN = 0.1  # A judge whose kappa is surely less than this behind the raters' is as good.
+MOST_UNSEEN = 0.2  # The share of a draw's outputs that may lie in strata without two raters.
+
+ParityFinding = Literal["as_good", "worse", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -55,28 +70,25 @@ class RaterAgreement:
         return f"{figure}, between a model's passes and not people" if self.by_models else figure
 
 
-def rater_agreement(criterion: Criterion, cases: Mapping[str, Consensus]) -> RaterAgreement:
-    shared = [standing for standing in cases.values() if len(standing.votes) > 1]
-    ranks = [
-        {rater: criterion.rank(label.level) for rater, label in standing.votes.items()}
-        for standing in shared
-    ]
-    raters, levels = sorted(set().union(*ranks)), len(criterion.levels)
-    by_pair: dict[tuple[str, str], tuple[list[int], list[int]]] = {}
-    for votes in ranks:
-        for one, other in combinations(sorted(votes), 2):
-            firsts, seconds = by_pair.setdefault((one, other), ([], []))
-            firsts.append(votes[one])
-            seconds.append(votes[other])
-    ratings = [[votes.get(rater, -1) for rater in raters] for votes in ranks]
+def rater_agreement(table: Frame, scale: Scale) -> RaterAgreement:
+    """By exact levels, and without weights."""
+    if not isinstance(scale, Scale):  # TRANSITION
+        return rater_agreement(_votes_table(table, scale), Scale.of(table))
+    shared = table[table.votes.map(len) > 1]
+    rank, size = scale.ranks("levels")
+    raters, votes = _votes(shared.votes.tolist(), rank)
+    pair_kappas = {}
+    for (first, one), (second, other) in combinations(zip(raters, votes.T, strict=True), 2):
+        if (both := (one >= 0) & (other >= 0)).any():
+            pair_kappas[first, second] = Ratings(one[both], other[both], size).kappa()
     return RaterAgreement(
-        criterion=criterion.name,
+        criterion=next(iter(table.criterion), ""),
         shared=len(shared),
-        unsettled=sum(standing.level is None for standing in shared),
-        disagreement=proportion([standing.disputed for standing in shared]),
-        pair_kappas={pair: kappas(*by_pair[pair], levels).plain for pair in sorted(by_pair)},
-        alpha=krippendorff_alpha(ratings, levels) if len(raters) > 2 else None,
-        by_models=all(standing.source == "model" for standing in shared),
+        unsettled=int((shared.status == "disputed").sum()),
+        disagreement=proportion([len(set(each.values())) > 1 for each in shared.votes]),
+        pair_kappas=pair_kappas,
+        alpha=krippendorff_alpha(votes, size) if len(raters) > 2 else None,
+        by_models=bool((shared.source == "model").all()),
     )
 
 
@@ -86,7 +98,7 @@ class Raters(Displayed):
 
     criteria: dict[str, RaterAgreement]
 
-    def frame(self) -> "pd.DataFrame":
+    def frame(self) -> Frame:
         """One row per criterion and pair of raters."""
         import pandas as pd
 
@@ -131,5 +143,125 @@ def compare_raters(golden: GoldenSet) -> Raters:
     Args:
         golden: The set. Only its cases with two raters or more count.
     """
-    consensus = golden.consensus().items()
-    return Raters({name: rater_agreement(golden.rubric[name], cases) for name, cases in consensus})
+    found = {}
+    for name, cases in golden.consensus().items():
+        criterion = golden.rubric[name]
+        found[name] = rater_agreement(_votes_table(criterion, cases), Scale.of(criterion))
+    return Raters(found)
+
+
+def _votes_table(criterion: Any, cases: Any) -> Frame:
+    rows = [
+        {"votes": each.levels, "source": each.source, "criterion": criterion.name}
+        | {"status": "unscored" if each.level else "disputed"}
+        for each in cases.values()
+    ]
+    return make_table(Scale.of(criterion), rows)
+
+
+@dataclass(frozen=True)
+class Parity:
+    """The judge against each rater, beside the raters against each other, on the same `n` cases.
+
+    `gap` is the judge's kappa minus the raters'. `bar` is the kappa that a judge must beat.
+    `is_partial` says that a large part of the set's draw has no case with two raters.
+    `others` counts the outputs that two raters could still label.
+    """
+
+    n: int
+    bar: float
+    raters_kappa: float | None = None
+    judge_kappa: float | None = None
+    gap: Estimate | None = None
+    is_partial: bool = False
+    others: int = 0
+
+    @property
+    def finding(self) -> ParityFinding:
+        if self.gap is None or self.is_partial:
+            return "unknown"
+        if self.gap.low > -MARGIN:
+            return "as_good"
+        return "worse" if self.gap.high < 0 else "unknown"
+
+    @property
+    def more_cases(self) -> int | None:
+        """Roughly how many more cases with two raters would end an `unknown`, if there are any."""
+        if self.finding != "unknown" or self.gap is None or self.is_partial:
+            return None
+        bars = [-MARGIN] * (self.gap.value > -MARGIN) + [0.0] * (self.gap.value < 0)
+        needed = (labels_to_decide(self.gap, bar, self.n) for bar in bars)
+        return min((more for more in needed if more and more <= self.others), default=None)
+
+    @property
+    def raters_miss_bar(self) -> bool:
+        return self.raters_kappa is not None and round(self.raters_kappa, 9) <= self.bar
+
+    @property
+    def reason(self) -> Reason | None:
+        """Why the criterion, and not the judge, is what needs work."""
+        if self.raters_kappa is None or not self.raters_miss_bar:
+            return None
+        return raters_miss_bar(kappa=self.raters_kappa, bar=self.bar)
+
+    @property
+    def warning(self) -> str | None:
+        return self.reason and f"{self.reason.problem} {self.reason.remedy}"
+
+    @property
+    def sentence(self) -> str:
+        question, cases = "Is the judge as good as a rater?", count(self.n, "case")
+        if self.gap is None:
+            why = f"they gave one and the same level on the {cases} that they share"
+            why = why if self.n else "no case has both a verdict and two of them"
+            return f"{question} The raters cannot show it: {why}."
+        answer = {"as_good": "It is.", "worse": "It is not.", "unknown": "That is not clear."}
+        return (
+            f"{question} {answer[self.finding]} On {cases}, the raters' kappa with each other is "
+            f"{self.raters_kappa:z.2f} and the judge's with each of them is "
+            f"{self.judge_kappa:z.2f}, a gap of {signed(self.gap)}."
+        ) + " Those cases miss a part of the draw." * self.is_partial
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "n": self.n,
+            "raters_kappa": self.raters_kappa,
+            "judge_kappa": self.judge_kappa,
+            **figure("gap", self.gap),
+            "finding": self.finding,
+            "more_cases": self.more_cases,
+            "raters_miss_bar": self.raters_miss_bar,
+        }
+
+    def blocks(self) -> Iterator[Block]:
+        """Nothing for an open question, which the few cases of a second rater nearly always are."""
+        if self.finding != "unknown":
+            yield Text(self.sentence, "warning" if self.finding == "worse" else "plain")
+
+
+def parity(table: Frame, scale: Scale, bars: Bars) -> Parity | None:
+    """On every scored case that two people labelled. None if two people share no case.
+
+    Disputed cases count too, as leaving them out would flatter the raters and the judge.
+    """
+    shared = (table.votes.map(len) > 1) & (table.source != "model")
+    if not shared.any():
+        return None
+    rows = table[shared & is_due(table) & in_sample(table) & table.judge.notna()]
+    (rank, size), drawn = scale.ranks(bars.grade_on), strata_of(rows, table)
+    votes, judge = _votes(rows.votes.tolist(), rank)[1], [rank[level] for level in rows.judge]
+    found = len(rows) and rater_gap(votes, judge, size, groups=clusters_of(rows), strata=drawn)
+    if not found:
+        return Parity(len(rows), bars.min_kappa)
+    is_partial = bool(drawn and 1 - drawn.weights.sum() / drawn.sizes.sum() > MOST_UNSEEN)
+    outputs = max(len(table), int(strata(table).stratum_size.sum()))
+    return Parity(len(rows), bars.min_kappa, *found, is_partial, others=outputs - len(rows))
+
+
+def _votes(
+    votes: Sequence[Mapping[str, str]], rank: Mapping[str, int]
+) -> tuple[list[str], NDArray[np.intp]]:
+    """The raters, and a table of cases by raters, with -1 where one gave no label."""
+    raters = sorted(set().union(*votes))
+    ranks = [[rank[each[rater]] if rater in each else -1 for rater in raters] for each in votes]
+    return raters, np.array(ranks, dtype=np.intp).reshape(len(votes), len(raters))

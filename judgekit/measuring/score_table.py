@@ -1,18 +1,18 @@
-"""Reading a table that holds people's labels and judges' scores, as levels of one scale."""
+"""Reading a file that holds people's labels and judges' scores, as levels of one scale."""
 
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from statistics import median
 from typing import Any
 
 from judgekit.advice import option
-from judgekit.cuts import check_cuts, cut_level
+from judgekit.cuts import as_number, check_cuts, cut_level
 from judgekit.display import some
 from judgekit.errors import InputError, choices
 from judgekit.importing.levels import order_levels, renamer
-from judgekit.measuring.agreement import Scale
+from judgekit.measuring.table import Scale
 from judgekit.rubric import level_key
 from judgekit.tables.headers import column_key
 from judgekit.tables.table import DataTable, is_missing
@@ -51,8 +51,12 @@ class ScoreTable:
         for rater, column in labels.items():
             if not any(column):
                 raise InputError(f"{table.name}: the column {rater!r} holds no labels.")
-        scores = [] if cuts else [text for judge in judges for text in self._renamed(judge)]
         every_label = [text for column in labels.values() for text in column]
+        named = {level_key(text) for text in {*every_label, *(levels or ())}}
+        # The judges whose scores are on a scale of their own, which no cuts were given for.
+        self.uncut = [judge for judge in judges if not cuts and self._is_graded(judge, named)]
+        scaled = [] if cuts else [judge for judge in judges if judge not in self.uncut]
+        scores = [text for judge in scaled for text in set(self._renamed(judge))]
         self.scale = _scale(table.name, every_label, scores, levels, pass_level)
         self._by_key = {level_key(level): level for level in self.scale.levels}
         if cuts:
@@ -62,22 +66,35 @@ class ScoreTable:
         rows_of_votes = list(zip(*self.votes.values(), strict=True))
         settled = {votes: self._settle(votes) for votes in set(rows_of_votes)}
         self.labels = [settled[votes] for votes in rows_of_votes]
-        self.rated = [row for row, votes in enumerate(rows_of_votes) if any(votes)]
-        self.labelled = [row for row in self.rated if self.labels[row]]
         # By judge, the values that are no level.
         self.unread: dict[str, list[str]] = {}
-        self.verdicts = {judge: self._verdicts(judge) for judge in judges}
+        self.verdicts = {
+            judge: [None] * rows if judge in self.uncut else self._verdicts(judge)
+            for judge in judges
+        }
+        if self.uncut and not self.scale.ordered:
+            raise InputError(
+                f"{table.name}: {self.uncut[0]!r} holds scores, but the levels have no order. "
+                f"List them from worst to best with {option('levels')}."
+            )
 
     def __len__(self) -> int:
         return len(self._table)
+
+    def scores(self, judge: str) -> list[float | None]:
+        """A judge's numbers, where it gave some and they were not renamed to a blank."""
+        texts = self._texts[judge]
+        numbers = {text: as_number(text) if self._new_name(text) else None for text in set(texts)}
+        return [numbers[text] for text in texts]
 
     def optional(self, column: str | None, usual: str) -> list[Any]:
         """The named column or, without a name, the usual one. Empty if the table lacks that."""
         return self._table.column(column or usual) if column or self._table.has(usual) else []
 
-    def groups(self, column: str | None) -> list[str] | None:
-        names = enumerate(self.optional(column, "group"))
-        return [f"\0{row}" if name is None else str(name).strip() for row, name in names] or None
+    def groups(self, column: str | None) -> list[str]:
+        """Each row's group. A row without one stands alone."""
+        names = enumerate(self.optional(column, "group") or [None] * len(self))
+        return [f"row:{n}" if name is None else f"group:{str(name).strip()}" for n, name in names]
 
     def two_values(self, column: str) -> dict[str, list[int]]:
         """The rows of each of a column's two values, in the order of the file."""
@@ -94,6 +111,12 @@ class ScoreTable:
                 f"{column!r} has {len(rows):,}: {quoted(list(rows))}."
             )
         return rows
+
+    def _is_graded(self, judge: str, levels: Collection[str]) -> bool:
+        """Whether a column holds three numbers or more, most of which are no level."""
+        numbers = [text for text in set(self._renamed(judge)) if as_number(text) is not None]
+        known = sum(level_key(text) in levels for text in numbers)
+        return len(numbers) > 2 and known < len(numbers) / 2
 
     def _renamed(self, column: str) -> list[str]:
         texts = self._texts[column]

@@ -11,9 +11,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from judgekit.stats.groups import design_effect, effective_groups, group_codes
-from judgekit.stats.intervals import Estimate, around, round_up
-from judgekit.stats.significance import t_critical
+from judgekit.stats.intervals import (
+    Estimate,
+    around,
+    design_effect,
+    effective_groups,
+    group_codes,
+    round_up,
+    t_critical,
+)
 from judgekit.stats.strata import Array, Strata
 
 

@@ -1,17 +1,24 @@
-"""A figure with its interval, and the intervals for shares and for paired differences."""
+"""A figure with its interval, what grouped cases are worth, and tests of significance.
+
+Nothing here imports scikit-learn or scipy.stats, each of which takes a second to load.
+"""
 
 import math
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from judgekit.stats.groups import Groups, design_effect, group_codes
-from judgekit.stats.significance import t_critical
+Groups: TypeAlias = Collection[Hashable] | None
 
+ALPHA = 0.05  # how often an interval may miss the truth, or a test raise a false alarm
 DRAWS = 4000
 MOST_LABELS = 10_000  # nobody labels more than this to settle one bar
+# Groups count as copies until the data show otherwise. This is the weight of that presumption,
+# in squared misses; it keeps a set with no or few misses from passing as independent.
+PRESUMED_ALIKE = 0.5
 
 
 class Estimate(NamedTuple):
@@ -31,16 +38,30 @@ def around(value: float, low: float, high: float) -> Estimate:
     return Estimate(float(value), float(min(low, value)), float(max(high, value)))
 
 
-def from_draws(value: float, *draws: NDArray[np.float64]) -> Estimate:
-    """An interval that holds the middle 95% of each set of simulated values that are defined."""
+def alpha_for(looks: int) -> float:
+    """The chance of missing the truth that an interval may have at this look at the same labels.
+
+    Dividing by the looks alone would hold for the best of several, but not for trying until one
+    is lucky, where each earlier look has had its chance as well.
+    """
+    return float(ALPHA / looks**1.5)
+
+
+def draws_for(alpha: float) -> int:
+    """A wider interval needs more simulated values to find its ends."""
+    return DRAWS if alpha >= ALPHA / 5 else 10 * DRAWS
+
+
+def from_draws(value: float, *draws: NDArray[np.float64], alpha: float = ALPHA) -> Estimate:
+    """An interval that holds the middle of each set of simulated values that are defined."""
     defined = (each[np.isfinite(each)] for each in draws)
-    ends = [np.quantile(each, [0.025, 0.975]) for each in defined if len(each)]
+    ends = [np.quantile(each, [alpha / 2, 1 - alpha / 2]) for each in defined if len(each)]
     return around(value, np.min(ends), np.max(ends))
 
 
-def share_of(share: float, cases: float) -> Estimate:
+def share_of(share: float, cases: float, alpha: float = ALPHA) -> Estimate:
     """Wilson's interval around a share of some cases. It stays sound near 0 and 1."""
-    pull = NormalDist().inv_cdf(0.975) ** 2 / cases
+    pull = NormalDist().inv_cdf(1 - alpha / 2) ** 2 / cases
     centre = (share + pull / 2) / (1 + pull)
     reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
     return around(share, centre - reach, centre + reach).clip(0, 1)
@@ -107,3 +128,95 @@ def round_up(labels: float) -> int:
     """A number of labels, no more exact than an estimate can be."""
     unit = 10 if labels < 200 else 50 if labels < 1000 else 500
     return unit * max(math.ceil(round(labels / unit, 6)), 1)
+
+
+def group_codes(groups: Groups, cases: int) -> NDArray[np.intp]:
+    """Number the groups from 0, in order of appearance. Without groups, each case is its own."""
+    if groups is None:
+        return np.arange(cases)
+    if len(groups) != cases:
+        raise ValueError(f"Got {len(groups)} group names for {cases} cases.")
+    codes: dict[Hashable, int] = {}
+    return np.array([codes.setdefault(name, len(codes)) for name in groups], dtype=np.intp)
+
+
+def linked(*keys: Sequence[Hashable]) -> NDArray[np.intp]:
+    """Number the groups that chains of shared keys make. Each argument has one key per case.
+
+    The key None joins nothing.
+    """
+    from scipy.sparse import coo_matrix, csgraph
+
+    cases = len(keys[0])
+    # Each case is linked to the first one that has its key.
+    first: dict[Hashable, int] = {}
+    ends = [
+        case if key is None else first.setdefault((column, key), case)
+        for column, values in enumerate(keys)
+        for case, key in enumerate(values)
+    ]
+    starts = np.tile(np.arange(cases), len(keys))
+    links = coo_matrix((np.ones(len(ends)), (starts, ends)), shape=(cases, cases))
+    return np.asarray(csgraph.connected_components(links, directed=False)[1], dtype=np.intp)
+
+
+def effective_size(weights: NDArray[np.float64]) -> float:
+    """How many cases of equal weight would tell as much (Kish)."""
+    return float(weights.sum() ** 2 / (weights**2).sum()) if weights.any() else 0
+
+
+def effective_groups(codes: NDArray[np.intp]) -> float:
+    """The number of groups, lowered when a few large ones hold most of the cases (Kish)."""
+    return len(codes) ** 2 / float(np.sum(np.bincount(codes) ** 2))
+
+
+def design_effect(values: NDArray[np.float64], codes: NDArray[np.intp]) -> float:
+    """How many of these cases are worth one independent case, for estimating their mean.
+
+    It lies between 1 (the groups do not matter) and the typical group's size (they are copies).
+    """
+    count = effective_groups(codes)
+    size = len(codes) / count
+    if size == 1 or count == 1:
+        return size
+    residuals = values - values.mean()
+    between = np.sum(np.bincount(codes, residuals) ** 2) * count / (count - 1)
+    effect = (between + PRESUMED_ALIKE * size) / (np.sum(residuals**2) + PRESUMED_ALIKE)
+    # Few groups measure that effect badly, so widen as a t interval would (Korn and Graubard).
+    effect *= (t_critical(0.95, count - 1) / NormalDist().inv_cdf(0.975)) ** 2
+    # Rounding drops the last bits, which depend on the order of the cases.
+    return round(float(np.clip(effect, 1, size)), 8)
+
+
+def holm(p_values: Mapping[str, float]) -> set[str]:
+    """The tests that stay significant when all of them share one 5% chance of a false alarm."""
+    significant: set[str] = set()
+    for name in sorted(p_values, key=p_values.__getitem__):
+        if p_values[name] * (len(p_values) - len(significant)) > ALPHA:
+            break
+        significant.add(name)
+    return significant
+
+
+def t_critical(confidence: float, freedom: float) -> float:
+    """How many standard errors a two-sided interval reaches to each side."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(max(round(freedom), 1), (1 + confidence) / 2))
+
+
+def fisher_higher(hits: int, count: int, other_hits: int, other_count: int) -> float:
+    """The chance that the first side gets this many of all the hits or more, if rates are equal."""
+    from scipy.special import gammaln, softmax
+
+    all_hits = hits + other_hits
+    got = np.arange(max(all_hits - other_count, 0), min(count, all_hits) + 1)
+    cells = np.array([got, count - got, all_hits - got, other_count - all_hits + got])
+    return float(softmax(-gammaln(cells + 1).sum(axis=0))[got >= hits].sum())
+
+
+def sign_test(ups: int, downs: int) -> float:
+    """The two-sided chance of so uneven a split from a fair coin (McNemar's exact test)."""
+    from scipy.special import bdtr
+
+    return min(2 * float(bdtr(min(ups, downs), ups + downs, 0.5)), 1.0)

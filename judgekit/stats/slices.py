@@ -7,9 +7,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from judgekit.stats.groups import Groups, design_effect, group_codes, linked
-from judgekit.stats.intervals import Estimate, around, mean_shift, share_of
-from judgekit.stats.significance import fisher_higher, holm, sign_test
+from judgekit.stats.intervals import (
+    Estimate,
+    Groups,
+    around,
+    design_effect,
+    fisher_higher,
+    group_codes,
+    holm,
+    linked,
+    mean_shift,
+    share_of,
+    sign_test,
+)
 
 # The group of each case id that has one.
 GroupOf = Mapping[str, Hashable]

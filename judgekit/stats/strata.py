@@ -11,8 +11,15 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from judgekit.stats.groups import Groups, design_effect, group_codes
-from judgekit.stats.intervals import DRAWS, Estimate, from_draws
+from judgekit.stats.intervals import (
+    ALPHA,
+    Estimate,
+    Groups,
+    design_effect,
+    draws_for,
+    from_draws,
+    group_codes,
+)
 
 Array: TypeAlias = NDArray[np.float64]
 # Takes a table or a stack of them, and gives NaN where it is undefined.
@@ -66,37 +73,38 @@ class WeightedTable:
         labelled = tables.reshape(len(tables), -1).any(axis=1)
         self._counts, self._sizes = tables[labelled], np.asarray(sizes, dtype=float)[labelled]
         self._census, self._own_imagined = census, imagined
-        self._drawn: dict[float, tuple[Array, Array]] = {}
+        self._drawn: dict[tuple[float, int], tuple[Array, Array]] = {}
         self.total = _summed(self._counts[None], self._sizes)[0]
 
-    def estimate(self, figure: Figure, effect: float = 1) -> Estimate | None:
+    def estimate(self, figure: Figure, effect: float = 1, alpha: float = ALPHA) -> Estimate | None:
         """The figure with its interval, where `effect` cases are worth one independent case."""
         with np.errstate(divide="ignore", invalid="ignore"):
             value = figure(self.total)
             if not np.isfinite(value):
                 return None
-            return from_draws(float(value), *map(figure, self.draws(effect)))
+            return from_draws(float(value), *map(figure, self.draws(effect, alpha)), alpha=alpha)
 
     def as_counts(self) -> Array:
         """The weighted table, scaled to as many equal cases as these are worth (Kish)."""
         cases = self._counts.reshape(len(self._counts), -1).sum(axis=1)
         return np.asarray(self.total * self._sizes.sum() / np.sum(self._sizes**2 / cases))
 
-    def draws(self, effect: float = 1) -> tuple[Array, Array]:
+    def draws(self, effect: float = 1, alpha: float = ALPHA) -> tuple[Array, Array]:
         """Tables that the outputs could have, with the imagined cases and without.
 
         An interval holds both, so that imagined cases only ever widen it.
         """
-        if effect not in self._drawn:
-            random, shape = np.random.default_rng(0), (DRAWS, *self._counts.shape)
+        draws = draws_for(alpha)
+        if (effect, draws) not in self._drawn:
+            random, shape = np.random.default_rng(0), (draws, *self._counts.shape)
             # The floor keeps a stratum from vanishing when its cases are worth next to nothing.
             seen = random.standard_gamma(self._counts / effect, shape) + 1e-12 * self._counts
             imagined = random.standard_gamma(self._imagined(), shape)
             sizes = self._sizes
             if not self._census:
                 sizes = random.standard_gamma(sizes / effect, shape[:2])
-            self._drawn[effect] = _summed(seen + imagined, sizes), _summed(seen, sizes)
-        return self._drawn[effect]
+            self._drawn[effect, draws] = _summed(seen + imagined, sizes), _summed(seen, sizes)
+        return self._drawn[effect, draws]
 
     def _imagined(self) -> Array:
         """Any label is possible, beside the verdicts that the stratum can hold."""
@@ -127,8 +135,9 @@ class WeightedCases:
         self._cells = np.asarray(columns, dtype=np.intp)
         self.table = WeightedTable(strata.count(levels, *columns), strata.sizes)
 
-    def estimate(self, figure: Figure) -> Estimate | None:
-        return self.table.estimate(figure, self.effect(figure))
+    def estimate(self, figure: Figure, alpha: float = ALPHA, times: float = 1) -> Estimate | None:
+        """The figure, with the interval that it would have from `times` as many cases."""
+        return self.table.estimate(figure, self.effect(figure) / times, alpha)
 
     def effect(self, figure: Figure) -> float:
         """How many of these cases are worth one independent case, for this figure."""

@@ -186,8 +186,8 @@ def test_the_ranking_goes_by_the_view():
     columns = {"human": [1, 2, 3, 4], "decides": [2, 1, 4, 3], "matches": [1, 3, 2, 4]}
     table = pd.DataFrame({name: levels * 20 for name, levels in columns.items()})
     options = {"human": "human", "judge": ["decides", "matches"], "pass_level": "3"}
-    assert jk.agree(table, **options).ranking == ["matches", "decides"]
-    on_pass = jk.agree(table, **options, grade_on="pass")
+    assert jk.agree(table, **options, grade_on="levels").ranking == ["matches", "decides"]
+    on_pass = jk.agree(table, **options)
     assert on_pass.frame()["grade"].to_dict() == {"decides": "gate", "matches": "unusable"}
     assert on_pass.gaps["matches"].value == pytest.approx(-1)
 

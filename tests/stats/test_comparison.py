@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
-from judgekit.stats.comparison import kappa_difference
+from judgekit.stats.agreement import kappa_difference
 from tests.stats.simulation import alike_in_groups, excludes_zero, noisy, report
 
 

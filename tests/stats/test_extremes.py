@@ -11,8 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from judgekit.stats import bias
-from judgekit.stats.agreement import kappas
-from judgekit.stats.comparison import kappa_difference
+from judgekit.stats.agreement import kappa_difference, kappas
 from judgekit.stats.drift import MismatchCounts, watch
 from judgekit.stats.intervals import mean_shift, proportion
 from judgekit.stats.raters import krippendorff_alpha

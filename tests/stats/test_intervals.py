@@ -4,8 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from judgekit.stats.intervals import Estimate, labels_to_decide, mean_shift, proportion, wilson
-from judgekit.stats.significance import t_critical
+from judgekit.stats.intervals import (
+    Estimate,
+    labels_to_decide,
+    mean_shift,
+    proportion,
+    t_critical,
+    wilson,
+)
 from tests.stats.simulation import alike_in_groups, coverage, excludes_zero
 
 GROUPS = {

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from judgekit.stats.significance import fisher_higher, holm, sign_test
+from judgekit.stats.intervals import fisher_higher, holm, sign_test
 
 counts = st.integers(0, 300)
 

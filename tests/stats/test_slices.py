@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from judgekit.stats.groups import linked
-from judgekit.stats.intervals import wilson
+from judgekit.stats.intervals import linked, wilson
 from judgekit.stats.slices import rate_changes, slice_rates
 from tests.stats.simulation import alike_in_groups, report
 
