@@ -14,7 +14,7 @@ from judgekit.errors import InputError, choices
 from judgekit.importing.levels import order_levels, renamer
 from judgekit.measuring.table import Scale
 from judgekit.rubric import level_key
-from judgekit.tables.headers import column_key
+from judgekit.tables.delimited import column_key
 from judgekit.tables.table import DataTable, is_missing
 
 MAX_TABLE_LEVELS = 11
