@@ -359,7 +359,7 @@ def _speaker(fields: Fields) -> str | None:
     if (given := _plain(_first(fields, *_ROLE_KEYS))) is not None:
         if isinstance(given, Mapping):
             given = _first(_fields(given), "role", "value", "label")
-        return _snake(str(given).strip().rpartition(".")[2])  # Some write MessageRole.USER.
+        return _snake(str(given).strip()).removeprefix("message_role.")
     return _ROLES_AS_TYPES.get(_type(fields).removesuffix("_chunk").removesuffix("_message"))
 
 
