@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from judgekit.stats.agreement import kappa_of_each
-from judgekit.stats.groups import effective_size
+from judgekit.stats.intervals import effective_size
 
 Floats = NDArray[np.float64]
 Ranks = NDArray[np.intp]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from judgekit.stats.agreement import influence, kappa
 from judgekit.stats.cut_points import Floats, Goal, Ranks, choose_cuts, folds_of
-from judgekit.stats.groups import design_effect, effective_size
+from judgekit.stats.intervals import design_effect, effective_size
 
 AS_IT_IS, CUTS, CODE, WITH_CODE = "as_it_is", "cuts", "code", "with_code"
 JURY, JURY_WITH_CODE = "jury", "jury_with_code"
