@@ -29,17 +29,17 @@ class Weighing(NamedTuple):
 
 @dataclass(frozen=True)
 class Sample:
-    """Labelled cases. A signal is NaN where it is missing, and `groups` numbers the groups."""
+    """Labelled cases. A signal is NaN where it is missing, and `clusters` numbers the clusters."""
 
     signals: Mapping[str, Floats]
     human: Ranks
     weights: Floats
-    groups: Ranks
+    clusters: Ranks
 
     def among(self, kept: NDArray[np.bool_]) -> "Sample":
         signals = {name: values[kept] for name, values in self.signals.items()}
-        groups = np.unique(self.groups[kept], return_inverse=True)[1]
-        return Sample(signals, self.human[kept], self.weights[kept], groups)
+        clusters = np.unique(self.clusters[kept], return_inverse=True)[1]
+        return Sample(signals, self.human[kept], self.weights[kept], clusters)
 
     def points(self, weighing: Weighing) -> Floats:
         terms = (w * (self.signals[s] - weighing.typical[s]) for s, w in weighing.weights.items())
@@ -91,11 +91,7 @@ def choose(sample: Sample, offer: Offer, goal: Goal) -> Choice:
     """Fit each candidate, and take a richer one only where it wins by more than noise."""
     from scipy.special import chdtri
 
-    middle = (goal.levels - 1) / 2 if goal.is_pair else 0
-    steps = [rank - 0.5 - middle for rank in range(1, goal.levels)]
-    as_it_is = Weighing({offer.level: 1}, {offer.level: 0}, steps)
-    needed = [sample.signals[name] for name in (offer.own, *offer.code, *offer.jury)]
-    sample = sample.among(~np.isnan(needed).any(axis=0) & (sample.weights > 0))
+    as_it_is, sample = _as_it_is(offer, goal), _usable(sample, offer)
     both = _in_both_orders(sample) if goal.is_pair else sample
     candidates, merits = {AS_IT_IS: as_it_is}, {}
     if len(np.unique(goal.graded(both.human))) < 2:
@@ -106,15 +102,15 @@ def choose(sample: Sample, offer: Offer, goal: Goal) -> Choice:
         used = [s for s in varied if s not in offer.code or _trend(both, s) * offer.code[s] > 0]
         candidates[name], misfit, errors = _fit(both, used, size, goal)
         if name == CUTS:
-            # A group whose cases err together tells less than its size suggests.
-            size_in_groups = size / design_effect(errors[: len(sample.human)], sample.groups)
+            # A cluster whose cases err together tells less than its size suggests.
+            size_in_clusters = size / design_effect(errors[: len(sample.human)], sample.clusters)
         extra = sum(signal != offer.own for signal in varied)
         price = _PRICE_OF_OWN * (offer.own in signals) + (extra and chdtri(extra, FALSE_ALARMS))
         if name == CUTS or set(used) - {offer.own}:
-            merits[name] = -2 * size_in_groups * misfit - price
+            merits[name] = -2 * size_in_clusters * misfit - price
     # A judge whose answer says nothing of the label is not worth cutting anew.
     bonus = chdtri(1, FALSE_ALARMS) - _PRICE_OF_OWN
-    merits[AS_IT_IS] = bonus - 2 * size_in_groups * _fit(both, [], size, goal)[1]
+    merits[AS_IT_IS] = bonus - 2 * size_in_clusters * _fit(both, [], size, goal)[1]
     best = max(merits, key=merits.__getitem__)
     # New signals have shown their worth above, whereas moved cuts always fit a little better.
     lead = CLEAR_GAIN if best == CUTS else 0
@@ -125,8 +121,27 @@ def choose(sample: Sample, offer: Offer, goal: Goal) -> Choice:
 def choose_in_folds(
     sample: Sample, offer: Offer, goal: Goal
 ) -> Iterator[tuple[NDArray[np.bool_], Choice]]:
-    """For each fold of whole groups, its cases and the choice that was made without them."""
-    return ((held, choose(sample.among(~held), offer, goal)) for held in folds_of(sample.groups))
+    """For each fold of whole clusters, its cases and the choice that was made without them."""
+    return ((held, choose(sample.among(~held), offer, goal)) for held in folds_of(sample.clusters))
+
+
+def could_gain(sample: Sample, offer: Offer, goal: Goal) -> bool:
+    """A quick look at whether `choose` would change anything, by least squares on all the cases."""
+    sample = _usable(sample, offer)
+    both = _in_both_orders(sample) if goal.is_pair else sample
+    if len(np.unique(graded := goal.graded(both.human))) < 2:
+        return False
+    code = [name for name, sign in offer.code.items() if _trend(both, name) * sign > 0]
+    old, roots = sample.ranks(_as_it_is(offer, goal)), np.sqrt(both.weights)
+    for names in ([offer.own], [offer.own, *code]):
+        columns = np.column_stack([both.signals[name] for name in names])
+        columns = columns - np.average(columns, axis=0, weights=both.weights)
+        points = columns @ np.linalg.lstsq(columns * roots[:, None], graded * roots, rcond=None)[0]
+        cuts = choose_cuts(points, both.human, both.weights, goal)
+        new = np.searchsorted(cuts, points[: len(old)], side="right")
+        if is_better(sample, old, new, goal, CLEAR_GAIN):
+            return True
+    return False
 
 
 def is_better(sample: Sample, old: Ranks, new: Ranks, goal: Goal, lead: float = 0) -> bool:
@@ -135,8 +150,8 @@ def is_better(sample: Sample, old: Ranks, new: Ranks, goal: Goal, lead: float = 
         kappa_and_pulls(sample, each, goal) for each in (old, new)
     )
     pulls, shares = new_pulls - old_pulls, sample.weights / sample.weights.sum()
-    by_group = np.bincount(sample.groups, shares * (pulls - shares @ pulls))
-    if after - before > lead * np.sqrt(by_group @ by_group) + 1e-9:
+    by_cluster = np.bincount(sample.clusters, shares * (pulls - shares @ pulls))
+    if after - before > lead * np.sqrt(by_cluster @ by_cluster) + 1e-9:
         return True
     failures = sample.weights * (sample.human < goal.line)
     if not failures.any() or after <= min(before, goal.min_kappa):
@@ -154,6 +169,19 @@ def kappa_and_pulls(sample: Sample, ranks: Ranks, goal: Goal) -> tuple[float, Fl
         return 0, np.zeros(len(human))
     by_chance = table.sum(axis=0) @ table.sum(axis=1) / table.sum() ** 2
     return value, influence(table)[human, judge] / (1 - by_chance)
+
+
+def _as_it_is(offer: Offer, goal: Goal) -> Weighing:
+    """The weighing that gives the judge's own level."""
+    middle = (goal.levels - 1) / 2 if goal.is_pair else 0
+    steps = [rank - 0.5 - middle for rank in range(1, goal.levels)]
+    return Weighing({offer.level: 1}, {offer.level: 0}, steps)
+
+
+def _usable(sample: Sample, offer: Offer) -> Sample:
+    """The cases that have every signal, and a weight."""
+    needed = [sample.signals[name] for name in (offer.own, *offer.code, *offer.jury)]
+    return sample.among(~np.isnan(needed).any(axis=0) & (sample.weights > 0))
 
 
 def _fit(
@@ -203,7 +231,7 @@ def _in_both_orders(sample: Sample) -> Sample:
         signals={name: np.concatenate([each, -each]) for name, each in sample.signals.items()},
         human=np.concatenate([sample.human, 2 - sample.human]),
         weights=np.tile(sample.weights, 2),
-        groups=np.tile(sample.groups, 2),
+        clusters=np.tile(sample.clusters, 2),
     )
 
 

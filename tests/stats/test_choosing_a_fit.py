@@ -39,8 +39,8 @@ def test_a_signal_that_is_useless_or_runs_the_wrong_way_is_usually_left_out(own,
 def test_no_label_reaches_the_fit_or_the_choice_that_scores_its_group():
     cases = sample(1, 40)
     held, choice = next(choose_in_folds(cases, OFFER, GOAL))
-    assert not set(cases.groups[held]) & set(cases.groups[~held])
-    flipped = Sample(cases.signals, cases.human ^ held, cases.weights, cases.groups)
+    assert not set(cases.clusters[held]) & set(cases.clusters[~held])
+    flipped = Sample(cases.signals, cases.human ^ held, cases.weights, cases.clusters)
     assert next(choose_in_folds(flipped, OFFER, GOAL))[1] == choice
 
 
