@@ -45,7 +45,7 @@ def fit_judge(bench: Workbench) -> Proposal | None:
     rows, goal = heard[OWN], bench.goal
     signals, offer = _signals(bench, judges, heard)
     sample = sample_of(rows, signals)
-    if not sample.groups.any():
+    if not sample.clusters.any():
         return None
     choice = fitting.choose(sample, offer, goal)
     folded = list(fitting.choose_in_folds(sample, offer, goal))
