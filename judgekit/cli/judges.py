@@ -7,11 +7,8 @@ from typing import Annotated
 import typer
 
 import judgekit as jk
-from judgekit import workspace
 from judgekit.advice import step
 from judgekit.cli import console as c
-from judgekit.cli.improving import compare as compare
-from judgekit.cli.improving import tune as tune
 from judgekit.display import Text
 from judgekit.judging.model_names import EMBEDDED_MODEL, EXAMPLE_MODEL
 
@@ -43,7 +40,7 @@ def run(
     encoding: c.EncodingOption = None,
     criteria: c.CriterionOption = None,
     sample: c.SampleOption = None,
-    seed: c.SeedOption = 0,
+    seed: c.SeedOption = None,
     repeats: c.RepeatsOption = 1,
     cache: c.CacheOption = True,
     max_calls: c.MaxCallsOption = None,
@@ -52,23 +49,29 @@ def run(
 ) -> None:
     """Judge cases, and write the verdicts as JSON Lines."""
     from judgekit.certificates.model_watch import warn_of_model_change
-    from judgekit.judging.jobs import Job
-    from judgekit.judging.options import Options
+    from judgekit.judging.runner import RunOptions
+    from judgekit.judging.runs import store_run
 
     opened, chosen = c.open_set_and_judge(golden, judge)
     rubric, judged = opened.rubric.only(criteria), opened.cases
     if cases:
         judged = c.read_cases(cases, opened, columns, encoding)
-    options = Options(sample=sample, seed=seed, repeats=repeats, cache=cache, max_calls=max_calls)
-    calls = Job(options).add(chosen, rubric, judged)
+    options = RunOptions(
+        sample=sample, seed=seed, repeats=repeats, cache=cache, max_calls=max_calls
+    )
     if dry_run:
-        c.emit_plan(calls.plan(), as_json=as_json)
+        c.emit_plan(chosen.plan(rubric, judged, **options), as_json=as_json)
         return
     if cases and not opened.columns:
         opened.remember_columns(c.pairs(columns, "--map"))
-    result = calls.run()
+    result = chosen.run(rubric, judged, **options)
     warn_of_model_change(opened, result)
-    path = result.save(out or workspace.run_file(opened.name, chosen.name))
+    is_whole_file = cases and not (result.sampled_from or criteria)
+    path = (
+        result.save(out)
+        if out
+        else store_run(result, opened.name, judged if is_whole_file else None)
+    )
     data = {"verdicts": len(result.verdicts), "unscored": result.unscored, "path": path}
     data |= result.usage.model_dump()
     if repeats > 1:

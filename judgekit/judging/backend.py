@@ -1,19 +1,108 @@
-"""What the runner asks of a back end."""
+"""What the runner works with: tasks, their questions, and the backend that answers them.
+
+Each kind of judge is a subclass of `Backend`, listed in `judge.BACKENDS`.
+"""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, fields
+from functools import cached_property
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from judgekit.advice import option
+from judgekit.cases import Case
+from judgekit.conversations.stored import format_for
 from judgekit.display import count
 from judgekit.errors import RunStoppedError
-from judgekit.judging.tasks import Question
-from judgekit.judging.verdicts import Answer
+from judgekit.files import digest
+from judgekit.judging.prompts import Render
+from judgekit.judging.runs import Answer, Verdict
+from judgekit.judging.settings import TaskSettings
+from judgekit.modes import Mode
+from judgekit.reasons import Words, reason
+from judgekit.rubric import Criterion
+
+if TYPE_CHECKING:
+    from judgekit.judging.judge import Judge
+
+answer_values = attrgetter(*(field.name for field in fields(Answer)))
+
+
+def fingerprint_of(parts: Mapping[str, str]) -> str:
+    return digest(sorted(parts.items()))
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One judge on one criterion. `parts` is all that can change its verdicts."""
+
+    backend: "Backend"
+    criterion: Criterion
+    mode: Mode
+    settings: TaskSettings
+    render: Render
+    prompt: str
+    prompt_version: str
+    cuts: tuple[float, ...]
+    parts: dict[str, str]
+    # The same criterion for a cascade's second judge, and for the other judges that a fit weighs.
+    second: "Task | None"
+    jury: dict[str, "Task"]
+
+    # LEAVING
+    thresholds = property(lambda self: self.cuts)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint_of(self.parts)
+
+    @cached_property
+    def prompt_hash(self) -> str:
+        return digest(self.prompt)
+
+    def shows(self, text: str) -> bool:
+        """Whether the prompt has a place for this text of a case."""
+        return f"{{{{{text}}}}}" in self.prompt
+
+    def verdict(self, case: Case, answer: Answer) -> Verdict:
+        """An answer, with the case and the judge that it rests on."""
+        texts: dict[str, Any] = case.texts
+        return Verdict(
+            *answer_values(answer),
+            format=format_for(texts),
+            case=case.id,
+            criterion=self.criterion.name,
+            **texts,
+            tags=case.tags,
+            group=case.group,
+            requested_model=self.backend.settings.model,
+            prompt_version=self.prompt_version,
+            prompt_hash=self.prompt_hash,
+            fingerprint=self.fingerprint,
+        )
+
+
+# One verdict to be given.
+Assignment = tuple[Case, Task]
+
+
+@dataclass(slots=True)
+class Question:
+    """One call's worth of work. It holds only the texts that a judge may see."""
+
+    task: Task
+    texts: dict[str, str]
+    repeat: int
+
+    @property
+    def prompt(self) -> str:
+        return self.task.render(self.texts)
 
 
 class Reply(NamedTuple):
-    """What came back from one call, not yet read."""
+    """What came back from one call, not yet read. The cache has a column for each field."""
 
     text: str | None = None
     model: str | None = None
@@ -25,18 +114,42 @@ class Reply(NamedTuple):
     problem: str | None = None
     # The probability of each level, as a JSON object.
     probabilities: str | None = None
+    cache_write_tokens: int | None = None
+    service_tier: str | None = None
+    host: str | None = None
+
+
+@reason()
+def run_stopped(*, problem: str, remedy: str) -> Words:
+    return problem, remedy
+
+
+def stopped(problem: str, remedy: str, *, note: str = "") -> RunStoppedError:
+    """The error that ends a run. A server's words can echo a case, so they go in the `note`."""
+    error = RunStoppedError(
+        f"{problem} {remedy}", reason=run_stopped(problem=problem, remedy=remedy)
+    )
+    if note:
+        error.add_note(note)
+    return error
+
+
+@reason()
+def out_of_calls(*, max_calls: int) -> Words:
+    return (
+        f"Stopped at the cap of {count(max_calls, 'call')}.",
+        f"Finished calls are cached: run again to go on, or raise {option('max_calls')}.",
+    )
 
 
 class OutOfCallsError(RunStoppedError):
     def __init__(self, max_calls: int | None) -> None:
-        super().__init__(
-            f"Stopped at the cap of {count(max_calls or 0, 'call')}. Finished calls are cached: "
-            f"run again to go on, or raise {option('max_calls')}."
-        )
+        why = out_of_calls(max_calls=max_calls or 0)
+        super().__init__(f"{why.problem} {why.remedy}", reason=why)
 
 
 class Budget:
-    """Counts every request of a job, retries included, against an optional cap."""
+    """Counts requests, retries included, against a cap. Runs that are given the same share it."""
 
     def __init__(self, max_calls: int | None = None) -> None:
         self.max_calls, self.calls = max_calls, 0
@@ -56,17 +169,82 @@ class Budget:
 Call = Callable[[Question], Reply]
 
 
-class Backend(Protocol):
-    workers: int
+class Backend:
+    """How one kind of judge is prompted and asked. Making one needs no key, and calls nothing."""
+
+    kind: ClassVar[str]
+    # What the `model` of such a judge may have before its slash.
+    providers: ClassVar[Collection[str]]
+    # The keys of a judge file that other kinds refuse.
+    own_keys: ClassVar[Collection[str]] = ()
+
+    def __init__(self, judge: "Judge") -> None:
+        self.judge, self.settings = judge, judge.settings
+
+    def check(self) -> None:
+        """Raise an InputError for settings that are wrong whatever the rubric."""
+
+    def starter(self) -> str:
+        """What a new judge file holds below its `model`."""
+        return ""
+
+    def prompt(
+        self, template: str | None, criterion: Criterion, mode: Mode, settings: TaskSettings
+    ) -> Render:
+        """How a case becomes a prompt. Unless overridden, the template is only fingerprinted."""
+        return lambda _: template or ""
+
+    def cuts(self, criterion: Criterion, settings: TaskSettings) -> tuple[float, ...]:
+        """Where its probability changes level, if that is how it gives one."""
+        return ()
+
+    def parts(self, criterion: Criterion, settings: TaskSettings) -> dict[str, object]:
+        """What this kind adds to the fingerprint. A part that is None is left out."""
+        return {}
+
+    @property
+    def destination(self) -> str:
+        """The model, and where the texts go."""
+        return f"{self.settings.model}, on this machine"
+
+    @property
+    def workers(self) -> int:
+        """How many calls are made at once."""
+        return self.settings.concurrency or 1
+
+    @property
+    def may_cut_prompts(self) -> bool:
+        """Whether its server may drop part of a long prompt without saying so."""
+        return False
+
+    def recorded(self, assignments: Sequence[Assignment]) -> list[Answer] | None:
+        """The answers, for a judge that gave them elsewhere. It is then never called."""
+        return None
 
     def key(self, question: Question) -> bytes | None:
         """A hash of all that decides the reply, or None if replies must not be cached."""
+        return None
 
     def check_credentials(self) -> None:
         """Stop now if calling would fail for want of a key."""
-        return
 
     def connect(self, budget: Budget) -> AbstractContextManager[Call]:
         """Get ready to be called, from several threads at once."""
+        raise NotImplementedError
 
-    def read(self, question: Question, text: str) -> Answer: ...
+    def read(self, question: Question, reply: Reply) -> Answer:
+        """The level and the evidence in a reply that came without a problem."""
+        raise NotImplementedError
+
+    def cost(self, reply: Reply) -> float | None:
+        """What a reply cost, in US dollars."""
+        tokens = reply.input_tokens, reply.output_tokens, reply.cache_write_tokens
+        return self.settings.cost(*tokens, reply.service_tier)
+
+    def number(self, verdict: Verdict) -> float | None:
+        """The number that the judge gave, if it gives any. A fit can read one that is no level."""
+        return None
+
+    def warnings(self, models: Collection[str], paid: Sequence[Reply]) -> Iterable[str]:
+        """What needs a look after a run, given who answered and the replies that were paid for."""
+        return ()

@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 
 from judgekit import workspace
@@ -20,17 +20,17 @@ class Cache:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database, self._lock = database, threading.Lock()
 
-    def get(self, keys: Sequence[bytes]) -> dict[bytes, Reply]:
-        found, keys = {}, sorted(keys)  # In the table's own order, each page is read once.
-        for start in range(0, len(keys), _BATCH):
-            batch = keys[start : start + _BATCH]
+    def get(self, keys: Iterable[bytes]) -> dict[bytes, Reply]:
+        found, wanted = {}, sorted(keys)  # In the table's own order, each page is read once.
+        for start in range(0, len(wanted), _BATCH):
+            batch = wanted[start : start + _BATCH]
             query = f"SELECT key, {_COLUMNS} FROM replies WHERE key IN ({_marks(len(batch))})"
             for row in self._database.execute(query, batch):
                 found[row[0]] = Reply._make(row[1:])
         return found
 
     def put(self, key: bytes, reply: Reply | None) -> None:
-        """Committed at once, so that a killed run keeps it. None forgets an earlier reply."""
+        """Committed at once, so that a killed run keeps it. None forgets the earlier reply."""
         with self._lock:
             if reply is None:
                 self._database.execute("DELETE FROM replies WHERE key = ?", (key,))
@@ -82,17 +82,17 @@ def _prepare(database: sqlite3.Connection) -> None:
     database.execute(
         f"CREATE TABLE IF NOT EXISTS replies (key BLOB PRIMARY KEY, {_COLUMNS}) WITHOUT ROWID"
     )
-    # An earlier release's table lacks this column, and that release passes over it.
-    if not _has_probabilities(database):
+    for column in _missing_columns(database):
         try:
-            database.execute("ALTER TABLE replies ADD COLUMN probabilities")
+            database.execute(f"ALTER TABLE replies ADD COLUMN {column}")
         except sqlite3.OperationalError:
-            if not _has_probabilities(database):  # Another process may have been quicker.
+            if column in _missing_columns(database):  # Another process may have been quicker.
                 raise
 
 
-def _has_probabilities(database: sqlite3.Connection) -> bool:
-    return any(row[1] == "probabilities" for row in database.execute("PRAGMA table_info(replies)"))
+def _missing_columns(database: sqlite3.Connection) -> list[str]:
+    present = {row[1] for row in database.execute("PRAGMA table_info(replies)")}
+    return [column for column in Reply._fields if column not in present]
 
 
 def _marks(amount: int) -> str:

@@ -1,32 +1,42 @@
-"""A judge: a model, a prompt and settings."""
+"""A judge: a model, a prompt and settings, with its fingerprint on each criterion."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self, Unpack
 
 from judgekit import workspace
-from judgekit.advice import option
-from judgekit.cases import Case
+from judgekit.advice import option, step
+from judgekit.cases import Case, check_cases
 from judgekit.display import Block, Displayed, Heading, Table
-from judgekit.errors import InputError
-from judgekit.files import PathLike, read_log, validate
-from judgekit.judging.definition import Definition, JudgeFunction
-from judgekit.judging.jobs import Job
-from judgekit.judging.kinds import check_settings
-from judgekit.judging.kinds.base import Kind
-from judgekit.judging.kinds.outside import Score, verdicts_from
-from judgekit.judging.options import Options
-from judgekit.judging.plans import Plan
-from judgekit.judging.resolving import Resolved, check_criteria, kind_of_judge
-from judgekit.judging.runner import Budget, RunOptions, check_options
-from judgekit.judging.runs import JudgeCard, Run
-from judgekit.judging.settings import JudgeSettings
-from judgekit.judging.tasks import Task
-from judgekit.rubric import Rubric
+from judgekit.errors import InputError, choices
+from judgekit.files import PathLike, digest, read_merged_text, read_toml, validate
+from judgekit.judging.backend import Backend, Budget, Task, fingerprint_of
+from judgekit.judging.cache import open_cache
+from judgekit.judging.chat import Chat
+from judgekit.judging.combining import JUROR, OWN, SECOND, check_fit
+from judgekit.judging.embedded import Embedded
+from judgekit.judging.functions import Function, JudgeFunction
+from judgekit.judging.leaving import Kind
+from judgekit.judging.model_names import EXAMPLE_MODEL, family, suits_zero_temperature
+from judgekit.judging.outside import Outside, Score
+from judgekit.judging.prompts import slots
+from judgekit.judging.runner import Plan, Runner, RunOptions, check_options
+from judgekit.judging.runs import JudgeCard, Run, TaskCard, Verdict
+from judgekit.judging.settings import JudgeSettings, TaskSettings
+from judgekit.modes import Mode
+from judgekit.rubric import Criterion, Rubric
+
+# The kinds of judge.
+BACKENDS: tuple[type[Backend], ...] = (Chat, Embedded, Function, Outside)
+_BY_PROVIDER = {provider: backend for backend in BACKENDS for provider in backend.providers}
+# The settings that can change a verdict, beside the prompt and the criterion.
+_DECISIVE = ("model", "base_url", "api_version", "temperature", "max_tokens")
 
 
-class Judge(Definition, Displayed):
+class Judge(Displayed):
     """A model, a prompt and settings. Make one with `open`, `create` or `from_function`.
 
     Args:
@@ -43,22 +53,50 @@ class Judge(Definition, Displayed):
         path: Path | None = None,
         function: JudgeFunction | None = None,
     ) -> None:
-        super().__init__(settings, name, path, function)
-        try:
-            check_settings(settings)
-        except InputError as error:
-            raise InputError(f"{path or name}: {error}") from None
+        self.settings, self.name = settings, workspace.file_name(name, "judge")
+        self.path, self.function = path, function
+        self.folder = path.parent if path else Path.cwd()
+        # An outside judge reads these scores or, without them, those imported into this set.
+        self.scores: Sequence[Score] | None = None
+        self.set_folder = self.folder.parent
+        if not settings.model_name or settings.provider not in _BY_PROVIDER:
+            raise InputError(
+                f"{path or name}: model: write it as provider/model, such as {EXAMPLE_MODEL}. "
+                + choices(settings.provider, _BY_PROVIDER)
+            )
+        with _errors_at(path or name):
+            self.backend().check()
+
+    @classmethod
+    def open(cls, path: PathLike, *, within: PathLike | None = None) -> Self:
+        """Read a judge file.
+
+        Args:
+            path: The file or, with `within`, the judge's name.
+            within: A set's folder, in whose judges/ the name is looked for.
+        """
+        file = workspace.locate(path)
+        if within is not None:
+            file = _find(str(path), Path(within) / "judges")
+        judge = cls(validate(JudgeSettings, read_toml(file), file), file.stem, file.resolve())
+        if within is not None:
+            judge.set_folder = Path(within).resolve()
+        return judge
 
     @classmethod
     def create(cls, model: str, *, name: str = "judge", **settings: Any) -> Self:
-        """A judge without a file.
+        """A judge without a file. Like a new file, it has temperature 0 if that suits the model.
 
         Args:
             model: The provider and the model, as in "ollama/qwen3:8b".
             name: What its certificate and reports are filed under.
             **settings: Any other keys of a judge file, such as `guidance` or `temperature`.
         """
-        return cls(validate(JudgeSettings, {"model": model, **settings}, name), name)
+        checked = validate(JudgeSettings, {"model": model, **settings}, name)
+        is_open = checked.provider in Chat.providers and "temperature" not in settings
+        if is_open and suits_zero_temperature(checked.model):
+            checked = checked.model_copy(update={"temperature": 0.0})
+        return cls(checked, name)
 
     @classmethod
     def from_function(
@@ -78,35 +116,23 @@ class Judge(Definition, Displayed):
 
     @property
     def kind(self) -> Kind:
-        """Chat, embedded, function, outside, cascade or fitted. It says what the judge can do."""
-        return kind_of_judge(self)
+        """What its own model is: "chat", "embedded", "function" or "outside"."""
+        return Kind.of(_BY_PROVIDER[self.settings.provider].kind, self)
 
     @property
     def can_be_probed(self) -> bool:
         """Whether it can judge new texts. One that reads recorded scores cannot."""
-        return self.kind.can_be_called
+        return all(each.kind != "outside" for each in self._with_members())
 
     @property
     def is_free(self) -> bool:
-        """Whether its calls are known to cost nothing."""
-        return self.kind.is_free
+        """Whether its calls are known to cost nothing. A function may call a paid model."""
+        return all(each.kind == "embedded" for each in self._with_members())
 
-    def _recorded(self, judge: Definition, assignments: Any) -> Any:
-        name = f"{judge.scores_name}.jsonl"
-        scores = [s for _, s in read_log(Score, self.folder.parent / "imported" / name)]
-        same = {(s.case_hash, s.metric): s for s in scores}
-        cases = {case.id: case for case, _ in assignments}
-        borrowed = [
-            same[case.digest, metric].model_copy(update={"case": case.id})
-            for metric in {s.metric for s in scores}
-            for case in cases.values()
-            if (case.digest, metric) in same
-        ]
-        tasks = dict.fromkeys(task for _, task in assignments)
-        latest = {(s.case, s.metric): s for s in (*borrowed, *scores)}
-        found = verdicts_from(list(latest.values()), judge, tasks, cases.values())
-        by_key = {(verdict.case, verdict.criterion): verdict for verdict in found}
-        return [by_key[case.id, task.criterion.name] for case, task in assignments]
+    @property
+    def scores_name(self) -> str:
+        """The name under which an outside judge's scores are imported."""
+        return self.settings.scores_of or self.name
 
     def edited(
         self, *, name: str | None = None, criterion: str | None = None, **changes: Any
@@ -123,7 +149,19 @@ class Judge(Definition, Displayed):
             tables = data.get("criteria", {})
             changes = {"criteria": tables | {criterion: tables.get(criterion, {}) | changes}}
         settings = validate(JudgeSettings, data | changes, name or self.name)
-        return type(self)(settings, name or self.name, self.path, self.function)
+        return self._sharing_scores(
+            type(self)(settings, name or self.name, self.path, self.function)
+        )
+
+    def with_scores(self, scores: Sequence[Score]) -> Self:
+        """A copy that reads these recorded scores, in place of those imported into its set.
+
+        Args:
+            scores: What another tool said about the cases that will be given to `run`.
+        """
+        judge = copy(self)
+        judge.scores = scores
+        return judge
 
     def save(
         self,
@@ -144,7 +182,7 @@ class Judge(Definition, Displayed):
             replace: Whether to overwrite a different judge of that name.
             comment: A remark for the top of the file, such as why the judge was made.
         """
-        from judgekit.judging.saving import save_judge  # A run is spared the import of tomlkit.
+        from judgekit.judging.judge_files import save_judge  # It imports this module.
 
         if within is None and self.path is None:
             raise InputError(
@@ -157,31 +195,6 @@ class Judge(Definition, Displayed):
         path = folder.resolve() / f"{workspace.file_name(name or self.name, 'judge')}.toml"
         save_judge(self, path, replace=replace, comment=comment)
         return self.open(path)
-
-    def tasks(self, rubric: Rubric) -> dict[str, Task]:
-        """The judge's prompt, settings and fingerprint for each criterion.
-
-        Args:
-            rubric: The criteria, such as a set's `rubric`.
-        """
-        return Resolved(self, rubric).tasks
-
-    def check_against(self, rubric: Rubric) -> Self:
-        """Refuse a [criteria] table that names no criterion, as it would be passed over.
-
-        Args:
-            rubric: The criteria, such as a set's `rubric`.
-        """
-        check_criteria(self, rubric)
-        return self
-
-    def card(self, rubric: Rubric) -> JudgeCard:
-        """What a certificate and a report record of this judge.
-
-        Args:
-            rubric: The criteria, such as a set's `rubric`.
-        """
-        return Resolved(self, rubric).card()
 
     def run(
         self,
@@ -203,16 +216,17 @@ class Judge(Definition, Displayed):
             rubric: The criteria, such as a set's `rubric`.
             cases: What to judge, such as a set's `cases`.
             sample: Judge only this many cases, drawn at random.
-            seed: The same seed draws the same sample.
+            seed: Which sample to draw. By default, the same one for the same outputs.
             repeats: How often to ask about each case, to see how steady the judge is. The
                 verdict is the first answer.
             cache: With False, every call is made afresh, and replaces what the cache held.
             max_calls: Stop after this many calls, retries included. Running again goes on.
+                Several runs share a cap if they are given one `Budget`.
             expect_models: If any are given, an answer by another model stops the run.
             not_before: Cached answers from before this moment are asked for again.
             progress: Whether to show a progress bar.
         """
-        options = Options(
+        options = RunOptions(
             sample=sample,
             seed=seed,
             repeats=repeats,
@@ -221,9 +235,9 @@ class Judge(Definition, Displayed):
             expect_models=expect_models,
             not_before=not_before,
             progress=progress,
-            recorded=self._recorded,
         )
-        return Job(options).add(self, rubric, cases).run()
+        with self._runner(rubric, cases, options) as runner:
+            return runner.run(self.card(rubric))
 
     def plan(self, rubric: Rubric, cases: Iterable[Case], **options: Unpack[RunOptions]) -> Plan:
         """What `run` would send and cost. It makes no call and needs no key.
@@ -234,10 +248,237 @@ class Judge(Definition, Displayed):
             **options: Those of `run`.
         """
         check_options(options)
-        return Job(Options(**options, recorded=self._recorded)).add(self, rubric, cases).plan()
+        with self._runner(rubric, cases, options) as runner:
+            return runner.plan()
+
+    def tasks(self, rubric: Rubric) -> dict[str, Task]:
+        """The judge's prompt, settings and fingerprint for each criterion.
+
+        Args:
+            rubric: The criteria, such as a set's `rubric`.
+        """
+        backend, second = self.backend(), self.second()
+        seconds = second.tasks(rubric) if second else {}
+        jurors = {name: juror.tasks(rubric) for name, juror in self.jury().items()}
+        tasks = {}
+        for name, criterion in rubric.criteria.items():
+            jury = {juror: own[name] for juror, own in jurors.items()}
+            with _errors_at(f"{self.path or self.name}, for {name}"):
+                tasks[name] = _task(backend, criterion, rubric.mode, seconds.get(name), jury)
+        return tasks
+
+    def check_against(self, rubric: Rubric) -> Self:
+        """Refuse a [criteria] table that names no criterion, as it would be passed over.
+
+        Args:
+            rubric: The criteria, such as a set's `rubric`.
+        """
+        for judge in self._with_members():
+            for name in sorted(judge.settings.criteria.keys() - rubric.all_names):
+                where, advice = judge.path or judge.name, choices(name, rubric.criteria)
+                raise InputError(f"{where}: criteria.{name} is not in the set. {advice}")
+        return self
+
+    def card(self, rubric: Rubric) -> JudgeCard:
+        """What a certificate and a report record of this judge.
+
+        Args:
+            rubric: The criteria, such as a set's `rubric`.
+        """
+        tasks, settings, second = (
+            self.check_against(rubric).tasks(rubric),
+            self.settings,
+            self.second(),
+        )
+        jury = {name: juror.settings.model for name, juror in self.jury().items()}
+        return JudgeCard(
+            name=self.name,
+            model=settings.model,
+            family=family(settings.family or settings.model),
+            escalates_to=second.settings.model if second else None,
+            jury=jury if settings.fits else None,
+            criteria={name: _task_card(task) for name, task in tasks.items()},
+        )
+
+    def number(self, verdict: Verdict) -> float | None:
+        """The number that a function or an outside judge gave, even if it is no level.
+
+        Args:
+            verdict: One of this judge's verdicts.
+        """
+        return self.backend().number(verdict)
+
+    def backend(self) -> Backend:
+        """What prompts and asks its own model."""
+        return _BY_PROVIDER[self.settings.provider](self)
+
+    def second(self) -> Self | None:
+        """The stronger judge of a cascade, or None if this judge is no cascade."""
+        if self.settings.escalate_to is None:
+            return None
+        second = self._beside(self.settings.escalate_to)
+        if second.settings.escalate_to:
+            raise InputError(f"{second.path}: a cascade's second judge cannot escalate in turn.")
+        if second.settings.fits:
+            raise InputError(f"{second.path}: a cascade's second judge cannot be a fitted one.")
+        return second
+
+    def jury(self) -> dict[str, Self]:
+        """The other judges that a fitted judge weighs, by the names that its weights give them."""
+        names = sorted({name for fit in self.settings.fits for name in fit.judges} - {OWN})
+        return {name: self._beside(name).as_juror() for name in names}
+
+    def as_juror(self) -> Self:
+        """Refuse a judge that asks others in turn, which could go round in a circle."""
+        if self.settings.escalate_to or self.settings.fits:
+            raise InputError(
+                f"{self.path or self.name}: a cascade or a fitted judge cannot sit on a jury. "
+                "Offer the judges that it is made of."
+            )
+        return self
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(self.name)
         yield Table(
             ("Setting", "Value"), list(self.settings.model_dump(exclude_unset=True).items())
         )
+
+    @contextmanager
+    def _runner(
+        self, rubric: Rubric, cases: Iterable[Case], options: RunOptions
+    ) -> Iterator[Runner]:
+        # Another tool's export need not hold all that its judge saw.
+        only_reads = self.kind == "outside" and not (self.settings.fits or self.second())
+        checked = check_cases(cases, Mode.POINTWISE if only_reads else rubric.mode)
+        if not checked:
+            raise InputError(f"There are no cases to judge. Add some with {step('import_cases')}.")
+        rubric.require_written()
+        tasks = self.check_against(rubric).tasks(rubric)
+        with open_cache() as cache:
+            yield Runner(tasks.values(), list(checked.values()), cache, options)
+
+    def _with_members(self) -> list[Self]:
+        """This judge and the others that it asks."""
+        return [each for each in (self, self.second(), *self.jury().values()) if each]
+
+    def _beside(self, name: str) -> Self:
+        return self._sharing_scores(self.open(_find(name, self.folder)))
+
+    def _sharing_scores(self, other: Self) -> Self:
+        other.scores, other.set_folder = self.scores, self.set_folder
+        return other
+
+
+def _task(
+    backend: Backend, criterion: Criterion, mode: Mode, second: Task | None, jurors: dict[str, Task]
+) -> Task:
+    """A judge resolved for a criterion. Certificates hold the parts, so none may change."""
+    judge = backend.settings
+    settings = judge.for_criterion(criterion.name)
+    _refuse_keys_of_other_kinds(backend, settings)
+    template = _template(settings, backend.judge.folder)
+    render = backend.prompt(template, criterion, mode, settings)
+    prompt, cuts, fit = render(slots(mode)), backend.cuts(criterion, settings), settings.fit
+    unsure = tuple(criterion.level(level, "unsure_levels") for level in settings.unsure_levels)
+    jury = {name: task for name, task in jurors.items() if fit and name in fit.judges}
+    if fit:
+        check_fit(fit, criterion)
+    # Only what is set goes in, so that a setting added later voids no certificate.
+    parts = {key: getattr(judge, key) for key in _DECISIVE} | {
+        "mode": mode,
+        "criterion": criterion.digest,
+        "prompt": digest(prompt),
+        "evidence": settings.evidence,
+        "thresholds": list(cuts) or None,
+        "structured": None if judge.structured else False,
+        # Inner tables keep their order: in a schema, it is the order in which the model writes.
+        "extra": digest(sorted(judge.extra.items())) if judge.extra else None,
+        "metric": settings.metric,
+        **backend.parts(criterion, settings),
+        "unsure_margin": settings.unsure_margin
+        if second and (cuts or settings.probabilities)
+        else None,
+        "fit": fit and digest(sorted(fit.weights.items()), sorted(fit.typical.items()), fit.cuts),
+        "unsure_levels": sorted(unsure) or None,
+        SECOND: second and second.fingerprint,
+        **{JUROR + name: task.fingerprint for name, task in jury.items()},
+    }
+    return Task(
+        backend=backend,
+        criterion=criterion,
+        mode=mode,
+        settings=settings.model_copy(update={"unsure_levels": unsure}),
+        render=render,
+        prompt=prompt,
+        prompt_version="custom" if template or not prompt else f"default-{judge.prompt_version}",
+        cuts=cuts,
+        parts={key: str(value) for key, value in parts.items() if value is not None},
+        second=second,
+        jury=jury,
+    )
+
+
+def _task_card(task: Task) -> TaskCard:
+    members = filter(None, (task.second, *task.jury.values()))
+    return TaskCard(
+        fingerprint=task.fingerprint,
+        parts=task.parts,
+        prompt=task.prompt,
+        prompt_version=task.prompt_version,
+        cuts=task.cuts,
+        tuned_on=sum((each.settings.tuned_on for each in members), task.settings.tuned_on),
+        fitted_on=task.settings.fit.fitted_on if task.settings.fit else (),
+        made_of=tuple(sorted(_made_of(task))),
+    )
+
+
+def _made_of(task: Task) -> set[str]:
+    """The fingerprints that the judges which a cascade or a fit reads would have by themselves."""
+    found, parts = {juror.fingerprint for juror in task.jury.values()}, task.parts
+    if fit := task.settings.fit:
+        if OWN not in fit.judges:
+            return found
+        parts = {key: parts[key] for key in parts if key != "fit" and not key.startswith(JUROR)}
+        found.add(fingerprint_of(parts))
+    if task.second:
+        added = (SECOND, "unsure_margin", "unsure_levels")
+        first = {key: parts[key] for key in parts if key not in added}
+        found |= {fingerprint_of(first), task.second.fingerprint}
+    return found
+
+
+def _template(settings: TaskSettings, folder: Path) -> str | None:
+    if not settings.prompt_file:
+        return settings.prompt
+    template = read_merged_text(folder / settings.prompt_file)
+    if not template.strip():
+        raise InputError(f"prompt_file: {settings.prompt_file} is empty.")
+    return template.replace("\r\n", "\n").strip()
+
+
+def _refuse_keys_of_other_kinds(backend: Backend, settings: TaskSettings) -> None:
+    for key in sorted({key for each in BACKENDS for key in each.own_keys} - {*backend.own_keys}):
+        if getattr(settings, key):
+            starts = (f"{name}/" for name, each in _BY_PROVIDER.items() if key in each.own_keys)
+            raise InputError(
+                f"{key}: only for a judge whose model starts with {' or '.join(starts)}."
+            )
+
+
+def _find(name: str, folder: Path) -> Path:
+    for file in (folder / f"{name}.toml", folder / name, workspace.locate(name)):
+        if file.is_file():
+            return file
+    known = sorted(file.stem for file in folder.glob("*.toml"))
+    raise InputError(
+        f"There is no judge {name!r} in {folder}. {choices(name, known)} "
+        f"{step('new_judge')} makes one."
+    )
+
+
+@contextmanager
+def _errors_at(place: object) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{place}: {error}") from None

@@ -1,7 +1,7 @@
 """What a model's name gives away: its family, whether it pins one version, and its settings."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cache
 
 from judgekit.advice import option
@@ -54,6 +54,8 @@ _RECENT_CLAUDE = re.compile(r"claude-[a-z]+-(4[.-][6-9]|[5-9])\b")
 _REASONING_GPT = re.compile(r"^(o\d|gpt-[5-9])")
 # These reason only when asked to, and take a temperature otherwise.
 _PLAIN_GPT = re.compile(r"^gpt-5\.[124](?!\d|-pro|-codex|-chat)")
+# Names that are known to have dated versions. Many later models have none.
+_HAS_DATED_VERSIONS = re.compile(r"^(gpt-[34]|gpt-5(?!\.[6-9])|o\d\b|claude-)")
 
 
 @cache
@@ -67,27 +69,6 @@ def known_family(model: str) -> str | None:
     return family(model) if family(model) in _FAMILIES else None
 
 
-def unpinned_warning(model: str, answered: Collection[str] = ()) -> str | None:
-    """A warning if the provider can point the name at another model.
-
-    `answered` holds the names that the server gave. They count for more than how the name looks.
-    """
-    provider, _, name = model.partition("/")
-    for version in sorted(answered):
-        if version.startswith(f"{name}-") and _PINNED.search(version.removeprefix(name)):
-            return (
-                f"{model} is an unpinned alias, so the model behind it can change without notice. "
-                f"Name {provider}/{version}, which answered."
-            )
-    dated = _PINNED.search(name) or _RECENT_CLAUDE.search(name)
-    if (":" in name if provider == "ollama" else dated) and not name.endswith("latest"):
-        return None
-    return (
-        f"{model} looks like an unpinned alias, so the model behind it can change without notice. "
-        "Name a dated version or a tag if there is one."
-    )
-
-
 def suits_zero_temperature(model: str) -> bool:
     """A first guess for a new judge file. A server that disagrees says so at the first call."""
     name = model.rpartition("/")[2].lower()
@@ -98,6 +79,44 @@ def suits_zero_temperature(model: str) -> bool:
     return not _REASONING_GPT.match(name) or bool(_PLAIN_GPT.match(name))
 
 
+def alias_warning(model: str, answered: Collection[str] = ()) -> str | None:
+    """A warning if the provider can point the name at another model, and a fixed name exists.
+
+    `answered` holds the names that the server gave. They count for more than how the name looks.
+    """
+    provider, _, name = model.partition("/")
+    for version in sorted(answered):
+        if version.startswith(f"{name}-") and _PINNED.search(version.removeprefix(name)):
+            return (
+                f"{model} is an unpinned alias, so the model behind it can change without notice. "
+                f"Name {provider}/{version}, which answered."
+            )
+    if provider == "ollama":
+        is_alias = ":" not in name
+    else:
+        is_pinned = _PINNED.search(name) or _RECENT_CLAUDE.search(name)
+        is_makers_name = provider in ("openai", "anthropic", "outside")
+        is_alias = bool(is_makers_name and _HAS_DATED_VERSIONS.match(name) and not is_pinned)
+    if not (is_alias or name.endswith("latest")):
+        return None
+    return (
+        f"{model} looks like an unpinned alias, so the model behind it can change without notice. "
+        "Name a dated version or a tag."
+    )
+
+
+def model_warnings(asked: str, answered: Collection[str]) -> Iterator[str]:
+    """What needs a look in the names of the models that answered when `asked` was called."""
+    # On Azure, the name is that of a deployment, which its owner chose.
+    others = [name for name in answered if not _is_same_model(asked, name)]
+    if others and not asked.startswith("azure/"):
+        yield (
+            f"{asked} was asked for, but {', '.join(sorted(others))} answered. Check which model "
+            "the server runs, and name that one in the judge file."
+        )
+    yield from filter(None, (alias_warning(asked, answered), change_warning(asked, answered)))
+
+
 def change_warning(asked: str, answered: Collection[str]) -> str | None:
     """A warning if one name was answered by several models."""
     if len(answered) < 2:
@@ -106,3 +125,16 @@ def change_warning(asked: str, answered: Collection[str]) -> str | None:
         f"More than one model answered for {asked}: {', '.join(sorted(answered))}. "
         f"Name a pinned version, and run again with {option(cache=False)}."
     )
+
+
+def _is_same_model(asked: str, answered: str) -> bool:
+    """Servers add or leave out a maker, a date and a tag, and order a name's words differently."""
+
+    def words_and_date(name: str) -> tuple[list[str], str]:
+        name = re.split("[:@]", name.rpartition("/")[2].lower())[0]
+        date = "".join(re.findall(r"\d", found[0])) if (found := _PINNED.search(name)) else ""
+        rest = _PINNED.sub("", name).removesuffix("-latest").removesuffix(".gguf")
+        return sorted(re.findall(r"[^\W\d_]+|\d+", rest)), date
+
+    (words, date), (other_words, other_date) = words_and_date(asked), words_and_date(answered)
+    return words == other_words and (date == other_date or not (date and other_date))

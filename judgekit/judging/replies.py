@@ -1,17 +1,20 @@
-"""Reading what models really send. Whatever is doubtful stays unscored, with its cause."""
+"""Reading what models really send. Whatever is doubtful stays unscored, with its cause.
+
+A reply can hold thinking, prose and broken JSON around its verdict. Log-probabilities, where a
+server sends them, give each level's probability.
+"""
 
 import json
+import math
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
-from itertools import islice
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice, permutations
 from typing import Any, NamedTuple
 
-from judgekit.judging import thinking
 from judgekit.judging.evidence import check_evidence, occurs
-from judgekit.judging.near_json import repaired_object
+from judgekit.judging.runs import Answer, plain_text, storable
 from judgekit.judging.settings import Evidence
-from judgekit.judging.verdicts import Answer, plain_text, storable
 from judgekit.rubric import Criterion
 
 # Each costs a pass over the reply, so without a limit a hostile one would take quadratic time.
@@ -28,9 +31,9 @@ _SCORE_MENTION = re.compile(
 )
 _SIDE = re.compile(r"(?:output|response|answer|option)[ _]?\(?([ab])\)?", re.IGNORECASE)
 _SCORE_KEY = re.compile(r"\bscore[\\\"'”’\s]{0,9}[:=：]\s{0,9}([^,}\n]{0,120})", re.IGNORECASE)
-# A label such as "Fluency score", at the start of a line or sentence.
+# A label such as "Fluency score" or "Tone subscore", at the start of a line or sentence.
 _NAMED_SCORE = re.compile(
-    r"(?:^|(?<=[.!?,;] ))[ \t*#\"'(-]{0,9}(?P<name>(?:[^\W\d_]{1,30}[ _-]){1,3})score",
+    r"(?:^|(?<=[.!?,;] ))[ \t*#\"'(-]{0,9}(?P<name>(?:[^\W\d_]{1,30}[ _-]){1,3})(?:sub)?score",
     re.IGNORECASE | re.MULTILINE,
 )
 # With one of these in its name, a score may be the verdict itself, or second thoughts about it.
@@ -41,6 +44,7 @@ _ABOUT_THE_VERDICT = re.compile(
 )
 _OUT_OF = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?(?:/|out of) ?(\d{1,9})", re.IGNORECASE)
 _DECORATION = " \t\r\n*_`\"'“”‘’[]"
+_ZERO_WIDTH = re.compile("[\u200b-\u200f\u2060\ufeff]")
 
 
 class _UnscoredError(Exception):
@@ -92,6 +96,7 @@ def _level(value: Any, criterion: Criterion) -> str | None:
         return None
     if level := criterion.find_level(value):
         return level
+    value = _ZERO_WIDTH.sub("", value)
     # Chinese and Japanese replies come with full-width digits and stops.
     bare = value.strip(_DECORATION).removesuffix(".").removesuffix("。").strip(_DECORATION)
     if bare.isdecimal():
@@ -117,7 +122,8 @@ def _whole_object(text: str) -> dict[str, Any] | None:
 
 def _only_verdict(reply: str, criterion: Criterion, judged: str) -> dict[str, Any]:
     """The one verdict in a reply that also holds thinking, fences or prose."""
-    text = thinking.answer_in(reply, judged)
+    reply, judged = _ZERO_WIDTH.sub("", reply), _ZERO_WIDTH.sub("", judged)
+    text = _without_thinking(reply, judged)
     if text is None:
         raise _UnscoredError("truncated: the reply's thinking never ends")
     if not text:
@@ -140,7 +146,7 @@ def _only_verdict(reply: str, criterion: Criterion, judged: str) -> dict[str, An
     levels = {_level(candidate.fields["score"], criterion) for candidate in candidates}
     if len(levels | _levels_in_passing(prose, criterion)) > 1:
         raise _UnscoredError("ambiguous: the reply gives two different scores")
-    if thinking.may_be_thinking(candidates[-1].source, text, prose):
+    if _may_be_thinking(candidates[-1].source, text, prose):
         raise _UnscoredError("ambiguous: the only score may be part of the judge's thinking")
     for candidate in candidates:
         stands_alone = text.replace(candidate.source, "").strip("`\r\n ").lower() in ("", "json")
@@ -197,7 +203,7 @@ def _objects(text: str) -> Iterator[_Candidate]:
 
 def _repaired(text: str, criterion: Criterion, judged: str) -> Iterator[_Candidate]:
     """An object that is not quite JSON. A repair guesses, so the score is checked as written."""
-    if not (found := repaired_object(text)):
+    if not (found := _repaired_object(text)):
         return
     fields, source = _fields(list(found[0].items())), found[1]
     level = _level(fields.get("score"), criterion)
@@ -210,3 +216,190 @@ def _repaired(text: str, criterion: Criterion, judged: str) -> Iterator[_Candida
             "ambiguous: the only score is one that the judged text itself contains"
         )
     yield _Candidate(fields, source)
+
+
+# Objects that are not quite JSON
+
+
+# Far above any verdict. Repair is slow, and the time grows faster than the length.
+MAX_REPAIRED_CHARACTERS = 30_000
+
+_OPEN = r"""["](?:[^"\\]|\\.)*+|'(?:[^'\\]|\\.)*+"""
+_CLOSED = r"""(?<!\\)(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')(?=\s*+[:,}\]])"""
+_ENDS_IN_A_STRING = re.compile(rf"""(?:[^"']|{_CLOSED})*+(?:{_OPEN})""", re.DOTALL)
+_LAST_VALUE = re.compile(r"""(?:(?<!\\)["'”\]}]|:\s{0,4}[\w./-]{1,80})[\s,]{0,40}\}\Z""")
+
+
+def _repaired_object(text: str) -> tuple[dict[str, Any], str] | None:
+    """The object in a text, and its spelling there. One that was cut off is not completed."""
+    start, end = text.find("{"), text.rfind("}") + 1
+    source = text[start:end]
+    if (
+        start < 0
+        or len(source) > MAX_REPAIRED_CHARACTERS
+        or "{" in text[end:]
+        or not _is_whole(source)
+    ):
+        return None
+    import json_repair
+
+    try:
+        value = json_repair.loads(source)
+    except ValueError:
+        return None
+    return (value, source) if isinstance(value, dict) else None
+
+
+def _is_whole(source: str) -> bool:
+    """The last brace may belong to an inner object, or lie in a string that was cut off."""
+    bare = re.sub(_CLOSED, "", source, flags=re.DOTALL)
+    return (
+        bare.count("{") == bare.count("}")
+        and bool(_LAST_VALUE.search(source[-200:]))
+        and not _ENDS_IN_A_STRING.fullmatch(source)
+    )
+
+
+# Thinking, where a server sends it in one text with the answer
+
+
+_TAG = r"(?:\w{1,9}:)?(?:think|thinking|thought)"
+# What opens and what closes the thinking, in each family's spelling.
+_THINKING_MARKS = [
+    (re.compile(opening, re.IGNORECASE), re.compile(closing, re.IGNORECASE))
+    for opening, closing in (
+        (f"<{_TAG}>", f"</{_TAG}>"),
+        # gpt-oss, with its special tokens and without them, and as Bedrock sends it
+        (
+            r"<\|channel\|>\s?(?:analysis|commentary)",
+            r"<\|channel\|>\s?final(?:[^\n]{0,40}?<\|message\|>)?",
+        ),
+        (r"\A\s*(?-i:analysis[A-Z])", r"assistantfinal"),
+        (r"\A\s*<reasoning>", r"</reasoning>(?=\s*\S)"),
+        (r"<\|channel>", r"<channel\|>"),  # Gemma
+        (r"\[THINK\]", r"\[/THINK\]"),  # Mistral
+        (r"◁think▷", r"◁/think▷"),  # Kimi
+        (r"<\|START_THINKING\|>", r"<\|END_THINKING\|>"),  # Command
+        (r"<\|begin_of_thought\|>", r"<\|end_of_thought\|>"),
+    )
+]
+_CLOSING = re.compile("|".join(closing.pattern for _, closing in _THINKING_MARKS), re.IGNORECASE)
+_TOKEN_AT_AN_END = re.compile(r"\A<\|\w{1,30}\|>|(?:<\|\w{1,30}\|>|<turn\|>)\Z")
+
+
+def _without_thinking(reply: str, judged: str) -> str | None:
+    """The reply without its thinking, or None if the thinking never ends."""
+    for _, closing in _THINKING_MARKS:
+        # If the judged text has these marks, the judge may be quoting them, and nothing is dropped.
+        if not closing.search(judged):
+            reply = closing.split(reply)[-1]
+    for opening, closing in _THINKING_MARKS:
+        opened = opening.search(reply)
+        quoted = opened and reply[: opened.start()].strip() and opening.search(judged)
+        if opened and not quoted and not closing.search(reply):
+            return None
+    return _TOKEN_AT_AN_END.sub("", reply.strip()).strip()
+
+
+def _may_be_thinking(part: str, answer: str, prose: str) -> bool:
+    """Whether a part of an answer comes before a closing mark that had to be left in."""
+    return bool(_CLOSING.search(prose)) and part not in _CLOSING.split(answer)[-1]
+
+
+# The probability of each level, read at the score's first token
+
+# With more than this share of the probability belonging to no one level, none is given.
+MAX_DOUBT = 0.05
+
+_BEFORE_A_LEVEL = " \t\r\n\"'*_`[:="
+# Where a score is written, from the surest sign to the least: as a key, after a label, alone.
+_LEADS = (r"""(?<!\\)["']score["']\s*:""", r"score[\W_]{0,4}[:=：]", r"\A")
+
+
+class _Token(NamedTuple):
+    spelling: bytes
+    probability: float
+
+    @classmethod
+    def of(cls, entry: Any) -> "_Token":
+        # A token can be a part of a character, which only its bytes spell.
+        spelling = bytes(list(entry["bytes"])) if entry.get("bytes") else entry["token"].encode()
+        return cls(spelling, math.exp(min(entry["logprob"], 0)))
+
+
+def level_probabilities(
+    tokens: Any, reply: str, judged: str, score: str, levels: Collection[str]
+) -> dict[str, float] | None:
+    """Each level's probability, adding up to 1, or None where the tokens do not show it.
+
+    `tokens` is the server's list, and `score` is the level that was read from `reply`.
+    """
+    if _start_alike(levels) or not (ending := _from_the_score_on(reply, judged, score)):
+        return None
+    try:
+        spellings = [_Token.of(entry).spelling for entry in tokens]
+        if not (place := _place(spellings, *ending)):
+            return None
+        entry, lead = tokens[place[0]], place[1]
+        listed = [_Token.of(each) for each in entry.get("top_logprobs") or ()]
+        return _shares(_Token.of(entry), listed, levels, has_lead=bool(lead))
+    except (AttributeError, TypeError, LookupError, ValueError, OverflowError):
+        return None  # No list, or one of another shape.
+
+
+def _start_alike(levels: Collection[str]) -> bool:
+    """As in "very good" and "very bad", or 1 and 10."""
+    words = [re.split(r"[\s_-]", level.lower())[0] or level for level in levels]
+    return any(one.startswith(other) for one, other in permutations(words, 2))
+
+
+def _from_the_score_on(reply: str, judged: str, score: str) -> tuple[bytes, bytes] | None:
+    """The end of the answer, in two parts: the score's key or label, and all that follows."""
+    answer = _without_thinking(reply, judged) or reply
+    for lead in _LEADS:
+        pattern = rf"{lead}[{re.escape(_BEFORE_A_LEVEL)}]{{0,40}}({re.escape(score)})(?![^\W_])"
+        if found := list(re.finditer(pattern, answer, re.IGNORECASE)):
+            last = found[-1]
+            return answer[last.start() : last.start(1)].encode(), answer[last.start(1) :].encode()
+    return None
+
+
+def _place(spellings: Sequence[bytes], label: bytes, rest: bytes) -> tuple[int, int] | None:
+    """The token in which the score starts, and how far in. Thinking comes first, if at all."""
+    if (start := b"".join(spellings).rfind(label + rest)) < 0:
+        return None
+    offset = start + len(label)
+    for position, spelling in enumerate(spellings):
+        if offset < len(spelling):
+            return position, offset
+        offset -= len(spelling)
+    return None
+
+
+def _shares(
+    chosen: _Token, listed: Sequence[_Token], levels: Collection[str], *, has_lead: bool
+) -> dict[str, float] | None:
+    tokens = list(listed) if chosen.spelling in dict(listed) else [*listed, chosen]
+    found, doubt = dict.fromkeys(levels, 0.0), 0.0
+    for spelling, probability in tokens:
+        start = spelling.lstrip(_BEFORE_A_LEVEL.encode()).lower()
+        meant = [level for level in levels if start and _can_start(level, start)]
+        if len(meant) == 1:
+            found[meant[0]] += probability
+        # Beside a token that holds a quotation mark and a level, the mark alone could lead to any.
+        elif meant or (has_lead and not start):
+            doubt += probability
+    if not all(found.values()):
+        # A level that is not listed may be as likely as the last token that is.
+        unlisted = max(1 - sum(each.probability for each in tokens), 0)
+        doubt += min([unlisted, *(each.probability for each in listed)])
+    total = sum(found.values())
+    if not doubt < MAX_DOUBT * total:
+        return None
+    return {level: round(probability / total, 6) for level, probability in found.items()}
+
+
+def _can_start(level: str, token: bytes) -> bool:
+    spelling = level.encode().lower()
+    is_whole = token.startswith(spelling) and not token[len(spelling) :][:1].isalnum()
+    return is_whole or spelling.startswith(token)

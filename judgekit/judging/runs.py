@@ -1,19 +1,24 @@
-"""A finished run: its verdicts, the judge that gave them, and what they cost."""
+"""What a judge said: an answer per call, a verdict per case and criterion, and a whole run."""
 
-import warnings
+import hashlib
+import shutil
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError, model_validator
 
 from judgekit import workspace
-from judgekit.cases import Case
-from judgekit.display import Block, Bullets, Displayed, Heading, Table, Text, count
-from judgekit.errors import InputError, JudgekitWarning
+from judgekit.cases import TEXT_FIELDS, Case, cluster_name
+from judgekit.conversations.judged import turns_of
+from judgekit.conversations.stored import READS_PARTS, WRITES_PARTS
+from judgekit.conversations.turns import Turn
+from judgekit.display import Block, Bullets, Displayed, Heading, Table, Text, count, share
+from judgekit.errors import InputError
 from judgekit.files import (
     FORMAT,
     PartsFormat,
@@ -26,14 +31,118 @@ from judgekit.files import (
     replacing,
     write_record,
 )
-from judgekit.judging.kinds import kind_of
-from judgekit.judging.kinds.base import Kind
 from judgekit.judging.model_names import change_warning
-from judgekit.judging.sampling import outputs_hash
-from judgekit.judging.verdicts import Verdict
+from judgekit.migrate_judging import judge_table, run_lacks_verdicts
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Amount = TypeVar("Amount", int, float)
+_Text = Annotated[str, READS_PARTS, WRITES_PARTS]
+
+# Answers and verdicts are slotted dataclasses, not pydantic models: a run makes a great many.
+
+
+@dataclass(slots=True)
+class Claim:
+    claim: str
+    support: str | None
+    found: bool
+
+
+@dataclass(slots=True)
+class Answer:
+    """One reply, read. A failure is never a score: it leaves `score` None and gives `problem`."""
+
+    score: str | None = None
+    problem: str | None = None
+    explanation: str | None = None
+    quote: str | None = None
+    quote_found: bool | None = None
+    claims: list[Claim] | None = None
+    unsupported_claims: int | None = None
+    # The higher, the better the output: the embedded judge's probability of yes, or a chat judge's
+    # for the passing levels together (with no pass line, its mean level from 0 to 1). A pair's
+    # verdict has none. Each of its `orders` has that of the output shown second, plus half a tie's.
+    probability: float | None = None
+    raw: str | None = None
+    reported_model: str | None = None
+    system_fingerprint: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    seconds: float | None = None
+    time: datetime | None = None
+    # In a conversation, the number of the turn that holds the quote.
+    quote_turn: int | None = None
+    # A chat judge's probability of each level, adding up to 1. For a pair they name the original
+    # sides, as `score` does, and the verdict has the mean of its two orders.
+    probabilities: dict[str, float] | None = None
+    cost: float | None = None
+    # Who served the model, where a gateway such as OpenRouter says so.
+    host: str | None = None
+
+    @property
+    def cause(self) -> str | None:
+        """The fixed words that start `problem`. Unlike the rest, they cannot echo a case."""
+        return self.problem and self.problem.partition(":")[0]
+
+
+@dataclass(slots=True, kw_only=True)
+class Verdict(Answer):
+    """The judge's level for one case and criterion, with all that is needed to check it.
+
+    Runs make these. `score` is the level or, if there is none, `problem` says why. `explanation`,
+    `quote` and `claims` are the judge's evidence, and `raw` is its whole reply. docs/formats.md
+    lists every field.
+    """
+
+    format: PartsFormat = FORMAT
+    case: str
+    criterion: str
+    input: _Text | None = None
+    context: _Text | None = None
+    reference: _Text | None = None
+    output: _Text | None = None
+    output_b: _Text | None = None
+    tags: tuple[str, ...] = ()
+    group: str | None = None
+    requested_model: str
+    prompt_version: str
+    prompt_hash: str
+    fingerprint: str
+    # A pair's two answers, as given and then swapped. Both scores name the original sides.
+    orders: list[Answer] | None = None
+    # Every repeat's score. The verdict is the first, since a pipeline asks only once.
+    repeats: list[str | None] | None = None
+    # In a cascade, the first judge's answer where the second had the last word.
+    escalated_from: Answer | None = None
+    # From a fitted judge: the signals that it read, and who answered for each model of its jury.
+    signals: dict[str, float] | None = None
+    jury_models: dict[str, str | None] | None = None
+
+    @property
+    def texts(self) -> dict[str, str]:
+        return {name: text for name in TEXT_FIELDS if (text := getattr(self, name)) is not None}
+
+    @property
+    def turns(self) -> tuple[Turn, ...]:
+        """The whole conversation, in a pair with side A. A plain case has none."""
+        return turns_of(self.texts)
+
+    @property
+    def cluster(self) -> str:
+        """The same for verdicts on cases that share a source."""
+        return cluster_name(self.case, self.group)
+
+    @property
+    def flipped(self) -> bool:
+        """Whether a pair's verdict changed with the order of its two outputs."""
+        return self.score is not None and len({each.score for each in self.orders or ()}) > 1
+
+
+def case_of(verdict: Verdict) -> Case:
+    """The case that was judged, as far as its verdict records it."""
+    return Case(id=verdict.case, tags=verdict.tags, group=verdict.group, **verdict.texts)
 
 
 class TaskCard(Record):
@@ -43,30 +152,35 @@ class TaskCard(Record):
     parts: dict[str, str]
     prompt: str
     prompt_version: str
-    thresholds: tuple[float, ...] = ()
+    # Where the embedded judge's probability changes level.
+    cuts: tuple[float, ...] = ()
     tuned_on: tuple[str, ...] = ()
-    out_of_fold: bool = False
     fitted_on: tuple[str, ...] = ()
-    # What an earlier release would call this same judge.
-    former_fingerprints: tuple[str, ...] = ()
-    # For a cascade or a fit, the fingerprints of the judges that it reads, former ones included.
+    # For a cascade or a fit, the fingerprints of the judges that it reads.
     made_of: tuple[str, ...] = ()
 
-    @property
-    def cuts(self) -> tuple[float, ...]:
-        return self.thresholds
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, data: Any) -> Any:
+        return judge_table(data)
+
+    # LEAVING
+    former_fingerprints = property(lambda self: ())
+    out_of_fold = property(lambda self: False)
+    thresholds = property(lambda self: self.cuts)
+
+    def matches(self, fingerprint: str) -> bool:
+        return fingerprint == self.fingerprint
 
     @property
     def learned_from(self) -> tuple[str, ...]:
         """The ids of the cases that the judge was tuned or fitted on."""
         return self.tuned_on + self.fitted_on
 
-    def matches(self, fingerprint: str) -> bool:
-        """Whether a stored fingerprint is this judge's."""
-        return fingerprint == self.fingerprint or fingerprint in self.former_fingerprints
-
 
 class JudgeCard(Record):
+    """What a run, a certificate and a report record of a judge."""
+
     name: str
     model: str
     family: str
@@ -75,14 +189,19 @@ class JudgeCard(Record):
     jury: dict[str, str] | None = None
     criteria: dict[str, TaskCard]
 
+    # LEAVING
+    kind = property(lambda self: self)
+    can_be_called = property(lambda self: self.can_be_probed)
+
     @property
-    def kind(self) -> Kind:
-        """What can be done with the judge. It follows from the models, so it is not stored."""
-        return kind_of(self.model, self.escalates_to, self.jury)
+    def models(self) -> list[str]:
+        """Its own model, and those of the other judges that it asks."""
+        return list(filter(None, (self.model, self.escalates_to, *(self.jury or {}).values())))
 
     @property
     def can_be_probed(self) -> bool:
-        return self.kind.can_be_called
+        """Whether it can judge new texts. One that reads recorded scores cannot."""
+        return not any(model.startswith("outside/") for model in self.models)
 
 
 class Usage(Record):
@@ -109,8 +228,16 @@ class _RunFile(Record):
     judge: JudgeCard
     usage: Usage
     sampled_from: int | None = None
-    # How many verdicts were saved. Earlier releases did not record it.
+    # How many verdicts were saved.
     verdicts: int | None = None
+
+    def is_whole(self, verdicts: list[Verdict]) -> bool:
+        if self.verdicts is not None:
+            return self.verdicts == len(verdicts)
+        retried = not all(model.startswith(("local/", "python/")) for model in self.judge.models)
+        return not run_lacks_verdicts(
+            verdicts, self.usage.calls, self.usage.cached, retried=retried
+        )
 
 
 @dataclass(repr=False)
@@ -213,7 +340,12 @@ class Run(Displayed):
         fingerprints = {(name, task.fingerprint) for name, task in card.judge.criteria.items()}
         if {(verdict.criterion, verdict.fingerprint) for verdict in verdicts} - fingerprints:
             raise InputError(f"{path} and the .run.json beside it are from different judges.")
-        _check_whole(path, card, verdicts)
+        # A file that was cut short would be judged by the lines that happen to be left.
+        if not card.is_whole(verdicts):
+            raise InputError(
+                f"{path} holds {count(len(verdicts), 'verdict')}, which is not what the .run.json "
+                "beside it records. Copy both files again, or run the judge again."
+            )
         return cls(card.judge, verdicts, card.usage, card.sampled_from)
 
     def frame(self) -> "pd.DataFrame":
@@ -238,44 +370,60 @@ class Run(Displayed):
         if problems:
             yield Bullets([f"{amount:,} × {cause}" for cause, amount in problems.most_common(5)])
         if self.judge.escalates_to and self.verdicts:
-            share = sum(bool(v.escalated_from) for v in self.verdicts) / len(self.verdicts)
-            yield Text(f"{share:.0%} of the verdicts were escalated to {self.judge.escalates_to}.")
+            escalated = sum(bool(v.escalated_from) for v in self.verdicts) / len(self.verdicts)
+            yield Text(
+                f"{share(escalated)} of the verdicts were escalated to {self.judge.escalates_to}."
+            )
         for name in self.by_criterion:
             if (steady := self.self_agreement(name)) is not None:
-                yield Text(f"{name}: {steady:.0%} of repeated answers side with their majority.")
+                yield Text(f"{name}: {share(steady)} of repeated answers side with their majority.")
         if self.sampled_from:
             yield Text(f"This is a sample, drawn from {count(self.sampled_from, 'case')}.")
         yield Text(self.usage.sentence, "quiet")
 
 
-def stored_run(set_name: str, judge_name: str, cases: "Sequence[Case]") -> Run | None:
-    """What `judgekit run` last said about just these cases or, failing that, about any."""
-    last = workspace.run_file(set_name, judge_name)
-    files = last.with_stem(outputs_hash(cases)), last
-    return next((Run.load(file) for file in files if file.is_file()), None)
-
-
-def _check_whole(path: Path, card: _RunFile, verdicts: list[Verdict]) -> None:
-    """A file that was cut short would be judged by the lines that happen to be left."""
-    holds = f"{path} holds {count(len(verdicts), 'verdict')}, but the .run.json beside it records"
-    remedy = "Copy both files again, or run the judge again."
-    if card.verdicts is not None:
-        if card.verdicts != len(verdicts):
-            raise InputError(f"{holds} {card.verdicts:,}. {remedy}")
-        return
-    # Without a count, the answers that the run used are a clue, though a model's include retries.
-    answers = sum(
-        len(v.repeats or [v]) * len(v.orders or [v]) * (2 if v.escalated_from else 1)
-        for v in verdicts
-    )
-    used = card.usage.calls + card.usage.cached
-    if (card.usage.cached if card.judge.kind.retries_calls else used) > answers:
-        raise InputError(f"{holds} {count(used, 'answer')}. {remedy}")
-    if used > answers:
-        message = f"{holds} {count(used, 'call')}. Unless some were retries, it is cut. {remedy}"
-        warnings.warn(message, JudgekitWarning, stacklevel=3)
-
-
 @cache
 def _verdict_lines() -> TypeAdapter[Verdict]:
     return TypeAdapter(Verdict)
+
+
+def outputs_hash(cases: Iterable[Case]) -> str:
+    """The same for the same ids and texts, in any order."""
+    hashed = hashlib.sha256()
+    for case in sorted(cases, key=lambda case: case.id):
+        hashed.update("\0".join((case.id, *case.texts.values(), "")).encode())
+    return hashed.hexdigest()[:16]
+
+
+def store_run(run: Run, set_name: str, whole_file: Iterable[Case] | None) -> Path:
+    """Save a run as the judge's latest. One on a `whole_file` outlives runs on other outputs."""
+    latest = run.save(workspace.run_file(set_name, run.judge.name))
+    if whole_file is not None:
+        kept = latest.with_stem(outputs_hash(whole_file))
+        for suffix in (".run.json", ".jsonl"):
+            with replacing(kept.with_suffix(suffix)) as draft:
+                shutil.copyfile(latest.with_suffix(suffix), draft)
+    return latest
+
+
+def stored_run(set_name: str, judge_name: str, cases: Iterable[Case]) -> Run | None:
+    """The stored run on just these cases or, failing that, the judge's latest."""
+    latest = workspace.run_file(set_name, judge_name)
+    files = latest.with_stem(outputs_hash(cases)), latest
+    return next((Run.load(file) for file in files if file.is_file()), None)
+
+
+def total(*amounts: Amount | None) -> Amount | None:
+    """The sum of the amounts that are known, or None if none is."""
+    known = [amount for amount in amounts if amount is not None]
+    return sum(known[1:], known[0]) if known else None
+
+
+def storable(text: str) -> str:
+    """JSON may escape half of an emoji, which no file or database takes."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def plain_text(value: object) -> str | None:
+    """A reply's field as text that can be stored, if it is text at all."""
+    return storable(value) if isinstance(value, str) else None

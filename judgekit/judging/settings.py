@@ -8,9 +8,14 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 from judgekit.cases import LongText, Name
 from judgekit.conversations.reading import with_parts
 from judgekit.files import FORMAT, Format, Keyword, Many, Settings
-from judgekit.judging.signals import judge_of
+from judgekit.migrate_judging import judge_table
 
 Evidence = Literal["quote", "claims", "none"]
+ServiceTier = Literal["auto", "default", "flex", "priority"]
+
+# As multiples of the usual price: a token that the provider writes to its prompt cache, and flex.
+CACHE_WRITE_PRICE = 1.25
+FLEX_PRICE = 0.5
 
 
 class Example(Settings):
@@ -36,11 +41,6 @@ class Prices(Settings):
     input: float = Field(ge=0)
     output: float = Field(ge=0)
 
-    def cost(self, input_tokens: int | None, output_tokens: int | None) -> float | None:
-        if input_tokens is None or output_tokens is None:
-            return None
-        return (input_tokens * self.input + output_tokens * self.output) / 1e6
-
 
 class Fit(Settings):
     """A case's points are the sum of weight * (signal - typical), and `cuts` make them a level."""
@@ -52,8 +52,8 @@ class Fit(Settings):
 
     @property
     def judges(self) -> set[str]:
-        """The judges that have a weight."""
-        return set(filter(None, map(judge_of, self.weights)))
+        """The judges that have a weight, such as `strict` for the signal `strict.level`."""
+        return {signal.rpartition(".")[0] for signal in self.weights} - {""}
 
 
 class TaskSettings(Settings):
@@ -65,16 +65,19 @@ class TaskSettings(Settings):
     evidence: Keyword[Evidence] = "quote"
     examples: Many[Example] = ()
     probabilities: bool = False
-    thresholds: Many[float] = ()
+    cuts: Many[float] = ()
     unsure_margin: float = Field(0.1, ge=0, le=1)
     unsure_levels: Many[Name] = ()
     tuned_on: Many[Name] = ()
-    out_of_fold: bool = False
     metric: str | None = None
-    cuts: Many[float] = ()
     lower_is_better: bool | None = None
     rename: dict[str, str] = Field(default_factory=dict)
     fit: Fit | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, data: Any) -> Any:
+        return judge_table(data)
 
     @model_validator(mode="after")
     def _check_task(self) -> Self:
@@ -83,7 +86,14 @@ class TaskSettings(Settings):
         return self
 
 
+def _is_flex(given: dict[str, Any]) -> bool:
+    """Flex answers slowly, and turns calls away while it has no capacity."""
+    return given.get("service_tier") == "flex"
+
+
 class JudgeSettings(TaskSettings):
+    """A whole judge file. docs/judges.md describes each key."""
+
     format: Format = FORMAT
     model: str
     base_url: str | None = None
@@ -99,8 +109,11 @@ class JudgeSettings(TaskSettings):
     # None of these is in the fingerprint.
     headers: dict[str, str] = Field(default_factory=dict)
     concurrency: int | None = Field(None, ge=1, le=512)
-    timeout: float = Field(300, gt=0, le=86_400)
-    retries: int = Field(6, ge=0, le=50)
+    service_tier: Keyword[ServiceTier] | None = None
+    timeout: float = Field(
+        default_factory=lambda given: 900 if _is_flex(given) else 300, gt=0, le=86_400
+    )
+    retries: int = Field(default_factory=lambda given: 20 if _is_flex(given) else 6, ge=0, le=50)
     family: str | None = None
     scores_of: str | None = None
     prices: Prices | None = None
@@ -147,9 +160,19 @@ class JudgeSettings(TaskSettings):
     def fits(self) -> list[Fit]:
         return [each.fit for each in (self, *self.criteria.values()) if each.fit]
 
-    def cost(self, input_tokens: int | None, output_tokens: int | None) -> float | None:
-        """US dollars, if the prices and both counts are known."""
-        return self.prices.cost(input_tokens, output_tokens) if self.prices else None
+    def cost(
+        self,
+        input_tokens: int | None,
+        output_tokens: int | None,
+        cache_write_tokens: int | None = None,
+        service_tier: str | None = None,
+    ) -> float | None:
+        """US dollars, if the prices and both counts are known. Cache writes are among the input."""
+        if self.prices is None or input_tokens is None or output_tokens is None:
+            return None
+        billed = input_tokens + (CACHE_WRITE_PRICE - 1) * (cache_write_tokens or 0)
+        dollars = (billed * self.prices.input + output_tokens * self.prices.output) / 1e6
+        return dollars * FLEX_PRICE if service_tier == "flex" else dollars
 
     def for_criterion(self, name: str) -> TaskSettings:
         """The top-level settings, overridden by the criterion's own table."""

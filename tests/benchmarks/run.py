@@ -86,7 +86,7 @@ def main():
         ("Whole process", "Seconds", "CPU seconds", "Times the bare loop", "Peak MB"),
         rows,
         {
-            "At most 1.2 times the bare loop": fresh.seconds <= 1.2 * bare.seconds,
+            "At most 1.1 times the bare loop": fresh.seconds <= 1.1 * bare.seconds,
             "Under 200 MB": fresh.megabytes < 200,
             "A cached rerun in a quarter of the time": cached.seconds
             <= min(bare, fresh).seconds / 4,

@@ -26,19 +26,16 @@ with open("golden/replies/cases.jsonl", "rb") as cases, open("plain.jsonl", "w")
 
 def fill_cache(folder):
     """Store what a first run would, without its minutes of calls."""
-    from judgekit.judging.backend import Reply
+    from judgekit.judging.backend import Question, Reply
     from judgekit.judging.cache import open_cache
-    from judgekit.judging.kinds.chat.kind import ChatBackend
-    from judgekit.judging.tasks import Question
 
     with chdir(folder), open_cache() as cache:
         golden = jk.GoldenSet.open("golden/replies")
         judge = jk.Judge.open("mock", within=golden.path)
         [task] = judge.tasks(golden.rubric).values()
-        backend = ChatBackend(judge.settings, [task])
         reply = Reply(REPLY, judge.settings.model_name, "fp_1", 400, 40, 0.8, time.time())
         for case in golden.cases:
-            cache.put(backend.key(Question(task, case.texts, 0)), reply)
+            cache.put(task.backend.key(Question(task, case.texts, 0)), reply)
 
 
 def compare(size, url):

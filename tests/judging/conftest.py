@@ -6,7 +6,7 @@ from tests.judging.real_servers import start_ollama
 @pytest.fixture(autouse=True)
 def short_backoff(monkeypatch):
     """Retries wait milliseconds, unless the server names a time."""
-    monkeypatch.setattr("judgekit.judging.kinds.chat.transport.backoff", lambda attempt: 0.002)
+    monkeypatch.setattr("judgekit.judging.transport.backoff", lambda *_: 0.002)
 
 
 @pytest.fixture(scope="session")

@@ -55,7 +55,7 @@ def choice(content, finish_reason="stop", **message):
 
 
 def judge_at(server, model=MODEL, **settings):
-    return jk.Judge.create(model, **{"base_url": server.url, **settings})
+    return jk.Judge.create(model, **{"base_url": server.url, "temperature": None, **settings})
 
 
 def judged(reply, case=CASE, rubric=RUBRIC, **settings):

@@ -4,7 +4,7 @@ import pytest
 
 import judgekit as jk
 from tests.judging.support import RUBRIC, choice, judge_at, judged, scores
-from tests.provider import Response, serve
+from tests.provider import Response, prompt_of, serve
 
 ENGLISH = "The ferry to the islands leaves at nine, and refunds take five days. " * 970
 
@@ -49,20 +49,51 @@ def test_a_whole_prompt_keeps_its_score_however_well_it_compresses(context, toke
     assert judged(having_read(tokens), case_with(context))[0].score == "pass"
 
 
-def test_a_cut_reply_in_the_cache_loses_its_score_and_is_asked_for_again(monkeypatch):
-    cases = [case_with(ENGLISH)]
-    with serve(having_read(2050)) as server:
+class Cutting:
+    """Reads four characters to a token up to its context, and fails a fault that it has read."""
+
+    def __init__(self, context):
+        self.context = context
+
+    def __call__(self, body):
+        read = prompt_of(body)[: 4 * self.context]
+        response = choice("fail" if "FAULT" in read else "pass").body
+        return Response(response | {"usage": {"prompt_tokens": len(read) // 4}})
+
+
+def faulty(*tokens):
+    return [
+        jk.Case(id=n, output=f"{n} {ENGLISH[: 4 * size]} FAULT") for n, size in enumerate(tokens)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("context", "sizes"),
+    [(4000, [4400, 5200]), (3333, [3500, 3700]), (4096, [4200]), (4000, [4400, 4400])],
+)
+def test_a_small_cut_is_unscored_until_the_server_has_more_room(context, sizes):
+    cases = faulty(1000, *sizes)
+    with serve(Cutting(context)) as server:
         judge = judge_at(server)
-        with monkeypatch.context() as unchecked:
-            unchecked.setattr("judgekit.judging.session.cut_problem", lambda *_: None)
-            judge.run(RUBRIC, cases)
-            assert judge.plan(RUBRIC, cases).cached == 1
-        assert judge.plan(RUBRIC, cases).calls == 1
-        assert scores(judge.run(RUBRIC, cases)) == [None]
-        server.reply = having_read(15_000)
-        assert scores(judge.run(RUBRIC, cases)) == ["pass"]
+        run = judge.run(RUBRIC, cases)
+        assert [v.score or v.cause for v in run.verdicts] == ["fail"] + ["too long"] * len(sizes)
+        server.reply.context = 9000
+        assert scores(judge.run(RUBRIC, cases)) == ["fail"] * len(cases)
 
 
-def test_a_prompt_that_exactly_fills_a_usual_context_gives_a_warning():
-    with pytest.warns(jk.JudgekitWarning, match="exactly 4,096 tokens"):
-        judged(having_read(4096), case_with(ENGLISH[:20_000]))
+def test_cut_replies_that_an_interrupted_run_left_in_the_cache_never_count():
+    cases = faulty(4400, 5200)
+    with serve(Cutting(4000)) as server:
+        judge = judge_at(server)
+        with pytest.raises(jk.RunStoppedError):
+            judge.run(RUBRIC, cases, max_calls=2)
+        server.reply.context = 9000
+        runs = [judge.run(RUBRIC, cases) for _ in range(2)]
+    assert list(map(scores, runs)) == [[None, None], ["fail", "fail"]]
+
+
+def test_a_whole_prompt_that_happens_to_have_a_round_count_costs_one_call_and_keeps_its_score():
+    cases = [jk.Case(id=1, output=ENGLISH[:16_000])]
+    with serve(Cutting(9000)) as server:
+        runs = [judge_at(server, prompt="{{output}}").run(RUBRIC, cases) for _ in range(2)]
+    assert [(scores(run), run.usage.calls) for run in runs] == [(["pass"], 2), (["pass"], 0)]

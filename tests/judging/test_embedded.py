@@ -56,10 +56,10 @@ def test_new_words_alone_do_not_make_a_sentence_the_quote():
     assert verdict.quote == FALSE
 
 
-def test_new_thresholds_cost_no_call():
+def test_new_cuts_cost_no_call():
     three = rubric_of("low", "middle", "high")
     [first] = run((FACT, TRUE), rubric=three).verdicts
-    again = run((FACT, TRUE), rubric=three, thresholds=[0.1, (first.probability + 1) / 2])
+    again = run((FACT, TRUE), rubric=three, cuts=[0.1, (first.probability + 1) / 2])
     assert (first.score, scores(again), again.usage.calls) == ("high", ["middle"], 0)
 
 

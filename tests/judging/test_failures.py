@@ -8,7 +8,7 @@ from itertools import count, pairwise
 import pytest
 
 import judgekit as jk
-from judgekit.judging.kinds.chat.failures import backoff
+from judgekit.judging.transport import backoff
 from tests.judging.support import (
     CASE,
     MODEL,
@@ -20,7 +20,7 @@ from tests.judging.support import (
     numbered,
     scores,
 )
-from tests.provider import Fault, Response, error, in_turn, serve
+from tests.provider import Fault, Response, error, in_turn, prompt_of, serve
 
 
 def gemini_limit(period, delay):
@@ -79,13 +79,13 @@ def test_a_failure_of_one_case_leaves_it_unscored_and_the_run_goes_on(failure, p
 @pytest.mark.parametrize(
     ("failure", "message"),
     [
-        (error(401, "Incorrect key"), "Incorrect key.*Check OPENAI_API_KEY"),
+        (error(401, "Incorrect key"), "Check OPENAI_API_KEY.\nThe server said: Incorrect key"),
         (error(403), "key was refused"),
         (Response([{"error": {"message": "API key not valid"}}], 400), "key was refused"),
         (error(404), "Check model and base_url"),
         (Response({"error": "model 'x' not found"}, 404), "model 'x' not found"),
         (Response("", 301, {"Location": "/elsewhere"}), "Check model and base_url"),
-        (error(400, "Invalid model ID"), "remove model"),
+        (error(400, "Invalid model ID"), "Check model and base_url"),
         (error(400, "Invalid schema", param="response_format"), "structured = false"),
         (error(400, "`temperature` is not supported"), "remove temperature"),
         (Response([{"error": {"message": 'Unknown name "seed"'}}], 400), 'Unknown name "seed"'),
@@ -220,7 +220,7 @@ def test_endless_rate_limits_end_in_a_counted_failure(wait):
 
 @pytest.mark.parametrize(("attempt", "most"), [(0, 0.5), (1, 1), (4, 8), (50, 30)])
 def test_waits_double_up_to_a_limit_with_jitter(attempt, most):
-    waits = {backoff(attempt) for _ in range(20)}
+    waits = {backoff(attempt, 30) for _ in range(20)}
     assert 0.75 * most <= min(waits) < max(waits) <= most
 
 
@@ -239,3 +239,42 @@ def test_a_run_slows_down_to_what_the_provider_allows():
     assert scores(run) == ["pass"] * 200
     # At full speed, 28 of every 32 calls would be refused.
     assert len(server.requests) < 500
+
+
+@pytest.mark.parametrize(
+    "code", ["invalid_prompt", "bio_policy", "cyber_policy", "content_policy_violation", None]
+)
+@pytest.mark.parametrize(
+    "words",
+    ["Your credit\nbalance is low", "Reset the API key", "The temperature is 40", "Flex it"],
+)
+def test_an_error_that_echoes_the_first_case_stops_no_run(code, words):
+    def reply(body):
+        return error(400, f"Refused: {words}", code=code) if words in prompt_of(body) else "pass"
+
+    cases = [jk.Case(id="echoed", output=words), *numbered(2)]
+    with serve(reply) as server:
+        first, again = (judge_at(server).run(RUBRIC, cases) for _ in range(2))
+    assert scores(first) == scores(again) == [None, "pass", "pass"]
+    assert first.verdicts[0].cause == ("refused" if code else "rejected")
+
+
+def test_once_a_call_has_succeeded_a_bad_request_is_the_cases_unless_its_code_says_otherwise():
+    unexplained = error(400, "Bad temperature, or credit balance", param="temperature")
+    with serve(in_turn("pass", unexplained, "pass")) as server:
+        judge = judge_at(server, concurrency=1)
+        assert scores(judge.run(RUBRIC, numbered(3))) == ["pass", None, "pass"]
+        server.reply = in_turn("pass", error(400, code="insufficient_quota"))
+        with pytest.raises(jk.RunStoppedError, match="quota"):
+            judge.run(RUBRIC, numbered(3), cache=False)
+
+
+@pytest.mark.parametrize("status", [400, 401, 402, 404, 500])
+def test_the_servers_words_are_only_a_note_on_the_error_that_stops_a_run(status):
+    with (
+        serve(lambda body: error(status, prompt_of(body))) as server,
+        pytest.raises(jk.RunStoppedError) as stop,
+    ):
+        judge_at(server, prompt="{{output}}", retries=0).run(RUBRIC, numbered(20))
+    assert "Reply" not in f"{stop.value} {stop.value.reason}"
+    assert "Reply" in stop.value.__notes__[0]

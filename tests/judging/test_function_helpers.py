@@ -164,16 +164,6 @@ def test_f_strings_hash_alike_on_every_python(source, on_python_3_11):
     assert card(file_judge(source, {})).parts["code"] == digest(on_python_3_11)
 
 
-def test_a_fingerprint_from_before_helpers_counted_still_verifies():
-    source, helpers = LAYOUTS["import"]
-    alone = file_judge(source, {})
-    Path("judges/first.toml").write_text('model = "openai/x-2026-01-01"\nescalate_to = "rules"')
-    judges = alone, jk.Judge.open("judges/first.toml")
-    released = [card(judge).fingerprint for judge in judges]
-    file_judge(source, helpers)
-    assert [card(judge).former_fingerprints for judge in judges] == [(x,) for x in released]
-
-
 def test_a_helper_that_always_passes_stops_the_gate():
     golden = labelled_set(replies(40, 20))
     helper = "def level(text):\n    return 'pass' if 'good' in text else 'fail'\n"
@@ -185,22 +175,6 @@ def test_a_helper_that_always_passes_stops_the_gate():
     edit(golden.path / "judges/aid.py", "'fail'", "'pass'")
     with pytest.raises(jk.CertificateError, match="code has changed"):
         jk.gate(golden, judge, outputs, min_pass_rate=0.9)
-
-
-def test_a_certificate_from_before_helpers_counted_warns_and_can_be_suspended():
-    golden = labelled_set(replies(40, 20))
-    source = "def unused():\n    import aid\n" + CALL.format(
-        "'pass' if 'good' in case.output else 'fail'"
-    )
-    judge = file_judge(source, {}, golden.path / "judges")
-    jk.certify(golden, judge)
-    file_judge(source, {"aid.py": LEVEL}, golden.path / "judges")
-    result = jk.gate(golden, judge, as_cases(replies(30, 0, prefix="n")), min_pass_rate=0.9)
-    assert (result.status, "helper code" in " ".join(result.warnings)) == ("green", True)
-    check = jk.spot_check(golden, judge)
-    for case in check.sample.cases:
-        check.sample.add_label(case.id, "quality", "fail", rater="first")
-    assert check.reveal().alarms.raised
 
 
 def test_the_users_code_cannot_end_the_program_with_success():

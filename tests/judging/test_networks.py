@@ -156,10 +156,36 @@ def test_a_cascade_needs_its_second_key_before_it_pays_and_none_when_cached(monk
     with serve("pass") as server:
         write_judge("strong.toml", model=MODEL, base_url=server.url, api_key_env="STRONG_KEY")
         judge = judge_at(server, escalate_to="strong")
-        with pytest.raises(jk.RunStoppedError, match="set STRONG_KEY"):
+        with pytest.raises(jk.RunStoppedError, match="Set STRONG_KEY"):
             judge.run(RUBRIC, [CASE])
         assert server.requests == []
         monkeypatch.setenv("STRONG_KEY", "a-strong-key")
         judge.run(RUBRIC, [CASE])
         monkeypatch.delenv("STRONG_KEY")
         assert scores(judge.run(RUBRIC, [CASE])) == ["pass"]
+
+
+@pytest.mark.parametrize("provider", ["openai", "ollama", "anthropic"])
+def test_the_usual_key_is_kept_from_a_remote_server_on_plain_http(proxy, monkeypatch, provider):
+    monkeypatch.setenv(f"{provider.upper()}_API_KEY", "the-usual-key")
+    judge = judge_at(proxy, f"{provider}/m:1", base_url=f"http://{REMOTE}")
+    assert scores(judge.run(RUBRIC, [CASE])) == ["fail"]
+    assert "the-usual-key" not in str(proxy.received[0].headers)
+    proxy.reply = error(401)
+    with pytest.raises(jk.RunStoppedError, match="plain HTTP"):
+        judge.run(RUBRIC, numbered(1))
+
+
+@pytest.mark.parametrize(
+    "settings", [{"api_key_env": "GATE_KEY"}, {"headers": {"X-Key": "${GATE_KEY}"}}, {}]
+)
+def test_a_secret_that_was_asked_for_stops_a_run_on_plain_http(proxy, monkeypatch, settings):
+    monkeypatch.setenv("GATE_KEY", "open-sesame")
+    monkeypatch.setenv("OPENAI_BASE_URL", f"http://{'' if settings else 'me:hush@'}{REMOTE}/v1")
+    judge = jk.Judge.create(MODEL, **settings)
+    assert judge.plan(RUBRIC, [CASE]).destinations == (
+        f"{MODEL} at http://{REMOTE}/v1/chat/completions",
+    )
+    with pytest.raises(jk.RunStoppedError, match="plain HTTP"):
+        judge.run(RUBRIC, [CASE])
+    assert proxy.requests == []

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import judgekit as jk
-from judgekit.judging.kinds.chat.providers import PROVIDERS, Provider
+from judgekit.judging.providers import PROVIDERS, Provider
 from tests.judging.support import CASE, RUBRIC, choice, judge_at, judged, numbered, said
 from tests.provider import Response, error, in_turn, serve
 
@@ -63,6 +63,7 @@ def test_default_addresses(provider, url, needs_key):
         ("0.0.0.0", "http://127.0.0.1:11434"),
         ("[::1]", "http://[::1]:11434"),
         ("https://box/v1/", "https://box"),
+        ("ollama.com", "https://ollama.com"),
     ],
 )
 def test_the_spellings_of_ollama_host(monkeypatch, host, origin):
@@ -75,7 +76,9 @@ def test_a_broken_address_in_the_environment_is_named_but_not_shown(monkeypatch,
     monkeypatch.setenv("OPENAI_BASE_URL", url)
     with pytest.raises(jk.RunStoppedError) as stop:
         jk.Judge.create("openai/m").plan(RUBRIC, [CASE])
-    assert str(stop.value) == "OPENAI_BASE_URL is not a valid http:// or https:// address."
+    assert (
+        stop.value.reason.problem == "OPENAI_BASE_URL is not a valid http:// or https:// address."
+    )
 
 
 @pytest.mark.parametrize(
@@ -158,7 +161,7 @@ def test_each_providers_request(monkeypatch, provider, variable, header, body):
 
 def test_openais_own_service_needs_a_key_and_the_new_name_of_the_limit(monkeypatch):
     monkeypatch.setitem(PROVIDERS, "openai", Provider("http://127.0.0.1", "OPENAI_API_KEY"))
-    with pytest.raises(jk.RunStoppedError, match="set OPENAI_API_KEY"):
+    with pytest.raises(jk.RunStoppedError, match="Set OPENAI_API_KEY"):
         judged("pass")
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     [body] = judged("pass", max_tokens=99)[1].requests
@@ -272,7 +275,7 @@ def test_ollamas_digest_names_the_weights():
 
 def test_a_named_key_variable_must_be_set_and_replaces_the_usual_one(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "the-usual-key")
-    with pytest.raises(jk.RunStoppedError, match="set TEAM_API_KEY"):
+    with pytest.raises(jk.RunStoppedError, match="Set TEAM_API_KEY"):
         judged("pass", api_key_env="TEAM_API_KEY")
     monkeypatch.setenv("TEAM_API_KEY", KEY)
     _, server = judged("pass", api_key_env="TEAM_API_KEY")
@@ -303,3 +306,82 @@ def test_a_key_with_an_impossible_character_is_refused_unshown(monkeypatch):
     with pytest.raises(jk.RunStoppedError, match="OPENAI_API_KEY holds a character") as stop:
         judged("pass")
     assert "hush" not in str(stop.value)
+
+
+@pytest.mark.parametrize(
+    ("thinking", "structured", "score"),
+    [(said("fail"), True, "fail"), (said("fail"), False, None), ("Score: pass, or", True, None)],
+)
+def test_an_answer_filed_under_thinking_counts_only_if_it_is_the_object_asked_for(
+    thinking, structured, score
+):
+    reply = choice("", reasoning_content=thinking)
+    verdict, _ = judged(reply, model="lmstudio/m", structured=structured)
+    assert (verdict.score, verdict.cause) == (score, None if score else "empty")
+
+
+def billed(**fields):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 100} | fields.pop("usage", {})
+    return Response(choice("pass").body | {"model": "mock-2026-01-01", "usage": usage} | fields)
+
+
+PRICES = {"input": 2, "output": 10}
+
+
+def test_openrouters_host_is_recorded_and_cached():
+    with serve(billed(provider="Fireworks")) as server:
+        runs = [judge_at(server).run(RUBRIC, [CASE]) for _ in range(2)]
+    assert [(run.verdicts[0].host, run.usage.calls) for run in runs] == [
+        ("Fireworks", 1),
+        ("Fireworks", 0),
+    ]
+
+
+def test_writes_to_the_providers_cache_cost_a_quarter_more():
+    openai = billed(usage={"prompt_tokens_details": {"cache_write_tokens": 800}})
+    usage = {"input_tokens": 200, "cache_creation_input_tokens": 800, "output_tokens": 100}
+    costs = (
+        judged(openai, prices=PRICES)[0].cost,
+        judged(message("end_turn", "pass", usage=usage), model=ANTHROPIC, prices=PRICES)[0].cost,
+    )
+    assert costs == pytest.approx([(200 * 2 + 800 * 2.5 + 100 * 10) / 1e6] * 2)
+
+
+def test_flex_is_sent_costs_half_and_keeps_the_fingerprint_and_the_cache():
+    with serve(lambda body: billed(service_tier=body.get("service_tier", "default"))) as server:
+        usual = judge_at(server, prices=PRICES)
+        flex = usual.edited(service_tier="flex")
+        assert flex.plan(RUBRIC, [CASE]).cost == usual.plan(RUBRIC, [CASE]).cost / 2
+        first, second = usual.run(RUBRIC, numbered(1)), flex.run(RUBRIC, numbered(2))
+        assert usual.run(RUBRIC, numbered(2)).verdicts == second.verdicts
+    assert [body.get("service_tier") for body in server.requests] == [None, "flex"]
+    assert (first.usage.cost, second.usage.cost) == pytest.approx((0.003, 0.0015))
+    assert first.judge == second.judge
+    assert (flex.settings.timeout, flex.edited(timeout=5).settings.timeout) == (900, 5)
+
+
+def test_flex_that_the_server_does_not_confirm_costs_the_full_price():
+    with pytest.warns(jk.JudgekitWarning, match="full price"):
+        verdict, _ = judged(billed(service_tier="default"), prices=PRICES, service_tier="flex")
+    assert verdict.cost == pytest.approx(0.003)
+
+
+def test_flex_waits_for_capacity():
+    busy = [error(429, "Flex has no capacity", code="resource_unavailable")] * 15
+    verdict, _ = judged(in_turn(*busy, billed(service_tier="flex")), service_tier="flex")
+    assert verdict.score == "pass"
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        error(400, "Invalid", param="service_tier"),
+        error(400, "Flex is not available for this model"),
+    ],
+)
+def test_a_model_without_flex_stops_the_run_at_the_first_call(refusal):
+    with serve(refusal) as server, pytest.raises(jk.RunStoppedError, match="remove service_tier"):
+        judge_at(server, service_tier="flex").run(RUBRIC, numbered(20))
+    assert len(server.requests) == 1
+    with pytest.raises(jk.InputError, match="service_tier"):
+        jk.Judge.create(ANTHROPIC, service_tier="flex")

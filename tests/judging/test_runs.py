@@ -1,16 +1,23 @@
 """Modes, the cache, cost controls and what a run reports."""
 
+import json
+import sqlite3
+import subprocess
 import sys
 import threading
 import warnings
 from collections import Counter
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
+import time_machine
 
 import judgekit as jk
-from judgekit.judging.kinds import alias_warning
-from judgekit.judging.model_names import family
+from judgekit.advice import in_terminal, option
+from judgekit.files import now
+from judgekit.judging.runner import Budget, Plan, in_parallel
+from judgekit.judging.runs import stored_run
 from judgekit.judging.sampling import sample_over_tags
 from tests.judging.support import (
     CASE,
@@ -26,9 +33,10 @@ from tests.judging.support import (
     said,
     scores,
     shown,
+    write_judge,
 )
 from tests.provider import error, in_turn, prompt_of, serve
-from tests.support import read_lines
+from tests.support import make_set, read_lines
 
 PAIR = jk.Case(id="1", output="Good.", output_b="Bad.")
 
@@ -254,44 +262,12 @@ def test_money_counts_unreadable_replies_but_not_cached_ones():
     assert [verdict.cost for verdict in run.verdicts] == pytest.approx([0.0008] * 3)
 
 
-@pytest.mark.parametrize(
-    ("model", "alias"),
-    [
-        ("openai/gpt-4.1", True),
-        ("openai/gpt-4.1-2025-04-14", False),
-        ("openai/gpt-4-0613", False),
-        ("anthropic/claude-sonnet-4-5", True),
-        ("anthropic/claude-sonnet-4-5-20250929", False),
-        ("openrouter/meta-llama/llama-3.1-405b-instruct", True),
-        ("ollama/llama3:latest", True),
-        ("ollama/llama3:8b", False),
-        ("local/google/flan-t5-base", False),
-    ],
-)
-def test_aliases(model, alias):
-    assert bool(alias_warning(model)) is alias
-
-
-@pytest.mark.parametrize(
-    ("model", "maker"),
-    [
-        ("azure/o3-mini", "openai"),
-        ("openrouter/anthropic/claude-sonnet-4", "anthropic"),
-        ("openai/Qwen2.5-7B", "qwen"),
-        ("ollama/llama3:8b", "meta"),
-        ("ollama/Ours", "ours"),
-    ],
-)
-def test_families(model, maker):
-    assert family(model) == maker
-
-
 def test_a_run_warns_once_of_an_alias_and_not_of_a_pinned_model():
     with serve("pass") as server, warnings.catch_warnings(record=True, action="always") as warned:
-        for model in (MODEL, "openai/mock"):
+        for model in (MODEL, "openai/gpt-4o"):
             judge_at(server, model).run(RUBRIC, numbered(3))
     [warning] = (each for each in warned if each.category is jk.JudgekitWarning)
-    assert "openai/mock looks like an unpinned alias" in str(warning.message)
+    assert "openai/gpt-4o looks like an unpinned alias" in str(warning.message)
     assert warning.filename == __file__
 
 
@@ -324,3 +300,153 @@ def test_progress_shows_only_in_a_terminal_and_on_standard_error(
     jk.Judge.from_function(lambda *_: "pass").run(RUBRIC, numbered(3), progress=wanted)
     out, err = capsys.readouterr()
     assert (out, "3/3" in err) == ("", terminal and wanted)
+
+
+def test_plans_add_up_to_what_their_runs_then_do():
+    with serve("pass") as server:
+        runs = [
+            (judge_at(server), numbered(10), {"sample": 3, "repeats": 2}),
+            (judge_at(server, guidance="Mind."), numbered(5), {"repeats": 2}),
+        ]
+
+        def plan():
+            return sum((judge.plan(RUBRIC, cases, **o) for judge, cases, o in runs), Plan())
+
+        assert (plan().calls, len(server.requests)) == (16, 0)
+        assert [judge.run(RUBRIC, cases, **o).usage.calls for judge, cases, o in runs] == [6, 10]
+    assert (len(server.requests), plan().calls, plan().cached) == (16, 0, 16)
+    assert plan().destinations == (f"{MODEL} at {server.url}/chat/completions",)
+    assert server.url in str(plan())
+
+
+def test_runs_that_are_given_one_budget_share_its_cap():
+    with serve("pass") as server:
+        budget = Budget(6)
+        judge_at(server).run(RUBRIC, numbered(4), max_calls=budget)
+        with pytest.raises(jk.RunStoppedError) as stop:
+            judge_at(server, guidance="Mind.").run(RUBRIC, numbered(4), max_calls=budget)
+    assert (stop.value.reason.code, len(server.requests)) == ("out_of_calls", 6)
+
+
+def test_a_run_that_discards_old_answers_goes_on_where_the_cap_stopped_it():
+    with serve("pass") as server:
+        judge, moment = judge_at(server), now() - timedelta(days=1)
+        with time_machine.travel(moment - timedelta(days=1)):
+            judge.run(RUBRIC, numbered(6))
+        options = {"max_calls": 4, "not_before": moment}
+        assert judge.plan(RUBRIC, numbered(6), **options).calls == 6
+        with pytest.raises(jk.RunStoppedError):
+            judge.run(RUBRIC, numbered(6), **options)
+        run = judge.run(RUBRIC, numbered(6), **options)
+    assert (run.usage.calls, run.usage.cached, len(server.requests)) == (2, 4, 12)
+    assert min(verdict.time for verdict in run.verdicts) > moment
+
+
+def test_an_unexpected_model_costs_one_call():
+    with serve("pass") as server, pytest.raises(jk.CertificateError) as stop:
+        judge_at(server).run(RUBRIC, numbered(20), expect_models=["another"])
+    assert (stop.value.reason.code, len(server.requests)) == ("unexpected_model", 1)
+
+
+def test_a_misspelt_option_is_refused():
+    judge = jk.Judge.from_function(lambda *_: "pass")
+    with pytest.raises(jk.InputError, match="Did you mean 'sample'"):
+        judge.plan(RUBRIC, [CASE], sampel=1)
+    with pytest.raises(TypeError, match="sampel"):
+        judge.run(RUBRIC, [CASE], sampel=1)
+
+
+def test_a_sample_is_the_same_for_the_same_outputs_and_fresh_for_others():
+    def sampled(release, order=1, **options):
+        cases = [jk.Case(id=n, output=f"Release {release}, reply {n}.") for n in range(100)]
+        run = jk.Judge.from_function(lambda *_: "pass").run(
+            RUBRIC, cases[::order], sample=10, **options
+        )
+        return frozenset(verdict.case for verdict in run.verdicts)
+
+    assert sampled(0) == sampled(0, order=-1)
+    assert len({sampled(release) for release in range(10)}) == 10
+    assert len({sampled(release, seed=0) for release in range(10)}) == 1
+
+
+def test_a_crashed_case_costs_no_call_and_is_unscored():
+    crashed = jk.Case(id="down", output="", error="Timeout for jo@example.com")
+    with serve("pass") as server:
+        judge = judge_at(server)
+        assert judge.plan(RUBRIC, [crashed, CASE]).calls == 1
+        run, alone = judge.run(RUBRIC, [crashed, CASE]), judge.run(RUBRIC, [crashed])
+    assert [(v.score, v.problem) for v in run.verdicts] == [(None, "crashed"), ("pass", None)]
+    assert (scores(alone), len(server.requests)) == ([None], 1)
+
+
+def test_a_later_run_leaves_the_verdicts_on_an_earlier_file(cli):
+    golden = make_set([CASE.model_dump(exclude_none=True)])
+    for name, cases in (("all.jsonl", numbered(30)), ("few.jsonl", numbered(3))):
+        Path(name).write_text("".join(case.model_dump_json() + "\n" for case in cases))
+    with serve("pass") as server:
+        write_judge(golden.path / "judges/mock.toml", model=MODEL, base_url=server.url)
+        for words in (["all.jsonl"], ["few.jsonl"], ["all.jsonl", "--sample", 5]):
+            assert cli("run", golden.path, "mock", "--cases", *words).code == 0
+        cli("run", golden.path, "mock")
+    found = (stored_run(golden.name, "mock", jk.read_cases(f)) for f in ("all.jsonl", "few.jsonl"))
+    assert [len(run.verdicts) for run in found] == [30, 3]
+
+
+def test_the_run_command_loads_no_pandas():
+    golden = make_set([CASE.model_dump(exclude_none=True)])
+    with serve("pass") as server:
+        judge = write_judge("mock.toml", model=MODEL, base_url=server.url)
+        line = [sys.executable, "-X", "importtime", "-m", "judgekit", "run", golden.path, judge]
+        done = subprocess.run([*line, "--json"], capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert (json.loads(done.stdout)["calls"], "httpx" in loaded) == (1, True)
+    assert not loaded & {"pandas", "numpy", "matplotlib"}
+
+
+@pytest.mark.parametrize("has_count", [True, False])
+def test_a_verdict_file_that_was_cut_short_is_refused(has_count):
+    path = jk.Judge.from_function(lambda *_: "pass").run(RUBRIC, numbered(3)).save("verdicts.jsonl")
+    if not has_count:
+        card = Path("verdicts.run.json")
+        card.write_text(json.dumps(json.loads(card.read_text()) | {"verdicts": None}))
+    assert len(jk.Run.load(path).verdicts) == 3
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:2]))
+    with pytest.raises(jk.InputError, match="holds 2 verdicts"):
+        jk.Run.load(path)
+
+
+def test_workers_word_advice_as_their_caller_does():
+    with in_terminal():
+        assert set(in_parallel(option, ["max_calls"] * 4, 2)) == {"--max-calls"}
+
+
+def test_a_full_disk_is_not_blamed_on_the_cache(monkeypatch):
+    connect = sqlite3.connect
+
+    def cramped(*arguments, **keywords):
+        database = connect(*arguments, **keywords)
+        database.execute("PRAGMA max_page_count = 2")
+        return database
+
+    monkeypatch.setattr(sqlite3, "connect", cramped)
+    with serve("x" * 9000 + "\nScore: pass") as server, pytest.raises(jk.InputError) as refusal:
+        judge_at(server).run(RUBRIC, [CASE])
+    assert "disk has room" in str(refusal.value)
+    assert "delete" not in str(refusal.value)
+
+
+def test_a_merge_conflict_in_verdicts_is_named():
+    path = jk.Judge.from_function(lambda *_: "pass").run(RUBRIC, [CASE]).save("verdicts.jsonl")
+    line = path.read_text()
+    path.write_text(f"{line}<<<<<<< HEAD\n{line}=======\n{line}>>>>>>> theirs\n")
+    with pytest.raises(jk.MergeConflictError, match="line 2"):
+        jk.Run.load(path)
+
+
+def test_a_merge_conflict_in_a_prompt_is_named_but_an_underline_is_none():
+    judge, path = jk.Judge.create(MODEL, prompt_file="prompt.txt"), Path("prompt.txt")
+    path.write_text("Heading\n=======\n{{output}}\n")
+    assert "=======" in judge.plan(RUBRIC, [CASE]).prompts["quality"]
+    path.write_text("{{output}}\n<<<<<<< HEAD\nRight?\n=======\nTrue?\n>>>>>>> theirs\n")
+    with pytest.raises(jk.MergeConflictError, match=r"prompt\.txt, line 2"):
+        judge.plan(RUBRIC, [CASE])

@@ -1,4 +1,4 @@
-"""Asking the embedded model, in parts where a context is long, and finding its quote."""
+"""The embedded judge: a small local model, whose probability of yes is cut into levels."""
 
 import hashlib
 import json
@@ -8,20 +8,25 @@ import threading
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from judgekit.conversations.judged import judged_words
-from judgekit.errors import RunStoppedError
-from judgekit.judging.backend import Backend, Budget, Call, Reply
+from judgekit.cuts import check_cuts
+from judgekit.errors import InputError, RunStoppedError
+from judgekit.judging.backend import Backend, Budget, Call, Question, Reply, Task
 from judgekit.judging.evidence import locate
-from judgekit.judging.settings import JudgeSettings
-from judgekit.judging.tasks import Question, Task
-from judgekit.judging.verdicts import Answer
+from judgekit.judging.prompts import Render, template_prompt, yes_no_prompt
+from judgekit.judging.runs import Answer
+from judgekit.judging.settings import TaskSettings
+from judgekit.modes import Mode
+from judgekit.rubric import Criterion
 
 if TYPE_CHECKING:
-    from judgekit.judging.kinds.embedded.flan import Flan
+    from judgekit.judging.flan import Flan
+
 
 TRAINED_TOKENS = 512
 MIN_WINDOW_TOKENS = 64
@@ -32,51 +37,101 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 _LETTER = re.compile(r"[^\W\d_]")
 _FOREIGN_LETTER = re.compile(r"[^\W\x00-\u024f\u1e00-\u1eff]")
 
+_STARTER = """\
+# This model runs on your machine and answers only yes or no. Its `cuts`, one fewer than the
+# levels, turn its probability of yes into levels; `judgekit tune` fits them. A question of
+# your own often beats the default one. This one suits groundedness:
+#
+# [criteria.groundedness]
+# prompt = '''
+# Premise: {{context}}
+#
+# Hypothesis: {{output}}
+#
+# Does the premise entail the hypothesis?
+#
+# OPTIONS:
+# - yes
+# - no'''
+"""
+
 
 class _CannotJudgeError(Exception):
     """The case is beyond this model."""
 
 
-class EmbeddedBackend(Backend):
-    def __init__(self, settings: JudgeSettings, folder: Path) -> None:
-        self._name = settings.model_name
-        folders = (base / Path(self._name).expanduser() for base in (folder, Path.cwd()))
+class Embedded(Backend):
+    kind = "embedded"
+    providers = ("local",)
+    own_keys = ("cuts",)
+
+    def starter(self) -> str:
+        return _STARTER
+
+    def prompt(
+        self, template: str | None, criterion: Criterion, mode: Mode, settings: TaskSettings
+    ) -> Render:
+        if settings.evidence == "claims":
+            raise InputError(
+                'the embedded judge cannot list claims. Use evidence = "quote" or "none".'
+            )
+        if template:
+            return template_prompt(template, criterion, mode, settings)
+        if settings.examples:
+            raise InputError("the embedded judge's default prompt has no room for examples.")
+        return yes_no_prompt(criterion, mode, settings)
+
+    def cuts(self, criterion: Criterion, settings: TaskSettings) -> tuple[float, ...]:
+        if not all(0 < cut < 1 for cut in settings.cuts):
+            raise InputError("cuts: these cut a probability, so each lies between 0 and 1.")
+        check_cuts(settings.cuts, criterion.levels)
+        levels = len(criterion.levels)
+        return settings.cuts or tuple(round(step / levels, 4) for step in range(1, levels))
+
+    @property
+    def workers(self) -> int:
+        return self.settings.concurrency or min(os.cpu_count() or 1, 4)
+
+    @cached_property
+    def _source(self) -> tuple[str, str]:
+        """The model's folder or its name on Hugging Face, and a stamp of a folder's files."""
+        name = self.settings.model_name
+        folders = (base / Path(name).expanduser() for base in (self.judge.folder, Path.cwd()))
         on_disk = next((path.resolve() for path in folders if path.is_dir()), None)
-        self._source = str(on_disk or self._name)
         files = sorted(on_disk.glob("*.safetensors")) if on_disk else []
-        self._stamp = str([(file.stat().st_size, file.stat().st_mtime_ns) for file in files])
-        self.workers = settings.concurrency or min(os.cpu_count() or 1, 4)
+        stamp = [(file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+        return str(on_disk or name), str(stamp)
 
     def key(self, question: Question) -> bytes:
-        # Thresholds are applied on reading, so fitting them again costs no call.
+        # Cuts are applied on reading, so fitting them again costs no call.
         task = question.task
-        parts = [self._source, self._stamp, task.prompt, task.settings.evidence, question.texts]
+        parts = [*self._source, task.prompt, task.settings.evidence, question.texts]
         return hashlib.sha256(json.dumps([*parts, question.repeat]).encode()).digest()
 
-    def read(self, question: Question, text: str) -> Answer:
-        task, found = question.task, json.loads(text)
+    def read(self, question: Question, reply: Reply) -> Answer:
+        task, found = question.task, json.loads(reply.text or "")
         probability, windows = found["probability"], found["windows"]
         where = f", in the best of {windows} overlapping parts of the context" * (windows > 1)
         place = locate(found["quote"], question.texts) if found["quote"] else None
         return Answer(
-            score=list(task.criterion.levels)[bisect_right(task.thresholds, probability)],
+            score=list(task.criterion.levels)[bisect_right(task.cuts, probability)],
             explanation=(
                 f"This model writes no explanation. Its probability of yes was {probability:.3f}"
-                f"{where}; levels change at {' and '.join(map(str, task.thresholds))}."
+                f"{where}; levels change at {' and '.join(map(str, task.cuts))}."
             ),
             quote=found["quote"],
             quote_found=True if found["quote"] else None,
             quote_turn=place.turn if place else None,
             probability=probability,
-            raw=text,
+            raw=reply.text,
         )
 
     @contextmanager
     def connect(self, budget: Budget) -> Iterator[Call]:
-        from judgekit.judging.kinds.embedded.flan import load
+        from judgekit.judging.flan import load
 
-        model = load(self._source, self._stamp, self.workers)
-        identity = f"{Path(self._name).name}@{model.weights}"
+        model = load(*self._source, self.workers)
+        identity = f"{Path(self.settings.model_name).name}@{model.weights}"
         idle, stopped = threading.Semaphore(self.workers), threading.Event()
 
         def call(question: Question) -> Reply:

@@ -16,8 +16,8 @@ from ctranslate2.specs import Activation, TransformerSpec
 from safetensors import SafetensorError, safe_open
 from tokenizers import Tokenizer
 
-from judgekit.errors import RunStoppedError
 from judgekit.files import digest
+from judgekit.judging.backend import stopped
 
 # The decoder only ever starts, then weighs yes against no, so it keeps just these tokens.
 _ANSWER_TOKENS = ["<pad>", "</s>", "<unk>", "▁yes", "▁no"]
@@ -63,9 +63,9 @@ def load(source: str, stamp: str, threads: int) -> Flan:
             try:
                 _convert(original, draft)
             except (SafetensorError, KeyError, TypeError, ValueError) as error:
-                raise RunStoppedError(
-                    f"{original} cannot be read as a Flan-T5 model ({error!r:.200}). "
-                    "Download it again."
+                raise stopped(
+                    f"{original} cannot be read as a Flan-T5 model ({error!r:.200}).",
+                    "Download it again.",
                 ) from None
             with suppress(OSError):  # Another process may have finished first.
                 draft.rename(folder)
@@ -82,9 +82,9 @@ def _download(name: str) -> Path:
         commit = Path(hf_hub_download(name, "config.json")).parent.name
         return Path(snapshot_download(name, revision=commit, allow_patterns=wanted))
     except Exception as error:
-        raise RunStoppedError(
-            f"Cannot download {name} from Hugging Face ({type(error).__name__}). Check the name "
-            "and the network, or give a folder that holds the model: local/path/to/folder."
+        raise stopped(
+            f"Cannot download {name} from Hugging Face ({type(error).__name__}).",
+            "Check the name and the network, or give a folder that holds the model: local/FOLDER.",
         ) from None
 
 
@@ -95,12 +95,13 @@ def _tokenizer(folder: Path) -> Any:
 def _convert(original: Path, target: Path) -> None:
     shards = sorted(original.glob("model*.safetensors"))
     if not (shards and all((original / f).is_file() for f in ("config.json", "tokenizer.json"))):
-        raise RunStoppedError(
-            f"{original} needs config.json, tokenizer.json and model.safetensors."
+        raise stopped(
+            f"{original} lacks a file.",
+            "It needs config.json, tokenizer.json and model.safetensors.",
         )
     config = json.loads((original / "config.json").read_bytes())
     if (config.get("model_type"), config.get("tie_word_embeddings")) != ("t5", False):
-        raise RunStoppedError(f"{original} is no Flan-T5. Serve other models through Ollama.")
+        raise stopped(f"{original} is no Flan-T5.", "Serve other models through Ollama.")
 
     weights, checksum = {}, hashlib.sha256()
     for shard in shards:

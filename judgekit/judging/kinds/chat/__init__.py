@@ -1,1 +1,0 @@
-"""A model behind a chat API: its prompt, the providers, and requests with retries."""

@@ -1,1 +1,0 @@
-"""A small model that runs on this machine."""
