@@ -28,13 +28,18 @@ def _rename_judge_keys(table: MutableMapping[str, Any]) -> None:
         table["cuts"] = table.pop("thresholds")
 
 
-def run_lacks_verdicts(verdicts: Sequence[Any], calls: int, cached: int, *, retried: bool) -> bool:
+def run_lacks_verdicts(verdicts: Sequence[Any], usage: Any, models: Sequence[str]) -> bool:
     """Whether a run that was saved without its number of verdicts has since been cut short.
 
-    It has, if it used more answers than it holds. Calls that may include retries prove nothing.
+    It has, if it used more answers or tokens than it holds. A chat model's calls include retries.
     """
-    held = sum(
+    answers = sum(
         len(each.repeats or [each]) * len(each.orders or [each]) * (2 if each.escalated_from else 1)
         for each in verdicts
     )
-    return cached + (0 if retried else calls) > held
+    never_retries = all(model.startswith(("local/", "python/")) for model in models)
+    if usage.cached + usage.calls * never_retries > answers:
+        return True
+    held = (answer for each in verdicts for answer in (each, each.escalated_from) if answer)
+    tokens = sum(answer.input_tokens or 0 for answer in held)
+    return (usage.input_tokens or 0) > tokens and not any(each.repeats for each in verdicts)

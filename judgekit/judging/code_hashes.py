@@ -62,13 +62,13 @@ def _plain_values(values: Mapping[Any, Any]) -> list[tuple[str, Any]]:
     return sorted((str(k), v) for k, v in values.items() if isinstance(v, str | int | float))
 
 
-def _globals(function: FunctionType) -> dict[str, Any]:
+def _globals(function: Any) -> dict[str, Any]:
     loads = ("LOAD_GLOBAL", "LOAD_NAME")
     names = {step.argval for step in _steps(function.__code__) if step.opname in loads}
     return {name: function.__globals__[name] for name in names & function.__globals__.keys()}
 
 
-def _closure(function: FunctionType) -> dict[str, Any]:
+def _closure(function: Any) -> dict[str, Any]:
     values = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # The variable has no value yet.

@@ -23,7 +23,7 @@ class Kind(str):
     @property
     def first(self) -> Any:
         judge = self.judge
-        keys = {"escalate_to": None, "fit": None, "criteria": {}}
+        keys: Any = {"escalate_to": None, "fit": None, "criteria": {}}
         return type(judge)(judge.settings.model_copy(update=keys), judge.name, judge.path).kind
 
     @property

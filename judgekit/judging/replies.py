@@ -33,7 +33,7 @@ _SIDE = re.compile(r"(?:output|response|answer|option)[ _]?\(?([ab])\)?", re.IGN
 _SCORE_KEY = re.compile(r"\bscore[\\\"'”’\s]{0,9}[:=：]\s{0,9}([^,}\n]{0,120})", re.IGNORECASE)
 # A label such as "Fluency score" or "Tone subscore", at the start of a line or sentence.
 _NAMED_SCORE = re.compile(
-    r"(?:^|(?<=[.!?,;] ))[ \t*#\"'(-]{0,9}(?P<name>(?:[^\W\d_]{1,30}[ _-]){1,3})(?:sub)?score",
+    r"(?:^|(?<=[.!?,;] ))[ \t*#\"'(-]{0,9}(?P<name>(?:[^\W\d_]{1,30}[ _-]){1,3}|sub)(?:sub)?score",
     re.IGNORECASE | re.MULTILINE,
 )
 # With one of these in its name, a score may be the verdict itself, or second thoughts about it.

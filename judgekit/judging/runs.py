@@ -234,10 +234,7 @@ class _RunFile(Record):
     def is_whole(self, verdicts: list[Verdict]) -> bool:
         if self.verdicts is not None:
             return self.verdicts == len(verdicts)
-        retried = not all(model.startswith(("local/", "python/")) for model in self.judge.models)
-        return not run_lacks_verdicts(
-            verdicts, self.usage.calls, self.usage.cached, retried=retried
-        )
+        return not run_lacks_verdicts(verdicts, self.usage, self.judge.models)
 
 
 @dataclass(repr=False)

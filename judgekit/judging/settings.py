@@ -16,6 +16,8 @@ ServiceTier = Literal["auto", "default", "flex", "priority"]
 # As multiples of the usual price: a token that the provider writes to its prompt cache, and flex.
 CACHE_WRITE_PRICE = 1.25
 FLEX_PRICE = 0.5
+# Flex answers slowly, and turns calls away while it has no capacity.
+FLEX_DEFAULTS = {"timeout": 900, "retries": 20}
 
 
 class Example(Settings):
@@ -86,11 +88,6 @@ class TaskSettings(Settings):
         return self
 
 
-def _is_flex(given: dict[str, Any]) -> bool:
-    """Flex answers slowly, and turns calls away while it has no capacity."""
-    return given.get("service_tier") == "flex"
-
-
 class JudgeSettings(TaskSettings):
     """A whole judge file. docs/judges.md describes each key."""
 
@@ -110,10 +107,8 @@ class JudgeSettings(TaskSettings):
     headers: dict[str, str] = Field(default_factory=dict)
     concurrency: int | None = Field(None, ge=1, le=512)
     service_tier: Keyword[ServiceTier] | None = None
-    timeout: float = Field(
-        default_factory=lambda given: 900 if _is_flex(given) else 300, gt=0, le=86_400
-    )
-    retries: int = Field(default_factory=lambda given: 20 if _is_flex(given) else 6, ge=0, le=50)
+    timeout: float = Field(300, gt=0, le=86_400)
+    retries: int = Field(6, ge=0, le=50)
     family: str | None = None
     scores_of: str | None = None
     prices: Prices | None = None
@@ -129,6 +124,13 @@ class JudgeSettings(TaskSettings):
                 "To use another variable than the provider's own, name it in api_key_env"
             )
         return data
+
+    @model_validator(mode="after")
+    def _wait_longer_for_flex(self) -> Self:
+        if self.service_tier == "flex":
+            unset = FLEX_DEFAULTS.keys() - self.model_fields_set
+            vars(self).update({key: FLEX_DEFAULTS[key] for key in unset})
+        return self
 
     @field_validator("model")
     @classmethod

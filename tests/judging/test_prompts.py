@@ -22,7 +22,12 @@ def prompt(rubric, case=FULL, model=MODEL, **settings):
 
 
 def fingerprint(rubric=RUBRIC, model=MODEL, **settings):
-    return jk.Judge.create(model, **settings).card(rubric).criteria["quality"].fingerprint
+    return (
+        jk.Judge.create(model, **{"temperature": None} | settings)
+        .card(rubric)
+        .criteria["quality"]
+        .fingerprint
+    )
 
 
 def edited(**changes):

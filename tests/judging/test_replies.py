@@ -149,6 +149,11 @@ def test_a_score_on_the_scale_is_read(value, level):
         "Fluency score: 5\nScore: 3",
         "Score: 3\n- **Confidence score:** 4",
         "Score: 3\nreading_ease_score: 1",
+        "Score: 3\nTone subscore: 2",
+        "Score: 3\nTone sub-score: 2\nSubscore: 1",
+        "\u200b3",
+        "\ufeffScore: \u200b3",
+        '{"score": "\u200b3"}',
     ],
 )
 def test_the_usual_spellings_of_a_number_are_read(reply):
@@ -166,6 +171,8 @@ def test_the_usual_spellings_of_a_number_are_read(reply):
         "Score: 3\nQuality score: 4",
         "Score: 3\nActually I would score: 4",
         "Fluency score: 3",
+        "Tone subscore: 3",
+        "Score: 3\nSco\u200bre: 4",
         '{"score": 3 or 4}',
         '{"score": 3, "explanation": "a "b" c", "score": 4}',
         '{"explanation": "a "b" c", "score": 3} {score: 4}',

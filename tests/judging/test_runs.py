@@ -405,7 +405,8 @@ def test_the_run_command_loads_no_pandas():
 
 @pytest.mark.parametrize("has_count", [True, False])
 def test_a_verdict_file_that_was_cut_short_is_refused(has_count):
-    path = jk.Judge.from_function(lambda *_: "pass").run(RUBRIC, numbered(3)).save("verdicts.jsonl")
+    with serve(in_turn(error(500), "pass")) as server:
+        path = judge_at(server).run(RUBRIC, numbered(3)).save("verdicts.jsonl")
     if not has_count:
         card = Path("verdicts.run.json")
         card.write_text(json.dumps(json.loads(card.read_text()) | {"verdicts": None}))
