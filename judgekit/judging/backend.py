@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from judgekit.advice import option
 from judgekit.cases import Case
-from judgekit.conversations.stored import format_for
+from judgekit.conversations.turns import format_for
 from judgekit.display import count
 from judgekit.errors import RunStoppedError
 from judgekit.files import digest

@@ -17,8 +17,7 @@ from judgekit.conversations.judged import (
     shared_turns,
     turns_of,
 )
-from judgekit.conversations.passages import Passages
-from judgekit.conversations.turns import Transcript, Turn
+from judgekit.conversations.turns import Passages, Transcript, Turn
 from judgekit.judging.runs import Answer, Claim, plain_text
 from judgekit.judging.settings import Evidence
 from judgekit.modes import SIDES

@@ -15,8 +15,7 @@ from pydantic import TypeAdapter, ValidationError, model_validator
 from judgekit import workspace
 from judgekit.cases import TEXT_FIELDS, Case, cluster_name
 from judgekit.conversations.judged import turns_of
-from judgekit.conversations.stored import READS_PARTS, WRITES_PARTS
-from judgekit.conversations.turns import Turn
+from judgekit.conversations.turns import READS_PARTS, WRITES_PARTS, Turn
 from judgekit.display import Block, Bullets, Displayed, Heading, Table, Text, count, share
 from judgekit.errors import InputError
 from judgekit.files import (

@@ -1,7 +1,7 @@
 import pytest
 
 import judgekit as jk
-from judgekit.judging.kinds.cascade import is_unsure
+from judgekit.judging.combining import is_unsure
 from judgekit.judging.settings import TaskSettings
 from tests.judging.support import (
     MODEL,

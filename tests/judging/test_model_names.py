@@ -5,8 +5,7 @@ import warnings
 import pytest
 
 import judgekit as jk
-from judgekit.judging.kinds import alias_warning
-from judgekit.judging.model_names import EXAMPLE_MODEL, family
+from judgekit.judging.model_names import EXAMPLE_MODEL, alias_warning, family
 from tests.judging.support import CASE, RUBRIC, judge_at
 from tests.provider import serve
 from tests.support import make_set

@@ -16,9 +16,8 @@ import time_machine
 import judgekit as jk
 from judgekit.advice import in_terminal, option
 from judgekit.files import now
-from judgekit.judging.runner import Budget, Plan, in_parallel
+from judgekit.judging.runner import Budget, Plan, in_parallel, sample_over_tags
 from judgekit.judging.runs import stored_run
-from judgekit.judging.sampling import sample_over_tags
 from tests.judging.support import (
     CASE,
     MODEL,

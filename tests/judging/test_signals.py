@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import judgekit as jk
-from judgekit.judging.signals import CODE_SIGNALS, code_signal
+from judgekit.judging.combining import CODE_SIGNALS, code_signal
 from judgekit.modes import Mode
 from tests.conversations.chats import say
 
