@@ -1,26 +1,48 @@
-"""Commands that keep a judge honest once it is in use."""
+"""The commands of the release check: gate, rate and regress."""
 
-from collections.abc import Iterable
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal, NoReturn
 
 import typer
 
 import judgekit as jk
 from judgekit import workspace
 from judgekit.cli import console as c
-from judgekit.cli.monitoring import ScoreOption, VerdictsOption, _outputs
-from judgekit.cli.monitoring import lint as lint
-from judgekit.cli.monitoring import spot_check as spot_check
-from judgekit.display import Text, count
-from judgekit.errors import InputError, JudgekitError
+from judgekit.display import Text
+from judgekit.errors import InputError, JudgekitError, NoAnswerError
 from judgekit.files import remove
 
 CasesOption = Annotated[Path | None, typer.Option(metavar="FILE", help="The outputs to judge.")]
+VerdictsOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Verdicts already given, by `run` or by an outside judge."),
+]
+ScoreOption = Annotated[
+    list[str] | None,
+    typer.Option("--score", metavar="CRITERION=COLUMN", help="Where a table has the verdicts."),
+]
 ModelLabelsOption = Annotated[
     bool, typer.Option("--allow-model-labels", help="Accept a certificate on a model's labels.")
 ]
+MaxDropOption = Annotated[
+    str | None,
+    typer.Option(metavar="X", help="Red on a fall that is clearly over this, such as 0.05."),
+]
+MissingOption = Annotated[
+    bool, typer.Option("--allow-missing", help="Inputs were dropped on purpose since the last run.")
+]
+BaselineOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Compare with this, not the previous run.")
+]
+SaveBaselineOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Keep this run in the set as a baseline.")
+]
+JunitOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")]
+MarkdownOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Write Markdown.")]
+ReportOption = Annotated[bool, typer.Option("--report", help="Render an HTML report too.")]
 
 
 def gate(
@@ -29,54 +51,47 @@ def gate(
     cases: CasesOption = None,
     min_pass_rate: Annotated[
         list[str] | None,
-        typer.Option(metavar="X", help="Red below this, such as 0.9. Repeat it as name=X."),
+        typer.Option(metavar="X", help="The threshold, such as 0.9. Repeat it as name=X."),
     ] = None,
     check: Annotated[
         bool, typer.Option("--check", help="Only verify the certificate, with no call or key.")
     ] = False,
     corrected: Annotated[
-        bool, typer.Option("--corrected", help="Gate on the rate corrected for the judge's errors.")
+        bool, typer.Option("--corrected", help="Go by the corrected rate alone.")
     ] = False,
+    raw: Annotated[bool, typer.Option("--raw", help="Go by the judge's own rate alone.")] = False,
+    max_drop: MaxDropOption = None,
     criteria: c.CriterionOption = None,
     allow_model_labels: ModelLabelsOption = False,
+    allow_missing: MissingOption = False,
     verdicts: VerdictsOption = None,
     scores: ScoreOption = None,
     columns: c.MapOption = None,
     encoding: c.EncodingOption = None,
-    baseline: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Compare with this, not the previous run.")
-    ] = None,
-    save_baseline: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Keep this run in the set as a baseline.")
-    ] = None,
-    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
-    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write Markdown.")] = None,
-    report: Annotated[bool, typer.Option("--report", help="Render an HTML report too.")] = False,
+    baseline: BaselineOption = None,
+    save_baseline: SaveBaselineOption = None,
+    junit: JunitOption = None,
+    markdown: MarkdownOption = None,
+    report: ReportOption = False,
     template: c.TemplateOption = None,
     parameters: c.ParameterOption = None,
     texts: c.TextsOption = True,
     sample: c.SampleOption = None,
-    seed: c.SeedOption = 0,
+    seed: c.SeedOption = None,
     cache: c.CacheOption = True,
     max_calls: c.MaxCallsOption = None,
     dry_run: c.DryRunOption = False,
     as_json: c.JsonOption = False,
 ) -> None:
     """Judge new outputs with a certified judge. Exits 1 if red, and 3 if it cannot tell."""
-
-    def publish(outcome: "jk.GateResult | jk.Validity | JudgekitError") -> None:
-        for path, write in ((junit, jk.write_junit), (markdown, jk.write_markdown)):
-            if path:
-                write(outcome, path)
-
-    try:
-        if not dry_run:
-            remove(*filter(None, (junit, markdown)))  # An earlier run's must not pass for these.
+    files = _CiFiles(None, None) if dry_run else _CiFiles(junit, markdown)
+    with files.kept_true():
         if not (check or dry_run):
-            _discard_reports(golden, judge)
+            _discard_reports(golden, judge, "gate")
         opened, chosen = c.open_set_and_judge(golden, judge)
         if check:
-            if any((cases, verdicts, min_pass_rate, corrected, baseline, save_baseline)):
+            asked = cases, verdicts, min_pass_rate, corrected, raw, max_drop, baseline
+            if any((*asked, save_baseline)):
                 raise InputError(
                     "--check verifies the certificate and judges nothing. Leave it out to gate "
                     "outputs, which verifies the certificate too, or give it no outputs, "
@@ -85,46 +100,44 @@ def gate(
             validity = jk.check_certificate(
                 opened, chosen, criteria=criteria, allow_model_labels=allow_model_labels
             )
-            publish(validity)
+            files.write(validity)
             c.emit(validity.blocks(), validity.to_dict(), as_json=as_json)
             raise typer.Exit(0 if validity.valid else 3)
+        if corrected and raw:
+            raise InputError("Give --corrected or --raw, not both. With neither, both rates count.")
         rubric = opened.rubric.only(criteria)
         thresholds = _thresholds(min_pass_rate, rubric.criteria)
-        outputs = _outputs(opened, chosen, rubric, cases, verdicts, scores, columns, encoding)
-        if outputs is None:
-            raise InputError("Give the outputs with --cases FILE, or --verdicts FILE, or --check.")
+        outputs, reading = _source(chosen, cases, verdicts), _reading(columns, scores, encoding)
         if dry_run:
-            if isinstance(outputs, jk.Run):
-                _plan_nothing(outputs, as_json)
-            else:
-                plan = chosen.plan(rubric, outputs, sample=sample, seed=seed, cache=cache)
-                c.emit_plan(plan, as_json=as_json)
+            from judgekit.importing.outside_runs import read_outputs
+            from judgekit.judging.runner import Plan
+
+            found = read_outputs(outputs, chosen, rubric, golden=opened, **reading)
+            plan = Plan()
+            if not isinstance(found, jk.Run):
+                plan = chosen.plan(rubric, found, sample=sample, seed=seed, cache=cache)
+            c.emit_plan(plan, as_json=as_json)
             return
-        wanted = report or template or parameters
-        notebook = c.report_template("gate", template, parameters, texts) if wanted else None
+        notebook = _notebook(report, template, parameters, texts)
         result = jk.gate(
             opened,
             chosen,
             outputs,
             min_pass_rate=thresholds,
             criteria=criteria,
-            corrected=corrected,
+            corrected=corrected if corrected or raw else None,
+            max_drop=_share(max_drop, "--max-drop") if max_drop else None,
             allow_model_labels=allow_model_labels,
+            allow_missing=allow_missing,
             baseline=baseline,
             save_baseline=save_baseline,
             sample=sample,
             seed=seed,
             cache=cache,
             max_calls=max_calls,
+            **reading,
         )
-    except JudgekitError as error:
-        publish(error)
-        raise
-    publish(result)
-    page = jk.gate_report(opened, result, template=notebook) if notebook else None
-    blocks = [*result.blocks(), *([Text(f"Report: {page}")] if page else [])]
-    c.emit(blocks, result.to_dict() | {"report": page}, as_json=as_json)
-    raise typer.Exit(result.exit_code)
+        _publish(opened, result, files, notebook, as_json)
 
 
 def rate(
@@ -135,42 +148,49 @@ def rate(
     against: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The old release's outputs or verdicts.")
     ] = None,
+    max_drop: MaxDropOption = None,
     criteria: c.CriterionOption = None,
+    allow_missing: MissingOption = False,
     scores: ScoreOption = None,
     columns: c.MapOption = None,
     encoding: c.EncodingOption = None,
+    baseline: BaselineOption = None,
+    save_baseline: SaveBaselineOption = None,
+    junit: JunitOption = None,
+    markdown: MarkdownOption = None,
+    report: ReportOption = False,
+    template: c.TemplateOption = None,
+    parameters: c.ParameterOption = None,
+    texts: c.TextsOption = True,
     sample: c.SampleOption = None,
-    seed: c.SeedOption = 0,
+    seed: c.SeedOption = None,
     cache: c.CacheOption = True,
     max_calls: c.MaxCallsOption = None,
     as_json: c.JsonOption = False,
 ) -> None:
-    """Follow the pass rate, or ask whether a new release is better. It is never red."""
-    from judgekit.importing.outside_runs import holds_run
-
-    outputs = cases or verdicts
-    if outputs is None or (cases and verdicts):
-        raise InputError("Give the outputs with either --cases FILE or --verdicts FILE.")
-    opened, chosen = c.open_set_and_judge(golden, judge)
-    # Otherwise the file would be judged as outputs, at a cost that nobody asked for.
-    for file in filter(None, (verdicts, against) if verdicts and chosen.kind.can_be_called else ()):
-        if not holds_run(file):
-            raise InputError(f"{file} is not a file that `judgekit run` saved, with its .run.json.")
-    result = jk.rate(
-        opened,
-        chosen,
-        outputs,
-        against=against,
-        criteria=criteria,
-        columns=c.pairs(columns, "--map"),
-        scores=c.pairs(scores, "--score"),
-        encoding=encoding,
-        sample=sample,
-        seed=seed,
-        cache=cache,
-        max_calls=max_calls,
-    )
-    c.emit(result.blocks(), result.to_dict(), as_json=as_json)
+    """Ask whether a release is better or worse. With --max-drop, exits 1 on a clear fall."""
+    files = _CiFiles(junit, markdown)
+    with files.kept_true():
+        _discard_reports(golden, judge, "rate")
+        opened, chosen = c.open_set_and_judge(golden, judge)
+        notebook = _notebook(report, template, parameters, texts)
+        result = jk.rate(
+            opened,
+            chosen,
+            _source(chosen, cases, verdicts),
+            against=_source(chosen, None, against) if verdicts and against else against,
+            criteria=criteria,
+            max_drop=_share(max_drop, "--max-drop") if max_drop else None,
+            allow_missing=allow_missing,
+            baseline=baseline,
+            save_baseline=save_baseline,
+            sample=sample,
+            seed=seed,
+            cache=cache,
+            max_calls=max_calls,
+            **_reading(columns, scores, encoding),
+        )
+        _publish(opened, result, files, notebook, as_json)
 
 
 def regress(
@@ -178,17 +198,21 @@ def regress(
     judge: c.JudgeArgument,
     old: Annotated[Path, typer.Argument(help="The outputs before the change.")],
     new: Annotated[Path, typer.Argument(help="The outputs after it, on the same inputs.")],
+    max_drop: Annotated[
+        str,
+        typer.Option(metavar="X", help="The largest fall in wins minus losses that is allowed."),
+    ] = "0.1",
     criteria: c.CriterionOption = None,
     allow_model_labels: ModelLabelsOption = False,
     columns: c.MapOption = None,
     encoding: c.EncodingOption = None,
     sample: c.SampleOption = None,
-    seed: c.SeedOption = 0,
+    seed: c.SeedOption = None,
     cache: c.CacheOption = True,
     max_calls: c.MaxCallsOption = None,
     as_json: c.JsonOption = False,
 ) -> None:
-    """Judge new outputs against old ones, in pairs. Exits 1 if the new are worse."""
+    """Judge new outputs against old ones, in pairs. Exits 1 if red, and 3 if it cannot tell."""
     opened, chosen = c.open_set_and_judge(golden, judge)
     result = jk.regress(
         opened,
@@ -196,6 +220,7 @@ def regress(
         c.read_cases(old, opened, columns, encoding),
         c.read_cases(new, opened, columns, encoding),
         criteria=criteria,
+        max_drop=_share(max_drop, "--max-drop"),
         allow_model_labels=allow_model_labels,
         sample=sample,
         seed=seed,
@@ -206,20 +231,83 @@ def regress(
     raise typer.Exit(result.exit_code)
 
 
-def _discard_reports(golden: Path, judge: str) -> None:
+@dataclass(frozen=True)
+class _CiFiles:
+    junit: Path | None
+    markdown: Path | None
+
+    def write(self, outcome: "jk.GateResult | jk.Validity | JudgekitError") -> None:
+        if self.junit:
+            jk.write_junit(outcome, self.junit)
+        if self.markdown:
+            jk.write_markdown(outcome, self.markdown)
+
+    @contextmanager
+    def kept_true(self) -> Iterator[None]:
+        """However the block ends, the files tell of this run and not of an earlier one."""
+        remove(*filter(None, (self.junit, self.markdown)))
+        try:
+            yield
+        except typer.Exit:
+            raise
+        except Exception as error:
+            self.write(error if isinstance(error, JudgekitError) else NoAnswerError(""))
+            raise
+
+
+def _publish(
+    golden: "jk.GoldenSet",
+    result: "jk.GateResult",
+    files: _CiFiles,
+    notebook: "jk.Template | None",
+    as_json: bool,
+) -> NoReturn:
+    files.write(result)
+    page = jk.gate_report(golden, result, template=notebook) if notebook else None
+    blocks = [*result.blocks(), *([Text(f"Report: {page}")] if page else [])]
+    c.emit(blocks, result.to_dict() | {"report": page}, as_json=as_json)
+    raise typer.Exit(result.exit_code)
+
+
+def _discard_reports(golden: Path, judge: str, command: Literal["gate", "rate"]) -> None:
     """Goes by the names alone, since the set or the judge may be what cannot be opened."""
-    from judgekit.pipeline.baselines import discard_reports
+    from judgekit.pipeline.history import discard_reports
 
-    discard_reports(workspace.locate(golden).resolve().name, Path(judge).name.removesuffix(".toml"))
+    set_name = workspace.locate(golden).resolve().name
+    discard_reports(set_name, Path(judge).name.removesuffix(".toml"), command)
 
 
-def _plan_nothing(run: "jk.Run", as_json: bool) -> None:
-    from judgekit.judging.plans import Plan
+def _notebook(
+    report: bool, template: Path | None, parameters: list[str] | None, texts: bool
+) -> "jk.Template | None":
+    wanted = report or template or parameters
+    return c.report_template("gate", template, parameters, texts) if wanted else None
 
-    told = Text(
-        f"The file holds {count(len(run.verdicts), 'verdict')}, so there is no call to make."
-    )
-    c.emit([told], asdict(Plan.without_calls()), as_json=as_json)
+
+def _source(judge: "jk.Judge", cases: Path | None, verdicts: Path | None) -> Path:
+    from judgekit.importing.outside_runs import holds_run
+
+    source = cases or verdicts
+    if source is None or (cases and verdicts):
+        raise InputError("Give the outputs with either --cases FILE or --verdicts FILE.")
+    # Otherwise the file would be judged as outputs, at a cost that nobody asked for.
+    if verdicts and judge.can_be_probed and not holds_run(verdicts):
+        raise InputError(f"{verdicts} is not a file that `judgekit run` saved, with its .run.json.")
+    return source
+
+
+def _reading(
+    columns: list[str] | None, scores: list[str] | None, encoding: str | None
+) -> dict[str, Any]:
+    mappings = {"columns": c.pairs(columns, "--map"), "scores": c.pairs(scores, "--score")}
+    return {**mappings, "encoding": encoding}
+
+
+def _share(text: str, flag: str) -> float:
+    try:
+        return round(float(text.removesuffix("%")) / (100 if text.endswith("%") else 1), 9)
+    except ValueError:
+        raise InputError(f"{flag} {text}: write it as a share, such as 0.1 or 10%.") from None
 
 
 def _thresholds(values: list[str] | None, criteria: Iterable[str]) -> dict[str, float]:
@@ -227,10 +315,6 @@ def _thresholds(values: list[str] | None, criteria: Iterable[str]) -> dict[str, 
         raise InputError("Set --min-pass-rate, such as 0.9: a test that cannot fail is no test.")
     thresholds: dict[str, float] = {}
     for value in sorted(values, key=lambda value: "=" in value):
-        name, _, rate = value.rpartition("=")
-        try:
-            share = float(rate.removesuffix("%")) / (100 if rate.endswith("%") else 1)
-        except ValueError:
-            raise InputError(f"--min-pass-rate {value}: write it as 0.9, or name=0.9.") from None
-        thresholds |= dict.fromkeys([name] if name else criteria, round(share, 9))
+        name, _, share = value.rpartition("=")
+        thresholds |= dict.fromkeys([name] if name else criteria, _share(share, "--min-pass-rate"))
     return thresholds

@@ -1,19 +1,22 @@
 """The judge's raw pass rate, and the rate that people would find."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from judgekit.display import count, percent
+from judgekit.display import Block, Displayed, Text, percent
 from judgekit.files import Record
-from judgekit.measuring.agreement import LabelledStratum, figure
+from judgekit.measuring.agreement import figure
 from judgekit.stats import rates
-from judgekit.stats.intervals import Estimate, effective_cases, labels_to_decide, share_of
+from judgekit.stats.groups import Groups
+from judgekit.stats.intervals import Estimate, effective_cases, share_of
 from judgekit.stats.strata import WeightedTable
 
+IF_ERRORS_CARRY_OVER = "If the judge errs here as it did on the labelled cases"
 # By estimator: what it assumes, and why it may have no answer.
 _NOTES = {
     "ppi++": (
@@ -26,18 +29,17 @@ _NOTES = {
     ),
     "rogan_gladen": (
         "This assumes that the judge errs here as it did on the labelled cases.",
-        "No correction can be made: the labels cannot tell this judge from chance. Label more "
-        "cases, failures above all, or improve the judge.",
+        "No correction can be made: the labels cannot tell this judge from chance.",
     ),
 }
 
 
-class PassRate(Record):
-    """The share of `n` outputs that the judge passes, and that people would.
+class PassRate(Displayed, Record):
+    """The share of `n` outputs that the judge passes (`raw`), and that people would (`corrected`).
 
-    In `raw`, an unscored case counts as not passed. `labels_only` is what the `labels` behind the
-    correction would show without the judge. The intervals allow for any outcome of the `disputed`
-    cases.
+    `labels_only` is what the `labels` behind the correction would show without the judge. The
+    correction allows for any outcome of the `disputed` cases, which should have a label and lack
+    one.
     """
 
     n: int
@@ -50,33 +52,31 @@ class PassRate(Record):
     disputed: int = 0
 
     @property
+    def is_confirmed(self) -> bool:
+        """Whether people labelled a random sample of these very outputs."""
+        return self.corrected is not None and self.estimator != "rogan_gladen"
+
+    @property
+    def likely(self) -> Estimate | None:
+        """People's rate, as far as it can be claimed.
+
+        A judge can err differently on outputs that nobody labelled. There, a correction may count
+        against them but never for them, and the range takes in the judge's own.
+        """
+        if self.corrected is None or self.is_confirmed:
+            return self.corrected
+        values, lows, highs = zip(self.raw, self.corrected, strict=True)
+        return Estimate(min(values), min(lows), max(highs))
+
+    @property
     def sentence(self) -> str:
         passes = round(self.raw.value * self.n)
         raw = f"The judge passes {passes:,} of {self.n:,}: {percent(self.raw)}."
         if self.corrected is None:
-            return f"{raw} {self.note}"
-        text = f"{raw} Corrected for its errors, people would pass {percent(self.corrected)}."
-        if self.labels_only and self.estimator == "rogan_gladen":
-            text += (
-                f" The labels alone give {percent(self.labels_only)}, but they are no sample of "
-                "these outputs."
-            )
-        elif self.labels_only:
-            labels = count(self.labels, "random label")
-            text += f" Without the judge, {labels} would give {percent(self.labels_only)}."
-        return f"{text} {self.note}"
-
-    def more_labels(self, threshold: float) -> int | None:
-        """Roughly how many more labels would show on which side of a threshold the rate lies.
-
-        None if that is clear already, or if labels cannot show it in any practical number.
-
-        Args:
-            threshold: A pass rate from 0 to 1.
-        """
-        more = labels_to_decide(self.corrected, threshold, self.labels)
-        is_sample = self.estimator != "rogan_gladen"
-        return None if more and is_sample and self.labels + more > self.n else more
+            return f"{raw} {self.note}".rstrip()
+        if not self.is_confirmed:
+            return f"{raw} {IF_ERRORS_CARRY_OVER}, people would pass {percent(self.likely)}."
+        return f"{raw} People would pass {percent(self.likely)}. {self.note}"
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -86,22 +86,23 @@ class PassRate(Record):
             "estimator": self.estimator,
         }
 
+    def blocks(self) -> Iterator[Block]:
+        yield Text(self.sentence)
+
 
 @dataclass(frozen=True)
 class LabelCounts:
     """Labelled cases by stratum, by people's fail or pass, and by the judge's.
 
     Without `sizes` there is one table, whose cases all weigh the same. Counts need not be whole.
+    `missing` counts the cases that lack their label, by stratum and by the judge's fail, pass or
+    no verdict.
     """
 
     tables: NDArray[Any]
     sizes: Sequence[int] | None = None
     effect: float = 1
-
-    @classmethod
-    def by_stratum(cls, strata: Sequence[LabelledStratum], passing: int, effect: float) -> Self:
-        tables = np.array([pass_table(each.counts, passing) for each in strata])
-        return cls(tables, [each.outputs for each in strata], effect)
+    missing: NDArray[Any] | None = None
 
     @property
     def alone(self) -> Estimate:
@@ -109,6 +110,17 @@ class LabelCounts:
         sizes = [1] if self.sizes is None else self.sizes
         by_label = WeightedTable(self.tables, sizes).total.sum(axis=1)
         return share_of(by_label[1] / by_label.sum(), self.tables.sum() / self.effect)
+
+    def outcomes(self) -> Iterator["LabelCounts"]:
+        """The counts under each extreme way of filling in what is missing."""
+        if self.missing is None or not self.missing.any():
+            yield self
+            return
+        for label, guess in product((0, 1), repeat=2):
+            tables = self.tables.astype(float)
+            tables[:, label] += self.missing[:, :2]
+            tables[:, label, guess] += self.missing[:, 2]
+            yield LabelCounts(tables, self.sizes, self.effect)
 
 
 def spanning(estimates: Sequence[Estimate | None]) -> Estimate | None:
@@ -128,42 +140,49 @@ def pass_table(counts: ArrayLike, passing: int) -> NDArray[np.intp]:
     return np.asarray(sides[: len(table)].T @ table @ sides)
 
 
-def raw_rate(passed: Sequence[bool], groups: Sequence[str] | None = None) -> PassRate:
+def raw_rate(passed: ArrayLike, groups: Groups = None) -> PassRate:
     values = np.asarray(passed, dtype=float)
-    return PassRate(n=len(passed), raw=share_of(values.mean(), effective_cases(values, groups)))
+    return PassRate(n=len(values), raw=share_of(values.mean(), effective_cases(values, groups)))
 
 
 def corrected_rate(
-    passed: Sequence[bool],
-    groups: Sequence[str] | None,
-    labels: LabelCounts,
-    *,
-    among_them: bool,
-    sampled: bool,
+    passed: ArrayLike, groups: Groups, labels: LabelCounts, *, among_them: bool, sampled: bool
 ) -> PassRate:
     """Correct a raw rate with the estimator that is valid for how the labels were chosen.
 
     `among_them`: the labelled cases are among the judged ones. `sampled`: they were drawn from
     those, with known chances.
     """
-    verdicts = np.bincount(np.asarray(passed, dtype=np.intp), minlength=2)
-    if among_them:
-        verdicts = np.maximum(verdicts - labels.tables.sum(axis=(0, 1)), 0)
-    others = verdicts * effective_cases(np.asarray(passed, dtype=float), groups) / len(passed)
+    values = np.asarray(passed, dtype=float)
+    verdicts = np.array([len(values) - values.sum(), values.sum()])
+    worth = effective_cases(values, groups) / len(values)
+    corrected, alone = [], []
+    for each in labels.outcomes():
+        others = np.maximum(verdicts - each.tables.sum(axis=(0, 1)) * among_them, 0)
+        estimator, estimate = _estimate(each, others * worth, sampled=sampled)
+        corrected.append(estimate)
+        alone.append(estimate and each.alone)
+    found = spanning(corrected)
+    return PassRate(
+        n=len(values),
+        raw=share_of(values.mean(), worth * len(values)),
+        corrected=found,
+        estimator=estimator,
+        note=_NOTES[estimator][found is None],
+        labels=round(labels.tables.sum()),
+        labels_only=spanning(alone),
+        disputed=0 if labels.missing is None else round(labels.missing.sum()),
+    )
+
+
+def _estimate(
+    labels: LabelCounts, others: NDArray[np.float64], *, sampled: bool
+) -> tuple[str, Estimate | None]:
     if sampled and len(labels.tables) == 1:
-        name, found = "ppi++", rates.prediction_powered(labels.tables[0] / labels.effect, others)
-    elif labels.sizes is None:
-        name, found = "rogan_gladen", rates.rogan_gladen(labels.tables[0] / labels.effect, others)
-    elif sampled or not labels.tables.any(axis=(1, 2)).all():
-        name, found = "stratified", rates.stratified(labels.tables, labels.sizes, labels.effect)
-    else:
-        weighted = WeightedTable(labels.tables, labels.sizes)
-        name, found = "rogan_gladen", rates.weighted_rogan_gladen(weighted, others, labels.effect)
-    outcome = {
-        "corrected": found,
-        "estimator": name,
-        "note": _NOTES[name][found is None],
-        "labels": round(labels.tables.sum()),
-        "labels_only": found and labels.alone,
-    }
-    return raw_rate(passed, groups).model_copy(update=outcome)
+        return "ppi++", rates.prediction_powered(labels.tables[0] / labels.effect, others)
+    if labels.sizes is None:
+        return "rogan_gladen", rates.rogan_gladen(labels.tables[0] / labels.effect, others)
+    if sampled or not labels.tables.any(axis=(1, 2)).all():
+        return "stratified", rates.stratified(labels.tables, labels.sizes, labels.effect)
+    weighted = WeightedTable(labels.tables, labels.sizes)
+    return "rogan_gladen", rates.weighted_rogan_gladen(weighted, others, labels.effect)

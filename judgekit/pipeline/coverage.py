@@ -1,14 +1,17 @@
-"""Whether a certificate covers some outputs and the verdicts on them."""
+"""What a certificate covers: this judge and model version, on outputs like the labelled ones."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
-from judgekit.advice import Advised, either, option, step
+from judgekit.advice import either, option, step
 from judgekit.cases import SOURCE_FIELDS, TEXT_FIELDS, Case, listed
 from judgekit.certificates.certificate import Certificate, same_judge_on
-from judgekit.certificates.validity import check_certificate
-from judgekit.conversations.judged import is_conversation
-from judgekit.conversations.passages import Passages
+from judgekit.certificates.checks import checked_outputs
+from judgekit.conversations import judged
 from judgekit.conversations.turns import Transcript
 from judgekit.display import count, some
 from judgekit.errors import CertificateError, InputError
@@ -16,25 +19,26 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.judge import Judge
 from judgekit.judging.runs import JudgeCard, Run
 from judgekit.judging.verdicts import Verdict
-from judgekit.rubric import Rubric
-from judgekit.tables.table import is_missing
+from judgekit.pipeline import next_steps
+from judgekit.reasons import Reason
+from judgekit.rubric import Criterion, Rubric
+
+# This many labelled cases of a kind vouch for a whole file of it, and fewer for a part.
+CASES_TO_VOUCH = 10
+# Lengths are compared in doublings: a case vouches for outputs that are this many away.
+DOUBLINGS = 2
+# Shorter texts than this all count as equally long.
+SHORT = 16
+_LETTERS_READ = 40
 
 
-def certified_run(
-    golden: GoldenSet,
-    judge: Judge,
-    rubric: Rubric,
-    outputs: Iterable[Case] | Run,
-    allow_model_labels: bool,
-    **options: Any,
-) -> tuple[Run, Certificate, list[str]]:
-    """Verdicts that a valid certificate covers, with that certificate and its warnings."""
-    validity = check_certificate(
-        golden, judge, criteria=rubric.criteria, allow_model_labels=allow_model_labels
-    )
-    certificate = validity.require()
-    run, warnings = covered_run(golden, judge, rubric, outputs, certificate, **options)
-    return run, certificate, [*validity.warnings, *warnings]
+class _Kind(NamedTuple):
+    """What can be seen of an output without judging it."""
+
+    lacks: tuple[str, ...]
+    is_conversation: bool
+    script: str
+    doublings: int
 
 
 def covered_run(
@@ -43,25 +47,25 @@ def covered_run(
     rubric: Rubric,
     outputs: Iterable[Case] | Run,
     certificate: Certificate,
-    **options: Any,
-) -> tuple[Run, list[str]]:
-    """Whole verdicts by the certificate's own judge and model version, and any warnings."""
-    warnings: list[str] = []
+    options: Mapping[str, Any],
+) -> Run:
+    """A verdict on every output and criterion, by the certified judge and model version."""
     if isinstance(outputs, Run):
         run = outputs
-        # Another tool's export need not hold all that its judge saw.
-        if judge.kind.can_be_called:
-            judged = {verdict.case: verdict for verdict in run.verdicts}
-            warnings += check_texts(golden, judge, rubric, list(judged.values()))
+        check_texts(golden, judge, rubric, run.verdicts)
     else:
         outputs = listed(outputs)
-        warnings += check_texts(golden, judge, rubric, outputs)
+        check_texts(golden, judge, rubric, outputs)
         expected = expected_models(certificate, judge)
-        run = judge.run(rubric, outputs, expect_models=expected, **options)
-    require_certified(certificate, run.judge, rubric.criteria)
+        run = judge.run(rubric, outputs, **{**options, "expect_models": expected})
+    require_covered(certificate, run, rubric.criteria)
+    return run
+
+
+def require_covered(certificate: Certificate, run: Run, criteria: Collection[str]) -> None:
+    require_certified(certificate, run.judge, criteria)
     require_same_model(certificate, run)
-    _require_whole(run, rubric.criteria)
-    return run, warnings
+    _require_whole(run, criteria)
 
 
 def expected_models(certificate: Certificate, judge: Judge) -> list[str]:
@@ -80,83 +84,134 @@ def require_certified(certificate: Certificate, judge: JudgeCard, criteria: Iter
     certified = same_judge_on(judge, certificate.criteria)
     for name in criteria:
         if name not in certified:
-            raise CertificateError(
-                f"{name}: these verdicts are not from the certified judge. If the judge was "
-                f"edited, run {step('certify')}; otherwise judge the outputs again."
-            )
+            raise refusal(next_steps.verdicts_of_another_judge(criterion=name))
 
 
 def require_same_model(certificate: Certificate, run: Run) -> None:
     if change := certificate.model_change(run):
-        raise CertificateError(f"{change} Run {step('certify', cache=False)}.")
+        raise refusal(next_steps.verdicts_of_another_model(change=change))
+
+
+def refusal(reason: Reason) -> CertificateError:
+    return CertificateError(f"{reason.problem} {reason.remedy}", reason=reason)
 
 
 def check_texts(
     golden: GoldenSet, judge: Judge, rubric: Rubric, outputs: Sequence[Case | Verdict]
-) -> list[str]:
-    """Warn of a text that every calibrated case has and the outputs lack. Refuse a lost context."""
-    tasks, warnings = judge.tasks(rubric).values(), _check_parts(golden, outputs)
-    for name in SOURCE_FIELDS:
-        shown = any(not task.prompt or task.shows(name) for task in tasks)
-        if not (shown and all(getattr(case, name) for case in golden.cases)):
-            continue
-        lacking = sum(_lacks(output, name) for output in outputs)
-        usual = f"Every case in {golden.name} has its {name}"
-        if 0 < lacking < len(outputs):
-            warnings.append(f"{usual}, and it is missing in {lacking:,} of these outputs.")
-        elif lacking:
-            problem = Advised(f"{usual}, and none of these outputs does.", _how_to_give(name))
-            # Many criteria can do without the question, but none without what it checks against.
-            if name == "context":
-                raise InputError(problem)
-            warnings.append(problem)
-    return warnings
+) -> None:
+    """Refuse, before any call, outputs that all lack what the judge was calibrated with."""
+    shown = _shown_fields(judge.card(rubric), rubric.criteria)
+    for field in ("messages", *shown) if judge.can_be_probed else ():
+        lacking = sum(not _has(case, field) for case in golden.cases)
+        is_usual = lacking * CASES_TO_VOUCH < len(golden.cases)
+        if is_usual and outputs and not any(_has(output, field) for output in outputs):
+            mapping = {field: "COLUMN"}
+            how = either(
+                terminal=option(columns=mapping), python=step("read_cases", columns=mapping)
+            )
+            raise InputError(
+                f"The cases in {golden.name} have their {field}, and none of these outputs does. "
+                f"Give {'it' if field in TEXT_FIELDS else 'them'}, as with {how}. To judge "
+                "without, draw and label such outputs, and calibrate again."
+            )
 
 
-def _check_parts(golden: GoldenSet, outputs: Sequence[Case | Verdict]) -> list[str]:
-    """Without the turns, a judge cannot see the faults that it was certified to catch."""
-    notes: list[str] = []
-    calibrated = [is_conversation(case.texts) for case in golden.cases]
-    plain = sum(not is_conversation(output.texts) for output in outputs)
-    usual = f"Every case in {golden.name} is a conversation"
-    if all(calibrated) and 0 < plain == len(outputs):
-        raise InputError(f"{usual}, and none of these outputs is. {_how_to_give('messages')}")
-    if all(calibrated) and plain:
-        notes.append(f"{usual}, unlike {plain:,} of these outputs.")
-    if not any(calibrated) and plain < len(outputs):
-        fact = f"No case in {golden.name} is a conversation, so the judge is untested on these."
-        notes.append(Advised(fact, "Add some to the set, and label them."))
-    if all(isinstance(case.context, Passages) for case in golden.cases) and any(
-        type(output.context) is str for output in outputs
-    ):
-        fact = f"The cases in {golden.name} have numbered passages, unlike these outputs."
-        notes.append(Advised(fact, _how_to_give("passages")))
-    return notes
+def is_empty(verdict: Verdict, criterion: Criterion) -> bool:
+    """Whether an output cannot pass, whatever the judge says. An empty one breaks no rule."""
+    if verdict.output and not verdict.output.isspace():
+        return False
+    is_blank = not criterion.allow_empty and judged.is_empty(verdict.texts, criterion.judges)
+    return is_blank or verdict.cause == "crashed"
 
 
-def _how_to_give(field: str) -> str:
-    mapping = {field: "COLUMN"}
-    how = either(terminal=option(columns=mapping), python=step("read_cases", columns=mapping))
-    return f"Give {'it' if field in TEXT_FIELDS else f'their {field}'}, as with {how}."
+def untested(
+    golden: GoldenSet,
+    certificate: Certificate,
+    criterion: str,
+    run: Run,
+    *,
+    failed_checks: bool = False,
+) -> dict[str, str]:
+    """The outputs unlike those on which people tested the judge: by id, the way they differ.
+
+    A spot check counts as a test if the judge held up in it or, with `failed_checks`, in any case.
+    """
+    certified = certificate.criteria[criterion]
+    labelled = [golden.by_id[case] for case in certified.labels if case in golden.by_id]
+    for batch in checked_outputs(golden, certificate, criterion):
+        labelled += batch.cases if batch.holds or failed_checks else ()
+    shown = _shown_fields(run.judge, [criterion])
+    fields = [field for field in shown if any(_has(case, field) for case in labelled)]
+    tested = Counter(kind for case in labelled for kind in _kinds(case, fields))
+    outputs = run.by_criterion[criterion].values()
+    kinds = [_kinds(output, fields) for output in outputs]
+    # A judge that was never probed may favour length, so only cases as long vouch for an output.
+    shorter = DOUBLINGS if getattr(certified, "probed", True) else 0
+    unlike, amounts = {}, Counter(kind for each in kinds for kind in each)
+    for kind, amount in amounts.items():
+        needed = min(amount, math.ceil(CASES_TO_VOUCH * amount / amounts.total()))
+        if difference := _difference(kind, tested, needed, shorter):
+            unlike[kind] = difference
+    return {
+        output.case: unlike[kind]
+        for output, each in zip(outputs, kinds, strict=True)
+        for kind in each
+        if kind in unlike
+    }
 
 
-def _lacks(output: Case | Verdict, field: str) -> bool:
-    """Two conversations that differ from their first turn on have no input, and lack none."""
-    text = getattr(output, field)
-    return is_missing(text) and not isinstance(text, Transcript)
+def _difference(kind: _Kind, tested: Counter[_Kind], needed: int, shorter: int) -> str | None:
+    """The first respect in which fewer than `needed` of the tested cases are like this kind."""
+    respects: dict[str, Callable[[_Kind], bool]] = {
+        "fields": lambda each: each[:2] == kind[:2],
+        "script": lambda each: each.script == kind.script,
+        "length": lambda each: -shorter <= each.doublings - kind.doublings <= DOUBLINGS,
+    }
+    alike = list(tested)
+    for respect, is_alike in respects.items():
+        alike = list(filter(is_alike, alike))
+        if sum(tested[each] for each in alike) < needed:
+            return respect
+    return None
 
 
-def empty_passes(run: Run, rubric: Rubric) -> list[str]:
-    """An empty output breaks no rule, so a judge may well pass what a broken generator wrote."""
-    warnings: list[str] = []
-    for name, criterion in rubric.criteria.items():
-        verdicts = run.by_criterion[name].values()
-        if empty := [
-            v.case for v in verdicts if v.score in criterion.passing and is_missing(v.output)
-        ]:
-            found = f"{name}: the judge passed {count(len(empty), 'empty output')} ({some(empty)})."
-            warnings.append(Advised(found, "Check whatever wrote them."))
-    return warnings
+def _kinds(case: Case | Verdict, fields: Sequence[str]) -> tuple[_Kind, ...]:
+    """One for an output, and two for a pair."""
+    lacks = tuple(field for field in fields if not _has(case, field))
+    return tuple(
+        _Kind(lacks, _has(case, "messages"), _script(text), max(len(text), SHORT).bit_length())
+        for text in (case.output, case.output_b)
+        if text is not None
+    )
+
+
+def _script(text: str) -> str:
+    """The commonest script among letters from all over the text."""
+    if text.isascii():
+        return "LATIN"
+    letters = filter(str.isalpha, text[:: len(text) // _LETTERS_READ + 1])
+    scripts = Counter(map(_script_of_letter, letters))
+    return max(scripts, key=scripts.__getitem__, default="LATIN")
+
+
+@cache
+def _script_of_letter(letter: str) -> str:
+    script = unicodedata.name(letter, "OTHER").split()[0]
+    return "CJK" if script.startswith(("HIRAGANA", "KATAKANA")) else script
+
+
+def _shown_fields(judge: JudgeCard, criteria: Iterable[str]) -> list[str]:
+    """A function sees them all. An outside judge's export need not hold all that it saw."""
+    prompts = [judge.criteria[name].prompt for name in criteria if judge.can_be_probed]
+    return [f for f in SOURCE_FIELDS if any(not p or f"{{{{{f}}}}}" in p for p in prompts)]
+
+
+def _has(case: Case | Verdict, field: str) -> bool:
+    if field == "messages":
+        return judged.is_conversation({"input": case.input or "", "output": case.output or ""})
+    text = getattr(case, field)
+    # Two conversations that differ from their first turn on have no input, and lack none.
+    return isinstance(text, Transcript) or bool(text and not text.isspace())
 
 
 def _require_whole(run: Run, criteria: Iterable[str]) -> None:

@@ -1,248 +1,271 @@
-"""Two releases' verdicts, joined to the labels that were drawn from them."""
+"""One release's outputs, counted; and the judge's change from one release to the next.
 
+The books are closed first: every row of the file counts, and so does every input of the release
+before. An empty or crashed output has not passed. One that is missing, unscored or unlike the
+labelled ones could have gone either way, so it widens the interval in both directions.
+"""
+
+import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from shlex import quote
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import blake2b
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from judgekit import copies
-from judgekit.advice import either, option, step
-from judgekit.cases import texts_digest
-from judgekit.certificates.certificate import CriterionCertificate
-from judgekit.display import Block, Text, Tone, count
-from judgekit.golden.draw_files import Draw, outputs_hash
-from judgekit.golden.golden_set import GoldenSet
-from judgekit.judging.runs import TaskCard
+from judgekit.cases import Case
+from judgekit.golden.draw_files import outputs_hash
+from judgekit.judging.runs import Run
 from judgekit.judging.verdicts import Verdict
-from judgekit.measuring.agreement import figure
-from judgekit.measuring.differences import Difference, points
-from judgekit.measuring.judged_cases import learned_cases, unrelated_cases
-from judgekit.pipeline.disputes import disputes
-from judgekit.stats.differences import Release
+from judgekit.measuring.pass_rates import PassRate, raw_rate
+from judgekit.pipeline.corrections import Labels
+from judgekit.pipeline.coverage import is_empty, untested
+from judgekit.pipeline.results import OVERALL, Basis, CheckedCriterion, GateResult, TagRate
 from judgekit.stats.groups import linked
 from judgekit.stats.intervals import Estimate
-from judgekit.stats.slices import rate_changes
-from judgekit.stats.strata import Strata
+from judgekit.stats.rates import product, rate_change
 
-FIRST_DRAW = 60
-
-
-@dataclass(frozen=True)
-class DrawRequest:
-    """How to draw from the two releases: the set, their files, and how those were read."""
-
-    set_path: str
-    old: str
-    new: str
-    reading: Mapping[str, Any]
-    # The judge's name, if it runs in another tool and so has no scores for the drawn cases yet.
-    outside_judge: str | None = None
-
-    def advice(self, size: int, seed: int = 0) -> str:
-        def typed(word: str) -> str:
-            return either(terminal=quote(word), python=word)
-
-        given = {name: value for name, value in {**self.reading, "seed": seed}.items() if value}
-        if "columns" in given:
-            given["columns"] = {field: typed(name) for field, name in given["columns"].items()}
-        words = typed(self.new), typed(self.set_path)
-        call = step("draw", *words, against=typed(self.old), size=size, **given)
-        return either(terminal=call, python=f"{call} on {self.new}")
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
-class ReleaseChange:
-    """The new release against the old on one criterion.
+class Release:
+    """A file's outputs with their verdicts. With a sample, `cases` still holds every output."""
 
-    `raw` is the judge's own difference. `waiting` counts the drawn cases that the certificate has
-    no label for, by the step that each needs next. `draws` are those that the labels come from,
-    the old release's first. With `is_fitted`, the judge learned from some of those labels.
+    name: str
+    file: str
+    run: Run
+    cases: Sequence[Case] | None = None
+
+    @cached_property
+    def judged(self) -> dict[str, Verdict]:
+        """One verdict on each output, by id."""
+        return {verdict.case: verdict for verdict in self.run.verdicts}
+
+    @cached_property
+    def outputs_hash(self) -> str:
+        return outputs_hash(verdict.texts for verdict in self.judged.values())
+
+    @cached_property
+    def rows(self) -> Mapping[str, Case | Verdict]:
+        return {case.id: case for case in self.cases} if self.cases else self.judged
+
+    @cached_property
+    def inputs(self) -> dict[str, str]:
+        """By id, a key that the answer to the same input has in every release. It holds no text.
+
+        Empty if the outputs have no inputs to tell them apart.
+        """
+        asked: list[Any] = [copies.opening(row) for row in self.rows.values()]
+        # One instruction may serve many contexts. Otherwise a release may fetch its own context.
+        if len(set(asked)) < len(asked) / 2:
+            whole = ["\n".join(copies.question(row)) for row in self.rows.values()]
+            asked = whole if len(set(whole)) > 2 * len(set(asked)) else asked
+        if len(set(asked)) < 2:
+            return {}
+        keys, seen = {}, Counter[str]()
+        for case, text in zip(self.rows, asked, strict=True):
+            key = blake2b(" ".join(text.casefold().split()).encode(), digest_size=6).hexdigest()
+            keys[case] = f"{key}-{seen[key]}" if key in seen else key
+            seen[key] += 1
+        return keys
+
+    @cached_property
+    def groups(self) -> dict[str, int]:
+        """A number for each output that shares its group or its texts with another."""
+        names = copies.clusters(list(self.judged.values())) or []
+        numbers = {name: n for n, (name, size) in enumerate(Counter(names).items()) if size > 1}
+        pairs = zip(self.judged, names, strict=False)
+        return {case: numbers[name] for case, name in pairs if name in numbers}
+
+    def missing_since(self, earlier: GateResult, criterion: str) -> dict[str, str]:
+        """By key, the ids of the earlier release's outputs that this one should have and lacks.
+
+        There are none unless the two mostly answer the same inputs, as they do in a test suite.
+        """
+        before = earlier.criteria[criterion]
+        has_inputs = bool(self.inputs and earlier.inputs)
+        expected = {earlier.inputs[case] if has_inputs else case: case for case in before.passed}
+        if has_inputs == bool(earlier.inputs):
+            expected |= before.missing_ids
+        present = set(self.inputs.values() if has_inputs else self.rows)
+        is_whole = self.cases or not self.run.sampled_from
+        if not (is_whole and _mostly_shared(set(expected), present)):
+            return {}
+        lost = [(key, case) for key, case in expected.items() if key not in present]
+        # An id may be made from the output itself, so without inputs only a shortfall tells.
+        return dict(lost if has_inputs else lost[: max(len(expected) - len(present), 0)])
+
+
+def untested_in(release: Release, labels: Labels, *, failed_checks: bool = False) -> dict[str, str]:
+    """By id, how an output differs from all on which people have tested the judge."""
+    if labels.are_drawn_from(release.outputs_hash):
+        return {}
+    subject = labels.golden, labels.certificate, labels.criterion
+    return untested(*subject, release.run, failed_checks=failed_checks)
+
+
+def measure(
+    release: Release, labels: Labels, missing: Mapping[str, str], corrected: bool | None = None
+) -> CheckedCriterion:
+    """A release's rates on one criterion. `corrected` chooses the correction or the judge's own."""
+    criterion = labels.golden.rubric[labels.criterion]
+    by_id = release.run.by_criterion[criterion.name]
+    # A sample stands for its share of the missing outputs.
+    absent = math.ceil(len(missing) * len(by_id) / len(release.rows))
+
+    def mask(values: Any) -> Mask:
+        return np.pad(np.fromiter(values, bool, len(by_id)), (0, absent))
+
+    passing = criterion.passing
+    said = mask(verdict.score in passing for verdict in by_id.values())
+    empty = mask(is_empty(verdict, criterion) for verdict in by_id.values())
+    unscored = mask(verdict.score is None for verdict in by_id.values()) & ~empty
+    unlike = mask(map(untested_in(release, labels).__contains__, by_id)) & ~empty & ~unscored
+    present, passed = mask(True for _ in by_id), said & ~empty
+    books = _Books(_numbers([*by_id, *[None] * absent], release.groups) if release.groups else None)
+
+    is_open = ~present | unscored | unlike
+    raw = books.share(passed)
+    own = Estimate(raw.value, books.share(passed & ~unlike).low, books.share(passed | is_open).high)
+    if labels.are_drawn_from(release.outputs_hash):
+        # People's sample stands for every row, whatever the judge made of it.
+        rate = labels.own_rate(said[present], books.among(present), release.outputs_hash)
+        rate = books.of_all(rate, present, ~present)
+    elif (known := ~is_open & ~empty).any():
+        rate = labels.carried_rate(passed[known], books.among(known))
+        rate = books.of_all(rate, known, is_open, float(np.mean(passed & unlike)))
+    else:
+        rate = PassRate(n=0, raw=raw, note="No verdict here can be corrected.")
+    rate = rate.model_copy(update={"n": len(passed), "raw": raw})
+
+    basis: Basis = "people" if rate.is_confirmed else "correction" if corrected else "both"
+    if rate.corrected is None or corrected is False:
+        basis, estimate = "judge", own
+    elif basis == "both":
+        estimate = rate.model_copy(update={"raw": own}).likely or own
+    else:
+        estimate = rate.corrected
+    tagged = defaultdict(list)
+    for place, verdict in enumerate(by_id.values()):
+        for tag in verdict.tags:
+            tagged[tag].append(place)
+    return CheckedCriterion(
+        rate=rate,
+        estimate=estimate,
+        basis=basis,
+        unscored=int(unscored.sum()),
+        empty=int(empty.sum()),
+        missing=absent,
+        untested=int(unlike.sum()),
+        by_tag={
+            t: TagRate(n=len(rows), rate=books.share(passed, rows)) for t, rows in tagged.items()
+        },
+        fingerprint=labels.card.fingerprint,
+        passed=dict(zip(by_id, passed.tolist(), strict=False)),
+        unscored_ids=[case for case, lacks in zip(by_id, unscored, strict=False) if lacks],
+        missing_ids=dict(missing),
+    )
+
+
+class _Books(NamedTuple):
+    """Shares of a release's rows, which count for less where they share a cluster."""
+
+    clusters: NDArray[np.intp] | None
+
+    def among(self, rows: Any) -> NDArray[np.intp] | None:
+        return None if self.clusters is None else self.clusters[rows]
+
+    def share(self, hits: Mask, rows: Any = slice(None)) -> Estimate:
+        return raw_rate(hits[rows], self.among(rows)).raw
+
+    def of_all(self, rate: PassRate, rows: Mask, is_open: Mask, presumed: float = 0) -> PassRate:
+        """From people's rate on some rows to that on all, of which the open ones may pass.
+
+        `presumed` is the share that is open, and that the judge passes.
+        """
+        if rate.corrected is None or rows.all():
+            return rate
+        value, low, high = product(rate.corrected, self.share(rows))
+        corrected = Estimate(value + presumed, low, high + is_open.mean()).clip(0, 1)
+        return rate.model_copy(update={"corrected": corrected})
+
+
+class JudgedChange(NamedTuple):
+    """The judge's rate on the new outputs minus the old, in which an open output has not passed.
+
+    `either_way` allows for any outcome of the open ones.
     """
 
-    difference: Difference
-    raw: Estimate
-    is_same: bool
-    labels: int
-    waiting: Counter[str]
-    draws: Sequence[Draw]
-    request: DrawRequest
-    is_fitted: bool = False
+    counted: Estimate
+    either_way: Estimate
 
-    def to_dict(self) -> dict[str, Any]:
-        counts = {"difference_labels": self.labels, "drawn_unlabelled": self.waiting.total()}
-        return self.difference.to_dict() | figure("raw_difference", self.raw) | counts
 
-    def blocks(self) -> Iterator[Block]:
-        found, old, new = self.difference, self.difference.first, self.difference.second
-        if self.is_same:
-            yield Text(f"{new} and {old} hold the same outputs, so neither is better.")
-            return
-        if found.corrected is None:
-            yield Text(
-                f"It is not known whether {new} is better than {old}. By the judge alone, {new} "
-                f"minus {old} is {points(self.raw)}. But a judge can err differently on two "
-                "releases, as when it likes one's style, and only labels from both can show that.",
-                "warning",
+class Comparison:
+    """Two releases' outputs on one criterion, lined up by their inputs or else by their ids."""
+
+    def __init__(self, old: GateResult, new: GateResult, criterion: str) -> None:
+        before, after = old.criteria[criterion], new.criteria[criterion]
+        by_input = _mostly_shared(set(old.inputs.values()), set(new.inputs.values()))
+        old_keys = {old.inputs[case] if by_input else case: case for case in before.passed}
+        new_keys = [new.inputs[case] if by_input else case for case in after.passed]
+        self.is_paired = _mostly_shared(set(old_keys), set(new_keys))
+        lost = [key for key in after.missing_ids if key in old_keys][: after.missing]
+        if new.sampled and self.is_paired:
+            old_keys = {key: old_keys[key] for key in (*new_keys, *lost) if key in old_keys}
+
+        old_ids, lost_ids = list(old_keys.values()), [old_keys[key] for key in lost]
+        keys = [*old_keys, *new_keys, *lost]
+        self._is_new = np.arange(len(keys)) >= len(old_ids)
+        passed = [*map(before.passed.get, old_ids), *after.passed.values(), *[False] * len(lost)]
+        self._passed = np.array(passed, dtype=bool)
+        old_open, new_open = set(before.unscored_ids), set(after.unscored_ids)
+        is_open = [case in old_open for case in old_ids] + [c in new_open for c in after.passed]
+        self._is_open = np.array(is_open + [True] * len(lost), dtype=bool)
+
+        sides = (old, old_ids), (new, after.passed), (old, lost_ids)
+        self._clusters = _numbers(keys, {})
+        if old.groups or new.groups:
+            groups = (
+                (side is new, side.groups[case]) if case in side.groups else None
+                for side, ids in sides
+                for case in ids
             )
-        else:
-            low, high = found.corrected[1:]
-            tone: Tone = "good" if low > 0 else "bad" if high < 0 else "warning"
-            yield Text(found.sentence, tone)
-            alone = " alone, as the judge was fitted on some of them" * self.is_fitted
-            yield Text(f"That rests on {count(self.labels, 'label')}{alone}.", "quiet")
-        if next_step := self._next_step:
-            yield Text(f"Next: {next_step}")
+            self._clusters = linked(keys, list(groups))
+        self._tagged = defaultdict(list)
+        for place, tags in enumerate(side.tags.get(c, ()) for side, ids in sides for c in ids):
+            for tag in tags:
+                self._tagged[tag].append(place)
 
-    @property
-    def _next_step(self) -> str | None:
-        path, again = self.request.set_path, f"run {step('certify')} and {step('rate')} again."
-        if judge := self.request.outside_judge:
-            scores = step("import_cases", judge=judge)
-            again = f"make sure that both files' scores are imported ({scores}). Then {again}"
-        then = f"label the new cases, and {again}"
-        if cases := self.waiting["label"]:
-            return f"Label {count(cases, 'drawn case')} with {step('label', path)}, and {again}"
-        if cases := self.waiting["settle"]:
-            return (
-                f"The raters disagree on {count(cases, 'drawn case')}. Settle them with "
-                f"{step('settle', path)}, and {again}"
-            )
-        if cases := self.waiting["certify"]:
-            return f"To use the new labels of {count(cases, 'drawn case')}, {again}"
-        if (corrected := self.difference.corrected) is None:
-            return f"Run {self._paired_draw(FIRST_DRAW)}, {then}"
-        is_exhausted = all(len(each.cases) >= each.outputs for each in self.draws)
-        if corrected.low > 0 or corrected.high < 0 or is_exhausted:
-            return None
-        more = self.difference.more_labels
-        # An estimate near zero may be chance itself, so more labels are still worth having.
-        aim = "To decide" if more else "If you need a narrower interval all the same"
-        if not all(each.against for each in self.draws):
-            return f"{aim}, repeat both draws with a higher {option('size')}, {then}"
-        return f"{aim}, run {self._paired_draw(((more or self.labels) + 1) // 2)}, {then}"
+    def change(self, rows: Any = slice(None), confidence: float = 0.95) -> JudgedChange:
+        is_new, is_open = self._is_new[rows], self._is_open[rows]
+        found = rate_change(self._passed[rows], is_new, self._clusters[rows], confidence)
+        low, high = found.low - is_open[~is_new].mean(), found.high + is_open[is_new].mean()
+        return JudgedChange(found, Estimate(found.value, low, high).clip(-1, 1))
 
-    def _paired_draw(self, more_inputs: int) -> str:
-        is_paired = self.draws and self.draws[0].against == self.draws[1].outputs_hash
-        seed, size = min(self.draws[0].sizes.items()) if is_paired else (0, 0)
-        return self.request.advice(size + more_inputs, seed)
+    def slices(self, criteria: int) -> dict[str, JudgedChange]:
+        """The change overall and in each tag, widened for the number of these that are looked at.
+
+        Each criterion gets its part of a 5% chance of a fluke, and its tags share half as much.
+        """
+        tags = {t: rows for t, rows in self._tagged.items() if len(set(self._is_new[rows])) == 2}
+        found = {OVERALL: self.change(confidence=1 - 0.05 / criteria)}
+        for tag, rows in tags.items():
+            found[tag] = self.change(rows, 1 - 0.025 / criteria / len(tags))
+        return found
 
 
-def release_change(
-    golden: GoldenSet,
-    name: str,
-    certified: CriterionCertificate,
-    card: TaskCard,
-    names: tuple[str, str],
-    verdicts: tuple[list[Verdict], list[Verdict]],
-    request: DrawRequest,
-) -> ReleaseChange:
-    """Only drawn labels count, as their chances are known, and only those of the certificate."""
-    old, new = (outputs_hash(verdict.texts for verdict in each) for each in verdicts)
-    inputs = copies.input_names(*({verdict.case: verdict for verdict in each} for each in verdicts))
-    both = [*verdicts[0], *verdicts[1]]
-    codes = linked([*inputs[0], *inputs[1]], [v.group for v in both], copies.originals(both))
-    groups = [each.tolist() for each in np.split(codes, [len(verdicts[0])])]
-    unlabelled = [
-        Release([verdict.score in certified.passing for verdict in each], [], [], own)
-        for each, own in zip(verdicts, groups, strict=True)
-    ]
-    found = ReleaseChange(
-        Difference.between(names, *unlabelled),
-        _raw_difference(unlabelled, inputs),
-        is_same=old == new,
-        labels=0,
-        waiting=Counter(),
-        draws=(),
-        request=request,
-    )
-    outcomes = disputes(golden, certified, name)
-    outcomes |= {case: {level in certified.passing} for case, level in certified.labels.items()}
-    for draws in _usable_draws(golden, certified, old, new):
-        drawn = golden.by_id.keys() & {case for each in draws for case in each.cases}
-        # Its verdicts on cases that it learned from would hide its errors, so they are not used.
-        is_fitted = not (drawn & certified.labels.keys()).isdisjoint(card.learned_from)
-        bounds = []
-        # Every dispute goes against the new release, and then for it.
-        for settle in ((max, min), (min, max)):
-            sides = zip(unlabelled, verdicts, draws, settle, strict=True)
-            releases = [_with_labels(golden, outcomes, *side) for side in sides]
-            if is_fitted:
-                releases = [r._replace(passed=np.zeros(np.size(r.passed))) for r in releases]
-            bounds.append(replace(Difference.between(names, *releases), raw=found.difference.raw))
-        found = replace(
-            found,
-            difference=Difference.spanning(*bounds),
-            labels=sum(np.size(each.labelled) for each in releases),
-            # A paired draw that still waits for its labels is worth naming beside other draws.
-            waiting=found.waiting or _waiting(golden, name, card, drawn - certified.labels.keys()),
-            draws=draws,
-            is_fitted=is_fitted,
-        )
-        if found.difference.corrected:
-            break
-    return found
+def _mostly_shared(old: set[str], new: set[str]) -> bool:
+    return len(old & new) > min(len(old), len(new)) / 2
 
 
-def _waiting(golden: GoldenSet, name: str, card: TaskCard, cases: set[str]) -> Counter[str]:
-    standings, steps = golden.consensus()[name], Counter[str]()
-    counted = unrelated_cases([golden.by_id[case] for case in cases], learned_cases(golden, card))
-    for case in counted:
-        standing = standings.get(case.id)
-        steps["label" if standing is None else "certify" if standing.level else "settle"] += 1
-    return steps
-
-
-def _raw_difference(releases: Sequence[Release], inputs: Sequence[list[str]]) -> Estimate:
-    passed = [
-        {"all": dict(zip(names, np.asarray(each.passed).tolist(), strict=True))}
-        for each, names in zip(releases, inputs, strict=True)
-    ]
-    before, after = (
-        dict(zip(names, each.groups or (), strict=True))
-        for each, names in zip(releases, inputs, strict=True)
-    )
-    return rate_changes(*passed, groups_before=before, groups_after=after)["all"].difference
-
-
-def _usable_draws(
-    golden: GoldenSet, certified: CriterionCertificate, old: str, new: str
-) -> Iterator[Sequence[Draw]]:
-    """A draw from each release: their paired one, and then the best labelled of each.
-
-    A draw that a later one replaced is still a random sample of its own file.
-    """
-    own = [[each for each in golden.draws if each.outputs_hash == hashed] for hashed in (old, new)]
-    paired = [each for each in own[0] if each.against == new]
-    paired += [each for each in own[1] if each.against == old]
-    if len(paired) == 2:
-        yield paired
-    if all(own):
-        yield [
-            max(draws, key=lambda draw: len(certified.labels.keys() & draw.cases)) for draws in own
-        ]
-
-
-def _with_labels(
-    golden: GoldenSet,
-    outcomes: Mapping[str, set[bool]],
-    release: Release,
-    verdicts: list[Verdict],
-    draw: Draw,
-    settle: Callable[[set[bool]], bool],
-) -> Release:
-    places = defaultdict(list)
-    for place, verdict in enumerate(verdicts):
-        places[texts_digest(verdict.texts)].append(place)
-    labelled, good, codes = [], [], []
-    for code, stratum in enumerate(draw.strata):
-        for case in filter(outcomes.__contains__, stratum.cases):
-            if same_texts := places.get(golden.by_id[case].digest):
-                labelled.append(same_texts.pop())
-                good.append(settle(outcomes[case]))
-                codes.append(code)
-    sizes = np.array([stratum.outputs for stratum in draw.strata])
-    strata = Strata(np.array(codes, dtype=np.intp), sizes)
-    return release._replace(labelled=labelled, good=good, strata=strata)
+def _numbers(keys: Sequence[str | None], groups: Mapping[Any, int]) -> NDArray[np.intp]:
+    """The same number for rows with the same key or group. The key None stands alone."""
+    first: dict[Any, int] = {}
+    names = (groups.get(key, key) for key in keys)
+    places = [n if name is None else first.setdefault(name, n) for n, name in enumerate(names)]
+    return np.array(places, dtype=np.intp)

@@ -1,14 +1,17 @@
-"""The pass rate that people would give, from a judge's verdicts and some labels.
+"""The pass rate that people would give, from a judge's verdicts and some labels; and its change.
 
 Each estimator fits one way of choosing the labelled cases. A table counts those cases by people's
 fail and pass (rows) and by the judge's (columns). `others` are the judge's fails and passes on the
 outputs without a label. Counts need not be whole: divide them by their design effect.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from judgekit.stats.intervals import DRAWS, Estimate, from_draws, share_of
+from judgekit.stats.significance import t_critical
 from judgekit.stats.strata import Array, WeightedTable, share
 
 _IF_BAD = share([[0, 1], [0, 0]], among=[[1, 1], [0, 0]])
@@ -45,8 +48,7 @@ def stratified(tables: ArrayLike, sizes: ArrayLike, effect: float = 1) -> Estima
     labels = np.asarray(tables).sum(axis=2)
     if not labels.any() or np.any(~labels.any(axis=1) & (np.asarray(sizes) > 0)):
         return None
-    # Where groups matter the rate is for outputs like these, whose strata would differ in size.
-    return WeightedTable(labels, sizes, census=effect == 1).estimate(share([0, 1]), effect)
+    return WeightedTable(labels, sizes).estimate(share([0, 1]), effect)
 
 
 def rogan_gladen(labelled: ArrayLike, others: ArrayLike) -> Estimate | None:
@@ -74,6 +76,38 @@ def weighted_rogan_gladen(
     seen = np.array([rest[1] / rest.sum(), _IF_BAD(labelled.total), _IF_GOOD(labelled.total)])
     draws = (np.array([raw, _IF_BAD(each), _IF_GOOD(each)]) for each in labelled.draws(effect))
     return _undo_errors(seen, *draws)
+
+
+def product(first: Estimate, second: Estimate) -> Estimate:
+    """A share of a share, where the two were measured independently."""
+    value = first.value * second.value
+    down = math.hypot(value - first.low * second.value, value - first.value * second.low)
+    up = math.hypot(first.high * second.value - value, first.high * (second.high - second.value))
+    return Estimate(value, value - down, value + up).clip(0, 1)
+
+
+def rate_change(
+    passed: NDArray[np.bool_],
+    is_new: NDArray[np.bool_],
+    clusters: NDArray[np.intp],
+    confidence: float = 0.95,
+) -> Estimate:
+    """The new release's pass rate minus the old one's. Each array covers the outputs of both.
+
+    The variance is summed by cluster, so two answers to one input are compared as a pair. Each
+    release gets one imagined miss, which keeps a handful of moves from being a finding.
+    """
+    codes = np.unique(clusters, return_inverse=True)[1]
+    pulls, change, imagined, fewest = np.zeros(codes.max() + 1), 0.0, 0.0, math.inf
+    for sign, rows in ((-1, ~is_new), (1, is_new)):
+        rate, outputs = passed[rows].mean(), rows.sum()
+        change += sign * rate
+        pulls += sign * np.bincount(codes[rows], passed[rows] - rate, len(pulls)) / outputs
+        count = outputs**2 / np.sum(np.bincount(codes[rows]) ** 2)
+        imagined, fewest = imagined + count**-2, min(fewest, count)
+    variance = pulls @ pulls * fewest / max(fewest - 1, 1) + imagined
+    reach = t_critical(confidence, fewest - 1) * math.sqrt(variance)
+    return Estimate(change, change - reach, change + reach).clip(-1, 1)
 
 
 def _undo_errors(seen: Array, *draws: Array) -> Estimate | None:

@@ -1,33 +1,70 @@
-"""The sections of a gate run's report."""
+"""The report of a release check, for the gate and for `rate`, and its chart."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
 
 from judgekit import workspace
-from judgekit.display import Heading, Text, count, to_html
+from judgekit.display import Heading, Text, count, some, to_html
+from judgekit.errors import InputError
 from judgekit.files import PathLike, read_record
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import Run
-from judgekit.pipeline.baselines import trend
-from judgekit.pipeline.gate_results import TONES, GateResult
-from judgekit.views import plots
-from judgekit.views.report.markup import EXPANDED_CASES, Html, fill, judge_said, pictures
+from judgekit.pipeline import history
+from judgekit.pipeline.results import TONES, GateResult, release_names
+from judgekit.views.figures import ALARM, JUDGE, PEOPLE, QUIET, SLANTED, chosen, fitted, panels
+from judgekit.views.report.markup import (
+    EXPANDED_CASES,
+    Html,
+    case_card,
+    fill,
+    judge_said,
+    pictures,
+)
+
+if TYPE_CHECKING:
+    from judgekit.views.report.rendering import Template
 
 WORST_CASES = 20
 UNSCORED_CASES = 5
+MAX_RELEASES = 12
+TAG_COLOURS = ("#2e8b57", "#8e6bbf", "#8c6d46", "#3aa6b9", "#c767a8", QUIET)
 
-_ANSWERS = {
-    "green": "Green. The outputs meet every threshold.",
-    "red": "Red. The outputs miss a threshold.",
-    "undecided": "Undecided. The evidence cannot tell.",
+_GATE_ANSWERS = {
+    "green": "Green: the outputs clear every threshold",
+    "red": "Red: the outputs miss a threshold",
+    "undecided": "Undecided: the evidence cannot tell yet",
 }
 
 
-class GateReport:
-    """The sections of a gate run's report, for a report notebook of your own.
+def gate_report(
+    golden: GoldenSet, result: GateResult, *, template: "Template | None" = None
+) -> Path:
+    """Write a release check's report, and return its path, which a notebook shows as a link.
 
     Args:
-        golden: The set that the judge is certified on.
-        folder: Where `gate` stored the run, such as reports/SET/JUDGE/gate.
+        golden: The set that the judge was calibrated on.
+        result: What the latest `gate` or `rate` with that judge returned.
+        template: Another notebook, or other parameters, such as `Template("gate", texts=False)`.
+    """
+    # The kernel that runs the report's notebook loads this module, and needs no papermill.
+    from judgekit.views.report.rendering import Template
+
+    folder = history.folder(golden.name, result.judge, result.command, sampled=result.sampled)
+    if read_record(GateResult, folder / "result.json").time != result.time:
+        raise InputError(f"{folder} holds a later run than this one. Only the latest has a report.")
+    return (template or Template("gate")).render(golden, folder, result.title)
+
+
+class GateReport:
+    """The sections of a release check's report, for a report notebook of your own.
+
+    Args:
+        golden: The set that the judge was calibrated on.
+        folder: Where `gate` or `rate` stored the run, such as reports/SET/JUDGE/gate.
         texts: False leaves out the outputs' texts, and whatever may quote them.
     """
 
@@ -36,32 +73,30 @@ class GateReport:
         self.result = read_record(GateResult, self.folder / "result.json")
 
     def summary(self, title: str = "How are the outputs doing?") -> Html:
-        """The first screen: green, red or undecided, and what changed.
+        """The first screen: the answer, and for each criterion one figure and one chart.
 
         Args:
             title: The page's heading.
         """
-        result = self.result
-        findings = result.findings(name_failures=False)
-        answer = _ANSWERS[result.status], TONES[result.status]
-        values = {"result": result, "answer": answer, "findings": Markup(to_html(findings))}
-        return Html(fill("gate", title=title, **values))
+        charts = {
+            name: Markup(pictures(_plot_overall, self.result, [name]))
+            for name in self.result.criteria
+        }
+        answer, tone = _answer(self.result)
+        values = {"title": title, "answer": answer, "tone": tone, "charts": charts}
+        return Html(fill("gate", result=self.result, **values))
 
     def trend(self) -> Html:
-        """The pass rate of each run so far."""
-        points = trend(self.folder)
-        if len(points) <= len(self.result.criteria):
-            return Html(
-                to_html([Text("This is the first run, so there is no trend yet.", "quiet")])
-            )
-        return Html(pictures(plots.plot_trend, points, list(self.result.criteria)))
+        """The judge's own figures: what moved, the worst tags, and the releases so far."""
+        return Html(to_html(self.result.details()))
 
     def worst_cases(self) -> Html:
         """The outputs that scored lowest, and some that could not be scored."""
         run, parts = Run.load(self.folder / "verdicts.jsonl"), []
-        for name, gated in self.result.criteria.items():
-            ranks = {level: rank for rank, level in enumerate(self.golden.rubric[name].levels)}
-            failed = [v for v in run.by_criterion[name].values() if not gated.passed[v.case]]
+        for name, checked in self.result.criteria.items():
+            criterion = self.golden.rubric[name]
+            ranks = {level: rank for rank, level in enumerate(criterion.levels)}
+            failed = [v for v in run.by_criterion[name].values() if not checked.passed[v.case]]
             unscored = [verdict for verdict in failed if verdict.score is None]
             scored = [verdict for verdict in failed if verdict.score is not None]
             scored.sort(key=lambda v: (ranks.get(v.score or "", 0), v.probability or 0))
@@ -71,16 +106,84 @@ class GateReport:
             note += f" {len(shown)} follow, the worst first." if len(shown) < len(failed) else ""
             parts.append(to_html([Heading(name), Text(note)]))
             parts += [
-                fill(
-                    "case",
-                    verdict=verdict,
-                    rubric=self.golden.rubric,
-                    headline=judge_said(verdict),
+                case_card(
+                    verdict,
+                    self.golden.rubric,
+                    headline="empty" if verdict.score in criterion.passing else judge_said(verdict),
                     remarks=verdict.tags,
-                    reasons=(),
                     texts=self.texts,
-                    expanded=self.texts and place < EXPANDED_CASES,
+                    expanded=place < EXPANDED_CASES,
                 )
                 for place, verdict in enumerate(shown)
             ]
         return Html("".join(parts))
+
+
+def plot_rates(result: GateResult, criterion: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """The pass rate from release to release, by the judge overall and for the commonest tags.
+
+    Where people confirmed the answer, it shows their rates in place of the judge's.
+
+    Args:
+        result: What `rate` or `gate` returned.
+        criterion: Only this one. By default all are drawn, and the first one's axes returned.
+        ax: Matplotlib axes to draw on. They hold one criterion, by default the first.
+    """
+    names = chosen(criterion, result.criteria)
+    return panels(names, ax, lambda ax, name: _draw(ax, result, name, len(TAG_COLOURS)))
+
+
+def _plot_overall(result: GateResult, criterion: str, *, ax: Axes) -> Axes:
+    """The pass rate of each release."""
+    return panels([criterion], ax, lambda ax, name: _draw(ax, result, name, tags=0))
+
+
+def _draw(ax: Axes, result: GateResult, name: str, tags: int) -> None:
+    checked, points = result.criteria[name], result.releases(name)
+    # The judge's line may rise where people's falls, so the chart shows whom the answer goes by.
+    if by_people := checked.is_confirmed:
+        points = [point for point in points if point.people]
+    points = points[-MAX_RELEASES:] or [result.point(name)]
+    rates = [(by_people and point.people) or point.rate for point in points]
+    if checked.threshold is not None:
+        rates[-1] = checked.estimate
+        ax.axhline(checked.threshold, color=ALARM, ls=":")
+    places, colour = range(len(points)), PEOPLE if by_people else JUDGE
+    value, low, high = zip(*rates, strict=True)
+    ax.vlines(places, low, high, color=colour, lw=7, alpha=0.3)
+    ax.plot(places, value, "o-", color=colour, lw=2.5, label="All", zorder=3)
+    shown = [] if by_people else points[-1].commonest_tags(tags)
+    for tag, colour in zip(shown, TAG_COLOURS, strict=False):
+        own = {n: p.by_tag[tag].rate.value for n, p in enumerate(points) if tag in p.by_tag}
+        ax.plot(list(own), list(own.values()), ".-", color=colour, lw=1, label=fitted(tag, 14, 1))
+    if shown:
+        ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.2)
+    names = [fitted(release, 18, lines=1) for release in release_names(points)]
+    ax.set_xticks(places, names, **(SLANTED if len(points) > 3 else {}))
+    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    # At least twenty points are in view, so that noise does not look like a cliff.
+    bottom, top = ax.get_ylim()
+    top = min(max(top, (bottom + top) / 2 + 0.1), 1.01)
+    label = "People's pass rate" if by_people else "The judge's pass rate"
+    label += "\n(dotted: the threshold)" * (checked.threshold is not None)
+    ax.set(
+        ylabel=label, xlim=(-0.5, len(points) - 0.5), ylim=(max(min(bottom, top - 0.2), -0.01), top)
+    )
+
+
+def _answer(result: GateResult) -> tuple[str, str]:
+    """One sentence for all the criteria, and its tone. The worst news leads."""
+    changes = {name: each.change for name, each in result.criteria.items() if each.change}
+    has_fallen = any(change.fallen for change in changes.values())
+    if result.command == "gate":
+        answer, tone = _GATE_ANSWERS[result.status], TONES[result.status]
+        answer = "Red: the pass rate has clearly fallen" if has_fallen else answer
+    elif not changes:
+        answer, tone = f"There is no earlier release to compare {result.release} with", "warning"
+    else:
+        news = {name: "worse" if each.fallen else each.finding for name, each in changes.items()}
+        lead = min(news, key=lambda name: ["worse", "better", "unclear"].index(news[name]))
+        answer, tone = changes[lead].answer, TONES[news[lead]]
+        alike = [name for name in changes if changes[name].answer == answer]
+        answer += f", in {some(alike)}" * (len(alike) < len(result.criteria))
+    return f"{answer}{result.sample_note}.", tone

@@ -1,0 +1,468 @@
+"""What a release check found, as it is shown and stored. It holds ids and tags, and no text."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+from pydantic import AwareDatetime, Field, model_validator
+
+from judgekit import migrate_pipeline
+from judgekit.advice import either, option, step
+from judgekit.display import (
+    Block,
+    Bullets,
+    Displayed,
+    Heading,
+    Table,
+    Text,
+    Tone,
+    count,
+    percent,
+    percent_beside,
+    share,
+    some,
+)
+from judgekit.files import FORMAT, Format, Record
+from judgekit.measuring.agreement import figure
+from judgekit.measuring.pass_rates import IF_ERRORS_CARRY_OVER, PassRate
+from judgekit.pipeline.next_steps import advice, advice_keys, limit
+from judgekit.reasons import Reason
+from judgekit.stats.intervals import Estimate
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Command = Literal["gate", "rate"]
+# From the worst down. `rate` never says green: with an alarm it is "no_clear_fall" at best.
+Status = Literal["red", "undecided", "green", "no_clear_fall", "measured"]
+Finding = Literal["better", "worse", "unclear"]
+# Whose rate a result goes by: people's, the judge's, its correction, or the last two together.
+Basis = Literal["people", "judge", "correction", "both"]
+
+EXIT_CODES: dict[Status, int] = {"red": 1, "undecided": 3}
+TONES: dict[Status | Finding, Tone] = {
+    "red": "bad",
+    "undecided": "warning",
+    "green": "good",
+    "worse": "bad",
+    "unclear": "warning",
+    "better": "good",
+}
+# The name of the slice that holds all the outputs, which no tag can have.
+OVERALL = ""
+MAX_TAGS_SHOWN = 12
+MAX_RELEASES_SHOWN = 5
+
+
+def worst(statuses: Iterable[Status]) -> Status:
+    return min(statuses, key=get_args(Status).index)
+
+
+def against_bar(estimate: Estimate, bar: float) -> Status:
+    return "green" if estimate.low >= bar else "red" if estimate.high < bar else "undecided"
+
+
+def finding(change: Estimate) -> Finding:
+    return "better" if change.low > 0 else "worse" if change.high < 0 else "unclear"
+
+
+def points(change: Estimate) -> str:
+    return "{:+z.1f} points ({:+z.1f} to {:+z.1f})".format(*(100 * each for each in change))
+
+
+class TagRate(Record):
+    n: int
+    rate: Estimate
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"n": self.n, **figure("pass_rate", self.rate)}
+
+
+class HistoryPoint(Record):
+    """One release's rates on one criterion. `people` is known if they labelled these outputs."""
+
+    format: Format = FORMAT
+    time: AwareDatetime
+    release: str
+    outputs_hash: str
+    criterion: str
+    fingerprint: str
+    rate: Estimate
+    people: Estimate | None = None
+    by_tag: dict[str, TagRate]
+
+    _upgraded = model_validator(mode="before")(migrate_pipeline.upgraded_history_point)
+
+    def commonest_tags(self, most: int) -> list[str]:
+        return sorted(self.by_tag, key=lambda tag: (-self.by_tag[tag].n, tag))[:most]
+
+    def to_dict(self) -> dict[str, Any]:
+        about = {"time", "release", "criterion", "fingerprint"}
+        return {
+            **self.model_dump(mode="json", include=about),
+            **figure("pass_rate", self.rate),
+            **figure("people_pass_rate", self.people),
+            "by_tag": {tag: each.to_dict() for tag, each in self.by_tag.items()},
+        }
+
+
+class Rates(Record):
+    """One release on one criterion. `estimate` is the figure that answers go by.
+
+    Outputs that are `empty` (or crashed) have not passed. Those that are `unscored`, `missing` or
+    `untested` could have gone either way, and the interval of `estimate` allows for that.
+    """
+
+    rate: PassRate
+    estimate: Estimate
+    basis: Basis
+    unscored: int
+    empty: int = 0
+    missing: int = 0
+    untested: int = 0
+    by_tag: dict[str, TagRate]
+
+    @property
+    def gaps(self) -> str:
+        """The outputs that have no verdict to go by."""
+        kinds = {
+            "empty or crashed": self.empty,
+            "missing": self.missing,
+            "unscored": self.unscored,
+            "unlike any that people labelled": self.untested,
+        }
+        found = ", ".join(f"{amount:,} {kind}" for kind, amount in kinds.items() if amount)
+        return found and f"Held against the {count(self.rate.n, 'output')}: {found}."
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "n": self.rate.n,
+            **self.model_dump(include={"unscored", "empty", "missing", "untested", "basis"}),
+            **figure("estimate", self.estimate),
+            **self.rate.to_dict(),
+            "by_tag": {tag: each.to_dict() for tag, each in self.by_tag.items()},
+        }
+
+
+class Change(Record):
+    """The new release's pass rate minus the old one's: by the judge (`raw`), and by people.
+
+    `estimate` is people's if there is one, and else the judge's, widened for outputs that have no
+    verdict. `moved` holds the judge's changes that are more than noise, overall and by tag.
+    `fallen` names those that are clearly over `max_drop`.
+    """
+
+    between: tuple[str, str]
+    old: Rates
+    paired: bool
+    raw: Estimate
+    estimate: Estimate
+    finding: Finding
+    moved: dict[str, Estimate]
+    fallen: list[str] = Field(default_factory=list)
+    corrected: Estimate | None = None
+    labels_only: Estimate | None = None
+    labels: int = 0
+    more_labels: int | None = None
+    drawn_unlabelled: int = 0
+
+    @property
+    def answer(self) -> str:
+        """Better, worse or not clear, as a sentence that lacks its full stop."""
+        old, new = self.between
+        if self.fallen and self.finding != "worse":
+            tags = some(filter(None, self.fallen))
+            return f"{new} is worse than {old}" + (
+                f" on {tags} cases" if tags else ", by the judge"
+            )
+        if self.finding == "unclear":
+            return f"It is not clear whether {new} is better or worse than {old}"
+        return f"{new} is {self.finding} than {old}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "finding": self.finding,
+            "between": list(self.between),
+            "paired": self.paired,
+            **figure("change", self.estimate),
+            **figure("raw_difference", self.raw),
+            **figure("difference", self.corrected),
+            **figure("labels_only_difference", self.labels_only),
+            "difference_labels": self.labels,
+            "more_labels": self.more_labels,
+            "drawn_unlabelled": self.drawn_unlabelled,
+            "fallen_tags": list(filter(None, self.fallen)),
+            "against": self.old.to_dict(),
+        }
+
+
+class CheckedCriterion(Rates):
+    """A criterion's rates with the answer. `reason` says what would decide or confirm it."""
+
+    fingerprint: str
+    threshold: float | None = None
+    max_drop: float | None = None
+    status: Status = "measured"
+    reason: Reason | None = None
+    change: Change | None = None
+    # What a later release is held against: the verdicts by id, and the ids of the outputs that
+    # this release should have had, by their inputs' keys.
+    passed: dict[str, bool]
+    unscored_ids: list[str] = Field(default_factory=list)
+    missing_ids: dict[str, str] = Field(default_factory=dict)
+
+    @property
+    def finding(self) -> Finding | None:
+        return self.change.finding if self.change else None
+
+    @property
+    def tone(self) -> Tone:
+        if self.status in TONES or not self.change:
+            return TONES.get(self.status, "plain")
+        return TONES[self.change.finding]
+
+    @property
+    def _told_change(self) -> Change | None:
+        """Without a threshold, the answer is about the change if there is one."""
+        return self.change if self.threshold is None else None
+
+    @property
+    def is_confirmed(self) -> bool:
+        """Whether the answer rests on people's labels of these very outputs."""
+        change = self._told_change
+        return change.corrected is not None if change else self.basis == "people"
+
+    @property
+    def figure(self) -> tuple[str, str, str]:
+        """The one figure of the answer: what it is, its value and its interval."""
+        if change := self._told_change:
+            value, low, high = (f"{100 * each:+z.1f}" for each in change.estimate)
+            whose = "People's" if self.is_confirmed else "The judge's"
+            return f"{whose} pass rate moved by", f"{value} points", f"{low} to {high}"
+        bar = self.threshold or 0
+        value, low, high = (max(share(x), percent_beside(x, bar), key=len) for x in self.estimate)
+        leads = {"people": "People would pass", "judge": "The judge passes"}
+        lead = leads.get(self.basis, f"{IF_ERRORS_CARRY_OVER}, people would pass")
+        return lead, value, f"{low} to {high}"
+
+    @property
+    def side(self) -> str:
+        """Where the interval lies, in words that follow the figure."""
+        sides = {"green": "clears", "red": "is under", "undecided": "could be either side of"}
+        bar = self.threshold or 0
+        return f"{sides[against_bar(self.estimate, bar)]} the threshold of {bar * 100:.10g}%"
+
+    @property
+    def sentence(self) -> str:
+        """The answer, with one figure."""
+        answer = "{} {} ({})".format(*self.figure)
+        if change := self._told_change:
+            answer = f"{change.answer}. {answer}"
+        elif self.threshold is not None:
+            answer = f"{answer}, which {self.side}"
+        return f"{answer}. {self.alarm}".rstrip()
+
+    @property
+    def alarm(self) -> str:
+        if self.max_drop is None:
+            return ""
+        if self.change is None:
+            return "There is no earlier release to measure a fall from."
+        if not self.change.fallen:
+            is_open = self.threshold is None and self.status == "undecided"
+            return "" if is_open else f"There is no clear fall of over {limit(self.max_drop)}."
+        where = (
+            "overall" if OVERALL in self.change.fallen else f"on {some(self.change.fallen)} cases"
+        )
+        return f"The pass rate clearly fell by over {limit(self.max_drop)} {where}."
+
+    @property
+    def source(self) -> str:
+        """Whether people confirmed the figure, and what was held against it."""
+        change = self._told_change
+        if self.is_confirmed:
+            labels = count(change.labels if change else self.rate.labels, "label")
+            witness = f"People confirmed this, with {labels} on these outputs."
+        elif change:
+            witness = "Only the judge saw this, and it can err differently on two releases."
+        else:
+            witness = "Only the judge has seen these outputs."
+        return f"{witness} {self.gaps}".rstrip()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **self.model_dump(include={"status", "threshold", "max_drop"}),
+            **advice_keys(self.reason),
+            **super().to_dict(),
+            **(self.change.to_dict() if self.change else {}),
+        }
+
+
+class GateResult(Displayed, Record):
+    """What `gate` or `rate` found.
+
+    `status` is green, red or undecided for the gate. For `rate` it is measured or, with
+    `max_drop`, red, undecided or no_clear_fall. `criteria` has each criterion's figures.
+    """
+
+    format: Format = FORMAT
+    command: Command
+    time: AwareDatetime
+    set: str
+    judge: str
+    release: str
+    outputs_hash: str
+    sampled: bool
+    sampled_from: int | None = None
+    criteria: dict[str, CheckedCriterion]
+    # By output: its tags, the number that it shares with its group and copies, and its input's key.
+    tags: dict[str, tuple[str, ...]]
+    groups: dict[str, int] = Field(default_factory=dict)
+    inputs: dict[str, str] = Field(default_factory=dict)
+    baseline: str | None = None
+    history: list[HistoryPoint] = Field(default_factory=list)
+    warnings: list[str] = Field(default_factory=list)
+    usage: str
+
+    _upgraded = model_validator(mode="before")(migrate_pipeline.upgraded_release_check)
+
+    @property
+    def status(self) -> Status:
+        return worst(each.status for each in self.criteria.values())
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES.get(self.status, 0)
+
+    @property
+    def reason(self) -> Reason | None:
+        """What would decide the first criterion that has the result's own status."""
+        deciding = (each for each in self.criteria.values() if each.status == self.status)
+        return next((each.reason for each in deciding if each.reason), None)
+
+    @property
+    def changes(self) -> list[str]:
+        """A phrase for each change that the judge sees, and that is more than noise."""
+        return [
+            f"{name} {'fell' if moved.value < 0 else 'rose'} {abs(moved.value) * 100:.0f} points "
+            f"{f'on {tag} cases' if tag else 'overall'} "
+            "({:.0f} to {:.0f})".format(*sorted(abs(end) * 100 for end in moved[1:]))
+            for name, each in self.criteria.items()
+            for tag, moved in (each.change.moved.items() if each.change else ())
+        ]
+
+    @property
+    def title(self) -> str:
+        status = "" if self.status == "measured" else f": {self.status.replace('_', ' ')}"
+        return f"{'Gate' if self.command == 'gate' else 'Pass rate'}{status}{self.sample_note}"
+
+    @property
+    def sample_note(self) -> str:
+        if not self.sampled:
+            return ""
+        size = len(next(iter(self.criteria.values())).passed)
+        return f", on a sample of {size:,}" + (
+            f" from {self.sampled_from:,}" if self.sampled_from else ""
+        )
+
+    def point(self, criterion: str) -> HistoryPoint:
+        """This release as an entry of the history.
+
+        Args:
+            criterion: The criterion's name.
+        """
+        each = self.criteria[criterion]
+        return HistoryPoint(
+            time=self.time,
+            release=self.release,
+            outputs_hash=self.outputs_hash,
+            criterion=criterion,
+            fingerprint=each.fingerprint,
+            rate=each.rate.raw,
+            people=each.estimate if each.basis == "people" else None,
+            by_tag=each.by_tag,
+        )
+
+    def releases(self, criterion: str) -> list[HistoryPoint]:
+        """The history under this judge. It ends with the release compared with, and this one.
+
+        Args:
+            criterion: The criterion's name.
+        """
+        return [point for point in self.history if point.criterion == criterion]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "status": self.status,
+            **advice_keys(self.reason),
+            "criteria": {name: each.to_dict() for name, each in self.criteria.items()},
+            **self.model_dump(include={"release", "baseline", "warnings", "sampled"}),
+            "changes": self.changes,
+            "history": [point.to_dict() for point in self.history],
+        }
+
+    def frame(self) -> "pd.DataFrame":
+        """The judge's own pass rates, a row per criterion and tag. The tag of the whole is None."""
+        import pandas as pd
+
+        rows: list[tuple[object, ...]] = []
+        for name, each in self.criteria.items():
+            rows.append((name, None, each.rate.n, *each.rate.raw))
+            rows += [(name, tag, found.n, *found.rate) for tag, found in each.by_tag.items()]
+        return pd.DataFrame(rows, columns=["criterion", "tag", "n", "pass_rate", "low", "high"])
+
+    def blocks(self, *, ids: bool = True) -> Iterator[Block]:
+        """The answer, and then the details.
+
+        Args:
+            ids: Name some outputs that did not pass. An id can be a case's own words.
+        """
+        yield Heading(self.title)
+        for name, each in self.criteria.items():
+            yield Text(f"{name}: {each.sentence}", each.tone)
+            yield Text(each.source, "quiet")
+            yield from advice(each.reason)
+            failed = [case for case, passed in each.passed.items() if not passed]
+            if ids and each.status == "red" and failed:
+                how = either(terminal=option("report"), python=step("gate_report"))
+                yield Text(f"Not passed: {some(failed)}. The report ({how}) says why.", "quiet")
+            if ids and each.missing_ids:
+                yield Text(f"Missing: {some(each.missing_ids.values())}.", "quiet")
+        yield from (Text(warning, "warning") for warning in self.warnings)
+        yield Heading("By the judge alone")
+        yield from self.details()
+
+    def details(self) -> Iterator[Block]:
+        """The judge's own figures: what moved, the worst tags, and the latest releases."""
+        if self.changes:
+            yield Text(f"Against {self.baseline}:")
+            yield Bullets(self.changes)
+        elif self.baseline:
+            yield Text(f"Against {self.baseline}, nothing moved by more than noise.")
+        rows = []
+        for name, each in self.criteria.items():
+            rows.append((name, "All", f"{each.rate.n:,}", percent(each.rate.raw)))
+            tags = sorted(each.by_tag.items(), key=lambda item: item[1].rate.high)
+            rows += [(name, t, f"{r.n:,}", percent(r.rate)) for t, r in tags[:MAX_TAGS_SHOWN]]
+            if len(tags) > MAX_TAGS_SHOWN:
+                rows.append((name, count(len(tags) - MAX_TAGS_SHOWN, "better tag"), "", ""))
+        yield Table(("Criterion", "Tag", "Outputs", "Passed"), rows)
+        if self.command == "rate":
+            for name in self.criteria:
+                yield from _history_table(name, self.releases(name)[-MAX_RELEASES_SHOWN:])
+        yield Text(f"{self.release}, judged by {self.judge}. {self.usage}", "quiet")
+
+
+def release_names(history: list[HistoryPoint]) -> list[str]:
+    """Their files' names or, where each night's file has the same one, their dates."""
+    names = [point.release for point in history]
+    return names if len(set(names)) == len(names) else [f"{p.time:%d %b %H:%M}" for p in history]
+
+
+def _history_table(criterion: str, history: list[HistoryPoint]) -> Iterator[Block]:
+    if len(history) < 2:
+        return
+    rows = [["All", *(share(point.rate.value) for point in history)]]
+    for tag in history[-1].commonest_tags(MAX_TAGS_SHOWN):
+        rates = (point.by_tag.get(tag) for point in history)
+        rows.append([tag, *(f"{share(r.rate.value)} of {r.n:,}" if r else "–" for r in rates)])
+    yield Table([f"History of {criterion}", *release_names(history)], rows)
