@@ -12,8 +12,7 @@ from judgekit.display import Block, Displayed, Text, percent
 from judgekit.files import Record
 from judgekit.measuring.agreement import figure
 from judgekit.stats import rates
-from judgekit.stats.groups import Groups
-from judgekit.stats.intervals import Estimate, effective_cases, share_of
+from judgekit.stats.intervals import Estimate, Groups, effective_cases, share_of
 from judgekit.stats.strata import WeightedTable
 
 IF_ERRORS_CARRY_OVER = "If the judge errs here as it did on the labelled cases"

@@ -13,8 +13,7 @@ from judgekit.cases import texts_digest
 from judgekit.certificates.certificate import Certificate, CriterionCertificate, unknown_weights
 from judgekit.golden.draw_files import Draw
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.judging.runs import JudgeCard, TaskCard
-from judgekit.judging.verdicts import Verdict
+from judgekit.judging.runs import JudgeCard, TaskCard, Verdict
 from judgekit.measuring.pass_rates import (
     LabelCounts,
     PassRate,
@@ -26,8 +25,7 @@ from judgekit.measuring.table import learned_cases, unrelated_cases
 from judgekit.pipeline import next_steps
 from judgekit.reasons import Reason
 from judgekit.stats.differences import Release, corrected_difference
-from judgekit.stats.groups import linked
-from judgekit.stats.intervals import Estimate
+from judgekit.stats.intervals import Estimate, linked
 from judgekit.stats.strata import Strata
 
 

@@ -17,8 +17,7 @@ from judgekit.display import count, some
 from judgekit.errors import CertificateError, InputError
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.judge import Judge
-from judgekit.judging.runs import JudgeCard, Run
-from judgekit.judging.verdicts import Verdict
+from judgekit.judging.runs import JudgeCard, Run, Verdict
 from judgekit.pipeline import next_steps
 from judgekit.reasons import Reason
 from judgekit.rubric import Criterion, Rubric

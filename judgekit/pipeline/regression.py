@@ -23,8 +23,7 @@ from judgekit.errors import InputError
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.judge import Judge
 from judgekit.judging.runner import check_options
-from judgekit.judging.runs import Run
-from judgekit.judging.verdicts import Verdict
+from judgekit.judging.runs import Run, Verdict
 from judgekit.measuring.agreement import figure
 from judgekit.modes import Mode
 from judgekit.pipeline import next_steps

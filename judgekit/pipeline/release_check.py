@@ -19,8 +19,7 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.importing.outside_runs import read_outputs
 from judgekit.judging.judge import Judge
 from judgekit.judging.runner import Budget, check_options
-from judgekit.judging.runs import Run
-from judgekit.judging.verdicts import Verdict
+from judgekit.judging.runs import Run, Verdict
 from judgekit.measuring.pass_rates import PassRate
 from judgekit.pipeline import coverage, history, next_steps
 from judgekit.pipeline.answers import Question

@@ -19,14 +19,12 @@ from numpy.typing import NDArray
 from judgekit import copies
 from judgekit.cases import Case
 from judgekit.golden.draw_files import outputs_hash
-from judgekit.judging.runs import Run
-from judgekit.judging.verdicts import Verdict
+from judgekit.judging.runs import Run, Verdict
 from judgekit.measuring.pass_rates import PassRate, raw_rate
 from judgekit.pipeline.corrections import Labels
 from judgekit.pipeline.coverage import is_empty, untested
 from judgekit.pipeline.results import OVERALL, Basis, CheckedCriterion, GateResult, TagRate
-from judgekit.stats.groups import linked
-from judgekit.stats.intervals import Estimate
+from judgekit.stats.intervals import Estimate, linked
 from judgekit.stats.rates import product, rate_change
 
 Mask = NDArray[np.bool_]

@@ -10,8 +10,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from judgekit.stats.intervals import DRAWS, Estimate, from_draws, share_of
-from judgekit.stats.significance import t_critical
+from judgekit.stats.intervals import DRAWS, Estimate, from_draws, share_of, t_critical
 from judgekit.stats.strata import Array, WeightedTable, share
 
 _IF_BAD = share([[0, 1], [0, 0]], among=[[1, 1], [0, 0]])
