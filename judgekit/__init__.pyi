@@ -42,7 +42,6 @@ from .pipeline.spot_checks import spot_check as spot_check
 from .rubric import Criterion as Criterion
 from .rubric import Rubric as Rubric
 from .views.choice_plots import plot_costs as plot_costs
-from .views.choice_plots import plot_rates as plot_rates
 from .views.ci_formats import write_junit as write_junit
 from .views.ci_formats import write_markdown as write_markdown
 from .views.comparison import compare as compare
@@ -54,8 +53,9 @@ from .views.plots import plot_length as plot_length
 from .views.plots import plot_tags as plot_tags
 from .views.report.calibration import CalibrationReport as CalibrationReport
 from .views.report.gate import GateReport as GateReport
+from .views.report.gate import gate_report as gate_report
+from .views.report.gate import plot_rates as plot_rates
 from .views.report.rendering import Template as Template
-from .views.report.rendering import gate_report as gate_report
 from .views.report.rendering import report as report
 from .views.trade_plot import plot_trade as plot_trade
 from .views.widgets.explorer import explore as explore
