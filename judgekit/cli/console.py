@@ -17,7 +17,7 @@ from judgekit.errors import InputError
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from judgekit.judging.plans import Plan
+    from judgekit.judging.runner import Plan
 
 SetArgument = Annotated[Path, typer.Argument(metavar="SET", help="The golden set's folder.")]
 JudgeArgument = Annotated[
