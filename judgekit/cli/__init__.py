@@ -96,12 +96,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # Left to Python, these would exit 1, which CI reads as a verdict of red.
         except MemoryError as error:
             error.__traceback__ = None  # Its frames hold what filled the memory.
-            step = "Use a smaller file, or a machine with more memory."
-            _fail(NoAnswerError(f"The memory ran out. {step}"), as_json)
-        except Exception as error:
+            _fail(
+                _cut_short("The memory ran out. Use a smaller file or a larger machine."), as_json
+            )
+        except Exception:
             traceback.print_exc()
-            step = "Report the traceback to judgekit's maintainers."
-            _fail(NoAnswerError(f"An unexpected {type(error).__name__}. {step}"), as_json)
+            _fail(_cut_short("This is unexpected. Please report the traceback above."), as_json)
+
+
+def _cut_short(message: str) -> NoAnswerError:
+    from judgekit.pipeline.next_steps import check_not_finished
+
+    return NoAnswerError(message, reason=check_not_finished(is_bad_input=False))
 
 
 def _fail(error: JudgekitError, as_json: bool) -> NoReturn:

@@ -89,7 +89,7 @@ def test_a_crash_is_no_answer_and_never_red(monkeypatch, capsys, crash):
     with pytest.raises(SystemExit) as stop:
         main(["gate", "golden/replies", "chat", "--check", "--json"])
     out, err = capsys.readouterr()
-    assert (stop.value.code, list(json.loads(out))) == (3, ["error"])
+    assert (stop.value.code, json.loads(out)["reason"]["code"]) == (3, "check_not_finished")
     assert ("Traceback" in err) == (crash is not MemoryError)
 
 
