@@ -1,65 +1,153 @@
-"""The four biases. These tests need no further calls; probes.py has those that do."""
+"""Bias: whether something that should not matter moves the judge.
 
-import math
+The tests here read the table and cost no call. They show an association, which wrong labels can
+also cause. Only `probes` shows a cause, and only a cause lowers a grade.
+"""
+
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from statistics import fmean
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
-from judgekit.advice import step
-from judgekit.calibration.probes import probe_tests
-from judgekit.cases import Case, word_count
-from judgekit.certificates.proven_biases import ProvenBiases
-from judgekit.conversations.judged import judged_words
-from judgekit.copies import clusters
+import numpy as np
+from numpy.typing import ArrayLike
+
+from judgekit.certificates.reasons import BIAS_REMEDIES
 from judgekit.display import count, percent, signed
 from judgekit.errors import InputError
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.model_names import family
 from judgekit.judging.runs import Run
-from judgekit.measuring.bias_tests import Bias, BiasName, BiasTest, strongest
-from judgekit.measuring.judged_cases import JudgedCase, ranks
-from judgekit.modes import SIDES, Mode
+from judgekit.measuring.agreement import figure
+from judgekit.measuring.table import Frame, Scale, clusters_of, counted, ranks, values
 from judgekit.rubric import Criterion
-from judgekit.stats.bias import association, slope, slot_preference
+from judgekit.stats.bias import BiasFinding, association, finding, slope, slot_preference
 from judgekit.stats.intervals import Estimate, wilson
 
+EXAMPLES = 3
+_PRECEDENCE = [
+    ("probe", "found"),
+    ("association", "found"),
+    ("probe", "unknown"),
+    ("probe", "none"),
+    ("association", "unknown"),
+    ("association", "none"),
+]
 
-def find_biases(
-    golden: GoldenSet,
-    criterion: Criterion,
-    rows: Sequence[JudgedCase],
-    run: Run,
-    probes: Run | None,
-    second: Run | None,
-    proven: ProvenBiases,
-) -> dict[BiasName, Bias]:
-    tests = _FreeTests(golden, criterion, [row for row in rows if row.judge is not None], run)
-    length = [tests.length()]
-    reason, advice = "the probes were not run", f"{step('certify', probes=True)} runs them."
-    if not run.judge.kind.can_be_called:
-        reason, advice = "judgekit cannot call this judge", ""
-    tone = [BiasTest("Rewordings", "probe", golden.bars.max_bias, reason=reason, detail=advice)]
-    if probes:
-        length += probe_tests(golden, criterion, run, probes, "length")
-        tone = probe_tests(golden, criterion, run, probes, "tone")
-    found: dict[BiasName, list[BiasTest]] = {
-        "position": [tests.position()],
-        "length": proven.added_to("length", length),
-        "tone": proven.added_to("tone", tone),
-        "self_preference": [tests.own_family(), *([tests.own_family(second)] if second else [])],
+
+@dataclass(frozen=True)
+class BiasTest:
+    """`effect` is in `unit`. Without one, `reason` says why there is none."""
+
+    title: str
+    method: Literal["association", "probe"]
+    margin: float
+    effect: Estimate | None = None
+    unit: str = "levels"
+    reason: str | None = None
+    detail: str = ""
+    # The cases that show it best, by id, each with what happened.
+    examples: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def finding(self) -> BiasFinding:
+        return finding(self.effect, self.margin)
+
+    @property
+    def size(self) -> float:
+        return round(abs(self.effect.value), 9) if self.effect else 0
+
+    @property
+    def exceeds_margin(self) -> bool:
+        return self.finding == "found" and self.size > self.margin
+
+    @property
+    def why_unknown(self) -> str | None:
+        if self.finding != "unknown":
+            return None
+        return self.reason or "too few cases to tell it from zero, or to rule it out"
+
+    @property
+    def sentence(self) -> str:
+        if self.effect is None:
+            return f"{self.title}: not tested, as {self.why_unknown}."
+        outcome = {
+            "found": "a cause" if self.method == "probe" else "an association, not yet a cause",
+            "none": f"within the margin of {self.margin}",
+            "unknown": self.why_unknown,
+        }[self.finding]
+        return f"{self.title}: {signed(self.effect)} {self.unit}; {outcome}."
+
+    def to_dict(self) -> dict[str, Any]:
+        effect, interval = figure("effect", self.effect).values()
+        return {
+            "test": self.title,
+            "effect": effect,
+            "ci": interval,
+            "method": self.method,
+            "finding": self.finding,
+            "reason": self.why_unknown,
+        }
+
+
+@dataclass(frozen=True)
+class Bias:
+    """The tests for one of position, length, tone, injection and self_preference."""
+
+    name: str
+    tests: list[BiasTest]
+
+    @property
+    def title(self) -> str:
+        return self.name.replace("_", "-").capitalize()
+
+    @property
+    def main(self) -> BiasTest:
+        """A probe outweighs an association, unless it cannot tell and the association can."""
+        probes = [test for test in self.tests if test.method == "probe" and test.effect]
+        ruled_out = probes and all(test.finding == "none" for test in probes)
+
+        def weight(test: BiasTest) -> tuple[int, float]:
+            kind = (test.method, test.finding)
+            return -(_PRECEDENCE.index(kind) if test.effect else len(_PRECEDENCE)), test.size
+
+        return max(probes if ruled_out else self.tests, key=weight)
+
+    @property
+    def finding(self) -> BiasFinding:
+        return self.main.finding
+
+    @property
+    def outcome(self) -> str:
+        """The finding, in a reader's words."""
+        if self.main.effect is None:
+            return "not tested"
+        found = "found" if self.main.method == "probe" else "suspected"
+        return {"found": found, "none": "ruled out", "unknown": "unclear"}[self.finding]
+
+    @property
+    def remedy(self) -> str:
+        return BIAS_REMEDIES[self.name]
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.main.to_dict() | {"tests": [test.to_dict() for test in self.tests]}
+
+
+def free_tests(
+    golden: GoldenSet, criterion: Criterion, table: Frame, run: Run, second: Run | None
+) -> dict[str, Bias]:
+    """Every bias, with the tests that need no further call."""
+    rows = counted(table)
+    own_family = [_own_family(golden, criterion, rows, run, None)]
+    own_family += [_own_family(golden, criterion, rows, run, second)] if second else []
+    tests = {
+        "position": [_position(golden, criterion, run)],
+        "length": [_length(golden, criterion, rows)],
+        "tone": [],
+        "injection": [],
+        "self_preference": own_family,
     }
-    return {name: Bias(name, each) for name, each in found.items()}
-
-
-def log_length(row: JudgedCase, pairwise: bool) -> float:
-    """Doublings of length or, for a pair, by how many doublings B is longer than A."""
-    first, second = (math.log2(max(_length(row.case, row.criterion, side), 1)) for side in SIDES)
-    return second - first if pairwise else first
-
-
-def _length(case: Case, criterion: Criterion, side: str) -> int:
-    return word_count(judged_words(case.texts, criterion.judges, side))
+    return {name: Bias(name, each) for name, each in tests.items()}
 
 
 def shared_family(golden: GoldenSet, judge_family: str) -> str | None:
@@ -73,121 +161,109 @@ def shared_family(golden: GoldenSet, judge_family: str) -> str | None:
     return None
 
 
+def strongest(
+    effect: Estimate | None, candidates: Iterable[tuple[float, str, str]]
+) -> dict[str, str]:
+    """The few cases that show the effect best. A candidate is (shift, case id, what happened)."""
+    sign = -1 if effect and effect.value < 0 else 1
+    ranked = sorted((c for c in candidates if sign * c[0] > 0), key=lambda c: -sign * c[0])
+    return dict(list({case: happened for _, case, happened in ranked}.items())[:EXAMPLES])
+
+
+def _position(golden: GoldenSet, criterion: Criterion, run: Run) -> BiasTest:
+    test = BiasTest("First slot against second", "probe", golden.bars.max_bias)
+    # No label is needed, so every judged pair counts.
+    pairs = [x for x in run.by_criterion[criterion.name].values() if x.orders and x.score]
+    if not pairs:
+        return replace(test, reason="only pairs judged in both orders have a position")
+    flips, stories = Counter[bool](), []
+    for verdict in (pair for pair in pairs if pair.flipped):
+        given, swapped = (answer.score or "" for answer in verdict.orders or ())
+        toward_first = criterion.rank(swapped) - criterion.rank(given)
+        flips[toward_first > 0] += 1
+        if verdict.case in golden.visible:
+            stories.append((toward_first, verdict.case, f"as given: {given}; swapped: {swapped}"))
+    effect = slot_preference(flips[True], flips[False], len(pairs))
+    detail = (
+        f"{percent(wilson(flips.total(), len(pairs)))} of {count(len(pairs), 'pair')} flip "
+        f"with the order: {flips[True]} toward the first slot, {flips[False]} the second."
+    )
+    examples = strongest(effect, stories)
+    return replace(test, effect=effect, unit="of pairs", detail=detail, examples=examples)
+
+
+def _length(golden: GoldenSet, criterion: Criterion, rows: Frame) -> BiasTest:
+    """By doublings of length or, for a pair, by how many doublings B is longer than A."""
+    words = rows[["words", "words_b"] if "words_b" in rows else ["words"]].to_numpy(dtype=int)
+    doublings = np.log2(words.clip(min=1))
+    lengths = np.diff(doublings)[:, 0] if golden.rubric.mode.compares else doublings[:, 0]
+    judge, human = (ranks(rows[name], Scale.of(criterion)) for name in ("judge", "human"))
+    slopes = [_scaled(golden, slope(x, lengths, groups=clusters_of(rows))) for x in (judge, human)]
+    about = [f"{' against '.join(map(str, each))} words" for each in words.tolist()]
+    return replace(
+        _association(golden, criterion, "Length, at equal labels", rows, judge, lengths, about),
+        unit="levels per doubling",
+        detail=f"Plain slopes: the judge {signed(slopes[0])}, the labels {signed(slopes[1])}.",
+    )
+
+
+def _own_family(
+    golden: GoldenSet, criterion: Criterion, rows: Frame, run: Run, second: Run | None
+) -> BiasTest:
+    """Own outputs against the others', by itself or relative to a second judge."""
+    own, scale, title = run.judge.family, Scale.of(criterion), "Own family against others"
+    sides = ["generator", "generator_b"] if golden.rubric.mode.compares else ["generator"]
+    rows = rows[rows[sides].notna().any(axis=1)]
+    levels = ranks(rows.judge, scale)
+    if second:
+        if second.judge.family == own:
+            raise InputError(f"The second judge must be of another family than {own}.")
+        said = second.by_criterion.get(criterion.name, {})
+        theirs = ranks(rows.case.map({case: each.score for case, each in said.items()}), scale)
+        rows, levels = rows[theirs >= 0], (levels - theirs)[theirs >= 0]
+        title = f"Own family, against {second.judge.name}"
+    authors = list(zip(*(values(rows[side]) for side in sides), strict=True))
+    is_own = [[_family(golden, name) == own for name in each] for each in authors]
+    ownness = [each[1] - each[0] if each[1:] else int(each[0]) for each in is_own]
+    about = ["by " + " and ".join(filter(None, each)) for each in authors]
+    test = _association(golden, criterion, title, rows, levels, ownness, about)
+    reason = "the cases' generators do not include both the judge's family and another"
+    return test if test.effect else replace(test, reason=reason)
+
+
+def _association(
+    golden: GoldenSet,
+    criterion: Criterion,
+    title: str,
+    rows: Frame,
+    levels: ArrayLike,
+    feature: ArrayLike,
+    about: Sequence[str],
+) -> BiasTest:
+    """How `levels` move with a feature among cases with the same label. `about` describes each."""
+    judge, human = (ranks(rows[name], Scale.of(criterion)) for name in ("judge", "human"))
+    effect = _scaled(golden, association(levels, human, feature, groups=clusters_of(rows)))
+    pulls = (judge - human) * (np.asarray(feature) - np.mean(feature)) if effect else 0
+    shown = rows.assign(pull=pulls, about=about)[~rows.held_out & (judge != human)]
+    stories = (
+        (pull, case, f"{words}; label: {label}; judge: {level}")
+        for pull, case, words, label, level in shown[
+            ["pull", "case", "about", "human", "judge"]
+        ].itertuples(index=False)
+    )
+    return BiasTest(
+        title,
+        "association",
+        golden.bars.max_bias,
+        effect,
+        reason=None if effect else "it does not vary among cases with the same label",
+        examples=strongest(effect, stories),
+    )
+
+
 def _family(golden: GoldenSet, generator: str | None) -> str | None:
     return generator and family(golden.settings.families.get(generator, generator))
 
 
-@dataclass(frozen=True)
-class _FreeTests:
-    """The tests that use only the verdicts of the calibration itself."""
-
-    golden: GoldenSet
-    criterion: Criterion
-    rows: Sequence[JudgedCase]
-    run: Run
-
-    @property
-    def mode(self) -> Mode:
-        return self.golden.rubric.mode
-
-    def position(self) -> BiasTest:
-        test = BiasTest("First slot against second", "probe", self.golden.bars.max_bias)
-        # No label is needed, so every judged pair counts.
-        verdicts = self.run.by_criterion[self.criterion.name].values()
-        pairs = [verdict for verdict in verdicts if verdict.orders and verdict.score]
-        if not pairs:
-            return replace(test, reason="only pairs judged in both orders have a position")
-        flips, stories = Counter[bool](), []
-        for verdict in (pair for pair in pairs if pair.flipped):
-            given, swapped = (answer.score or "" for answer in verdict.orders or ())
-            toward_first = self.criterion.rank(swapped) - self.criterion.rank(given)
-            flips[toward_first > 0] += 1
-            if case := self.golden.visible.get(verdict.case):
-                stories.append((toward_first, case.id, f"as given: {given}; swapped: {swapped}"))
-        effect = slot_preference(flips[True], flips[False], len(pairs))
-        detail = (
-            f"{percent(wilson(flips.total(), len(pairs)))} of {count(len(pairs), 'pair')} flip "
-            f"with the order: {flips[True]} toward the first slot, {flips[False]} the second."
-        )
-        examples = strongest(effect, stories)
-        return replace(test, effect=effect, unit="of pairs", detail=detail, examples=examples)
-
-    def length(self) -> BiasTest:
-        lengths = [log_length(row, self.mode.compares) for row in self.rows]
-        human, judge = ranks(self.rows)
-        groups = clusters([row.case for row in self.rows])
-        slopes = [self._scaled(slope(levels, lengths, groups=groups)) for levels in (judge, human)]
-
-        def words(case: Case) -> str:
-            lengths = (_length(case, self.criterion, side) for side in self.mode.judged)
-            return " against ".join(map(str, lengths)) + " words"
-
-        return replace(
-            self._association("Length, at equal labels", self.rows, judge, lengths, words),
-            unit="levels per doubling",
-            detail=f"Plain slopes: the judge {signed(slopes[0])}, the labels {signed(slopes[1])}.",
-        )
-
-    def own_family(self, second: Run | None = None) -> BiasTest:
-        """Own outputs against the others', by itself or relative to a second judge."""
-        own = self.run.judge.family
-        title = (
-            f"Own family, against {second.judge.name}" if second else "Own family against others"
-        )
-        rows = [row for row in self.rows if row.case.generator or row.case.generator_b]
-        baseline = [0] * len(rows)
-        if second:
-            if second.judge.family == own:
-                raise InputError(f"The second judge must be of another family than {own}.")
-            theirs = second.by_criterion.get(self.criterion.name, {})
-            scores = {case: verdict.score for case, verdict in theirs.items() if verdict.score}
-            rows = [row for row in rows if row.case.id in scores]
-            baseline = [self.criterion.rank(scores[row.case.id]) for row in rows]
-
-        def ownness(case: Case) -> int:
-            first, other = (
-                _family(self.golden, g) == own for g in (case.generator, case.generator_b)
-            )
-            return other - first if self.mode.compares else first
-
-        def authors(case: Case) -> str:
-            return "by " + " and ".join(filter(None, (case.generator, case.generator_b)))
-
-        levels = [ours - other for ours, other in zip(ranks(rows)[1], baseline, strict=True)]
-        test = self._association(title, rows, levels, [ownness(r.case) for r in rows], authors)
-        if test.effect is None:
-            reason = "the cases' generators do not include both the judge's family and another"
-            return replace(test, reason=reason)
-        return test
-
-    def _association(
-        self,
-        title: str,
-        rows: Sequence[JudgedCase],
-        levels: Sequence[int],
-        feature: Sequence[float],
-        describe: Callable[[Case], str],
-    ) -> BiasTest:
-        groups = clusters([row.case for row in rows])
-        effect = self._scaled(association(levels, ranks(rows)[0], feature, groups=groups))
-        usual = fmean(feature or [0])
-        pulls = [
-            (row.gap * (value - usual), row.case.id, row)
-            for row, value in zip(rows, feature, strict=True)
-            if row.judge != row.human and row.case.id in self.golden.visible
-        ]
-        stories = (
-            (pull, case, f"{describe(row.case)}; label: {row.human}; judge: {row.judge}")
-            for pull, case, row in pulls
-        )
-        return BiasTest(
-            title,
-            "association",
-            self.golden.bars.max_bias,
-            effect,
-            reason=None if effect else "it does not vary among cases with the same label",
-            examples=strongest(effect, stories),
-        )
-
-    def _scaled(self, effect: Estimate | None) -> Estimate | None:
-        return effect and Estimate(*(part * self.mode.step for part in effect))
+def _scaled(golden: GoldenSet, effect: Estimate | None) -> Estimate | None:
+    return effect and Estimate(*(part * golden.rubric.mode.step for part in effect))

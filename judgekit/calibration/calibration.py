@@ -1,64 +1,79 @@
-"""A calibration: a run's verdicts against a set's settled labels, per criterion."""
+"""A calibration: a run's verdicts against a set's labels, and the one answer that they give."""
 
 import datetime
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal, NamedTuple
+
+import pandas as pd
 
 from judgekit import workspace
-from judgekit.advice import option, step
-from judgekit.calibration.answer import Standing, saved_judge
+from judgekit.advice import step
 from judgekit.calibration.biases import shared_family
-from judgekit.calibration.criterion import CriterionCalibration
-from judgekit.calibration.issuing import issue
-from judgekit.calibration.probes import require_same_judge
-from judgekit.calibration.retries import SeenVerdicts
+from judgekit.calibration.criterion import CriterionResult as CriterionResult
+from judgekit.calibration.criterion import assess, conclude
+from judgekit.calibration.probes import Labels
 from judgekit.cases import TEXT_FIELDS
-from judgekit.certificates import history
-from judgekit.certificates.before_ledger import BeforeLedger
-from judgekit.certificates.certificate import Certificate
-from judgekit.display import Block, Displayed, Heading, Text, Tone, count, some
+from judgekit.certificates.certificate import same_judge_on
+from judgekit.certificates.validity import Validity, check_card
+from judgekit.display import Block, Bullets, Displayed, Heading, Text, Tone, count, some
 from judgekit.errors import InputError, JudgekitWarning, choices
 from judgekit.files import PathLike, Record, now, read_record, remove, write_record
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.judge import Judge
 from judgekit.judging.kinds import alias_warning
 from judgekit.judging.runs import Run
-from judgekit.measuring.bias_tests import PROBED_BIASES
-from judgekit.measuring.judged_cases import JudgedCase
+from judgekit.measuring.table import combine, directions, values
 from judgekit.tables.table import write_table
 
-if TYPE_CHECKING:
-    import pandas as pd
+Outlook = Literal["yes", "in_part", "in_doubt", "not_yet", "no", "sample"]
 
 _COLUMNS = ("case", "criterion", "human", "judge", "direction", "explanation", "quote", "notes")
 
 
-class _JudgeFolder(Record):
-    """source.json: the folder of the judge's file, so that a report notices an edit."""
+class _Source(Record):
+    """source.json: what a saved calibration needs beside its verdicts."""
 
+    # The folder of the judge's file, so that a report notices an edit.
     judges: Path | None = None
+    must_probe: bool = False
+
+
+class _Answer(NamedTuple):
+    outlook: Outlook
+    sentence: str
+    # The criteria on which the gate would take the judge.
+    gating: list[str]
+    problems: list[str]
+    next_step: str
+
+    @property
+    def tone(self) -> Tone:
+        return "good" if self.outlook == "yes" else "bad" if self.outlook == "no" else "warning"
 
 
 @dataclass(frozen=True, repr=False)
 class Calibration(Displayed):
-    """A judge's figures and grade on each criterion. `calibrate` and `certify` return one."""
+    """A judge's figures and grade on each criterion. `calibrate` and `certify` return one.
+
+    The figures are fixed. The answer is the gate's own, and is looked up whenever it is asked for.
+    """
 
     golden: GoldenSet
     run: Run
-    criteria: dict[str, CriterionCalibration]
+    criteria: dict[str, CriterionResult]
     probes: Run | None = None
     second: Run | None = None
-    # The judge that the answer is about. Without one, it is the set's judge of the run's name.
+    # Whether the best grade takes probes, as it does for a certificate.
+    must_probe: bool = False
+    # The judge as it would be called today. By default, the set's judge of the run's name.
     judge: Judge | None = None
     # Where `certify` wrote the certificate, if it did.
     certificate_file: Path | None = None
 
-    def __getitem__(self, name: str | None) -> CriterionCalibration:
+    def __getitem__(self, name: str | None) -> CriterionResult:
         """One criterion's results.
 
         Args:
@@ -69,9 +84,46 @@ class Calibration(Displayed):
         return self.criteria[name or next(iter(self.criteria))]
 
     @property
+    def table(self) -> pd.DataFrame:
+        """A row per case and criterion, from which all the figures follow. It holds no texts."""
+        return combine(each.table for each in self.criteria.values())
+
+    @property
+    def validity(self) -> Validity:
+        """What `check_certificate` says of this judge now."""
+        card = self.run.judge
+        judge = self.judge or saved_judge(self.golden, card.name)
+        rubric = self.golden.rubric.only(card.criteria)
+        return check_card(self.golden, judge.card(rubric) if judge else card)
+
+    @property
     def answer(self) -> tuple[str, Tone]:
-        """Whether this judge may gate releases now, as `check_certificate` has it."""
-        return standing_of(self).answer
+        """Whether this judge may gate releases now, as a sentence with its tone."""
+        answer = _answer(self)
+        return answer.sentence, answer.tone
+
+    @property
+    def outlook(self) -> Outlook:
+        """The answer as a word. It is "no" if the judge has to change, and "not_yet" if not."""
+        return _answer(self).outlook
+
+    @property
+    def problems(self) -> list[str]:
+        """What stops the gate, where the grades do not already say so."""
+        return _answer(self).problems
+
+    @property
+    def next_step(self) -> str:
+        """The one thing to do now."""
+        return _answer(self).next_step
+
+    def may_gate(self, criterion: str | None = None) -> bool:
+        """Whether the gate would take the judge that gave these verdicts.
+
+        Args:
+            criterion: Ask about this one alone. By default, about all of the set's.
+        """
+        return set(self.golden.rubric.only(criterion).criteria) <= set(_answer(self).gating)
 
     @property
     def date(self) -> datetime.date:
@@ -81,17 +133,17 @@ class Calibration(Displayed):
     @property
     def warnings(self) -> list[str]:
         """What holds for every criterion."""
-        judge, messages = self.run.judge, []
-        if by_model := max(each.model_labelled for each in self.criteria.values()):
-            messages.append(
-                f"A model, not a person, labelled {count(by_model, 'case')}. The gate accepts "
-                f"model-labelled cases only with {option(allow_model_labels=True)}."
-            )
-        found = (alias_warning(judge.model), shared_family(self.golden, judge.family))
+        judge, results = self.run.judge, self.criteria.values()
+        by_model = max(each.model_labelled for each in results)
         # Stale labels no longer matter once every case has a current one.
-        lacking = min(each.labelled for each in self.criteria.values()) < len(self.golden.cases)
-        stale = self.golden.stale_notice() if lacking else None
-        return [*messages, *filter(None, (*found, stale))]
+        lacking = min(len(each.consensus) for each in results) < len(self.golden.cases)
+        found = (
+            f"A model, not a person, labelled {count(by_model, 'case')}." if by_model else None,
+            alias_warning(judge.model, self.run.models.get(judge.model, ())),
+            shared_family(self.golden, judge.family),
+            self.golden.stale_notice() if lacking else None,
+        )
+        return list(filter(None, found))
 
     def save(self, folder: PathLike | None = None) -> Path:
         """Store the verdicts, from which `load` works out the same figures with no call.
@@ -99,18 +151,17 @@ class Calibration(Displayed):
         Args:
             folder: Where to store them. By default, reports/SET/JUDGE in the workspace.
         """
-        usual = workspace.reports(self.golden.name, self.run.judge.name)
-        folder = Path(folder or (usual / "sample" if self.run.sampled_from else usual))
-        runs = {"verdicts": self.run, "probes": self.probes, "second": self.second}
-        if not self.probes and self._rests_on_probes_in(folder):
-            del runs["probes"]
-        for name, run in runs.items():
+        if folder is None:
+            folder = workspace.reports(self.golden.name, self.run.judge.name)
+            folder = folder / "sample" if self.run.sampled_from else folder
+        folder = Path(folder)
+        for name, run in ("verdicts", self.run), ("probes", self.probes), ("second", self.second):
             if run:
                 run.save(folder / f"{name}.jsonl")
             else:
                 remove(folder / f"{name}.jsonl", folder / f"{name}.run.json")
         home = self.judge and self.judge.path and self.judge.path.parent
-        write_record(folder / "source.json", _JudgeFolder(judges=home))
+        write_record(folder / "source.json", _Source(judges=home, must_probe=self.must_probe))
         return folder
 
     @classmethod
@@ -122,32 +173,36 @@ class Calibration(Displayed):
             folder: Where `save` stored the verdicts.
         """
         folder = workspace.locate(folder)
-        files = {name: Path(folder, f"{name}.jsonl") for name in ("probes", "second")}
-        others = {name: Run.load(file) for name, file in files.items() if file.exists()}
-        run, source = Run.load(Path(folder, "verdicts.jsonl")), folder / "source.json"
-        home = read_record(_JudgeFolder, source).judges if source.exists() else None
-        found = calibrate(golden, run, record=False, **others)
-        return replace(found, judge=saved_judge(golden, run.judge.name, home))
+        run, file = Run.load(folder / "verdicts.jsonl"), folder / "source.json"
+        source = read_record(_Source, file) if file.exists() else _Source()
+        others = (folder / f"{name}.jsonl" for name in ("probes", "second"))
+        probes, second = (Run.load(each) if each.exists() else None for each in others)
+        results = assess_run(golden, run, labels_of(golden), second)
+        found = finish(golden, run, results, probes, second, must_probe=source.must_probe)
+        return replace(found, judge=saved_judge(golden, run.judge.name, source.judges))
 
     def to_dict(self) -> dict[str, Any]:
-        criteria = {name: each.to_dict() for name, each in self.criteria.items()}
-        return {"criteria": criteria, "warnings": self.warnings}
+        answer = _answer(self)
+        return {
+            "may_gate": self.golden.rubric.criteria.keys() <= set(answer.gating),
+            "outlook": answer.outlook,
+            "next_step": answer.next_step,
+            "criteria": {name: each.to_dict() for name, each in self.criteria.items()},
+            "warnings": self.warnings,
+        }
 
-    def frame(self) -> "pd.DataFrame":
+    def frame(self) -> pd.DataFrame:
         """The figures, one row per criterion."""
-        import pandas as pd
+        figures = {name: each.to_dict() for name, each in self.criteria.items()}
+        return pd.DataFrame.from_dict(figures, orient="index")
 
-        return pd.DataFrame.from_dict(self.to_dict()["criteria"], orient="index")
-
-    def cases(self, *, disagreements: bool = False) -> "pd.DataFrame":
-        """One row per case and criterion, without the hold-out.
+    def cases(self, *, disagreements: bool = False) -> pd.DataFrame:
+        """The labelled cases with their texts and both sides' reasons, without the hold-out.
 
         Args:
             disagreements: Only the rows where the judge and the label differ.
         """
-        import pandas as pd
-
-        return pd.DataFrame(self._table(disagreements), columns=[*_COLUMNS, *TEXT_FIELDS])
+        return pd.DataFrame(self._cases(disagreements), columns=[*_COLUMNS, *TEXT_FIELDS])
 
     def export(self, path: PathLike, *, disagreements: bool = False) -> None:
         """Write the rows of `cases` as a spreadsheet.
@@ -156,53 +211,48 @@ class Calibration(Displayed):
             path: A .csv or .xlsx file.
             disagreements: Only the rows where the judge and the label differ.
         """
-        write_table(path, [*_COLUMNS, *TEXT_FIELDS], self._table(disagreements))
+        write_table(path, [*_COLUMNS, *TEXT_FIELDS], list(self._cases(disagreements)))
 
     def blocks(self) -> Iterator[Block]:
+        answer = _answer(self)
         yield Heading(f"{self.run.judge.name} on {self.golden.name}")
-        standing = standing_of(self)
-        yield from standing.blocks()
+        yield Text(answer.sentence, answer.tone)
+        if answer.problems:
+            yield Bullets(answer.problems)
+        yield Text(f"Next: {answer.next_step}")
+        if answer.outlook != "sample" and self._can_follow_trends():
+            meanwhile = f"Meanwhile, {step('rate', max_drop=0.05)} can warn of a clear fall."
+            yield Text(meanwhile, "quiet")
         yield from (Text(warning, "quiet") for warning in self.warnings)
         for name, each in self.criteria.items():
             yield Heading(name)
-            yield Text(f"Grade: {each.grade.name}. {standing.meaning(name)}", standing.tone(name))
-            yield from islice(each.grade.blocks(), 1, None)
+            yield Text(f"Grade: {each.grade.name}. {each.grade.meaning}")
+            if each.grade.reasons:
+                yield Bullets([reason.problem for reason in each.grade.reasons])
+            yield from (Text(warning, "quiet") for warning in each.grade.warnings)
             yield each.figures()
-            findings = (f"{bias.title.lower()} {bias.outcome}" for bias in each.bias.values())
-            yield Text(f"Bias: {', '.join(findings)}.")
-            yield Text(f"Next: {standing.next_step(name)}")
+            tested = [bias for bias in each.bias.values() if bias.main.effect]
+            if findings := [f"{bias.title.lower()} {bias.outcome}" for bias in tested]:
+                yield Text(f"Bias: {', '.join(findings)}.")
 
-    def _certificate(self, cleared_checks: Sequence[str]) -> Certificate:
-        return issue(self.golden, self.run, self.criteria, self.date, cleared_checks)
+    def _can_follow_trends(self) -> bool:
+        results = self.criteria.values()
+        follows = any(each.grade.name == "trends" and each.criterion.passing for each in results)
+        return follows and self.must_probe
 
-    def _rests_on_probes_in(self, folder: Path) -> bool:
-        """Whether this judge has a proven bias, and the folder has the probes that show it."""
-        biases = (each.bias[name] for each in self.criteria.values() for name in PROBED_BIASES)
-        if any(bias.outcome == "found" for bias in biases):
-            with suppress(InputError):
-                require_same_judge(self.run, Run.load(folder / "probes.jsonl"))
-                return True
-        return False
-
-    def _table(self, disagreements: bool) -> list[list[object]]:
-        def cells(row: JudgedCase) -> list[object]:
-            verdict, texts = row.verdict, row.case.texts
-            levels = (row.case.id, row.criterion.name, row.human, row.judge, row.direction)
-            reasons = (verdict.explanation or verdict.problem, verdict.quote)
-            return [
-                *levels,
-                *reasons,
-                "\n".join(row.consensus.reasons),
-                *map(texts.get, TEXT_FIELDS),
-            ]
-
-        chosen = (c.disagreements if disagreements else c.rows for c in self.criteria.values())
-        return [cells(row) for rows in chosen for row in rows]
-
-
-def standing_of(calibration: Calibration) -> Standing:
-    """Whether the calibrated judge may gate at this moment, why, and what to do next."""
-    return Standing(calibration.golden, calibration.run, calibration.criteria, calibration.judge)
+    def _cases(self, disagreements: bool) -> Iterator[list[object]]:
+        for name, result in self.criteria.items():
+            table, verdicts = result.table, self.run.by_criterion[name]
+            rows = table.assign(direction=directions(table, result.agreement.scale))
+            rows = rows[rows.human.notna() & ~rows.held_out & (rows.status != "deleted")]
+            rows = rows[rows.case.isin(list(verdicts))].set_index("case", drop=False)
+            if disagreements:
+                rows = rows.loc[[each.case.id for each in result.disagreements]]
+            for cells in zip(*(values(rows[column]) for column in _COLUMNS[:5]), strict=True):
+                verdict, standing = verdicts[cells[0]], result.consensus.get(cells[0])
+                notes = "\n".join(standing.reasons if standing else ())
+                reasons = verdict.explanation or verdict.problem, verdict.quote, notes
+                yield [*cells, *reasons, *map(verdict.texts.get, TEXT_FIELDS)]
 
 
 def calibrate(
@@ -213,53 +263,129 @@ def calibrate(
     second: Run | None = None,
     record: bool = True,
 ) -> Calibration:
-    """Compare a judge's verdicts with a set's settled labels. It writes no certificate.
+    """Compare a judge's verdicts with a set's labels. It makes no call and writes no certificate.
 
     Args:
         golden: The labelled set.
         run: The judge's verdicts on its cases.
-        probes: What `probe` returned for this judge, to test for length and tone bias.
+        probes: What `probe` returned for this judge.
         second: The verdicts of a judge from another model family, which help to tell
             self-preference from real quality.
-        record: Add the outcome to the set's history, and what was seen to its ledger.
+        record: Add this try to the set's ledger, so that later grades allow for it.
     """
-    consensus, earlier = golden.consensus(), history.attempts(golden)
-    if strangers := sorted({verdict.case for verdict in run.verdicts} - golden.by_id.keys()):
-        message = f"Verdicts on cases that {golden.name} lacks are left out: {some(strangers)}."
-        warnings.warn(message, JudgekitWarning, stacklevel=2)
-    require_labels(golden, consensus)
-    if probes:
-        require_same_judge(run, probes)
-    criteria, before = {}, BeforeLedger(golden)
-    for name, card in run.judge.criteria.items():
-        tried = SeenVerdicts.subjects(golden.path, name)
-        tried |= {attempt.fingerprint for attempt in earlier if attempt.criterion == name}
-        versions = 1 + sum(not card.matches(fingerprint) for fingerprint in tried)
-        criteria[name] = CriterionCalibration(
-            golden, golden.rubric[name], consensus[name], run, probes, second, versions, before
-        )
-    for each in criteria.values() if record else ():
-        each.remember()
-    if record and not run.sampled_from:
-        history.remember(golden, map(_attempt, criteria.values()))
-    return Calibration(golden, run, criteria, probes, second)
+    results = assess_run(golden, run, labels_of(golden), second)
+    return finish(golden, run, results, probes, second, record=record)
 
 
-def require_labels(golden: GoldenSet, consensus: dict[str, dict[str, Any]]) -> None:
+def calibrate_all(golden: GoldenSet, runs: Iterable[Run]) -> list[Calibration]:
+    """Calibrate rival judges. Each grade allows for all of them, whatever their order."""
+    labels, rivals = labels_of(golden), list(runs)
+    for run in rivals[1:]:
+        finish(golden, run, assess_run(golden, run, labels, None), record=True)
+    return [finish(golden, x, assess_run(golden, x, labels, None), record=True) for x in rivals]
+
+
+def labels_of(golden: GoldenSet) -> Labels:
+    """The set's consensus. A set without any is refused."""
+    consensus = golden.consensus()
     if not any(consensus.values()):
         label = f"It has no labels yet. Label it: {step('label', golden.short_path)}."
         raise InputError(f"{golden.name} cannot be calibrated. {golden.stale_notice() or label}")
+    return consensus
 
 
-def _attempt(result: CriterionCalibration) -> history.Attempt:
-    return history.Attempt(
-        time=now(),
-        judge=result.run.judge.name,
-        criterion=result.criterion.name,
-        fingerprint=result.card.fingerprint,
-        set_version=result.golden.settings.version,
-        scored=result.agreement.scored,
-        kappa=result.agreement.kappa,
-        pass_kappa=result.agreement.pass_kappa,
-        in_ledger=True,
-    )
+def assess_run(
+    golden: GoldenSet, run: Run, labels: Labels, second: Run | None
+) -> dict[str, CriterionResult]:
+    """Each criterion's results before the probes."""
+    if strangers := sorted({verdict.case for verdict in run.verdicts} - golden.by_id.keys()):
+        message = f"Verdicts on cases that {golden.name} lacks are left out: {some(strangers)}."
+        warnings.warn(message, JudgekitWarning, stacklevel=3)
+    criteria = golden.rubric.only(run.judge.criteria).criteria
+    return {name: assess(golden, run, each, labels[name], second) for name, each in criteria.items()}
+
+
+def finish(
+    golden: GoldenSet,
+    run: Run,
+    results: Mapping[str, CriterionResult],
+    probes: Run | None = None,
+    second: Run | None = None,
+    *,
+    must_probe: bool = False,
+    record: bool = False,
+) -> Calibration:
+    """Add the probes to the results and, with `record`, the tries to the set's ledger."""
+    if probes and not same_judge_on(run.judge, probes.judge.criteria) >= (
+        probes.judge.criteria.keys() & results.keys() or results.keys()
+    ):
+        raise InputError("The probes were run with another judge. Run them again.")
+    criteria = {
+        name: conclude(each, golden, run, probes, must_probe=must_probe)
+        for name, each in results.items()
+    }
+    for each in criteria.values() if record else ():
+        each.tries.add(each.attempt)
+    return Calibration(golden, run, criteria, probes, second, must_probe)
+
+
+def saved_judge(golden: GoldenSet, name: str, folder: Path | None = None) -> Judge | None:
+    """The judge that the gate would open under this name: in a given folder, or in the set."""
+    files = (place / f"{name}.toml" for place in (folder, golden.path / "judges") if place)
+    return next((Judge.open(file) for file in files if file.is_file()), None)
+
+
+def _answer(calibration: Calibration) -> _Answer:
+    """Only a valid certificate makes a yes. The grades tell "not yet" from "no"."""
+    if calibration.run.sampled_from:
+        sentence = "This is only a sample, which earns no certificate."
+        return _Answer("sample", sentence, [], [], f"Run {step('certify')} on the whole set.")
+    validity, grades = calibration.validity, {n: x.grade for n, x in calibration.criteria.items()}
+    if outdated := grades.keys() - same_judge_on(validity.card, calibration.run.judge.criteria):
+        problem = f"These verdicts are not from {validity.judge} as it is saved."
+        advice = (
+            f"Run {step('certify')} on the saved judge. To keep an edit that you made in Python, "
+            "give it a name of its own."
+        )
+        gating = [name for name in grades if name not in outdated and not validity.codes(name)]
+        sentence = "No. This judge may not gate releases."
+        return _Answer("no", sentence, gating, [problem, *validity.problems], advice)
+
+    gating = [name for name in grades if not validity.codes(name)]
+    suspended = [name for name in grades if "suspended" in validity.codes(name)]
+    outlooks = {name: "no" if name in suspended else x.outlook for name, x in grades.items()}
+    # The next step is for the criterion that is nearest to gating, and does not yet.
+    lacking = [name for name in grades if name not in gating or grades[name].reasons]
+    focus = min(lacking or grades, key=lambda name: ["yes", "not_yet", "no"].index(outlooks[name]))
+    if grades[focus].reasons and focus not in suspended:
+        advice = f"For {focus}: " * (len(grades) > 1) + grades[focus].next_step
+    else:
+        advice = validity.next_step(focus)
+    # A grade below the best gives its own reasons.
+    stops = [
+        (name, reason)
+        for name, reason in validity.stops
+        if reason.code == "suspended"
+        or any(each.name == "gate" for own, each in grades.items() if name in (None, own))
+    ]
+    problems = replace(validity, stops=stops).problems
+
+    outlook: Outlook = "not_yet"
+    where = f" on {focus}" * (len(grades) > 1)
+    if doubted := [name for name in gating if grades[name].reasons]:
+        outlook = "in_doubt"
+        words = f"Its certificate still holds on {some(doubted)}, but these figures miss the bars."
+    elif len(gating) == len(calibration.golden.rubric.criteria):
+        outlook, words, advice = "yes", "This judge may gate releases.", validity.next_step()
+    elif gating:
+        outlook, words = "in_part", f"This judge may gate releases on {some(gating)} only."
+    elif outlooks[focus] == "no":
+        outlook, words = "no", "This judge may not gate releases."
+    elif outlooks[focus] == "not_yet":
+        words = f"This judge may prove good enough{where}, but the evidence does not show it yet."
+    elif calibration[focus].model_labelled:
+        words = f"This judge meets the bars{where}, but on a model's labels."
+    else:
+        words = f"This judge meets the bars{where}, but holds no valid certificate."
+    sentence = f"{outlook.replace('_', ' ').capitalize()}. {words}"
+    return _Answer(outlook, sentence, gating, problems, advice)

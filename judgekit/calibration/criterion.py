@@ -1,173 +1,132 @@
-"""One criterion of a calibration: its figures, its biases and its grade."""
+"""One criterion of a calibration: its table, and the figures, biases and grade that follow.
 
-from collections import Counter
+`assess` needs only the judge's verdicts on the set. `conclude` adds what the probes show.
+"""
+
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-from judgekit.advice import Advised, option, step
-from judgekit.calibration import caps
-from judgekit.calibration.biases import find_biases
-from judgekit.calibration.folds import cross_validated
-from judgekit.calibration.latest import worse_lately
-from judgekit.calibration.probes import probed
-from judgekit.calibration.relabelling import FirstLabels
-from judgekit.calibration.retries import EarlierRuns
-from judgekit.certificates.before_ledger import BeforeLedger
-from judgekit.certificates.proven_biases import ProvenBiases, clearing_step
-from judgekit.display import Table, count, number, percent, signed, some
+from judgekit.advice import Advised, step
+from judgekit.calibration.biases import Bias, BiasTest, free_tests
+from judgekit.calibration.folds import out_of_fold, worth_tuning
+from judgekit.calibration.probes import CONTRASTS, least_scored, probe_tests, with_findings
+from judgekit.cases import Case
+from judgekit.certificates import reasons as why
+from judgekit.certificates.checks import every_check
+from judgekit.certificates.tries import (
+    SeenLabel,
+    SeenVerdict,
+    Tries,
+    Try,
+    answerable_for,
+    is_waived,
+    new_try,
+)
+from judgekit.display import Table, count, number, percent, share, signed, some
 from judgekit.golden.consensus import Consensus
-from judgekit.golden.golden_set import GoldenSet, one_sided
-from judgekit.golden.labels import CAUSES
-from judgekit.judging.runs import Run, TaskCard
-from judgekit.measuring.agreement import Agreement, figure
-from judgekit.measuring.bias_tests import PROBED_BIASES, is_waived
-from judgekit.measuring.grades import BE_STRICTER, IMPROVE, Grade, Reason, grade
-from judgekit.measuring.judged_cases import JudgedCase, join, measure_rows, untuned
-from judgekit.measuring.parity import Parity, set_parity
-from judgekit.measuring.raters import rater_agreement
+from judgekit.golden.golden_set import GoldenSet
+from judgekit.golden.settings import Bars
+from judgekit.judging.runs import Run
+from judgekit.judging.verdicts import Verdict
+from judgekit.measuring.agreement import Agreement, figure, measure
+from judgekit.measuring.grading import Grade, GradeName, grade, rank
+from judgekit.measuring.raters import Parity, RaterAgreement, parity, rater_agreement
+from judgekit.measuring.table import (
+    Frame,
+    Scale,
+    counted,
+    directions,
+    is_due,
+    set_table,
+    values,
+    with_judge,
+)
+from judgekit.reasons import Reason
 from judgekit.rubric import Criterion
 from judgekit.stats.intervals import Estimate, proportion
 
 SECOND_RATER_CASES = 20
-MANY_VERSIONS = 5
+# A judge counts as probed if it scored this share of the outputs in every wording.
+MIN_PROBES_SCORED = 0.75
 
 
-class CriterionCalibration:
-    """The figures rest on `counted`. Only `rows`, which leaves out the hold-out, may be shown."""
+class Disagreement(NamedTuple):
+    case: Case
+    human: str
+    judge: str
+    direction: str
+    verdict: Verdict
 
-    def __init__(
-        self,
-        golden: GoldenSet,
-        criterion: Criterion,
-        consensus: Mapping[str, Consensus],
-        run: Run,
-        probes: Run | None,
-        second: Run | None,
-        versions: int,
-        before: BeforeLedger,
-    ) -> None:
-        self.golden, self.criterion, self.run, self.versions = golden, criterion, run, versions
-        self.card: TaskCard = run.judge.criteria[criterion.name]
-        name = criterion.name
-        self._labels = FirstLabels(golden, criterion, consensus, run.by_criterion[name], before)
-        joined = join(golden, run, criterion, self._labels.consensus)
-        self._runs = EarlierRuns(golden, run, name, joined, before)
-        latest = probed(golden, name, probes) if probes else None
-        self._proven = ProvenBiases(golden, name, self.card, before, latest)
-        folded = cross_validated(golden, joined, self.card)
-        self.out_of_fold = folded is not None
-        self.counted = untuned(golden, joined, self.card) if folded is None else folded
-        self.rows = [row for row in folded or joined if row.case.id in golden.visible]
-        self.held_out = len(joined) - len(self.rows)
-        self.tuned = len(joined) - len(self.counted)
-        self.raters = rater_agreement(criterion, consensus)
-        self._unsettled = [standing for standing in consensus.values() if standing.level is None]
-        self.labelled = len(consensus)
-        self.not_judged = self.labelled - self.raters.unsettled - len(joined)
-        self.agreement = measure_rows(criterion, self.counted)
-        self.bias = find_biases(golden, criterion, self.counted, run, probes, second, self._proven)
-        self.grade: Grade = self._grade()
 
-    def remember(self) -> None:
-        """Add to the set's ledger what this calibration is the first to show."""
-        for facts in (self._labels, self._runs, self._proven):
-            facts.remember()
+@dataclass(frozen=True)
+class CriterionResult:
+    """A judge on one criterion. The `table` includes the hold-out, which must not be shown."""
 
-    @cached_property
-    def holdout(self) -> Agreement | None:
-        held = [row for row in self.counted if row.case.id not in self.golden.visible]
-        return measure_rows(self.criterion, held) if held else None
+    criterion: Criterion
+    bars: Bars
+    consensus: Mapping[str, Consensus]
+    agreement: Agreement
+    holdout: Agreement | None
+    raters: RaterAgreement
+    parity: Parity | None
+    bias: dict[str, Bias]
+    # How many judges, versions and reruns were tried on these labels, this one included.
+    looks: int
+    grade: Grade
+    # The widest gaps first, and lenient before harsh.
+    disagreements: list[Disagreement]
+    quotes_found: Estimate | None
+    escalated: Estimate | None
+    self_agreement: float | None
+    # Whether the cases that it was fitted on count, each under a fit that did not see it.
+    out_of_fold: bool
+    # What this calibration adds to the set's tries, and those.
+    attempt: Try
+    tries: Tries
 
     @property
-    def _holdout_kappa(self) -> Estimate | None:
-        return self.holdout.kappa_on(self.golden.bars.grade_on) if self.holdout else None
-
-    @cached_property
-    def parity(self) -> Parity | None:
-        """Whether it is as good as a rater, by the labels as they were before any verdict."""
-        blind = self._labels.old_consensus()
-        return set_parity(self.golden, self.run, self.criterion, blind, self.counted)
+    def table(self) -> Frame:
+        return self.agreement.table
 
     @property
-    def disagreements(self) -> list[JudgedCase]:
-        """The widest gaps first, and lenient before harsh."""
-        rows = (row for row in self.rows if row.direction not in ("agrees", "unscored"))
-        return sorted(rows, key=lambda row: (-abs(row.gap), -row.gap))
+    def tuned(self) -> int:
+        """How many labelled cases do not count, as the judge learned from them."""
+        return int(((self.table.status == "tuned") & self.table.human.notna()).sum())
 
     @property
     def model_labelled(self) -> int:
-        return sum(row.consensus.source == "model" for row in self.counted)
+        return int((counted(self.table).source == "model").sum())
 
     @property
     def changed_after_verdict(self) -> int:
-        """Labels that were changed or deleted, and that no other rater has confirmed."""
-        return len(self._changed_cases)
-
-    @cached_property
-    def _changed_cases(self) -> list[str]:
-        return [
-            *(row.case.id for row in self.counted if row.consensus.former),
-            *self._labels.deleted,
-        ]
-
-    @property
-    def relabelling(self) -> str | None:
-        if not (changed := self.changed_after_verdict):
-            return None
-        return Advised(
-            f"{count(changed, 'label')} changed after a verdict was seen, which can flatter "
-            "the judge.",
-            "Until another rater confirms that blind, the old labels must meet the bars too.",
-        )
-
-    @cached_property
-    def quotes_found(self) -> Estimate | None:
-        return _quotes_found(self.counted)
-
-    @property
-    def escalated(self) -> Estimate | None:
-        handed_over = [row.verdict.escalated_from is not None for row in self.counted]
-        return proportion(handed_over) if self.run.judge.escalates_to else None
+        """Labels that were changed or removed, and that no other rater has confirmed."""
+        return int((self.table.status == "not_blind").sum())
 
     @property
     def waivers(self) -> list[str]:
-        single = ["min_raters"] if self.golden.bars.min_raters == 1 else []
-        bars, name = self.golden.bars, self.criterion.name
-        return single + [bias for bias in PROBED_BIASES if is_waived(bars, bias, name)]
-
-    def causes(self) -> Counter[str]:
-        """Why the judge and the labels differ, as recorded in the explorer."""
-        diagnoses = self.golden.diagnoses(self.run.judge.name)
-        # A corrected label ends its disagreement, and must still be counted.
-        rows = (row for row in self.rows if row.judge != row.human or row.consensus.after_verdict)
-        return Counter(
-            CAUSES[found.cause] + (f": {found.failure}" if found.failure else "")
-            for row in rows
-            if (found := diagnoses.get((row.case.id, self.criterion.name)))
-        )
+        single = ["min_raters"] if self.bars.min_raters == 1 else []
+        return single + [x for x in CONTRASTS if is_waived(self.bars, x, self.criterion.name)]
 
     def figures(self) -> Table:
         table, more = self.agreement.figures(), []
         if self.raters.shared:
             basis = f"On {count(self.raters.shared, 'case')}, by exact levels and without weights."
             more.append(("Rater against rater", self.raters.summary, basis))
-        if self.parity:
+        if self.parity and self.parity.finding != "unknown":
             more.append(("Judge against rater", signed(self.parity.gap), self.parity.sentence))
         if self.holdout:
+            kappa = number(self.holdout.kappa_on(self.bars.grade_on))
             unseen = f"On the {count(self.holdout.scored, 'case')} that nobody tuned on."
-            more.append(("Hold-out kappa", number(self._holdout_kappa), unseen))
-        if self.quotes_found and not self.card.thresholds:
-            more.append(
-                ("Quotes found", percent(self.quotes_found), "Its evidence is really there.")
-            )
+            more.append(("Hold-out kappa", kappa, unseen))
+        if self.quotes_found:
+            there = "Its evidence is really there."
+            more.append(("Quotes found", percent(self.quotes_found), there))
         if self.escalated:
             more.append(("Escalated", percent(self.escalated), "Went to the second judge."))
-        if (steady := self.run.self_agreement(self.criterion.name)) is not None:
-            more.append(
-                ("Self-agreement", f"{steady:.0%}", "Repeats that side with their majority.")
-            )
+        if self.self_agreement is not None:
+            steady = "Repeats that side with their majority."
+            more.append(("Self-agreement", share(self.self_agreement), steady))
         return Table(table.header, [*table.rows, *more])
 
     def to_dict(self) -> dict[str, Any]:
@@ -181,145 +140,267 @@ class CriterionCalibration:
             **self.agreement.to_dict(),
             **figure("quotes_found", self.quotes_found),
             **figure("escalated", self.escalated),
-            "self_agreement": self.run.self_agreement(self.criterion.name),
+            "self_agreement": self.self_agreement,
+            "looks": self.looks,
             "bias": {name: bias.to_dict() for name, bias in self.bias.items()},
             "holdout": holdout,
             "parity": self.parity and self.parity.to_dict(),
             "tuned_on": self.tuned,
             "out_of_fold": self.out_of_fold,
-            "not_judged": self.not_judged,
             "unsettled": self.raters.unsettled,
             "model_labelled": self.model_labelled,
             "changed_after_verdict": self.changed_after_verdict,
             "waivers": self.waivers,
         }
 
-    def _grade(self) -> Grade:
-        """The figures' grade, unless it is owed to asking again or to changing labels."""
-        bars, runs, grading = self.golden.bars, self._runs, self._bare_grade
-        own = grading(self.counted, self.agreement).name
-        limits = [caps.for_retrying(own, self.counted, runs, grading, bars, self.agreement.scale)]
-        if own == "gate" and (changed := self._changed_cases):
-            limits.append(caps.for_relabelling(changed, self._under_old_labels(), runs, grading))
-        reasons = [*(cap.reason for cap in limits if cap), *self._reasons()]
-        found = grade(self.agreement, bars, reasons, list(self._warnings()))
-        name = min([found.name, *(cap.grade for cap in limits if cap)], key=caps.rank)
-        return replace(found, name=name, reasons=list(map(self._with_hint, found.reasons)))
 
-    def _bare_grade(self, rows: Sequence[JudgedCase], measured: Agreement | None = None) -> Grade:
-        """The grade by nothing but these verdicts and labels."""
-        measured = measured or measure_rows(self.criterion, rows)
-        return grade(measured, self.golden.bars, list(self._quote_reasons(rows)))
+def assess(
+    golden: GoldenSet,
+    run: Run,
+    criterion: Criterion,
+    consensus: Mapping[str, Consensus],
+    second: Run | None,
+) -> CriterionResult:
+    """Hold a run against the labels, and against what was tried on them before."""
+    name, scale, bars = criterion.name, Scale.of(criterion), golden.bars
+    tries, verdicts = Tries(golden, name), run.by_criterion[name]
+    consensus, labels = tries.first_labels(consensus, verdicts)
+    folded = out_of_fold(golden, run, criterion)
+    table = _table(golden, run, criterion, consensus, labels, tries, folded)
+    rows, agreement = counted(table), measure(table, scale)
 
-    def _under_old_labels(self) -> list[JudgedCase]:
-        """The counted rows with their first labels, and the rows whose labels were deleted."""
-        golden, levels = self.golden, {row.case.id: row.judge for row in self.counted}
-        rows = join(golden, self.run, self.criterion, self._labels.old_consensus())
-        unspent = {row.case.id for row in untuned(golden, rows, self.card)}
-        return [
-            replace(row, judge=levels.get(row.case.id, row.judge))
-            for row in rows
-            if row.case.id in levels or row.case.id in unspent
-        ]
+    attempt = _attempt(golden, run, name, labels, folded, agreement)
+    looks = tries.looks(attempt, set(rows.case))
+    said = [verdicts[case] for case in rows.case if case in verdicts]
+    quotes = proportion([each.quote_found for each in said if each.quote_found is not None])
+    raters, like_a_rater = rater_agreement(table, scale), parity(table, scale, bars)
+    reasons = [
+        *_against_the_judge(golden, run, table, scale, quotes),
+        *_against_the_labels(table, raters, bars),
+    ]
+    graded = grade(agreement, bars, looks=looks, reasons=reasons)
+    if graded.outlook == "no":
+        can_tune = worth_tuning(table, golden.by_id, run, criterion, bars)
+        instead = like_a_rater and like_a_rater.reason
+        graded = grade(
+            agreement, bars, looks=looks, reasons=reasons, can_tune=can_tune, instead=instead
+        )
+    for levels in tries.reruns(attempt):
+        earlier = measure(with_judge(table, levels), scale)
+        if rank(earned := grade(earlier, bars).name) < rank(graded.name):
+            worse = why.worse_before(grade=earned, kappa=earlier.kappa_on(bars.grade_on))
+            graded = _lowered(graded, [worse], earned)
 
-    def _with_hint(self, reason: Reason) -> Reason:
-        """Name `tune` where it can help. A fitted judge has had its cuts, but may lack a jury."""
-        if reason.remedy not in (IMPROVE, BE_STRICTER):
-            return reason
-        if self.parity and self.parity.warning:
-            return reason._replace(remedy=self.parity.warning)
-        if self.run.judge.jury is not None and not self.tuned:
-            hint = f"{step('tune')} can also weigh it with another judge: see {option('jury')}."
-            return reason._replace(remedy=f"{reason.remedy} {hint}")
-        hint = f"Run {step('tune')}, which fits the judge to your labels."
-        return reason._replace(remedy=f"{hint} If that is not enough: {reason.remedy}")
-
-    def _quote_reasons(self, rows: Sequence[JudgedCase]) -> Iterator[Reason]:
-        found, bar = _quotes_found(rows), self.golden.bars.min_quotes_found
-        if found and found.value < bar:
-            yield Reason(
-                f"Only {percent(found)} of its quotes are really in the text; the bar is "
-                f"{bar:.0%}.",
-                "Try a stronger model: this one invents or omits its evidence.",
-            )
-
-    def _reasons(self) -> Iterator[Reason]:
-        bars, raters = self.golden.bars, self.raters
-        for bias in self.bias.values():
-            if bias.blocks_gate(bars, self.criterion.name):
-                remedy = bias.remedy
-                if self._proven.is_inherited(bias.name):
-                    remedy = clearing_step(can_be_called=self.run.judge.kind.can_be_called)
-                yield Reason(f"{bias.title} bias. {bias.main.sentence}", remedy)
-        yield from self._quote_reasons(self.counted)
-        if lately := worse_lately(self.golden, self.criterion, self.counted):
-            yield lately
-        if self.run.model_change:
-            yield Reason(self.run.model_change, "Pin the model's version and calibrate again.")
-        if raters.unclear:
-            yield Reason(
-                f"The raters disagree on {percent(raters.disagreement)} of cases, so the "
-                "criterion is unclear.",
-                "Rewrite the criterion and label again.",
-            )
-        if raters.unsettled:
-            yield Reason(
-                f"The raters' disagreement on {count(raters.unsettled, 'case')} is unsettled.",
-                f"Settle them with {step('settle')}.",
-            )
-        standings = [*self._unsettled, *(row.consensus for row in self.counted)]
-        checked = sum(len(standing.votes) >= bars.min_raters for standing in standings)
-        if bars.min_raters > 1 and checked < SECOND_RATER_CASES:
-            yield Reason(
-                f"Cases with {bars.min_raters} raters: {checked}; the bar is {SECOND_RATER_CASES}. "
-                "Without them, nothing shows that the criterion is clear.",
-                f"Have a colleague label {count(SECOND_RATER_CASES - checked, 'case')}, blind.",
-            )
-        labelled = self.labelled - raters.unsettled
-        if self.not_judged > (1 - bars.min_scored) * labelled:
-            yield Reason(
-                f"The judge did not see {self.not_judged:,} of the {labelled:,} labelled cases.",
-                "Run it on the whole set.",
-            )
-
-    def _warnings(self) -> Iterator[str]:
-        if self.tuned:
-            yield f"Left out: {count(self.tuned, 'case')} that the judge was tuned on."
-        if self.out_of_fold:
-            yield "Each case that it was fitted on is scored by a fit that did not see its group."
-        elif self.card.fitted_on:
-            yield Advised(
-                "The judge has changed since it was fitted, or the set's ledger lacks that fit.",
-                f"Run {step('tune')} again.",
-            )
-        elif self.card.out_of_fold:
-            yield Advised(
-                "The thresholds no longer fit the tuning cases.", f"Run {step('tune')} again."
-            )
-        if self.escalated and not self.escalated.value:
-            yield "No verdict was escalated, so these figures say nothing of the second judge."
-        if self.parity and self.parity.warning:
-            yield self.parity.warning
-        if self.relabelling:
-            yield self.relabelling
-        if self.versions >= MANY_VERSIONS:
-            remedy = "Set holdout in golden.toml and label new cases."
-            if self.holdout:
-                remedy = f"Trust the hold-out's kappa more: {number(self._holdout_kappa)}."
-            tried = f"{self.versions} judges or versions were tried on these cases"
-            yield Advised(f"{tried}, so the figure flatters.", remedy)
-        for bias in self.bias.values():
-            for test in bias.tests:
-                if test.finding == "found" and test.method == "association":
-                    yield f"Possible {bias.title.lower()} bias. {test.sentence}"
-        if self.waivers:
-            yield f"The set's bars waive: {some(self.waivers)}."
-        warning = one_sided(self.criterion.name, (row.human for row in self.counted))
-        # A draw is as one-sided as the outputs really are.
-        if warning and not self.agreement.weighting:
-            yield warning
+    escalated = [each.escalated_from is not None for each in said]
+    return CriterionResult(
+        criterion=criterion,
+        bars=bars,
+        consensus=consensus,
+        agreement=agreement,
+        holdout=measure(table[table.held_out], scale) if rows.held_out.any() else None,
+        raters=raters,
+        parity=like_a_rater,
+        bias=free_tests(golden, criterion, table, run, second),
+        looks=looks,
+        grade=graded,
+        disagreements=_disagreements(golden, criterion, table, verdicts),
+        quotes_found=quotes,
+        escalated=proportion(escalated) if run.judge.escalates_to else None,
+        self_agreement=run.self_agreement(name),
+        out_of_fold=folded is not None,
+        attempt=attempt,
+        tries=tries,
+    )
 
 
-def _quotes_found(rows: Sequence[JudgedCase]) -> Estimate | None:
-    checked = (row.verdict.quote_found for row in rows if row.judge is not None)
-    return proportion([found for found in checked if found is not None])
+def conclude(
+    result: CriterionResult, golden: GoldenSet, run: Run, probes: Run | None, *, must_probe: bool
+) -> CriterionResult:
+    """Add what probes show of this judge: those in hand, and those that the set records."""
+    name, bars, attempt = result.criterion.name, golden.bars, result.attempt
+    tests: dict[str, list[BiasTest]] = {bias: [] for bias in CONTRASTS}
+    reasons = []
+    if probes and name in probes.judge.criteria:
+        tests = probe_tests(golden, result.criterion, result.consensus, probes)
+        attempt = with_findings(attempt, golden, probes, tests)
+        scored, outputs = least_scored(probes, name)
+        if scored < MIN_PROBES_SCORED * outputs:
+            reasons.append(why.probes_unscored(scored=scored, outputs=outputs))
+        reasons += _several_models(run, probes) if not _several_models(run) else []
+    elif must_probe and result.grade.name == "gate":
+        reasons.append(why.not_probed())
+
+    for fingerprint in answerable_for(run.judge, name):
+        for found in reversed(result.tries.findings(fingerprint, attempt)):
+            known, test = tests[found.bias], BiasTest(found.test, "probe", bars.max_bias, found.effect)
+            is_news = test.exceeds_margin and not any(each.exceeds_margin for each in known)
+            if is_news or not (attempt.probed or any(each.title == test.title for each in known)):
+                known.append(replace(test, detail="From an earlier run of the probes."))
+
+    # Once any judge has shown a bias here, an edit of it must not get through on a lucky roll.
+    suspected = result.tries.proven_in_any()
+    for bias, each in tests.items():
+        over = [x for x in each if x.exceeds_margin or (bias in suspected and x.size > x.margin)]
+        if over and over[0].effect and not is_waived(bars, bias, name):
+            reasons.append(why.proven_bias(bias=bias, test=over[0].title, effect=over[0].effect))
+
+    why_not = "the probes were not run" if run.judge.can_be_probed else "it cannot be called"
+    untested = BiasTest("Rewordings", "probe", bars.max_bias, reason=why_not)
+    biases = {
+        bias: Bias(bias, [*each.tests, *tests.get(bias, ())] or [untested])
+        for bias, each in result.bias.items()
+    }
+    result = replace(result, bias=biases, attempt=attempt)
+    warnings = [*result.grade.warnings, *_warnings(result, run)]
+    return replace(result, grade=replace(_lowered(result.grade, reasons), warnings=warnings))
+
+
+def _table(
+    golden: GoldenSet,
+    run: Run,
+    criterion: Criterion,
+    consensus: Mapping[str, Consensus],
+    labels: Mapping[str, SeenLabel],
+    tries: Tries,
+    folded: Mapping[str, str | None] | None,
+) -> Frame:
+    """The table, with the labels and the cases that were taken away after a verdict."""
+    fingerprint = run.judge.criteria[criterion.name].fingerprint
+    levels, deleted = dict(folded or {}), {}
+    first = {case: label.level for case, label in labels.items() if case not in consensus}
+    drawn = {case for draw in golden.draws for case in draw.cases}
+    for case, (label, verdict) in tries.deleted(fingerprint, consensus).items():
+        if case not in golden.by_id:
+            # Tidying a set costs nothing, but a draw must account for each of its cases.
+            deleted |= {case: (label, verdict)} if label != verdict or case in drawn else {}
+        elif label != verdict:  # Editing a case does not undo the mistake on it.
+            first[case], levels[case] = label, verdict
+    return set_table(
+        golden,
+        run,
+        criterion,
+        consensus,
+        levels=levels,
+        tuned=None if folded is None else golden.by_id.keys() - folded.keys(),
+        first_labels=first,
+        deleted=deleted,
+    )
+
+
+def _attempt(
+    golden: GoldenSet,
+    run: Run,
+    name: str,
+    labels: Mapping[str, SeenLabel],
+    folded: Mapping[str, str | None] | None,
+    agreement: Agreement,
+) -> Try:
+    levels = {case: each.score for case, each in run.by_criterion[name].items()} | {**(folded or {})}
+    seen: dict[str, object] = {
+        "labels": labels,
+        "verdicts": {
+            case: SeenVerdict(label.texts, level)
+            for case, label in labels.items()
+            if (level := levels.get(case))
+        },
+    }
+    if not run.sampled_from:
+        seen |= {"set_version": golden.settings.version, "scored": agreement.scored}
+        seen |= {"kappa": agreement.kappa, "pass_kappa": agreement.pass_kappa}
+    return new_try(run, name).model_copy(update=seen)
+
+
+def _against_the_judge(
+    golden: GoldenSet, run: Run, table: Frame, scale: Scale, quotes: Estimate | None
+) -> Iterator[Reason]:
+    bars = golden.bars
+    if quotes and quotes.value < bars.min_quotes_found:
+        yield why.invented_quotes(found=quotes, bar=bars.min_quotes_found)
+    yield from _several_models(run)
+    # Spot-checked cases are the latest outputs, and older cases must not outvote them. A check
+    # may have joined the set for its bad luck, so only a whole interval past a bar counts. Cases
+    # that were added after it count too, which lets fresh labels clear a sound judge.
+    for check in every_check(golden):
+        since = table.case.str.startswith(f"{check}/").cummax() & (table.status != "deleted")
+        if not since.any():
+            continue
+        found = measure(table[since].assign(stratum=None), scale)
+        agreement, let_through = found.agreement_on(bars.grade_on), found.false_pass
+        name, cases = check.partition("/")[2], found.scored
+        if agreement and agreement.high < bars.min_agreement:
+            yield why.worse_lately(check=name, cases=cases, share=agreement, lenient=False)
+            return
+        if let_through and let_through.low > bars.max_false_pass:
+            yield why.worse_lately(check=name, cases=cases, share=let_through, lenient=True)
+            return
+
+
+def _against_the_labels(table: Frame, raters: RaterAgreement, bars: Bars) -> Iterator[Reason]:
+    if raters.unclear and raters.disagreement:
+        yield why.unclear_criterion(disagreement=raters.disagreement)
+    if raters.unsettled:
+        yield why.unsettled(cases=raters.unsettled)
+    checked = int((table.votes[is_due(table)].map(len) >= bars.min_raters).sum())
+    if bars.min_raters > 1 and checked < SECOND_RATER_CASES:
+        yield why.few_raters(raters=bars.min_raters, cases=checked, bar=SECOND_RATER_CASES)
+
+
+def _several_models(*runs: Run) -> list[Reason]:
+    answered = {
+        asked: sorted({model for run in runs for model in run.models.get(asked, ())})
+        for asked in runs[0].models
+    }
+    return [why.several_models(asked=x, answered=each) for x, each in answered.items() if each[1:]]
+
+
+def _lowered(found: Grade, reasons: Sequence[Reason], to: GradeName = "trends") -> Grade:
+    """A grade with further reasons against it. A fault of the judge's is mended first."""
+    if not reasons:
+        return found
+    blame = next((reason for reason in reasons if reason.fault == "judge"), None)
+    return replace(
+        found,
+        name=min(found.name, to, key=rank),
+        reasons=[*found.reasons, *reasons],
+        outlook="no" if blame or found.outlook == "no" else "not_yet",
+        remedy=found.remedy if found.outlook == "no" else blame or found.remedy or reasons[0],
+    )
+
+
+def _disagreements(
+    golden: GoldenSet, criterion: Criterion, table: Frame, verdicts: Mapping[str, Verdict]
+) -> list[Disagreement]:
+    rows = table.assign(direction=directions(table, Scale.of(criterion)))
+    rows = rows[rows.direction.isin(["lenient", "harsh", "differs"]) & ~rows.held_out]
+    columns = (values(rows[name]) for name in ("case", "human", "judge", "direction"))
+    found = [
+        Disagreement(golden.by_id[case], human, judge, direction, verdicts[case])
+        for case, human, judge, direction in zip(*columns, strict=True)
+        if case in verdicts and case in golden.by_id
+    ]
+    gaps = {each.case.id: criterion.rank(each.judge) - criterion.rank(each.human) for each in found}
+    return sorted(found, key=lambda each: (-abs(gaps[each.case.id]), -gaps[each.case.id]))
+
+
+def _warnings(result: CriterionResult, run: Run) -> Iterator[str]:
+    if result.tuned:
+        yield f"Left out: {count(result.tuned, 'case')} that the judge was tuned on."
+    if result.out_of_fold:
+        yield "Each case that it was fitted on is scored by a fit that did not see its group."
+    elif run.judge.criteria[result.criterion.name].fitted_on:
+        yield Advised(
+            "The judge has changed since it was fitted, or the set's ledger lacks that fit.",
+            f"To count those cases, run {step('tune')} again.",
+        )
+    if result.escalated and not result.escalated.value:
+        yield "No verdict was escalated, so these figures say nothing of the second judge."
+    if changed := result.changed_after_verdict:
+        yield Advised(
+            f"{count(changed, 'label')} changed after a verdict was seen.",
+            "A change in the judge's favour counts once a rater who is new to the case confirms it.",
+        )
+    for bias in result.bias.values():
+        if bias.outcome == "suspected":
+            yield f"Possible {bias.title.lower()} bias. {bias.main.sentence}"
+    if result.waivers:
+        yield f"The set's bars waive: {some(result.waivers)}."

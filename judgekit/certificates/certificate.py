@@ -1,26 +1,25 @@
 """The certificate: a calibration's outcome, bound to a judge, cases, labels and a date."""
 
 import datetime
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Protocol, Self
+from pathlib import Path
+from typing import Any, Literal, Protocol, Self
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
+from judgekit import migrate_certificates as migrate
 from judgekit.cases import Case
 from judgekit.certificates.model_watch import CertifiedModels, certificate_path
 from judgekit.errors import InputError
-from judgekit.files import Record, digest, now, read_record, write_record
+from judgekit.files import Record, digest, now, parse_json, read_text, validate, write_record
 from judgekit.golden.draws import Origin
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.settings import Bars
 from judgekit.judging.runs import JudgeCard
 from judgekit.measuring.agreement import LabelledStratum
-from judgekit.measuring.grades import GradeName
-
-
-class _Calibrated(Protocol):
-    def _certificate(self, cleared_checks: Sequence[str]) -> "Certificate": ...
+from judgekit.measuring.grading import GradeName
+from judgekit.reasons import Reason
 
 
 class _Fingerprinted(Protocol):
@@ -35,26 +34,39 @@ class CriterionCertificate(Record):
 
     grade: GradeName
     reasons: list[str]
+    reason_codes: list[str] = Field(default_factory=list)
+    remedy: Reason | None = None
+    probed: bool
+    # Why it no longer holds, if it was graded by rules that have changed since.
+    outdated: Literal["bars", "labels"] | None = Field(None, exclude=True)
+
+    # The judge's errors, by the labels as they were given blind.
     levels: list[str]
+    passing: list[str]
     confusion: list[list[int]]
-    bias: dict[str, dict[str, Any]]
-    # A certificate from before draws were recorded has neither.
     strata: list[LabelledStratum] | None = None
     design_effect: float | None = None
+    # The cases that should have had a label, by the judge's level, with the unscored ones last.
+    unlabelled: list[int] = Field(default_factory=list)
     model_labelled: int
     changed_after_verdict: int = 0
+
     fingerprint: str
-    former_fingerprints: tuple[str, ...] = ()
     parts: dict[str, str]
-    passing: list[str]
-    # By case id: a hash of the case, its settled level, and each rater's own level.
+    # By case id: a hash of the case, the label that counted, and each rater's own level.
     cases: dict[str, str]
     labels: dict[str, str]
     raters: dict[str, dict[str, str]]
+    # Where the label that counted was an earlier one, the one that the case had by then.
+    relabelled: dict[str, str] = Field(default_factory=dict)
     labelled: int
 
     def matches(self, fingerprint: str) -> bool:
-        return fingerprint == self.fingerprint or fingerprint in self.former_fingerprints
+        return fingerprint == self.fingerprint
+
+    def settled_level(self, case: str) -> str:
+        """The label that a case had when this was written."""
+        return self.relabelled.get(case, self.labels[case])
 
     def votes_on(self, case: str) -> dict[str, str]:
         """The level that each rater had given a case."""
@@ -62,7 +74,7 @@ class CriterionCertificate(Record):
 
 
 class Certificate(CertifiedModels):
-    """What a calibration found, as it is stored in the set's certificates/ folder."""
+    """What a calibration found, as `certify` stores it in the set's certificates/ folder."""
 
     date: datetime.date
     set: str
@@ -74,19 +86,7 @@ class Certificate(CertifiedModels):
     # Spot checks whose cases have joined the set, and which no longer count toward an alarm.
     # Those that were made under another judge's name start with it, as in "old/2026-12-01".
     cleared_checks: list[str]
-    # Whether its verdicts, labels and probes were recorded.
-    in_ledger: bool = False
     criteria: dict[str, CriterionCertificate]
-
-    @staticmethod
-    def of(calibration: _Calibrated, cleared_checks: Sequence[str] = ()) -> "Certificate":
-        """A calibration's certificate, not yet saved. `certify` makes and saves it for you.
-
-        Args:
-            calibration: What `calibrate` returned.
-            cleared_checks: The names of the spot checks whose cases have joined the set.
-        """
-        return calibration._certificate(cleared_checks)
 
     @classmethod
     def find(cls, golden: GoldenSet, judge_name: str) -> Self | None:
@@ -97,15 +97,21 @@ class Certificate(CertifiedModels):
             judge_name: The judge's name.
         """
         path = certificate_path(golden, judge_name)
-        return read_record(cls, path) if path.exists() else None
+        return cls._read(golden, path) if path.exists() else None
 
-    def save(self, golden: GoldenSet) -> None:
+    @classmethod
+    def _read(cls, golden: GoldenSet, path: Path) -> Self:
+        stored = parse_json(read_text(path), path)
+        return validate(cls, migrate.todays_certificate(stored, dict(golden.bars)), path)
+
+    def save(self, golden: GoldenSet) -> Path:
         """Write it over the judge's last certificate.
 
         Args:
             golden: The set that the judge was calibrated on.
         """
-        write_record(certificate_path(golden, self.judge), self)
+        write_record(path := certificate_path(golden, self.judge), self)
+        return path
 
     @property
     def age_days(self) -> int:
@@ -121,24 +127,19 @@ class Certificate(CertifiedModels):
         return limit - self.age_days
 
 
-class _Head(Record):
-    in_ledger: bool = False
-
-
-def every_certificate(golden: GoldenSet, *, before_ledger: bool = False) -> list[Certificate]:
+def every_certificate(golden: GoldenSet) -> list[Certificate]:
     """The set's certificates. One that cannot be read stops only its own judge."""
     found = []
     for path in sorted((golden.path / "certificates").glob("[!.]*.json")):
         with suppress(InputError):
-            if not (before_ledger and read_record(_Head, path).in_ledger):
-                found.append(read_record(Certificate, path))
+            found.append(Certificate._read(golden, path))
     return found
 
 
 def same_judge_on(judge: JudgeCard, stored: Mapping[str, _Fingerprinted]) -> set[str]:
     """The criteria on which a stored record, such as a certificate, is about this judge."""
-    cards = judge.criteria
-    return {n for n, each in stored.items() if n in cards and cards[n].matches(each.fingerprint)}
+    own = {name: card.fingerprint for name, card in judge.criteria.items()}
+    return {name for name, each in stored.items() if own.get(name) == each.fingerprint}
 
 
 def unknown_weights(golden: GoldenSet, certificate: Certificate) -> str | None:

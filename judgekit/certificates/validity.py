@@ -1,41 +1,44 @@
-"""Whether a judge may gate now, why, and what to do next. This makes no call and needs no key."""
+"""Whether a judge may gate now, why, and what to do next. It makes no call and writes nothing."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from shlex import quote
-from typing import Any, Literal, NamedTuple, get_args
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
 
-from judgekit.advice import Advised, either, is_in_terminal, option, step
-from judgekit.certificates import changes
-from judgekit.certificates.alarms import suspensions
-from judgekit.certificates.before_ledger import BeforeLedger
-from judgekit.certificates.certificate import Certificate, CriterionCertificate, unknown_weights
-from judgekit.certificates.proven_biases import ProvenBiases, clearing_step
-from judgekit.display import Block, Bullets, Displayed, Text, count, some
+from judgekit.advice import Advised, is_in_terminal, step
+from judgekit.certificates import reasons as why
+from judgekit.certificates.certificate import Certificate, CriterionCertificate, case_hash
+from judgekit.certificates.checks import suspensions
+from judgekit.certificates.tries import Tries, answerable_for, is_waived
+from judgekit.display import Block, Bullets, Displayed, Text, count
 from judgekit.errors import CertificateError
 from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet
+from judgekit.golden.settings import Bars
 from judgekit.judging.judge import Judge
+from judgekit.judging.kinds.fitted import JUROR
 from judgekit.judging.runs import JudgeCard, TaskCard
+from judgekit.measuring.raters import UNCLEAR_SHARE
+from judgekit.reasons import Reason
 
-# In the order in which they are best dealt with.
-ObstacleKind = Literal[
-    "contested", "suspended", "bias", "expired", "uncertified", "grade", "model_labels"
-]
-_ONLY_STOP_THE_GATE = ("bias", "grade", "model_labels")
+# A reason with the criterion that it stops, or with None if it stops all.
+Stop = tuple[str | None, Reason]
 
-
-class Obstacle(NamedTuple):
-    """Something that stops the gate: on one criterion or, without one, on all."""
-
-    cause: ObstacleKind
-    criterion: str | None
-    problem: str
-    # Whether it was found in a judge that this one is made from, and not in this one.
-    is_inherited: bool = False
-
-    def __str__(self) -> str:
-        return f"{self.criterion}: {self.problem}" if self.criterion else self.problem
+# Calibrating again does not mend the first two, so they come before what it does mend.
+_MENDED_FIRST = ("contested", "suspended")
+# With these the certificate still describes the judge, so that its rates can be followed.
+_ONLY_STOP_THE_GATE = ("proven_bias", "graded_by_older_bars", "low_grade", "model_labels")
+# A new rater who has only begun is judged as if on this many cases.
+_FEWEST_CHECKED = 20
+# These parts of a judge are hashes, so their values would tell a reader nothing.
+_HASHED_PARTS = {
+    "criterion": "The criterion's wording or level order",
+    "prompt": "The prompt",
+    "extra": "The [extra] table",
+    "code": "The judge's code",
+    "second judge": "The cascade's second judge",
+    "fit": "The fit",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,28 +46,35 @@ class Validity(Displayed):
     """What `check_certificate` found. `problems` stop the gate, and `warnings` do not."""
 
     golden: GoldenSet
-    judge: str
+    card: JudgeCard
     certificate: Certificate | None
-    problems: list[str]
+    stops: list[Stop]
     warnings: list[str]
-    # The `problems` as facts, and the judge that they are about.
-    _obstacles: list[Obstacle] = field(default_factory=list)
-    _card: JudgeCard | None = None
+
+    @property
+    def judge(self) -> str:
+        return self.card.name
 
     @property
     def valid(self) -> bool:
-        return not self.problems
+        return not self.stops
 
-    def causes(self, criterion: str | None = None) -> list[ObstacleKind]:
-        """The kinds of problem, such as "expired", with the one to mend first in front.
+    @property
+    def reasons(self) -> list[Reason]:
+        """What stops the gate, with the one to mend first in front."""
+        return [reason for _, reason in self.stops]
+
+    @property
+    def problems(self) -> list[str]:
+        return [f"{name}: {each.problem}" if name else each.problem for name, each in self.stops]
+
+    def codes(self, criterion: str | None = None) -> list[str]:
+        """The codes of the `reasons`, such as "expired".
 
         Args:
-            criterion: Only the problems that stop this one. By default, all.
+            criterion: Only those that stop this one. By default, all.
         """
-        found = {
-            o.cause for o in self._obstacles if not criterion or o.criterion in (None, criterion)
-        }
-        return [cause for cause in get_args(ObstacleKind) if cause in found]
+        return list(dict.fromkeys(reason.code for reason in self._on(criterion)))
 
     def next_step(self, criterion: str | None = None) -> str:
         """What to do now, in a sentence or two.
@@ -72,75 +82,35 @@ class Validity(Displayed):
         Args:
             criterion: Only about this one. By default, about all.
         """
-        calibrate = step("certify")
-        score_afresh = (
-            "Score the set's cases again in the judge's own tool, bring the scores in with "
-            f"{step('import_cases')}, and run {calibrate}."
-        )
-        match self.causes(criterion):
-            case [] if self._card:
-                return self._use_it(self._card, criterion)
-            case ["contested", *_]:
-                return f"Settle the differences with {step('settle')}, then run {calibrate}."
-            case ["suspended", *_] if self._is_outside:
-                return f"Run {calibrate}, which adds the checked cases. {score_afresh}"
-            case ["expired", *_] if self._is_outside:
-                return score_afresh
-            case ["bias", *_] if self._has_only_inherited_bias(criterion):
-                return clearing_step(can_be_called=not self._is_outside)
-            case ["bias", *_]:
-                return (
-                    "Change the judge, or waive the bias with waive_bias in golden.toml. Then run "
-                    f"{step('certify', probes=True)}."
-                )
-            case ["grade", *_]:
-                return f"Run {calibrate}, and take the next step that it names."
-            case ["model_labels", *_]:
-                return (
-                    f"Have people label the cases with {step('label')}, and calibrate again. To "
-                    f"accept a model's labels, use {self._gate_step(allow_model_labels=True)}."
-                )
-        return f"Run {calibrate}, read its figures, and commit the new certificate."
-
-    @property
-    def _is_outside(self) -> bool:
-        return self._card is not None and not self._card.kind.can_be_called
-
-    def _has_only_inherited_bias(self, criterion: str | None) -> bool:
-        biases = (o for o in self._obstacles if o.cause == "bias")
-        return all(o.is_inherited for o in biases if criterion in (None, o.criterion))
-
-    def _use_it(self, card: JudgeCard, criterion: str | None) -> str:
-        compares = self.golden.rubric.mode.compares
-        if compares and self._is_outside:
+        if reasons := self._on(criterion):
+            return reasons[0].remedy
+        compares, is_outside = self.golden.rubric.mode.compares, not self.card.can_be_probed
+        if compares and is_outside:
             return (
                 "Commit the certificate. judgekit cannot call this judge on new pairs, so "
                 f"compare outputs in its own tool, after {step('check_certificate')}."
             )
-        gate = self._gate_step()
-        if criterion and (self.problems or self.golden.rubric.criteria.keys() - card.criteria):
-            gate = self._gate_step(criteria=either(terminal=quote(criterion), python=criterion))
+        arguments: dict[str, object] = {}
+        if is_outside and is_in_terminal():  # In Python, its verdicts take the outputs' place.
+            arguments["verdicts"] = "FILE"
+        if criterion and (self.stops or self.golden.rubric.criteria.keys() - self.card.criteria):
+            arguments["criteria"] = criterion
+        gate = step("regress" if compares else "gate", **arguments)
         weekly = "" if compares else " Spot-check every week."
-        return f"Commit the certificate, and add {gate} to CI.{weekly}"
-
-    def _gate_step(self, **arguments: object) -> str:
-        if self.golden.rubric.mode.compares:
-            return step("regress", **arguments)
-        # In Python, an outside judge's verdicts take the place of the outputs.
-        if self._is_outside and is_in_terminal():
-            return step("gate", verdicts="FILE", **arguments)
-        return step("gate", **arguments)
+        return f"Commit the set's folder, and add {gate} to CI.{weekly}"
 
     def require(self) -> Certificate:
         """The certificate if it is valid. Otherwise it raises CertificateError."""
-        if self.certificate is None or self.problems:
-            lines = [f"{self.judge} may not gate on {self.golden.name}:"]
-            lines += [f"  - {problem}" for problem in self.problems]
-            raise CertificateError("\n".join([*lines, self.next_step()]))
-        return self.certificate
+        return self._require("may not gate")
 
     def to_dict(self) -> dict[str, Any]:
-        return {"valid": self.valid, "problems": self.problems, "warnings": self.warnings}
+        return {
+            "valid": self.valid,
+            "problems": self.problems,
+            "warnings": self.warnings,
+            "reason": self.reasons[0].to_dict() if self.stops else None,
+            "next_step": self.next_step(),
+        }
 
     def blocks(self) -> Iterator[Block]:
         if self.certificate and self.valid:
@@ -149,8 +119,18 @@ class Validity(Displayed):
         else:
             yield Text(f"{self.judge} may not gate on {self.golden.name}.", "bad")
             yield Bullets(self.problems)
-            yield Text(self.next_step())
+            yield Text(f"Next: {self.next_step()}")
         yield from (Text(warning, "warning") for warning in self.warnings)
+
+    def _on(self, criterion: str | None) -> list[Reason]:
+        return [each for name, each in self.stops if not criterion or name in (None, criterion)]
+
+    def _require(self, refusal: str) -> Certificate:
+        if self.certificate and self.valid:
+            return self.certificate
+        lines = [f"{self.judge} {refusal} on {self.golden.name}:"]
+        lines += [f"  - {problem}" for problem in self.problems]
+        raise CertificateError("\n".join([*lines, self.next_step()]), reason=self.reasons[0])
 
 
 def check_certificate(
@@ -177,74 +157,72 @@ def check_card(
 ) -> Validity:
     """The one answer that the gate, reports, notebooks and comparisons all show."""
     certificate, warnings = Certificate.find(golden, judge.name), list[str]()
-    obstacles = list(_fingerprint_obstacles(golden, judge, certificate))
+    stops = list(_against_the_judge(golden, judge, certificate))
     if certificate is None:
-        missing = f"It has no certificate: certificates/{judge.name}.json is missing."
-        obstacles.insert(0, Obstacle("uncertified", None, missing))
+        stops.append((None, why.uncertified(judge=judge.name)))
     else:
-        consensus, found = golden.consensus(), list(_set_obstacles(golden, certificate))
+        consensus = golden.consensus()
+        stops += ((None, each) for each in _against_the_certificate(golden, judge, certificate))
         for name, card in judge.criteria.items():
             if (certified := certificate.criteria.get(name)) is None:
-                missing = "the certificate does not cover this criterion."
-                found.append(Obstacle("uncertified", name, missing))
+                stops.append((name, why.criterion_not_certified()))
                 continue
-            found += _changes(golden, name, certified, card, consensus[name])
-            found += _shortfalls(name, certified, allow_model_labels, len(judge.criteria) > 1)
-            warnings += _warnings(name, certified, card, consensus[name])
+            found = [*_changes(golden, name, certified, card, consensus[name])]
+            found += _shortfalls(certified, allow_model_labels)
+            stops += ((name, each) for each in found)
+            warnings += _warnings(name, certified, judge, consensus[name])
         if (added := len(golden.cases) - certificate.set_size) > 0:
             warnings.append(f"The set has {count(added, 'new case')} since the certificate.")
-        if advice := unknown_weights(golden, certificate):
-            warnings.append(
-                Advised("The draw recorded no weights, so the grade may flatter.", advice)
-            )
-        obstacles = found + obstacles
-    problems = list(map(str, obstacles))
-    return Validity(golden, judge.name, certificate, problems, warnings, obstacles, judge)
+    stops.sort(key=lambda stop: _urgency(stop[1].code))
+    return Validity(golden, judge, certificate, stops, warnings)
 
 
 def require_calibrated(golden: GoldenSet, judge: JudgeCard) -> tuple[Certificate, list[str]]:
     """A certificate of any grade that still describes this judge, and its warnings."""
     validity = check_card(golden, judge)
-    stale = [each for each in validity._obstacles if each.cause not in _ONLY_STOP_THE_GATE]
-    if validity.certificate is None or stale:
-        lines = [f"{judge.name} has no calibration that holds on {golden.name}:"]
-        lines += [f"  - {obstacle}" for obstacle in stale]
-        raise CertificateError("\n".join([*lines, replace(validity, _obstacles=stale).next_step()]))
-    warnings = [str(each) for each in validity._obstacles if each.cause != "grade"]
-    warnings += [
+    stale = [stop for stop in validity.stops if stop[1].code not in _ONLY_STOP_THE_GATE]
+    certificate = replace(validity, stops=stale)._require("has no calibration that holds")
+    others = [stop for stop in validity.stops if stop[1].code != "low_grade"]
+    unusable = [
         f"{name}: the grade is unusable, so do not rely on the judge's own rates."
         for name in judge.criteria
-        if validity.certificate.criteria[name].grade == "unusable"
+        if certificate.criteria[name].grade == "unusable"
     ]
-    return validity.certificate, [*warnings, *validity.warnings]
+    return certificate, [*replace(validity, stops=others).problems, *unusable, *validity.warnings]
 
 
-def _fingerprint_obstacles(
+def _urgency(code: str) -> int:
+    order = (*_MENDED_FIRST, "proven_bias", None, *_ONLY_STOP_THE_GATE)
+    return order.index(code if code in order else None)
+
+
+def _against_the_judge(
     golden: GoldenSet, judge: JudgeCard, certificate: Certificate | None
-) -> Iterator[Obstacle]:
-    """What holds against this judge under any name, and with or without a certificate."""
+) -> Iterator[Stop]:
+    """What follows a fingerprint: under any name, and with or without a certificate."""
     for name, problem in suspensions(golden, judge, certificate).items():
-        yield Obstacle("suspended", name, problem)
-    before = BeforeLedger(golden)
-    for name, card in judge.criteria.items():
-        proven = ProvenBiases(golden, name, card, before)
-        for bias in proven.biases():
-            if bias.blocks_gate(golden.bars, name):
-                is_inherited = proven.is_inherited(bias.name)
-                where = " in a judge that this one is made from" if is_inherited else ""
-                problem = f"a probe found {bias.name} bias{where}. {bias.main.sentence}"
-                yield Obstacle("bias", name, problem, is_inherited)
+        yield name, why.suspended(problem=problem, outside=not judge.can_be_probed)
+    for name in judge.criteria:
+        proven = {
+            found.bias: found
+            for fingerprint in answerable_for(judge, name)
+            for found in Tries(golden, name, fingerprint).findings(fingerprint)
+            if found.is_proven(golden.bars) and not is_waived(golden.bars, found.bias, name)
+        }
+        yield from ((name, why.proven_bias(**found._asdict())) for found in proven.values())
 
 
-def _set_obstacles(golden: GoldenSet, certificate: Certificate) -> Iterator[Obstacle]:
+def _against_the_certificate(
+    golden: GoldenSet, judge: JudgeCard, certificate: Certificate
+) -> Iterator[Reason]:
     if (left := certificate.days_left(golden.bars)) < 0:
-        problem = (
-            f"The certificate has expired: it dates from {certificate.date}, "
-            f"{certificate.age_days} days ago, and its limit is {certificate.age_days + left}."
-        )
-        yield Obstacle("expired", None, problem)
-    for problem in changes.to_bars(certificate, golden.bars):
-        yield Obstacle("uncertified", None, problem)
+        date, days = str(certificate.date), certificate.age_days
+        yield why.expired(date=date, days=days, limit=days + left, outside=not judge.can_be_probed)
+    # A bar that is newer than the certificate had its default value then.
+    certified = Bars().model_dump(mode="json") | certificate.bars
+    for bar, value in golden.bars.model_dump(mode="json", exclude={"max_age_days"}).items():
+        if certified[bar] != value:
+            yield why.bar_changed(bar=bar, old=certified[bar], new=value)
 
 
 def _changes(
@@ -253,44 +231,111 @@ def _changes(
     certified: CriterionCertificate,
     card: TaskCard,
     consensus: Mapping[str, Consensus],
-) -> Iterator[Obstacle]:
-    found = list(changes.to_judge(certified, card))
+) -> Iterator[Reason]:
+    if card.fingerprint != certified.fingerprint:
+        yield from _changed_parts(certified.parts, card.parts)
     if list(golden.rubric[name].passing) != certified.passing:
-        found.append("the pass line has changed.")
+        yield why.pass_line_changed()
     if certified.parts["criterion"] == card.parts["criterion"]:
-        found += changes.to_evidence(golden, name, certified, consensus)
-        if cases := changes.contested(certified, consensus):
-            problem = (
-                f"new raters contradict the labels of {count(len(cases), 'case')}: {some(cases)}."
+        yield from _changed_cases(golden, name, certified, consensus)
+        if cases := _contested(certified, consensus):
+            yield why.contested(cases=cases)
+
+
+def _changed_parts(before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[Reason]:
+    changed = [part for part in {**before, **after} if before.get(part) != after.get(part)]
+    if "criterion" in changed and "prompt" in changed:
+        changed.remove("prompt")  # The prompt quotes the criterion.
+    for part in changed:
+        if part in _HASHED_PARTS:
+            yield why.judge_changed(part=_HASHED_PARTS[part])
+        elif part.startswith(JUROR):
+            yield why.judge_changed(part=f"The jury's {part.removeprefix(JUROR)}")
+        else:
+            yield why.judge_changed(part=part, old=before.get(part), new=after.get(part))
+    if not changed:
+        yield why.judge_changed(part="The judge's fingerprint")
+
+
+def _changed_cases(
+    golden: GoldenSet,
+    name: str,
+    certified: CriterionCertificate,
+    consensus: Mapping[str, Consensus],
+) -> Iterator[Reason]:
+    labels_of, raters = cache(golden.labels), golden.raters()
+
+    def is_relabelled(case: str) -> bool:
+        if (standing := consensus.get(case)) is None:
+            return True
+        earlier = certified.votes_on(case)
+        for rater, level in earlier.items():
+            # A model's label is still in its file once a person's has taken its place.
+            label = standing.votes.get(rater) or (
+                rater in raters and labels_of(rater).get((case, name))
             )
-            yield Obstacle("contested", name, problem)
-    yield from (Obstacle("uncertified", name, problem) for problem in found)
+            if not label or label.level != level:
+                return True
+        if standing.level is not None:
+            return standing.level != certified.settled_level(case)
+        # A new rater's dissent is weighed in `_contested`, but a decision that has gone was a label.
+        return set(earlier.values()) != {certified.settled_level(case)}
+
+    changes: dict[str, list[str]] = {"removed": [], "edited": [], "labelled differently": []}
+    for case, hashed in certified.cases.items():
+        if case not in golden.by_id:
+            changes["removed"].append(case)
+        elif case_hash(golden.by_id[case]) != hashed:
+            changes["edited"].append(case)
+        elif is_relabelled(case):
+            changes["labelled differently"].append(case)
+    yield from (why.cases_changed(change=how, cases=ids) for how, ids in changes.items() if ids)
 
 
-def _shortfalls(
-    name: str, certified: CriterionCertificate, allow_model_labels: bool, has_others: bool
-) -> Iterator[Obstacle]:
+def _contested(certified: CriterionCertificate, consensus: Mapping[str, Consensus]) -> list[str]:
+    """Labels that new raters outvote or, once that makes the criterion unclear, dispute at all."""
+    checked, disputed, outvoted = 0, [], []
+    for case in certified.cases:
+        standing, label = consensus.get(case), certified.settled_level(case)
+        if standing is None or not (newcomers := standing.votes.keys() - certified.votes_on(case)):
+            continue
+        checked += 1
+        against = {rater for rater, level in standing.levels.items() if level != label}
+        if against & newcomers:
+            disputed.append(case)
+            if standing.level is None and len(against) > len(standing.votes) / 2:
+                outvoted.append(case)
+    return disputed if len(disputed) >= UNCLEAR_SHARE * max(checked, _FEWEST_CHECKED) else outvoted
+
+
+def _shortfalls(certified: CriterionCertificate, allow_model_labels: bool) -> Iterator[Reason]:
+    if certified.outdated:
+        is_labels = certified.outdated == "labels"
+        yield why.figures_not_blind() if is_labels else why.graded_by_older_bars()
     if certified.grade != "gate":
-        hint = f" Gate on the others alone with {option('criteria')}." if has_others else ""
-        first, *others = certified.reasons or [""]
-        more = f" The certificate gives {count(len(others), 'more reason')}." * bool(others)
-        problem = f"the grade is {certified.grade}. {first}{more}{hint}"
-        yield Obstacle("grade", name, problem)
+        # This reaches CI's public pages, and a blind spot's name is typed freely.
+        if certified.remedy and "blind_spot" not in certified.reason_codes:
+            remedy = certified.remedy.to_dict()
+            yield why.low_grade(grade=certified.grade, problem=certified.reasons[0], remedy=remedy)
+        else:
+            yield why.low_grade(grade=certified.grade)
     if certified.model_labelled and not allow_model_labels:
-        problem = f"it rests on {count(certified.model_labelled, 'model-labelled case')}."
-        yield Obstacle("model_labels", name, problem)
+        yield why.model_labels(cases=certified.model_labelled)
 
 
 def _warnings(
-    name: str, certified: CriterionCertificate, card: TaskCard, consensus: Mapping[str, Consensus]
+    name: str, certified: CriterionCertificate, judge: JudgeCard, consensus: Mapping[str, Consensus]
 ) -> Iterator[str]:
     if changed := certified.changed_after_verdict:
         yield f"{name}: {count(changed, 'label')} changed after a verdict was seen."
-    if changes.has_new_labels(certified, consensus):
+    if len(consensus) > certified.labelled or any(
+        case not in certified.raters.get(rater, ())
+        for case in certified.cases.keys() & consensus.keys()
+        for rater in consensus[case].votes
+    ):
         yield Advised(f"{name}: there are new labels.", "Calibrate again to use them.")
-    if certified.fingerprint in card.former_fingerprints:
+    if certified.grade == "gate" and judge.can_be_probed and not certified.probed:
         yield Advised(
-            f"{name}: the certificate is from an earlier judgekit, and would not notice an edit "
-            "to the judge's helper code, if it has any.",
-            "Calibrate again to cover that.",
+            f"{name}: the judge was never probed, so only outputs like the labelled ones count.",
+            f"{step('certify')} probes it.",
         )

@@ -1,8 +1,9 @@
 """Commands that measure a judge against people, and report on it."""
 
+from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -25,8 +26,13 @@ def calibrate(
     golden: c.SetArgument,
     judge: c.JudgeArgument,
     probes: Annotated[
-        bool, typer.Option("--probes", help="Test for length and tone bias: up to 600 more cases.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--probes/--no-probes",
+            help="Test if padding, tone or an instruction sways it: up to 780 calls a criterion. "
+            "By default, where it would otherwise earn gate. Without, it stops at trends.",
+        ),
+    ] = None,
     second_judge: Annotated[
         str | None, typer.Option(metavar="JUDGE", help="Of another family, for self-preference.")
     ] = None,
@@ -37,7 +43,7 @@ def calibrate(
     parameters: c.ParameterOption = None,
     texts: c.TextsOption = True,
     sample: c.SampleOption = None,
-    seed: c.SeedOption = 0,
+    seed: c.SeedOption = None,
     repeats: c.RepeatsOption = 1,
     cache: c.CacheOption = True,
     max_calls: c.MaxCallsOption = None,
@@ -45,21 +51,17 @@ def calibrate(
     as_json: c.JsonOption = False,
 ) -> None:
     """Run a judge against the labels, and write its report and certificate."""
-    from judgekit.calibration.certifying import Certification
-    from judgekit.judging.options import Options
-
     if not report and (template or parameters):
         raise InputError("--template and --param shape the report, so leave out --no-report.")
     opened, chosen = c.open_set_and_judge(golden, judge)
     second = jk.Judge.open(second_judge, within=opened.path) if second_judge else None
-    options = Options(sample=sample, seed=seed, repeats=repeats, cache=cache, max_calls=max_calls)
-    certification = Certification(opened, chosen, options, probes, second)
+    options: dict[str, Any] = {"sample": sample, "seed": seed, "repeats": repeats, "cache": cache}
     if dry_run:
-        c.emit_plan(certification.job.plan(), as_json=as_json)
+        _show_plan(opened, chosen, options | {"probes": probes, "second": second}, as_json)
         return
     notebook = c.report_template("calibration", template, parameters, texts) if report else None
-    calibration = certification.carry_out()
-    _finish(calibration, notebook, as_json)
+    done = jk.certify(opened, chosen, probes=probes, second=second, max_calls=max_calls, **options)
+    _finish(done, notebook, as_json)
 
 
 def report(
@@ -90,10 +92,22 @@ def export(
     c.emit([Text(f"Wrote {out}.")], {"path": out}, as_json=as_json)
 
 
+def _show_plan(
+    golden: "jk.GoldenSet", judge: "jk.Judge", options: dict[str, Any], as_json: bool
+) -> None:
+    from judgekit.calibration.certifying import plan_certify
+
+    cases, probes = plan_certify(golden, judge, **options)
+    plan, lines = cases + probes, []
+    if probes.calls:
+        when = "" if options["probes"] else ", and are made only if the judge would earn gate"
+        lines.append(Text(f"Of those calls, {probes.calls:,} are for the probes{when}."))
+    data = asdict(plan) | {"probe_calls": probes.calls}
+    c.emit([*plan.blocks(), *lines], data, as_json=as_json)
+
+
 def _finish(calibration: "jk.Calibration", notebook: "jk.Template | None", as_json: bool) -> None:
     """Store the verdicts, render their report if there is a notebook for it, and print."""
-    from judgekit.calibration.calibration import standing_of
-
     page, certificate = None, calibration.certificate_file
     if notebook:
         page = jk.report(calibration, template=notebook)
@@ -102,8 +116,5 @@ def _finish(calibration: "jk.Calibration", notebook: "jk.Template | None", as_js
     files = {"Report": page, "Certificate": certificate}
     written = [Text(f"{name}: {path}") for name, path in files.items() if path]
     lines: list[Block] = [Heading("Files"), *written] if written else []
-    data = {"report": page, "certificate": certificate} | calibration.to_dict()
-    if as_json:
-        standing = standing_of(calibration)
-        data["may_gate"] = all(map(standing.may_gate, calibration.golden.rubric.criteria))
+    data = {"report": page, "certificate": certificate} | calibration.to_dict() if as_json else {}
     c.emit(chain(calibration.blocks(), lines), data, as_json=as_json)

@@ -1,0 +1,295 @@
+"""The record of tries: which judge saw which labels, and what it said.
+
+Each calibration adds one `Try` for each criterion to the set's ledger/. No later edit or rerun
+takes it back, so these questions always have an answer:
+
+    first_labels    What was a label before anyone had seen a verdict on its case?
+    deleted         Which cases have left the set since, and what did the judge say of them?
+    looks           How many judges, versions and reruns had their chance on these labels?
+    reruns          What did this same judge say before?
+    findings        What have the probes found?
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from pydantic import Field
+
+from judgekit import migrate_certificates as migrate
+from judgekit.certificates.certificate import case_hash
+from judgekit.certificates.model_watch import same_models
+from judgekit.files import now, validate
+from judgekit.golden.consensus import Consensus, FirstLabel
+from judgekit.golden.golden_set import GoldenSet
+from judgekit.golden.labels import Source
+from judgekit.golden.ledger import LedgerRecord
+from judgekit.golden.settings import Bars
+from judgekit.judging.runs import JudgeCard, Run
+from judgekit.judging.verdicts import Verdict
+from judgekit.stats.bias import finding
+from judgekit.stats.intervals import Estimate
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Deleting cases flatters a judge on those that are left. Once they are less than this share of
+# the labelled cases, the set is a new one.
+_LEFT_OVER = 0.25
+
+
+class SeenLabel(NamedTuple):
+    """The hash of a case's texts, its first label, and each rater's level at the time."""
+
+    texts: str
+    level: str
+    source: Source
+    votes: dict[str, str]
+
+
+class SeenVerdict(NamedTuple):
+    texts: str
+    level: str
+
+
+class Finding(NamedTuple):
+    """What one test of the probes measured."""
+
+    bias: str
+    test: str
+    effect: Estimate
+
+    def is_proven(self, bars: Bars) -> bool:
+        found = finding(self.effect, bars.max_bias) == "found"
+        return found and round(abs(self.effect.value), 9) > bars.max_bias
+
+
+class Try(LedgerRecord):
+    """One judge on one criterion. Its `subject` is the judge's fingerprint. It holds no text."""
+
+    kind = "tries"
+
+    judge: str = ""
+    # The hash of the criterion's wording.
+    wording: str | None = None
+    # The models that really answered, by the model that was asked for.
+    models: dict[str, list[str]] = Field(default_factory=dict)
+    # The figures for `history`. A sample has none.
+    set_version: int | None = None
+    scored: int | None = None
+    kappa: Estimate | None = None
+    pass_kappa: Estimate | None = None
+    # By case id.
+    labels: dict[str, SeenLabel] = Field(default_factory=dict)
+    verdicts: dict[str, SeenVerdict] = Field(default_factory=dict)
+    # If it was probed: on how many outputs, a hash of the rewordings, and the outcome.
+    probed: int = 0
+    rewordings: str | None = None
+    findings: list[Finding] = Field(default_factory=list)
+
+    def overturns(self, earlier: "Try", bars: Bars) -> bool:
+        """Whether its probes are a new test, and not just another roll of the dice."""
+        return self.probed >= earlier.probed and (
+            not same_models(earlier.models, self.models)
+            or earlier.rewordings not in (None, self.rewordings)
+            or (self.time - earlier.time).days > bars.max_age_days
+        )
+
+
+class Tries:
+    """The tries on one criterion as it is worded now, oldest first."""
+
+    def __init__(self, golden: GoldenSet, criterion: str, fingerprint: str = "*") -> None:
+        self._golden, self._criterion = golden, criterion
+        wordings = {None, *golden.wording_hashes(criterion)}
+        self.all = [x for x in _read(golden, criterion, fingerprint) if x.wording in wordings]
+
+    def add(self, new: Try) -> None:
+        """Store a try, unless it only repeats one."""
+        unsaid = {"time"} if new.probed else {"time", "probed", "rewordings", "findings"}
+        known = (each.model_dump(exclude=unsaid) for each in self._own(new))
+        if new.model_dump(exclude=unsaid) not in known:
+            new.save(self._golden.path)
+            self.all.append(new)
+
+    def first_labels(
+        self, consensus: Mapping[str, Consensus], verdicts: Mapping[str, Verdict]
+    ) -> tuple[dict[str, Consensus], dict[str, SeenLabel]]:
+        """The consensus with its changes since a verdict marked, and the labels for a new try.
+
+        The second also has the labels that were removed after a verdict.
+        """
+        marked, seen, recorded = dict(consensus), {}, self._labels()
+        times = [each.time for each in self.all]
+        for case in self._golden.cases:
+            standing, verdict, texts = consensus.get(case.id), verdicts.get(case.id), case.digest
+            known = recorded.get((case.id, texts)) or recorded.get((None, texts), [])
+            if standing is None:
+                if first := next((each for each in known if each.source == "human"), None):
+                    seen[case.id] = SeenLabel(texts, *first)
+            elif known := [each for each in known if not standing.outranks(each)]:
+                marked[case.id] = standing.since(known[0], _later_votes(known))
+                seen[case.id] = SeenLabel(texts, known[0].level, known[0].source, standing.levels)
+            elif verdict and verdict.score and standing.level:
+                # The logs show a change since the judge was asked, even if nobody calibrated.
+                asked = [*times, verdict.time] if verdict.time else times
+                has_past = standing.superseded or standing.decision
+                first = standing.first_label(asked) if has_past else None
+                first = first or FirstLabel(standing.level, standing.source, standing.levels)
+                marked[case.id], seen[case.id] = standing.since(first), SeenLabel(texts, *first)
+        return marked, seen
+
+    def deleted(self, fingerprint: str, labelled: Collection[str]) -> dict[str, tuple[str, str]]:
+        """The label and the verdict to count for each case whose texts have left the set.
+
+        The verdict is this judge's. If it never saw the case, an earlier judge's mistake stands
+        in, or else editing the judge would undo the deletion.
+        """
+        golden, found = self._golden, dict[str, tuple[str, str]]()
+        present, levels = {case.digest for case in golden.cases}, golden.rubric[self._criterion]
+        current = {golden.by_id[case].digest for case in labelled}
+        labels = {x.texts: x for each in self.all for x in each.labels.values()}
+        # This judge's own tries come last, and so count.
+        for each in sorted(self.all, key=lambda each: each.subject == fingerprint):
+            left = sum(verdict.texts in current for verdict in each.verdicts.values())
+            for case, verdict in each.verdicts.items() if left >= _LEFT_OVER * len(current) else ():
+                label = labels.get(verdict.texts)
+                if verdict.texts in present or not label or verdict.level not in levels.levels:
+                    continue
+                is_stand_in = verdict.level != label.level and case not in golden.by_id
+                if each.subject == fingerprint or is_stand_in:
+                    found[case] = label.level, verdict.level
+        return found
+
+    def looks(self, new: Try, counted: Collection[str]) -> int:
+        """How many different sets of verdicts these labels have met, the new one included.
+
+        Each counts by the share of the labels that it saw, so fresh labels bring the number down.
+        """
+        own = {case: each for case, each in new.verdicts.items() if case in counted}
+        sources = {label.texts: label.source for case, label in new.labels.items() if case in own}
+        distinct = [dict(own.values())]
+
+        def verdicts(each: Try) -> dict[str, str]:
+            # People's labels are fresh where a try saw only a model's.
+            other = {x.texts for x in each.labels.values() if x.source != sources.get(x.texts)}
+            said = dict(each.verdicts.values())
+            return {texts: said[texts] for texts in (said.keys() & sources.keys()) - other}
+
+        # Renewing a certificate is no second chance.
+        rivals = [x for x in self.all if not _is_same_judge(x, new) or self._is_recent(x)]
+        for said in sorted(map(verdicts, rivals), key=len, reverse=True):
+            if not any(said.items() <= other.items() for other in distinct):
+                distinct.append(said)
+        return max(round(sum(map(len, distinct)) / (len(distinct[0]) or 1)), 1)
+
+    def reruns(self, new: Try) -> Iterator[dict[str, str]]:
+        """For each recent run of this judge that differs from the new one, its levels by case."""
+        for each in self._own(new):
+            by_texts = dict(each.verdicts.values())
+            said = {
+                case: by_texts[verdict.texts]
+                for case, verdict in new.verdicts.items()
+                if each.verdicts.get(case) != verdict
+                and by_texts.get(verdict.texts, verdict.level) != verdict.level
+            }
+            if said:
+                yield said
+
+    def findings(self, fingerprint: str, new: Try | None = None) -> list[Finding]:
+        """What probes found in a judge, but for what a later test has overturned."""
+        probed = [x for x in (*self.all, new) if x and x.probed and x.subject == fingerprint]
+        return [
+            found
+            for place, each in enumerate(probed)
+            if not any(later.overturns(each, self._golden.bars) for later in probed[place + 1 :])
+            for found in each.findings
+        ]
+
+    def proven_in_any(self) -> set[str]:
+        """The biases that any judge was found to have."""
+        bars = self._golden.bars
+        return {x.bias for each in self.all for x in each.findings if x.is_proven(bars)}
+
+    def _own(self, new: Try) -> list[Try]:
+        return [each for each in self.all if _is_same_judge(each, new) and self._is_recent(each)]
+
+    def _is_recent(self, each: Try) -> bool:
+        return (now().date() - each.time.date()).days <= self._golden.bars.max_age_days
+
+    def _labels(self) -> dict[tuple[str | None, str], list[FirstLabel]]:
+        """By id and texts. An id that has gone is None, so that a new id hides nothing."""
+        recorded, digests = defaultdict(list), {c.id: c.digest for c in self._golden.cases}
+        for each in self.all:
+            for case, (texts, level, source, votes) in each.labels.items():
+                kept = case if digests.get(case) == texts else None
+                recorded[kept, texts].append(FirstLabel(level, source, votes))
+        return recorded
+
+
+def new_try(run: Run, criterion: str) -> Try:
+    """A try that so far says only who was tried."""
+    card = run.judge.criteria[criterion]
+    return Try(
+        time=now(),
+        criterion=criterion,
+        subject=card.fingerprint,
+        judge=run.judge.name,
+        wording=card.parts["criterion"],
+        models=run.models,
+    )
+
+
+def answerable_for(judge: JudgeCard, criterion: str) -> tuple[str, ...]:
+    """Whose biases count against a judge: its own and, if it cannot be probed, its members'."""
+    card = judge.criteria[criterion]
+    return (card.fingerprint,) if judge.can_be_probed else (card.fingerprint, *card.made_of)
+
+
+def is_waived(bars: Bars, bias: str, criterion: str) -> bool:
+    return bias in bars.waive_bias or f"{bias}:{criterion}" in bars.waive_bias
+
+
+def history(golden: GoldenSet) -> "pd.DataFrame":
+    """One row per judge that was tried and criterion, oldest first, with kappa and its interval.
+
+    `kappa` is on exact levels, and `pass_kappa` on pass against fail.
+
+    Args:
+        golden: The set whose calibrations to list.
+    """
+    import pandas as pd
+
+    tries = [x for name in golden.rubric.criteria for x in _read(golden, name) if x.set_version]
+    rows = [
+        [
+            *(x.time, x.judge, x.criterion, x.subject, x.set_version, x.scored),
+            *(x.kappa or (None,) * 3),
+            *(x.pass_kappa or (None,) * 3),
+        ]
+        for x in sorted(tries, key=lambda each: each.time)
+    ]
+    outcome = ["judge", "criterion", "fingerprint", "scored", "kappa"]
+    columns = ["time", "judge", "criterion", "fingerprint", "set_version", "scored"]
+    kappas = ["kappa", "low", "high", "pass_kappa", "pass_low", "pass_high"]
+    return pd.DataFrame(rows, columns=columns + kappas).drop_duplicates(outcome, ignore_index=True)
+
+
+def _read(golden: GoldenSet, criterion: str, fingerprint: str = "*") -> list[Try]:
+    def texts_of(case: str, hashed: str) -> str | None:
+        found = golden.by_id.get(case)
+        return found.digest if found and case_hash(found) == hashed else None
+
+    released = migrate.released_tries(golden.path, criterion, fingerprint, texts_of)
+    tries = [validate(Try, record, where) for where, record in released]
+    return sorted([*tries, *Try.find(golden.path, criterion, fingerprint)], key=lambda x: x.time)
+
+
+def _is_same_judge(one: Try, other: Try) -> bool:
+    return one.subject == other.subject and same_models(one.models, other.models)
+
+
+def _later_votes(known: list[FirstLabel]) -> dict[str, str]:
+    """What each rater who came after the first verdict had said when first recorded."""
+    votes = (vote for each in reversed(known[1:]) for vote in each.votes.items())
+    return {rater: level for rater, level in votes if rater not in known[0].votes}
