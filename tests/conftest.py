@@ -1,4 +1,6 @@
 import os
+import shutil
+from contextlib import chdir
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -43,18 +45,37 @@ def cli(capsys):
         capsys.readouterr()
         with pytest.raises(SystemExit) as stop:
             main([str(argument) for argument in arguments])
-        return Outcome(stop.value.code or 0, *capsys.readouterr())
+        outcome = Outcome(stop.value.code or 0, *capsys.readouterr())
+        assert "Traceback" not in outcome.err, outcome.err
+        return outcome
 
     return run
 
 
-@pytest.fixture
-def certified():
-    """A chat judge on a loopback server, with the gate grade on 60 cases."""
+@pytest.fixture(scope="session")
+def certified_once(tmp_path_factory):
+    """A workspace and its server, made once, as the probes take hundreds of calls."""
+    folder = tmp_path_factory.mktemp("certified")
     with serve(honest) as server:
-        golden = labelled_set(replies(40, 20))
-        judge = write_judge(golden, server, extra="temperature = 0")
-        assert jk.certify(golden, judge)["quality"].grade.name == "gate"
-        server.requests.clear()
-        certificate = golden.path / "certificates" / "chat.json"
-        yield SimpleNamespace(golden=golden, judge=judge, server=server, certificate=certificate)
+        with chdir(folder):
+            golden = labelled_set(replies(40, 20))
+            judge = write_judge(golden, server, extra="temperature = 0")
+            assert jk.certify(golden, judge, progress=False).outlook == "yes"
+        yield folder, server
+
+
+@pytest.fixture
+def certified(certified_once, workspace):
+    """A chat judge on a loopback server, with the gate grade on 60 cases."""
+    folder, server = certified_once
+    shutil.copytree(folder, workspace, dirs_exist_ok=True)
+    server.reply, server.model = honest, None
+    server.requests.clear()
+    server.received.clear()
+    golden = jk.GoldenSet.open("golden/replies")
+    return SimpleNamespace(
+        golden=golden,
+        judge=jk.Judge.open("chat", within=golden.path),
+        server=server,
+        certificate=golden.path / "certificates" / "chat.json",
+    )

@@ -302,7 +302,9 @@ def assess_run(
         message = f"Verdicts on cases that {golden.name} lacks are left out: {some(strangers)}."
         warnings.warn(message, JudgekitWarning, stacklevel=3)
     criteria = golden.rubric.only(run.judge.criteria).criteria
-    return {name: assess(golden, run, each, labels[name], second) for name, each in criteria.items()}
+    return {
+        name: assess(golden, run, each, labels[name], second) for name, each in criteria.items()
+    }
 
 
 def finish(

@@ -232,7 +232,10 @@ def conclude(
 
     for fingerprint in answerable_for(run.judge, name):
         for found in reversed(result.tries.findings(fingerprint, attempt)):
-            known, test = tests[found.bias], BiasTest(found.test, "probe", bars.max_bias, found.effect)
+            known, test = (
+                tests[found.bias],
+                BiasTest(found.test, "probe", bars.max_bias, found.effect),
+            )
             is_news = test.exceeds_margin and not any(each.exceeds_margin for each in known)
             if is_news or not (attempt.probed or any(each.title == test.title for each in known)):
                 known.append(replace(test, detail="From an earlier run of the probes."))
@@ -295,7 +298,9 @@ def _attempt(
     folded: Mapping[str, str | None] | None,
     agreement: Agreement,
 ) -> Try:
-    levels = {case: each.score for case, each in run.by_criterion[name].items()} | {**(folded or {})}
+    levels = {case: each.score for case, each in run.by_criterion[name].items()} | {
+        **(folded or {})
+    }
     seen: dict[str, object] = {
         "labels": labels,
         "verdicts": {
@@ -397,7 +402,7 @@ def _warnings(result: CriterionResult, run: Run) -> Iterator[str]:
     if changed := result.changed_after_verdict:
         yield Advised(
             f"{count(changed, 'label')} changed after a verdict was seen.",
-            "A change in the judge's favour counts once a rater who is new to the case confirms it.",
+            "A change in the judge's favour counts once a new rater confirms it, blind.",
         )
     for bias in result.bias.values():
         if bias.outcome == "suspected":

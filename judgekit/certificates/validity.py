@@ -278,7 +278,7 @@ def _changed_cases(
                 return True
         if standing.level is not None:
             return standing.level != certified.settled_level(case)
-        # A new rater's dissent is weighed in `_contested`, but a decision that has gone was a label.
+        # A new rater's dissent is for `_contested`, but a decision that has gone was a label.
         return set(earlier.values()) != {certified.settled_level(case)}
 
     changes: dict[str, list[str]] = {"removed": [], "edited": [], "labelled differently": []}
