@@ -23,7 +23,7 @@ from judgekit.errors import InputError, JudgekitWarning, choices
 from judgekit.files import PathLike, Record, now, read_record, remove, write_record
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.judge import Judge
-from judgekit.judging.kinds import alias_warning
+from judgekit.judging.model_names import alias_warning
 from judgekit.judging.runs import Run
 from judgekit.measuring.table import combine, directions, values
 from judgekit.tables.table import write_table

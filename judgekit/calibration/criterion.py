@@ -27,8 +27,7 @@ from judgekit.display import Table, count, number, percent, share, signed, some
 from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.settings import Bars
-from judgekit.judging.runs import Run
-from judgekit.judging.verdicts import Verdict
+from judgekit.judging.runs import Run, Verdict
 from judgekit.measuring.agreement import Agreement, figure, measure
 from judgekit.measuring.grading import Grade, GradeName, grade, rank
 from judgekit.measuring.raters import Parity, RaterAgreement, parity, rater_agreement

@@ -25,9 +25,8 @@ from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.settings import Probes
 from judgekit.judging.judge import Judge
-from judgekit.judging.runner import Budget, Plan
+from judgekit.judging.runner import Budget, Plan, sample_over_tags
 from judgekit.judging.runs import Run, Usage
-from judgekit.judging.sampling import sample_over_tags
 from judgekit.rubric import Criterion
 from judgekit.stats.intervals import mean_shift
 

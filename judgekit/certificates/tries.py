@@ -25,8 +25,7 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Source
 from judgekit.golden.ledger import LedgerRecord
 from judgekit.golden.settings import Bars
-from judgekit.judging.runs import JudgeCard, Run
-from judgekit.judging.verdicts import Verdict
+from judgekit.judging.runs import JudgeCard, Run, Verdict
 from judgekit.stats.bias import finding
 from judgekit.stats.intervals import Estimate
 

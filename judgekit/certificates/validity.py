@@ -15,8 +15,8 @@ from judgekit.errors import CertificateError
 from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.settings import Bars
+from judgekit.judging.combining import JUROR
 from judgekit.judging.judge import Judge
-from judgekit.judging.kinds.fitted import JUROR
 from judgekit.judging.runs import JudgeCard, TaskCard
 from judgekit.measuring.raters import UNCLEAR_SHARE
 from judgekit.reasons import Reason

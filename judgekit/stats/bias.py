@@ -6,9 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from judgekit.stats.groups import Groups, group_codes
-from judgekit.stats.intervals import Estimate, around, mean_shift
-from judgekit.stats.significance import t_critical
+from judgekit.stats.intervals import Estimate, Groups, around, group_codes, mean_shift, t_critical
 
 BiasFinding = Literal["found", "none", "unknown"]
 
