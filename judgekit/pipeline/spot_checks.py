@@ -296,10 +296,12 @@ class _Batch(NamedTuple):
         run = outputs if isinstance(outputs, Run) else None
         given = map(case_of, outputs.verdicts) if isinstance(outputs, Run) else listed(outputs)
         # A release check fails an empty output without the judge, so there is nothing to check.
-        may_be_empty = any(
-            getattr(each, "allow_empty", 0) for each in golden.rubric.criteria.values()
-        )
-        cases = {case.digest: case for case in given if may_be_empty or case.output.strip()}
+        may_be_empty = any(each.allow_empty for each in golden.rubric.criteria.values())
+        cases = {
+            case.digest: case
+            for case in given
+            if case.output.strip() or (may_be_empty and not case.crashed)
+        }
         return cls(source, outputs_hash(case.texts for case in cases.values()), cases, run)
 
 
@@ -371,7 +373,9 @@ def _draw(
     needed = max(format_for(case.texts) for case in drawn)
     settings = {"format": needed, **rubric, "sampling": {"method": "random"}}
     write_text(folder / "golden.toml", tomlkit.dumps(settings))
-    append_log(folder / "cases.jsonl", (c.model_copy(update={"id": ids[c.id]}) for c in drawn))
+    append_log(
+        folder / "cases.jsonl", (c.keeping().model_copy(update={"id": ids[c.id]}) for c in drawn)
+    )
     write_record(folder / "drawn.json", draw)
     return folder
 

@@ -71,8 +71,12 @@ def panels(
         axes = [ax] if ax else _new_axes(len(names), height)
         for each, name in zip(axes, names, strict=False):
             draw(each, name)
-            # A legend has a line of its own, between the title and the plot.
-            each.set_title(fitted(name, 34, lines=2), pad=22 if each.get_legend() else 6)
+            # The title starts where the plot does, and a legend has a line of its own below it.
+            labels = (
+                line for tick in each.get_yticklabels() for line in tick.get_text().split("\n")
+            )
+            room = min(34, 40 - round(0.8 * max(map(width, labels), default=0)))
+            each.set_title(fitted(name, room), pad=22 if each.get_legend() else 6)
     return axes[0]
 
 

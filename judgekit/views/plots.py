@@ -1,20 +1,21 @@
 """The plots. Without a criterion, each shows them all side by side."""
 
 from collections.abc import Iterable, Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
-from judgekit.calibration.biases import log_length
 from judgekit.calibration.calibration import Calibration
 from judgekit.certificates.checks import Alarms
-from judgekit.certificates.history import attempts
+from judgekit.certificates.history import history
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.measuring.agreement import Scale
-from judgekit.measuring.judged_cases import ranks
+from judgekit.measuring.table import Scale, counted, ranks
 from judgekit.pipeline.baselines import TrendPoint
 from judgekit.stats.intervals import Estimate, wilson
 from judgekit.views.figures import (
@@ -40,14 +41,13 @@ MAX_VECTOR_POINTS = 200
 def plot_confusion(
     calibration: Calibration, criterion: str | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """Agreement lies on the diagonal. Above it the judge is lenient, and below it harsh.
+    """How many cases have each label and verdict. Agreement lies on the diagonal.
 
     Args:
         calibration: What `certify` or `calibrate` returned.
         criterion: Only this one. By default all are drawn, and the first one's axes returned.
         ax: Matplotlib axes to draw on. They hold one criterion, by default the first.
     """
-    import seaborn as sns  # Slow to load, and no other plot needs it.
 
     def draw(ax: Axes, name: str) -> None:
         result = calibration[name]
@@ -74,7 +74,8 @@ def plot_confusion(
         ax.set_xticks(middles, levels, **(SLANTED if crowded else {"rotation": 0}))
         ax.set_yticks(middles, levels, rotation=0)
         ax.tick_params(length=0)
-        ax.set(xlabel="The judge said", ylabel="The label")
+        drawn = " (cases, unweighted)" * (len(result.agreement.strata or ()) > 1)
+        ax.set(xlabel=f"The judge said{drawn}", ylabel="The label")
 
     names = chosen(criterion, calibration.criteria)
     most = max(len(calibration[name].criterion.levels) for name in names)
@@ -91,33 +92,34 @@ def plot_length(
         criterion: Only this one. By default all are drawn, and the first one's axes returned.
         ax: Matplotlib axes to draw on. They hold one criterion, by default the first.
     """
-    compares = calibration.golden.rubric.mode.compares
 
     def draw(ax: Axes, name: str) -> None:
-        rows = [row for row in calibration[name].rows if row.judge]
-        doublings = np.array([log_length(row, compares) for row in rows])
+        scale, rows = calibration[name].agreement.scale, counted(calibration[name].table)
+        rows = rows[~rows.held_out & (rows.weight > 0)]
+        words = rows.words.clip(lower=1)
+        words = (rows.words_b.clip(lower=1) / words if "words_b" in rows else words).to_numpy(float)
         chance = np.random.default_rng(0)
         shown = chance.permutation(len(rows))[:MAX_POINTS]
         dots: dict[str, Any] = {"s": 14, "lw": 0, "rasterized": len(shown) > MAX_VECTOR_POINTS}
-        sides = zip(ranks(rows), ("Labels", "Judge"), (PEOPLE, JUDGE), (0.12, -0.12), strict=True)
-        for levels, side, colour, offset in sides:
-            heights = np.array(levels)[shown] + offset + chance.uniform(-0.06, 0.06, len(shown))
-            ax.scatter(2 ** doublings[shown], heights, color=colour, alpha=0.55, label=side, **dots)
-            if len(set(doublings)) > 1:
-                ends = np.array([doublings.min(), doublings.max()])
-                ax.plot(2**ends, np.polyval(np.polyfit(doublings, levels, 1), ends), color=colour)
+        sides = (rows.human, "Labels", PEOPLE, 0.12), (rows.judge, "Judge", JUDGE, -0.12)
+        for column, side, colour, offset in sides:
+            levels = ranks(column, scale)
+            heights = levels[shown] + offset + chance.uniform(-0.06, 0.06, len(shown))
+            ax.scatter(words[shown], heights, color=colour, alpha=0.55, label=side, **dots)
+            if len(set(words)) > 1:
+                line = np.polyfit(np.log2(words), levels, 1, w=np.sqrt(rows.weight))
+                along = np.geomspace(words.min(), words.max())
+                ax.plot(along, np.polyval(line, np.log2(along)), color=colour)
+        ax.xaxis.set_major_locator(MaxNLocator(5, integer=not scale.compares, min_n_ticks=1))
         # An axis in doublings has no numbers to show on a narrow range.
-        if rows and np.ptp(doublings) > 2:
+        if len(words) and words.max() > 4 * words.min():
             ax.set_xscale("log", base=2)
-            ax.xaxis.set_minor_locator(NullLocator())
-        else:
-            ax.xaxis.set_major_locator(MaxNLocator(5, integer=not compares, min_n_ticks=1))
-        ax.xaxis.set_major_formatter("{x:g}")
-        labels = _levels(calibration[name].criterion.levels)
-        ax.set_yticks(range(len(labels)), labels)
-        words = "Words in B for each word in A" if compares else "Words in the output"
+            ax.xaxis.set(major_locator=LogLocator(2, numticks=7), minor_locator=NullLocator())
+            ax.xaxis.set_major_formatter(lambda x, _: str(Fraction(x)))
+        ax.set_yticks(range(len(scale.levels)), _levels(scale.levels))
+        title = "Words in B for each word in A" if scale.compares else "Words in the output"
         sample = f" ({MAX_POINTS:,} cases shown)" if len(rows) > MAX_POINTS else ""
-        ax.set(xlabel=words + sample, ylim=(-0.4, len(labels) - 0.6))
+        ax.set(xlabel=title + sample, ylim=(-0.4, len(scale.levels) - 0.6))
         legend(ax)
 
     return panels(chosen(criterion, calibration.criteria), ax, draw)
@@ -184,25 +186,25 @@ def plot_history(
         criterion: Only this one. By default all are drawn, and the first one's axes returned.
         ax: Matplotlib axes to draw on. They hold one criterion, by default the first.
     """
-    every = attempts(golden)
+    every = history(golden).dropna(subset="kappa")
 
     def draw(ax: Axes, name: str) -> None:
-        recent = [each for each in every if each.criterion == name and each.kappa][-MAX_ATTEMPTS:]
+        recent = every[every.criterion == name].tail(MAX_ATTEMPTS).reset_index()
         scale = Scale.of(golden.rubric[name])
-        views = {"Exact levels": [each.kappa for each in recent]}
+        views = {"Exact levels": ["kappa", "low", "high"]}
         if scale.merges("pass"):
-            views["Pass or fail"] = [each.pass_kappa for each in recent]
+            views["Pass or fail"] = ["pass_kappa", "pass_low", "pass_high"]
         graded = "Pass or fail" if scale.merges(golden.bars.grade_on) else "Exact levels"
-        for view, kappas in views.items():
+        for view, columns in views.items():
             # The view that the bars do not go by stands a little aside, in grey.
             aside, colour = (0, PEOPLE) if view == graded else (0.12, QUIET)
-            known = {place + aside: kappa for place, kappa in enumerate(kappas) if kappa}
-            _series(ax, list(known), list(known.values()), colour)
+            known = recent[columns].dropna()
+            _series(ax, known.index + aside, known, colour)
             ax.lines[-1].set_label(view + " (graded)" * (view == graded))
         if len(views) > 1:
             legend(ax)
         ax.axhline(golden.bars.min_kappa, color=QUIET, ls=":")
-        judges = [fitted(each.judge, 18, lines=1) for each in recent]
+        judges = [fitted(judge, 18, lines=1) for judge in recent.judge]
         ax.set_xticks(
             range(len(recent)), judges, **(SLANTED if len(recent) <= 12 else {"rotation": 90})
         )
@@ -283,7 +285,9 @@ def _intervals(ax: Axes, rows: Sequence[tuple[str, Estimate, bool]]) -> None:
     ax.set_ylim(max(len(rows), 1) - 0.4, -0.6)
 
 
-def _series(ax: Axes, places: Any, estimates: Sequence[Estimate], colour: str) -> None:
+def _series(
+    ax: Axes, places: Any, estimates: Sequence[Estimate] | pd.DataFrame, colour: str
+) -> None:
     value, low, high = np.array(estimates, dtype=float).reshape(-1, 3).T
     ax.vlines(places, low, high, color=colour, lw=2, alpha=0.4)
     ax.plot(places, value, "o-", color=colour)

@@ -1,26 +1,47 @@
-"""The sections of a calibration report."""
+"""The sections of a calibration's report."""
 
-import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import compress
+from typing import Any, NamedTuple
 
-from judgekit.advice import option, step
-from judgekit.calibration.calibration import Calibration, standing_of
-from judgekit.calibration.criterion import CriterionCalibration
-from judgekit.certificates.history import attempts
-from judgekit.display import Block, Bullets, Code, Heading, Table, Text, count, to_html
-from judgekit.measuring.grades import Reason
-from judgekit.measuring.judged_cases import JudgedCase
+import pandas as pd
+
+from judgekit.advice import step
+from judgekit.calibration.calibration import Calibration, CriterionResult
+from judgekit.certificates.history import history
+from judgekit.display import (
+    Block,
+    Bullets,
+    Code,
+    Heading,
+    Table,
+    Text,
+    Tone,
+    count,
+    number,
+    percent,
+    share,
+    to_html,
+)
+from judgekit.measuring.table import values
 from judgekit.pipeline.lint import lint
+from judgekit.reasons import Reason, irregular
 from judgekit.views import plots
+from judgekit.views.causes import count_causes, shown_rows, with_causes
 from judgekit.views.figures import HEIGHT, JUDGE, PEOPLE
-from judgekit.views.report.markup import EXPANDED_CASES, Html, fill, judge_said, pictures
+from judgekit.views.report.markup import (
+    EXPANDED_CASES,
+    Html,
+    case_card,
+    fill,
+    judge_said,
+    pictures,
+)
 
 MAX_CASE_BYTES = 4_000_000
 MAX_CASES = 2000
-
-_WORKED_EXAMPLES = re.compile(r"<example>.*</example>", re.DOTALL)
 
 
 class CalibrationReport:
@@ -28,39 +49,51 @@ class CalibrationReport:
 
     Args:
         calibration: What `certify`, `calibrate` or `Calibration.load` returned.
-        texts: False leaves out the cases' texts, and whatever may quote them.
+        texts: False leaves out the cases' texts and whatever may quote them: reasons, notes, the
+            prompt and the names of failure types. Ids and tags stay.
     """
 
     def __init__(self, calibration: Calibration, *, texts: bool = True) -> None:
-        self.calibration, self.texts = calibration, texts
-        self.golden, self.run = calibration.golden, calibration.run
+        self.calibration = calibration if texts else _with_numbered_failures(calibration)
+        self.golden, self.run, self.texts = calibration.golden, calibration.run, texts
 
     def summary(self, title: str = "Can we trust this judge?") -> Html:
-        """The first screen: whether the judge may gate releases, why, and what to do next.
+        """The first screen: whether the judge may gate releases, what to do next, and why.
 
         Args:
             title: The page's heading.
         """
-        values: dict[str, object] = {
-            "calibration": self.calibration,
-            "golden": self.golden,
-            "judge": self.run.judge,
-        }
-        values["descriptions"] = self._descriptions()
-        date, standing = self.calibration.date, standing_of(self.calibration)
-        return Html(fill("summary", title=title, date=date, standing=standing, **values))
+        calibration, described = self.calibration, defaultdict(list)
+        for name, result in calibration.criteria.items():
+            described[result.agreement.description].append(name)
+        notes = [
+            f"{', '.join(names)}: {sentence}" if len(described) > 1 else sentence
+            for sentence, names in described.items()
+        ]
+        page = fill(
+            "summary",
+            title=title,
+            calibration=calibration,
+            golden=self.golden,
+            judge=self.run.judge,
+            cards=[_card(calibration, name) for name in calibration.criteria],
+            notes=[*notes, *calibration.warnings],
+        )
+        return Html(page)
 
     def agreement(self) -> Html:
-        """The counts of label against verdict, and the figures that rest on them."""
+        """The counts of label against verdict, the figures that rest on them, and the draw."""
         parts = (
-            to_html([Heading(name)]) + _confusion(each) + to_html(self._figures(each))
+            to_html([Heading(name), Text(_legend(each))])
+            + _confusion(each)
+            + to_html(_figures(each))
             for name, each in self.calibration.criteria.items()
         )
         return Html("".join(parts))
 
     def length(self) -> Html:
         """Levels against the outputs' length."""
-        return Html(self._plots(plots.plot_length))
+        return Html(self._plots(plots.plot_length, lambda each: each.agreement.scored))
 
     def slices(self) -> Html:
         """Results by tag and by failure type."""
@@ -81,11 +114,11 @@ class CalibrationReport:
             tried = Table(("Wording", "Text"), list(self.golden.settings.probes))
             caution = "Read them: a rewording can change the meaning. [probes] sets your own."
             wordings = to_html([Heading("The probes' wordings"), Text(caution, "quiet"), tried])
-        return Html(drawn + self._each(self._biases) + wordings)
+        return Html(drawn + self._each(_biases) + wordings)
 
     def disagreements(self) -> Html:
         """Every disagreement and unscored case with both sides' reasons, as far as they fit."""
-        return Html("".join(self._cases(each) for each in self.calibration.criteria.values()))
+        return Html("".join(map(self._cases, self.calibration.criteria)))
 
     def lint(self) -> Html:
         """Signs that the set or the judge is misused."""
@@ -93,8 +126,8 @@ class CalibrationReport:
 
     def history(self) -> Html:
         """Kappa for each calibration on this set."""
-        tried = Counter(attempt.criterion for attempt in attempts(self.golden))
-        names = [name for name in self.calibration.criteria if tried[name] > 1]
+        tried = history(self.golden).criterion.value_counts()
+        names = [name for name in self.calibration.criteria if tried.get(name, 0) > 1]
         first = to_html([Text("This is the first calibration on this set.", "quiet")])
         return Html(pictures(plots.plot_history, self.golden, names) or first)
 
@@ -102,134 +135,215 @@ class CalibrationReport:
         """The exact set version, model, rubric and prompt."""
         settings, judge = self.golden.settings, self.run.judge
         answered = sorted({model for models in self.run.models.values() for model in models})
+        bars = (
+            f"{bar} {', '.join(v) or 'none' if isinstance(v, tuple) else v}"
+            for bar, v in self.golden.bars
+        )
         facts = [
             ("Set", f"{self.golden.name}, version {settings.version}, {settings.mode} mode"),
-            ("Cases", f"{len(self.golden.cases):,}, chosen as {settings.sampling.method}"),
+            ("Cases", f"{len(self.golden.cases):,}, {_how_chosen(self.calibration[None])}"),
             ("Raters", ", ".join(self.golden.raters())),
             ("Reviewed", settings.reviewed or "never"),
             ("Model asked for", ", then ".join(filter(None, (judge.model, judge.escalates_to)))),
             ("Model that answered", ", ".join(answered) or "not reported"),
             ("This run", self.run.usage.sentence),
-            ("Bars", ", ".join(f"{bar} {value}" for bar, value in self.golden.bars if value)),
+            ("Bars", "; ".join(bars)),
         ]
         return Html(to_html([Table(("What", "Value"), facts)]) + self._each(self._wording))
-
-    def _descriptions(self) -> list[str]:
-        """What the figures describe, with the criteria's names only where that differs."""
-        names: dict[str, list[str]] = {}
-        for name, each in self.calibration.criteria.items():
-            names.setdefault(each.agreement.description, []).append(name)
-        if len(names) == 1:
-            return list(names)
-        return [f"{', '.join(criteria)}: {sentence}" for sentence, criteria in names.items()]
 
     def _plots(
         self,
         plot: Callable[..., object],
-        wanted: Callable[[CriterionCalibration], object] = lambda each: each.agreement.scored,
+        wanted: Callable[[CriterionResult], object],
         height: float = HEIGHT,
     ) -> str:
         names = [name for name, each in self.calibration.criteria.items() if wanted(each)]
         return pictures(plot, self.calibration, names, height)
 
-    def _each(self, section: Callable[[CriterionCalibration], Iterator[Block]]) -> str:
+    def _each(self, section: Callable[[CriterionResult], Iterator[Block]]) -> str:
         """A section for each criterion that has one, under its name."""
         parts = {name: list(section(each)) for name, each in self.calibration.criteria.items()}
         return "".join(to_html([Heading(name), *part]) for name, part in parts.items() if part)
 
-    def _figures(self, result: CriterionCalibration) -> Iterator[Block]:
-        yield result.figures()
-        if result.grade.reasons:
-            yield Table(("Why it may not gate", "What to do"), _once_each(result.grade.reasons))
-        if result.grade.warnings:
-            yield Bullets(result.grade.warnings)
-
-    def _biases(self, result: CriterionCalibration) -> Iterator[Block]:
-        rows = [
-            (bias.title, test.finding, f"{test.sentence} {test.detail}")
-            for bias in result.bias.values()
-            for test in bias.tests
-        ]
-        yield Table(("Bias", "Finding", "Test"), rows)
-        for bias in result.bias.values():
-            for test in (test for test in bias.tests if test.finding == "found"):
-                remedy = bias.remedy
-                cannot_probe = bias.name == "length" and not self.run.judge.kind.can_be_called
-                if test.method == "association" and not cannot_probe:
-                    check = option(probes=True) if bias.name == "length" else option("second")
-                    remedy = f"Wrong labels can cause this too, so check it with {check}. {remedy}"
-                yield Text(f"{test.title}. {remedy}", "warning")
-                yield Bullets([f"{case}: {story}" for case, story in test.examples.items()])
-
-    def _cases(self, result: CriterionCalibration) -> str:
-        rows = result.disagreements + [row for row in result.rows if row.judge is None]
-        share = len(self.calibration.criteria)
+    def _cases(self, name: str) -> str:
+        result, criteria = self.calibration[name], len(self.calibration.criteria)
+        diagnoses = self.golden.diagnoses(self.run.judge.name)
+        shown = with_causes(shown_rows(self.calibration, name), diagnoses)
+        rows = shown[shown.direction != "agrees"]
         cards: list[str] = []
         size = 0
-        for row in rows[: MAX_CASES // share]:
-            card = self._card(row, expanded=len(cards) < EXPANDED_CASES)
-            if (size := size + len(card.encode())) > MAX_CASE_BYTES // share:
+        for _, row in rows.head(MAX_CASES // criteria).iterrows():
+            card = self._case(dict(zip(row.index, values(row), strict=True)), place=len(cards))
+            if (size := size + len(card.encode())) > MAX_CASE_BYTES // criteria:
                 break
             cards.append(card)
 
-        notes = [f"{count(len(result.disagreements), 'disagreement')}."]
-        if unscored := len(rows) - len(result.disagreements):
+        unscored = (rows.direction == "unscored").sum()
+        notes = [f"{count(len(rows) - unscored, 'disagreement')}."]
+        if unscored:
             notes.append(f"{unscored:,} unscored.")
-        if result.held_out:
-            notes.append(f"{count(result.held_out, 'held-out case')} are never shown.")
+        if held_out := (result.table.held_out & result.table.human.notna()).sum():
+            notes.append(f"{count(held_out, 'held-out case')} are never shown.")
         if len(cards) < len(rows):
             notes.append(
                 f"To keep this file small, the last {len(rows) - len(cards):,} are left out: "
                 f"{step('Calibration.export')} writes them all."
             )
-        head: list[Block] = [Heading(result.criterion.name), Text(" ".join(notes))]
-        if causes := result.causes():
-            head.append(
-                Table(("Cause, as recorded in the explorer", "Cases"), causes.most_common())
-            )
-        return to_html(head) + "".join(cards)
-
-    def _card(self, row: JudgedCase, *, expanded: bool) -> str:
-        judge = row.judge or judge_said(row.verdict)
-        changed = "label changed after the verdict" if row.consensus.after_verdict else None
-        lean = row.direction if row.direction in ("lenient", "harsh") else None
-        return fill(
-            "case",
-            verdict=row.verdict,
-            rubric=self.golden.rubric,
-            headline=f"label: {row.human}, judge: {judge}",
-            remarks=list(filter(None, (lean, row.case.failure, *row.case.tags, changed))),
-            reasons=row.consensus.reasons,
-            texts=self.texts,
-            expanded=expanded and self.texts,
+        return to_html([Heading(name), Text(" ".join(notes)), *self._causes(shown)]) + "".join(
+            cards
         )
 
-    def _wording(self, result: CriterionCalibration) -> Iterator[Block]:
-        criterion, card = result.criterion, result.card
+    def _causes(self, rows: pd.DataFrame) -> Iterator[Block]:
+        found = [
+            (cause["title"], cause["count"], ", ".join(f"{m} ({n})" for m, n in cause["mistakes"]))
+            for cause in count_causes(rows if self.texts else rows.assign(mistake=""))
+            if cause["count"]
+        ]
+        if found:
+            header = ("Cause, as recorded in the explorer", "Cases", "Mistakes")
+            yield _without_empty_columns(Table(header, found))
+
+    def _case(self, row: dict[Any, Any], place: int) -> str:
+        verdict = self.run.by_criterion[row["criterion"]][row["case"]]
+        consensus = self.calibration[row["criterion"]].consensus[row["case"]]
+        lean = row["direction"] if row["direction"] in ("lenient", "harsh") else None
+        changed = f"changed to {consensus.level} after the verdict" * consensus.after_verdict
+        return case_card(
+            verdict,
+            self.golden.rubric,
+            headline=f"label: {row['human']}, judge: {row['judge'] or judge_said(verdict)}",
+            remarks=list(filter(None, (lean, row["failure"], *row["tags"], changed))),
+            reasons=consensus.reasons,
+            texts=self.texts,
+            expanded=place < EXPANDED_CASES,
+        )
+
+    def _wording(self, result: CriterionResult) -> Iterator[Block]:
+        criterion, card = result.criterion, self.run.judge.criteria[result.criterion.name]
         excludes = f" It leaves out: {criterion.excludes}" if criterion.excludes else ""
         yield Text(criterion.definition + excludes)
         levels = [
             (level, meaning, "passes" if level in criterion.passing else "")
             for level, meaning in criterion.levels.items()
         ]
-        yield Table(("Level", "Meaning", ""), levels)
+        yield _without_empty_columns(Table(("Level", "Meaning", ""), levels))
         settings = "; ".join(f"{part} {value}" for part, value in card.parts.items())
         yield Text(f"Fingerprint {card.fingerprint}, of: {settings}.", "quiet")
-        if card.prompt:
+        if card.prompt and self.texts:
             yield Text(f"The prompt ({card.prompt_version}):")
-            left_out = "(The worked examples are left out of this report.)"
-            yield Code(card.prompt if self.texts else _WORKED_EXAMPLES.sub(left_out, card.prompt))
+            yield Code(card.prompt)
+        elif card.prompt:
+            yield Text("The prompt is left out, as its guidance and examples may quote cases.")
 
 
-def _confusion(result: CriterionCalibration) -> str:
-    counts = result.agreement.confusion
+class _Card(NamedTuple):
+    """What the first screen says of one criterion."""
+
+    result: CriterionResult
+    tone: Tone
+    meaning: str
+    # By caption, a value and its interval.
+    figures: dict[str, list[str]]
+    cases: str
+    tries: str
+    # The biases' names, by their outcome.
+    biases: dict[str, list[str]]
+
+
+def _card(calibration: Calibration, name: str) -> _Card:
+    result, grade_on = calibration[name], calibration.golden.bars.grade_on
+    found, grade = result.agreement, result.grade
+    scope = " on pass or fail" if found.scale.merges(grade_on) else ""
+    figures = {
+        f"matches the labels{scope}": percent(found.agreement_on(grade_on)),
+        f"kappa{scope}": number(found.kappa_on(grade_on)),
+        "of failures let through": percent(found.false_pass),
+    }
+    biases = defaultdict(list)
+    for bias in result.bias.values():
+        if bias.name != "position" or bias.main.effect:
+            biases[bias.outcome].append(bias.title.lower())
+    held = f"Held against the judge: {irregular(found.missing)}." if found.missing else ""
+    tries = f"{result.looks} on these labels, so the grade goes by wider intervals."
+    # The best grade alone does not let a judge gate.
+    held_back = grade.name == "gate" and not calibration.may_gate(name)
+    return _Card(
+        result,
+        "warning" if held_back else grade.headline[1],
+        "Its figures are good enough." if held_back else grade.meaning,
+        {key: text.rstrip(")").split(" (") for key, text in figures.items() if "(" in text},
+        f"{found.scored:,} of {found.due:,} counted. {held}",
+        tries if result.looks > 1 else "The first on these labels.",
+        biases,
+    )
+
+
+def _is_stratified(result: CriterionResult) -> bool:
+    return len(result.agreement.strata or ()) > 1
+
+
+def _how_chosen(result: CriterionResult) -> str:
+    found = result.agreement
+    if not found.population:
+        return "not drawn with known chances"
+    how = f"in {len(found.strata or ())} groups" if _is_stratified(result) else "at random"
+    return f"drawn {how} from {found.population}"
+
+
+def _legend(result: CriterionResult) -> str:
+    sentences = ["Each square counts cases. On the blue diagonal the judge and the label agree."]
+    if result.agreement.scale.ordered:
+        sentences.append("Above it the judge gave the higher level, and below it the lower.")
+    if _is_stratified(result):
+        sentences.append(
+            "The draw took more of some outputs than of others, so the figures go by the "
+            "percentages: the share of all outputs that each square stands for."
+        )
+    return " ".join(sentences)
+
+
+def _confusion(result: CriterionResult) -> str:
+    counts, table, shares = result.agreement.confusion, result.table, None
+    if _is_stratified(result) and table.weight.any():
+        weights = table.groupby(["human", "judge"], observed=False).weight.sum()
+        shares = (weights / weights.sum()).to_numpy().reshape(len(counts), -1).tolist()
     return fill(
         "confusion",
         levels=[level.replace("_", " ") for level in result.criterion.levels],
         counts=counts,
+        shares=shares,
         most=max(1, *map(max, counts)),
         colours={True: PEOPLE, False: JUDGE},
     )
+
+
+def _figures(result: CriterionResult) -> Iterator[Block]:
+    yield result.figures()
+    if _is_stratified(result):
+        strata = result.agreement.strata or []
+        total, rows = sum(stratum.outputs for stratum in strata), []
+        for stratum in strata:
+            labelled = sum(map(sum, stratum.counts))
+            agreeing = sum(row[rank] for rank, row in enumerate(stratum.counts))
+            outputs = f"{stratum.outputs:,} ({share(stratum.outputs / total)})"
+            rows.append((stratum.name, outputs, f"{labelled:,}", f"{agreeing:,}"))
+        yield Table(("Group of the draw", "Outputs", "Labelled", "Judge agrees on"), rows)
+    if result.grade.reasons:
+        yield Table(("Why it may not gate",), [(each.problem,) for each in result.grade.reasons])
+    if result.grade.warnings:
+        yield Bullets(result.grade.warnings)
+
+
+def _biases(result: CriterionResult) -> Iterator[Block]:
+    tests = [(bias, test) for bias in result.bias.values() for test in bias.tests]
+    rows = [(bias.title, test.finding, f"{test.sentence} {test.detail}") for bias, test in tests]
+    yield Table(("Bias", "Finding", "Test"), rows)
+    for bias, test in tests:
+        # An association that a probe has since ruled out calls for no remedy.
+        if test.finding == bias.finding == "found":
+            doubt = "Wrong labels can cause this too. " * (test.method == "association")
+            yield Text(f"{test.title}. {doubt}{bias.remedy}", "warning")
+            yield Bullets([f"{case}: {story}" for case, story in test.examples.items()])
 
 
 def _without_empty_columns(block: Block) -> Block:
@@ -241,7 +355,25 @@ def _without_empty_columns(block: Block) -> Block:
     return Table(list(map(str, header)), rows)
 
 
-def _once_each(reasons: list[Reason]) -> list[tuple[str, str]]:
-    """Reasons that share a remedy share a row."""
-    remedies = dict.fromkeys(reason.remedy for reason in reasons)
-    return [(" ".join(r.problem for r in reasons if r.remedy == each), each) for each in remedies]
+def _with_numbered_failures(calibration: Calibration) -> Calibration:
+    """Failure types are typed freely, and may quote a case. This calls them "type 1" and so on."""
+    typed = dict.fromkeys(case.failure for case in calibration.golden.cases if case.failure)
+    names = {failure: f"type {number}" for number, failure in enumerate(typed, 1)}
+
+    def renamed(reason: Reason) -> Reason:
+        facts = {k: names.get(v, v) if k == "failure" else v for k, v in reason.facts.items()}
+        return Reason(reason.code, facts)
+
+    def numbered(result: CriterionResult) -> CriterionResult:
+        found, grade = result.agreement, result.grade
+        missed = {names[failure]: rate for failure, rate in found.missed_by_failure.items()}
+        reasons, remedy = list(map(renamed, grade.reasons)), grade.remedy and renamed(grade.remedy)
+        return replace(
+            result,
+            table=result.table.assign(failure=result.table.failure.map(names)),
+            agreement=replace(found, missed_by_failure=missed),
+            grade=replace(grade, reasons=reasons, remedy=remedy),
+        )
+
+    criteria = {name: numbered(result) for name, result in calibration.criteria.items()}
+    return replace(calibration, criteria=criteria)

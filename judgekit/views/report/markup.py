@@ -14,7 +14,7 @@ from judgekit.files import digest
 from judgekit.judging.verdicts import Verdict
 from judgekit.rubric import Rubric
 from judgekit.views.figures import HEIGHT, lone_axes
-from judgekit.views.panes import EXCERPT_CHARACTERS, PaneWriter, quote_marks, text_html
+from judgekit.views.panes import EXCERPT_CHARACTERS, STYLE, PaneWriter, quote_marks, text_html
 
 EXPANDED_CASES = 3
 
@@ -33,9 +33,8 @@ class Html:
 
 
 def stylesheet() -> Markup:
-    sheets = files(__package__) / "report.css", files("judgekit.views.reading") / "reading.css"
-    css = "".join(sheet.read_text(encoding="utf-8") for sheet in sheets)
-    return Markup(f"<style>{css}</style>")
+    own = (files(__package__) / "report.css").read_text(encoding="utf-8")
+    return Markup(f"<style>{own}{STYLE}</style>")
 
 
 def fill(template: str, **values: Any) -> str:
@@ -94,4 +93,5 @@ _TEMPLATES.filters |= {
     "excerpt": lambda text: Markup(text_html(text, limit=EXCERPT_CHARACTERS)),
     "prose": lambda text: Markup(display.prose(text)),
     "counted": display.count,
+    "share": display.share,
 }

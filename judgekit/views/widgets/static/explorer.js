@@ -1,11 +1,11 @@
 import { h } from "./dom.js";
-import { levelName, narrow, overview } from "./overview.js";
 import { widget } from "./panel.js";
 import {
   act,
   badge,
   button,
   caseTexts,
+  count,
   definition,
   figure,
   header,
@@ -26,11 +26,7 @@ const TONES = { agrees: "good", lenient: "bad", harsh: "warning", differs: "bad"
 
 function drawExplorer(screen, form) {
   const tab = (criterion) =>
-    toggle(
-      spoken(criterion),
-      narrow({ criterion, cell: null }),
-      criterion === screen.filter.criterion,
-    );
+    toggle(spoken(criterion), narrow({ criterion }), criterion === screen.filter.criterion);
   return [
     header(screen.set, `judged by ${screen.judge}`, h("div.jk-row", {}, screen.criteria.map(tab))),
     overview(screen),
@@ -39,6 +35,97 @@ function drawExplorer(screen, form) {
       : h("p.jk-nothing.jk-quiet", {}, "No case matches."),
   ];
 }
+
+// The top: the confusion table, the filters and the counted causes.
+
+const narrow = (changes) => act("filter", changes);
+const levelName = (level) => (level === null ? "unscored" : spoken(level));
+
+function overview(screen) {
+  return h("div.jk-overview", {}, confusionTable(screen), filters(screen), causeCounts(screen));
+}
+
+function confusionTable({ confusion: { labels, verdicts, counts }, filter, heldOut }) {
+  const most = Math.max(1, ...counts.flat());
+  const cell = (label, verdict, amount) => {
+    const isOn = filter.cell?.[0] === label && filter.cell[1] === verdict;
+    const attributes = {
+      "aria-pressed": isOn,
+      "aria-label": `Label ${label}, judge ${verdict ?? "unscored"}: ${count(amount, "case")}`,
+      "data-tone": label === verdict ? "good" : verdict === null ? "plain" : "bad",
+      style: `--jk-strength: ${amount ? 12 + (38 * amount) / most : 0}%`,
+      disabled: !amount && !isOn,
+    };
+    const command = narrow({ cell: isOn ? null : [label, verdict] });
+    return h("td", {}, button("jk-cell", command, attributes, figure(amount)));
+  };
+  const heading = (scope) => (level) => h("th", { scope, dir: "auto" }, levelName(level));
+  const row = (label, index) =>
+    h(
+      "tr",
+      {},
+      heading("row")(label),
+      verdicts.map((v, at) => cell(label, v, counts[index][at])),
+    );
+  return h(
+    "section",
+    {},
+    h(
+      "table.jk-confusion",
+      {},
+      h("tr", {}, h("th.jk-caption", {}, "Label ↓ Judge →"), verdicts.map(heading("col"))),
+      labels.map(row),
+    ),
+    heldOut > 0 && h("p.jk-quiet", {}, `${count(heldOut, "held-out case")} not shown.`),
+  );
+}
+
+function filters({ filter, directions, tags, hasQuotes }) {
+  const direction = ({ name, title, count }) =>
+    toggle(
+      [title, h("span.jk-quiet", {}, figure(count))],
+      narrow({ direction: name }),
+      !filter.cell && !filter.cause && name === filter.direction,
+    );
+  const option = (tag) =>
+    h("option", { value: tag, selected: tag === filter.tag }, tag || "Any tag");
+  const tagMenu = { name: "tag", "aria-label": "Tag", "data-action": "filter" };
+  const badQuotes = narrow({ bad_quote: !filter.bad_quote, direction: "all" });
+  return h(
+    "section",
+    {},
+    h("h4.jk-caption", {}, "Show"),
+    h("div.jk-row", {}, directions.map(direction)),
+    h(
+      "div.jk-row",
+      {},
+      tags.length > 0 && h("select.jk-field", tagMenu, ["", ...tags].map(option)),
+      hasQuotes && toggle("Invented or missing quote", badQuotes, filter.bad_quote),
+    ),
+  );
+}
+
+function causeCounts({ causes, filter }) {
+  const line = (text, amount, cause) => {
+    const isOn = JSON.stringify(cause) === JSON.stringify(filter.cause);
+    const attributes = { "aria-pressed": isOn, disabled: !amount && !isOn };
+    const words = [h("span", { dir: "auto" }, text), " ", h("strong", {}, figure(amount))];
+    const command = narrow({ cause: isOn ? null : cause });
+    return h(cause[1] ? "li.jk-mistake" : "li", {}, button("jk-cause", command, attributes, words));
+  };
+  const lines = ({ name, title, count, mistakes }) => [
+    line(title, count, [name]),
+    mistakes.map(([mistake, amount]) => line(mistake, amount, [name, mistake])),
+  ];
+  return h(
+    "section",
+    {},
+    h("h4.jk-caption", {}, "Causes"),
+    h("ul.jk-causes", {}, causes.map(lines)),
+  );
+}
+
+// Below it: the list of cases, and the one that is open.
 
 function caseList({ page, position, total }) {
   const open = (position) => act("open", { position });
@@ -150,7 +237,7 @@ function diagnosisForm({ case: shown, causes, knownFailures, place }, form) {
       shown.recorded && badge(`recorded: ${shown.recorded.toLowerCase()}`, "good"),
     ),
     form.cause === "label_wrong" && [
-      remark("Choose the right level. The change is marked as made after seeing the verdict."),
+      remark("Choose the right level. It helps the judge only once another rater confirms it, blind."),
       levelButtons(shown.criterion, form.level, pick),
     ],
     goesBack && remark(`The label goes back to ${spoken(shown.formerLevel)}.`),
