@@ -92,17 +92,39 @@ def test_a_pair_shows_the_answer_in_both_orders():
     assert (marked(screen, "output"), marked(screen, "output_b")) == (["One"], ["Two"])
 
 
-def test_a_corrected_label_stays_marked_and_counted(golden, act):
-    calibration = calibrated(golden)
-    act(jk.explore(calibration), "save", edits={"cause": "label_wrong", "level": "pass"})
-    assert jk.explore(calibration).screen()["case"]["afterVerdict"]
+def test_a_corrected_label_stays_marked_and_can_be_found_again(golden, act):
+    widget = jk.explore(calibrated(golden))
+    assert act(widget, "save", edits={"cause": "label_wrong", "level": "pass"})["total"] == 3
+    for each in (widget, jk.explore(calibrated(golden))):
+        for wanted in ({"direction": "corrected"}, {"cause": ["label_wrong"]}):
+            screen = act(each, "filter", **wanted)
+            assert (listed(screen), screen["case"]["afterVerdict"]) == (["lenient"], True)
 
-    again = calibrated(golden)
-    screen = jk.explore(again).screen()
-    assert "lenient" not in listed(screen)
-    counts = {cause["title"]: cause["count"] for cause in screen["causes"] if cause["count"]}
-    assert counts == again["quality"].causes() == {"The label is wrong": 1}
-    assert screen["corrected"] == 1
+
+def test_causes_are_counted_as_in_the_report_whatever_their_letter_case(golden, act):
+    widget = jk.explore(calibration := calibrated(golden))
+    for position, typed in enumerate(["Wrong price", " wrong  PRICE", "tone"]):
+        act(widget, "open", position=position)
+        screen = act(widget, "save", edits={"cause": "judge_wrong", "failure": typed})
+    assert screen["causes"][0]["count"] == 3
+    assert screen["causes"][0]["mistakes"] == [("Wrong price", 2), ("tone", 1)]
+    section = jk.CalibrationReport(calibration).disagreements()._repr_html_()
+    assert "Wrong price (2), tone (1)" in section
+    screen = act(widget, "filter", cause=["judge_wrong", "Wrong price"])
+    assert listed(json.loads(json.dumps(screen))) == ["lenient", "invented"]
+
+
+def test_it_never_opens_on_an_empty_list(act):
+    rubric = PASS_FAIL + PASS_FAIL[PASS_FAIL.index("[criteria") :].replace("quality", "tone")
+    golden = make_set(CASES[:1], rubric=rubric)
+    golden.add_label("agreed", "quality", "pass", rater="first")
+    golden.add_label("agreed", "tone", "fail", rater="first")
+    widget = jk.explore(calibrated(golden))
+    for screen, name in (
+        (widget.screen(), "tone"),
+        (act(widget, "filter", criterion="quality"), "quality"),
+    ):
+        assert (screen["filter"]["criterion"], listed(screen)) == (name, ["agreed"])
 
 
 def label_of(golden, case="lenient"):
@@ -131,9 +153,10 @@ def test_another_cause_takes_a_correction_back(golden, act, calibrates_again):
     assert label_of(golden) == "pass"
     if calibrates_again:
         widget = jk.explore(calibrated(golden))
-        act(widget, "filter", direction="agrees", tag="tea")
+        act(widget, "filter", direction="corrected")
     screen = act(widget, "save", edits={"cause": "judge_wrong"})
-    assert (label_of(golden), screen["case"]["label"], screen["corrected"]) == ("fail", "fail", 0)
+    assert (label_of(golden), screen["case"]["label"]) == ("fail", "fail")
+    assert not screen["case"]["afterVerdict"]
 
 
 def test_taking_back_a_correction_restores_the_decision_where_raters_differ(golden, act):
@@ -141,7 +164,7 @@ def test_taking_back_a_correction_restores_the_decision_where_raters_differ(gold
     golden.decide("lenient", "quality", "fail", reason="The price is wrong.")
     act(jk.explore(calibrated(golden)), "save", edits={"cause": "label_wrong", "level": "pass"})
     widget = jk.explore(calibrated(golden))
-    act(widget, "filter", direction="agrees", tag="tea")
+    act(widget, "filter", direction="corrected")
     act(widget, "save", edits={"cause": "judge_wrong"})
     assert label_of(golden) == "fail"
 
@@ -168,7 +191,7 @@ def test_nothing_is_recorded_on_a_case_that_was_edited_after_its_verdict(golden,
     write_lines(golden.path / "cases.jsonl", [case | {"input": "Why?"} for case in CASES])
     for _ in range(2):
         screen = act(widget, "save", edits={"cause": "judge_wrong"}, fails=True)
-    assert "Calibrate again" in screen["problem"]
+    assert screen["case"]["outdated"]
     assert golden.diagnoses() == golden.reload().diagnoses() == {}
 
 
@@ -202,6 +225,8 @@ def test_exploring_in_jupyterlab(lab, golden):
     notebook.click("The criterion is unclear")
     notebook.click("Record")
     expect(causes.nth(3)).to_have_text("The criterion is unclear 1")
+    notebook.click("wrong price 1")
+    expect(notebook.text()).to_have_text(CASES[1]["output"])
     notebook.click("Disagreements")
     notebook.widget.get_by_label("Tag").select_option("tea")
     notebook.shows("1 of 2")

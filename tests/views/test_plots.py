@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 import judgekit as jk
 from tests.judges import calibrated, labelled_set, replies, wrong_on
-from tests.support import make_set
+from tests.support import PAIRWISE, make_set
 from tests.views.awkward import LEVELS, TAGS, awkward_calibration
 
 
@@ -99,3 +99,18 @@ def test_names_in_any_script_reach_the_reader_as_text(awkward):
     words = "".join("".join(ElementTree.fromstring(svg).itertext()) for svg in charts)
     names = [*LEVELS, *list(LEVELS.values())[1], *TAGS[:5]]
     assert [name for name in names if "".join(name.split()) not in "".join(words.split())] == []
+
+
+@pytest.mark.slow
+def test_a_pairs_axis_does_not_overprint_and_a_title_is_not_cut(awkward):
+    pairs = [{"id": n, "output": "so " * 2**n, "output_b": "ok " * 2 ** (9 - n)} for n in range(10)]
+    golden = make_set(pairs, {"first": "ab" * 5}, rubric=PAIRWISE, path="golden/pairs")
+    ax = jk.plot_length(calibrated(golden, jk.Judge.from_function(lambda *_: "tie", name="ties")))
+    ax.figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert not [pair for pair in combinations(boxes, 2) if pair[0].overlaps(pair[1])]
+
+    ax = jk.plot_tags(awkward, next(iter(LEVELS)))
+    ax.figure.draw_without_rendering()
+    heading = next(text for text in ax.findobj(mpl.text.Text) if text.get_text() == title(ax))
+    assert heading.get_window_extent().x1 <= ax.figure.bbox.x1

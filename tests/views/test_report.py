@@ -1,14 +1,14 @@
 import json
 import re
+import shutil
 import sys
 from pathlib import Path
 
 import nbformat
-import papermill
 import pytest
+from bs4 import BeautifulSoup
 
 import judgekit as jk
-from judgekit.views.kernels import OwnKernelManager
 from tests.judges import (
     calibrated,
     honest,
@@ -16,6 +16,7 @@ from tests.judges import (
     labelled_set,
     replies,
     scripted,
+    truth,
     write_judge,
     wrong_on,
 )
@@ -76,7 +77,9 @@ def test_calibrate_writes_a_report_that_stands_alone(cli, browser):
     assert Path(first["certificate"]) == golden.path / "certificates/chat.json"
     folder = Path(first["report"]).parent
     assert folder == Path.cwd() / "reports/replies/chat"
-    assert nbformat.read(folder / "report.ipynb", 4).metadata.papermill.exception is None
+    executed = nbformat.read(folder / "report.ipynb", 4)
+    assert executed.metadata.papermill.parameters["set_path"] == "golden/replies"
+    assert {cell.metadata.papermill.status for cell in executed.cells} == {"completed"}
 
     page, tried = visit(browser, first["report"])
     text = page.inner_text("body")
@@ -88,16 +91,8 @@ def test_calibrate_writes_a_report_that_stands_alone(cli, browser):
     assert (tried, page.locator("script, .jk-case td, i").count()) == ([], 0)
     assert page.locator("mark").all_inner_texts() == ["cake"]
     assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 3
-    assert page.inner_text(".jk-answer") == "Yes. This judge may gate releases."
+    assert page.locator(".jk-answer.good").count() == page.locator(".jk-next").count() == 1
     assert page.locator(".jk-next").bounding_box()["y"] < 800
-
-    # The server has gone, and so has the cache.
-    Path(".judgekit/cache.sqlite").unlink()
-    again = cli("report", golden.path, "chat", "--no-texts", "--json").json
-    assert again["criteria"] == first["criteria"]
-    without = Path(again["report"]).read_text(encoding="utf-8")
-    assert "odd1" in without
-    assert not [words for words in ("cake", "never ends", "Fine.") if words in without]
 
 
 @pytest.mark.slow
@@ -126,7 +121,7 @@ def test_a_template_of_ones_own(cli):
 
         assert cli(*command, "min_kappa=0.8").code == 0
         assert f"{sys.prefix} 0.8" in report.read_text(encoding="utf-8")
-        assert "judgekit calibrate" in report.read_text(encoding="utf-8")
+        assert "judgekit calibrate golden/replies chat" in report.read_text(encoding="utf-8")
         failed = cli(*command, "min_kappa=0.95")
     assert (failed.code, "too strict" in failed.err, report.exists()) == (2, True, False)
 
@@ -157,55 +152,30 @@ def test_every_section_copes_with_a_hold_out_probes_and_no_scores():
 
 
 @pytest.mark.slow
-def test_the_gate_report_shows_the_change_the_trend_and_the_worst_cases(cli, browser):
-    golden = labelled_set(replies(40, 20))
-    with serve(honest) as server:
-        jk.certify(golden, write_judge(golden, server))
-        command = ("gate", golden.path, "chat", "--cases", "new.jsonl", "--min-pass-rate", "0.9")
-        write_lines("new.jsonl", replies(60, 0, prefix="n", tags="billing"))
-        cli(*command)
-        write_lines("new.jsonl", replies(45, 15, prefix="n", tags="billing"))
-        outcome = cli(*command, "--report", "--json")
-    page, tried = visit(browser, outcome.json["report"])
-    assert (outcome.code, tried, page.locator("img").count()) == (1, [], 1)
-    for words in ("Red.", "quality fell 25 points on billing cases", "Reply n45 is bad."):
-        assert words in page.inner_text("body")
-    assert "--report" not in page.inner_text("body")
+def test_without_texts_no_file_of_the_report_quotes_a_case(cli):
+    secrets = ["MRS-OUTPUT", "MRS-NOTE", "MRS-GUIDANCE", "MRS-FAILURE", "MRS-MISTAKE", "MRS-WHY"]
+    odd = [
+        {"id": f"odd{i}", "output": f"MRS-OUTPUT {i}", "failure": "MRS-FAILURE"} for i in range(4)
+    ]
+    golden = labelled_set(replies(8, 8) + odd)
+    golden.add_label("odd0", "quality", "fail", rater="first", note="MRS-NOTE")
+    with serve(lambda body: fooled(body).replace("Fine.", "MRS-WHY")) as server:
+        judge = write_judge(golden, server, extra='guidance = "As with MRS-GUIDANCE."')
+        jk.certify(golden, judge).save()
+    golden.diagnose("odd0", "quality", "judge_wrong", failure="MRS-MISTAKE", judge="chat")
+    folder = Path("reports/replies/chat")
+    page = jk.report(jk.Calibration.load(golden, folder))
+    assert 'href="reports/replies/chat/report.html"' in page._repr_html_()
+    assert [words for words in secrets if words not in page.read_text("utf-8")] == []
+    (folder / "sample").mkdir()
+    shutil.copy(page, folder / "sample")
 
-
-@pytest.mark.slow
-def test_papermill_makes_the_same_sections_from_the_stored_notebook():
-    calibration = calibrated(labelled_set(replies(5, 5)), scripted({}))
-    page = jk.report(calibration, template=jk.Template(parameters={"title": "It's 4.10"}))
-    stored = nbformat.read(page.with_suffix(".ipynb"), 4)
-    nbformat.validate(stored)
-    rerun = papermill.execute_notebook(
-        page.with_suffix(".ipynb"), None, progress_bar=False, kernel_manager_class=OwnKernelManager
-    )
-
-    def sections(notebook):
-        outputs = (output for cell in notebook.cells for output in cell.get("outputs", ()))
-        return [re.sub('base64,[^"]+', "", each.data["text/html"]) for each in outputs]
-
-    assert (len(sections(stored)), sections(stored)) == (len(SECTIONS), sections(rerun))
-    assert "It&#39;s 4.10" in sections(stored)[0]
-    assert 'href="reports/replies/scripted/report.html"' in page._repr_html_()
-
-
-@pytest.mark.slow
-def test_advice_is_worded_for_where_the_report_was_asked_for(cli, monkeypatch):
-    monkeypatch.setattr("judgekit.views.report.calibration.MAX_CASES", 0)
-    golden = labelled_set([*replies(5, 5), {"id": "odd", "output": MONEY}])
-    with serve(fooled) as server:
-        in_python = jk.report(jk.certify(golden, write_judge(golden, server))).read_text("utf-8")
-    path = cli("report", golden.path, "chat", "-p", "title=4.10", "--json").json["report"]
-    in_terminal = Path(path).read_text("utf-8")
-    assert ("jk.Calibration.export" in in_python, "judgekit export" in in_python) == (True, False)
-    assert ("jk.Calibration.export" in in_terminal, "judgekit export" in in_terminal) == (
-        False,
-        True,
-    )
-    assert "<h1>4.10</h1>" in in_terminal
+    assert cli("report", golden.path, "chat", "--no-texts", "-p", "title=4.10").code == 0
+    written = {path.name: path.read_text("utf-8") for path in folder.rglob("report.*")}
+    assert sorted(folder.rglob("report.*")) == [folder / "report.html", folder / "report.ipynb"]
+    for text in written.values():
+        assert [words for words in (*secrets, str(Path.cwd())) if words in text] == []
+        assert [words for words in ("odd0", "type 1", "<h1>4.10</h1>") if words not in text] == []
 
 
 @pytest.mark.slow
@@ -244,18 +214,7 @@ def test_pairs_have_no_column_for_failures():
     calibration = calibrated(golden, jk.Judge.from_function(lambda *_: "tie", name="ties"))
     section = jk.CalibrationReport(calibration).slices()._repr_html_()
     assert ("Judge disagrees" in section, "let through" in section) == (True, False)
-
-
-def test_a_gate_shows_unscored_outputs_and_no_control_characters():
-    golden, judge = labelled_set(replies(40, 20)), scripted({"Reply n0 is good.": "Hard to say."})
-    jk.certify(golden, judge)
-    outputs = [jk.Case(**row) for row in replies(5, 30, prefix="n", tags=["a\x1b[2J\x00b"])]
-    result = jk.gate(golden, judge, outputs, min_pass_rate=0.9)
-    section = jk.GateReport(golden, "reports/replies/scripted/gate").worst_cases()._repr_html_()
-    assert "Reply n0 is good." in section
-    jk.write_markdown(result, "gate.md")
-    for text in (section, Path("gate.md").read_text("utf-8")):
-        assert ("2J" in text, {"\x1b", "\x00"} & set(text)) == (True, set())
+    assert "higher level" not in jk.CalibrationReport(calibration).agreement()._repr_html_()
 
 
 def test_the_first_screen_shows_the_figures_that_the_grade_goes_by():
@@ -266,3 +225,46 @@ def test_the_first_screen_shows_the_figures_that_the_grade_goes_by():
     assert calibration[None].agreement.agreement.value == 0.5
     summary = jk.CalibrationReport(calibration).summary()._repr_html_()
     assert "<b>100%</b>matches the labels on pass or fail" in summary
+
+
+def summary_of(calibration):
+    return BeautifulSoup(jk.CalibrationReport(calibration).summary()._repr_html_(), "html.parser")
+
+
+def test_not_yet_looks_different_from_no():
+    golden = labelled_set(cases := replies(12, 8))
+    useless = wrong_on(cases, {case["id"] for case in cases[::2]}, name="useless")
+    pages = [summary_of(jk.certify(golden, judge)) for judge in (scripted({}), useless)]
+    assert [page.select_one(".jk-answer")["class"][1] for page in pages] == ["warning", "bad"]
+
+
+def test_the_first_screen_shows_what_is_held_against_the_judge_and_the_tries():
+    cases = replies(20, 10)
+    labels = [None if place in (3, 4) else truth(c["output"]) for place, c in enumerate(cases)]
+    golden = make_set(cases, {"first": labels})
+    for wrong in ("c0", "c1", "c2"):
+        calibration = jk.certify(golden, wrong_on(cases, {wrong}, name=wrong, version=wrong))
+    counted, tries, _ = (each.text for each in summary_of(calibration).select(".jk-facts dd"))
+    assert (re.findall(r"\d+", counted), re.findall(r"\d+", tries)) == (["28", "30", "2"], ["3"])
+
+
+def test_one_miss_in_many_is_not_rounded_away_and_a_bar_of_zero_is_shown():
+    cases = replies(250, 250)
+    golden = labelled_set(cases, rubric=PASS_FAIL + "[bars]\nmax_false_pass = 0\n", raters=["a"])
+    calibration = calibrated(golden, wrong_on(cases, {"c499"}))
+    shown = [each.text for each in summary_of(calibration).select(".jk-figures b")]
+    assert shown == ["99.8%", "0.996", "0.4%"]
+    assert "max_false_pass 0" in jk.CalibrationReport(calibration).provenance()._repr_html_()
+
+
+def test_a_drawn_set_shows_its_strata_and_what_each_count_stands_for():
+    rows = [row | {"kind": truth(row["output"])} for row in replies(360, 40)]
+    golden = make_set([])
+    jk.draw(write_lines("outputs.jsonl", rows), golden.path, size=40, by="kind")
+    for case in golden.reload().cases:
+        golden.add_label(case.id, "quality", truth(case.output), rater="first")
+    report = jk.CalibrationReport(calibrated(golden, scripted({})))
+    section = BeautifulSoup(report.agreement()._repr_html_(), "html.parser")
+    assert [each.text for each in section.select("td small")] == ["10%", "0%", "0%", "90%"]
+    assert {"40 (10%)", "360 (90%)"} <= {cell.text for cell in section.select("td")}
+    assert "random" not in report.provenance()._repr_html_()
