@@ -68,29 +68,3 @@ def lint(golden: c.SetArgument, as_json: c.JsonOption = False) -> None:
     result = jk.lint(jk.GoldenSet.open(golden))
     c.emit(result.blocks(), result.to_dict(), as_json=as_json)
     raise typer.Exit(result.exit_code)
-
-
-def _outputs(
-    golden: "jk.GoldenSet",
-    judge: "jk.Judge",
-    rubric: "jk.Rubric",
-    cases: Path | None,
-    verdicts: Path | None,
-    scores: list[str] | None,
-    columns: list[str] | None,
-    encoding: str | None,
-) -> "list[jk.Case] | jk.Run | None":
-    if cases and verdicts:
-        raise InputError("Give --cases or --verdicts, not both.")
-    if verdicts:
-        mapping, by_criterion = c.pairs(columns, "--map"), c.pairs(scores, "--score")
-        return jk.read_verdicts(
-            verdicts,
-            judge,
-            rubric,
-            columns=mapping,
-            scores=by_criterion,
-            encoding=encoding,
-            golden=golden,
-        )
-    return c.read_cases(cases, golden, columns, encoding) if cases else None

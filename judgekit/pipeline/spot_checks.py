@@ -2,7 +2,6 @@
 
 import random
 import secrets
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike as FilePath
@@ -28,7 +27,7 @@ from judgekit.certificates.checks import (
 from judgekit.certificates.model_watch import changed_model
 from judgekit.conversations.stored import format_for
 from judgekit.display import Block, Displayed, Heading, Table, Text, count, percent
-from judgekit.errors import CertificateError, InputError, JudgekitWarning, NoAnswerError
+from judgekit.errors import CertificateError, InputError, NoAnswerError
 from judgekit.files import PathLike, append_log, now, read_record, write_record, write_text
 from judgekit.golden.columns import Columns
 from judgekit.golden.draw_files import outputs_hash
@@ -37,13 +36,13 @@ from judgekit.importing.outside_runs import read_outputs
 from judgekit.judging.judge import Judge
 from judgekit.judging.runs import JudgeCard, Run
 from judgekit.judging.verdicts import case_of
-from judgekit.pipeline.baselines import latest_run
 from judgekit.pipeline.coverage import (
     check_texts,
     expected_models,
     require_certified,
     require_same_model,
 )
+from judgekit.pipeline.history import latest_run
 from judgekit.stats.intervals import wilson
 
 MIN_SIZE, USUAL_SIZE = 10, 20
@@ -98,7 +97,7 @@ def spot_check(
     ]
     if current := _current(own, size, again):
         return current
-    batch = batch or _Batch.of(golden, latest_run(golden, judge.name), "the latest gate run")
+    batch = batch or _Batch.of(golden, latest_run(golden, judge.name), "the latest release")
     sets = [golden, *(check.sample for check in earlier)]
     folder = _draw(golden, judge, certificate, batch, sets, size or USUAL_SIZE, seed, again)
     return SpotCheck(golden, judge.name, folder)
@@ -351,8 +350,7 @@ def _draw(
     folder = checks_folder(golden, judge.name) / f"{now().date()}-{secrets.token_hex(3)}"
     drawn = random.Random(folder.name if seed is None else seed).sample(fresh, size)
     if run is None:
-        for note in check_texts(golden, judge, golden.rubric, fresh) or ():
-            warnings.warn(note, JudgekitWarning, stacklevel=2)
+        check_texts(golden, judge, golden.rubric, fresh)
         run = judge.run(golden.rubric, drawn, expect_models=expected_models(certificate, judge))
     require_certified(certificate, run.judge, run.judge.criteria)
     require_same_model(certificate, run)

@@ -1,29 +1,34 @@
 """The plots. Without a criterion, each shows them all side by side."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
 from judgekit.calibration.calibration import Calibration
 from judgekit.certificates.checks import Alarms
 from judgekit.certificates.history import history
+from judgekit.errors import InputError, choices
+from judgekit.files import writing
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.measuring.table import Scale, counted, ranks
-from judgekit.pipeline.baselines import TrendPoint
 from judgekit.stats.intervals import Estimate, wilson
 from judgekit.views.figures import (
     ALARM,
+    HEIGHT,
     JUDGE,
     PEOPLE,
     QUIET,
     SLANTED,
+    WIDTH,
+    Chart,
     chosen,
     fitted,
     legend,
@@ -31,11 +36,16 @@ from judgekit.views.figures import (
     width,
 )
 
+if TYPE_CHECKING:
+    from judgekit.improving.comparison import Comparison
+    from judgekit.improving.tuning_results import Tuning
+
 MAX_POINTS = 1500
 MAX_TAGS = 12
 MAX_ATTEMPTS = 24
 # More points than this are stored as pixels, which keeps an SVG small.
 MAX_VECTOR_POINTS = 200
+_CANDIDATE_COLOURS = ("black", QUIET, PEOPLE, JUDGE, "#3d9970", "#8e5bb5")
 
 
 def plot_confusion(
@@ -215,29 +225,6 @@ def plot_history(
     )
 
 
-def plot_trend(trend: Sequence[TrendPoint], criterion: str, *, ax: Axes) -> Axes:
-    """The pass rate of each gate run. The line breaks wherever the judge changed."""
-
-    def draw(ax: Axes, name: str) -> None:
-        points = [point for point in trend if point.criterion == name]
-        judges = list(dict.fromkeys(point.fingerprint for point in points))
-        for fingerprint in judges:
-            own = [point for point in points if point.fingerprint == fingerprint]
-            colour = PEOPLE if fingerprint == points[-1].fingerprint else QUIET
-            _series(ax, [point.time for point in own], [point.rate for point in own], colour)
-        if len(judges) > 1:
-            ax.plot([], [], color=QUIET, marker="o", label="Another judge")
-            legend(ax)
-        if points:
-            ax.axhline(points[-1].threshold, color=ALARM, ls=":")
-        dates = AutoDateLocator(minticks=3, maxticks=7)
-        ax.xaxis.set(major_locator=dates, major_formatter=ConciseDateFormatter(dates))
-        ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        ax.set(ylabel="Pass rate (dotted: the threshold)")
-
-    return panels([criterion], ax, draw)
-
-
 def plot_drift(alarms: Alarms, criterion: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Each spot check's mismatches, and the evidence that they add up. At 100% it suspends.
 
@@ -269,6 +256,99 @@ def plot_drift(alarms: Alarms, criterion: str | None = None, *, ax: Axes | None 
         ax.set_xlabel("Dotted blue: as calibrated." + " Grey: before that." * bool(watch.earlier))
 
     return panels(chosen(criterion, alarms.criteria), ax, draw)
+
+
+def plot_costs(
+    comparison: "Comparison", criterion: str | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Each judge's kappa against its cost. The best buy is high up and to the left.
+
+    Args:
+        comparison: What `compare` returned.
+        criterion: Only this one. By default all are drawn, and the first one's axes returned.
+        ax: Matplotlib axes to draw on. They hold one criterion, by default the first.
+    """
+
+    def draw(ax: Axes, name: str) -> None:
+        judges, cheapest = comparison.ranking(name), comparison.cheapest(name)
+        # A column for each judge, as costs span powers of ten and may be zero, equal or unknown.
+        columns = sorted(judges, key=lambda each: (each.cost is None, each.cost or 0))
+        places, is_ringed = defaultdict(list), cheapest is not None and cheapest.cost is not None
+        for place, each in enumerate(columns):
+            if kappa := each.graded_kappa:
+                colour = PEOPLE if each.meets_bars else QUIET
+                ax.vlines(place, kappa.low, kappa.high, color=colour, lw=2, alpha=0.5)
+                places[colour].append((place, kappa.value))
+                if each is cheapest and is_ringed:
+                    ax.plot(place, kappa.value, "o", ms=14, mfc="none", color=JUDGE, mew=1.5)
+        for colour, label in ((PEOPLE, "Meets the bars"), (QUIET, "Misses them")):
+            if places[colour]:
+                ax.plot(*zip(*places[colour], strict=True), "o", color=colour, label=label)
+        if any(places.values()):
+            legend(ax)
+        ax.axhline(judges[0].result.golden.bars.min_kappa, color=QUIET, ls=":")
+        letters = max(52 // len(columns), 6)
+        labels = [
+            f"{fitted(each.price, letters)}\n{fitted(each.name, letters)}" for each in columns
+        ]
+        ax.set_xticks(range(len(columns)), labels)
+        ax.set(
+            xlabel="Cost per 1,000 verdicts" + " (ringed: the best buy)" * is_ringed,
+            ylabel=f"Kappa on {judges[0].view}\n(dotted: the bar)",
+            xlim=(-0.5, len(columns) - 0.5),
+        )
+
+    return panels(chosen(criterion, comparison.criteria), ax, draw)
+
+
+def plot_trade(tuning: "Tuning", criterion: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """Each line is one candidate as its cut moves, and each dot is where the cut was put.
+
+    Lower left is better. Every case is scored by a fit that did not see it.
+
+    Args:
+        tuning: What `tune` returned.
+        criterion: Only this one. By default all are drawn, and the first one's axes returned.
+        ax: Matplotlib axes to draw on. They hold one criterion, by default the first.
+    """
+    if criterion and criterion not in tuning.criteria:
+        raise InputError(f"{criterion!r} was not tuned. {choices(criterion, tuning.criteria)}")
+
+    def draw(ax: Axes, name: str) -> None:
+        tuned = tuning.criteria[name]
+        if not tuned.has_trade:
+            ax.text(0.5, 0.5, "No fit with a pass line to show.", ha="center", color=QUIET)
+            ax.set_axis_off()
+            return
+        for (title, found, trade), colour in zip(
+            tuned.candidates.values(), _CANDIDATE_COLOURS, strict=False
+        ):
+            if trade:
+                ax.plot(*trade, color=colour, linewidth=1.5, clip_on=False)
+            if found.false_pass and found.false_fail:
+                point = found.false_pass.value, found.false_fail.value
+                ax.plot(
+                    *point, "o", color=colour, label=title.capitalize(), clip_on=False, zorder=3
+                )
+        limit = tuning.bars.max_false_pass
+        ax.axvline(limit, color=ALARM, linestyle="--", linewidth=1, label=f"The limit, {limit:.0%}")
+        ax.set(xlim=(0, 1), ylim=(0, 1), xlabel="Failures let through", ylabel="Good cases failed")
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_formatter(PercentFormatter(1))
+        ax.legend(loc="upper right", framealpha=1, fontsize="small")
+
+    return panels(chosen(criterion, tuning.criteria), ax, draw)
+
+
+def save_trade(tuning: "Tuning", path: Path) -> Path:
+    """Every criterion that has a trade, as a picture. It opens no window."""
+    names = [name for name, each in tuning.criteria.items() if each.has_trade]
+    chart = Chart(figsize=(WIDTH * len(names), HEIGHT), layout="constrained")
+    for name, ax in zip(names, chart.subplots(1, len(names), squeeze=False)[0], strict=True):
+        plot_trade(tuning, name, ax=ax).spines[["top", "right"]].set_visible(False)
+    with writing(path):
+        chart.savefig(path, dpi=144)
+    return path
 
 
 def _levels(levels: Iterable[str]) -> list[str]:

@@ -17,10 +17,8 @@ from nbconvert import HTMLExporter
 
 from judgekit import advice, workspace
 from judgekit.errors import InputError, choices
-from judgekit.files import PathLike, read_record, read_text, write_text
+from judgekit.files import PathLike, read_text, write_text
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.pipeline.baselines import gate_folder
-from judgekit.pipeline.gate_results import GateResult
 from judgekit.views.kernels import KERNEL, OwnKernelManager
 from judgekit.views.report.markup import fill, stylesheet
 
@@ -44,8 +42,7 @@ class Template:
     """A report notebook and its parameters, checked before any work is done.
 
     Args:
-        kind: "calibration", "gate" or "rate", which chooses judgekit's notebook when there is no
-            `path`.
+        kind: "calibration" or "gate", which chooses judgekit's notebook when there is no `path`.
         path: A report notebook of your own.
         parameters: Values for the names in the notebook's cell that is tagged `parameters`.
         texts: False leaves out the cases' texts, and whatever may quote them.
@@ -161,20 +158,6 @@ def report(
     """
     title = f"{calibration.run.judge.name} on {calibration.golden.name}"
     return (template or Template()).render(calibration.golden, calibration.save(folder), title)
-
-
-def gate_report(golden: GoldenSet, result: GateResult, *, template: Template | None = None) -> Path:
-    """Write a gate run's report, and return its path, which a notebook shows as a link.
-
-    Args:
-        golden: The set that the judge is certified on.
-        result: What the latest `gate` with that judge returned.
-        template: Another notebook, or other parameters, such as `Template("gate", texts=False)`.
-    """
-    folder = gate_folder(golden, result.judge, sampled=result.sampled)
-    if read_record(GateResult, folder / "result.json").time != result.time:
-        raise InputError(f"{folder} holds a later run than this one. Only the latest has a report.")
-    return (template or Template("gate")).render(golden, folder, f"Gate: {result.status}")
 
 
 def _from_here(path: Path) -> str:
