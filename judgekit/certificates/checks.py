@@ -246,7 +246,7 @@ def alarms(golden: GoldenSet, certificate: Certificate, cleared: Collection[str]
     for check, result in every_check(golden).items():
         for name in result.criteria.keys() & certificate.criteria.keys():
             found = result.criteria[name]
-            if check not in cleared and certificate.criteria[name].matches(found.fingerprint):
+            if check not in cleared and certificate.criteria[name].fingerprint == found.fingerprint:
                 counting[name][check.removeprefix(own)] = found
             elif check.startswith(own):
                 earlier[name][check.removeprefix(own)] = found
@@ -264,7 +264,7 @@ def _baseline(certified: CriterionCertificate) -> MismatchCounts:
     table = np.array(certified.confusion, dtype=float)
     if certified.strata and table.any():
         counts = np.array([each.counts for each in certified.strata])[:, :, :-1]
-        table = WeightedTable(counts, [each.outputs for each in certified.strata]).as_counts()
+        table = WeightedTable(counts, [each.pooled_size for each in certified.strata]).as_counts()
     lenient = np.triu(table, 1).sum() if certified.passing else 0
     return MismatchCounts(table.sum(), table.sum() - table.trace(), lenient)
 
@@ -381,7 +381,7 @@ def checked_outputs(
     certified = certificate.criteria[criterion]
     batches: dict[str, list[StoredCheck]] = defaultdict(list)
     for name, result in every_check(golden).items():
-        if (found := result.criteria.get(criterion)) and certified.matches(found.fingerprint):
+        if (found := result.criteria.get(criterion)) and certified.fingerprint == found.fingerprint:
             check = _stored(golden, name)
             if not changed_model(certificate, check._draw.models):
                 batches[check._draw.outputs_hash or name].append(check)

@@ -185,7 +185,7 @@ class SpotCheck(StoredCheck, Displayed):
         certified = same_judge_on(judge, certificate.criteria)
         return not changed_model(certificate, draw.models) and all(
             name in certified
-            and certificate.criteria[name].matches(fingerprint)
+            and certificate.criteria[name].fingerprint == fingerprint
             and len(draw.verdicts[name]) >= enough
             for name, fingerprint in draw.fingerprints.items()
         )

@@ -14,7 +14,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentForma
 
 from judgekit.calibration.calibration import Calibration
 from judgekit.certificates.checks import Alarms
-from judgekit.certificates.history import history
+from judgekit.certificates.tries import history
 from judgekit.errors import InputError, choices
 from judgekit.files import writing
 from judgekit.golden.golden_set import GoldenSet

@@ -10,7 +10,7 @@ import pandas as pd
 
 from judgekit.advice import step
 from judgekit.calibration.calibration import Calibration, CriterionResult
-from judgekit.certificates.history import history
+from judgekit.certificates.tries import history
 from judgekit.display import (
     Block,
     Bullets,
