@@ -17,8 +17,7 @@ from judgekit.golden.consensus import Consensus
 from judgekit.golden.draws import Origin
 from judgekit.golden.golden_set import GoldenSet, one_sided
 from judgekit.judging.judge import Judge
-from judgekit.judging.kinds import alias_warning
-from judgekit.judging.model_names import suits_zero_temperature
+from judgekit.judging.model_names import alias_warning, suits_zero_temperature
 from judgekit.judging.runs import JudgeCard
 from judgekit.rubric import Criterion
 

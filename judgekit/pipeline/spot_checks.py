@@ -25,7 +25,7 @@ from judgekit.certificates.checks import (
     checks_folder,
 )
 from judgekit.certificates.model_watch import changed_model
-from judgekit.conversations.stored import format_for
+from judgekit.conversations.turns import format_for
 from judgekit.display import Block, Displayed, Heading, Table, Text, count, percent
 from judgekit.errors import CertificateError, InputError, NoAnswerError
 from judgekit.files import PathLike, append_log, now, read_record, write_record, write_text
@@ -34,8 +34,7 @@ from judgekit.golden.draw_files import outputs_hash
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.importing.outside_runs import read_outputs
 from judgekit.judging.judge import Judge
-from judgekit.judging.runs import JudgeCard, Run
-from judgekit.judging.verdicts import case_of
+from judgekit.judging.runs import JudgeCard, Run, case_of
 from judgekit.pipeline.coverage import (
     check_texts,
     expected_models,

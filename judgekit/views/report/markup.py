@@ -9,9 +9,9 @@ import jinja2
 from markupsafe import Markup
 
 from judgekit import display
-from judgekit.conversations.layout import Pane, panes
+from judgekit.conversations.judged import Pane, panes
 from judgekit.files import digest
-from judgekit.judging.verdicts import Verdict
+from judgekit.judging.runs import Verdict
 from judgekit.rubric import Rubric
 from judgekit.views.figures import HEIGHT, lone_axes
 from judgekit.views.panes import EXCERPT_CHARACTERS, STYLE, PaneWriter, quote_marks, text_html

@@ -10,7 +10,7 @@ from judgekit.conversations.judged import judged_words
 from judgekit.errors import InputError
 from judgekit.golden.consensus import Consensus
 from judgekit.golden.labels import CAUSES, Diagnosis, Key
-from judgekit.judging.verdicts import Answer, Verdict
+from judgekit.judging.runs import Answer, Verdict
 from judgekit.measuring.table import values
 from judgekit.views.causes import count_causes, shown_rows, with_causes
 from judgekit.views.panes import quote_marks
