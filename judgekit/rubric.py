@@ -2,13 +2,16 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
 from functools import cached_property
 from typing import Any, Self, get_args
 
 from pydantic import ConfigDict, Field, model_validator
 
+from judgekit.advice import option, step
 from judgekit.conversations.judged import Scope
+from judgekit.display import some
 from judgekit.errors import InputError, choices
 from judgekit.files import Keyword, Settings, digest
 from judgekit.modes import PAIR_LEVELS, Mode
@@ -20,6 +23,17 @@ MAX_LEVELS = 5
 _CRITERION_KEYS = ("definition", "excludes", "pass", "judges", "allow_empty")
 _SET_KEYS = ("mode", "owner", "reviewed")
 
+_EVIDENT_ORDERS = (
+    ("fail", "pass"),
+    ("failed", "passed"),
+    ("no", "yes"),
+    ("false", "true"),
+    ("incorrect", "correct"),
+    ("bad", "good"),
+    ("i", "c"),  # Inspect's incorrect, partly correct and correct
+    ("i", "p", "c"),
+)
+_NUMBER = re.compile(r"[+-]?\d*\.?\d+")
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:[.,]0*)?")
 
 
@@ -186,7 +200,7 @@ class Rubric(Settings):
     """
 
     mode: Keyword[Mode] = Mode.POINTWISE
-    criteria: dict[str, Criterion] = Field(min_length=1)
+    criteria: dict[str, Criterion] = Field(default_factory=dict)
     _left_out: frozenset[str] = frozenset()
 
     @model_validator(mode="before")
@@ -229,10 +243,57 @@ class Rubric(Settings):
         return self.criteria.keys() | self._left_out
 
     def require_written(self) -> None:
-        """Refuse to show a placeholder to a rater or a judge."""
+        """Refuse to show a placeholder, or nothing at all, to a rater or a judge."""
+        if not self.criteria:
+            raise InputError(
+                f"This set has no criterion yet. Word one with {step('review')}, or in golden.toml."
+            )
         for criterion in self.criteria.values():
             if criterion.unwritten:
                 raise InputError(
                     f"golden.toml: criteria.{criterion.name} still says {PLACEHOLDER}. Write its "
                     "definition and the meaning of each level: raters and judge go by them."
                 )
+
+
+def renamer(rename: Mapping[str, str] | None) -> Callable[[Any], Any]:
+    """Gives a value its new name, however it is spelled, and leaves any other as it is."""
+    new_names = {level_key(old): new for old, new in (rename or {}).items()}
+    return lambda value: new_names.get(level_key(value), value)
+
+
+def order_levels(
+    values: Iterable[object], declared: Sequence[str] | None = None, where: object = "levels"
+) -> list[str]:
+    """The declared levels, checked against the values; else the values in their evident order.
+
+    Blanks are passed over, and each level takes its most common spelling.
+    """
+    spellings: dict[str, str] = {}
+    for text, _ in Counter(str(value) for value in values if value is not None).most_common():
+        if text.strip():
+            spellings.setdefault(level_key(text), text.strip())
+    if declared:
+        return _checked([str(level).strip() for level in declared], spellings, where)
+    if not spellings:
+        raise InputError(f"{where}: every value is blank.")
+    if all(map(_NUMBER.fullmatch, spellings)):
+        return sorted(spellings, key=float)
+    for order in (*_EVIDENT_ORDERS, PAIR_LEVELS):
+        if spellings.keys() <= set(order):
+            return [spellings.get(key, key) for key in order]
+    found = some((repr(text[:40]) for text in spellings.values()), 10)
+    raise InputError(
+        f"{where}: the order of {found} is not evident. "
+        f"List the levels from worst to best, as in {option(levels=['bad', 'fair', 'good'])}."
+    )
+
+
+def _checked(levels: list[str], spellings: dict[str, str], where: object) -> list[str]:
+    keys = {level_key(level) for level in levels}
+    if len(keys) < len(levels) or "" in keys:
+        raise InputError(f"{option(levels=levels)}: a level is blank or listed twice.")
+    for key, text in spellings.items():
+        if key not in keys:
+            raise InputError(f"{where}: {text[:80]!r} is not a level. {choices(text, levels)}")
+    return levels

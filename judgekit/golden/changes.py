@@ -2,9 +2,10 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import tomlkit
 from pydantic import BaseModel
@@ -14,12 +15,10 @@ from judgekit import files
 from judgekit.cases import Case, check_cases
 from judgekit.conversations.stored import format_for
 from judgekit.errors import InputError
-from judgekit.golden.columns import Columns, columns_file, new_columns
-from judgekit.golden.draw_files import Draw
+from judgekit.golden.draws import Draw
+from judgekit.golden.folder import Columns, allow_merges, attributes_file, columns_file, new_columns
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Decision, Label
-from judgekit.golden.merging import allow_merges, attributes_file
-from judgekit.golden.wordings import note_wordings
 
 
 class SetChanges:
@@ -28,26 +27,27 @@ class SetChanges:
     def __init__(self, golden: GoldenSet) -> None:
         self._original, self.golden = golden, copy.copy(golden)
         self.golden.cases, self.golden.by_id = list(golden.cases), dict(golden.by_id)
+        self.golden.stored = dict(golden.stored)
         self.path, self.rubric, self.settings = golden.path, golden.rubric, golden.settings
         self.new_cases: list[Case] = []
         # Files to be replaced, and records to be appended.
         self.texts: dict[Path, str] = {}
         self.logs: dict[Path, list[BaseModel]] = defaultdict(list)
-        self._removes_cases = False
+        self._amendments: dict[str, Mapping[str, Any]] = {}
 
     def add_cases(self, cases: Iterable[Case], where: object = "cases") -> list[Case]:
         """Add the cases whose ids the set lacks, and return them."""
-        by_id = self.golden.by_id
-        added = check_cases((c for c in cases if c.id not in by_id), self.rubric.mode, where)
-        by_id.update(added)
+        stored = self.golden.stored
+        added = check_cases((c for c in cases if c.id not in stored), self.rubric.mode, where)
+        stored.update(added)
+        self.golden.by_id.update(added)
         self.golden.cases += added.values()
         self.new_cases += added.values()
         return list(added.values())
 
-    def remove_cases(self, ids: Collection[str]) -> None:
-        self.golden.cases = [case for case in self.golden.cases if case.id not in ids]
-        self.golden.by_id = {case.id: case for case in self.golden.cases}
-        self._removes_cases = True
+    def amend_case(self, case_id: str, fields: Mapping[str, Any]) -> None:
+        """Change fields of a stored case that no rater sees, such as its tags."""
+        self._amendments[case_id] = fields
 
     def add_labels(self, rater: str, labels: Iterable[Label]) -> None:
         self.logs[self.golden.labels_file(rater)] += labels
@@ -76,9 +76,13 @@ class SetChanges:
         needed = max((format_for(case.texts) for case in self.new_cases), default=0)
         if needed > self.settings.format:
             self.edit_setting("format", needed)
+        # A draw that only golden.toml tells of would take in every case that is added.
+        if self.new_cases and not any((self.path / "draws").glob("*.json")):
+            for draw in self._original.draws:
+                self.add_draw(draw)
         cases_file = self.path / "cases.jsonl"
         logs = {path: records for path, records in self.logs.items() if records}
-        writes_cases = self.new_cases or self._removes_cases or not cases_file.exists()
+        writes_cases = self.new_cases or self._amendments or not cases_file.exists()
         if not (self.texts or logs or writes_cases):
             return self._original
         with _all_or_nothing(
@@ -92,17 +96,19 @@ class SetChanges:
             for path, records in logs.items():
                 files.append_log(path, records)
             allow_merges(self.path)
-        if logs:
-            note_wordings(self.path, self.rubric.criteria.values())
-        return self._original.reload()
+        self._original.reload().note_wordings()
+        return self._original
 
     def _cases_text(self, path: Path) -> str:
-        """Lines that are there already stay as they were typed."""
-        appends = path.exists() and not self._removes_cases
-        before = files.read_text(path).rstrip() if appends else ""
-        written = self.new_cases if appends else self.golden.cases
-        added = (case.model_dump_json(exclude_none=True) for case in written)
-        return "".join(f"{line}\n" for line in (before, *added) if line)
+        """Lines that are there already stay as they were typed, unless they are amended."""
+        lines = files.read_text(path).rstrip().split("\n") if path.exists() else []
+        for number, row in files.json_lines(path) if self._amendments else ():
+            case = Case.model_validate(row)
+            if case.id in self._amendments:
+                amended = case.model_copy(update=self._amendments[case.id])
+                lines[number - 1] = amended.model_dump_json(exclude_none=True)
+        lines += (case.model_dump_json(exclude_none=True) for case in self.new_cases)
+        return "".join(f"{line}\n" for line in lines if line)
 
 
 @contextmanager

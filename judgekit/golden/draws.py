@@ -1,45 +1,208 @@
-"""How a set's cases were drawn, which says how many outputs each of them stands for."""
+"""A set's draws/: which outputs each drawn case stands for, and which draws count.
 
+Drawing only ever adds. Each file is written once, so two clones never conflict, and files with
+one id make up one draw. Everything else follows from which cases people have labelled.
+"""
+
+from collections.abc import Container, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import AwareDatetime, Field
 
 from judgekit.advice import step
+from judgekit.cases import texts_digest
 from judgekit.display import count, some
-from judgekit.files import digest
-from judgekit.golden.draw_files import Draw, Stratum
-from judgekit.golden.golden_set import GoldenSet
+from judgekit.files import FORMAT, Format, Record, digest, now
+from judgekit.golden.settings import Sampling
+
+# A draw counts once so many of its cases, or half of them, are labelled. Fewer may be a false start.
+LABELS_TO_COUNT = 20
+
+
+class Stratum(Record):
+    """Outputs that all had the same chance of being drawn, and the ids of those that were."""
+
+    name: str
+    outputs: int
+    cases: list[str]
+
+
+class Draw(Record):
+    """draws/<id>-<content, hashed>.json: a stratified random sample of one file's outputs."""
+
+    format: Format = FORMAT
+    id: str
+    time: AwareDatetime = Field(default_factory=now)
+    # A spot check that joined the set has neither of these.
+    sampling: Sampling | None = None
+    outputs_hash: str | None = None
+    # Hashes of the file's first outputs and first whole rows. They know a file that has since
+    # gained rows, and one that was read by other columns.
+    first_outputs: str | None = None
+    first_rows: str | None = None
+    by: str | None = None
+    # If the same inputs were drawn from another release, the hash of that one's outputs.
+    against: str | None = None
+    # Whether it was drawn to be read and noted, before there was a rubric.
+    for_review: bool = False
+    # False if the cases' chances differed, and are not known.
+    weighted: bool = True
+    # How many cases were asked for with each seed, so that asking again adds none.
+    sizes: dict[int, int]
+    strata: list[Stratum]
+
+    @property
+    def outputs(self) -> int:
+        return sum(stratum.outputs for stratum in self.strata)
+
+    @property
+    def cases(self) -> list[str]:
+        return [case for stratum in self.strata for case in stratum.cases]
+
+    @property
+    def source(self) -> str | None:
+        return self.sampling.source if self.sampling else None
+
+    @property
+    def request(self) -> frozenset[str | None]:
+        """The same for the two halves of a paired draw, and otherwise for no two draws."""
+        return frozenset([self.outputs_hash, self.against] if self.against else [self.id])
+
+    def path(self, folder: Path) -> Path:
+        return folder / "draws" / f"{self.id}-{digest(self.model_dump_json())[:8]}.json"
+
+    def enlarged(self, later: "Draw") -> "Draw":
+        """Two random samples of a stratum make one in which the chances are still equal."""
+        earlier = {stratum.name: stratum.cases for stratum in self.strata}
+        strata = [
+            each.model_copy(
+                update={"cases": list(dict.fromkeys([*earlier.get(each.name, ()), *each.cases]))}
+            )
+            for each in later.strata
+        ]
+        sizes = {seed: max(size, self.sizes.get(seed, 0)) for seed, size in later.sizes.items()}
+        return later.model_copy(update={"strata": strata, "sizes": self.sizes | sizes})
+
+    def shares_outputs(self, other: "Draw") -> bool:
+        """Whether both stand for the same outputs, which must not count twice."""
+        return self._shares(other, "id", "outputs_hash", "first_outputs")
+
+    def corrects(self, earlier: "Draw") -> bool:
+        """Whether it asks the same as an earlier draw, with other settings."""
+        if self.request == earlier.request or self.for_review != earlier.for_review:
+            return False
+        if self.against or earlier.against:
+            return bool(self.against and earlier.against)
+        return self.shares_outputs(earlier) or self._shares(earlier, "first_rows", "source")
+
+    def _shares(self, other: "Draw", *keys: str) -> bool:
+        return any(getattr(self, key) and getattr(self, key) == getattr(other, key) for key in keys)
+
+
+def outputs_hash(texts: Iterable[Mapping[str, str]]) -> str:
+    """The same for the same outputs in any order, under any ids."""
+    return digest(sorted(map(texts_digest, texts)))
+
+
+def joined_draws(parts: Iterable[Draw]) -> list[Draw]:
+    """The draws that a set's files make up, in the order in which they were last asked for."""
+    draws: dict[str, Draw] = {}
+    for part in sorted(parts, key=lambda part: part.time):
+        draws[part.id] = draws.pop(part.id, part).enlarged(part)
+    return list(draws.values())
+
+
+def latest_request(draws: Sequence[Draw]) -> list[Draw]:
+    """The draw that was last asked for, or both halves of it."""
+    asked = [draw for draw in draws if draw.sampling]
+    return [draw for draw in asked if draw.request == asked[-1].request]
+
+
+def counting_draws(draws: Sequence[Draw], labelled: Set[str]) -> list[Draw]:
+    """The draws that the figures rest on, given the ids of all cases that were ever labelled."""
+
+    def labels(draw: Draw) -> int:
+        return sum(case in labelled for case in draw.cases)
+
+    def fullness(draw: Draw) -> int:
+        return labels(draw) - (len(draw.cases) - labels(draw))
+
+    asked = [draw for draw in draws if draw.sampling and draw.cases]
+    begun = [draw for draw in asked if labels(draw) >= min(LABELS_TO_COUNT, len(draw.cases) / 2)]
+    if not begun and labelled <= {case for draw in draws for case in draw.cases}:
+        # A set that was only ever drawn must not pass for one that was chosen by hand.
+        begun = latest_request(asked)
+    begun = [draw for draw in begun if draw.weighted] or begun
+    counting: list[Draw] = []
+    for draw in reversed(begun):
+        rivals = [each for each in begun if each.shares_outputs(draw)]
+        best = max(map(fullness, rivals))
+        # The latest is what was last wanted, so a skipped case or two do not rule it out.
+        if fullness(draw) >= best - abs(best) / 10 and not any(each in counting for each in rivals):
+            counting.append(draw)
+    spot_checks = [draw for draw in draws if not draw.sampling] if counting else []
+    return sorted([*counting, *spot_checks], key=lambda draw: draw.id)
+
+
+def set_aside(draws: Sequence[Draw], labelled: Set[str]) -> set[str]:
+    """The unlabelled cases of draws that do not count, and that a later draw has corrected."""
+    counting = {draw.request for draw in counting_draws(draws, labelled)}
+    corrected, wanted = set[str](), set(labelled)
+    for place, draw in enumerate(draws):
+        is_corrected = any(later.corrects(draw) for later in draws[place + 1 :])
+        (corrected if is_corrected and draw.request not in counting else wanted).update(draw.cases)
+    return corrected - wanted
 
 
 @dataclass(frozen=True)
 class Origin:
-    """What a set's cases stand for. A curated set has no draws, and stands for itself."""
+    """What a set's cases stand for. One that was chosen by hand stands for itself.
+
+    Attributes:
+        draws: The weighted draws that count. They still list cases that have left the set.
+        labelled: The ids of the cases that were ever labelled.
+        weights_unknown: If the set was drawn with unknown chances, how to get known ones.
+    """
 
     draws: list[Draw]
-    # The size of the file that an earlier release drew from, without recording its strata.
-    unrecorded: int | None = None
-    # If the chances in that draw were not equal, how to get a draw with weights.
+    labelled: Container[str] = frozenset()
     weights_unknown: str | None = None
 
     @classmethod
-    def of(cls, golden: GoldenSet) -> "Origin":
-        sampling, draws = golden.settings.sampling, current_draws(golden.draws)
-        if draws or (sampling.method == "curated" and sampling.population is None):
-            return cls(draws)
-        again = step("draw", "FILE", golden.short_path, by="JUDGE", seed=(sampling.seed or 0) + 1)
-        advice = (
-            f"Draw afresh with {again}, which keeps the labels that match. Then label the rest, "
-            "and calibrate again."
-        )
-        outputs = sampling.population or len(golden.cases)
-        return cls([], outputs, None if sampling.method == "random" else advice)
+    def from_draws(cls, draws: Sequence[Draw], labelled: Set[str], set_path: str) -> "Origin":
+        counting = counting_draws(draws, labelled)
+        if all(draw.weighted for draw in counting):
+            return cls(counting, labelled)
+        again = step("draw", "FILE", set_path, by="JUDGE")
+        return cls([], labelled, f"Draw again with {again}, label the new cases, and calibrate.")
 
-    @property
-    def equal_chances(self) -> bool:
-        return self.unrecorded is not None and not self.weights_unknown
+    @staticmethod
+    def of(golden: Any) -> "Origin":
+        origin: Origin = golden.origin
+        return origin
 
     @cached_property
     def strata(self) -> list[tuple[Draw, Stratum]]:
         return [(draw, stratum) for draw in self.draws for stratum in draw.strata]
+
+    @cached_property
+    def sizes(self) -> list[float]:
+        """How many outputs each of `strata` is taken to hold when the draws are pooled.
+
+        Each draw weighs as much as it has labels. By the files' sizes, a large file of good
+        outputs would drown the failures that a small draw from a weaker release was made to find.
+        """
+        labels = {
+            draw.id: sum(case in self.labelled for case in draw.cases) or 1 for draw in self.draws
+        }
+        total = sum(draw.outputs for draw in self.draws)
+        return [
+            stratum.outputs * (total * labels[draw.id] / (draw.outputs * sum(labels.values())))
+            for draw, stratum in self.strata
+        ]
 
     @cached_property
     def stratum_of(self) -> dict[str, int]:
@@ -49,29 +212,16 @@ class Origin:
     @property
     def population(self) -> str | None:
         """The outputs that weighted figures describe, in a few words."""
-        if not self.draws:
-            return f"the {count(self.unrecorded or 0, 'output')}" if self.equal_chances else None
         files = [
             f"the {count(draw.outputs, 'output')}" + (f" of {draw.source}" * bool(draw.source))
             for draw in self.draws
-            if draw.outputs_hash
+            if draw.sampling
         ]
         checks = len(self.draws) - len(files)
-        return some([*files, *[f"those of {count(checks, 'spot check')}"] * bool(checks)])
+        return some([*files, *[f"those of {count(checks, 'spot check')}"] * bool(checks)]) or None
 
     def spot_check_draw(self, name: str, cases: list[str]) -> Draw:
-        """A spot check's cases must count, or the figures would forget what suspended a judge.
-
-        They weigh as much as the set's average case, as a week's whole output would swamp it.
-        """
+        """A spot check's cases must count, or the figures would forget what suspended a judge."""
         weight = sum(draw.outputs for draw in self.draws) / len(self.stratum_of)
         stratum = Stratum(name=name, outputs=round(weight * len(cases)), cases=cases)
         return Draw(id=digest(cases), sizes={}, strata=[stratum])
-
-
-def current_draws(draws: list[Draw]) -> list[Draw]:
-    """Where the same outputs were drawn from in different ways, the larger draw counts."""
-    replaced = {earlier for draw in draws for earlier in draw.replaces}
-    by_size = sorted(draws, key=lambda draw: (len(draw.cases), draw.id))
-    kept = {draw.outputs_hash or draw.id: draw for draw in by_size if draw.id not in replaced}
-    return sorted(kept.values(), key=lambda draw: draw.id)

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+import tomlkit
 from pydantic import BaseModel
 
 from judgekit import workspace
@@ -19,36 +20,69 @@ from judgekit.files import (
     append_log,
     by_time,
     digest,
-    json_lines,
     now,
+    parse_json,
+    read_record,
+    read_text,
     read_toml,
+    reading,
+    remove,
     validate,
+    write_record,
+    write_text,
 )
-from judgekit.golden.columns import Columns, columns_file, new_columns, remembered_columns
 from judgekit.golden.consensus import Consensus, standings
-from judgekit.golden.draw_files import read_draws
-from judgekit.golden.labels import Cause, Decision, Diagnosis, Key, Label, Source
-from judgekit.golden.logs import EntryKind, Log, latest_times, read_entries, sort_out
-from judgekit.golden.merging import allow_merges, attributes_file, distinct_cases
+from judgekit.golden.draws import Draw, Origin, joined_draws, latest_request, set_aside
+from judgekit.golden.folder import (
+    Columns,
+    allow_merges,
+    attributes_file,
+    columns_file,
+    new_columns,
+    remembered_columns,
+    stored_cases,
+)
+from judgekit.golden.labels import Cause, Decision, Diagnosis, Key, Label, Source, WaitingNotes
+from judgekit.golden.logs import EntryKind, Log, Wording, latest_times, read_entries, sort_out
+from judgekit.golden.notes import failures
 from judgekit.golden.settings import SetSettings
-from judgekit.golden.wordings import Wording, note_wordings
-from judgekit.rubric import Rubric
+from judgekit.migrate_sets import upgrade_draws
+from judgekit.rubric import Criterion, Rubric
 
 if TYPE_CHECKING:
     import pandas as pd
 
 ONE_SIDED_SHARE = 0.85
+_LABELLING_FILES = (
+    "labels/[!.]*.jsonl",
+    "settled.jsonl",
+    "diagnoses.jsonl",
+    "ledger/*wordings/*.json",
+)
 _TICK = timedelta(microseconds=1)
+
+
+class _Labelling(NamedTuple):
+    """All that follows from a set's labels, with the contents of the files that it came from."""
+
+    contents: dict[Path, bytes]
+    logs: dict[str, Log[Label]]
+    consensus: dict[str, dict[str, Consensus]]
 
 
 class GoldenSet(Displayed):
     """A rubric, cases and people's labels, kept in a folder. Get one with `GoldenSet.open`.
 
-    The rubric and cases are read on opening. Labels are read afresh at each call.
+    The rubric and cases are read on opening. Labels are read again whenever their files change.
 
     Args:
         path: The set's folder.
         settings: What to take in place of golden.toml, for a set that is yet to be saved.
+
+    Attributes:
+        cases: The cases in the order of cases.jsonl, and `by_id` the same by their ids.
+        stored: By id, those and the unlabelled cases of any draw that was since corrected.
+        draws: Every draw, the latest last. `origin` says which of them count.
     """
 
     def __init__(self, path: Path, settings: SetSettings | None = None) -> None:
@@ -74,19 +108,20 @@ class GoldenSet(Displayed):
     def _read(self, settings: SetSettings | None) -> None:
         settings_file, cases_file = self.path / "golden.toml", self.path / "cases.jsonl"
         settings = settings or validate(SetSettings, read_toml(settings_file), settings_file)
-        lines = (
-            (line, validate(Case, row, f"{cases_file}, line {line}"))
-            for line, row in (json_lines(cases_file) if cases_file.exists() else ())
-        )
-        cases = distinct_cases(lines, cases_file)
-        by_id = check_cases(cases, settings.mode, cases_file)
-        self.draws = read_draws(self.path, by_id)
+        stored = check_cases(stored_cases(cases_file), settings.mode, cases_file)
+        kinds = {case: kind for case, kind in failures(self.path).items() if case in stored}
+        stored |= {id_: stored[id_].model_copy(update={"failure": kinds[id_]}) for id_ in kinds}
+        draws = _read_draws(self.path, settings, stored)
+        aside = set_aside(draws, self._labelled()) - kinds.keys() if len(draws) > 1 else set()
         # Only a new set's draw is written to golden.toml, where two clones' would conflict.
-        if drawn := [draw.sampling for draw in self.draws if draw.sampling]:
-            settings = settings.model_copy(update={"sampling": drawn[-1]})
-        self.cases, self.by_id, self.settings, self.bars = cases, by_id, settings, settings.bars
+        if latest := latest_request(draws):
+            settings = settings.model_copy(update={"sampling": latest[-1].sampling})
+        self.settings, self.bars, self.stored, self.draws = settings, settings.bars, stored, draws
         self.rubric = Rubric(mode=settings.mode, criteria=settings.criteria)
+        self.by_id = {id_: case for id_, case in stored.items() if id_ not in aside}
+        self.cases = list(self.by_id.values())
         self.__dict__.pop("visible", None)
+        self._labelling: _Labelling | None = None
         # So that saving a label reads no file: each label's time as last seen, by its file.
         self._label_times: dict[Path, dict[Key, datetime]] = {}
         self._wordings_noted = False
@@ -102,6 +137,12 @@ class GoldenSet(Displayed):
         return str(self.path.relative_to(root) if self.path.is_relative_to(root) else self.path)
 
     @property
+    def origin(self) -> Origin:
+        """The draws that count, and so the outputs that the set's figures describe."""
+        labelled = self._labelled() if self.draws else set()
+        return Origin.from_draws(self.draws, labelled, self.short_path)
+
+    @property
     def columns(self) -> dict[str, str]:
         """The column that each field of a case was last mapped to."""
         return {field: known[0] for field, known in remembered_columns(self.path).items()}
@@ -110,11 +151,24 @@ class GoldenSet(Displayed):
         """Keep a mapping such as {"output": "reply"}, so that `columns` need not be given again."""
         self._append(columns_file(self.path), new_columns(self.path, columns))
 
+    def set_criterion(self, criterion: Criterion) -> None:
+        """Add `criterion` to golden.toml, or put it in the place of the one with its name."""
+        self.note_wordings()
+        path = self.path / "golden.toml"
+        document = tomlkit.parse(read_text(path))
+        unsaid = {"name"} if criterion.ordered else {"name", "levels"}
+        table = criterion.model_dump(by_alias=True, exclude_none=True, exclude=unsaid)
+        document.setdefault("criteria", tomlkit.table(is_super_table=True))
+        document["criteria"][criterion.name] = table  # type: ignore[index]
+        validate(SetSettings, document.unwrap(), path)
+        write_text(path, document.as_string())
+        self.reload()
+
     def case(self, case_id: str) -> Case:
         """The case whose id is `case_id`."""
-        if case_id not in self.by_id:
+        if case_id not in self.stored:
             raise InputError(f"{self.name} has no case {case_id!r}. {choices(case_id, self.by_id)}")
-        return self.by_id[case_id]
+        return self.stored[case_id]
 
     def is_held_out(self, case: Case) -> bool:
         """Whether `case` is kept out of tuning. Only its own group or id decides that."""
@@ -127,10 +181,14 @@ class GoldenSet(Displayed):
         return {case.id: case for case in self.cases if not self.is_held_out(case)}
 
     def first(self, limit: int | None) -> list[Case]:
-        """The first `limit` cases, or all. Every rater gets the same ones, so that they overlap."""
+        """The first `limit` cases, or all, in the order in which every rater gets them.
+
+        The latest draw comes first, and the other cases follow as they are in the set.
+        """
         if limit is not None and limit < 1:
             raise InputError(f"{option(limit=limit)} leaves nothing to label. Use 1 or more.")
-        return self.cases[:limit]
+        latest = {case for draw in latest_request(self.draws) for case in draw.cases}
+        return sorted(self.cases, key=lambda case: case.id not in latest)[:limit]
 
     def raters(self) -> list[str]:
         """The names of all who have labelled."""
@@ -147,7 +205,7 @@ class GoldenSet(Displayed):
         """All the labels that `rater` gave to the set's cases: current, stale and superseded."""
         lines = read_entries(Label, self._label_files(workspace.file_name(rater, "rater")))
         self._label_times[self.labels_file(rater)] = latest_times(lines)
-        return sort_out(lines, self.path, self.rubric, self.by_id)
+        return sort_out(lines, self.path, self.rubric, self.stored)
 
     def labels(self, rater: str) -> dict[Key, Label]:
         """The latest label by `rater` for each (case, criterion), without the stale ones."""
@@ -159,7 +217,25 @@ class GoldenSet(Displayed):
 
     def stale_notice(self, criterion: str | None = None) -> str | None:
         """How many labels are stale, on one `criterion` or all, and what to do. None if none."""
-        return _stale_notice(self._label_logs(), self.short_path, criterion)
+        return _stale_notice(self._read_labels().logs, self.short_path, criterion)
+
+    def waiting_notes(self, rater: str) -> dict[str, str]:
+        """By case id, the notes by `rater` that have no label to go with yet."""
+        path = self.notes_file(rater)
+        return read_record(WaitingNotes, path).notes if path.exists() else {}
+
+    def keep_waiting_note(self, case: str, note: str | None, *, rater: str) -> None:
+        """Keep a `note` by `rater` on the id `case` until it has a label, or with None drop it."""
+        before, path = self.waiting_notes(rater), self.notes_file(rater)
+        notes = {id_: text for id_, text in (before | {case: note}).items() if text is not None}
+        if not notes:
+            remove(path)
+        elif notes != before:
+            write_record(path, WaitingNotes(notes=notes))
+
+    def notes_file(self, rater: str) -> Path:
+        """The file that takes the waiting notes of `rater`."""
+        return self.labels_file(rater).with_suffix(".notes.json")
 
     def keep_labels(
         self,
@@ -179,6 +255,7 @@ class GoldenSet(Displayed):
         """
         rubric, logs = self.rubric.only(criteria), self._label_logs().values()
         rubric.require_written()
+        self.note_wordings()
         stale = by_time((old, log.stale[key]) for log in logs for key, old in log.reworded.items())
         wordings = [Wording(self.path, criterion) for criterion in rubric.criteria.values()]
         # All are checked before any is declared.
@@ -188,8 +265,18 @@ class GoldenSet(Displayed):
 
     def wording_hashes(self, criterion: str) -> list[str]:
         """The hashes of all wordings of `criterion` whose labels count, the present one too."""
-        note_wordings(self.path, [self.rubric[criterion]])
         return sorted(Wording(self.path, self.rubric[criterion]).hashes)
+
+    def note_wordings(self) -> None:
+        """Tie the labels to the wordings as they are now. Whatever writes to a set calls this.
+
+        Labels that were imported under a placeholder then go stale at the next edit, and no label
+        does at an edit of white space.
+        """
+        labels = [label for _, label in read_entries(Label, self._label_files())]
+        for criterion in self.rubric.criteria.values():
+            Wording(self.path, criterion).record(labels)
+        self._wordings_noted = True
 
     def diagnoses(self, judge: str | None = None) -> dict[Key, Diagnosis]:
         """The latest cause recorded for each (case, criterion).
@@ -203,7 +290,7 @@ class GoldenSet(Displayed):
 
     def consensus(self) -> dict[str, dict[str, Consensus]]:
         """Where each labelled case stands, by criterion and then by case id, in the set's order."""
-        return self._consensus(self._label_logs())
+        return {name: dict(cases) for name, cases in self._read_labels().consensus.items()}
 
     def stamp(self, case: str, criterion: str) -> dict[str, Any]:
         """The fields that tie a new entry to the id `case` and to `criterion` as they read now."""
@@ -245,7 +332,10 @@ class GoldenSet(Displayed):
             self._label_times[path] = latest_times(
                 read_entries(Label, self._label_files(path.stem))
             )
-        return self._add(path, label, self._label_times[path])
+        label = self._add(path, label, self._label_times[path])
+        if case not in self.by_id:
+            self.reload()
+        return label
 
     def decide(
         self,
@@ -338,17 +428,31 @@ class GoldenSet(Displayed):
     def _log(
         self, kind: type[EntryKind], files: Sequence[Path], case: str | None = None
     ) -> Log[EntryKind]:
-        return sort_out(read_entries(kind, files, case), self.path, self.rubric, self.by_id)
+        return sort_out(read_entries(kind, files, case), self.path, self.rubric, self.stored)
 
     def _label_logs(self, case: str | None = None) -> dict[str, Log[Label]]:
         return {rater: self._log(Label, self._label_files(rater), case) for rater in self.raters()}
 
-    def _consensus(self, labels: Mapping[str, Log[Label]]) -> dict[str, dict[str, Consensus]]:
-        found = self._standings(labels)
-        return {
-            name: {case: found[case, name] for case in self.by_id if (case, name) in found}
-            for name in self.rubric.criteria
-        }
+    def _labelled(self) -> set[str]:
+        """Stale labels and deleted cases are included, so that no edit changes which draws count."""
+        return {label.case for _, label in read_entries(Label, self._label_files())}
+
+    def _read_labels(self) -> _Labelling:
+        """Comparing the files' contents is far quicker than working everything out again."""
+        contents = {}
+        for pattern in _LABELLING_FILES:
+            for path in self.path.glob(pattern):
+                with reading(path):
+                    contents[path] = path.read_bytes()
+        if self._labelling is None or self._labelling.contents != contents:
+            logs = self._label_logs()
+            found = self._standings(logs)
+            consensus = {
+                name: {case: found[case, name] for case in self.by_id if (case, name) in found}
+                for name in self.rubric.criteria
+            }
+            self._labelling = _Labelling(contents, logs, consensus)
+        return self._labelling
 
     def _standings(
         self, labels: Mapping[str, Log[Label]], case: str | None = None
@@ -374,12 +478,11 @@ class GoldenSet(Displayed):
     def _append(self, path: Path, records: Sequence[BaseModel]) -> None:
         if not records:
             return
-        # A team's own file is completed at an import or a calibration, which may read files.
+        # A team's own file is completed at an import or a draw, which may read files.
         if not attributes_file(self.path).exists():
             allow_merges(self.path)
         if not self._wordings_noted:
-            note_wordings(self.path, self.rubric.criteria.values())
-            self._wordings_noted = True
+            self.note_wordings()
         append_log(path, records)
 
     def frame(self) -> "pd.DataFrame":
@@ -393,8 +496,7 @@ class GoldenSet(Displayed):
 
     def blocks(self) -> Iterator[Block]:
         """What the set shows of itself, in a notebook or printed."""
-        settings, labels = self.settings, self._label_logs()
-        consensus = self._consensus(labels)
+        settings, consensus = self.settings, self.consensus()
         yield Heading(f"{self.name}, version {settings.version}")
         yield Text(
             f"{count(len(self.cases), settings.mode + ' case')}. "
@@ -411,8 +513,16 @@ class GoldenSet(Displayed):
         for name, cases in consensus.items():
             if warning := one_sided(name, (standing.level for standing in cases.values())):
                 yield Text(warning, "warning")
-        if notice := _stale_notice(labels, self.short_path):
+        if notice := self.stale_notice():
             yield Text(notice, "warning")
+
+
+def _read_draws(folder: Path, settings: SetSettings, cases: Mapping[str, Case]) -> list[Draw]:
+    files = sorted((folder / "draws").glob("[!.]*.json"))
+    stored = [parse_json(read_text(file), file) for file in files]
+    records = upgrade_draws(stored, settings.sampling.model_dump(), cases)
+    places = zip(files or [folder / "golden.toml"], records, strict=False)
+    return joined_draws(validate(Draw, record, file) for file, record in places if record)
 
 
 def _stale_notice(

@@ -4,8 +4,9 @@ from typing import Literal
 
 from pydantic import AwareDatetime
 
-from judgekit.cases import Name
-from judgekit.files import FORMAT, Format, Record
+from judgekit.cases import Case, Name
+from judgekit.files import FORMAT, Format, Record, digest
+from judgekit.modes import Mode
 
 Source = Literal["human", "model"]
 Cause = Literal["judge_wrong", "label_wrong", "criterion_unclear"]
@@ -27,7 +28,7 @@ class Entry(Record):
     time: AwareDatetime | None = None
     case_hash: str | None = None
     criterion_hash: str | None = None
-    # Set on the lines that judgekit writes now. In older files, the last line counts.
+    # Set by judgekit. A line without it, such as a typed one, is later than all above it.
     ordered_by_time: bool | None = None
 
     @property
@@ -62,3 +63,25 @@ class Diagnosis(Entry):
     note: str | None = None
     judge: str | None = None
     by: str | None = None
+
+
+class WaitingNotes(Record):
+    """labels/<rater>.notes.json: by case id, the notes that have no label to go with yet."""
+
+    format: Format = FORMAT
+    notes: dict[str, str]
+
+
+def is_swapped(rater: str, case_id: str) -> bool:
+    """Whether a rater sees a pair turned round. It is fixed, so a later sitting looks alike."""
+    return int(digest("sides", rater.strip().casefold(), case_id), 16) % 2 == 1
+
+
+def turned_texts(mode: Mode, rater: str, case: Case) -> dict[str, str]:
+    """A case's texts as this rater sees them."""
+    return Mode.swap(case.texts) if mode.compares and is_swapped(rater, case.id) else case.texts
+
+
+def turned_level(mode: Mode, rater: str, case_id: str, level: str) -> str:
+    """The set's level as this rater sees it, or the rater's level as the set keeps it."""
+    return Mode.swap_level(level) if mode.compares and is_swapped(rater, case_id) else level

@@ -1,9 +1,13 @@
-"""Reading a set's labels, decisions or diagnoses, and telling which of them still count."""
+"""Reading a set's labels, decisions or diagnoses, and telling which of them still count.
+
+An entry carries the hashes of the case and of the exact wording that its rater read. The ledger
+says which earlier wordings mean the same as the present one.
+"""
 
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -11,10 +15,10 @@ from typing import Generic, TypeVar
 
 from judgekit.cases import Case
 from judgekit.errors import JudgekitWarning
-from judgekit.files import by_time, read_log
+from judgekit.files import by_time, now, read_log
 from judgekit.golden.labels import Decision, Entry, Key, Label
-from judgekit.golden.wordings import Wording
-from judgekit.rubric import Rubric
+from judgekit.golden.ledger import LedgerRecord
+from judgekit.rubric import Criterion, Rubric
 
 EntryKind = TypeVar("EntryKind", bound=Entry)
 # A file and a line in it.
@@ -99,7 +103,7 @@ def _reworded(
     for name in by_criterion.keys() & rubric.criteria.keys():
         wording, entries = Wording(folder, rubric[name]), by_criterion[name]
         for place, stamped in zip(entries, wording.stamped(list(entries.values())), strict=True):
-            if stamped and not wording.matches(stamped):
+            if stamped and stamped not in wording.hashes:
                 found[place] = stamped
     return found
 
@@ -112,3 +116,99 @@ def _warn_unmatched(place: Place, entry: Entry, case_is_unknown: bool) -> None:
 
 def _where(place: Place) -> str:
     return f"{place[0]}, line {place[1]}"
+
+
+class FirstWording(LedgerRecord):
+    """The wording that replaced a placeholder. Entries stamped up to `time` belong to it."""
+
+    kind = "wordings"
+
+
+class SameWording(LedgerRecord):
+    """The wording `subject` means the same as `same_as`, which has single spaces."""
+
+    kind = "same-wordings"
+
+    same_as: str
+    # Whether a person said so. Otherwise the two differ only in white space.
+    declared: bool = False
+    by: str | None = None
+
+
+class Wording:
+    """A criterion's present wording, and what a set's ledger knows of its earlier ones.
+
+    Attributes:
+        hashes: The hashes that are known to mean the present wording.
+    """
+
+    def __init__(self, folder: Path, criterion: Criterion) -> None:
+        self._folder, self._criterion = folder, criterion
+        self._links = SameWording.find(folder, criterion.name)
+        self.hashes = self._linked_to([criterion.digest, criterion.single_spaced_digest])
+
+    def stamped(self, entries: Sequence[Entry]) -> list[str | None]:
+        """Each entry's wording. One given under a placeholder takes the first real wording."""
+        firsts = FirstWording.find(self._folder, self._criterion.name)
+        return [
+            next((first.subject for first in firsts if first.time >= time), None)
+            if (time := _placeholder_time(entry))
+            else entry.criterion_hash
+            for entry in entries
+        ]
+
+    def record(self, entries: Iterable[Entry]) -> None:
+        """Store what a later edit of the wording would hide about these entries."""
+        criterion = self._criterion
+        if criterion.unwritten:
+            return
+        is_noted = any(link.subject == criterion.digest for link in self._links)
+        if criterion.digest != criterion.single_spaced_digest and not is_noted:
+            self._link(criterion.digest)
+        own = (entry for entry in entries if entry.criterion == criterion.name)
+        latest = max(filter(None, map(_placeholder_time, own)), default=None)
+        if latest and all(it.time < latest for it in FirstWording.find(self._folder, criterion.name)):
+            first = FirstWording(time=latest, criterion=criterion.name, subject=criterion.digest)
+            first.save(self._folder)
+
+    def to_keep(self, stale: Sequence[tuple[str, Label]], all_wordings: bool) -> set[str]:
+        """Of the wordings of stale labels, given oldest first, the last one or all."""
+        criterion = self._criterion
+        own = [(old, label) for old, label in stale if label.criterion == criterion.name]
+        # Asking twice must not reach back to the wording before the last.
+        is_done = any(
+            link.declared and link.same_as == criterion.single_spaced_digest for link in self._links
+        )
+        hashes = {old for old, _ in (own if all_wordings else [] if is_done else own[-1:])}
+        revived = self._linked_to(hashes)
+        for level in {label.level for old, label in own if old in revived}:
+            criterion.level(level, "Labels cannot be kept after a level was renamed")
+        return hashes
+
+    def declare(self, hashes: Iterable[str], by: str | None) -> None:
+        """Record a person's word that earlier wordings mean the same as the present one."""
+        for stamped in hashes:
+            self._link(stamped, declared=True, by=by)
+
+    def _link(self, stamped: str, *, declared: bool = False, by: str | None = None) -> None:
+        SameWording(
+            time=now(),
+            criterion=self._criterion.name,
+            subject=stamped,
+            same_as=self._criterion.single_spaced_digest,
+            declared=declared,
+            by=by,
+        ).save(self._folder)
+
+    def _linked_to(self, hashes: Iterable[str]) -> set[str]:
+        """The given hashes, with all that the ledger says mean the same."""
+        same = set(hashes)
+        pairs = [{x.subject, x.same_as} for x in self._links if x.subject != x.same_as]
+        while linked := [pair for pair in pairs if len(pair & same) == 1]:
+            same.update(*linked)
+        return same
+
+
+def _placeholder_time(entry: Entry) -> datetime | None:
+    """The time of an entry that judgekit stamped while its criterion was still a placeholder."""
+    return entry.time if entry.criterion_hash is None and entry.case_hash is not None else None

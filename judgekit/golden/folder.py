@@ -1,0 +1,128 @@
+"""A set's cases.jsonl and columns.jsonl, and what lets two clones of a set merge with plain git.
+
+Git keeps both sides' new lines of a set's line files. Their order then means nothing: the latest
+entry wins by its time, and a case may come twice. Other records get a new file each time.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic import AwareDatetime
+
+from judgekit.advice import option
+from judgekit.cases import Case
+from judgekit.conversations.reading import PART_FIELDS
+from judgekit.errors import InputError, MergeConflictError, choices
+from judgekit.files import (
+    FORMAT,
+    Format,
+    Record,
+    json_lines,
+    now,
+    read_log,
+    read_text,
+    validate,
+    write_text,
+)
+
+# By a case's field: its column, or "" for none.
+Columns = Mapping[str, str]
+
+FIELDS = tuple(Case.model_fields)
+# A column is never taken for one of the parts by its name alone: released sets keep those unseen.
+_MAPPED = (*FIELDS, *PART_FIELDS)
+
+_LINE_FILES = (
+    *("cases", "columns", "diagnoses", "history", "imported/*", "labels/*", "settled"),
+    *("notes/*", "kinds"),
+)
+_RULES = [f"/{name}.jsonl merge=union" for name in _LINE_FILES]
+_COMMENT = "# When two clones add lines to one of these files, git keeps both sides."
+
+
+def attributes_file(folder: Path) -> Path:
+    return folder / ".gitattributes"
+
+
+def allow_merges(folder: Path) -> None:
+    """Give a set its .gitattributes. A team's own rules there come last, and so win."""
+    path = attributes_file(folder)
+    present = read_text(path).splitlines() if path.exists() else []
+    if missing := [rule for rule in _RULES if rule not in present]:
+        own = (line for line in present if line != _COMMENT)
+        write_text(path, "\n".join([_COMMENT, *missing, *own, ""]))
+
+
+def stored_cases(path: Path) -> list[Case]:
+    """The cases in a cases.jsonl, of which two clones may each have added the same."""
+    found: dict[str, tuple[int, Case]] = {}
+    for line, row in json_lines(path) if path.exists() else ():
+        case = validate(Case, row, f"{path}, line {line}")
+        first_line, first = found.setdefault(case.id, (line, case))
+        if first is not case:
+            where = f"{path}, lines {first_line} and {line}"
+            found[case.id] = first_line, _combined(first, case, where)
+    return [case for _, case in found.values()]
+
+
+def _combined(one: Case, other: Case, where: str) -> Case:
+    """All that either line says. They may differ only in columns that judgekit never reads."""
+    ours, theirs = (
+        case.model_dump(exclude_none=True)
+        for case in sorted((one, other), key=Case.model_dump_json)
+    )
+    differing = [
+        name
+        for name in Case.model_fields
+        if (name in ours and name in theirs and ours[name] != theirs[name])
+        or one.texts.get(name, "") != other.texts.get(name, "")
+    ]
+    if differing:
+        raise MergeConflictError(
+            f"{where}: the id {one.id!r} is used twice, with another {differing[0]}. After a git "
+            "merge this is a merge conflict: delete the line that is wrong. If they are two "
+            "cases, give each its own id."
+        )
+    return Case.model_validate(ours | theirs)
+
+
+class MappedColumn(Record):
+    """A line of columns.jsonl: where the team's files keep a field of a case."""
+
+    format: Format = FORMAT
+    time: AwareDatetime | None = None
+    field: str
+    column: str
+
+
+def columns_file(folder: Path) -> Path:
+    return folder / "columns.jsonl"
+
+
+def remembered_columns(folder: Path) -> dict[str, list[str]]:
+    """The columns that each field was mapped to, the latest first."""
+    found: dict[str, list[str]] = {}
+    for _, mapped in reversed(read_log(MappedColumn, columns_file(folder))):
+        if mapped.field in _MAPPED:
+            found.setdefault(mapped.field, []).append(mapped.column)
+    return found
+
+
+def new_columns(folder: Path, columns: Columns) -> list[MappedColumn]:
+    """The lines that would make a set remember a mapping."""
+    check_fields(columns)
+    known = remembered_columns(folder)
+    return [
+        MappedColumn(time=now(), field=field, column=column or "")
+        for field, column in columns.items()
+        if known.get(field, [])[:1] != [column or ""]
+    ]
+
+
+def check_fields(columns: Columns) -> None:
+    """Refuse a mapping for a field that no case has."""
+    for field in columns:
+        if field not in _MAPPED:
+            raise InputError(
+                f"{option('columns')}: {field!r} is not a field. {choices(field, _MAPPED)}"
+            )
