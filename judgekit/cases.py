@@ -134,7 +134,8 @@ class Case(BaseModel):
         """The case without the fields that judgekit does not read, but for the named `columns`."""
         kept = {name: value for name, value in (self.model_extra or {}).items() if name in columns}
         error = self.error if self.crashed or "error" in columns else None
-        return Case.model_construct(**self.__dict__ | kept | {"error": error})
+        fields: dict[str, Any] = self.__dict__ | kept | {"error": error}
+        return Case.model_construct(**fields)
 
     @property
     def digest(self) -> str:

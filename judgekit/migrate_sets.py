@@ -1,9 +1,12 @@
-"""Today's draws from those that earlier releases stored, or only summed up in golden.toml."""
+"""Today's draws and sheet stamps, from those that earlier releases wrote."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from judgekit.files import digest
+
+# The hidden tab on which a labelling sheet used to record what it showed.
+STAMP_TAB = "judgekit"
 
 
 def upgrade_draws(
@@ -38,7 +41,7 @@ def _without_replaces(records: list[dict[str, Any]], case_ids: Collection[str]) 
 
     If nobody had labelled those, their cases were deleted, which must not be held against a judge.
     """
-    latest = {}
+    latest: dict[str, str] = {}
     for record in sorted(records, key=lambda record: len(record.get("replaces", ()))):
         if replaced := record.get("replaces"):
             latest |= dict.fromkeys([*replaced, record["id"]], record["id"])
@@ -49,6 +52,22 @@ def _without_replaces(records: list[dict[str, Any]], case_ids: Collection[str]) 
         is_whole = all(case in case_ids for each in record["strata"] for case in each["cases"])
         if successor != record["id"] and not is_whole:
             return None
-        return record if record.get("against") else {"first_outputs": successor} | record
+        return record if record.get("against") else {"same_as": successor} | record
 
     return list(map(upgraded, records))
+
+
+def sheet_stamp_from_tab(
+    tabs: Mapping[str, Sequence[tuple[int, Sequence[str]]]],
+) -> dict[str, Any] | None:
+    """The stamp of a sheet that has none in its rows, given each tab's numbered rows."""
+    if STAMP_TAB not in tabs:
+        return None
+    fields: dict[str, Any] = {"criteria": {}, "cases": {}}
+    for _, cells in tabs[STAMP_TAB]:
+        match list(filter(None, cells)):
+            case [("criteria" | "cases") as kind, name, hashed]:
+                fields[kind][name] = hashed
+            case [("format" | "rater") as key, value]:
+                fields[key] = value
+    return fields

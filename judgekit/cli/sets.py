@@ -3,7 +3,7 @@
 import getpass
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -51,12 +51,45 @@ ModeOption = Annotated[
     _option(_NEW_SET, "--mode", None, "By default, pairwise if there is an output_b."),
 ]
 OwnerOption = Annotated[str, _option(_NEW_SET, "--owner", "NAME", "Who answers for the set.")]
+KeepOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="Store another column with the cases. Repeatable."),
+]
+NoteColumnOption = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="Explains each label or score.")
+]
+RenameOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="VALUE=LEVEL", help="Translate a label or score; with no LEVEL, skip."),
+]
+LevelsOption = Annotated[
+    list[str] | None,
+    _option(_NEW_SET, "--levels", "A,B,C", "Worst to best; or CRITERION=A,B,C for each."),
+]
+JudgeOption = Annotated[
+    str | None, _option(_JUDGE, "--judge", "NAME", "Keep the file's verdicts as this judge's.")
+]
+JudgePromptOption = Annotated[
+    Path | None, _option(_JUDGE, "--judge-prompt", "FILE", "The prompt that it is given.")
+]
+JudgeModelOption = Annotated[
+    str | None, _option(_JUDGE, "--judge-model", "MODEL", "If the file does not record it.")
+]
+ScoreOption = Annotated[
+    list[str] | None,
+    _option(_JUDGE, "--score", "CRITERION=COLUMN", "Its column, or an export's metric."),
+]
+CutsOption = Annotated[
+    list[str] | None,
+    _option(_JUDGE, "--cuts", "X,Y", "Where each better level starts; or CRITERION=X,Y."),
+]
 
 
 def import_file(
     file: FileArgument,
     set_path: SetArgument,
     columns: MapOption = None,
+    keep: KeepOption = None,
     where: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Only such rows. Repeatable.")
     ] = None,
@@ -73,40 +106,20 @@ def import_file(
     rater_column: Annotated[
         str | None, _option(_LABELS, "--rater-column", "COLUMN", "Names each row's rater.")
     ] = None,
-    note_column: Annotated[
-        str | None, _option(_LABELS, "--note-column", "COLUMN", "Explains each label or score.")
-    ] = None,
-    rename: Annotated[
-        list[str] | None,
-        _option(_LABELS, "--rename", "VALUE=LEVEL", "Translate a label; with no LEVEL, skip it."),
-    ] = None,
+    note_column: NoteColumnOption = None,
+    rename: RenameOption = None,
     model_labelled: Annotated[
         bool, _option(_LABELS, "--model-labelled", None, "A model gave them, not people.")
     ] = False,
-    levels: Annotated[
-        list[str] | None,
-        _option(_NEW_SET, "--levels", "A,B,C", "Worst to best; or CRITERION=A,B,C for each."),
-    ] = None,
+    levels: LevelsOption = None,
     rubric: RubricOption = None,
     mode: ModeOption = None,
     owner: OwnerOption = "",
-    judge: Annotated[
-        str | None, _option(_JUDGE, "--judge", "NAME", "Keep the file's verdicts as this judge's.")
-    ] = None,
-    judge_prompt: Annotated[
-        Path | None, _option(_JUDGE, "--judge-prompt", "FILE", "The prompt that it is given.")
-    ] = None,
-    judge_model: Annotated[
-        str | None, _option(_JUDGE, "--judge-model", "MODEL", "If the file does not record it.")
-    ] = None,
-    score: Annotated[
-        list[str] | None,
-        _option(_JUDGE, "--score", "CRITERION=COLUMN", "Its column, or an export's metric."),
-    ] = None,
-    cuts: Annotated[
-        list[str] | None,
-        _option(_JUDGE, "--cuts", "X,Y", "Where each better level starts; or CRITERION=X,Y."),
-    ] = None,
+    judge: JudgeOption = None,
+    judge_prompt: JudgePromptOption = None,
+    judge_model: JudgeModelOption = None,
+    score: ScoreOption = None,
+    cuts: CutsOption = None,
     encoding: EncodingOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -115,6 +128,7 @@ def import_file(
         file,
         set_path,
         columns=pairs(columns, "--map"),
+        keep=keep or (),
         where=pairs(where, "--where"),
         labels=_label_columns(label or []),
         rater=rater,
@@ -140,10 +154,6 @@ def draw(
     file: FileArgument,
     set_path: SetArgument,
     size: Annotated[int, typer.Option(help="How many cases in all. 50 to 100 is usual.")] = 80,
-    method: Annotated[
-        Literal["spread", "random", "by_verdict"],
-        typer.Option(help="`random` ignores --by; the others draw more of its rare values."),
-    ] = "spread",
     by: Annotated[
         str | None,
         typer.Option(metavar="JUDGE|COLUMN", help="A judge run on this file, or a rough score."),
@@ -154,10 +164,21 @@ def draw(
             metavar="FILE", help="The old release: draws --size inputs with both answers."
         ),
     ] = None,
-    seed: Annotated[int, typer.Option(help="The same seed adds nothing; another adds more.")] = 0,
+    seed: Annotated[
+        int, typer.Option(help="The same seed adds nothing; another adds --size more.")
+    ] = 0,
     columns: MapOption = None,
+    keep: KeepOption = None,
     rubric: RubricOption = None,
     mode: ModeOption = None,
+    note_column: NoteColumnOption = None,
+    rename: RenameOption = None,
+    levels: LevelsOption = None,
+    judge: JudgeOption = None,
+    judge_prompt: JudgePromptOption = None,
+    judge_model: JudgeModelOption = None,
+    score: ScoreOption = None,
+    cuts: CutsOption = None,
     encoding: EncodingOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -166,13 +187,21 @@ def draw(
         file,
         set_path,
         size=size,
-        method=method,
         by=by,
         against=against,
         seed=seed,
         columns=pairs(columns, "--map"),
+        keep=keep or (),
         rubric=rubric,
         mode=mode,
+        levels=_lists(levels, "--levels", str),
+        judge=judge,
+        judge_prompt=judge_prompt,
+        judge_model=judge_model,
+        scores=pairs(score, "--score"),
+        cuts=_lists(cuts, "--cuts", float),
+        rename=pairs(rename, "--rename"),
+        note_column=note_column,
         encoding=encoding,
     )
     lines = list(drawn.blocks())
@@ -195,7 +224,7 @@ def sheet(
     path = jk.write_sheet(golden, out or f"{golden.name}-{rater}.xlsx", rater=rater, limit=limit)
     blocks = [
         Text(f"Wrote {path} for {rater}.", "good"),
-        Text(f"When it comes back, run: judgekit import {path} {set_path}"),
+        Text(f"When it comes back, run {step('import_cases', path, set_path)}."),
     ]
     emit(blocks, {"sheet": str(path), "rater": rater}, as_json=as_json)
 
@@ -238,7 +267,7 @@ def new_set(
     golden = jk.new_set(set_path, mode=mode, owner=owner)
     blocks = [
         Text(f"Made {golden.path / 'golden.toml'}. Put your own criteria in it.", "good"),
-        Text(f"Then add 50 to 100 cases: judgekit draw FILE {set_path}, or judgekit import."),
+        Text(f"Then add 50 to 100 cases with {step('draw', 'FILE', set_path)}."),
     ]
     emit(blocks, {"set": str(golden.path)}, as_json=as_json)
 

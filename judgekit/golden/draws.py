@@ -4,7 +4,7 @@ Drawing only ever adds. Each file is written once, so two clones never conflict,
 one id make up one draw. Everything else follows from which cases people have labelled.
 """
 
-from collections.abc import Container, Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +18,7 @@ from judgekit.display import count, some
 from judgekit.files import FORMAT, Format, Record, digest, now
 from judgekit.golden.settings import Sampling
 
-# A draw counts once so many of its cases, or half of them, are labelled. Fewer may be a false start.
+# A draw counts once so many of its cases, or half, are labelled. Fewer may be a false start.
 LABELS_TO_COUNT = 20
 
 
@@ -39,9 +39,9 @@ class Draw(Record):
     # A spot check that joined the set has neither of these.
     sampling: Sampling | None = None
     outputs_hash: str | None = None
-    # Hashes of the file's first outputs and first whole rows. They know a file that has since
-    # gained rows, and one that was read by other columns.
-    first_outputs: str | None = None
+    # The `family` of an earlier draw, if the file is that one's with a few rows or fields changed.
+    same_as: str | None = None
+    # A hash of the file's first whole rows, which is the same whichever columns are read.
     first_rows: str | None = None
     by: str | None = None
     # If the same inputs were drawn from another release, the hash of that one's outputs.
@@ -67,6 +67,16 @@ class Draw(Record):
         return self.sampling.source if self.sampling else None
 
     @property
+    def family(self) -> str:
+        """The same for draws from nearly the same outputs."""
+        return self.same_as or self.outputs_hash or self.id
+
+    @property
+    def id_suffix(self) -> str:
+        """What a drawn case's id gains if the set has that id for another case."""
+        return (self.outputs_hash or self.id)[:6]
+
+    @property
     def request(self) -> frozenset[str | None]:
         """The same for the two halves of a paired draw, and otherwise for no two draws."""
         return frozenset([self.outputs_hash, self.against] if self.against else [self.id])
@@ -88,7 +98,7 @@ class Draw(Record):
 
     def shares_outputs(self, other: "Draw") -> bool:
         """Whether both stand for the same outputs, which must not count twice."""
-        return self._shares(other, "id", "outputs_hash", "first_outputs")
+        return self._shares(other, "family", "outputs_hash")
 
     def corrects(self, earlier: "Draw") -> bool:
         """Whether it asks the same as an earlier draw, with other settings."""
@@ -116,8 +126,8 @@ def joined_draws(parts: Iterable[Draw]) -> list[Draw]:
 
 
 def latest_request(draws: Sequence[Draw]) -> list[Draw]:
-    """The draw that was last asked for, or both halves of it."""
-    asked = [draw for draw in draws if draw.sampling]
+    """The draw that was last asked for, or both halves of it. A review gives way to any other."""
+    asked = sorted((draw for draw in draws if draw.sampling), key=lambda draw: not draw.for_review)
     return [draw for draw in asked if draw.request == asked[-1].request]
 
 
@@ -163,21 +173,19 @@ class Origin:
 
     Attributes:
         draws: The weighted draws that count. They still list cases that have left the set.
-        labelled: The ids of the cases that were ever labelled.
         weights_unknown: If the set was drawn with unknown chances, how to get known ones.
     """
 
     draws: list[Draw]
-    labelled: Container[str] = frozenset()
     weights_unknown: str | None = None
 
     @classmethod
     def from_draws(cls, draws: Sequence[Draw], labelled: Set[str], set_path: str) -> "Origin":
         counting = counting_draws(draws, labelled)
         if all(draw.weighted for draw in counting):
-            return cls(counting, labelled)
+            return cls(counting)
         again = step("draw", "FILE", set_path, by="JUDGE")
-        return cls([], labelled, f"Draw again with {again}, label the new cases, and calibrate.")
+        return cls([], f"Draw again with {again}, label the new cases, and calibrate.")
 
     @staticmethod
     def of(golden: Any) -> "Origin":
@@ -187,22 +195,6 @@ class Origin:
     @cached_property
     def strata(self) -> list[tuple[Draw, Stratum]]:
         return [(draw, stratum) for draw in self.draws for stratum in draw.strata]
-
-    @cached_property
-    def sizes(self) -> list[float]:
-        """How many outputs each of `strata` is taken to hold when the draws are pooled.
-
-        Each draw weighs as much as it has labels. By the files' sizes, a large file of good
-        outputs would drown the failures that a small draw from a weaker release was made to find.
-        """
-        labels = {
-            draw.id: sum(case in self.labelled for case in draw.cases) or 1 for draw in self.draws
-        }
-        total = sum(draw.outputs for draw in self.draws)
-        return [
-            stratum.outputs * (total * labels[draw.id] / (draw.outputs * sum(labels.values())))
-            for draw, stratum in self.strata
-        ]
 
     @cached_property
     def stratum_of(self) -> dict[str, int]:

@@ -68,6 +68,7 @@ class _Labelling(NamedTuple):
     contents: dict[Path, bytes]
     logs: dict[str, Log[Label]]
     consensus: dict[str, dict[str, Consensus]]
+    labelled: set[str]
 
 
 class GoldenSet(Displayed):
@@ -139,7 +140,7 @@ class GoldenSet(Displayed):
     @property
     def origin(self) -> Origin:
         """The draws that count, and so the outputs that the set's figures describe."""
-        labelled = self._labelled() if self.draws else set()
+        labelled = self._read_labels().labelled if self.draws else set()
         return Origin.from_draws(self.draws, labelled, self.short_path)
 
     @property
@@ -159,7 +160,7 @@ class GoldenSet(Displayed):
         unsaid = {"name"} if criterion.ordered else {"name", "levels"}
         table = criterion.model_dump(by_alias=True, exclude_none=True, exclude=unsaid)
         document.setdefault("criteria", tomlkit.table(is_super_table=True))
-        document["criteria"][criterion.name] = table  # type: ignore[index]
+        document["criteria"][criterion.name] = table
         validate(SetSettings, document.unwrap(), path)
         write_text(path, document.as_string())
         self.reload()
@@ -434,7 +435,7 @@ class GoldenSet(Displayed):
         return {rater: self._log(Label, self._label_files(rater), case) for rater in self.raters()}
 
     def _labelled(self) -> set[str]:
-        """Stale labels and deleted cases are included, so that no edit changes which draws count."""
+        """The ids that ever had a label, so that no edit or deletion changes which draws count."""
         return {label.case for _, label in read_entries(Label, self._label_files())}
 
     def _read_labels(self) -> _Labelling:
@@ -451,7 +452,7 @@ class GoldenSet(Displayed):
                 name: {case: found[case, name] for case in self.by_id if (case, name) in found}
                 for name in self.rubric.criteria
             }
-            self._labelling = _Labelling(contents, logs, consensus)
+            self._labelling = _Labelling(contents, logs, consensus, self._labelled())
         return self._labelling
 
     def _standings(

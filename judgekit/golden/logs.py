@@ -167,7 +167,9 @@ class Wording:
             self._link(criterion.digest)
         own = (entry for entry in entries if entry.criterion == criterion.name)
         latest = max(filter(None, map(_placeholder_time, own)), default=None)
-        if latest and all(it.time < latest for it in FirstWording.find(self._folder, criterion.name)):
+        if latest and all(
+            it.time < latest for it in FirstWording.find(self._folder, criterion.name)
+        ):
             first = FirstWording(time=latest, criterion=criterion.name, subject=criterion.digest)
             first.save(self._folder)
 

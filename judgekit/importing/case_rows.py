@@ -15,26 +15,26 @@ from judgekit.conversations.reading import PART_FIELDS
 from judgekit.display import count, some
 from judgekit.errors import InputError, JudgekitWarning, choices
 from judgekit.files import invalid
-from judgekit.golden.columns import FIELDS, Columns, check_fields, remembered_columns
+from judgekit.golden.folder import FIELDS, Columns, check_fields, remembered_columns
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.importing.conversation_rows import (
+from judgekit.importing.cells import (
     found_columns,
     hint_at_conversations,
+    is_list,
     message_columns,
     rows_with_parts,
+    unpacked,
     without_rivals,
 )
 from judgekit.importing.exports import Contents, read_contents
-from judgekit.importing.list_cells import is_list, unpacked
 from judgekit.rubric import level_key
-from judgekit.tables.headers import column_key
-from judgekit.tables.table import DataTable, TableSource, in_bulk, is_missing
+from judgekit.tables.delimited import column_key
+from judgekit.tables.table import DataTable, TableSource, is_missing
 
 # So many blank rows may be a person's spacing, however short the table.
 FEW_BLANK_ROWS = 10
 
 
-@in_bulk()
 def read_cases(
     source: TableSource,
     *,
@@ -43,6 +43,8 @@ def read_cases(
     golden: GoldenSet | None = None,
 ) -> list[Case]:
     """Read cases from a table, a DataFrame or another tool's export.
+
+    A row that crashed is a case too, with an empty `output` and an `error`.
 
     Args:
         source: A file or a DataFrame. Without ids in it, the texts give them.
@@ -56,10 +58,25 @@ def read_cases(
 
 
 class CaseRows:
-    """A source, and which of its columns holds each field of a case."""
+    """A source, and which of its columns holds each field of a case.
 
-    def __init__(self, contents: Contents, columns: Columns, apart: Sequence[str] = ()) -> None:
-        """The columns named in `apart` hold labels or scores, and stay out of the cases."""
+    Args:
+        contents: The file, as a table.
+        columns: The column of each field that does not go by its own name.
+        apart: Columns that hold labels or scores, and stay out of the cases.
+        keep: The other columns that the cases keep. By default, all.
+
+    Attributes:
+        left_out: The columns that are not read at all.
+    """
+
+    def __init__(
+        self,
+        contents: Contents,
+        columns: Columns,
+        apart: Sequence[str] = (),
+        keep: Sequence[str] | None = None,
+    ) -> None:
         table = contents.table
         apart = () if contents.tool else apart
         held_apart = {holder for name in apart for holder in table.holders(name)}
@@ -86,10 +103,15 @@ class CaseRows:
         self._judged = "messages" if "messages" in self.columns else "output"
         taken.update(holder for field in FIELDS for holder in table.holders(field))
         # An export's other keys hold its verdicts.
-        self._extras = [] if contents.tool else [c for c in table.columns if c not in taken]
+        others = [] if contents.tool else [c for c in table.columns if c not in taken]
+        self.keep = [keep] if isinstance(keep, str) else keep
+        for name in set(self.keep or ()).intersection(FIELDS) - {"error"}:
+            raise InputError(f"{option(keep=name)}: that is a field of a case, so map it instead.")
+        kept = {holder for name in self.keep or () for holder in table.holders(name)}
+        self._extras = others if keep is None else []
+        self.left_out = [] if keep is None else [name for name in others if name not in kept]
         self._has_marks = bool(apart)
-        self.contents = self._with_outputs(contents) if contents.tool else contents
-        self.table: DataTable = self.contents.table
+        self.contents, self.table = contents, table
         if "id" in found and "id" not in columns and all(map(is_missing, self.table.cells("id"))):
             del self.columns["id"]
 
@@ -100,6 +122,7 @@ class CaseRows:
         columns: Columns | None,
         *,
         apart: Sequence[str] = (),
+        keep: Sequence[str] | None = None,
         encoding: str | None = None,
         folder: Path | None = None,
         where: Mapping[str, str] | None = None,
@@ -110,21 +133,20 @@ class CaseRows:
         known = remembered_columns(folder) if folder else {}
         wanted = [*FIELDS, *columns.values(), *chain(*known.values()), *apart, *where]
         contents = _matching(read_contents(source, list(filter(None, wanted)), encoding), where)
-        return cls(contents, _with_remembered(columns, known, contents.table, apart), apart)
+        return cls(contents, _with_remembered(columns, known, contents.table, apart), apart, keep)
 
     @property
     def has_texts(self) -> bool:
         """Whether the rows are whole cases, and do not only refer to a set's cases."""
         return self._judged in self.columns
 
-    @in_bulk()
     def cases(self, raters: Sequence[str | None] | None = None) -> list[Case]:
         """A case for each row. Given each row's rater, a case may come once for each of them."""
         table = self.table
         if not table:
             raise InputError(f"{table.name}: there are no cases in it.")
         if not self.has_texts:
-            if column := next(message_columns(table, self._extras), None):
+            if column := next(message_columns(table, [*self._extras, *self.left_out]), None):
                 raise InputError(
                     f"{table.name}: there is no column 'output', but {column!r} holds messages. "
                     f"Read them as conversations with {option(columns={'messages': column})}."
@@ -165,6 +187,15 @@ class CaseRows:
                     row[field] = value
         if not self.columns.keys().isdisjoint(PART_FIELDS):
             rows = rows_with_parts(self.table, rows, self.columns)
+        for row in rows if "error" in self.columns else ():
+            if is_missing(row.get("output")) and "error" in row:
+                row["output"] = ""
+            elif self.keep is not None:
+                row.pop("error", None)  # Beside an output, it is a column like any other.
+        for name in self.keep or ():
+            for row, value in zip(rows, self.table.column(name), strict=True):
+                if value is not None:
+                    row[name] = value
         if extras := set(self._extras):
             for row, cells in zip(rows, self.table.rows, strict=True):
                 row.update(
@@ -173,17 +204,6 @@ class CaseRows:
                     if name in extras and not is_missing(value)
                 )
         return rows
-
-    def _with_outputs(self, contents: Contents) -> Contents:
-        """Where a tool's call for an output failed, there is nothing to judge."""
-        if not self.has_texts:
-            return contents
-        outputs = contents.table.cells(self.columns[self._judged])
-        kept = [index for index, output in enumerate(outputs) if output is not None]
-        if missing := len(outputs) - len(kept):
-            message = f"{contents.table.name}: left out {count(missing, 'row')} with no output."
-            warnings.warn(message, JudgekitWarning, stacklevel=2)
-        return contents.only(kept)
 
     def _check_blank_rows(self) -> None:
         """Without ids, a blank row may be spacing, or a case whose output is empty."""
@@ -204,7 +224,9 @@ class CaseRows:
     def _warn_of_no_text(self, cases: list[Case]) -> None:
         """Such a row is more often a total or a remark than a case."""
         bare = [
-            row for row, case in enumerate(cases) if not (case.output or any(case.texts.values()))
+            row
+            for row, case in enumerate(cases)
+            if not (case.output or case.error or any(case.texts.values()))
         ]
         if bare:
             message = f"{self.table.place(*bare[:5])}: no text at all. Delete what is not a case."

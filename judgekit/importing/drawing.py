@@ -1,29 +1,55 @@
-"""Choosing, from many outputs, the few that people will label."""
+"""Choosing, from many outputs, the few that people will label.
 
-from pathlib import Path
-from typing import Literal, get_args
+A draw only ever adds to a set. Asked for again, it adds what it lacks of its size. Which of a
+set's draws count is for `golden/draws.py` to say.
+"""
+
+import json
+import random
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
 
 from judgekit import workspace
-from judgekit.advice import option, step
+from judgekit.advice import either, option, step
 from judgekit.cases import Case
+from judgekit.copies import input_names, opening
+from judgekit.display import count, some
 from judgekit.errors import InputError, choices
-from judgekit.files import PathLike
-from judgekit.golden.columns import Columns
-from judgekit.golden.golden_set import GoldenSet, one_sided
+from judgekit.files import PathLike, digest, now
+from judgekit.golden.draws import Draw, Stratum, latest_request
+from judgekit.golden.folder import Columns
+from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.settings import Sampling
-from judgekit.importing import stratifying
 from judgekit.importing.case_rows import CaseRows
-from judgekit.importing.drafts import Draft, choose_mode, is_set, set_folder
-from judgekit.importing.outcome import Imported
+from judgekit.importing.import_cases import new_criteria
+from judgekit.importing.intake import Imported, Intake, NewCriteria, set_folder
 from judgekit.importing.outside_runs import holds_run
-from judgekit.importing.paired_draws import draw_pairs, release_files
-from judgekit.importing.sampler import Sampler
-from judgekit.judging.runs import Run
+from judgekit.importing.scores import (
+    OutsideJudge,
+    PerCriterion,
+    is_outside_judge,
+    metrics_in,
+    outside_judge,
+)
+from judgekit.importing.stratifying import (
+    MIN_PER_STRATUM,
+    Signal,
+    allocate,
+    random_order,
+    signal_in,
+    signal_of,
+    stratify,
+)
+from judgekit.judging.runs import Run, stored_run
 from judgekit.judging.verdicts import case_of
-from judgekit.modes import ModeName
+from judgekit.modes import Mode, ModeName
 from judgekit.tables.table import TableSource, source_path
 
-Method = Literal["spread", "random", "by_verdict"]
+# A file that holds this share of an earlier draw's cases is that draw's file, a little changed.
+SAME_FILE_SHARE = 0.8
+FIRST_ROWS = 20
 
 
 def draw(
@@ -31,13 +57,21 @@ def draw(
     set_path: PathLike,
     *,
     size: int = 80,
-    method: Method = "spread",
     by: str | Run | None = None,
     against: "TableSource | None" = None,
     seed: int = 0,
     columns: Columns | None = None,
+    keep: Sequence[str] = (),
     rubric: PathLike | None = None,
     mode: ModeName | None = None,
+    levels: PerCriterion[str] = (),
+    judge: str | None = None,
+    judge_prompt: PathLike | None = None,
+    judge_model: str | None = None,
+    scores: Mapping[str, str] | None = None,
+    cuts: PerCriterion[float] = (),
+    rename: Mapping[str, str] | None = None,
+    note_column: str | None = None,
     encoding: str | None = None,
 ) -> Imported:
     """Add a random sample of a file's outputs to a set, and record each case's chance.
@@ -48,102 +82,439 @@ def draw(
         source: A file or a DataFrame of outputs.
         set_path: The set's folder. A new set is made if there is none.
         size: How many cases the draw holds. Raise it to enlarge the draw; repeating adds nothing.
-        method: "spread" and "by_verdict" give rare values of `by` more than their share, which is
-            how rare failures are found. "random" gives every output the same chance.
-        by: A judge's `Run` on these outputs, the name of a judge that was last run on them,
-            or a column or metric with a rough score. Raters never see it.
+        by: A judge's `Run` on these outputs, the name of a judge that was run on them, or a column
+            or metric with a rough score. Its rare values get more than their share, which is how
+            rare failures are found. Without it or `judge`, every output has the same chance.
         against: The old release's outputs. `size` inputs are then drawn with equal chances, each
             with both releases' answers, which is what `rate` needs to tell which is better.
         seed: The same seed gives the same cases, and another seed adds `size` more.
         columns: Where a case's fields are, such as {"output": "reply"}. The set remembers them.
+        keep: Other columns to store with the cases. Neither raters nor the judge see them.
         rubric: A golden.toml that a new set starts from.
         mode: A new set's mode. By default, pairwise if there is an `output_b`.
+        levels: A new set's levels for what `judge` scored, from worst to best.
+        judge: A name for a judge that has already scored these outputs in another tool. The draw
+            goes by its scores, and keeps those of the drawn cases, ready to calibrate.
+        judge_prompt: The file with the prompt that this judge is given.
+        judge_model: Its model, if the file does not record it.
+        scores: Each criterion's column of scores, or its metric in an export.
+        cuts: The scores at which each better level starts: one list, or one for each criterion.
+        rename: Translates the judge's words into levels, such as {"good": "pass"}.
+        note_column: The column that explains each score.
         encoding: The file's encoding, if it is not UTF-8.
     """
-    if method not in get_args(Method):
-        raise InputError(f"{method!r} is not a method. {choices(method, get_args(Method))}")
+    if against is not None and by:
+        raise InputError(
+            f"Two releases' inputs are drawn with equal chances, so leave out {option('by')}. "
+            f"{step('rate')} brings in the judge's verdicts afterwards."
+        )
+    folder, column = set_folder(set_path), by if isinstance(by, str) else None
+    if column and judge in (None, column) and is_outside_judge(folder, column):
+        judge, by, column = column, None, None
+    outside = outside_judge(
+        folder,
+        judge,
+        prompt=judge_prompt,
+        model=judge_model,
+        metrics=scores,
+        cuts=cuts,
+        rename=rename,
+        note_column=note_column,
+    )
+    apart = [*filter(None, [column]), *(outside.columns if outside else ())]
+    reading = {"apart": apart, "keep": keep, "encoding": encoding, "folder": folder}
+    files = [_Outputs(each, columns, **reading) for each in (source, against) if each is not None]
+    outputs = files[0]
+
+    def criteria(new_mode: Mode) -> NewCriteria:
+        judged = outside.criteria_in(outputs.rows.contents) if outside else {}
+        return new_criteria(dict.fromkeys(judged, ()), levels, new_mode, outputs.name)
+
+    intake = Intake.open(folder, outputs.cases, mode=mode, rubric=rubric, criteria=criteria)
+    if not outputs.run:
+        intake.read_by(outputs.rows, columns)
+    if outside:
+        outside.match_metrics(intake.rubric, outputs.rows.contents)
+    if against is not None:
+        parts = _draw_pairs(intake, files[1], outputs, size, seed)
+    else:
+        name, signal = _signal(intake.golden, outputs, by, outside)
+        parts = [_draw_one(intake, outputs, signal, size, seed, by=name)]
+        if parts[0].has_grown and len(parts[0].draw.strata) == 1:
+            intake.tally.notes.append(_equal_chances(name))
+    _record(intake, parts, size, seed)
+    if outside:
+        found = [outside.scores_in(part.outputs.rows.contents, part.cases) for part in parts]
+        outside.add_scores(intake, [score for each in found for score in each], outputs.name)
+    drawn = intake.finish()
+    drawn.notes += _other_cases(drawn.golden) if intake.texts else ()
+    return drawn
+
+
+def random_sample(
+    source: TableSource,
+    set_path: PathLike,
+    *,
+    size: int,
+    seed: int = 0,
+    columns: Columns | None = None,
+    keep: Sequence[str] = (),
+    encoding: str | None = None,
+) -> tuple[GoldenSet, list[str]]:
+    """Draw outputs to be read, with equal chances. A new set gets no criterion.
+
+    Returns the set, and the ids of all of the draw's cases in a random order.
+    """
+    folder = set_folder(set_path)
+    outputs = _Outputs(source, columns, keep=keep, encoding=encoding, folder=folder)
+    intake = Intake.open(folder, outputs.cases, criteria=lambda _: {})
+    intake.read_by(outputs.rows, columns)
+    part = _draw_one(intake, outputs, ["all"] * len(outputs.cases), size, seed, for_review=True)
+    _record(intake, [part], size, seed)
+    golden = intake.finish().golden
+    return golden, [case for case in part.ids["all"] if case in golden.by_id]
+
+
+class _Outputs:
+    """A file to draw from. The keywords are those of `CaseRows.open`."""
+
+    def __init__(self, source: TableSource, columns: Columns | None, **reading: Any) -> None:
+        self._path = source_path(source)
+        self.source = self._path.name if self._path else None
+        self.name = str(self._path or "the DataFrame")
+        # `rate` may have been given nothing but a saved run, so two releases may be two of those.
+        self.run = self._path and holds_run(self._path) and Run.load(workspace.locate(self._path))
+        if self.run:
+            self.cases = list(map(case_of, {v.case: v for v in self.run.verdicts}.values()))
+        else:
+            self._rows = CaseRows.open(source, columns, **reading)
+            self.cases = self._rows.cases()
+        self.hashes = [case.digest for case in self.cases]
+        self.hash = digest(sorted(self.hashes))
+
+    @property
+    def rows(self) -> CaseRows:
+        if self.run:
+            raise InputError(
+                f"{self.name} holds verdicts. Draw from the file of outputs itself, and add "
+                f"{option(by='JUDGE')}."
+            )
+        return self._rows
+
+    def family_in(self, golden: GoldenSet) -> str | None:
+        """The family of the set's latest draw from nearly these outputs, if there is one."""
+        for earlier in reversed(golden.draws):
+            drawn = [golden.stored[case].texts for case in earlier.cases if case in golden.stored]
+            if not (earlier.sampling and drawn):
+                continue
+            # By the fields that it read, so that it also holds after one more was mapped.
+            fields = {field for texts in drawn for field in texts}
+            here = {hash(tuple(getattr(case, name) for name in fields)) for case in self.cases}
+            found = sum(hash(tuple(map(texts.get, fields))) in here for texts in drawn)
+            if found >= SAME_FILE_SHARE * len(drawn):
+                return earlier.family
+        return None
+
+
+class _Part:
+    """One file's part of a draw, as it grows.
+
+    Attributes:
+        ids: By stratum, the ids of the drawn cases.
+        cases: By their place in the file, the drawn cases as the set has them.
+    """
+
+    def __init__(
+        self, intake: Intake, outputs: _Outputs, strata: Sequence[str], fresh: Draw
+    ) -> None:
+        """Take up the set's draw that is like the `fresh` one, if there is such a draw."""
+        self._intake, self.outputs, self._strata = intake, outputs, strata
+        golden = intake.golden
+        self.draw = next((each for each in golden.draws if self._is_like(each, fresh)), fresh)
+        self.ids = {stratum.name: list(stratum.cases) for stratum in self.draw.strata}
+        self.cases: dict[int, Case] = {}
+        for stratum in self.draw.strata:
+            for known in filter(None, map(golden.stored.get, stratum.cases)):
+                places = self._places.get(known.digest, ())
+                free = [p for p in places if strata[p] == stratum.name and p not in self.cases]
+                # Of several copies of a text, the one with its id.
+                if free := sorted(free, key=lambda place: outputs.cases[place].id != known.id):
+                    self.cases[free[0]] = intake.reuse(known, outputs.cases[free[0]])
+        # A case can stand for the outputs of one file only.
+        others = (d for d in golden.draws if not d.shares_outputs(self.draw))
+        self._taken = {case for each in (self.draw, *others) for case in each.cases}
+
+    @property
+    def has_grown(self) -> bool:
+        return sum(map(len, self.ids.values())) > len(self.draw.cases)
+
+    def take(self, place: int, **renamed: str) -> None:
+        """Draw an output: as a case that the set has, with its labels, or else as a new one."""
+        intake, row = self._intake, self.outputs.cases[place]
+        twin = next((each for each in intake.twins(row) if each.id not in self._taken), None)
+        if twin:
+            case = intake.reuse(twin, row)
+        else:
+            case = intake.add(
+                row.model_copy(update=renamed), self.outputs.name, self.draw.id_suffix
+            )
+        self._taken.add(case.id)
+        self.cases[place] = case
+        self.ids[self._strata[place]].append(case.id)
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        """Where in the file the texts of the set's cases are."""
+        found: dict[str, list[int]] = {c.digest: [] for c in self._intake.golden.stored.values()}
+        for place, hashed in enumerate(self.outputs.hashes):
+            if hashed in found:
+                found[hashed].append(place)
+        return found
+
+    def _is_like(self, earlier: Draw, fresh: Draw) -> bool:
+        """Whether it cut the same outputs into the same strata, by whatever name."""
+        designs = [
+            (
+                each.outputs_hash,
+                each.against,
+                each.for_review,
+                {s.name: s.outputs for s in each.strata},
+            )
+            for each in (earlier, fresh)
+        ]
+        return designs[0] == designs[1] and all(
+            any(self._strata[place] == stratum.name for place in places)
+            for stratum in earlier.strata
+            for known in filter(None, map(self._intake.golden.stored.get, stratum.cases))
+            if (places := self._places[known.digest])
+        )
+
+
+def _signal(
+    golden: GoldenSet, outputs: _Outputs, by: str | Run | None, outside: OutsideJudge | None
+) -> tuple[str | None, Signal]:
+    """The name of what the outputs are cut into strata by, and its value for each."""
+    contents = outputs.rows.contents
+    if not by:
+        if outside:
+            return outside.name, signal_in(contents, list(outside.metrics.values()))
+        return None, ["all"] * len(outputs.cases)
+    if isinstance(by, Run):
+        return by.judge.name, signal_of(by, outputs.cases, golden.rubric)
+    if by in metrics_in(contents) or contents.table.has(by):
+        return by, signal_in(contents, [by])
+    judges = sorted(file.stem for file in (golden.path / "judges").glob("*.toml"))
+    if by not in judges:
+        advice = choices(
+            by, dict.fromkeys([*metrics_in(contents), *contents.table.columns, *judges])
+        )
+        raise InputError(f"{outputs.name}: no column, score or judge is called {by!r}. {advice}")
+    if (run := stored_run(golden.name, by, outputs.cases)) is None:
+        running = step("Judge.run", golden.short_path, by, cases=outputs.name)
+        remedy = either(
+            terminal=f"First run {running}.", python=f"Give its `Run` as {option('by')}."
+        )
+        raise InputError(f"{by} has not judged these outputs yet. {remedy}")
+    return by, signal_of(run, outputs.cases, golden.rubric)
+
+
+def _draw_one(
+    intake: Intake,
+    outputs: _Outputs,
+    signal: Signal,
+    size: int,
+    seed: int,
+    *,
+    by: str | None = None,
+    for_review: bool = False,
+) -> _Part:
+    """Draw from what is left of each stratum, which keeps the chances within it equal."""
+    golden, strata = intake.golden, stratify(signal, size // MIN_PER_STRATUM)
+    sizes = dict(sorted(Counter(strata).items()))
+    fresh = Draw(
+        # Without the seed, so that two clones' draws from the same strata become one.
+        id=digest(sorted(map(str.__add__, outputs.hashes, strata)), for_review),
+        outputs_hash=outputs.hash,
+        same_as=outputs.family_in(golden),
+        first_rows=digest(json.dumps(outputs.rows.table.rows[:FIRST_ROWS], default=str)),
+        by=by,
+        for_review=for_review,
+        sizes={},
+        strata=[Stratum(name=name, outputs=n, cases=[]) for name, n in sizes.items()],
+    )
+    part = _Part(intake, outputs, strata, fresh)
+    if not (more := _lacking(part.draw, size, seed)):
+        return part
+    shares = allocate(sizes, {name: len(ids) for name, ids in part.ids.items()}, more)
+    # Another release gets other luck, or its unchanged outputs would be labelled a second time.
+    labelled = golden.origin.draws if golden.raters() else []
+    luck = f"{seed}/{sum(not each.shares_outputs(part.draw) for each in labelled if each.sampling)}"
+    chosen = []
+    for place in random_order(outputs.cases, outputs.hashes, luck):
+        if shares[strata[place]] > 0 and place not in part.cases:
+            shares[strata[place]] -= 1
+            chosen.append(place)
+    # The order of choosing follows quality, which raters must not be able to tell.
+    random.Random(f"{luck}/{fresh.id}").shuffle(chosen)
+    for place in chosen:
+        part.take(place)
+    if len(chosen) < more:
+        intake.tally.notes.append(f"The file has only {count(len(chosen), 'output')} to draw.")
+    return part
+
+
+def _draw_pairs(intake: Intake, old: _Outputs, new: _Outputs, size: int, seed: int) -> list[_Part]:
+    """Draw inputs with equal chances, and add every answer to them.
+
+    To a calibration, each release's half is a random draw like any other.
+    """
+    if old.hash == new.hash:
+        raise InputError("Both files hold the same outputs, so there is nothing to compare.")
+    names = input_names(*({case.id: case for case in each.cases} for each in (old, new)))
+    halves = []
+    for own, other, own_names in ((old, new, names[0]), (new, old, names[1])):
+        fresh = Draw(
+            id=digest(own.hash, other.hash),
+            outputs_hash=own.hash,
+            against=other.hash,
+            sizes={},
+            strata=[Stratum(name="all", outputs=len(own.cases), cases=[])],
+        )
+        part = _Part(intake, own, ["all"] * len(own.cases), fresh)
+        halves.append((part, {name: place for place, name in enumerate(own_names)}))
+    parts = [part for part, _ in halves]
+    if not (more := _lacking(parts[0].draw, size, seed)):
+        return parts
+
+    left = _undrawn_inputs(halves)
+    # Other inputs for each pair of releases, as the next may be mended on those labelled before.
+    chance = random.Random(f"{seed}/{parts[0].draw.id}/{len(left)}")
+    inputs = chance.sample(left, min(more, len(left)))
+    answers = [(part, at[name], name) for name in inputs for part, at in halves if name in at]
+    chance.shuffle(answers)
+    for part, place, name in answers:
+        # The files' own ids would clash, or tell a rater the release.
+        case = part.outputs.cases[place]
+        id_ = f"p{digest(part.draw.id, case.digest, len(part.ids['all']))[:12]}"
+        part.take(place, id=id_, group=case.group or f"input-{name}")
+    intake.tally.notes.append(
+        f"These are the two releases' answers to {count(len(inputs), 'input')}, shuffled. Raters "
+        "cannot see which release wrote which."
+        + (" The files have no more inputs to draw." if len(inputs) < more else "")
+    )
+    pairs = (
+        dict(zip(own, each.cases, strict=True)) for own, each in zip(names, (old, new), strict=True)
+    )
+    intake.tally.warnings += _unlike_inputs(*pairs)
+    return parts
+
+
+def _undrawn_inputs(halves: Sequence[tuple[_Part, Mapping[str, int]]]) -> list[str]:
+    """By texts and not by place, as the same answer may have been given to equal inputs."""
+    drawn = [Counter(part.outputs.hashes[place] for place in part.cases) for part, _ in halves]
+    left = []
+    for name in sorted({name for _, places in halves for name in places}):
+        answers = [
+            (held, part.outputs.hashes[places[name]])
+            for held, (part, places) in zip(drawn, halves, strict=True)
+            if name in places
+        ]
+        if all(held[hashed] > 0 for held, hashed in answers):
+            for held, hashed in answers:
+                held[hashed] -= 1
+        else:
+            left.append(name)
+    return left
+
+
+def _unlike_inputs(old: Mapping[str, Case], new: Mapping[str, Case]) -> Iterable[str]:
+    if reworded := sum(
+        opening(old[name]) != opening(new[name]) for name in old.keys() & new.keys()
+    ):
+        yield (
+            f"The two files word {count(reworded, 'input')} differently. Check that an id names "
+            "the same task in both, or a difference may come from the inputs."
+        )
+    if alone := len(old.keys() ^ new.keys()):
+        yield (
+            f"Only one release answers {count(alone, 'input')}. They have the same chance as the "
+            "rest. Answers to one task are paired if they have the same id."
+        )
+
+
+def _lacking(earlier: Draw, size: int, seed: int) -> int:
     if size < 1:
         raise InputError(f"{option(size=size)}: draw at least one case. 50 to 100 is usual.")
-    if method == "by_verdict" and not by:
-        raise InputError(
-            f"{option(method=method)} needs the judge's verdicts. Add {option(by='COLUMN')}."
+    return max(size - earlier.sizes.get(seed, 0), 0)
+
+
+def _record(intake: Intake, parts: Sequence[_Part], size: int, seed: int) -> None:
+    """Store a draw that has grown, or that is to be the latest again."""
+    if not any(part.has_grown for part in parts):
+        intake.tally.notes.append(
+            f"The set holds this draw already. For more cases, raise {option('size')}."
         )
-    if against is not None:
-        if by:
-            raise InputError(
-                f"Two releases' inputs are drawn with equal chances, so leave out {option('by')}. "
-                f"{step('rate')} brings in the judge's verdicts afterwards."
-            )
-        folder = set_folder(set_path)
-        files = (_release(each, folder, columns, encoding) for each in (against, source))
-        old, new = release_files(*files)
-        draft = _draft(folder, list(new.answers.values()), mode, rubric)
-        if draw_pairs(draft, old, new, size, seed):
-            draft.remember_columns(columns or {})
-        return draft.finish()
-    path = source_path(source)
-    if path and holds_run(path):
-        raise InputError(
-            f"{path} holds verdicts. Draw from the file of outputs itself, and add "
-            f"{option(by='JUDGE')}."
+        if not _is_overtaken(intake.golden, parts[0].draw):
+            return
+    time = now()
+    for part in parts:
+        earlier = part.draw
+        sampling = Sampling(
+            method="spread" if earlier.by else "random",
+            source=part.outputs.source,
+            population=earlier.outputs,
+            size=sum(map(len, part.ids.values())),
+            seed=seed,
         )
-    folder, apart = set_folder(set_path), [by] if by and isinstance(by, str) else []
-    rows = CaseRows.open(source, columns, apart=apart, encoding=encoding, folder=folder)
-    cases = rows.cases()
-    draft = _draft(folder, cases, mode, rubric)
+        changes = {
+            "time": time,
+            "sampling": sampling,
+            "sizes": earlier.sizes | {seed: max(size, earlier.sizes.get(seed, 0))},
+            "strata": [s.model_copy(update={"cases": part.ids[s.name]}) for s in earlier.strata],
+        }
+        intake.add_draw(earlier.model_copy(update=changes))
+        # With this, the set cannot pass for one chosen by hand if its draws/ are left behind.
+        if intake.is_new and not earlier.against:
+            intake.edit_setting("sampling", sampling.model_dump(exclude_none=True))
 
-    signal = stratifying.signal_in(rows, by) if by and isinstance(by, str) else None
-    if by and signal is None:
-        run = by if isinstance(by, Run) else stratifying.latest_run(draft.golden, by, rows)
-        by, signal = run.judge.name, stratifying.signal_of(run, cases, draft.rubric)
-    stratified = signal is not None and method != "random"
-    sample = Sampler(
-        draft,
-        cases,
-        signal=signal if signal and stratified else ["all"] * len(cases),
-        by=str(by) if stratified else None,
-        size=size,
-        seed=seed,
-        sampling=Sampling(method=method, source=path and path.name, seed=seed),
-        where=rows.table.name,
-        ids_are_derived="id" not in rows.columns,
-    ).draw()
-    if sample:
-        draft.remember_columns(columns or {})
-        draft.mention_conversations(rows.columns, columns or {})
-    if sample and not by:
-        draft.tally.warnings.append(
-            "The draw spans tags and lengths, but not quality, so it may hold few failures. To "
-            f"find more, run the judge on these outputs first, and draw with {option(by='JUDGE')}."
+
+def _is_overtaken(golden: GoldenSet, own: Draw) -> bool:
+    """Whether later draws are served before this one, while there is still something to label."""
+    since = golden.draws[golden.draws.index(own) :]
+    since = [each for each in since if each.sampling and each.for_review == own.for_review]
+    labelled = {case for cases in golden.consensus().values() for case in cases}
+    is_open = any(case not in labelled for each in since for case in each.cases)
+    return is_open and since[-1].request != own.request
+
+
+def _equal_chances(by: str | None) -> str:
+    if by:
+        return f"{by} says the same of nearly every output, so the draw may hold few failures."
+    return (
+        "Every output had the same chance, so the draw may hold few failures. To find more, run "
+        f"the judge on these outputs first, and draw with {option(by='JUDGE')}."
+    )
+
+
+def _other_cases(golden: GoldenSet) -> Iterable[str]:
+    """What becomes of the set's cases beyond those of the draw that was just asked for."""
+    labelled = {case for cases in golden.consensus().values() for case in cases}
+    latest = {case for each in latest_request(golden.draws) for case in each.cases}
+    drawn = {case for each in golden.draws for case in each.cases}
+    if aside := len(golden.stored) - len(golden.by_id):
+        yield (
+            f"Set aside {count(aside, 'unlabelled case')} of an earlier draw. Labels that still "
+            "come in for them are kept, and repeating that draw brings them back."
         )
-    elif sample and signal:
-        values = dict(zip((case.id for case in cases), signal, strict=True))
-        if warning := one_sided(str(by), (values[case.id] for case in sample)):
-            draft.tally.warnings.append(warning)
-    return draft.finish()
-
-
-def _draft(
-    folder: Path, cases: list[Case], mode: ModeName | None, rubric: PathLike | None
-) -> Draft:
-    if is_set(folder):
-        draft = Draft(GoldenSet(folder))
-    elif rubric:
-        draft = Draft.from_rubric(folder, rubric, choose_mode(mode, cases), "")
-    else:
-        draft = Draft.from_template(folder, choose_mode(mode, cases), "", {})
-    draft.check_request(mode, rubric)
-    return draft
-
-
-def _release(
-    source: TableSource, folder: Path, columns: Columns | None, encoding: str | None
-) -> tuple[str | None, list[Case]]:
-    """From a saved run too, since `rate` may have been given nothing else."""
-    path = source_path(source)
-    if path and holds_run(path):
-        judged = {v.case: v for v in Run.load(workspace.locate(path)).verdicts}.values()
-        cases = list(map(case_of, judged))
-    else:
-        cases = CaseRows.open(source, columns, encoding=encoding, folder=folder).cases()
-    return path.name if path else None, cases
+    if waiting := (golden.by_id.keys() & drawn) - latest - labelled:
+        sources = {each.source or "a DataFrame" for each in golden.draws if waiting & {*each.cases}}
+        yield (
+            f"Raters get this draw first. After it come {count(len(waiting), 'case')} from "
+            f"{some(sorted(sources))}. If those were a mistake, leave them: a draw counts only "
+            "once people label it."
+        )
+    if undrawn := len(labelled - drawn):
+        yield (
+            "Once this draw is labelled, the figures will rest on it. The set keeps its "
+            f"{count(undrawn, 'other case')}, which can still show a blind spot."
+        )

@@ -1,37 +1,99 @@
-"""Making or extending a golden set from a table or another tool's export."""
+"""Making or extending a golden set from a table or another tool's export, with its labels."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
-from judgekit.advice import option
+from judgekit.advice import option, step
 from judgekit.cases import Case, as_text
 from judgekit.display import count, some
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike
-from judgekit.golden.columns import Columns
+from judgekit.golden.folder import Columns
 from judgekit.golden.golden_set import GoldenSet
+from judgekit.golden.labels import Key, Label, Source
 from judgekit.importing.case_rows import CaseRows
-from judgekit.importing.drafts import Draft, choose_mode, is_set, set_folder
-from judgekit.importing.exports import Contents
-from judgekit.importing.label_rows import (
-    LabelColumns,
-    LabelLayout,
-    RowRating,
-    add_ratings,
+from judgekit.importing.exports import Contents, Rating
+from judgekit.importing.intake import Imported, Intake, NewCriteria, is_set, set_folder
+from judgekit.importing.scores import (
+    OutsideJudge,
+    PerCriterion,
+    by_criterion,
     match_names,
+    metrics_in,
+    outside_judge,
     plain_name,
 )
-from judgekit.importing.levels import order_levels
-from judgekit.importing.outcome import Imported
-from judgekit.importing.outside_judges import OutsideJudge
-from judgekit.importing.scores import scores_in
 from judgekit.importing.sheets import is_sheet, read_sheet
 from judgekit.modes import Mode, ModeName
-from judgekit.tables.table import TableSource, source_path
+from judgekit.rubric import order_levels, renamer
+from judgekit.tables.table import DataTable, TableSource, is_missing, source_path
 
-Item = TypeVar("Item")
-# One list for every criterion, or a list for each by name.
-PerCriterion = Sequence[Item] | Mapping[str, Sequence[Item]]
+# By criterion: a column, a column for each rater, or columns by rater's name.
+LabelColumns = Mapping[str, str | Sequence[str] | Mapping[str, str]]
+RowRating = tuple[int, Rating]
+
+UNNAMED_RATER = "imported"
+
+
+@dataclass(frozen=True)
+class LabelLayout:
+    """Where a source keeps its labels, and whose they are."""
+
+    columns: LabelColumns
+    rater: str | None = None
+    rater_column: str | None = None
+    note_column: str | None = None
+    rename: Mapping[str, str] | None = None
+
+    def column_names(self) -> list[str]:
+        names = [column for _, _, column in self._each_column()]
+        return list(filter(None, [*names, self.rater_column, self.note_column]))
+
+    def ratings(self, contents: Contents) -> list[RowRating]:
+        """Each rating with its row, renamed, and without the blank ones."""
+        found = self._in_export(contents) if contents.tool else self._in_table(contents.table)
+        new_name = renamer(self.rename)
+        renamed = (
+            (row, rating._replace(value=new_name(rating.value)))
+            for row, rating in found
+            if not is_missing(rating.value)
+        )
+        return [(row, rating) for row, rating in renamed if not is_missing(rating.value)]
+
+    def _each_column(self) -> Iterator[tuple[str, str | None, str]]:
+        for criterion, columns in self.columns.items():
+            if isinstance(columns, str):
+                yield criterion, None, columns
+            elif isinstance(columns, Mapping):
+                yield from ((criterion, rater, column) for rater, column in columns.items())
+            else:
+                yield from ((criterion, column, column) for column in columns)
+
+    def _in_table(self, table: DataTable) -> Iterator[RowRating]:
+        notes = table.column(self.note_column) if self.note_column else [None] * len(table)
+        raters = table.column(self.rater_column) if self.rater_column else [None] * len(table)
+        for criterion, named_rater, column in self._each_column():
+            for row, value in enumerate(table.column(column)):
+                rater = named_rater or as_text(raters[row]) or self.rater
+                if value is not None and rater is None and self.rater_column:
+                    raise InputError(
+                        f"{table.place(row)}: a label has no rater in {self.rater_column!r}. "
+                        f"Fill it in, or name one for such rows with {option('rater')}."
+                    )
+                yield row, Rating(criterion, value, rater, as_text(notes[row]))
+
+    def _in_export(self, contents: Contents) -> Iterator[RowRating]:
+        names = dict.fromkeys(r.criterion for item in contents.items for r in item.ratings)
+        criteria = {name: criterion for criterion, _, name in self._each_column()}
+        for name in criteria.keys() - names:
+            raise InputError(
+                f"{contents.table.name}: people rated nothing called {name!r}, and a judge's "
+                f"verdicts are never labels. {choices(name, names)}"
+            )
+        for row, item in enumerate(contents.items):
+            for name, value, rater, note in item.ratings:
+                if name in criteria or not criteria:
+                    yield row, Rating(criteria.get(name, name), value, rater or self.rater, note)
 
 
 def import_cases(
@@ -39,6 +101,7 @@ def import_cases(
     set_path: PathLike,
     *,
     columns: Columns | None = None,
+    keep: Sequence[str] = (),
     where: Mapping[str, str] | None = None,
     labels: LabelColumns | None = None,
     rater: str | None = None,
@@ -65,6 +128,7 @@ def import_cases(
         source: A file or a DataFrame.
         set_path: The set's folder. A new set is made if there is none.
         columns: Where a case's fields are, such as {"output": "reply"}. The set remembers them.
+        keep: Other columns to store with the cases. Neither raters nor the judge see them.
         where: Keeps only the rows with these values, such as {"split": "test"}.
         labels: Each criterion's column of labels, its list of columns with one for each rater,
             or its columns by rater's name.
@@ -78,6 +142,7 @@ def import_cases(
         mode: A new set's mode. By default, pairwise if there is an `output_b`.
         owner: Who answers for a new set.
         judge: A name under which to keep the file's verdicts, as a judge that runs elsewhere.
+            A drawn set takes those of its own cases, and passes over the rest.
         judge_prompt: The file with the prompt that this judge is given.
         judge_model: Its model, if the file does not record it.
         scores: Each criterion's column of scores, or its metric in an export.
@@ -88,86 +153,141 @@ def import_cases(
     if path and is_sheet(path):
         golden = GoldenSet.open(set_path)
         return read_sheet(
-            golden, path, rater=rater, model_labelled=model_labelled, encoding=encoding
+            golden, source, rater=rater, model_labelled=model_labelled, encoding=encoding
         )
-    if judge is None and (scores or cuts or judge_prompt or judge_model):
-        raise InputError(f"Scores belong to a judge. Name it with {option(judge='NAME')}.")
-    outside = (
-        OutsideJudge(folder, judge, judge_prompt, judge_model, scores or {}) if judge else None
+    outside = outside_judge(
+        folder,
+        judge,
+        prompt=judge_prompt,
+        model=judge_model,
+        metrics=scores,
+        cuts=cuts,
+        rename=rename,
+        note_column=note_column,
     )
-    metrics = outside.metrics if outside else {}
     layout = LabelLayout(labels or {}, rater, rater_column, note_column, rename)
-
-    apart = [*layout.column_names(), *metrics.values()]
+    apart = [*layout.column_names(), *(outside.columns if outside else ())]
     rows = CaseRows.open(
-        source, columns, apart=apart, encoding=encoding, folder=folder, where=where
+        source, columns, apart=apart, keep=keep, encoding=encoding, folder=folder, where=where
     )
     contents, table = rows.contents, rows.table
     ratings = layout.ratings(contents)
+    has_only_ids = is_set(folder) and apart and not rows.has_texts and "id" in rows.columns
     raters = list(map(as_text, table.column(rater_column))) if rater_column else None
+    cases = [] if has_only_ids else rows.cases(raters)
 
-    if is_set(folder):
-        draft = Draft(GoldenSet(folder))
-        refers_to_set = apart and not rows.has_texts and "id" in rows.columns
-        cases = _look_up(draft.golden, rows) if refers_to_set else rows.cases(raters)
-    elif rubric:
-        cases = rows.cases(raters)
-        draft = Draft.from_rubric(folder, rubric, choose_mode(mode, cases), owner)
-    else:
-        cases = rows.cases(raters)
-        new_mode = choose_mode(mode, cases)
-        judged = metrics or (_graded(contents) if outside else {})
-        values = _values_by_criterion(ratings, layout, judged)
-        scaffold = _ordered(values, levels, new_mode, table.name)
-        draft = Draft.from_template(folder, new_mode, owner, scaffold)
-    draft.check_request(mode, rubric)
-    draft.remember_columns(columns or {})
+    def criteria(new_mode: Mode) -> NewCriteria:
+        metrics = outside.criteria_in(contents) if outside else {}
+        return new_criteria(_values(ratings, layout, metrics), levels, new_mode, table.name)
 
-    cases = draft.take_cases(cases, table.name, ids_are_derived="id" not in rows.columns)
-    if not (apart or contents.tool or draft.tally.cases_added):
-        _refuse_unread_labels(draft, rows, cases)
-    draft.mark_curated()
-    draft.mention_conversations(rows.columns, columns or {})
+    intake = Intake.open(folder, cases, mode=mode, rubric=rubric, owner=owner, criteria=criteria)
+    intake.read_by(rows, columns)
+    # A judge has often scored far more outputs than were drawn. Only a label brings in a case.
+    is_closed = outside and (has_only_ids or intake.golden.draws)
+    needed = {row for row, _ in ratings} if is_closed else range(len(table))
+    placed = _look_up(intake, rows, needed) if has_only_ids else _take(intake, rows, cases, needed)
+    if not (apart or contents.tool or intake.new_cases):
+        _refuse_unread_labels(intake, table)
     if contents.tool and not labels:
-        ratings = _assigned(ratings, draft, metrics)
-    add_ratings(draft, ratings, cases, table, "model" if model_labelled else "human")
+        ratings = _assigned(ratings, intake, outside.metrics if outside else {})
+    _add_ratings(intake, ratings, placed, table, "model" if model_labelled else "human")
     if outside:
-        found = scores_in(contents, cases, {name: name for name in metrics.values()}, note_column)
-        outside.add_scores(draft, found, _by_name(cuts, draft.rubric.criteria), table.name, rename)
-    _mention_what_is_left(draft, contents, is_judged=outside is not None)
-    return draft.finish()
+        _add_scores(intake, outside, contents, placed)
+    _mention_what_is_left(intake, contents, is_judged=outside is not None)
+    return intake.finish()
 
 
-def _look_up(golden: GoldenSet, rows: CaseRows) -> list[Case]:
-    """The cases of a table that has ids and labels or scores, but no texts."""
+def new_criteria(
+    values: Mapping[str, Sequence[object]], levels: PerCriterion[str], mode: Mode, where: str
+) -> NewCriteria:
+    """A new set's criteria with their levels, from the `values` that people gave to each."""
+    declared = by_criterion(levels, values)
+    return {
+        name: []
+        if mode.compares
+        else order_levels(
+            given, declared.get(name) or (None if given else ("fail", "pass")), f"{where}, {name}"
+        )
+        for name, given in values.items()
+    } or None
+
+
+def _take(
+    intake: Intake, rows: CaseRows, cases: Sequence[Case], needed: Collection[int]
+) -> dict[int, Case]:
+    """By row, its case as the set has it. Of those that the set lacks, the `needed` are added."""
+    golden, ids = intake.golden, {case.id for case in cases}
+    needed_ids = {cases[row].id for row in needed}
+    placed: dict[str, Case] = {}
+    for case in cases:
+        if case.id in placed:
+            continue
+        # The set may know it by another id: one that its texts gave it, or that a draw did.
+        by_texts = "id" not in rows.columns or case.id in golden.stored or golden.draws
+        for twin in intake.twins(case):
+            if twin.id == case.id or (by_texts and twin.id not in ids):
+                placed[case.id] = intake.reuse(twin, case)
+                break
+        if case.id in needed_ids and case.id not in placed:
+            # A case that was drawn by mistake and set aside is no reason to refuse this one.
+            suffix = "" if case.id in golden.by_id else case.digest[:6]
+            placed[case.id] = intake.add(case, rows.table.name, suffix)
+    if intake.new_cases and golden.origin.draws:
+        intake.tally.notes.append(
+            "These cases were not drawn, so they stay out of the set's weighted figures. They "
+            "can still show a blind spot."
+        )
+    return {row: placed[case.id] for row, case in enumerate(cases) if case.id in placed}
+
+
+def _look_up(intake: Intake, rows: CaseRows, needed: Collection[int]) -> dict[int, Case]:
+    """By row, the cases of a table that has ids and labels or scores, but no texts."""
+    golden = intake.golden
+    renamed = {
+        case.removesuffix(f"-{draw.id_suffix}"): golden.by_id[case]
+        for draw in golden.draws
+        for case in draw.cases
+        if case in golden.by_id
+    }
+    # A case that was set aside comes last, since the corrected draw often has the same ids.
+    known = golden.stored | renamed | golden.by_id
     ids = [str(as_text(id_) or "").strip() for id_ in rows.table.column(rows.columns["id"])]
-    if unknown := [row for row, id_ in enumerate(ids) if id_ not in golden.by_id]:
+    if unknown := [row for row in sorted(needed) if ids[row] not in known]:
         raise InputError(
             f"{rows.table.place(unknown[0])}: {golden.name} has no case "
             f"{some(repr(ids[row]) for row in unknown)}. Import the cases first or, if this file "
             f"has their texts, add {option(columns={'output': 'COLUMN'})}."
         )
-    return [golden.by_id[id_] for id_ in ids]
+    intake.tally.cases_known = len(known.keys() & ids)
+    return {row: known[id_] for row, id_ in enumerate(ids) if id_ in known}
 
 
-def _refuse_unread_labels(draft: Draft, rows: CaseRows, cases: Sequence[Case]) -> None:
-    """Known cases with a new column named after a criterion are a sheet that lost its stamp."""
-    held = {column for case in cases for column in case.model_extra or ()}
-    for name in filter(rows.table.has, draft.rubric.criteria):
-        is_new = name not in rows.columns and held.isdisjoint(rows.table.holders(name))
-        if is_new and any(value is not None for value in rows.table.column(name)):
+def _refuse_unread_labels(intake: Intake, table: DataTable) -> None:
+    """Known cases with a note and a criterion's column are a sheet that has lost its stamp."""
+    for name in filter(table.has, intake.rubric.criteria if table.has("note") else ()):
+        if any(map(intake.rubric[name].find_level, filter(None, table.column(name)))):
             raise InputError(
-                f"{rows.table.name}: {draft.golden.name} has these cases already. If the column "
+                f"{table.name}: {intake.golden.name} has these cases already. If the column "
                 f"{name!r} holds labels, add {option(labels={name: name}, rater='NAME')}."
             )
 
 
-def _graded(contents: Contents) -> dict[str, str]:
-    """A criterion's name for each metric of an export."""
-    return {plain_name(g.metric): g.metric for item in contents.items for g in item.grades}
+def _add_scores(
+    intake: Intake, judge: OutsideJudge, contents: Contents, placed: Mapping[int, Case]
+) -> None:
+    where = contents.table.name
+    judge.match_metrics(intake.rubric, contents)
+    if not placed:
+        drawing = step("draw", "FILE", intake.golden.short_path, judge=judge.name)
+        raise InputError(
+            f"{where}: none of its rows is a case of {intake.golden.name}. Read it by the same "
+            f"{option('columns')} as the set's cases, or add some of its outputs with {drawing}."
+        )
+    judge.add_scores(intake, judge.scores_in(contents, placed), where)
+    intake.tally.scores_passed_over = (len(contents.table) - len(placed)) * len(judge.metrics)
 
 
-def _values_by_criterion(
+def _values(
     ratings: Sequence[RowRating], layout: LabelLayout, metrics: Mapping[str, str]
 ) -> dict[str, list[object]]:
     """The criteria of a new set, with the values that people gave."""
@@ -180,36 +300,14 @@ def _values_by_criterion(
     return values
 
 
-def _ordered(
-    values: Mapping[str, Sequence[object]], levels: PerCriterion[str], mode: Mode, where: str
-) -> dict[str, list[str]]:
-    declared = _by_name(levels, values)
-    if mode.compares:
-        return {name: [] for name in values}
-    return {
-        name: order_levels(
-            given, declared.get(name) or (None if given else ("fail", "pass")), f"{where}, {name}"
-        )
-        for name, given in values.items()
-    }
-
-
-def _by_name(given: PerCriterion[Item], criteria: Collection[str]) -> Mapping[str, Sequence[Item]]:
-    if not isinstance(given, Mapping):
-        return dict.fromkeys(criteria, given)
-    for name in given.keys() - criteria:
-        raise InputError(f"{name!r} is not a criterion. {choices(name, criteria)}")
-    return given
-
-
 def _assigned(
-    ratings: Sequence[RowRating], draft: Draft, metrics: Mapping[str, str]
+    ratings: Sequence[RowRating], intake: Intake, metrics: Mapping[str, str]
 ) -> list[RowRating]:
     """An export's ratings under the names of the set's criteria."""
     names = dict.fromkeys(rating.criterion for _, rating in ratings)
-    criteria = match_names(names, draft.rubric.criteria, metrics)
+    criteria = match_names(names, intake.rubric.criteria, metrics)
     if left := [name for name in names if name not in criteria]:
-        draft.tally.warnings.append(
+        intake.tally.warnings.append(
             f"People's ratings of {some(left)} match no criterion, and were left out. "
             f"Keep them with {option(labels={'CRITERION': 'NAME'})}."
         )
@@ -220,8 +318,8 @@ def _assigned(
     ]
 
 
-def _mention_what_is_left(draft: Draft, contents: Contents, *, is_judged: bool) -> None:
-    tally = draft.tally
+def _mention_what_is_left(intake: Intake, contents: Contents, *, is_judged: bool) -> None:
+    tally = intake.tally
     if not is_judged:
         tally.verdicts_left = sum(len(item.grades) for item in contents.items)
     if tally.verdicts_left:
@@ -232,5 +330,52 @@ def _mention_what_is_left(draft: Draft, contents: Contents, *, is_judged: bool) 
         )
         tally.notes.append(
             f"Left out {count(tally.verdicts_left, 'verdict')}. The file's metrics are "
-            f"{some(_graded(contents).values(), 20)}. To keep them, import it again with {remedy}."
+            f"{some(metrics_in(contents), 20)}. To keep them, import it again with {remedy}."
         )
+
+
+def _add_ratings(
+    intake: Intake,
+    ratings: Iterable[RowRating],
+    cases: Mapping[int, Case],
+    table: DataTable,
+    source: Source,
+) -> None:
+    """Turn ratings into labels, given the case of each row."""
+    # By labels file, since Ana and ana are one rater.
+    given: dict[str, dict[Key, tuple[int, Label]]] = {}
+    spellings: dict[str, str] = {}
+    for row, rating in ratings:
+        name = plain_name(rating.rater or UNNAMED_RATER)
+        rater = spellings.setdefault(name.casefold(), name)
+        label = Label(
+            **intake.golden.stamp(cases[row].id, rating.criterion),
+            level=_level(intake, rating, table.place(row)),
+            note=rating.note,
+            source=source,
+        )
+        first_row, first = given.setdefault(rater, {}).setdefault(label.key, (row, label))
+        if first.level != label.level:
+            raise InputError(
+                f"{table.place(first_row, row)}: {rater} gives case {label.case!r} two levels of "
+                f"{label.criterion}. Remove one, or tell the raters apart with "
+                f"{option('rater_column')}."
+            )
+    for rater, labels in given.items():
+        changed_before = intake.tally.labels_changed
+        intake.take_labels(rater, [label for _, label in labels.values()])
+        if rater == UNNAMED_RATER and intake.tally.labels_changed > changed_before:
+            raise InputError(
+                f"{table.name}: some labels differ from those imported before with no rater's "
+                f"name. Say whose these are with {option('rater')}; to correct the others, edit "
+                f"{intake.golden.labels_file(rater)}."
+            )
+
+
+def _level(intake: Intake, rating: Rating, where: str) -> str:
+    criterion = intake.rubric[rating.criterion]
+    try:
+        return criterion.level(rating.value, where)
+    except InputError as error:
+        advice = f"To translate it, use {option(rename={'VALUE': 'LEVEL'})}."
+        raise InputError(f"{error} {advice}") from None

@@ -1,26 +1,216 @@
-"""What a judge that runs in another tool said, in that tool's own terms."""
+"""A judge that runs in another tool: its scores as that tool wrote them, and its judge file."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from math import isfinite
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from math import floor, isfinite, log10
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+from unicodedata import category
+
+import tomlkit
 
 from judgekit import workspace
-from judgekit.advice import option
+from judgekit.advice import option, step
 from judgekit.cases import Case, as_text
+from judgekit.cuts import check_cuts
+from judgekit.display import some
 from judgekit.errors import InputError, choices
-from judgekit.files import now, read_log, validate
-from judgekit.golden.columns import Columns
+from judgekit.files import PathLike, now, read_log, read_merged_text, read_text, read_toml, validate
+from judgekit.golden.folder import Columns
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.importing.case_rows import CaseRows
-from judgekit.importing.exports import Contents
-from judgekit.importing.exports.shape import ToolScore
-from judgekit.judging.kinds.outside import Score
+from judgekit.importing.exports import Contents, ToolScore, choose_model, dig
+from judgekit.importing.intake import Intake
+from judgekit.judging.kinds.outside import FILE_HEAD, PROVIDER, Score, prompt_hash, same_model
+from judgekit.rubric import Criterion, Rubric, level_key
 from judgekit.tables.table import TableSource, is_missing
 
 _NUMBER = re.compile(r"(?i)[+-]?(\d*[.,]?\d+(e[+-]?\d+)?|nan|inf)")
+_PREFIX = f"{PROVIDER}/"
+
+Keys = dict[str, Any]
+Item = TypeVar("Item")
+# One list for every criterion, or a list for each by name.
+PerCriterion = Sequence[Item] | Mapping[str, Sequence[Item]]
+
+
+class OutsideJudge:
+    """What the arguments of an import or a draw say about a judge, over what its file says."""
+
+    def __init__(
+        self,
+        folder: Path,
+        name: str,
+        *,
+        prompt: PathLike | None = None,
+        model: str | None = None,
+        metrics: Mapping[str, str] | None = None,
+        cuts: PerCriterion[float] = (),
+        rename: Mapping[str, str] | None = None,
+        note_column: str | None = None,
+    ) -> None:
+        self._model, self._cuts, self._rename = model, cuts, rename or {}
+        self._note_column = note_column
+        self._open(folder, name)
+        # A tuned copy reads the original's scores, so that is where they must go.
+        if original := self._declared.get("scores_of"):
+            self._open(folder, str(original))
+        if self._declared and not str(self._declared.get("model")).startswith(_PREFIX):
+            raise InputError(
+                f"{self._path} is a judge that judgekit runs. Give {option('judge')} another name."
+            )
+        prompt_name = str(self._declared.get("prompt_file", f"{self.name}.prompt.txt"))
+        self._prompt_copy = self._path.parent / prompt_name
+        if prompt is None and not self._declared:
+            raise InputError(
+                f"{name}: add {option(judge_prompt='FILE')}, with the prompt or the criteria that "
+                "the judge is given. A certificate holds for that prompt only."
+            )
+        self._prompt = read_merged_text(workspace.locate(prompt) if prompt else self._prompt_copy)
+        self._prompt_is_given = prompt is not None
+        # The tool's name for each criterion's score: in a table, its column.
+        self.metrics = dict(metrics or {}) or {
+            criterion: metric
+            for criterion in self._declared.get("criteria", ())
+            if (metric := dig(self._declared, "criteria", criterion, "metric"))
+        }
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns of a table that are the judge's, and so stay out of the cases."""
+        return [*self.metrics.values(), *filter(None, [self._note_column])]
+
+    def criteria_in(self, contents: Contents) -> dict[str, str]:
+        """For a new set: each criterion that the file has scores for, with its metric."""
+        return self.metrics or {plain_name(metric): metric for metric in metrics_in(contents)}
+
+    def match_metrics(self, rubric: Rubric, contents: Contents) -> None:
+        """Settle which of a file's scores judge which of the set's criteria."""
+        where = contents.table.name
+        if not (contents.tool or self.metrics):
+            raise InputError(
+                f"{where}: say which column holds the judge's scores, with "
+                f"{option(scores={'CRITERION': 'COLUMN'})}. "
+                + choices("score", contents.table.columns)
+            )
+        found = metrics_in(contents) if contents.tool else list(self.metrics.values())
+        if not found:
+            raise InputError(f"{where}: there are no verdicts in it. Leave out {option('judge')}.")
+        for criterion, metric in self.metrics.items():
+            name = rubric[criterion].name
+            if metric not in found:
+                advice = choices(metric, found)
+                raise InputError(f"{where}: no score is called {metric!r}, for {name}. {advice}")
+        matched = match_names(found, rubric.criteria, {})
+        self.metrics = self.metrics or {criterion: metric for metric, criterion in matched.items()}
+        if not self.metrics:
+            raise InputError(
+                f"{where}: say which of {some(found, 20)} judges which of "
+                f"{some(rubric.criteria, 20)}, with {option(scores={'CRITERION': 'METRIC'})}."
+            )
+
+    def scores_in(self, contents: Contents, cases: Mapping[int, Case]) -> list[Score]:
+        """The scores in some of a file's rows, given the case of each."""
+        columns = {metric: metric for metric in self.metrics.values()}
+        rows = contents.only(list(cases))
+        return _scores_in(rows, list(cases.values()), columns, self._note_column)
+
+    def add_scores(self, intake: Intake, scores: Sequence[Score], where: str) -> None:
+        """Keep those of the scores that are this judge's, and declare it in its file."""
+        kept = [score for score in scores if score.metric in self.metrics.values()]
+        model, recorded = self._choose_model(kept, where)
+        kept = [score for score in kept if score.model in (None, recorded)]
+        intake.tally.verdicts_left = len(scores) - len(kept)
+        cuts, tables = by_criterion(self._cuts, intake.rubric.criteria), {}
+        for name, metric in self.metrics.items():
+            table = (dig(self._declared, "criteria", name) or {}) | {"metric": metric}
+            if points := cuts.get(name):
+                check_cuts(points, intake.rubric[name].levels, f"cuts for {name}")
+                table["cuts"] = list(points)
+            own = [score for score in kept if score.metric == metric]
+            tables[name] = self._with_reading(intake, table, own, intake.rubric[name])
+        self._declare(intake, model, tables)
+
+        stamp, max_age = prompt_hash(self._prompt), intake.settings.bars.max_age_days
+        stored = {
+            (score.case, score.metric): score for score in stored_scores(intake.golden, self.name)
+        }
+        for key, score in {(score.case, score.metric): score for score in kept}.items():
+            score = score.model_copy(update={"prompt_hash": stamp, "model": score.model or model})
+            known = stored.get(key)
+            # The same score counts as new once the old one is too old for a certificate.
+            current = known and known.time and (now() - known.time).days < max_age
+            if known and current and known.model_copy(update={"time": score.time}) == score:
+                intake.tally.scores_known += 1
+            else:
+                intake.logs[scores_file(intake.path, self.name)].append(score)
+                intake.tally.scores_added += 1
+        if failed := sum(score.problem is not None for score in kept):
+            intake.tally.warnings.append(f"{failed:,} of {len(kept):,} verdicts are unscored.")
+
+    def _open(self, folder: Path, name: str) -> None:
+        self.name = workspace.file_name(name, "judge")
+        self._path = folder / "judges" / f"{self.name}.toml"
+        self._declared = read_toml(self._path) if self._path.exists() else {}
+
+    def _choose_model(self, scores: Sequence[Score], where: str) -> tuple[str, str | None]:
+        """The judge's model, and how the file spells the one whose scores are kept."""
+        named = str(self._model or self._declared.get("model", "")).removeprefix(_PREFIX)
+        recorded = choose_model([score.model for score in scores], named or None, where)
+        if not (model := named or recorded):
+            raise InputError(
+                f"{where} does not record the judge's model. Add {option(judge_model='MODEL')}."
+            )
+        if recorded and not same_model(model, recorded):
+            raise InputError(
+                f"{where}: the verdicts are from {recorded}, but {self.name} is declared as "
+                f"{model}. Give {option('judge')} another name, or add "
+                f"{option(judge_model=recorded)}."
+            )
+        return model, recorded
+
+    def _with_reading(
+        self, intake: Intake, table: Keys, scores: Sequence[Score], criterion: Criterion
+    ) -> Keys:
+        """A criterion's table, with how its scores are read, so that later files are read alike."""
+        if not (self._declared | table).get("cuts"):
+            # The same renames serve the labels, which may be in other words or on other criteria.
+            fitting = {
+                old: new
+                for old, new in self._rename.items()
+                if not new or criterion.find_level(new)
+            }
+            spelled = {level_key(score.value) for score in scores if score.passed is None}
+            renames = (self._declared | table).get("rename", {})
+            if not spelled.isdisjoint(map(level_key, fitting)):
+                return table | {"rename": renames | fitting}
+            if renames or not (cuts := _even_cuts(scores, criterion)):
+                return table
+            table = table | {"cuts": cuts}
+            intake.tally.notes.append(
+                f"The scores for {criterion.name} are cut at {some(f'{cut:g}' for cut in cuts)}, "
+                f"which splits their range evenly. Give your own with {option('cuts')}, or let "
+                f"{step('tune', intake.golden.short_path, self.name)} find the best."
+            )
+        is_inverted = any(score.lower_is_better for score in scores)
+        if is_inverted and "lower_is_better" not in self._declared | table:
+            return table | {"lower_is_better": True}
+        return table
+
+    def _declare(self, intake: Intake, model: str, tables: Mapping[str, Keys]) -> None:
+        before = read_text(self._path) if self._declared else FILE_HEAD
+        document = tomlkit.parse(before)
+        document["model"] = _PREFIX + model
+        document.setdefault("prompt_file", self._prompt_copy.name)
+        document.setdefault("criteria", tomlkit.table(is_super_table=True))
+        for criterion, table in tables.items():
+            if table != dig(self._declared, "criteria", criterion):
+                document["criteria"][criterion] = table
+        if document.unwrap() != self._declared:
+            intake.texts[self._path] = document.as_string()
+        if self._prompt_is_given:
+            intake.texts[self._prompt_copy] = self._prompt
 
 
 def read_scores(
@@ -38,7 +228,7 @@ def read_scores(
     apart = list((scores or {}).values())
     rows = CaseRows.open(source, columns, apart=apart, encoding=encoding, folder=folder)
     cases = rows.cases()
-    return cases, scores_in(rows.contents, cases, scores or {})
+    return cases, _scores_in(rows.contents, cases, scores or {})
 
 
 def stored_scores(golden: GoldenSet, judge_name: str) -> list[Score]:
@@ -51,7 +241,75 @@ def scores_file(folder: Path, judge_name: str) -> Path:
     return folder / "imported" / f"{workspace.file_name(judge_name, 'judge')}.jsonl"
 
 
-def scores_in(
+def metrics_in(contents: Contents) -> list[str]:
+    """The names of an export's scores."""
+    return list(dict.fromkeys(grade.metric for item in contents.items for grade in item.grades))
+
+
+def is_outside_judge(folder: Path, name: str) -> bool:
+    """Whether the set in `folder` declares a judge of this name that runs in another tool."""
+    files = (file for file in (folder / "judges").glob("*.toml") if file.stem == name)
+    return any(str(read_toml(file).get("model")).startswith(_PREFIX) for file in files)
+
+
+def outside_judge(folder: Path, name: str | None, **options: Any) -> OutsideJudge | None:
+    """The judge that the arguments name, if any. `options` are those of `OutsideJudge`."""
+    if name:
+        return OutsideJudge(folder, name, **options)
+    if any(options.get(key) for key in ("prompt", "model", "metrics", "cuts")):
+        raise InputError(f"Scores belong to a judge. Name it with {option(judge='NAME')}.")
+    return None
+
+
+def match_names(
+    names: Collection[str], criteria: Collection[str], metrics: Mapping[str, str]
+) -> dict[str, str]:
+    """The criterion for each of a tool's names: by its own name or metric, or as the only one."""
+    if len(names) == len(criteria) == 1:
+        return dict(zip(names, criteria, strict=True))
+    aliases = [*metrics.items(), *((criterion, criterion) for criterion in criteria)]
+    by_key = {level_key(plain_name(alias)): criterion for criterion, alias in aliases}
+    return {name: by_key[key] for name in names if (key := level_key(plain_name(name))) in by_key}
+
+
+def plain_name(name: str) -> str:
+    """A name from the data, such as `Acceptable?`, as one that a criterion or a file can have."""
+    # Many scripts write vowels as marks, which `\w` does not match.
+    kept = "".join(
+        c if category(c)[0] in "LMN" or c in "_ .@+-\u200c\u200d" else "\0" for c in name
+    )
+    return re.sub("\0+", "_", kept).strip("_ .") or name
+
+
+def by_criterion(
+    given: PerCriterion[Item], criteria: Collection[str]
+) -> Mapping[str, Sequence[Item]]:
+    """The list that is given for each criterion."""
+    if not isinstance(given, Mapping):
+        return dict.fromkeys(criteria, given)
+    for name in given.keys() - criteria:
+        raise InputError(f"{name!r} is not a criterion. {choices(name, criteria)}")
+    return given
+
+
+def _even_cuts(scores: Sequence[Score], criterion: Criterion) -> list[float]:
+    """Cuts at even steps, if most of the scores are numbers that give no level by themselves."""
+    scored, levels = [score for score in scores if not score.problem], len(criterion.levels)
+    numbers = [score.value for score in scored if isinstance(score.value, float)]
+    unread = sum(
+        isinstance(score.value, float)
+        and criterion.find_level(score.value) is None
+        and (score.passed is None or levels > 2)
+        for score in scored
+    )
+    if not criterion.ordered or unread <= len(scored) / 2 or len(set(numbers)) < 2:
+        return []
+    low, width = min(numbers), (max(numbers) - min(numbers)) / levels
+    digits = 1 - floor(log10(width))
+    return [round(low + width * level, digits) for level in range(1, levels)]
+
+
+def _scores_in(
     contents: Contents,
     cases: Sequence[Case],
     columns: Mapping[str, str],
@@ -61,13 +319,8 @@ def scores_in(
     table, time = contents.table, now()
     if contents.tool:
         found = [(row, score) for row, item in enumerate(contents.items) for score in item.grades]
-    elif columns:
-        found = list(_column_scores(contents, columns, explanation_column))
     else:
-        raise InputError(
-            f"{table.name}: say which column holds the judge's scores, with "
-            f"{option(scores={'CRITERION': 'COLUMN'})}. {choices('score', table.columns)}"
-        )
+        found = list(_column_scores(contents, columns, explanation_column))
     inverted = _lower_is_better(score for _, score in found)
     scores = []
     for row, score in found:

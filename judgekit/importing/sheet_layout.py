@@ -1,17 +1,20 @@
 """How a labelling sheet looks: the cases, a drop-down for each criterion, and the definitions."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from judgekit.advice import option
 from judgekit.cases import TEXT_FIELDS, Case
-from judgekit.conversations.judged import is_conversation, judged_words
+from judgekit.conversations.judged import Texts, is_conversation, judged_turns, judged_words
+from judgekit.conversations.layout import FOLDED_ABOVE, ShownTurn, arguments, panes
+from judgekit.conversations.turns import one_line
 from judgekit.errors import InputError
 from judgekit.files import FORMAT, Format, Record
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.golden.sides import turned_level, turned_texts
-from judgekit.importing import sheet_turns
+from judgekit.golden.labels import turned_level, turned_texts
+from judgekit.modes import Mode
 from judgekit.rubric import Criterion
 from judgekit.tables import workbooks
 from judgekit.tables.headers import column_key
@@ -19,21 +22,31 @@ from judgekit.tables.headers import column_key
 if TYPE_CHECKING:
     from openpyxl import Workbook
 
-LABELS, DEFINITIONS, HIDDEN = "Labels", "Definitions", "judgekit"
-CONVERSATIONS = "Conversations"
+LABELS, DEFINITIONS, CONVERSATIONS = "Labels", "Definitions", "Conversations"
 MAX_ROWS = 1_048_576
-# A hidden column. Unlike the hidden sheet, it comes along when the labels are saved on their own.
+# A hidden column, so that it comes along when the labels are saved on their own.
 STAMP = "judgekit stamp (keep)"
 
 _HEADINGS = {field: field for field in TEXT_FIELDS}
 _PAIR_HEADINGS = _HEADINGS | {"output": "output A", "output_b": "output B"}
 _LINK = f"A conversation. Click to read it on the sheet {CONVERSATIONS}."
 _INSTRUCTIONS = (
-    f"On the sheet {LABELS}, choose a level for each case from the drop-down list. Leave it "
-    "blank to skip the case, and use the note for doubts. Sort and filter whole rows as you like, "
-    "but leave ids and texts as they are. If a text is taller than its row, select it and read it "
-    "in the formula bar. One too long for a cell goes on in the next column."
+    f"On the sheet {LABELS}, choose a level for each case from the drop-down list. Work from the "
+    "top, and use the note for doubts. A case that you skip counts against the judge, so give "
+    "your best guess. Leave ids and texts as they are. If a text is taller than its row, select it "
+    "and read it in the formula bar. One too long for a cell goes on in the next column."
 )
+_TURN_HEADINGS = ("turn", "who", "what", "judged for")
+
+# A row has a greatest height, so a long text takes several: 8 lines of up to 300 characters each.
+_ROWFUL = re.compile(r"(?:[^\n]{0,300}(?:\n|\Z)|[^\n]{0,299} |[^\n]{300}){1,8}")
+
+
+class _TurnRow(NamedTuple):
+    cells: tuple[object, ...]
+    is_title: bool = False
+    is_judged: bool = False
+    is_folded: bool = False
 
 
 class SheetStamp(Record):
@@ -81,24 +94,15 @@ class SheetLayout:
         _set_widths(definitions, [24, 100])
         for column, criterion in enumerate(criteria.values(), first_level_column):
             _add_drop_down(labels, column, _write_definition(definitions, criterion))
-
-        hidden = book.create_sheet(HIDDEN)
-        hidden.sheet_state = "veryHidden"
-        for row in chain(
-            [("format", FORMAT), ("rater", self._rater)],
-            (("criteria", name, criterion.digest) for name, criterion in criteria.items()),
-            (("cases", case.id, case.digest) for case in cases),
-        ):
-            _append(hidden, row)
         return book
 
     def _write_turns(self, book: "Workbook", cases: Sequence[Case]) -> dict[str, int]:
         """Returns the row at which each conversation starts."""
-        rubric, rows, starts = self._golden.rubric, list[sheet_turns.TurnRow](), {}
+        rubric, rows, starts = self._golden.rubric, list[_TurnRow](), {}
         for case in (case for case in cases if is_conversation(case.texts)):
             starts[case.id] = len(rows) + 2
             texts = turned_texts(self._mode, self._rater, case)
-            rows += sheet_turns.turn_rows(case.id, texts, rubric.mode, rubric.criteria)
+            rows += _turn_rows(case.id, texts, rubric.mode, rubric.criteria)
             if len(rows) >= MAX_ROWS:
                 raise InputError(
                     f"These turns do not fit a sheet. Write fewer with {option('limit')}."
@@ -116,6 +120,7 @@ class SheetLayout:
             key=lambda heading: order.index(heading.partition(" (")[0]),
         )
         _append(sheet, ["id", *headings, *map(level_heading, criteria), "note", STAMP], bold=True)
+        waiting = self._golden.waiting_notes(self._rater)
         wordings = {name: criterion.digest for name, criterion in criteria.items()}
         for row, (case, texts) in enumerate(zip(cases, shown, strict=True), 2):
             labels = (own.get((case.id, name)) for name in criteria)
@@ -123,7 +128,8 @@ class SheetLayout:
             stamp = SheetStamp(
                 format=FORMAT, rater=self._rater, criteria=wordings, cases={case.id: case.digest}
             ).model_dump_json()
-            _append(sheet, [case.id, *map(texts.get, headings), *levels, None, stamp])
+            note = waiting.get(case.id) or None
+            _append(sheet, [case.id, *map(texts.get, headings), *levels, note, stamp])
             if case.id in starts:
                 _link(sheet.cell(row, headings.index("input") + 2), starts[case.id])
         _set_widths(sheet, [16, *[55] * len(headings), *[20] * len(criteria), 40])
@@ -144,10 +150,53 @@ def _parts(text: str) -> list[str]:
     return [text] if workbooks.fits_cell(text) else [*_parts(text[:half]), *_parts(text[half:])]
 
 
-def _write_turn_rows(sheet: Any, rows: Sequence[sheet_turns.TurnRow]) -> None:
+def _turn_rows(
+    case_id: str, texts: Texts, mode: Mode, criteria: Mapping[str, Criterion]
+) -> Iterator[_TurnRow]:
+    """A conversation as rows of its own, since one cell is too small to read it in."""
+    for pane in panes(texts, mode, "conversation"):
+        if pane.turns is None:
+            continue
+        yield _TurnRow((None, case_id, pane.title), is_title=True)
+        judged = {
+            name: set(judged_turns(texts, criterion.judges, pane.field))
+            for name, criterion in criteria.items()
+            if pane.field in mode.judged
+        }
+        for shown in pane.turns:
+            yield from _rows_of_turn(
+                shown, [name for name in judged if shown.number in judged[name]]
+            )
+
+
+def _rows_of_turn(shown: ShownTurn, judged_for: list[str]) -> Iterator[_TurnRow]:
+    turn = shown.turn
+    speaker = f"{shown.speaker} of {turn.tool}" if turn.tool else shown.speaker
+    if shown.is_folded:
+        start = one_line(turn.text[:FOLDED_ABOVE])
+        yield _TurnRow((shown.number, speaker, f"{start}… (click + in the margin for the rest)"))
+        yield from (_TurnRow((None, None, part), is_folded=True) for part in _rowfuls(turn.text))
+    said = [] if shown.is_folded else [(speaker, turn.text)] * bool(turn.text or not turn.calls)
+    said += [(f"{speaker}, not shown", name) for name in turn.not_shown]
+    for call in turn.calls:
+        lines = (f"{name}: {value}" if name else value for name, value, *_ in arguments(call))
+        said.append((f"{speaker} calls {call.name}", "\n".join(lines)))
+    for who, text in said:
+        for index, part in enumerate(_rowfuls(text)):
+            cells = (
+                (None, None, part) if index else (shown.number, who, part, ", ".join(judged_for))
+            )
+            yield _TurnRow(cells, is_judged=bool(judged_for))
+
+
+def _rowfuls(text: str) -> list[str]:
+    return [part.removesuffix("\n") for part in _ROWFUL.findall(text) if part] or [""]
+
+
+def _write_turn_rows(sheet: Any, rows: Sequence[_TurnRow]) -> None:
     from openpyxl.styles import PatternFill
 
-    _append(sheet, sheet_turns.HEADINGS, bold=True)
+    _append(sheet, _TURN_HEADINGS, bold=True)
     _set_widths(sheet, [6, 28, 110, 20])
     sheet.freeze_panes, sheet.sheet_properties.outlinePr.summaryBelow = "A2", False
     grey, blue = (PatternFill("solid", fgColor=colour) for colour in ("D9DDE3", "E6F0FA"))
@@ -156,7 +205,7 @@ def _write_turn_rows(sheet: Any, rows: Sequence[sheet_turns.TurnRow]) -> None:
         if row.is_folded:
             sheet.row_dimensions.group(number, hidden=True)
         elif row.is_title or row.is_judged:
-            for column in range(1, len(sheet_turns.HEADINGS) + 1):
+            for column in range(1, len(_TURN_HEADINGS) + 1):
                 sheet.cell(number, column).fill = grey if row.is_title else blue
 
 

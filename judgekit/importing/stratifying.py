@@ -1,18 +1,17 @@
-"""Cutting outputs into strata, and sharing the labels out among them."""
+"""The statistics of a draw: cutting outputs into strata, and choosing among them by chance."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from hashlib import sha256
 from math import sqrt
 from typing import Any
 
-from judgekit import workspace
-from judgekit.advice import either, option, step
+from judgekit.advice import option
 from judgekit.cases import Case
 from judgekit.cuts import as_number
-from judgekit.errors import InputError, choices
-from judgekit.golden.golden_set import GoldenSet
-from judgekit.importing.case_rows import CaseRows
+from judgekit.errors import InputError
+from judgekit.importing.exports import Contents
+from judgekit.importing.scores import metrics_in
 from judgekit.judging.runs import Run
 from judgekit.judging.verdicts import Verdict
 from judgekit.rubric import Rubric, level_key
@@ -21,61 +20,37 @@ from judgekit.tables.table import is_missing
 BANDS = 5
 MAX_STRATA = 8
 MIN_PER_STRATUM = 2
+# A run that lacks more of a file's outputs than this was a run on something else.
+MAX_UNJUDGED = 0.05
+
+# For each output, a number or a word that says roughly how good it is.
+Signal = Sequence[float | str]
 
 
-def signal_in(rows: CaseRows, by: str) -> list[str] | None:
-    """Each row's value in a column or an export's metric, in one spelling, if there is one."""
-    grades = [{grade.metric: grade for grade in item.grades} for item in rows.contents.items]
-    values: list[Any]
-    if any(by in row for row in grades):
-        values = [row[by].value if by in row and not row[by].problem else None for row in grades]
-    elif rows.table.has(by):
-        values = rows.table.column(by)
-    else:
-        return None
-    return ["" if is_missing(value) else level_key(value) for value in values]
+def signal_in(contents: Contents, names: Sequence[str]) -> Signal:
+    """What some columns, or an export's metrics, say of each row. Several are halved and joined."""
+    signals = [list(map(_value, _cells(contents, name))) for name in names]
+    if len(signals) == 1:
+        return signals[0]
+    return [", ".join(halves) for halves in zip(*(_banded(s, 2) for s in signals), strict=True)]
 
 
-def latest_run(golden: GoldenSet, judge_name: str, rows: CaseRows) -> Run:
-    """The verdicts that a judge of the set last stored on a file of outputs."""
-    judges = sorted(file.stem for file in (golden.path / "judges").glob("*.toml"))
-    if judge_name not in judges:
-        metrics = (grade.metric for item in rows.contents.items for grade in item.grades)
-        known = dict.fromkeys(chain(metrics, rows.table.columns, judges))
-        raise InputError(
-            f"{rows.table.name}: no column, score or judge is called {judge_name!r}. "
-            + choices(judge_name, known)
-        )
-    file = workspace.run_file(golden.name, judge_name)
-    if not file.exists():
-        run = step("Judge.run", golden.short_path, judge_name, cases="FILE")
-        remedy = either(terminal=f"First run {run}.", python=f"Give its `Run` as {option('by')}.")
-        raise InputError(f"{judge_name} has not judged these outputs yet. {remedy}")
-    return Run.load(file)
-
-
-def signal_of(run: Run, cases: Sequence[Case], rubric: Rubric) -> list[str]:
+def signal_of(run: Run, cases: Sequence[Case], rubric: Rubric) -> Signal:
     """What a judge made of each case: its probability or its level, or the criteria it failed."""
     said: dict[tuple[str, ...], dict[str, Verdict]] = defaultdict(dict)
     for verdict in run.verdicts:
         said[tuple(verdict.texts.values())][verdict.criterion] = verdict
     verdicts = [said.get(tuple(case.texts.values()), {}) for case in cases]
-    if not any(verdicts):
+    if (unjudged := verdicts.count({})) > MAX_UNJUDGED * len(cases):
         raise InputError(
-            f"{run.judge.name}'s verdicts are on other outputs. Run it on this file, with the same "
-            f"{option('columns')} as here."
+            f"{run.judge.name} has no verdict on {unjudged:,} of these {len(cases):,} outputs. Run "
+            f"it on this whole file, with the same {option('columns')} as here."
         )
 
-    has_probabilities = any(verdict.probability is not None for verdict in run.verdicts)
-
-    def signal(by_criterion: Mapping[str, Verdict]) -> str:
+    def signal(by_criterion: Mapping[str, Verdict]) -> float | str:
         if len(by_criterion) == 1:
             [only] = by_criterion.values()
-            if only.probability is not None:
-                return str(only.probability)
-            # Among probabilities, a level such as 4 must not be banded as if it were one.
-            is_a_number = has_probabilities and as_number(only.score or "") is not None
-            return f"level {only.score}" if is_a_number else only.score or ""
+            return (only.score or "") if only.probability is None else only.probability
         failed = (
             name
             for name, verdict in by_criterion.items()
@@ -86,16 +61,13 @@ def signal_of(run: Run, cases: Sequence[Case], rubric: Rubric) -> list[str]:
     return list(map(signal, verdicts))
 
 
-def stratify(cases: Sequence[Case], signal: Sequence[str], most: int) -> dict[str, list[Case]]:
-    """The cases by their signal's value or band. The rarest values share the last stratum."""
+def stratify(signal: Signal, most: int) -> list[str]:
+    """Each output's stratum: its signal's value or band. The rarest values share one."""
     most = max(min(most, MAX_STRATA), 1)
     names = _banded(signal, min(most, BANDS))
     uses = Counter(names)
     kept = uses if len(uses) <= most else dict(uses.most_common(most - 1))
-    strata: dict[str, list[Case]] = defaultdict(list)
-    for case, name in zip(cases, names, strict=True):
-        strata[(name or "blank") if name in kept else "other values"].append(case)
-    return dict(sorted(strata.items()))
+    return [(name or "blank") if name in kept else "other values" for name in names]
 
 
 def allocate(sizes: Mapping[str, int], drawn: Mapping[str, int], more: int) -> Counter[str]:
@@ -114,13 +86,52 @@ def allocate(sizes: Mapping[str, int], drawn: Mapping[str, int], more: int) -> C
     return added
 
 
-def _banded(values: Sequence[str], bands: int) -> Sequence[str]:
+def random_order(cases: Sequence[Case], hashes: Sequence[str], seed: str) -> list[int]:
+    """The places of `cases` in a random order, of which any start has each tag's due share.
+
+    An output's luck depends on the hash of its texts. So two draws from nearly the same file
+    choose nearly the same outputs, as far as their strata allow, and few labels go to waste.
+    """
+    uses, copies = Counter(tag for case in cases for tag in case.tags), Counter[str]()
+    by_tag: dict[str, list[tuple[float, int]]] = defaultdict(list)
+    for place, (case, hashed) in enumerate(zip(cases, hashes, strict=True)):
+        copies[hashed] += 1
+        rarest = min(case.tags, key=lambda tag: (uses[tag], tag)) if case.tags else ""
+        by_tag[rarest].append((_luck(f"{seed}/{hashed}/{copies[hashed]}"), place))
+    positions = [0.0] * len(cases)
+    for members in by_tag.values():
+        members.sort()
+        start = _luck(str(members[0][0]))
+        for rank, (_, place) in enumerate(members):
+            positions[place] = (rank + start) / len(members)
+    return sorted(range(len(cases)), key=positions.__getitem__)
+
+
+def _luck(text: str) -> float:
+    """A number from 0 to 1 that is always the same for a text, and otherwise as good as random."""
+    return int.from_bytes(sha256(text.encode()).digest()[:8]) / 2**64
+
+
+def _cells(contents: Contents, name: str) -> list[Any]:
+    if name not in metrics_in(contents):
+        return contents.table.column(name)
+    grades = ((g for g in item.grades if g.metric == name) for item in contents.items)
+    return [next((grade.value for grade in each if not grade.problem), None) for each in grades]
+
+
+def _value(cell: Any) -> float | str:
+    if (number := as_number(cell)) is not None:
+        return number
+    return "" if is_missing(cell) else level_key(cell)
+
+
+def _banded(values: Signal, bands: int) -> list[str]:
     """Cut numbers into bands of equal width, so that a thin tail of bad outputs gets its own."""
-    numbers = {value: number for value in set(values) if (number := as_number(value)) is not None}
-    if len(set(numbers.values())) <= bands:
-        return values
-    low = min(numbers.values())
-    width = max(numbers.values()) / bands - low / bands
-    names = [f"{low + band * width:g} to {low + (band + 1) * width:g}" for band in range(bands)]
-    named = {v: names[min(int(n / width - low / width), bands - 1)] for v, n in numbers.items()}
-    return [named.get(value, value) for value in values]
+    numbers = {value for value in values if not isinstance(value, str)}
+    named = {number: f"{number:g}" for number in numbers} if len(numbers) <= bands else {}
+    if len(numbers) > bands:
+        low = min(numbers)
+        width = max(numbers) / bands - low / bands
+        names = [f"{low + band * width:g} to {low + (band + 1) * width:g}" for band in range(bands)]
+        named = {n: names[min(int(n / width - low / width), bands - 1)] for n in numbers}
+    return [value if isinstance(value, str) else named[value] for value in values]
