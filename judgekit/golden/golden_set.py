@@ -22,6 +22,7 @@ from judgekit.files import (
     digest,
     now,
     parse_json,
+    read_log,
     read_record,
     read_text,
     read_toml,
@@ -274,7 +275,9 @@ class GoldenSet(Displayed):
         Labels that were imported under a placeholder then go stale at the next edit, and no label
         does at an edit of white space.
         """
-        labels = [label for _, label in read_entries(Label, self._label_files())]
+        unworded = r'(?m:^)(?!.*"criterion_hash")'
+        logs = (read_log(Label, file, matching=unworded) for file in self._label_files())
+        labels = [label for log in logs for _, label in log]
         for criterion in self.rubric.criteria.values():
             Wording(self.path, criterion).record(labels)
         self._wordings_noted = True
