@@ -10,8 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstr
 from judgekit.advice import option, step
 from judgekit.conversations.judged import turns_of
 from judgekit.conversations.reading import with_parts
-from judgekit.conversations.stored import READS_PARTS, WRITES_PARTS
-from judgekit.conversations.turns import Turn
+from judgekit.conversations.turns import READS_PARTS, WRITES_PARTS, Turn
 from judgekit.errors import InputError
 from judgekit.files import MAX_TEXT_CHARACTERS, digest, encodable, validate
 from judgekit.modes import SIDES, Mode

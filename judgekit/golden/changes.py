@@ -13,7 +13,7 @@ from pydantic_core import PydanticSerializationError
 
 from judgekit import files
 from judgekit.cases import Case, check_cases
-from judgekit.conversations.stored import format_for
+from judgekit.conversations.turns import format_for
 from judgekit.errors import InputError
 from judgekit.golden.draws import Draw
 from judgekit.golden.folder import Columns, allow_merges, attributes_file, columns_file, new_columns

@@ -42,8 +42,7 @@ from judgekit.importing.stratifying import (
     signal_of,
     stratify,
 )
-from judgekit.judging.runs import Run, stored_run
-from judgekit.judging.verdicts import case_of
+from judgekit.judging.runs import Run, case_of, stored_run
 from judgekit.modes import Mode, ModeName
 from judgekit.tables.table import TableSource, source_path
 

@@ -22,7 +22,7 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.importing.case_rows import CaseRows
 from judgekit.importing.exports import Contents, ToolScore, choose_model, dig
 from judgekit.importing.intake import Intake
-from judgekit.judging.kinds.outside import FILE_HEAD, PROVIDER, Score, prompt_hash, same_model
+from judgekit.judging.outside import FILE_HEAD, PROVIDER, Score, prompt_hash, same_model
 from judgekit.rubric import Criterion, Rubric, level_key
 from judgekit.tables.table import TableSource, is_missing
 

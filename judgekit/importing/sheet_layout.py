@@ -7,8 +7,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from judgekit.advice import option
 from judgekit.cases import TEXT_FIELDS, Case
-from judgekit.conversations.judged import Texts, is_conversation, judged_turns, judged_words
-from judgekit.conversations.layout import FOLDED_ABOVE, ShownTurn, arguments, panes
+from judgekit.conversations.judged import (
+    FOLDED_ABOVE,
+    ShownTurn,
+    Texts,
+    arguments,
+    is_conversation,
+    judged_turns,
+    judged_words,
+    panes,
+)
 from judgekit.conversations.turns import one_line
 from judgekit.errors import InputError
 from judgekit.files import FORMAT, Format, Record
@@ -17,7 +25,7 @@ from judgekit.golden.labels import turned_level, turned_texts
 from judgekit.modes import Mode
 from judgekit.rubric import Criterion
 from judgekit.tables import workbooks
-from judgekit.tables.headers import column_key
+from judgekit.tables.delimited import column_key
 
 if TYPE_CHECKING:
     from openpyxl import Workbook

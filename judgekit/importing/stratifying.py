@@ -12,8 +12,7 @@ from judgekit.cuts import as_number
 from judgekit.errors import InputError
 from judgekit.importing.exports import Contents
 from judgekit.importing.scores import metrics_in
-from judgekit.judging.runs import Run
-from judgekit.judging.verdicts import Verdict
+from judgekit.judging.runs import Run, Verdict
 from judgekit.rubric import Rubric, level_key
 from judgekit.tables.table import is_missing
 
