@@ -101,7 +101,7 @@ class Imported(ImportCounts, Displayed):
         if unwritten := [name for name, it in golden.rubric.criteria.items() if it.unwritten]:
             self.notes.append(
                 f"In {golden.path / 'golden.toml'}, replace each {PLACEHOLDER} under "
-                f"{', '.join(unwritten)} with the words that raters go by, and check the pass level."
+                f"{', '.join(unwritten)} with what raters go by, and check the pass level."
             )
 
     def to_dict(self) -> dict[str, Any]:
