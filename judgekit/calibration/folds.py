@@ -16,11 +16,16 @@ from judgekit.files import Record
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.ledger import LedgerRecord
 from judgekit.golden.settings import Bars
-from judgekit.judging.kinds.fitted import level_under
-from judgekit.judging.runs import Run
+from judgekit.judging.combining import (
+    CODE_SIGNALS,
+    OWN,
+    READINGS,
+    code_signal,
+    judge_signals,
+    level_under,
+)
+from judgekit.judging.runs import Run, Verdict
 from judgekit.judging.settings import Fit
-from judgekit.judging.signals import CODE_SIGNALS, OWN, READINGS, code_signal, judge_signals
-from judgekit.judging.verdicts import Verdict
 from judgekit.measuring.table import Frame, Scale, is_due, ranks, with_judge
 from judgekit.modes import Mode
 from judgekit.rubric import Criterion

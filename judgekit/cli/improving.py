@@ -17,7 +17,7 @@ def compare(
         list[str], typer.Argument(metavar="JUDGE JUDGE...", help="The first is the baseline.")
     ],
     sample: c.SampleOption = None,
-    seed: c.SeedOption = 0,
+    seed: c.SeedOption = None,
     cache: c.CacheOption = True,
     max_calls: Annotated[int | None, typer.Option(min=0, help="At most so many per judge.")] = None,
     as_json: c.JsonOption = False,

@@ -25,7 +25,6 @@ from judgekit.display import (
 )
 from judgekit.errors import InputError
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.importing.outside_runs import judge_set
 from judgekit.judging.judge import Judge
 from judgekit.judging.runs import Run
 from judgekit.measuring.agreement import Agreement, figure
@@ -87,11 +86,11 @@ class Contender:
         judge = self.result.run.judge
         if self.stated_cost is not None:
             return self.stated_cost
-        if judge.kind.is_free:
+        if all(model.startswith("local/") for model in judge.models):
             return 0
         costs = self._known("cost")
         # In a cascade with a free first judge, only the escalated verdicts have a price.
-        free_first = judge.kind.first.is_free
+        free_first = judge.model.startswith("local/")
         verdicts = len(self.result.run.by_criterion[self.result.criterion.name])
         return 1000 * sum(costs) / (verdicts if free_first else len(costs)) if costs else None
 
@@ -244,7 +243,7 @@ def _calibrated(
     elif isinstance(entry, Run):
         found = calibrate(golden, entry, record=False)
     else:
-        run = judge_set(golden, entry, **options)
+        run = entry.run(golden.rubric, golden.cases, **options)
         found = replace(calibrate(golden, run, record=False), judge=entry)
     for each in found.criteria.values():
         each.remember()

@@ -7,7 +7,7 @@ from statistics import mean
 import pytest
 
 import judgekit as jk
-from judgekit.improving.teaching import teaching_cases
+from judgekit.improving.remedies import teaching_cases
 from tests.judges import (
     honest,
     judged_output,

@@ -48,7 +48,7 @@ def test_a_judge_that_misses_the_bars_earns_the_gate_on_all_of_its_labels(fitted
     golden, tuning = fitted
     assert jk.certify(golden, jk.Judge.open("judge", within=golden.path))[None].grade.name != "gate"
     result = jk.certify(golden, tuning.judge)["quality"]
-    assert (tuning.path.name, tuning.judge.kind.name) == ("judge-tuned.toml", "fitted")
+    assert tuning.path.name == "judge-tuned.toml"
     assert (result.grade.name, result.agreement.n, result.out_of_fold) == ("gate", 80, True)
     assert "for a number that its sources lack (1)" in result.rows[-1].verdict.explanation
 
