@@ -5,7 +5,7 @@ A case that a judge was fitted on still counts, under the fit that did not see i
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -162,19 +162,3 @@ def signals_of(
         if None not in values:
             signals[name], code[name] = np.array(values), 1 if signal.higher_is_better else -1
     return signals, Offer(f"{OWN}.level", best.pop(OWN), code, list(best.values()))
-
-
-def cross_validated(golden: GoldenSet, rows: Any, card: Any) -> Any:  # LEAVING
-    from dataclasses import replace
-    from types import SimpleNamespace
-
-    if not rows:
-        return None
-    name = rows[0].criterion.name
-    run: Any = SimpleNamespace(
-        judge=SimpleNamespace(criteria={name: card}),
-        by_criterion={name: {row.case.id: row.verdict for row in rows}},
-    )
-    if (levels := out_of_fold(golden, run, rows[0].criterion)) is None:
-        return None
-    return [replace(row, judge=levels[row.case.id]) for row in rows if row.case.id in levels]

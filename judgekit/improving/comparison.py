@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import inf
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
-from judgekit.advice import step
-from judgekit.calibration.answer import Standing, saved_judge
-from judgekit.calibration.calibration import Calibration, calibrate, standing_of
-from judgekit.calibration.criterion import CriterionCalibration
+from judgekit.calibration.calibration import (
+    Calibration,
+    CriterionResult,
+    calibrate_all,
+    saved_judge,
+)
 from judgekit.display import (
     Block,
     Code,
@@ -23,76 +25,83 @@ from judgekit.display import (
     signed,
     some,
 )
-from judgekit.errors import InputError
+from judgekit.errors import InputError, choices
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.judge import Judge
+from judgekit.judging.runner import RunOptions, check_options
 from judgekit.judging.runs import Run
-from judgekit.measuring.agreement import Agreement, figure
-from judgekit.measuring.judged_cases import kappa_gain, measure_rows
+from judgekit.measuring.agreement import Agreement, figure, measure, paired_gain
+from judgekit.measuring.table import Frame, Scale, counted, with_judge
 from judgekit.stats.intervals import Estimate
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MAX_DIFF_LINES = 16
 
 
 @dataclass(frozen=True)
 class Contender:
-    """One judge on one criterion. `gain`, `fixed` and `broke` hold it against the first judge.
+    """One judge on one criterion. `shared` has its figures on the cases that all the judges scored.
 
-    `gain` is in kappa on exact levels, and `graded_gain` in the kappa that the bars go by. So is
-    `gap_to_best`, which is None for the best judge itself.
+    `gain`, `graded_gain`, `fixed` and `broke` hold it against the first judge. `gain` is in kappa
+    on exact levels, and `graded_gain` in the kappa that the bars go by. So is `gap_to_best`, which
+    is None for the best judge itself.
     """
 
-    result: CriterionCalibration
+    calibration: Calibration
+    criterion: str
     shared: Agreement
     gain: Estimate | None
+    graded_gain: Estimate | None
     fixed: list[str]
     broke: list[str]
-    _standing: Standing
-    graded_gain: Estimate | None = None
     gap_to_best: Estimate | None = None
-    stated_cost: float | None = None
+
+    @property
+    def name(self) -> str:
+        return self.calibration.run.judge.name
+
+    @property
+    def judge(self) -> Judge | None:
+        """The judge itself, unless it came as a run and the set has no file of its name."""
+        return self.calibration.judge
+
+    @property
+    def result(self) -> CriterionResult:
+        return self.calibration[self.criterion]
 
     @property
     def graded_kappa(self) -> Estimate | None:
         """The kappa that the bars go by, on the cases that all the judges share."""
-        return self.shared.kappa_on(self.result.golden.bars.grade_on)
+        return self.shared.kappa_on(self.calibration.golden.bars.grade_on)
 
     @property
     def view(self) -> str:
         """What that kappa is about."""
-        merges = self.shared.scale.merges(self.result.golden.bars.grade_on)
+        merges = self.shared.scale.merges(self.calibration.golden.bars.grade_on)
         return "pass or fail" if merges else "exact levels"
 
     @property
     def may_gate(self) -> bool:
         """Whether the gate would take this judge now, on this criterion."""
-        return self._standing.may_gate(self.result.criterion.name)
+        return self.calibration.may_gate(self.criterion)
+
+    @property
+    def is_suspended(self) -> bool:
+        return "suspended" in self.calibration.validity.codes(self.criterion)
 
     @property
     def meets_bars(self) -> bool:
-        suspended = "suspended" in self._standing.validity.causes(self.result.criterion.name)
-        return self.result.grade.name == "gate" and not suspended
-
-    @property
-    def name(self) -> str:
-        return self.result.run.judge.name
+        return self.result.grade.name == "gate" and not self.is_suspended
 
     @property
     def cost(self) -> float | None:
         """US dollars for 1,000 verdicts, whether or not this run came from the cache."""
-        judge = self.result.run.judge
-        if self.stated_cost is not None:
-            return self.stated_cost
-        if all(model.startswith("local/") for model in judge.models):
-            return 0
-        costs = self._known("cost")
+        judge, costs = self.judge, self._known("cost")
+        if judge and (judge.settings.cost_per_1000 is not None or judge.is_free):
+            return judge.settings.cost_per_1000 or 0
         # In a cascade with a free first judge, only the escalated verdicts have a price.
-        free_first = judge.model.startswith("local/")
-        verdicts = len(self.result.run.by_criterion[self.result.criterion.name])
-        return 1000 * sum(costs) / (verdicts if free_first else len(costs)) if costs else None
+        verdicts = self.calibration.run.by_criterion[self.criterion]
+        priced = verdicts if judge and judge.kind == "embedded" else costs
+        return 1000 * sum(costs) / len(priced) if costs else None
 
     @property
     def price(self) -> str:
@@ -127,7 +136,7 @@ class Contender:
         }
 
     def _known(self, field: str) -> list[float]:
-        verdicts = self.result.run.by_criterion[self.result.criterion.name].values()
+        verdicts = self.calibration.run.by_criterion[self.criterion].values()
         return [value for verdict in verdicts if (value := getattr(verdict, field)) is not None]
 
 
@@ -143,7 +152,17 @@ class Comparison(Displayed):
         Args:
             criterion: The criterion's name.
         """
-        return sorted(self.criteria[criterion], key=_best_first)
+        return sorted(self._contenders(criterion), key=_merit, reverse=True)
+
+    def best(self, criterion: str | None = None) -> Contender:
+        """The judge with the highest kappa. Its `judge` is ready to be saved or certified.
+
+        Args:
+            criterion: The criterion's name. By default, the mean kappa over all of them decides.
+        """
+        columns = [self._contenders(criterion)] if criterion else self.criteria.values()
+        judges = zip(*columns, strict=True)
+        return max(judges, key=lambda own: [*map(fmean, zip(*map(_merit, own), strict=True))])[0]
 
     def cheapest(self, criterion: str) -> Contender | None:
         """Of the judges that meet the bars, the cheapest. One of unknown cost comes last.
@@ -151,7 +170,7 @@ class Comparison(Displayed):
         Args:
             criterion: The criterion's name.
         """
-        passing = (each for each in self.criteria[criterion] if each.meets_bars)
+        passing = (each for each in self._contenders(criterion) if each.meets_bars)
         return min(passing, key=lambda each: (each.cost is None, each.cost or 0), default=None)
 
     def to_dict(self) -> dict[str, Any]:
@@ -161,12 +180,13 @@ class Comparison(Displayed):
             judges = [each.to_dict() for each in contenders]
             criteria[name] = {
                 "judges": judges,
+                "best": self.best(name).name,
                 "cheapest": cheapest.name if cheapest else None,
                 "ranking": [each.name for each in self.ranking(name)],
             }
         return {"criteria": criteria}
 
-    def frame(self) -> "pd.DataFrame":
+    def frame(self) -> Frame:
         """One row per criterion and judge."""
         import pandas as pd
 
@@ -177,18 +197,33 @@ class Comparison(Displayed):
         )
 
     def blocks(self) -> Iterator[Block]:
+        yield from self._edits()
         for name in self.criteria:
+            yield from self._figures(name)
             yield from self._answer(name)
-        yield from self._changes()
 
-    def _answer(self, criterion: str) -> Iterator[Block]:
+    def _contenders(self, criterion: str) -> list[Contender]:
+        if criterion not in self.criteria:
+            advice = choices(criterion, self.criteria)
+            raise InputError(f"{criterion!r} was not compared. {advice}")
+        return self.criteria[criterion]
+
+    def _edits(self) -> Iterator[Block]:
+        """How each version of the first judge differs from it. Criteria mostly share that."""
+        diffs = (
+            _diff(first, other) for first, *others in self.criteria.values() for other in others
+        )
+        if found := list(dict.fromkeys(filter(None, diffs))):
+            yield Heading("What was changed")
+            yield from map(Code, found)
+
+    def _figures(self, criterion: str) -> Iterator[Block]:
         ranking = self.ranking(criterion)
         yield Heading(criterion)
         rows = [_summary(each, each is ranking[0]) for each in ranking]
         # Columns that would tell no two judges apart only crowd the table.
-        idle = [
-            name for name in ("Scored", "Seconds each") if len({row[name] for row in rows}) == 1
-        ]
+        optional = ("Scored", "Gap to the best", "Seconds each")
+        idle = [name for name in optional if len({row[name] for row in rows}) == 1]
         header = [name for name in rows[0] if name not in idle]
         yield Table(header, [[row[name] for name in header] for row in rows])
         yield Text(
@@ -197,57 +232,40 @@ class Comparison(Displayed):
             "none was tuned on.",
             "quiet",
         )
-        yield from _recommendation(self.cheapest(criterion), ranking)
 
-    def _changes(self) -> Iterator[Block]:
-        # Criteria mostly share a judge's settings, which are then shown once.
-        shown: set[str] = set()
-        for name, (first, *others) in self.criteria.items():
-            yield Heading(f"What changed on {name}")
-            for other in others:
-                yield Text(_difference(first, other))
-                if (diff := _diff(first, other)) and diff not in shown:
-                    shown.add(diff)
-                    yield Code(diff)
+    def _answer(self, criterion: str) -> Iterator[Block]:
+        first, *others = self.criteria[criterion]
+        for other in others:
+            yield Text(
+                f"{other.name} against {first.name}: {gain_in_words(other.graded_gain)}. It "
+                f"fixed {count(len(other.fixed), 'case')} and broke {len(other.broke):,}."
+            )
+        yield from _recommendation(self.cheapest(criterion), self.ranking(criterion))
 
 
 def compare(
-    golden: GoldenSet, judges: Iterable[Judge | Run | Calibration], **options: Any
+    golden: GoldenSet, judges: Iterable[Judge | Run | Calibration], **options: Unpack[RunOptions]
 ) -> Comparison:
     """What `jk.compare` does, but for the plots."""
-    entries = list(judges)
-    if len(entries) < 2:
-        raise InputError("A comparison needs two judges or more.")
-    calibrations = [_calibrated(golden, entry, options) for entry in entries]
-    names = [
-        name for name in golden.rubric.criteria if all(name in c.criteria for c in calibrations)
-    ]
-    standings, costs = list(map(standing_of, calibrations)), list(map(_stated_cost, calibrations))
-    return Comparison(
-        {n: _contenders([c[n] for c in calibrations], standings, costs) for n in names}
-    )
-
-
-def _stated_cost(calibration: Calibration) -> float | None:
-    judge = calibration.judge or saved_judge(calibration.golden, calibration.run.judge.name)
-    return judge.settings.cost_per_1000 if judge else None
-
-
-def _calibrated(
-    golden: GoldenSet, entry: Judge | Run | Calibration, options: dict[str, Any]
-) -> Calibration:
-    if isinstance(entry, Calibration):
-        # Probes or other runs may have told against it since.
-        found = calibrate(golden, entry.run, probes=entry.probes, second=entry.second, record=False)
-        found = replace(found, judge=entry.judge)
-    elif isinstance(entry, Run):
-        found = calibrate(golden, entry, record=False)
-    else:
-        run = entry.run(golden.rubric, golden.cases, **options)
-        found = replace(calibrate(golden, run, record=False), judge=entry)
-    for each in found.criteria.values():
-        each.remember()
-    return found
+    check_options(options)
+    runs: list[Run] = []
+    sources: list[Judge | None] = []
+    for entry in judges:
+        if isinstance(entry, Judge):
+            run, judge = entry.run(golden.rubric, golden.cases, **options), entry
+        else:
+            run, judge = (entry, None) if isinstance(entry, Run) else (entry.run, entry.judge)
+        if not any(_is_same_judge(run, other) for other in runs):
+            runs.append(run)
+            sources.append(judge or saved_judge(golden, run.judge.name))
+    if not runs:
+        raise InputError("There are no judges to compare.")
+    found = zip(calibrate_all(golden, runs), sources, strict=True)
+    calibrations = [replace(calibration, judge=judge) for calibration, judge in found]
+    names = [n for n in golden.rubric.criteria if all(n in each.criteria for each in calibrations)]
+    if not names:
+        raise InputError("These runs share no criterion. Give the judges themselves.")
+    return Comparison({name: _side_by_side(calibrations, name) for name in names})
 
 
 def gain_in_words(gain: Estimate | None) -> str:
@@ -258,50 +276,59 @@ def gain_in_words(gain: Estimate | None) -> str:
     return f"a change in kappa of {signed(gain)}, {meaning}"
 
 
-def _contenders(
-    results: Sequence[CriterionCalibration],
-    standings: Sequence[Standing],
-    costs: Sequence[float | None],
-) -> list[Contender]:
-    scored = [{row.case.id for row in each.counted if row.judge is not None} for each in results]
-    shared = set.intersection(*scored)
-    rows = [[row for row in each.counted if row.case.id in shared] for each in results]
-    contenders: list[Contender] = []
-    grade_on = results[0].golden.bars.grade_on
-    for result, own, standing, cost in zip(results, rows, standings, costs, strict=True):
-        changed = [
-            (row.case.id, row.judge == row.human)
-            for base, row in zip(rows[0], own, strict=True)
-            if (base.judge == base.human) != (row.judge == row.human)
-            and row.case.id in result.golden.visible
-        ]
-        contenders.append(
-            Contender(
-                result,
-                measure_rows(result.criterion, own),
-                gain=kappa_gain(rows[0], own) if contenders else None,
-                fixed=[case for case, right in changed if right],
-                broke=[case for case, right in changed if not right],
-                _standing=standing,
-                graded_gain=kappa_gain(rows[0], own, grade_on) if contenders else None,
-                stated_cost=cost,
-            )
+def _is_same_judge(run: Run, other: Run) -> bool:
+    """Another name does not make another judge, unless the verdicts differ too."""
+    prints = [{n: c.fingerprint for n, c in each.judge.criteria.items()} for each in (run, other)]
+    scores = [{(v.case, v.criterion): v.score for v in each.verdicts} for each in (run, other)]
+    return prints[0] == prints[1] and (run.judge.name == other.judge.name or scores[0] == scores[1])
+
+
+def _side_by_side(calibrations: Sequence[Calibration], criterion: str) -> list[Contender]:
+    golden, tables = calibrations[0].golden, [each[criterion].table for each in calibrations]
+    scale, grade_on = Scale.of(golden.rubric[criterion]), golden.bars.grade_on
+    shared = set.intersection(*(set(counted(table).case) for table in tables))
+    tables = [_only(table, shared) for table in tables]
+    shown = [counted(table[~table.held_out]).set_index("case") for table in tables]
+    was_right, *_ = rights = [rows.judge == rows.human for rows in shown]
+    contenders = [
+        Contender(
+            calibration,
+            criterion,
+            measure(table, scale),
+            gain=paired_gain(tables[0], table, scale, "levels") if place else None,
+            graded_gain=paired_gain(tables[0], table, scale, grade_on) if place else None,
+            fixed=list(right.index[right & ~was_right]),
+            broke=list(right.index[was_right & ~right]),
         )
-    _, best = min(zip(contenders, rows, strict=True), key=lambda pair: _best_first(pair[0]))
+        for place, (calibration, table, right) in enumerate(
+            zip(calibrations, tables, rights, strict=True)
+        )
+    ]
+    best = max(contenders, key=_merit).shared.table
     return [
-        each if own is best else replace(each, gap_to_best=kappa_gain(best, own, grade_on))
-        for each, own in zip(contenders, rows, strict=True)
+        each
+        if table is best
+        else replace(each, gap_to_best=paired_gain(best, table, scale, grade_on))
+        for each, table in zip(contenders, tables, strict=True)
     ]
 
 
-def _best_first(each: Contender) -> float:
-    return -each.graded_kappa.value if each.graded_kappa else inf
+def _only(table: Frame, cases: set[str]) -> Frame:
+    """The table with all other cases set aside, and these weighted to stand for them."""
+    status = table.status.where(table.case.isin(cases), "pending")
+    return with_judge(table.assign(status=status), {})
+
+
+def _merit(each: Contender) -> tuple[float, float, float]:
+    """A tie goes to the judge that scored more cases, and then to its kappa on all of its own."""
+    own = each.result.agreement
+    shared, alone = each.graded_kappa, own.kappa_on(each.calibration.golden.bars.grade_on)
+    return shared.value if shared else -inf, own.scored, alone.value if alone else -inf
 
 
 def _summary(each: Contender, is_best: bool) -> dict[str, str]:
     own, shared = each.result.agreement, each.shared
-    causes = each._standing.validity.causes(each.result.criterion.name)
-    now = "yes" if each.may_gate else "suspended" if "suspended" in causes else "no"
+    now = "yes" if each.may_gate else "suspended" if each.is_suspended else "no"
     kappas = {"Kappa": number(each.graded_kappa)}
     if shared.scale.merges("pass"):
         views = {"pass or fail": shared.pass_kappa, "exact levels": shared.kappa}
@@ -318,17 +345,13 @@ def _summary(each: Contender, is_best: bool) -> dict[str, str]:
     }
 
 
-def _difference(first: Contender, other: Contender) -> str:
-    sentences = [f"{other.name} against {first.name}: {gain_in_words(other.graded_gain)}."]
-    for verb, cases in (("Fixed", other.fixed), ("Broke", other.broke)):
-        if cases:
-            sentences.append(f"{verb} {len(cases):,}: {some(cases)}.")
-    return " ".join(sentences)
-
-
 def _diff(first: Contender, other: Contender) -> str:
+    """Only between versions of one judge: another model differs in everything."""
+    if first.calibration.run.judge.model != other.calibration.run.judge.model:
+        return ""
+
     def lines(each: Contender) -> list[str]:
-        card = each.result.card
+        card = each.calibration.run.judge.criteria[each.criterion]
         settings = [f"{key} = {value}" for key, value in card.parts.items() if key != "prompt"]
         return [*settings, *card.prompt.splitlines()]
 
@@ -344,7 +367,9 @@ def _diff(first: Contender, other: Contender) -> str:
 def _recommendation(cheapest: Contender | None, ranking: Sequence[Contender]) -> Iterator[Text]:
     best = ranking[0]
     if cheapest is None:
-        yield Text(f"None of them meets the bars. {step('certify')} tells why.", "warning")
+        closest = f"None of them meets the bars, and {best.name} comes closest."
+        yield Text(closest if ranking[1:] else f"{best.name} misses the bars.", "warning")
+        yield _next_step(best)
         return
     found = f"{cheapest.name} meets the bars."
     if cheapest.cost is not None:
@@ -362,4 +387,8 @@ def _recommendation(cheapest: Contender | None, ranking: Sequence[Contender]) ->
             f"The cost of {some(unpriced)} is unknown. To find the cheapest, add [prices] or "
             "cost_per_1000 to the judge files."
         )
-    yield Text(f"Next: {cheapest._standing.next_step(cheapest.result.criterion.name)}")
+    yield _next_step(cheapest)
+
+
+def _next_step(each: Contender) -> Text:
+    return Text(f"Next: {each.calibration.next_step}")

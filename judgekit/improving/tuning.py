@@ -176,7 +176,7 @@ def _record_fit(bench: Bench, proposal: Proposal, fitted: Judge) -> None:
 
 def _refuse_suspended(golden: GoldenSet, judge: Judge) -> None:
     """The set lacks the very cases that the judge fails on, until a calibration adds them."""
-    if "suspended" in check_certificate(golden, judge).causes():
+    if "suspended" in check_certificate(golden, judge).codes():
         raise CertificateError(
             f"{judge.name} cannot be used for tuning while it is suspended. Calibrate it with "
             f"{step('certify', golden.short_path, judge.name)}, which adds the checked cases to "
