@@ -60,7 +60,7 @@ def tune(
     name_subject(opened.short_path, result.judge.name if result.judge else judge)
     c.emit(result.blocks(), outlook.to_dict() | result.to_dict(), as_json=as_json)
     if not as_json and any(each.has_trade for each in result.criteria.values()):
-        from judgekit.views.trade_plot import save_trade
+        from judgekit.views.plots import save_trade
 
         plot = save_trade(result, workspace.reports(opened.name, chosen.name) / "trade.png")
         c.show([Text(f"Failures let through against good cases failed: {plot}")])

@@ -21,7 +21,7 @@ from judgekit.conversations.shapes import SYSTEM_KEYS
 from judgekit.conversations.turns import Transcript
 from judgekit.display import count
 from judgekit.errors import InputError, JudgekitWarning
-from judgekit.golden.columns import Columns
+from judgekit.golden.folder import Columns
 from judgekit.importing.exports import Contents
 from judgekit.modes import SIDES
 from judgekit.rubric import Rubric

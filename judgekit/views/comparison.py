@@ -17,8 +17,8 @@ class Comparison(comparison.Comparison):
 
     def _repr_html_(self) -> str:
         # Imported here, so that the terminal does not wait for matplotlib.
-        from judgekit.views.choice_plots import plot_costs
         from judgekit.views.figures import HEIGHT, lone_axes
+        from judgekit.views.plots import plot_costs
 
         parts = [to_html(self._edits())]
         for name, contenders in self.criteria.items():

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from judgekit import InputError
 from judgekit.files import MAX_TEXT_CHARACTERS
-from judgekit.importing.levels import order_levels
+from judgekit.rubric import order_levels
 from judgekit.tables.table import read_table, write_table
 
 IDS = ["007", "7", "1e3", "NA", "1.10"]
