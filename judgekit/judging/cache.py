@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
 from judgekit import workspace
@@ -12,6 +12,7 @@ from judgekit.judging.backend import Reply
 
 _COLUMNS = ", ".join(Reply._fields)
 _BATCH = 500
+_REPLACE = f"REPLACE INTO replies (key, {_COLUMNS}) VALUES (?{', ?' * len(Reply._fields)})"
 _WAIT_SECONDS = 30
 _DISK_ERRORS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
@@ -20,14 +21,15 @@ class Cache:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database, self._lock = database, threading.Lock()
 
-    def get(self, keys: Iterable[bytes]) -> dict[bytes, Reply]:
-        found, wanted = {}, sorted(keys)  # In the table's own order, each page is read once.
-        for start in range(0, len(wanted), _BATCH):
-            batch = wanted[start : start + _BATCH]
-            query = f"SELECT key, {_COLUMNS} FROM replies WHERE key IN ({_marks(len(batch))})"
-            for row in self._database.execute(query, batch):
-                found[row[0]] = Reply._make(row[1:])
-        return found
+    def get(self, keys: Sequence[bytes | None]) -> Iterator[Reply | None]:
+        """The reply for each key, in order. Only a batch at a time is held in memory."""
+        for start in range(0, len(keys), _BATCH):
+            batch = keys[start : start + _BATCH]
+            query = (
+                f"SELECT key, {_COLUMNS} FROM replies WHERE key IN ({','.join('?' * len(batch))})"
+            )
+            found = {row[0]: Reply._make(row[1:]) for row in self._database.execute(query, batch)}
+            yield from map(found.get, batch)
 
     def put(self, key: bytes, reply: Reply | None) -> None:
         """Committed at once, so that a killed run keeps it. None forgets the earlier reply."""
@@ -35,8 +37,7 @@ class Cache:
             if reply is None:
                 self._database.execute("DELETE FROM replies WHERE key = ?", (key,))
             else:
-                query = f"REPLACE INTO replies (key, {_COLUMNS}) VALUES ({_marks(len(reply) + 1)})"
-                self._database.execute(query, (key, *reply))
+                self._database.execute(_REPLACE, (key, *reply))
 
     def close(self) -> None:
         with self._lock:  # After an interrupt, a worker may still be writing.
@@ -93,7 +94,3 @@ def _prepare(database: sqlite3.Connection) -> None:
 def _missing_columns(database: sqlite3.Connection) -> list[str]:
     present = {row[1] for row in database.execute("PRAGMA table_info(replies)")}
     return [column for column in Reply._fields if column not in present]
-
-
-def _marks(amount: int) -> str:
-    return ", ".join("?" * amount)

@@ -165,6 +165,11 @@ def check_evidence(
 
 
 def _check_quote(answer: Answer, given: Any, texts: Texts) -> None:
+    # The usual case needs no search: words copied exactly from a plain output.
+    is_copied = isinstance(given, str) and given in texts["output"]
+    if is_copied and given[:1].isalnum() and not is_conversation(texts):
+        answer.quote, answer.quote_found = given, True
+        return
     if isinstance(given, list) and 0 < len(given) <= MAX_PIECES:
         quotes = [plain_text(each) or "" for each in given]
         answer.quote = " … ".join(quotes)

@@ -271,9 +271,10 @@ class Runner:
         answers: list[Answer | None] = []
         waiting: dict[Key, list[int]] = {}
         keys = [backend.key(question) for question in questions]
-        replies = self._cache.get(filter(None, keys)) if self._options.get("cache", True) else {}
-        for position, (question, key) in enumerate(zip(questions, keys, strict=True)):
-            reply = replies.get(key) if key else None
+        replies = self._cache.get(keys) if self._options.get("cache", True) else [None] * len(keys)
+        for position, (question, key, reply) in enumerate(
+            zip(questions, keys, replies, strict=True)
+        ):
             answer = _read(question, reply) if reply and self._still_counts(reply) else None
             if answer and answer.score is not None:
                 answers.append(answer)
@@ -407,17 +408,17 @@ def _read(question: Question, reply: Reply) -> Answer:
 
 
 def _as_verdicts(
-    assignments: Sequence[Assignment], answers: Iterable[Answer], repeats: int
+    assignments: Sequence[Assignment], answers: list[Answer], repeats: int
 ) -> Iterator[Verdict]:
-    """`answers` come in the order of `_questions`."""
-    remaining = iter(answers)
+    """`answers` come in the order of `_questions`. They are used up, to free their memory."""
+    answers.reverse()
     for case, task in assignments:
         orders = None
         if task.mode.compares:
-            pairs = [[next(remaining), _mapped_back(next(remaining))] for _ in range(repeats)]
+            pairs = [[answers.pop(), _mapped_back(answers.pop())] for _ in range(repeats)]
             orders, rounds = pairs[0], [_reconciled(*pair) for pair in pairs]
         else:
-            rounds = [next(remaining) for _ in range(repeats)]
+            rounds = [answers.pop() for _ in range(repeats)]
         verdict = task.verdict(case, rounds[0])
         verdict.orders = orders
         verdict.repeats = [answer.score for answer in rounds] if repeats > 1 else None
