@@ -1,5 +1,10 @@
-"""Two releases with a known truth, and the public steps that compare them."""
+"""Releases with a known truth, and the public steps that a team takes on them.
 
+An output's text says what people make of it (good or bad) and what the judge does (passed or
+failed). The judge cannot read one that is garbled, and passes any other.
+"""
+
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,16 +13,15 @@ import pandas as pd
 import judgekit as jk
 from tests.support import make_set, write_lines
 
+SET = "golden/replies"
+RULE = """
+def judge(case, _):
+    return "Hmm." if "garbled" in case.output else "fail" if "failed" in case.output else "pass"
+"""
 
-def read_verdict(case, _criterion):
-    return "pass" if case.output.endswith("passed") else "fail"
 
-
-JUDGE = jk.Judge.from_function(read_verdict, name="judge")
-
-
-def release(name, good, passed):
-    """Every release uses the same ids. A text says what people and the judge make of it."""
+def release(name, good, passed=None):
+    """Every release answers the same inputs. By default the judge is right about each."""
     return [
         {
             "id": f"q{n}",
@@ -25,60 +29,77 @@ def release(name, good, passed):
             "output": f"{name} {n} is {'good' if ok else 'bad'}, {'passed' if said else 'failed'}",
             "tags": ["odd" if n % 2 else "even"],
         }
-        for n, (ok, said) in enumerate(zip(good, passed, strict=True))
+        for n, (ok, said) in enumerate(zip(good, good if passed is None else passed, strict=True))
     ]
 
 
-def styled(seed, outputs=300):
+def outputs(name, good, bad=0):
+    return release(name, [True] * good + [False] * bad)
+
+
+def noisy(random, name, size, rate, misses=0.05, fails=0.02):
+    good = random.random(size) < rate
+    return release(name, good, random.random(size) < np.where(good, 1 - fails, misses))
+
+
+def styled(seed, size=300):
     """People pass 75% of the old release and 65% of the new, whose style the judge likes.
 
     It passes 70% of the new release's bad outputs and 10% of the old one's, and so prefers it.
     """
     random = np.random.default_rng(seed)
-    shared, own = random.random(outputs), random.random((2, outputs))
-    good = np.where(random.random((2, outputs)) < 0.7, shared, own) < [[0.75], [0.65]]
-    passed = random.random((2, outputs)) < np.where(good, [[0.92], [0.98]], [[0.1], [0.7]])
+    shared, own = random.random(size), random.random((2, size))
+    good = np.where(random.random((2, size)) < 0.7, shared, own) < [[0.75], [0.65]]
+    passed = random.random((2, size)) < np.where(good, [[0.92], [0.98]], [[0.1], [0.7]])
     return release("Plain", good[0], passed[0]), release("Showy", good[1], passed[1])
+
+
+def cases(rows):
+    return [jk.Case(**row) for row in rows]
 
 
 def write(old, new):
     return write_lines("old.jsonl", old), write_lines("new.jsonl", new)
 
 
-def label(golden):
+def label(golden, skip=()):
+    """Two raters label every case rightly."""
     rows = [
         {"case": c.id, "criterion": "quality", "level": "pass" if " good" in c.output else "fail"}
         for c in golden.reload().cases
+        if c.id not in skip
     ]
-    write_lines(golden.path / "labels" / "ana.jsonl", rows)
+    for rater in ("ana", "ben"):
+        write_lines(golden.path / "labels" / f"{rater}.jsonl", rows)
 
 
-def compared(old, new, name, *, paired=True, size=60, seed=0):
-    """Draw, label, calibrate and rate. `old` and `new` are each a release's rows and its run."""
-    golden = make_set([], path=Path("golden", name))
-    frames = [pd.DataFrame(rows) for rows, _ in (old, new)]
-    if paired:
-        jk.draw(frames[1], golden.path, against=frames[0], size=size, seed=seed)
-    else:
-        for frame, (_, run) in zip(frames, (old, new), strict=True):
-            jk.draw(frame, golden.path, by=run, size=size, seed=seed)
+def new_set(rows=(), **options):
+    """A set with those cases labelled, and the judge `rule` in it."""
+    for folder in ("golden", "reports"):
+        shutil.rmtree(folder, ignore_errors=True)
+    golden = make_set([row | {"id": f"c{row['id']}"} for row in rows], **options)
     label(golden)
-    jk.certify(golden, JUDGE, progress=False, cache=False)
-    return jk.rate(golden, JUDGE, new[1], against=old[1]).to_dict()["criteria"]["quality"]
+    (golden.path / "judges").mkdir()
+    (golden.path / "judges/rule.py").write_text(RULE)
+    (golden.path / "judges/rule.toml").write_text('format = 1\nmodel = "python/rule.py:judge"')
+    return golden, jk.Judge.open("rule", within=golden.path)
 
 
-def judged(rows):
-    rubric = make_set([], path="golden/rubric").rubric
-    return rows, JUDGE.run(rubric, [jk.Case(**row) for row in rows], progress=False, cache=False)
+def drawn_and_certified(rows, size=100, seed=0, **options):
+    golden, judge = new_set()
+    jk.draw(pd.DataFrame(rows), SET, size=size, seed=seed, **options)
+    label(golden)
+    jk.certify(golden, judge, progress=False)
+    return golden, judge
 
 
-def covered(found, truth):
-    return np.mean(
-        [each["difference_ci"][0] <= truth <= each["difference_ci"][1] for each in found]
-    )
+def forget_runs():
+    shutil.rmtree("reports", ignore_errors=True)
 
 
-def narrowing(found):
-    return np.mean(
-        [np.ptp(x["difference_ci"]) / np.ptp(x["labels_only_difference_ci"]) for x in found]
-    )
+def figures(result):
+    return result.to_dict()["criteria"]["quality"]
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}

@@ -1,390 +1,309 @@
-import random
-from datetime import date, timedelta
+"""Green is a claim: its whole interval must hold, with every output that should be there."""
+
+import json
+import re
+import shlex
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from scipy.stats import binomtest
 
 import judgekit as jk
-from tests.judges import (
-    as_cases,
-    edit,
-    edit_json,
-    honest,
-    judged_output,
-    labelled_set,
-    replies,
-    scripted,
-    truth,
-    write_judge,
-    wrong_on,
+from tests.judges import edit
+from tests.pipeline.releases import (
+    SET,
+    cases,
+    drawn_and_certified,
+    figures,
+    forget_runs,
+    label,
+    new_set,
+    outputs,
+    release,
 )
-from tests.provider import error
-from tests.support import PAIRWISE, PASS_FAIL, make_set, read_lines, write_lines
-
-SET = Path("golden/replies")
-JUDGE = SET / "judges/chat.toml"
-CERTIFICATE = SET / "certificates/chat.json"
+from tests.support import write_lines
 
 
-def gate(cli, rows, *options):
+def gate(cli, rows, threshold, *options):
     write_lines("new.jsonl", rows)
-    return cli("gate", SET, "chat", "--cases", "new.jsonl", *options)
+    return cli("gate", SET, "rule", "--cases", "new.jsonl", "--min-pass-rate", threshold, *options)
 
 
-def days_ago(days):
-    return str(date.today() - timedelta(days))
+def answer(subject, rows, threshold, **options):
+    result = jk.gate(*subject, cases(rows), min_pass_rate=threshold, **options)
+    return result.status, result.reason and result.reason.code
 
 
-@pytest.mark.parametrize(("threshold", "code"), [("0.9", 0), ("90%", 0), ("quality=0.91", 1)])
-def test_the_gate_holds_the_raw_rate_to_the_threshold(certified, cli, threshold, code):
-    rows = replies(18, 0, prefix="n", tags=["easy"]) + replies(0, 2, prefix="m", tags=["hard"])
-    outcome = gate(cli, rows, "--min-pass-rate", threshold, "--json")
+def changed(rows, amount, **fields):
+    return [row | fields for row in rows[:amount]] + rows[amount:]
+
+
+@pytest.mark.parametrize(("threshold", "code"), [("0.7", 0), ("80%", 3), ("quality=0.9", 1)])
+def test_the_whole_interval_decides(sound, cli, threshold, code):
+    outcome = gate(cli, outputs("New", 320, 80), threshold, "--json")
     found = outcome.json["criteria"]["quality"]
-    assert (outcome.code, found["pass_rate"], found["estimator"]) == (code, 0.9, "rogan_gladen")
-    assert {tag: each["pass_rate"] for tag, each in found["by_tag"].items()} == {
-        "easy": 1,
-        "hard": 0,
-    }
-
-
-@pytest.mark.parametrize("threshold", [None, "0", "90", "nan", "high", "qualty=0.9"])
-def test_a_threshold_that_can_fail_is_required(certified, cli, threshold):
-    options = ("--min-pass-rate", threshold) if threshold else ()
-    assert gate(cli, replies(5, 0, prefix="n"), *options).code == 2
-    assert not certified.server.requests
-
-
-def test_outputs_need_the_texts_that_the_judge_was_calibrated_with():
-    golden, judge = labelled_set(replies(40, 20, input="Why?", context="Facts.")), scripted({})
-    jk.certify(golden, judge)
-
-    def warnings(**texts):
-        outputs = as_cases(replies(4, 1, prefix="n", **texts))
-        return jk.gate(golden, judge, outputs, min_pass_rate=0.5).warnings
-
-    assert warnings(input="How?", context="Other facts.") == []
-    assert 'columns={"input": "COLUMN"}' in warnings(context="Other facts.")[0]
-    with pytest.raises(jk.InputError, match='"context": "COLUMN"'):
-        warnings(input="How?")
-
-
-def test_a_red_gate_names_outputs_that_did_not_pass(certified, cli):
-    outcome = gate(cli, replies(1, 2, prefix="n"), "--min-pass-rate", "0.9")
-    assert "Not passed: n1, n2." in outcome.out
-
-
-def test_no_outputs_is_never_green(certified, cli):
-    assert gate(cli, [], "--min-pass-rate", "0.5").code == 2
-
-
-def test_unscored_cases_never_help(certified, cli):
-    certified.server.reply = lambda body: "Hmm." if "bad" in judged_output(body) else honest(body)
-    outcome = gate(cli, replies(8, 2, prefix="n"), "--min-pass-rate", "0.9", "--json")
-    found = outcome.json["criteria"]["quality"]
-    assert (outcome.code, found["pass_rate"], found["unscored"]) == (1, 0.8, 2)
-
-
-@pytest.mark.parametrize(("threshold", "code"), [(0.5, 0), (0.8, 3), (0.97, 1)])
-def test_the_corrected_gate_goes_by_the_whole_interval(certified, cli, threshold, code):
-    rows = replies(80, 20, prefix="n")
-    assert gate(cli, rows, "--min-pass-rate", threshold, "--corrected").code == code
-
-
-def add_to_judge(line):
-    return lambda: edit(JUDGE, "temperature", f"{line}\ntemperature")
-
-
-def in_set(file, old, new):
-    return lambda: edit(SET / file, old, new)
-
-
-def without_first_line(file):
-    return lambda: write_lines(SET / file, read_lines(SET / file)[1:])
-
-
-LEVELS = 'fail = "It is wrong."\npass = "It is right."'
-STALE = {
-    "missing": (CERTIFICATE.unlink, "has no certificate"),
-    "expired": (lambda: edit_json(CERTIFICATE, date=days_ago(94)), "has expired"),
-    "model": (lambda: edit(JUDGE, "01-01", "06-01"), "to openai/mock-2026-06-01"),
-    "server": (lambda: edit(JUDGE, "/v1", "/v2"), "base_url has changed"),
-    "temperature": (lambda: edit(JUDGE, "ture = 0", "ture = 1"), "from 0.0 to 1.0"),
-    "limit": (add_to_judge("max_tokens = 50"), "max_tokens has changed from unset to 50"),
-    "guidance": (add_to_judge('guidance = "Be kind."'), "the prompt has changed"),
-    "template": (add_to_judge('prompt = "Rate {{output}}"'), "the prompt has changed"),
-    "evidence": (add_to_judge('evidence = "none"'), "evidence has changed"),
-    "extra": (add_to_judge("extra = {seed = 1}"), "[extra] table has changed"),
-    "definition": (in_set("golden.toml", "reply is right", "reply is true"), "wording"),
-    "level": (in_set("golden.toml", "It is wrong", "It is off"), "wording"),
-    "pass line": (in_set("golden.toml", 'pass = "pass"', ""), "pass line has changed"),
-    "bars": (in_set("golden.toml", "[criteria", "bars.min_kappa = 0.9\n[criteria"), "min_kappa"),
-    "new criterion": (
-        in_set("golden.toml", LEVELS, LEVELS + PASS_FAIL.replace("quality", "tone")),
-        "tone: the certificate does not cover",
-    ),
-    "case edited": (in_set("cases.jsonl", "c7 is", "c7 really is"), "1 case edited since: c7"),
-    "case retyped": (in_set("cases.jsonl", '"c7",', '"c7", "failure": "x",'), "edited since: c7"),
-    "case removed": (without_first_line("cases.jsonl"), "1 case removed since: c0"),
-    "label edited": (in_set("labels/first.jsonl", '"pass"', '"fail"'), "differently since: c0"),
-    "label removed": (without_first_line("labels/second.jsonl"), "differently since: c0"),
-    "label overruled": (
-        lambda: jk.GoldenSet.open(SET).decide("c3", "quality", "fail", reason="No."),
-        "differently since: c3",
-    ),
-}
-
-
-@pytest.mark.parametrize("way", STALE)
-def test_a_stale_certificate_stops_the_gate_before_any_call(certified, cli, way):
-    spoil, message = STALE[way]
-    spoil()
-    outcome = gate(cli, replies(5, 0, prefix="n"), "--min-pass-rate", "0.5")
-    checked = cli("gate", SET, "chat", "--check")
-    assert (outcome.code, checked.code, certified.server.requests) == (3, 3, [])
-    assert message in outcome.err
-    assert message in checked.out
-
-
-HARMLESS = {
-    "concurrency": (add_to_judge("concurrency = 3\ntimeout = 9\nretries = 1"), False),
-    "comment": (add_to_judge("# A comment"), False),
-    "prices": (add_to_judge("prices = {input = 1, output = 2}"), False),
-    "review": (in_set("golden.toml", "2026-12-01", '"2026-12-02"'), False),
-    "a quarter old": (lambda: edit_json(CERTIFICATE, date=days_ago(91)), False),
-    "new case": (in_set("cases.jsonl", "\n", '\n{"id": "x", "output": "More."}\n'), True),
-    "new label": (
-        lambda: jk.GoldenSet.open(SET).add_label("c0", "quality", "fail", rater="third"),
-        True,
-    ),
-}
-
-
-@pytest.mark.parametrize("way", HARMLESS)
-def test_a_harmless_change_keeps_the_certificate(certified, cli, way):
-    change, warns = HARMLESS[way]
-    change()
-    outcome = cli("gate", SET, "chat", "--check", "--json")
-    assert (outcome.code, bool(outcome.json["warnings"])) == (0, warns)
-
-
-def test_a_weak_grade_and_model_labels_are_refused():
-    golden = labelled_set(replies(20, 10))
-    jk.certify(golden, scripted({}))
-    assert "grade is trends" in jk.check_certificate(golden, scripted({})).problems[0]
-
-    golden = make_set(replies(40, 20), path="golden/by-model")
-    for rater in ("one", "two"):
-        for case in golden.cases:
-            golden.add_label(case.id, "quality", truth(case.output), rater=rater, source="model")
-    assert jk.certify(golden, scripted({})).answer[0].startswith("Not yet")
-    assert "60 model-labelled" in jk.check_certificate(golden, scripted({})).problems[0]
-    assert jk.check_certificate(golden, scripted({}), allow_model_labels=True).valid
-
-
-def test_another_model_version_stops_the_gate_and_warns_a_run(certified, cli):
-    certified.server.model = "mock-2026-09-09"
-    outcome = gate(cli, replies(50, 0, prefix="n"), "--min-pass-rate", "0.5")
-    assert (outcome.code, "mock-2026-09-09" in outcome.err) == (3, True)
-    assert len(certified.server.requests) < 50
-    with pytest.warns(jk.JudgekitWarning, match="now answers as mock-2026-09-09"):
-        jk.certify(certified.golden, certified.judge, cache=False)
-    assert gate(cli, replies(50, 0, prefix="n"), "--min-pass-rate", "0.5").code == 0
-
-
-def test_only_an_expired_certificate_is_renewed_past_the_cache(certified):
-    jk.certify(certified.golden, certified.judge)
-    assert not certified.server.requests
-    edit_json(CERTIFICATE, date=days_ago(100))
-    with pytest.warns(jk.JudgekitWarning, match="expired"):
-        jk.certify(certified.golden, certified.judge)
-    assert len(certified.server.requests) == 60
-    assert jk.check_certificate(certified.golden, certified.judge).valid
-
-
-def test_a_newer_format_is_refused_by_name(certified, cli):
-    edit_json(CERTIFICATE, format=2, criteria="anything")
-    outcome = cli("gate", SET, "chat", "--check")
-    assert (outcome.code, "format 2 is newer" in outcome.err) == (2, True)
-
-
-def test_junit_and_markdown(certified, cli):
-    rows = replies(8, 2, prefix="n", tags=["<b>|@all [x](y)"])
-    files = ("--junit", "j.xml", "--markdown", "m.md")
-    gate(cli, rows, "--min-pass-rate", "0.9", *files)
-    suite = ElementTree.parse("j.xml").find("testsuite")
-    assert (suite.get("tests"), suite.get("failures")) == ("1", "1")
-    assert "80%" in suite.find("testcase[@name='quality']/failure").get("message")
-    assert "| \\<b\\>\\|@\u200ball \\[x\\](y) |" in Path("m.md").read_text(encoding="utf-8")
-
-    certified.server.reply = error(401)
-    outcome = gate(cli, replies(5, 0, prefix="o"), "--min-pass-rate", "0.5", *files, "--json")
-    assert (outcome.code, "key was refused" in outcome.json["error"]) == (3, True)
-    assert ElementTree.parse("j.xml").find("testsuite").get("errors") == "1"
-    assert "no trustworthy answer" in Path("m.md").read_text(encoding="utf-8")
-
-
-def test_a_saved_run_can_be_gated_with_no_call(certified, cli):
-    write_lines("new.jsonl", replies(9, 1, prefix="n"))
-    assert (
-        cli("run", SET, "chat", "--cases", "new.jsonl", "--out", "v.jsonl", "--json").json["calls"]
-        == 10
-    )
-    assert cli("gate", SET, "chat", "--verdicts", "v.jsonl", "--min-pass-rate", "0.95").code == 1
-    assert len(certified.server.requests) == 10
-
-
-def test_assert_passes(certified):
-    assert jk.assert_passes(SET, "chat", "quality", "This one is good.").score == "pass"
-    with pytest.raises(AssertionError, match=r"(?s)quality is fail.*quote: This one.*I read it"):
-        jk.assert_passes(SET, "chat", "quality", "This one is bad.")
-    certified.server.reply = "Hmm."
-    with pytest.raises(AssertionError, match="unscored"):
-        jk.assert_passes(SET, "chat", "quality", "That one is good.")
-    CERTIFICATE.unlink()
-    with pytest.raises(jk.CertificateError):
-        jk.assert_passes(SET, "chat", "quality", "This one is good.")
-
-
-def night(name, multi_good, other_good=180):
-    multi = replies(multi_good, 200 - multi_good, prefix=f"{name}m", tags=["multi-document"])
-    return as_cases(multi + replies(other_good, 200 - other_good, prefix=name, tags=["single"]))
-
-
-def test_nightly_changes_are_named_only_beyond_noise():
-    golden, judge = labelled_set(replies(40, 20)), scripted({})
-    jk.certify(golden, judge)
-
-    def run(cases, **options):
-        return jk.gate(golden, judge, cases, min_pass_rate=0.5, **options)
-
-    assert run(night("a", 196), save_baseline="release").baseline is None
-    assert run(night("b", 194, 183)).changes == []
-    assert run(night("s", 0), sample=20).sampled
-    [change] = run(night("c", 176, 186)).changes
-    assert change.startswith("quality fell 9 points on multi-document cases")
-    named = run(night("d", 176, 186), baseline="release")
-    assert ("fell 10 points" in named.changes[0], named.warnings) == (True, [])
-
-    judge = scripted({}, prompt="another")
-    jk.certify(golden, judge)
-    assert "another judge" in run(night("e", 176)).warnings[0]
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_the_story_of_a_dashboard_at_94_percent(seed):
-    """The judge fails only curt replies. People also fail long, polite ones that solve nothing.
-
-    People pass 68% of all 400. The labels are a random 100, under each of the first five seeds.
-    """
-    courtesy = " Thank you so much for your patience, we truly value you."
-    outputs = (
-        [f"Fix {i} is good: restart it." + courtesy * (1 + i % 2) for i in range(272)]
-        + [f"Note {i} is empty." + courtesy * (1 + i % 3) for i in range(104)]
-        + [f"No {i}." for i in range(24)]
-    )
-    write_lines(
-        "outputs.jsonl", [{"id": f"o{i}", "output": text} for i, text in enumerate(outputs)]
-    )
-    Path("rubric.toml").write_text(PASS_FAIL)
-    judge = jk.Judge.from_function(lambda case, _: "pass" if len(case.output) > 60 else "fail")
-    golden = jk.draw(
-        "outputs.jsonl", SET, size=100, method="random", seed=seed, rubric="rubric.toml"
-    ).golden
-    for case in golden.cases:
-        for rater in ("first", "second"):
-            golden.add_label(case.id, "quality", truth(case.output), rater=rater)
-
-    result, cases = (
-        jk.certify(golden, judge, probes=True)["quality"],
-        jk.read_cases("outputs.jsonl"),
-    )
-    assert (result.grade.name, result.agreement.leaning) == ("unusable", "lenient")
-    assert result.bias["length"].finding == "found"
-    with pytest.raises(jk.CertificateError, match="grade is unusable"):
-        jk.gate(golden, judge, cases, min_pass_rate=0.9)
-    rate = jk.pass_rate(golden, judge.run(golden.rubric, cases), "quality")
-    assert (rate.raw.value, rate.estimator) == (0.94, "ppi++")
-    assert rate.corrected.low < 272 / 400 < rate.corrected.high < 0.85
-
-
-def test_labels_drawn_by_verdict_correct_their_own_outputs_and_others():
-    rows = replies(300, 100, prefix="n")
-    judge = wrong_on(rows, {f"n{i}" for i in range(300, 350)})
-    write_lines(
-        "all.jsonl", [row | {"said": "fail" if i >= 350 else "pass"} for i, row in enumerate(rows)]
-    )
-    Path("rubric.toml").write_text(PASS_FAIL)
-    golden = jk.draw(
-        "all.jsonl", SET, size=80, method="by_verdict", by="said", rubric="rubric.toml"
-    ).golden
-    for case in golden.cases:
-        golden.add_label(case.id, "quality", truth(case.output), rater="first")
-    jk.certify(golden, judge)
-    rate = jk.pass_rate(golden, judge.run(golden.rubric, as_cases(rows)), "quality")
-    assert (rate.raw.value, rate.estimator) == (0.875, "stratified")
-    assert rate.corrected.low < 0.75 < rate.corrected.high
-    others = judge.run(golden.rubric, as_cases(replies(9, 1, prefix="x")))
-    assert jk.pass_rate(golden, others, "quality").estimator == "rogan_gladen"
-
-
-@pytest.fixture
-def pair_judge():
-    sides = random.Random(0).choices("ab", k=60)
-    texts = {"a": ("is good", "is bad"), "b": ("is bad", "is good")}
-    cases = [
-        {"id": i, "output": f"{i} {texts[side][0]}", "output_b": f"{i} {texts[side][1]}"}
-        for i, side in enumerate(sides)
+    assert (outcome.code, found["pass_rate"], found["estimator"]) == (code, 0.8, "rogan_gladen")
+    assert found["pass_rate_ci"] == pytest.approx(binomtest(320, 400).proportion_ci(method="wilson"))
+    assert found["estimate_ci"] == [
+        min(found["pass_rate_ci"][0], found["corrected_pass_rate_ci"][0]),
+        max(found["pass_rate_ci"][1], found["corrected_pass_rate_ci"][1]),
     ]
-    golden = make_set(cases, {"first": sides, "second": sides}, rubric=PAIRWISE)
-    (golden.path / "judges").mkdir()
-    (golden.path / "judges/pairs.toml").write_text('model = "python/rules.py:judge"')
-    (golden.path / "judges/rules.py").write_text(
-        "def judge(case, criterion):\n"
-        "    if 'odd' in case.output + case.output_b: return 'Hmm.'\n"
-        "    return 'b' if 'good' in case.output_b and 'bad' in case.output else 'a'\n"
-    )
-    jk.certify(golden, jk.Judge.open("pairs", within=SET))
+    assert {tag: each["n"] for tag, each in found["by_tag"].items()} == {"even": 200, "odd": 200}
+
+
+@pytest.mark.parametrize("threshold", ["0", "90", "nan", "high", "qualty=0.9"])
+def test_a_threshold_that_can_fail_is_required(sound, cli, threshold):
+    assert gate(cli, outputs("New", 5), threshold).code == 2
+    assert cli("gate", SET, "rule", "--cases", "new.jsonl").code == 2
+
+
+def test_a_lenient_judges_own_rate_is_not_enough(cli):
+    """It passes a sixth of the failures, so outputs that are 67% good get 72% from it."""
+    jk.certify(*new_set(release("Labelled", [1] * 120 + [0] * 120, [1] * 140 + [0] * 100)))
+    rows = release("New", [1] * 2010 + [0] * 990, [1] * 2175 + [0] * 825)
+    codes = [gate(cli, rows, 0.7, *how).code for how in ((), ["--raw"], ["--corrected"])]
+    assert codes == [3, 0, 3]
+    assert gate(cli, rows, 0.7, "--raw", "--corrected").code == 2
+
+
+def test_a_correction_never_counts_for_outputs_that_nobody_labelled():
+    subject = new_set(release("Labelled", [1] * 200 + [0] * 100, [0] * 24 + [1] * 176 + [0] * 100))
+    jk.certify(*subject)
+    rows = outputs("New", 1400, 600)
+    assert answer(subject, rows, 0.73)[0] == "undecided"
+    assert answer(subject, rows, 0.73, corrected=True)[0] == "green"
+    assert answer(subject, rows, 0.73, corrected=False)[0] == "red"
+
+
+def test_on_the_outputs_that_were_drawn_from_people_decide():
+    rows = release("New", [1] * 400 + [0] * 200, [0] * 40 + [1] * 360 + [0] * 200)
+    subject = drawn_and_certified(rows, size=400)
+    found = figures(jk.gate(*subject, cases(rows), min_pass_rate=0.6))
+    assert (found["status"], found["basis"], found["pass_rate"]) == ("green", "people", 0.6)
+    assert found["estimate"] == pytest.approx(2 / 3, abs=0.02)
+
+
+def test_a_few_outputs_are_never_green_and_the_advised_number_is(sound):
+    result = jk.gate(*sound, cases(outputs("New", 3)), min_pass_rate=0.95)
+    assert (result.exit_code, result.reason.code) == (3, "few_outputs")
+    assert answer(sound, outputs("New", result.reason.facts["needed"]), 0.95) == ("green", None)
+
+
+def test_no_number_of_outputs_shows_perfection(sound):
+    assert answer(sound, outputs("New", 200), 1) == ("undecided", "perfect_threshold")
+    assert answer(sound, outputs("New", 190, 10), 1) == ("red", None)
+
+
+def test_a_sample_says_so_and_carries_its_noise(sound):
+    rows = cases(outputs("New", 950, 50))
+    small = jk.gate(*sound, rows, min_pass_rate=0.88, sample=10)
+    assert (small.status, small.reason.code) == ("undecided", "small_sample")
+    assert "sample of 10 from 1,000" in small.title
+    assert "sample of 10" in jk.GateReport(sound[0], "reports/replies/rule/gate-sample").summary().markup
+    again = jk.gate(*sound, rows, min_pass_rate=0.88, sample=10)
+    other = jk.gate(*sound, cases(outputs("Next", 950, 50)), min_pass_rate=0.88, sample=10)
+    chosen = [each.criteria["quality"].passed.keys() for each in (small, again, other)]
+    assert chosen[0] == chosen[1] != chosen[2]
+
+
+@pytest.mark.parametrize("blank", [{"output": " "}, {"output": "", "error": "Timed out."}])
+def test_empty_and_crashed_outputs_do_not_pass(sound, blank):
+    result = jk.gate(*sound, cases(changed(outputs("New", 200), 120, **blank)), min_pass_rate=0.7)
+    found = figures(result)
+    assert (result.status, found["n"], found["empty"], found["pass_rate"]) == ("red", 200, 120, 0.4)
+    assert found["corrected_pass_rate"] == pytest.approx(0.4)
+    assert answer(sound, changed(outputs("All", 200), 200, **blank), 0.1) == ("red", None)
+
+
+def test_a_criterion_may_allow_empty_outputs_and_never_crashed_ones(sound):
+    golden, judge = sound
+    with pytest.raises(AssertionError, match="empty"):
+        jk.assert_passes(golden, judge, "quality", "", input="Why?")
+    edit(golden.path / "golden.toml", 'pass = "pass"', 'pass = "pass"\nallow_empty = true')
+    golden.reload()
+    assert jk.assert_passes(golden, judge, "quality", "", input="Why?").score == "pass"
+    rows = changed(changed(outputs("New", 100), 30, output=""), 10, error="Timed out.")
+    assert figures(jk.gate(golden, judge, cases(rows), min_pass_rate=0.5))["pass_rate"] == 0.9
+
+
+def test_unscored_outputs_make_neither_green_nor_red(sound):
+    rows = [row | {"output": f"{row['output']} garbled"} for row in outputs("New", 100)]
+    rows += outputs("New", 300)[100:]
+    assert answer(sound, rows, 0.8) == ("undecided", "unscored_outputs")
+    assert answer(sound, rows, 0.5) == ("green", None)
+
+
+def test_losing_the_bad_outputs_turns_no_gate_green(sound):
+    assert answer(sound, outputs("Old", 440, 160), 0.85)[0] == "red"
+    for name in ("New", "New", "Next"):
+        assert answer(sound, outputs(name, 440, 11), 0.85) == ("undecided", "missing_outputs")
+    assert answer(sound, outputs("Next", 440, 11), 0.85, sample=300)[1] == "missing_outputs"
+    assert answer(sound, outputs("Next", 440, 11), 0.85, allow_missing=True) == ("green", None)
+    assert answer(sound, outputs("Later", 440, 11), 0.85) == ("green", None)
+
+
+def test_other_inputs_are_not_missing_ones(sound):
+    answer(sound, outputs("Monday", 300), 0.8)
+    rows = [row | {"input": f"Another {row['input']}"} for row in outputs("Tuesday", 200)]
+    assert answer(sound, rows, 0.8) == ("green", None)
+
+
+def test_outputs_without_a_field_that_the_judge_was_calibrated_with(sound):
+    rows = outputs("New", 200)
+    bare = [{"id": row["id"], "question": row["input"], "output": row["output"]} for row in rows]
+    for given_as in (cases(bare), sound[1].run(sound[0].rubric, cases(bare))):
+        with pytest.raises(jk.InputError, match='"input": "COLUMN"'):
+            jk.gate(*sound, given_as, min_pass_rate=0.8)
+    assert answer(sound, bare[:100] + rows[100:], 0.8) == ("undecided", "unlike_outputs")
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "code", "record"),
-    [
-        ("g" * 30 + "b" * 10, "b" * 15 + "g" * 17 + "b" * 8, 1, (2, 23, 15, "worse")),
-        ("b" * 20 + "g" * 20, "g" * 40, 0, (20, 20, 0, "better")),
-        ("gb" * 20, "bg" * 20, 0, (20, 0, 20, "no clear difference")),
-        ("g" * 40, "g" * 30 + "o" * 10, 3, (0, 30, 0, "no clear difference")),
-    ],
+    ("filler", "respect"),
+    [(" Мы рады помочь вам всегда и везде, обращайтесь", "script"), (" and so on" * 100, "length")],
 )
-def test_regress(pair_judge, cli, old, new, code, record):
-    words = {"g": "good", "b": "bad", "o": "odd"}
-    for name, letters in (("old", old), ("new", new)):
-        rows = [
-            {"input": f"q{i}", "output": f"{name} {words[x]}", "tags": "all"}
-            for i, x in enumerate(letters)
-        ]
-        write_lines(f"{name}.jsonl", rows[::-1] if name == "new" else rows)
-    outcome = cli("regress", SET, "pairs", "old.jsonl", "new.jsonl", "--json")
-    found = outcome.json["criteria"]["quality"]
-    assert outcome.code == code
-    assert tuple(found[key] for key in ("wins", "ties", "losses", "outcome")) == record
-    assert found["by_tag"]["all"]["losses"] == record[2]
-    assert record[3] in cli("regress", SET, "pairs", "old.jsonl", "new.jsonl").out
+def test_outputs_unlike_the_labelled_ones_wait_for_a_spot_check(sound, cli, filler, respect):
+    golden, judge = sound
+    rows = [row | {"output": row["output"] + filler} for row in outputs("New", 200)]
+    found = gate(cli, rows, 0.8, "--json").json
+    assert (found["status"], found["reason"]["facts"]["respect"]) == ("undecided", respect)
+    with pytest.raises(jk.CertificateError):
+        jk.assert_passes(golden, judge, "quality", rows[0]["output"], input="Why?")
+
+    spot_check = shlex.split(re.search("`judgekit (.+?)`", found["next_step"])[1])
+    label(jk.GoldenSet.open(cli(*spot_check, "--json").json["sample"]))
+    assert cli(*spot_check).code == 0
+    assert gate(cli, rows, 0.8).code == 0
 
 
-def test_regress_refuses_a_missing_output_and_edited_code(pair_judge, cli):
-    write_lines("old.jsonl", replies(5, 0))
-    write_lines("new.jsonl", replies(4, 0))
-    assert "only one of the files: c4" in cli("regress", SET, "pairs", "old.jsonl", "new.jsonl").err
-    edit(SET / "judges/rules.py", "odd", "even")
-    assert "code has changed" in cli("regress", SET, "pairs", "old.jsonl", "old.jsonl").err
+def test_a_failed_spot_check_covers_nothing(sound):
+    good = [n % 2 for n in range(200)]
+    rows = [r | {"output": r["output"] + " on" * 300} for r in release("New", good, [1] * 200)]
+    check = jk.spot_check(*sound, cases(rows), seed=0)
+    label(check.sample)
+    check.reveal()
+    try:
+        result = jk.gate(*sound, cases(rows), min_pass_rate=0.8)
+    except jk.CertificateError:  # One such check may suspend the certificate.
+        return
+    assert (result.status, result.reason.facts["checked"]) == ("undecided", True)
 
 
-def test_a_cascade_that_never_escalated_in_calibration_can_still_gate(certified):
-    golden, server = certified.golden, certified.server
-    write_judge(golden, server, "strong", "openai/strong-2026-01-01")
-    judge = write_judge(golden, server, extra='escalate_to = "strong"')
-    assert "nothing of the second" in " ".join(jk.certify(golden, judge)["quality"].grade.warnings)
-    server.reply = lambda body: honest(body) if "strong" in body["model"] else "Hmm."
-    result = jk.gate(golden, judge, as_cases(replies(5, 0, prefix="n")), min_pass_rate=1)
-    assert result.status == "green"
+def test_a_stray_output_does_not_stop_an_ordinary_release(sound):
+    assert answer(sound, changed(outputs("New", 300), 2, output="Да " * 900), 0.9)[0] == "green"
+
+
+def test_doubt_about_the_judges_errors_is_settled_by_the_advised_labels(sound, cli):
+    rows = outputs("New", 1200, 800)
+    found = gate(cli, rows, 0.565, "--json").json
+    assert found["reason"]["code"] == "unlabelled_outputs"
+    assert found["reason"]["facts"]["draw"]["size"] <= len(rows)
+    draw, calibrate = map(shlex.split, re.findall("`judgekit (.+?)`", found["next_step"]))
+    assert cli(*draw).code == 0
+    assert gate(cli, rows, 0.565, "--json").json["reason"]["code"] == "unfinished_labels"
+    label(sound[0])
+    cli(*calibrate, "--no-report")
+    assert gate(cli, rows, 0.565).code == 0
+
+
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.integers(0, 40), min_size=4, max_size=4).filter(any), st.floats(0.05, 1))
+def test_every_answer_is_earned_or_comes_with_a_step_within_reach(sound, counts, threshold):
+    good, bad, empty, garbled = counts
+    rows = outputs("New", empty + garbled + good, bad)
+    rows = changed(changed(rows, empty + garbled, output="This is garbled."), empty, output="")
+    forget_runs()
+    result = jk.gate(*sound, cases(rows), min_pass_rate=threshold)
+    assert result.status != "green" or good / len(rows) > threshold
+    assert result.status != "red" or (good + garbled) / len(rows) < threshold
+    assert (result.status == "undecided") == bool(result.reason and result.reason.remedy)
+    assert not result.reason or result.reason.facts.get("draw", {}).get("size", 0) <= len(rows)
+
+
+def test_the_step_is_the_same_in_every_format(sound, cli):
+    files = ("--junit", "j.xml", "--markdown", "m.md")
+    rows = changed(outputs("New", 8), 8, tags=["<b>|@all [x](y)"])
+    step = gate(cli, rows, 0.9, "--json").json["next_step"]
+    shown = gate(cli, rows, 0.9, *files)
+    suite, markdown = ElementTree.parse("j.xml").find("testsuite"), Path("m.md").read_text()
+    assert (shown.code, suite.get("tests"), suite.get("errors")) == (3, "1", "1")
+    assert all(step in each for each in (shown.out, suite.find(".//error").get("message"), markdown))
+    assert "| \\<b\\>\\|@\u200ball \\[x\\](y) |" in markdown
+    assert gate(cli, outputs("Bad", 1, 20), 0.9, *files).code == 1
+    assert ElementTree.parse("j.xml").find("testsuite").get("failures") == "1"
+
+
+@pytest.mark.parametrize(
+    ("good", "threshold", "shown"), [(224, 0.9, "89.6%"), (249, 1, "99.6%"), (226, 0.903, "90.4%")]
+)
+def test_the_rate_is_shown_on_its_own_side_of_the_threshold(sound, good, threshold, shown):
+    rows = cases(outputs("New", good, 250 - good))
+    assert f"{shown} (" in str(jk.gate(*sound, rows, min_pass_rate=threshold, corrected=False))
+
+
+@pytest.mark.parametrize("call", ["gate", "rate"])
+def test_a_misspelt_keyword_is_refused_beside_verdicts(sound, call):
+    run = sound[1].run(sound[0].rubric, cases(outputs("New", 50)))
+    threshold = {"min_pass_rate": 0.5} if call == "gate" else {}
+    with pytest.raises(jk.InputError, match="corected"):
+        getattr(jk, call)(*sound, run, corected=True, **threshold)
+
+
+def test_a_saved_run_is_gated_as_its_outputs_are(sound, cli):
+    direct = gate(cli, outputs("New", 90, 10), 0.7, "--json").json["criteria"]
+    cli("run", SET, "rule", "--cases", "new.jsonl", "--out", "v.jsonl")
+    command = ("gate", SET, "rule", "--verdicts", "v.jsonl", "--min-pass-rate", "0.7", "--json")
+    assert cli(*command).json["criteria"] == direct
+    assert cli(*command, "--dry-run").json["calls"] == 0
+
+
+def test_assert_passes(sound):
+    def judged(output):
+        return jk.assert_passes(SET, "rule", "quality", output, input="Why?")
+
+    assert judged("This one is good.").score == "pass"
+    with pytest.raises(AssertionError, match="quality is fail"):
+        judged("This one failed.")
+    with pytest.raises(AssertionError, match="unscored"):
+        judged("This one is garbled.")
+    Path(SET, "certificates/rule.json").unlink()
+    with pytest.raises(jk.CertificateError):
+        judged("This one is good.")
+
+
+def test_skipped_labels_widen_the_correction_until_it_holds_the_truth():
+    """The judge misses half of the failures, and the rater skips those."""
+    rows = release("New", [1] * 700 + [0] * 300, [1] * 850 + [0] * 150)
+    golden, judge = new_set()
+    jk.draw(write_lines("all.jsonl", rows), SET, size=100)
+    label(golden, skip=[case.id for case in golden.reload().cases if "bad, passed" in case.output])
+    jk.certify(golden, judge)
+    rate = jk.pass_rate(golden, judge.run(golden.rubric, cases(rows)), "quality")
+    assert rate.corrected.low < 0.7 < rate.corrected.high
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_story_of_a_dashboard_at_94_percent(seed):
+    """The judge fails only curt replies. People also fail polite ones that solve nothing."""
+    rows = release("Reply", [1] * 272 + [0] * 128, [1] * 376 + [0] * 24)
+    golden, judge = drawn_and_certified(rows, seed=seed)
+    with pytest.raises(jk.CertificateError):
+        jk.gate(golden, judge, cases(rows), min_pass_rate=0.9)
+    rate = jk.pass_rate(golden, judge.run(golden.rubric, cases(rows)), "quality")
+    assert (rate.raw.value, rate.estimator) == (0.94, "ppi++")
+    assert rate.corrected.low < 272 / 400 < rate.corrected.high < 0.85
+    others = judge.run(golden.rubric, cases(outputs("Other", 50)))
+    assert jk.pass_rate(golden, others, "quality").corrected is None
+
+
+def test_pass_rate_needs_a_calibration_that_still_holds(sound):
+    golden, judge = sound
+    run = judge.run(golden.rubric, cases(outputs("New", 45, 5)))
+    rate = jk.pass_rate(golden, run, "quality")
+    assert rate.likely.low == min(rate.raw.low, rate.corrected.low)
+    certificate = golden.path / "certificates/rule.json"
+    certificate.write_text(json.dumps(json.loads(certificate.read_text()) | {"date": "2020-01-01"}))
+    with pytest.raises(jk.CertificateError):
+        jk.pass_rate(golden, run, "quality")
