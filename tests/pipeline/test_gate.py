@@ -46,7 +46,9 @@ def test_the_whole_interval_decides(sound, cli, threshold, code):
     outcome = gate(cli, outputs("New", 320, 80), threshold, "--json")
     found = outcome.json["criteria"]["quality"]
     assert (outcome.code, found["pass_rate"], found["estimator"]) == (code, 0.8, "rogan_gladen")
-    assert found["pass_rate_ci"] == pytest.approx(binomtest(320, 400).proportion_ci(method="wilson"))
+    assert found["pass_rate_ci"] == pytest.approx(
+        binomtest(320, 400).proportion_ci(method="wilson")
+    )
     assert found["estimate_ci"] == [
         min(found["pass_rate_ci"][0], found["corrected_pass_rate_ci"][0]),
         max(found["pass_rate_ci"][1], found["corrected_pass_rate_ci"][1]),
@@ -102,7 +104,10 @@ def test_a_sample_says_so_and_carries_its_noise(sound):
     small = jk.gate(*sound, rows, min_pass_rate=0.88, sample=10)
     assert (small.status, small.reason.code) == ("undecided", "small_sample")
     assert "sample of 10 from 1,000" in small.title
-    assert "sample of 10" in jk.GateReport(sound[0], "reports/replies/rule/gate-sample").summary().markup
+    assert (
+        "sample of 10"
+        in jk.GateReport(sound[0], "reports/replies/rule/gate-sample").summary().markup
+    )
     again = jk.gate(*sound, rows, min_pass_rate=0.88, sample=10)
     other = jk.gate(*sound, cases(outputs("Next", 950, 50)), min_pass_rate=0.88, sample=10)
     chosen = [each.criteria["quality"].passed.keys() for each in (small, again, other)]
@@ -197,15 +202,15 @@ def test_a_stray_output_does_not_stop_an_ordinary_release(sound):
 
 def test_doubt_about_the_judges_errors_is_settled_by_the_advised_labels(sound, cli):
     rows = outputs("New", 1200, 800)
-    found = gate(cli, rows, 0.565, "--json").json
+    found = gate(cli, rows, 0.572, "--json").json
     assert found["reason"]["code"] == "unlabelled_outputs"
     assert found["reason"]["facts"]["draw"]["size"] <= len(rows)
     draw, calibrate = map(shlex.split, re.findall("`judgekit (.+?)`", found["next_step"]))
     assert cli(*draw).code == 0
-    assert gate(cli, rows, 0.565, "--json").json["reason"]["code"] == "unfinished_labels"
+    assert gate(cli, rows, 0.572, "--json").json["reason"]["code"] == "unfinished_labels"
     label(sound[0])
     cli(*calibrate, "--no-report")
-    assert gate(cli, rows, 0.565).code == 0
+    assert gate(cli, rows, 0.572).code == 0
 
 
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -229,7 +234,9 @@ def test_the_step_is_the_same_in_every_format(sound, cli):
     shown = gate(cli, rows, 0.9, *files)
     suite, markdown = ElementTree.parse("j.xml").find("testsuite"), Path("m.md").read_text()
     assert (shown.code, suite.get("tests"), suite.get("errors")) == (3, "1", "1")
-    assert all(step in each for each in (shown.out, suite.find(".//error").get("message"), markdown))
+    assert all(
+        step in each for each in (shown.out, suite.find(".//error").get("message"), markdown)
+    )
     assert "| \\<b\\>\\|@\u200ball \\[x\\](y) |" in markdown
     assert gate(cli, outputs("Bad", 1, 20), 0.9, *files).code == 1
     assert ElementTree.parse("j.xml").find("testsuite").get("failures") == "1"

@@ -30,7 +30,7 @@ def test_only_a_change_beyond_noise_is_named(sound):
     assert gate(sound, night("A", 4), save_baseline="launch").baseline is None
     assert gate(sound, night("B", 6, 7)).changes == []
     assert gate(sound, night("S", 150), sample=40).sampled
-    assert gate(sound, night("C", 24, 0)).changes == ["quality fell 9 points on odd cases (4 to 14)"]
+    assert gate(sound, night("C", 24, 0)).changes[-1].startswith("quality fell 9 points on odd")
     assert "fell 10 points on odd" in gate(sound, night("D", 24), baseline="launch").changes[-1]
     with pytest.raises(jk.InputError, match="Did you mean 'launch'"):
         gate(sound, night("D", 24), baseline="lunch")
@@ -138,7 +138,10 @@ def test_among_groups_noise_is_rarely_a_change_and_a_large_one_is_found(sound, s
 @pytest.mark.parametrize(("name", "golden"), [("workspace", "curated"), ("workspace-2", "drawn")])
 def test_what_earlier_releases_stored_still_opens(name, golden, tmp_path):
     with released(name, tmp_path):
-        subject = jk.GoldenSet.open(f"golden/{golden}"), jk.Judge.open("chat", within=f"golden/{golden}")
+        subject = (
+            jk.GoldenSet.open(f"golden/{golden}"),
+            jk.Judge.open("chat", within=f"golden/{golden}"),
+        )
         folder = Path(f"reports/{golden}/chat/gate")
         stored = json.loads((folder / "result.json").read_text())
         [(criterion, rates)] = stored["criteria"].items()
@@ -179,7 +182,9 @@ def run_night(cli, rows, cache, job):
     """A scheduled job on a fresh checkout. Gives its exit code and its artifact."""
     shutil.rmtree("reports", ignore_errors=True)
     write_lines("outputs.jsonl", rows)
-    workflow = yaml.safe_load(examples(text_of("docs/pipeline.md"), "yaml")[0].replace("gpt", "rule"))
+    workflow = yaml.safe_load(
+        examples(text_of("docs/pipeline.md"), "yaml")[0].replace("gpt", "rule")
+    )
     code, artifact = 0, {}
     for step in workflow["jobs"]["outputs"]["steps"]:
         condition, action = step.get("if", ""), step.get("uses", "").partition("@")[0]

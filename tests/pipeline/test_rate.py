@@ -31,10 +31,10 @@ def compared(subject, old, new, **options):
     return jk.rate(*subject, cases(new), against=cases(old), **options)
 
 
-def labelled_pair(old, new, size):
+def labelled_pair(old, new, size, **reading):
     golden, judge = new_set()
     old, new = write(old, new)
-    jk.draw(new, SET, against=old, size=size)
+    jk.draw(new, SET, against=old, size=size, **reading)
     label(golden)
     jk.certify(golden, judge)
     return lambda **options: jk.rate(golden, judge, new, against=old, **options)
@@ -82,7 +82,11 @@ def test_the_alarm_fires_on_a_tag_alone(rough):
     for rows in (old, new):
         rows[:20] = [row | {"tags": ["legal"]} for row in rows[:20]]
     found = figures(compared(rough, old, new, max_drop=0.05))
-    assert (found["status"], found["finding"], found["fallen_tags"]) == ("red", "unclear", ["legal"])
+    assert (found["status"], found["finding"], found["fallen_tags"]) == (
+        "red",
+        "unclear",
+        ["legal"],
+    )
 
 
 def test_a_judge_that_stops_answering_is_no_fall_and_no_all_clear(rough):
@@ -152,7 +156,8 @@ def test_another_judges_verdicts_and_other_bad_input_are_refused(rough, cli):
 
 def test_it_never_asks_for_more_labels_than_there_are_outputs(rough):
     assert compared(rough, *styled(0, 25)).reason.facts["draw"]["size"] == 25
-    assert labelled_pair(*styled(0, 40), size=40)().reason.code in ("few_outputs", "too_close")
+    all_labelled = labelled_pair(outputs("Old", 30, 10), outputs("New", 28, 12), size=40)
+    assert all_labelled().reason.code == "few_outputs"
 
 
 @pytest.mark.slow
@@ -165,7 +170,17 @@ def test_the_advice_leads_from_the_judges_wrong_answer_to_the_right_one(rough, c
         for file in files:
             cli("run", SET, "rule", "--cases", file, *reading, "--out", f"{file}.jsonl")
         files, reading = [f"{file}.jsonl" for file in files], []
-    command = ("rate", SET, "rule", f"--{given}", files[1], "--against", files[0], *reading, "--json")
+    command = (
+        "rate",
+        SET,
+        "rule",
+        f"--{given}",
+        files[1],
+        "--against",
+        files[0],
+        *reading,
+        "--json",
+    )
     found = cli(*command).json
     assert found["criteria"]["quality"]["raw_difference_ci"][0] > 0
     for _ in range(5):
@@ -224,7 +239,7 @@ def agent_runs(name, *, ids, wording="Refund"):
 )
 def test_conversations_are_paired(ids, wording, paired):
     runs = agent_runs("old", ids="o"), agent_runs("new", ids=ids, wording=wording)
-    found = figures(labelled_pair(*runs, size=20)())
+    found = figures(labelled_pair(*runs, size=20, columns={"messages": "messages"})())
     assert (found["paired"], np.ptp(found["raw_difference_ci"]) < 0.15) == (paired, paired)
 
 

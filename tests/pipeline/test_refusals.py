@@ -137,7 +137,12 @@ def test_a_weak_grade_and_model_labels_are_refused():
     few, by_model = labelled_set(replies(20, 10)), make_set(replies(40, 20), path="golden/other")
     for rater in ("one", "two"):
         rows = [
-            {"case": case.id, "criterion": "quality", "level": truth(case.output), "source": "model"}
+            {
+                "case": case.id,
+                "criterion": "quality",
+                "level": truth(case.output),
+                "source": "model",
+            }
             for case in by_model.cases
         ]
         write_lines(by_model.labels_file(rater), rows)

@@ -64,7 +64,10 @@ def rows(name, letters):
 
 
 def regress(cli, old, new, *options):
-    files = write_lines("old.jsonl", rows("Old", old)), write_lines("new.jsonl", rows("New", new)[::-1])
+    files = (
+        write_lines("old.jsonl", rows("Old", old)),
+        write_lines("new.jsonl", rows("New", new)[::-1]),
+    )
     return cli("regress", SET, "rule", *files, *options)
 
 

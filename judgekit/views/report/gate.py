@@ -50,12 +50,12 @@ def gate_report(
         result: What the latest `gate` or `rate` with that judge returned.
         template: Another notebook, or other parameters, such as `Template("gate", texts=False)`.
     """
-    # The kernel that runs the report's notebook loads this module, and needs no papermill.
-    from judgekit.views.report.rendering import Template
-
     folder = history.folder(golden.name, result.judge, result.command, sampled=result.sampled)
     if read_record(GateResult, folder / "result.json").time != result.time:
         raise InputError(f"{folder} holds a later run than this one. Only the latest has a report.")
+    # The kernel that runs the report's notebook loads this module, and needs no papermill.
+    from judgekit.views.report.rendering import Template
+
     return (template or Template("gate")).render(golden, folder, result.title)
 
 
