@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from judgekit.golden.draw_files import Draw
+from judgekit.golden.draws import Draw
 from judgekit.pipeline import next_steps
 from judgekit.pipeline.corrections import LabelledChange, Labels
 from judgekit.pipeline.releases import Comparison, JudgedChange, Release, untested_in

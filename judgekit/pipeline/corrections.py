@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from judgekit import copies
 from judgekit.cases import texts_digest
 from judgekit.certificates.certificate import Certificate, CriterionCertificate, unknown_weights
-from judgekit.golden.draw_files import Draw
+from judgekit.golden.draws import Draw
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import JudgeCard, TaskCard, Verdict
 from judgekit.measuring.pass_rates import (

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from judgekit import copies
 from judgekit.cases import Case
-from judgekit.golden.draw_files import outputs_hash
+from judgekit.golden.draws import outputs_hash
 from judgekit.judging.runs import Run, Verdict
 from judgekit.measuring.pass_rates import PassRate, raw_rate
 from judgekit.pipeline.corrections import Labels
