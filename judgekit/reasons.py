@@ -190,6 +190,15 @@ def unsure_false_pass(*, high: float, bar: float, looks: int) -> Words:
 
 
 @reason()
+def narrow_margin(*, figures: Sequence[str], looks: int) -> Words:
+    return (
+        f"It clears the bar on {' and '.join(figures)} by no more than luck would in {looks:,} "
+        "tries on these labels.",
+        _LABEL_MORE,
+    )
+
+
+@reason()
 def few_cases(*, cases: int, bar: int, copies: bool = False) -> Words:
     rest = f"{count(cases, 'case')}{', without the copies' * copies}"
     return f"The figures rest on {rest}; the bar is {bar}.", _LABEL_MORE

@@ -3,13 +3,12 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
 from judgekit import reasons as why
 from judgekit.advice import option, step
-from judgekit.cases import as_tags
 from judgekit.display import (
     Block,
     Displayed,
@@ -25,30 +24,24 @@ from judgekit.display import (
 from judgekit.errors import InputError, choices
 from judgekit.golden.settings import Bars, GradeOn
 from judgekit.measuring.agreement import Agreement, figure, measure, paired_gain
-from judgekit.measuring.differences import Difference
+from judgekit.measuring.differences import Difference, difference, passing_shares
 from judgekit.measuring.grading import Grade, grade
 from judgekit.measuring.pass_rates import LabelCounts, PassRate, corrected_rate, raw_rate
 from judgekit.measuring.raters import Parity, parity
-from judgekit.measuring.score_table import ScoreTable, quoted
+from judgekit.measuring.score_table import HowDrawn, ScoreTable, file_tables, quoted
 from judgekit.measuring.table import (
     Frame,
     Scale,
     clusters_of,
     is_closed,
     is_due,
-    make_table,
-    ranks,
     ratings,
     strata_of,
-    with_judge,
 )
 from judgekit.rubric import MAX_LEVELS
 from judgekit.stats.cut_points import Goal, best_cuts
-from judgekit.stats.differences import Release
-from judgekit.stats.intervals import ALPHA, Estimate, fisher_higher
+from judgekit.stats.intervals import Estimate
 from judgekit.tables.table import TableSource, read_table
-
-HowDrawn = Literal["random", "by_verdict", "curated"]
 
 # How much kappa a judge's own cut must add to be worth a word.
 CLEAR_GAIN = 0.05
@@ -283,13 +276,7 @@ def agree(
         cuts=cuts,
     )
     bars, scale = Bars(grade_on=grade_on), file.scale
-    rows = _rows(file, tags, failure, group)
-    tables = {name: _judged(file, rows, name, bars) for name in judges}
-    if drawn != "curated" and (rows["status"] == "pending").any():
-        sample = {"population": f"the {count(len(file), 'row')}"}
-        if by := judges[0] if drawn == "by_verdict" else _chosen_by(tables, scale):
-            sample |= _strata_by_verdict(tables[by], scale)
-        tables = {name: _judged(file, rows | sample, name, bars) for name in judges}
+    tables = file_tables(file, bars, drawn, tags=tags, failure=failure, group=group)
     releases = None if between is None else file.two_values(between)
 
     results = {}
@@ -307,60 +294,10 @@ def agree(
             grade(found, bars, looks=looks, reasons=reasons, warnings=warnings, instead=instead),
             None if pass_level is None else _rate(found),
             as_rater,
-            _difference(found, releases, drawn) if releases else None,
+            difference(table, scale, releases, is_random=drawn == "random") if releases else None,
             own,
         )
     return _ranked(results, bars) if len(judges) > 1 else results[judges[0]]
-
-
-def _rows(
-    file: ScoreTable, tags: str | None, failure: str | None, group: str | None
-) -> dict[str, Any]:
-    """The columns that are the same for every judge."""
-    votes = [
-        {rater: level for rater, level in zip(file.votes, levels, strict=True) if level}
-        for levels in zip(*file.votes.values(), strict=True)
-    ]
-    rated, settled = np.array(list(map(bool, votes))), np.array(list(map(bool, file.labels)))
-    kinds = [kind and str(kind).strip() for kind in file.optional(failure, "failure")]
-    return {
-        "case": range(len(file)),
-        "human": file.labels,
-        "status": np.select([settled, rated], ["counted", "disputed"], "pending"),
-        "votes": votes,
-        "source": "human",
-        "cluster": file.groups(group),
-        "original": range(len(file)),
-        "tags": list(map(as_tags, file.optional(tags, "tags"))) or None,
-        "failure": [kind or None for kind in kinds] or None,
-    }
-
-
-def _judged(file: ScoreTable, rows: Mapping[str, Any], judge: str, bars: Bars) -> Frame:
-    """One judge's table. Scores on a scale of their own are cut, for labelled rows out of fold."""
-    verdicts, scale = file.verdicts[judge], file.scale
-    unscored = (rows["status"] == "counted") & np.array([each is None for each in verdicts])
-    status = np.where(unscored, "unscored", rows["status"])
-    columns = {"judge": verdicts, "score": file.scores(judge), "status": status}
-    table = make_table(scale, {**rows, **columns})
-    if judge not in file.uncut:
-        return table
-    scored = table[table.score.notna()]
-    # Any level will do to give the scored rows their weights.
-    table = with_judge(table, dict.fromkeys(scored.case, scale.levels[0]))
-    fitted, line = table[is_closed(table)], scale.line * bool(scale.passing)
-    goal = Goal(len(scale.levels), line, scale.merges(bars.grade_on), bars.max_false_pass)
-    best = best_cuts(fitted.score, ranks(fitted.human, scale), fitted.weight, fitted.cluster, goal)
-    if best is None:
-        raise InputError(
-            f"{judge!r} holds scores, and the labels are too few to show where to cut them. Say "
-            f"where, with {option('cuts')}."
-        )
-    levels = np.array(scale.levels, dtype=object)
-    cut = dict(
-        zip(scored.case, levels[np.searchsorted(best[0], scored.score, "right")], strict=True)
-    )
-    return with_judge(table, cut | dict(zip(fitted.case, levels[best[1]], strict=True)))
 
 
 def _own_cut(table: Frame, scale: Scale, bars: Bars) -> OwnCut | None:
@@ -383,44 +320,6 @@ def _helps(own: OwnCut | None, found: Agreement) -> bool:
     return bool(own and own.kappa.value >= now + CLEAR_GAIN)
 
 
-def _chosen_by(tables: Mapping[str, Frame], scale: Scale) -> str | None:
-    """The judge whose verdicts on the labelled rows are least like a random sample's, if any is."""
-    chances = {}
-    for name, table in tables.items():
-        rated, verdicts = is_due(table), ranks(table.judge, scale)
-        kinds = [verdicts >= scale.line] if scale.passing else []
-        kinds = kinds or [verdicts == rank for rank in range(len(scale.levels))]
-        chances[name] = (
-            len(tables)
-            * len(kinds)
-            * min(
-                2
-                * fisher_higher(hits[rated].sum(), rated.sum(), hits[~rated].sum(), (~rated).sum())
-                for kind in kinds
-                for hits in (kind, ~kind)
-            )
-        )
-    name = min(chances, key=chances.__getitem__)
-    return name if chances[name] < ALPHA else None
-
-
-def _strata_by_verdict(table: Frame, scale: Scale) -> dict[str, Any]:
-    """A stratum for each level or, if a level has no label, for pass and for fail."""
-    names = table.judge.astype(object).fillna("unscored")
-    if scale.passing and names[is_due(table)].nunique() < names.nunique():
-        names = names.isin(scale.passing).map({True: "passed", False: "not passed"})
-    return {"stratum": names, "stratum_size": names.map(names.value_counts())}
-
-
-def _good(rows: Frame, scale: Scale) -> list[float]:
-    """Split rows are the hard ones, so each counts in a rate by its share of passing votes."""
-    labels = zip(rows.human, rows.votes, strict=True)
-    counted = (
-        [label] if label in scale.levels else list(votes.values()) for label, votes in labels
-    )
-    return [sum(level in scale.passing for level in each) / len(each) for each in counted]
-
-
 def _rate(found: Agreement) -> PassRate:
     table, scale = found.table, found.scale
     passed, rated = table.judge.isin(scale.passing).to_numpy(), is_due(table)
@@ -428,34 +327,12 @@ def _rate(found: Agreement) -> PassRate:
     if rated.all():
         note = "Every row has a label, so there is nothing to correct."
         return raw_rate(passed.tolist(), groups).model_copy(update={"note": note})
-    good, drawn = np.array(_good(table[rated], scale)), strata_of(table[rated], table)
+    good, drawn = np.array(passing_shares(table[rated], scale)), strata_of(table[rated], table)
     counts = np.zeros((len(drawn.sizes) if drawn else 1, 2, 2))
     for side, amounts in enumerate((1 - good, good)):
         np.add.at(counts, (drawn.codes if drawn else 0, side, passed[rated] * 1), amounts)
     labels = LabelCounts(counts, drawn.sizes.tolist() if drawn else None, found.design_effect)
     return corrected_rate(passed.tolist(), groups, labels, among_them=True, sampled=found.weighted)
-
-
-def _difference(found: Agreement, releases: Mapping[str, list[int]], drawn: HowDrawn) -> Difference:
-    table, scale = found.table, found.scale
-    if not scale.passing:
-        raise InputError(
-            f"{option('between')} compares pass rates. Name the lowest level that passes, with "
-            f"{option('pass_level')}."
-        )
-    # Labels that were chosen by hand, or with unknown chances, say nothing of the other rows.
-    is_random = drawn == "random" or bool(found.strata)
-
-    def release(places: list[int]) -> Release:
-        rows = table.iloc[places]
-        rows = rows.assign(**_strata_by_verdict(rows, scale)) if found.strata else rows
-        labelled = np.flatnonzero(is_due(rows) & is_random)
-        passed, rated = rows.judge.isin(scale.passing), rows.iloc[labelled]
-        groups = rows.cluster.tolist()
-        return Release(passed, labelled, _good(rated, scale), groups, strata_of(rated, rows))
-
-    first, second = releases
-    return Difference.between((first, second), *map(release, releases.values()))
 
 
 def _ranked(results: Mapping[str, TableAgreement], bars: Bars) -> TableRanking:

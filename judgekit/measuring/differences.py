@@ -1,14 +1,17 @@
 """Is one release better than another, once the judge's errors are allowed for?"""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
+from judgekit.advice import option
 from judgekit.display import count
+from judgekit.errors import InputError
 from judgekit.measuring.agreement import figure
-from judgekit.measuring.pass_rates import spanning
+from judgekit.measuring.score_table import strata_by_verdict
+from judgekit.measuring.table import Frame, Scale, is_due, strata_of
 from judgekit.stats.differences import Release, corrected_difference
 from judgekit.stats.intervals import Estimate
 
@@ -19,7 +22,7 @@ class Difference:
 
     It is `paired` if most of the outputs that it rests on have a partner in the other release.
     `labels_only` is what as many random labels would show without the judge. `more_labels` would
-    decide which is better. With `is_disputed`, the intervals span the outcomes of open disputes.
+    decide which is better.
     """
 
     first: str
@@ -29,7 +32,6 @@ class Difference:
     corrected: Estimate | None = None
     labels_only: Estimate | None = None
     more_labels: int | None = None
-    is_disputed: bool = False
 
     @classmethod
     def between(cls, names: tuple[str, str], first: Release, second: Release) -> Self:
@@ -39,18 +41,6 @@ class Difference:
         shared = set(old) & set(new)
         paired = sum(group in shared for group in (*old, *new)) > (len(old) + len(new)) / 2
         return cls(*names, raw, paired, *(found or ()))
-
-    def spanning(self, other: Self) -> Self:
-        """With the same labels, but their disputes settled the other way."""
-        if other == self:
-            return self
-        return replace(
-            self,
-            corrected=spanning([self.corrected, other.corrected]),
-            labels_only=spanning([self.labels_only, other.labels_only]),
-            more_labels=None,
-            is_disputed=True,
-        )
 
     @property
     def sentence(self) -> str:
@@ -65,8 +55,6 @@ class Difference:
         if self.corrected.low > 0 or self.corrected.high < 0:
             direction = "better" if self.corrected.low > 0 else "worse"
             answer = f"{self.second} is {direction} than {self.first}."
-        elif self.is_disputed:
-            advice = " The interval allows for any outcome of the raters' disagreements."
         elif self.more_labels:
             advice = f" Roughly {count(self.more_labels, 'more label')}, over both, may decide."
         else:
@@ -75,9 +63,9 @@ class Difference:
                 "decide. Compare more outputs, or go by the interval."
             )
         return (
-            f"{answer} In people's pass rate, {order} is {points(self.corrected)}"
+            f"{answer} In people's pass rate, {order} is {_points(self.corrected)}"
             f"{', compared in pairs' * self.paired}. The judge alone says {100 * self.raw:+z.1f}, "
-            f"and as many random labels alone would give {points(self.labels_only)}.{advice}"
+            f"and as many random labels alone would give {_points(self.labels_only)}.{advice}"
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -91,11 +79,43 @@ class Difference:
         }
 
 
+def difference(
+    table: Frame, scale: Scale, releases: Mapping[str, list[int]], *, is_random: bool
+) -> Difference:
+    """Between two releases' rows. Labels correct it only if they are random, or were drawn."""
+    if not scale.passing:
+        raise InputError(
+            f"{option('between')} compares pass rates. Name the lowest level that passes, with "
+            f"{option('pass_level')}."
+        )
+    is_drawn = table.stratum.notna().any()
+
+    def release(places: list[int]) -> Release:
+        rows = table.iloc[places]
+        rows = rows.assign(**strata_by_verdict(rows, scale)) if is_drawn else rows
+        labelled = np.flatnonzero(is_due(rows) & (is_random or is_drawn))
+        passed, rated = rows.judge.isin(scale.passing), rows.iloc[labelled]
+        good, groups = passing_shares(rated, scale), rows.cluster.tolist()
+        return Release(passed, labelled, good, groups, strata_of(rated, rows))
+
+    first, second = releases
+    return Difference.between((first, second), *map(release, releases.values()))
+
+
+def passing_shares(rows: Frame, scale: Scale) -> list[float]:
+    """Split rows are the hard ones, so each counts in a rate by its share of passing votes."""
+    labels = zip(rows.human, rows.votes, strict=True)
+    counted = (
+        [label] if label in scale.levels else list(votes.values()) for label, votes in labels
+    )
+    return [sum(level in scale.passing for level in each) / len(each) for each in counted]
+
+
 def _groups(release: Release, *, labelled: bool) -> Sequence[Hashable]:
     groups = release.groups or ()
     return [groups[row] for row in np.asarray(release.labelled)] if groups and labelled else groups
 
 
-def points(estimate: Estimate) -> str:
+def _points(estimate: Estimate) -> str:
     value, low, high = (f"{100 * each:+z.1f}" for each in estimate)
     return f"{value} points ({low} to {high})"

@@ -1,13 +1,14 @@
 """From figures to a grade, with every reason against a better one and the one step to take.
 
-Three bars go by best estimates, and two by intervals. Those intervals widen with each look at the
-same labels, and must still clear their bars if the judge is wrong on every open case.
+Three bars go by best estimates, and two by intervals. Both kinds get harder with each look at the
+same labels, and the intervals must still hold if the judge is wrong on every open case.
 """
 
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Literal, get_args
 
 from judgekit import reasons as why
@@ -58,7 +59,8 @@ _HEADLINES: dict[Outlook, tuple[str, Tone]] = {
 _ON_ESTIMATES = ("weak_kappa", "low_agreement", "lets_failures_through")
 _FOR_LABELS = (
     *_ON_ESTIMATES,
-    *("undefined_kappa", "unsure_kappa", "unsure_false_pass", "few_cases", "few_failures"),
+    *("undefined_kappa", "unsure_kappa", "unsure_false_pass", "narrow_margin"),
+    *("few_cases", "few_failures"),
 )
 
 
@@ -145,12 +147,13 @@ def grade(
     # A near miss is no fault of the judge's yet: more labels may well turn it.
     hopeless = any(each.code in _ON_ESTIMATES for each in every) and view.likely_misses()
     blaming = [r for r in every if r.fault == "judge" and (hopeless or r.code not in _ON_ESTIMATES)]
-    if _decides_well(found, bars) and not found.scale.merges(bars.grade_on):
+    if hopeless and _decides_well(found, bars) and not found.scale.merges(bars.grade_on):
         instead = why.grade_the_decision()
     instead = instead or (why.worth_tuning() if can_tune else None)
+    is_open = any(each.code == "open_cases" for each in every)
     steps = [
         *(each for each in every if each.fault == "rubric"),
-        *([instead] if instead and hopeless else []),
+        *([instead] if instead and (hopeless or (is_open and instead.fault == "rubric")) else []),
         *blaming,
         *(each for each in every if each.fault == "evidence" and each.code not in _FOR_LABELS),
     ]
@@ -188,6 +191,20 @@ class _View:
         if false_pass and _exact(false_pass.value) > bars.max_false_pass:
             yield why.lets_failures_through(false_pass=false_pass, bar=bars.max_false_pass)
 
+    def owed_to_luck(self, times: float = 1, alpha: float = 1) -> Iterator[Reason]:
+        """The best of several tries flatters, so its estimates must clear their bars with room."""
+        alpha = min(alpha, self.looks ** (-1 / 3))
+        if alpha == 1:
+            return
+        bars, (kappa, agreement, false_pass) = self.bars, self._figures(alpha, times)
+        close = {
+            "kappa": kappa and kappa.low <= bars.min_kappa,
+            "agreement": agreement and agreement.low < bars.min_agreement,
+            "failures let through": false_pass and false_pass.high > bars.max_false_pass,
+        }
+        if figures := list(filter(close.get, close)):
+            yield why.narrow_margin(figures=figures, looks=self.looks)
+
     def intervals_missed(self, times: float = 1, margin: float = 1) -> Iterator[Reason]:
         """With `times` as many labels, and intervals that are `margin` times less often wrong."""
         bars, alpha = self.bars, alpha_for(self.looks) / margin
@@ -214,13 +231,9 @@ class _View:
 
     def likely_passes(self, times: float) -> bool:
         """Whether the judge would likely meet the bars on `times` as many labels like these."""
-        bars, (kappa, agreement, false_pass) = self.bars, self._figures(LIKELY, times)
-        return bool(
-            (kappa and kappa.low > bars.min_kappa)
-            and (agreement and agreement.low >= bars.min_agreement)
-            and not (false_pass and false_pass.high > bars.max_false_pass)
-            and not any(self.intervals_missed(times, margin=5))
-        )
+        room = LIKELY * self.looks ** (-1 / 3)
+        doubts = chain(self.owed_to_luck(times, room), self.intervals_missed(times, margin=5))
+        return self.graded.kappa() is not None and not any(doubts)
 
     def _figures(self, alpha: float, times: float = 1) -> tuple[Estimate | None, ...]:
         false_pass = self.sides.false_pass(alpha, times) if self.sides else None
@@ -235,7 +248,7 @@ def _missed_bars(found: Agreement, view: _View) -> Iterator[Reason]:
         yield why.empty_strata(names=empty)
     if found.n and _exact(found.scored_share) < bars.min_scored:
         yield why.few_scored(scored=found.scored, cases=found.n, bar=bars.min_scored)
-    missed = list(view.estimates_missed()) or list(view.intervals_missed())
+    missed = list(view.estimates_missed()) or [*view.intervals_missed()] or [*view.owed_to_luck()]
     yield from missed
     yield from _open_cases(found, view, passes_without=not missed)
     for failure, through in found.blind_spots.items():
@@ -269,7 +282,7 @@ def _more_labels(found: Agreement, view: _View) -> Reason:
         # Failures come by luck, so aim a standard deviation higher.
         fewest = max(fewest, (lacking + lacking**0.5) * labels / max(found.distinct_failures, 1))
     # Where nothing less will do, trebling the labels is as far as advice can see.
-    most = max(2 * labels, 100)
+    most = max(2 * labels, 150)
     amounts = sorted({round_up(min(each, most)) for each in (fewest, *range(10, most + 10, 10))})
     amounts = [each for each in amounts if each >= min(fewest, most)]
     place = bisect_left(amounts[:-1], True, key=lambda more: view.likely_passes(1 + more / labels))

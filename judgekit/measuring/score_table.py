@@ -1,21 +1,29 @@
-"""Reading a file that holds people's labels and judges' scores, as levels of one scale."""
+"""From a file that holds people's labels and judges' scores to a table for each judge."""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from statistics import median
-from typing import Any
+from typing import Any, Literal
+
+import numpy as np
 
 from judgekit.advice import option
+from judgekit.cases import as_tags
 from judgekit.cuts import as_number, check_cuts, cut_level
-from judgekit.display import some
+from judgekit.display import count, some
 from judgekit.errors import InputError, choices
+from judgekit.golden.settings import Bars
 from judgekit.importing.levels import order_levels, renamer
-from judgekit.measuring.table import Scale
+from judgekit.measuring.table import Frame, Scale, is_closed, is_due, make_table, ranks, with_judge
 from judgekit.rubric import level_key
+from judgekit.stats.cut_points import Goal, best_cuts
+from judgekit.stats.intervals import ALPHA, fisher_higher
 from judgekit.tables.delimited import column_key
 from judgekit.tables.table import DataTable, is_missing
+
+HowDrawn = Literal["random", "by_verdict", "curated"]
 
 MAX_TABLE_LEVELS = 11
 _TOTAL = re.compile(r"(grand )?totals?:?")
@@ -165,6 +173,105 @@ class ScoreTable:
             if level := cut_level(text, self._cuts, self.scale.levels):
                 return level
         return self._by_key.get(level_key(renamed))
+
+
+def file_tables(
+    file: ScoreTable,
+    bars: Bars,
+    drawn: HowDrawn,
+    *,
+    tags: str | None,
+    failure: str | None,
+    group: str | None,
+) -> dict[str, Frame]:
+    """The table of each judge. Labelled rows that were chosen by verdict are weighted by it."""
+    rows, judges = _rows(file, tags, failure, group), list(file.verdicts)
+    tables = {name: _judged(file, rows, name, bars) for name in judges}
+    if drawn == "curated" or not (rows["status"] == "pending").any():
+        return tables
+    sample = {"population": f"the {count(len(file), 'row')}"}
+    if by := judges[0] if drawn == "by_verdict" else _chosen_by(tables, file.scale):
+        sample |= strata_by_verdict(tables[by], file.scale)
+    return {name: _judged(file, rows | sample, name, bars) for name in judges}
+
+
+def _rows(
+    file: ScoreTable, tags: str | None, failure: str | None, group: str | None
+) -> dict[str, Any]:
+    """The columns that are the same for every judge."""
+    votes = [
+        {rater: level for rater, level in zip(file.votes, levels, strict=True) if level}
+        for levels in zip(*file.votes.values(), strict=True)
+    ]
+    rated, settled = np.array(list(map(bool, votes))), np.array(list(map(bool, file.labels)))
+    kinds = [kind and str(kind).strip() for kind in file.optional(failure, "failure")]
+    return {
+        "case": range(len(file)),
+        "human": file.labels,
+        "status": np.select([settled, rated], ["counted", "disputed"], "pending"),
+        "votes": votes,
+        "source": "human",
+        "cluster": file.groups(group),
+        "original": range(len(file)),
+        "tags": list(map(as_tags, file.optional(tags, "tags"))) or None,
+        "failure": [kind or None for kind in kinds] or None,
+    }
+
+
+def _judged(file: ScoreTable, rows: Mapping[str, Any], judge: str, bars: Bars) -> Frame:
+    """One judge's table. Scores on a scale of their own are cut, for labelled rows out of fold."""
+    verdicts, scale = file.verdicts[judge], file.scale
+    unscored = (rows["status"] == "counted") & np.array([each is None for each in verdicts])
+    status = np.where(unscored, "unscored", rows["status"])
+    columns = {"judge": verdicts, "score": file.scores(judge), "status": status}
+    table = make_table(scale, {**rows, **columns})
+    if judge not in file.uncut:
+        return table
+    scored = table[table.score.notna()]
+    # Any level will do to give the scored rows their weights.
+    table = with_judge(table, dict.fromkeys(scored.case, scale.levels[0]))
+    fitted, line = table[is_closed(table)], scale.line * bool(scale.passing)
+    goal = Goal(len(scale.levels), line, scale.merges(bars.grade_on), bars.max_false_pass)
+    best = best_cuts(fitted.score, ranks(fitted.human, scale), fitted.weight, fitted.cluster, goal)
+    if best is None:
+        raise InputError(
+            f"{judge!r} holds scores, and the labels are too few to show where to cut them. Say "
+            f"where, with {option('cuts')}."
+        )
+    levels = np.array(scale.levels, dtype=object)
+    cut = dict(
+        zip(scored.case, levels[np.searchsorted(best[0], scored.score, "right")], strict=True)
+    )
+    return with_judge(table, cut | dict(zip(fitted.case, levels[best[1]], strict=True)))
+
+
+def _chosen_by(tables: Mapping[str, Frame], scale: Scale) -> str | None:
+    """The judge whose verdicts on the labelled rows are least like a random sample's, if any is."""
+    chances = {}
+    for name, table in tables.items():
+        rated, verdicts = is_due(table), ranks(table.judge, scale)
+        kinds = [verdicts >= scale.line] if scale.passing else []
+        kinds = kinds or [verdicts == rank for rank in range(len(scale.levels))]
+        chances[name] = (
+            len(tables)
+            * len(kinds)
+            * min(
+                2
+                * fisher_higher(hits[rated].sum(), rated.sum(), hits[~rated].sum(), (~rated).sum())
+                for kind in kinds
+                for hits in (kind, ~kind)
+            )
+        )
+    name = min(chances, key=chances.__getitem__)
+    return name if chances[name] < ALPHA else None
+
+
+def strata_by_verdict(table: Frame, scale: Scale) -> dict[str, Any]:
+    """A stratum for each level or, if a level has no label, for pass and for fail."""
+    names = table.judge.astype(object).fillna("unscored")
+    if scale.passing and names[is_due(table)].nunique() < names.nunique():
+        names = names.isin(scale.passing).map({True: "passed", False: "not passed"})
+    return {"stratum": names, "stratum_size": names.map(names.value_counts())}
 
 
 def quoted(texts: Sequence[str]) -> str:

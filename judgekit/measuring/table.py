@@ -27,6 +27,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from judgekit.cases import Case, word_count
+from judgekit.conversations.judged import Scope, judged_words
 from judgekit.copies import cluster_names, originals
 from judgekit.display import count
 from judgekit.errors import InputError
@@ -35,7 +36,7 @@ from judgekit.golden.draws import Origin
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.settings import GradeOn
 from judgekit.judging.runs import Run, TaskCard
-from judgekit.modes import PAIR_LEVELS
+from judgekit.modes import PAIR_LEVELS, SIDES
 from judgekit.rubric import Criterion, level_key
 from judgekit.stats.agreement import Ratings
 from judgekit.stats.strata import Strata
@@ -200,7 +201,7 @@ def set_table(
         }
         rows.append(
             {
-                **_facts(case),
+                **_facts(case, criterion.judges),
                 **drawn.get(case.id, {}),
                 "human": human,
                 "judge": judge,
@@ -354,17 +355,13 @@ def _weighed(table: Frame) -> Frame:
     return table.assign(weight=weights)
 
 
-def _facts(case: Case) -> dict[str, Any]:
-    facts = {
-        "case": case.id,
-        "tags": case.tags,
-        "failure": case.failure,
-        "words": word_count(case.output),
-        "generator": case.generator,
-    }
-    if case.output_b is None:
-        return facts
-    return facts | {"words_b": word_count(case.output_b), "generator_b": case.generator_b}
+def _facts(case: Case, judges: Scope = "last_reply") -> dict[str, Any]:
+    facts = {"case": case.id, "tags": case.tags, "failure": case.failure}
+    for side, suffix in zip(SIDES, ("", "_b"), strict=True):
+        if side in case.texts:
+            facts[f"words{suffix}"] = word_count(judged_words(case.texts, judges, side))
+            facts[f"generator{suffix}"] = getattr(case, f"generator{suffix}")
+    return facts
 
 
 def _drawn(origin: Origin) -> dict[str, dict[str, Any]]:

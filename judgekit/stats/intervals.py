@@ -39,17 +39,17 @@ def around(value: float, low: float, high: float) -> Estimate:
 
 
 def alpha_for(looks: int) -> float:
-    """The chance of missing the truth that an interval may have at this look at the same labels.
+    """How often an interval may miss the truth, at this look at the same labels.
 
-    Dividing by the looks alone would hold for the best of several, but not for trying until one
-    is lucky, where each earlier look has had its chance as well.
+    Dividing by the looks would do for the best of several. But one who tries until it is lucky
+    has had each earlier look's chance as well, so the second look already pays for ten.
     """
-    return float(ALPHA / looks**1.5)
+    return ALPHA / max(looks, 10) if looks > 1 else ALPHA
 
 
 def draws_for(alpha: float) -> int:
     """A wider interval needs more simulated values to find its ends."""
-    return DRAWS if alpha >= ALPHA / 5 else 10 * DRAWS
+    return DRAWS if alpha >= ALPHA / 5 else 4 * DRAWS
 
 
 def from_draws(value: float, *draws: NDArray[np.float64], alpha: float = ALPHA) -> Estimate:
@@ -213,10 +213,3 @@ def fisher_higher(hits: int, count: int, other_hits: int, other_count: int) -> f
     got = np.arange(max(all_hits - other_count, 0), min(count, all_hits) + 1)
     cells = np.array([got, count - got, all_hits - got, other_count - all_hits + got])
     return float(softmax(-gammaln(cells + 1).sum(axis=0))[got >= hits].sum())
-
-
-def sign_test(ups: int, downs: int) -> float:
-    """The two-sided chance of so uneven a split from a fair coin (McNemar's exact test)."""
-    from scipy.special import bdtr
-
-    return min(2 * float(bdtr(min(ups, downs), ups + downs, 0.5)), 1.0)

@@ -1,7 +1,6 @@
 """Rates by tag or failure type, with an allowance for looking at many slices at once."""
 
-import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,19 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 from judgekit.stats.intervals import (
     Estimate,
     Groups,
-    around,
     design_effect,
     fisher_higher,
     group_codes,
     holm,
-    linked,
-    mean_shift,
     share_of,
-    sign_test,
 )
-
-# The group of each case id that has one.
-GroupOf = Mapping[str, Hashable]
 
 
 class SliceRate(NamedTuple):
@@ -32,13 +24,6 @@ class SliceRate(NamedTuple):
     hits: int
     rate: Estimate
     stands_out: bool
-
-
-class Change(NamedTuple):
-    """The pass rate after minus before. `real`: it moved by more than chance."""
-
-    difference: Estimate
-    real: bool
 
 
 def slice_rates(
@@ -76,63 +61,7 @@ def slice_rates(
     return {name: rate._replace(stands_out=name in standing_out) for name, rate in rates.items()}
 
 
-def rate_changes(
-    before: Mapping[str, Mapping[str, bool]],
-    after: Mapping[str, Mapping[str, bool]],
-    *,
-    groups_before: GroupOf | None = None,
-    groups_after: GroupOf | None = None,
-) -> dict[str, Change]:
-    """Compare two runs, each as slice name -> case id -> passed, on the slices that both have.
-
-    Where the earlier run's groups are not known, they are taken to be like the later run's.
-    """
-    differences, p_values = {}, {}
-    for name, new in after.items():
-        if new and (old := before.get(name)):
-            runs = old, new, groups_before, groups_after or {}
-            differences[name], p_values[name] = _paired(*runs) or _independent(*runs)
-    real = holm(p_values)
-    return {
-        name: Change(difference, name in real and not difference.low <= 0 <= difference.high)
-        for name, difference in differences.items()
-    }
-
-
 def _discounted(hits: int, count: int, effect: float) -> tuple[int, int]:
     """The same rate in as many whole cases as these are worth."""
     cases = max(round(count / effect), 1)
     return round(hits / count * cases), cases
-
-
-def _effect(passed: Mapping[str, bool], groups: GroupOf) -> float:
-    codes = linked([groups.get(case) for case in passed])
-    return design_effect(np.array(list(passed.values()), dtype=float), codes)
-
-
-def _paired(
-    old: Mapping[str, bool], new: Mapping[str, bool], old_groups: GroupOf | None, groups: GroupOf
-) -> tuple[Estimate, float] | None:
-    if old.keys() != new.keys():
-        return None
-    moves = [int(new[case]) - int(old[case]) for case in old]
-    codes = linked(*([each.get(case) for case in old] for each in (old_groups or {}, groups)))
-    shift = mean_shift(moves, groups=codes)
-    effect = design_effect(np.array(moves, dtype=float), codes)
-    ups, downs = (round(moves.count(step) / effect) for step in (1, -1))
-    return shift and (shift.clip(-1, 1), sign_test(ups, downs))
-
-
-def _independent(
-    old: Mapping[str, bool], new: Mapping[str, bool], old_groups: GroupOf | None, groups: GroupOf
-) -> tuple[Estimate, float]:
-    """Newcombe's interval, which joins the two Wilson intervals, and Fisher's exact test."""
-    effect = _effect(new, groups)
-    runs = (old, effect if old_groups is None else _effect(old, old_groups)), (new, effect)
-    old_counts, new_counts = (_discounted(sum(run.values()), len(run), e) for run, e in runs)
-    was, now = (share_of(sum(run.values()) / len(run), len(run) / e) for run, e in runs)
-    change = now.value - was.value
-    down = math.hypot(now.value - now.low, was.high - was.value)
-    up = math.hypot(now.high - now.value, was.value - was.low)
-    rise, fall = fisher_higher(*new_counts, *old_counts), fisher_higher(*old_counts, *new_counts)
-    return around(change, change - down, change + up), 2 * min(rise, fall)

@@ -57,22 +57,16 @@ class Strata:
 class WeightedTable:
     """Counts by stratum, then by people's level, then by each judge's level.
 
-    With `census`, the figures are for these very outputs, so the strata's sizes are exact.
     `imagined` is a table of imagined cases to use in place of the usual ones.
     """
 
     def __init__(
-        self,
-        counts: ArrayLike,
-        sizes: ArrayLike,
-        *,
-        census: bool = False,
-        imagined: Array | None = None,
+        self, counts: ArrayLike, sizes: ArrayLike, *, imagined: Array | None = None
     ) -> None:
         tables = np.asarray(counts, dtype=float)
         labelled = tables.reshape(len(tables), -1).any(axis=1)
         self._counts, self._sizes = tables[labelled], np.asarray(sizes, dtype=float)[labelled]
-        self._census, self._own_imagined = census, imagined
+        self._own_imagined = imagined
         self._drawn: dict[tuple[float, int], tuple[Array, Array]] = {}
         self.total = _summed(self._counts[None], self._sizes)[0]
 
@@ -100,9 +94,7 @@ class WeightedTable:
             # The floor keeps a stratum from vanishing when its cases are worth next to nothing.
             seen = random.standard_gamma(self._counts / effect, shape) + 1e-12 * self._counts
             imagined = random.standard_gamma(self._imagined(), shape)
-            sizes = self._sizes
-            if not self._census:
-                sizes = random.standard_gamma(sizes / effect, shape[:2])
+            sizes = random.standard_gamma(self._sizes / effect, shape[:2])
             self._drawn[effect, draws] = _summed(seen + imagined, sizes), _summed(seen, sizes)
         return self._drawn[effect, draws]
 

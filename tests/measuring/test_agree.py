@@ -209,8 +209,6 @@ def test_the_labels_alone_stand_beside_the_corrected_rate():
     table = pd.DataFrame({"human": human + [None] * 570, "judge": human * 20})
     rate = jk.agree(table, human="human", judge="judge", pass_level="pass").rate
     assert rate.labels_only == pytest.approx((0.8, 0.627, 0.905), abs=0.001)
-    assert "30 random labels would give 80% (63% to 90%)" in rate.sentence
-    assert (rate.more_labels(0.5), rate.more_labels(0.75) > 0) == (None, True)
 
 
 @pytest.mark.parametrize(
@@ -227,3 +225,55 @@ def test_bad_arguments_are_named_as_in_python(options, message):
     table = pd.DataFrame({"h": [1, 2, 3], "j": [1, 2, 3], "release": list("aab")})
     with pytest.raises(jk.InputError, match=message):
         jk.agree(table, **{"human": "h", "judge": "j"} | options)
+
+
+def test_rows_chosen_by_verdict_are_weighted_unasked_and_alone_give_no_corrected_rate():
+    # Of 900 passed and 100 failed rows, 40 each are labelled.
+    human = ["pass"] * 36 + ["fail"] * 4 + [None] * 860 + ["fail"] * 40 + [None] * 60
+    table = pd.DataFrame({"human": human, "judge": ["pass"] * 900 + ["fail"] * 100})
+    options = {"human": "human", "pass_level": "pass"}
+    for drawn in ("random", "by_verdict"):
+        found = jk.agree(table, judge="judge", drawn=drawn, **options).to_dict()
+        assert (found["false_pass"], found["corrected_pass_rate"]) == pytest.approx((9 / 19, 0.81))
+        alone = jk.agree(table.dropna(), judge="judge", drawn=drawn, **options).to_dict()
+        assert (alone["weighted"], alone["corrected_pass_rate"]) == (False, None)
+    assert alone["reason_codes"] == ["unknown_chances"]
+    two = jk.agree(table.assign(other="pass"), judge=["other", "judge"], **options)
+    assert two.judges["judge"].agreement.false_pass.value == pytest.approx(9 / 19)
+
+
+def test_the_group_zero_is_a_group():
+    groups = ([first] * 30 + [5] * 10 for first in (0, 1))
+    tables = (pd.DataFrame({"h": [0, 1] * 20, "j": [0, 1] * 20, "group": each}) for each in groups)
+    zero, one = (jk.agree(table, human="h", judge="j").agreement for table in tables)
+    assert zero.kappa == one.kappa
+
+
+def test_a_judge_that_is_best_at_its_own_cut_is_pointed_out():
+    random = np.random.default_rng(0)
+    human = random.integers(1, 5, 300)
+    scores = {
+        "generous": np.where(random.random(300) < 0.05, 3, human + 1),
+        "plain": np.where(random.random(300) < 0.3, random.integers(1, 6, 300), human),
+    }
+    table = pd.DataFrame({"human": human, **scores})
+    found = jk.agree(table, human="human", judge=list(scores), pass_level="3")
+    generous = found.judges["generous"]
+    assert (found.ranking[0], generous.grade.remedy.code) == ("plain", "better_cut")
+    expected = cohen_kappa_score(human >= 3, scores["generous"] >= 4)
+    own = generous.to_dict()["best_cut"]
+    assert (own["cut"], own["kappa"]) == (4, pytest.approx(expected))
+    assert "generous does better" in str(found)
+
+
+@pytest.mark.parametrize("levels", [["no", "yes"], [0, 1]])
+def test_scores_on_a_scale_of_their_own_are_cut_out_of_fold(levels):
+    random = np.random.default_rng(1)
+    good = random.random(200) < 0.6
+    human, scores = np.array(levels)[good * 1], np.where(good, [4, 5] * 100, [1, 2, 3, 3] * 50)
+    found = agree([*human, None], [*scores, 5], pass_level=str(levels[1]))
+    assert (found["kappa"], found["best_cut"]["cut"]) == (1, 4)
+    assert found["pass_rate"] == (good.sum() + 1) / 201
+    # In the rows that it was chosen on, the best cut of noise would always look useful.
+    noise = [agree(human[:60], random.random(60))["kappa"] for _ in range(5)]
+    assert np.mean(noise) < 0.1

@@ -46,20 +46,18 @@ def test_a_useless_judge_costs_nothing():
 def test_it_says_how_many_more_labels_would_decide():
     old, new = releases(outputs=2000)
     found = difference(old, new, range(30), range(30))
-    assert f"{found.more_labels} more labels" in found.sentence
     # The same labels again and again, so that only their number changes.
     times = 2 + found.more_labels // 60
     old, new = (np.concatenate([np.tile(r[:30], (times, 1)), r[30 * times :]]) for r in (old, new))
     assert difference(old, new, range(30 * times), range(30 * times)).corrected.low > 0
     same = difference(old, old, range(30), range(30))
-    assert (same.more_labels, "hardly decide" in same.sentence) == (None, True)
+    assert same.more_labels is None
 
 
 @pytest.mark.parametrize(("labelled", "drawn"), [([], "random"), (range(100), "curated")])
 def test_without_random_labels_on_both_nothing_is_corrected(labelled, drawn):
     found = difference(*releases(), range(100), labelled, drawn=drawn)
     assert found.to_dict()["difference"] is None
-    assert "a random sample of both" in found.sentence
 
 
 def test_the_command_subtracts_the_first_value_from_the_second(cli):

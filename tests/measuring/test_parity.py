@@ -7,8 +7,9 @@ import pytest
 from sklearn.metrics import cohen_kappa_score as kappa
 
 import judgekit as jk
-from judgekit.measuring.parity import set_parity
-from tests.judges import calibrated, scripted
+from judgekit.measuring.raters import parity as parity_of
+from judgekit.measuring.table import Scale, set_table
+from tests.judges import scripted
 from tests.measuring.worlds import Panel
 from tests.stats.simulation import noisy
 from tests.support import make_set
@@ -52,7 +53,7 @@ def test_nq301_counts_the_rows_on_which_the_raters_differ(shared):
     result = agree(judge["Acceptable?"], human["annotator1"], human["annotator2"])
     assert figures(result.parity) == (1481, 0.736, 0.634, "worse")
     assert result.agreement.kappa.value == pytest.approx(0.73, abs=0.003)
-    assert "raters are split" in " ".join(result.to_dict()["reasons"])
+    assert result.grade.remedy.facts["cases"]["disputed"] == result.unsettled > 150
 
 
 def test_the_figures_are_means_of_kappas():
@@ -80,9 +81,10 @@ def test_unknown_says_how_many_more_cases_would_decide():
     # The judge and each rater err on three cases of their own.
     cases = np.arange(60)
     columns = [(cases + (cases // 3 == own)) % 2 for own in range(3)]
-    parity = agree(*columns).parity
-    assert parity.finding == "unknown"
-    assert f"{parity.more_cases} more cases" in parity.sentence
+    assert agree(*columns).parity.more_cases is None  # There are no other rows to label.
+    others = [[*columns[0], *np.tile(columns[0], 20)], *([*c, *[None] * 1200] for c in columns[1:])]
+    parity = agree(*others).parity
+    assert (parity.finding, list(parity.blocks())) == ("unknown", [])
     times = 1 + -(-parity.more_cases // 60)
     assert agree(*(np.tile(each, times) for each in columns)).parity.finding != "unknown"
 
@@ -90,8 +92,8 @@ def test_unknown_says_how_many_more_cases_would_decide():
 def test_raters_who_miss_the_bar_put_the_blame_on_the_criterion():
     result = agree(*panel(400, 0.1, 0.25))
     assert (result.parity.finding, result.grade.name == "gate") == ("as_good", False)
-    assert "criterion is the problem" in str(result)
-    assert "criterion is the problem" not in str(agree(*panel(400, 0.3)))
+    assert result.grade.remedy.code == "raters_miss_bar"
+    assert agree(*panel(400, 0.3)).grade.remedy.fault == "judge"
 
 
 def test_a_crowd_with_two_raters_to_a_case_does_not_flatter_the_judge():
@@ -129,7 +131,6 @@ def test_a_draw_by_verdict_is_weighted():
 def test_raters_who_show_nothing_leave_it_unknown(second):
     result = agree("110", ["1", "1", None], second, levels="01")
     assert (result.parity.finding, result.parity.gap) == ("unknown", None)
-    assert "cannot show it yet" in str(result)
 
 
 def test_a_calibration_gives_what_the_table_gives():
@@ -139,9 +140,9 @@ def test_a_calibration_gives_what_the_table_gives():
 
     def parity(path, *labels):
         golden = make_set(cases, dict(zip("ab", labels, strict=False)), path=path)
-        result = calibrated(golden, scores)["quality"]
-        consensus = golden.consensus()["quality"]
-        return set_parity(golden, result.run, result.criterion, consensus, result.counted)
+        criterion = golden.rubric["quality"]
+        table = set_table(golden, scores.run(golden.rubric, golden.cases), criterion)
+        return parity_of(table, Scale.of(criterion), golden.bars)
 
     assert parity("golden/two", *raters) == agree(judge, *raters).parity
     assert parity("golden/one", raters[0]) is None

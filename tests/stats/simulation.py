@@ -1,4 +1,4 @@
-"""What the simulations share. `pytest tests/stats -s` prints the figures of docs/statistics.md."""
+"""What the simulations share. `pytest tests/stats -s` prints their figures."""
 
 import csv
 

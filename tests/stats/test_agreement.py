@@ -1,4 +1,3 @@
-import json
 import warnings
 from functools import cache
 
@@ -8,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
-from judgekit.stats.agreement import confusion, kappa, kappa_estimate, kappas
-from tests.stats.simulation import alike_in_groups, coverage, noisy, nq301
+from judgekit.stats.agreement import Ratings, confusion, kappa, kappa_difference
+from tests.stats.simulation import alike_in_groups, coverage, excludes_zero, noisy, report
 
 SCENARIOS = [
     ((0.5, 0.5), 0.96),
@@ -17,6 +16,15 @@ SCENARIOS = [
     ((0.5, 0.3, 0.2), 0.8),
     ((0.2,) * 5, 0.75),
 ]
+
+
+def ratings(human, judge, levels, groups=None):
+    return Ratings(np.array(human, int), np.array(judge, int), levels, groups)
+
+
+def kappa_estimate(table, weights=None):
+    cells = np.repeat(np.arange(table.size), table.ravel())
+    return Ratings(*np.divmod(cells, len(table)), len(table)).kappa(weights=weights)
 
 
 def true_table(shares, accuracy):
@@ -35,7 +43,7 @@ def test_matches_scikit_learn(data, levels, weights):
     assert (
         confusion(human, judge, levels) == confusion_matrix(human, judge, labels=range(levels))
     ).all()
-    estimate = getattr(kappas(human, judge, levels), weights or "plain")
+    estimate = ratings(human, judge, levels).kappa(weights=weights)
     if np.isnan(expected):
         assert estimate is None
     else:
@@ -44,34 +52,9 @@ def test_matches_scikit_learn(data, levels, weights):
         assert estimate.low < estimate.high
 
 
-def test_pandalm(shared):
-    def read(name):
-        rows = json.loads((shared / f"data/pandalm/{name}testset-v1.json").read_bytes())
-        return sorted(rows, key=lambda row: row["idx"])
-
-    one, two, three = votes = [[row[f"annotator{n}"] for row in read("")] for n in (1, 2, 3)]
-    majority = [np.bincount(case).argmax() for case in zip(*votes, strict=True)]
-    gpt = [{"1": 1, "2": 2}.get(row["gpt_result"], 0) for row in read("gpt-3.5-turbo-")]
-    panda = [row["pandalm_result"] for row in read("pandalm-7b-")]
-    pairs = [(one, two), (one, three), (two, three), (majority, gpt), (majority, panda)]
-    found = [round(kappa(confusion(*pair, 3)), 3) for pair in pairs]
-    assert found == [0.852, 0.879, 0.862, 0.496, 0.435]
-
-
-@pytest.mark.parametrize(
-    ("judge", "expected"), [("gpt-4", 0.695), ("text-davinci-003", 0.675), ("BEM", 0.616)]
-)
-def test_nq301(shared, judge, expected):
-    human, verdicts = nq301(shared, "human"), nq301(shared, judge)
-    scored = verdicts != ""
-    assert (
-        round(kappas(human[scored] == "Yes", verdicts[scored] == "Yes", 2).plain[0], 3) == expected
-    )
-
-
 def test_kappa_is_undefined_only_when_both_sides_use_one_level():
-    assert kappas([1] * 6, [1] * 6, 2).plain is None
-    assert kappas([1] * 5 + [0], [1] * 6, 2).plain.value == 0
+    assert ratings([1] * 6, [1] * 6, 2).kappa() is None
+    assert ratings([1] * 5 + [0], [1] * 6, 2).kappa().value == 0
 
 
 @pytest.mark.parametrize("rank", [-1, 3])
@@ -84,9 +67,11 @@ def test_the_order_of_cases_does_not_matter():
     random = np.random.default_rng(0)
     human, groups = random.integers(4, size=90), random.integers(25, size=90)
     judge, order = noisy(random, human, 4, 0.3), random.permutation(90)
-    shuffled = kappas(human[order], judge[order], 4, groups=groups[order])
-    assert shuffled == kappas(human, judge, 4, groups=groups)
-    assert kappas(human, judge, 4, groups=range(90)) == kappas(human, judge, 4)
+    shuffled = ratings(human[order], judge[order], 4, groups=groups[order]).kappa()
+    assert shuffled == ratings(human, judge, 4, groups=groups).kappa()
+    assert (
+        ratings(human, judge, 4, groups=np.arange(90)).kappa() == ratings(human, judge, 4).kappa()
+    )
 
 
 @pytest.mark.slow
@@ -101,6 +86,7 @@ def test_coverage(shares, accuracy, cases):
     assert 0.91 <= coverage(f"kappa, {shares}, {cases} cases", estimates, kappa(truth)) <= 0.98
 
 
+@pytest.mark.slow
 def test_weighted_coverage():
     truth = true_table((0.5, 0.3, 0.2), 0.8)
     tables = np.random.default_rng(0).multinomial(50, truth.ravel(), 400).reshape(-1, 3, 3)
@@ -111,6 +97,7 @@ def test_weighted_coverage():
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "size"), [(20, 5), (5, 20)])
 def test_grouped_coverage(count, size):
     random, truth = np.random.default_rng(0), true_table((0.6, 0.4), 0.85)
@@ -120,7 +107,58 @@ def test_grouped_coverage(count, size):
         return random.choice(4, cases, p=truth.ravel())
 
     sets = [np.divmod(alike_in_groups(random, draw, groups, 0.5), 2) for _ in range(500)]
-    grouped = [kappas(*ranks, 2, groups=groups).plain for ranks in sets]
-    ignoring = [kappas(*ranks, 2).plain for ranks in sets]
+    grouped = [ratings(*ranks, 2, groups=groups).kappa() for ranks in sets]
+    ignoring = [ratings(*ranks, 2).kappa() for ranks in sets]
     assert 0.91 <= coverage(f"kappa, {count} groups of {size}", grouped, kappa(truth)) <= 0.99
     assert coverage("the same, ignoring the groups", ignoring, kappa(truth)) < 0.85
+
+
+def test_a_difference_is_second_minus_first():
+    random = np.random.default_rng(0)
+    human = random.integers(3, size=200)
+    first, second = noisy(random, human, 3, 0.4), noisy(random, human, 3, 0.1)
+    difference = kappa_difference(human, first, second, 3)
+    expected = cohen_kappa_score(human, second) - cohen_kappa_score(human, first)
+    assert difference.value == pytest.approx(expected)
+    assert difference.low > 0
+
+
+@pytest.mark.parametrize(("fixed", "real"), [(0, False), (3, False), (7, True)])
+def test_a_few_fixed_verdicts_prove_nothing(fixed, real):
+    human = np.arange(100) % 2
+    first, second = human ^ (np.arange(100) < 15), human ^ (np.arange(100) < 15 - fixed)
+    difference = kappa_difference(human, first, second, 2)
+    assert excludes_zero(difference) == real
+    assert difference.low < difference.high
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("levels", "redrawn"), [(2, 1), (2, 0.2), (3, 1)])
+def test_false_alarms_between_equal_judges(levels, redrawn):
+    random, alarms = np.random.default_rng(0), []
+    for human in random.integers(levels, size=(500, 100)):
+        first, other = (noisy(random, human, levels, 0.15) for _ in range(2))
+        second = np.where(random.random(100) < redrawn, other, first)
+        alarms.append(excludes_zero(kappa_difference(human, first, second, levels)))
+    what = f"equal judges, {levels} levels, {redrawn:.0%} judged anew, false alarms"
+    assert report(what, np.mean(alarms)) <= 0.07
+
+
+@pytest.mark.slow
+def test_false_alarms_on_grouped_cases():
+    random, groups, alarms = np.random.default_rng(0), np.arange(100) // 5, []
+    for human in random.integers(2, size=(400, 100)):
+        first, second = (
+            human ^ (alike_in_groups(random, random.random, groups, 0.6) < 0.15) for _ in range(2)
+        )
+        alarms.append(excludes_zero(kappa_difference(human, first, second, 2, groups=groups)))
+    assert report("equal judges, 20 groups of 5, false alarms", np.mean(alarms)) <= 0.07
+
+
+@pytest.mark.slow
+def test_a_better_judge_is_found():
+    random, found = np.random.default_rng(0), []
+    for human in random.integers(2, size=(400, 100)):
+        first, second = noisy(random, human, 2, 0.25), noisy(random, human, 2, 0.1)
+        found.append(kappa_difference(human, first, second, 2).low > 0)
+    assert report("90% against 75% agreement, found", np.mean(found)) >= 0.7

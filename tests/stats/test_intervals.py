@@ -6,7 +6,10 @@ from scipy import stats
 
 from judgekit.stats.intervals import (
     Estimate,
+    fisher_higher,
+    holm,
     labels_to_decide,
+    linked,
     mean_shift,
     proportion,
     t_critical,
@@ -62,6 +65,7 @@ def test_a_shift_takes_as_many_moves_as_a_sign_test():
     assert not excludes_zero(mean_shift([2] * 5 + [0] * 95))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cases", [30, 100])
 @pytest.mark.parametrize(("up", "down"), [(0.03, 0), (0.1, 0.1), (0.3, 0.05)])
 def test_mean_shift_coverage(cases, up, down):
@@ -70,6 +74,7 @@ def test_mean_shift_coverage(cases, up, down):
     assert coverage(f"shift, {cases} cases, {up} up, {down} down", shifts, up - down) >= 0.93
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("correlation", [0.2, 0.8])
 @pytest.mark.parametrize("layout", GROUPS)
 def test_grouped_coverage(layout, correlation):
@@ -95,3 +100,19 @@ def test_the_labels_asked_for_are_about_those_needed(share):
 @pytest.mark.parametrize("bar", [0.5, 0.8, 0.801, 0.95])
 def test_no_labels_are_asked_for_a_bar_that_is_decided_or_out_of_reach(bar):
     assert labels_to_decide(Estimate(0.8, 0.7, 0.9), bar, 50) is None
+
+
+@given(*[st.integers(0, 300)] * 4)
+def test_fisher_matches_scipy(a, b, c, d):
+    expected = stats.fisher_exact([[a, b], [c, d]], alternative="greater").pvalue
+    assert fisher_higher(a, a + b, c, c + d) == pytest.approx(expected)
+
+
+def test_holm_eases_after_each_finding_and_stops_at_the_first_failure():
+    assert holm({"c": 0.04, "a": 0.01, "b": 0.02}) == {"a", "b", "c"}
+    assert holm({"c": 0.04, "a": 0.01, "b": 0.03}) == {"a"}
+
+
+def test_groups_join_through_any_shared_key():
+    codes = linked(["a", "a", "b", None, None, "b"], [1, 2, 2, 3, None, None])
+    assert codes.tolist() == [0, 0, 0, 1, 2, 0]

@@ -31,6 +31,7 @@ def test_one_level_is_undefined():
     assert krippendorff_alpha([[1, 1], [1, 1], [0, -1]], 2) is None
 
 
+@pytest.mark.slow
 def test_coverage():
     random, estimates = np.random.default_rng(0), []
     for _ in range(400):

@@ -12,6 +12,7 @@ from judgekit.stats.strata import WeightedTable, share
 FALSE_PASS = share([[0, 1], [0, 0]], among=[[1, 1], [0, 0]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failures", [20, 30, 50])
 def test_a_random_draw_with_few_failures_covers(failures):
     # Of 1,000 outputs, the judge lets half of the failures through and fails 20 good ones.
