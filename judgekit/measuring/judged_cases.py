@@ -13,8 +13,7 @@ from judgekit.golden.consensus import Consensus
 from judgekit.golden.draws import Origin
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.settings import GradeOn
-from judgekit.judging.runs import Run, TaskCard
-from judgekit.judging.verdicts import Verdict
+from judgekit.judging.runs import Run, TaskCard, Verdict
 from judgekit.measuring.agreement import Agreement, LabelledStratum, Scale, measure
 from judgekit.measuring.figures import CaseStrata, paired_gain
 from judgekit.measuring.table import _drawn, _facts, make_table

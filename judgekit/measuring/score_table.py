@@ -15,9 +15,8 @@ from judgekit.cuts import as_number, check_cuts, cut_level
 from judgekit.display import count, some
 from judgekit.errors import InputError, choices
 from judgekit.golden.settings import Bars
-from judgekit.importing.levels import order_levels, renamer
 from judgekit.measuring.table import Frame, Scale, is_closed, is_due, make_table, ranks, with_judge
-from judgekit.rubric import level_key
+from judgekit.rubric import level_key, order_levels, renamer
 from judgekit.stats.cut_points import Goal, best_cuts
 from judgekit.stats.intervals import ALPHA, fisher_higher
 from judgekit.tables.delimited import column_key
