@@ -1,7 +1,6 @@
 """Reading a file whose outputs may have been judged already, by judgekit or by another tool."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from judgekit import workspace
 from judgekit.advice import option
@@ -82,16 +81,3 @@ def read_verdicts(
         source, columns=columns, scores=metrics, encoding=encoding, folder=folder
     )
     return judge.with_scores(found).run(rubric, cases)
-
-
-# LEAVING
-def add_set(job: Any, golden: GoldenSet, judge: Judge, **changes: Any) -> Any:
-    return job.add(judge, golden.rubric, golden.cases, **changes)
-
-
-def imported(golden: GoldenSet) -> None:
-    return None
-
-
-def judge_set(golden: GoldenSet, judge: Judge, **options: Any) -> Run:
-    return judge.run(golden.rubric, golden.cases, **options)

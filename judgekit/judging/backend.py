@@ -51,9 +51,6 @@ class Task:
     second: "Task | None"
     jury: dict[str, "Task"]
 
-    # LEAVING
-    thresholds = property(lambda self: self.cuts)
-
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint_of(self.parts)

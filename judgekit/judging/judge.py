@@ -19,7 +19,6 @@ from judgekit.judging.chat import Chat
 from judgekit.judging.combining import JUROR, OWN, SECOND, check_fit
 from judgekit.judging.embedded import Embedded
 from judgekit.judging.functions import Function, JudgeFunction
-from judgekit.judging.leaving import Kind
 from judgekit.judging.model_names import EXAMPLE_MODEL, family, suits_zero_temperature
 from judgekit.judging.outside import Outside, Score
 from judgekit.judging.prompts import slots
@@ -115,9 +114,9 @@ class Judge(Displayed):
         return cls(checked, name, function=function)
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> str:
         """What its own model is: "chat", "embedded", "function" or "outside"."""
-        return Kind.of(_BY_PROVIDER[self.settings.provider].kind, self)
+        return _BY_PROVIDER[self.settings.provider].kind
 
     @property
     def can_be_probed(self) -> bool:

@@ -43,7 +43,7 @@ from judgekit.judging.cut_prompts import (
     without_score,
 )
 from judgekit.judging.model_names import known_family
-from judgekit.judging.runs import Answer, JudgeCard, Run, Usage, Verdict, outputs_hash, total
+from judgekit.judging.runs import Answer, JudgeCard, Run, Usage, Verdict, cases_hash, total
 from judgekit.modes import Mode
 from judgekit.reasons import Words, reason
 
@@ -528,31 +528,16 @@ def _next(done: queue.SimpleQueue[Result]) -> Result:
 def sample_over_tags(cases: Sequence[Case], size: int, seed: int | None = None) -> list[Case]:
     """A sample in which every case has the same chance, in the cases' own order.
 
+    Cases are lined up by their rarest tag and taken at even steps, so each tag gets its due share.
     Without a seed, the same outputs give the same sample, and others a fresh one.
-    """
-    chance = random.Random(outputs_hash(cases) if seed is None else seed)
-    chosen = {case.id for case in systematic(cases, size, chance)}
-    return [case for case in cases if case.id in chosen]
-
-
-def systematic(
-    cases: Sequence[Case], size: int, chance: random.Random, *, by_length: bool = False
-) -> list[Case]:
-    """Take cases at even steps from a random start, so that each tag gets its due share.
-
-    A case with several tags stands for its rarest.
     """
     if size >= len(cases):
         return list(cases)
+    chance = random.Random(cases_hash(cases) if seed is None else seed)
     uses = Counter(tag for case in cases for tag in case.tags)
-
-    def place(case: Case) -> tuple[str, int]:
-        tag = min(case.tags, key=lambda tag: (uses[tag], tag), default="")
-        # Only the order of magnitude, which leaves room for chance among similar outputs.
-        return tag, len(case.output).bit_length() if by_length else 0
-
     lined_up = sorted(cases, key=lambda case: case.id)
     chance.shuffle(lined_up)
-    lined_up.sort(key=place)
+    lined_up.sort(key=lambda case: min(case.tags, key=lambda tag: (uses[tag], tag), default=""))
     start = chance.randrange(len(cases))
-    return [lined_up[(start + step * len(cases)) // size] for step in range(size)]
+    chosen = {lined_up[(start + taken * len(cases)) // size].id for taken in range(size)}
+    return [case for case in cases if case.id in chosen]

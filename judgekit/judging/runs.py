@@ -163,14 +163,6 @@ class TaskCard(Record):
     def _migrate(cls, data: Any) -> Any:
         return judge_table(data)
 
-    # LEAVING
-    former_fingerprints = property(lambda self: ())
-    out_of_fold = property(lambda self: False)
-    thresholds = property(lambda self: self.cuts)
-
-    def matches(self, fingerprint: str) -> bool:
-        return fingerprint == self.fingerprint
-
     @property
     def learned_from(self) -> tuple[str, ...]:
         """The ids of the cases that the judge was tuned or fitted on."""
@@ -187,10 +179,6 @@ class JudgeCard(Record):
     # For a fitted judge, the model of each other judge that it weighs.
     jury: dict[str, str] | None = None
     criteria: dict[str, TaskCard]
-
-    # LEAVING
-    kind = property(lambda self: self)
-    can_be_called = property(lambda self: self.can_be_probed)
 
     @property
     def models(self) -> list[str]:
@@ -383,7 +371,7 @@ def _verdict_lines() -> TypeAdapter[Verdict]:
     return TypeAdapter(Verdict)
 
 
-def outputs_hash(cases: Iterable[Case]) -> str:
+def cases_hash(cases: Iterable[Case]) -> str:
     """The same for the same ids and texts, in any order."""
     hashed = hashlib.sha256()
     for case in sorted(cases, key=lambda case: case.id):
@@ -395,7 +383,7 @@ def store_run(run: Run, set_name: str, whole_file: Iterable[Case] | None) -> Pat
     """Save a run as the judge's latest. One on a `whole_file` outlives runs on other outputs."""
     latest = run.save(workspace.run_file(set_name, run.judge.name))
     if whole_file is not None:
-        kept = latest.with_stem(outputs_hash(whole_file))
+        kept = latest.with_stem(cases_hash(whole_file))
         for suffix in (".run.json", ".jsonl"):
             with replacing(kept.with_suffix(suffix)) as draft:
                 shutil.copyfile(latest.with_suffix(suffix), draft)
@@ -405,7 +393,7 @@ def store_run(run: Run, set_name: str, whole_file: Iterable[Case] | None) -> Pat
 def stored_run(set_name: str, judge_name: str, cases: Iterable[Case]) -> Run | None:
     """The stored run on just these cases or, failing that, the judge's latest."""
     latest = workspace.run_file(set_name, judge_name)
-    files = latest.with_stem(outputs_hash(cases)), latest
+    files = latest.with_stem(cases_hash(cases)), latest
     return next((Run.load(file) for file in files if file.is_file()), None)
 
 

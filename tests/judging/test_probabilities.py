@@ -211,9 +211,8 @@ def test_a_draw_bands_them_apart_from_levels_that_are_numbers():
     rubric, cases = rubric_of("4", "5"), numbered(12)
     with serve(reply) as server:
         run = judge_at(server, probabilities=True).run(rubric, cases)
-    strata = stratify(cases, signal_of(run, cases, rubric), 8)
-    assert strata["level 5"] == cases[10:]
-    assert [len(each) for each in strata.values()] == [2] * 6
+    strata = stratify(signal_of(run, cases, rubric), 8)
+    assert (strata[10:], len(set(strata))) == (["5"] * 2, 6)
 
 
 def test_the_cache_is_shared_with_the_release_before_probabilities():

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from judgekit.judging.runner import in_parallel as in_parallel

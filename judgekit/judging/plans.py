@@ -1,3 +1,0 @@
-"""Moved."""
-
-from judgekit.judging.runner import Plan as Plan

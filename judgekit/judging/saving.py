@@ -1,3 +1,0 @@
-"""Moved."""
-
-from judgekit.judging.judge_files import holds as holds
