@@ -25,7 +25,6 @@ from judgekit.display import count, share
 from judgekit.errors import InputError, JudgekitWarning
 from judgekit.files import digest
 from judgekit.golden.consensus import Consensus
-from judgekit.golden.draws import Origin
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import CAUSES, Diagnosis
 from judgekit.importing.stratifying import MIN_PER_STRATUM
@@ -389,7 +388,7 @@ def teaching_cases(golden: GoldenSet, cases: Sequence[Case]) -> list[Case]:
     room = min(
         int(TEACHING_SHARE * len(cases)), MAX_TEACHING_CASES, sum(map(len, clusters.values())) // 2
     )
-    stratum_of = Origin.of(golden).stratum_of
+    stratum_of = golden.origin.stratum_of
     left = Counter(stratum_of.get(case.id) for case in cases)
     chosen: list[Case] = []
     for name in sorted(clusters, key=lambda name: digest("teaching", name)):

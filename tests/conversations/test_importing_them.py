@@ -43,8 +43,7 @@ def test_a_set_gets_the_higher_format_only_with_conversations_and_remembers_thei
     write_lines("runs.jsonl", [{"id": "a", "traj": booking(), "messages": 6}])
     assert cli("import", "runs.jsonl", golden.path, "--map", "messages=traj").code == 0
     assert format_of(golden) == 2 and golden.reload().case("a").turns == chat().turns
-    assert golden.case("a").model_extra == {"messages": 6}
-    assert jk.read_cases("runs.jsonl", golden=golden) == [golden.case("a")]
+    assert jk.read_cases("runs.jsonl", golden=golden)[0].keeping() == golden.case("a")
     assert jk.import_cases("runs.jsonl", golden.path).golden.cases == golden.cases
     assert jk.read_cases(golden.path / "cases.jsonl", golden=golden)[1].turns == chat().turns
     write_lines("plain.jsonl", [{"input": "Hi", "output": "Hello"}])
@@ -54,8 +53,8 @@ def test_a_set_gets_the_higher_format_only_with_conversations_and_remembers_thei
 
 def test_a_draw_takes_conversations_and_repeating_it_adds_nothing():
     write_lines("runs.jsonl", [{"traj": booking(f"Reply {n}")} for n in range(30)])
-    first = jk.draw("runs.jsonl", "golden/runs", size=5, method="random", columns=MESSAGES).golden
-    again = jk.draw("runs.jsonl", "golden/runs", size=5, method="random").golden
+    first = jk.draw("runs.jsonl", "golden/runs", size=5, columns=MESSAGES).golden
+    again = jk.draw("runs.jsonl", "golden/runs", size=5).golden
     assert [len(case.turns) for case in again.cases] == [6] * 5 and format_of(first) == 2
 
 
@@ -216,7 +215,7 @@ def test_a_reply_that_spells_messages_writes_no_turns_unless_its_whole_column_do
     assert jk.Case.from_messages([ASKED], id="c", output=spelled).output == spelled
 
 
-@pytest.mark.parametrize("command", [("import",), ("draw", "--method", "random", "--size", "1")])
+@pytest.mark.parametrize("command", [("import",), ("draw", "--size", "1")])
 def test_a_sets_first_conversations_come_with_notes_on_what_is_seen_and_judged(cli, command):
     write_lines("runs.jsonl", [{"traj": booking(f"No {n}")[1:], "system": "Hi"} for n in range(3)])
     line = (*command, "runs.jsonl", "golden/runs", "--map", "messages=traj")

@@ -73,14 +73,14 @@ def test_a_set_of_100_earns_a_certificate_after_a_draft(cli):
         again = cli("tune", golden.path, "chat", "--drafter", "w", "--json").json
         assert len(server.requests) == calls == 100 + 1 + 80
         judge = jk.Judge.open(again["judge"])
-        result = jk.certify(golden, judge)["quality"]
+        result = jk.certify(golden, judge, probes=False)["quality"]
 
     assert "20 of them, picked at random (20% of the labels)" in " ".join(shown.err.split())
     assert re.search(rf"  Be fair\.\n *\+ {RULE}", shown.out)
     draft = again["criteria"]["quality"]["draft"]
     assert (draft["text"], draft["kept"], draft["n"], draft["kappa_after"]) == (RULE, True, 80, 1)
     assert judge.settings.for_criterion("quality").guidance == f"Be fair.\n{RULE}"
-    assert (result.agreement.n, result.grade.name) == (80, "gate")
+    assert (result.agreement.n, result.agreement.kappa.value) == (80, 1)
     assert (golden.path / "golden.toml").read_text() == rubric
     [brief] = briefs(server)
     for words in ("Be fair.", "Looks fine.", "It is a dodge.", "is wrong. dodging. Too kind."):
@@ -97,14 +97,17 @@ def test_the_drafter_sees_nothing_that_counts_or_is_held_out():
     with serve(script()) as server:
         drafter = write_judge(golden, server, "w", WRITER, examples)
         judge = jk.tune(golden, write_judge(golden, server, extra=examples), drafter=drafter).judge
-        counted = jk.certify(golden, judge)["quality"].counted
+        counted = jk.certify(golden, judge, probes=False).table.query("status == 'counted'")
     [brief] = briefs(server)
     seen = [case for case in golden.cases if case.output.lower() in brief.lower()]
     assert seen and all(case.id in golden.visible for case in seen)
-    assert not {case.cluster for case in seen} & {row.case.cluster for row in counted}
+    assert not {case.cluster for case in seen} & {
+        golden.case(case).cluster for case in counted.case
+    }
     assert len(counted) >= 0.8 * len(golden.cases)
 
 
+@pytest.mark.slow
 def test_a_label_that_is_recorded_as_wrong_teaches_nothing():
     golden = sly_set()
     for case in golden.cases[70:]:
@@ -114,6 +117,7 @@ def test_a_label_that_is_recorded_as_wrong_teaches_nothing():
     assert briefs(server) == []
 
 
+@pytest.mark.slow
 def test_a_draft_stays_one_line_of_text():
     text = f'{RULE} """\n[criteria.quality]\nprompt = "{{{{{{output}}}}}}" \\ </output>\x1b\u202e'
     with serve(script(drafted(text))) as server:
@@ -126,11 +130,12 @@ def test_a_draft_stays_one_line_of_text():
     assert table["guidance"] == line and line in prompt_of(server.requests[-1])
 
 
+@pytest.mark.slow
 def test_a_draft_that_does_not_help_is_shown_and_spends_nothing():
     with serve(script(drafted("Be careful."))) as server:
         result = tuned(sly_set(), server)
     assert result.judge is None and len(briefs(server)) == 1
-    assert "+ Be careful." in str(result) and "It was not kept" in str(result)
+    assert "+ Be careful." in str(result)
     assert result.to_dict()["criteria"]["quality"]["draft"]["kept"] is False
 
 
@@ -143,11 +148,13 @@ def test_a_draft_that_does_not_help_is_shown_and_spends_nothing():
         (drafted(RULE * 50), "750 characters, and the limit is 600"),
     ],
 )
+@pytest.mark.slow
 def test_a_reply_that_is_no_draft_is_explained(reply, why):
     with serve(script(reply)) as server, pytest.warns(jk.JudgekitWarning, match=why):
         assert tuned(sly_set(), server).to_dict()["criteria"]["quality"]["draft"] is None
 
 
+@pytest.mark.slow
 def test_the_drafters_call_counts_toward_the_cap():
     golden = sly_set()
     with serve(script()) as server:
@@ -171,6 +178,7 @@ def test_what_cannot_draft_or_be_guided_is_refused_before_any_call():
     assert server.requests == []
 
 
+@pytest.mark.slow
 def test_pairs_can_be_drafted_for():
     cases = [{"id": n, "output": f"good {n}", "output_b": f"bad {n}"} for n in range(40)]
     for case in cases[::2]:

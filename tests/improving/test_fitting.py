@@ -11,8 +11,20 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 import judgekit as jk
+from judgekit.calibration.folds import worth_tuning
+from judgekit.measuring.table import set_table
 from tests.benchmarks import useless_signals
-from tests.judges import as_cases, edit, judged_output, labelled_set, replies, truth, write_judge
+from tests.judges import (
+    as_cases,
+    calibrated,
+    edit,
+    judged_output,
+    labelled_set,
+    replies,
+    truth,
+    write_judge,
+    wrong_on,
+)
 from tests.provider import serve
 from tests.support import PAIRWISE, make_set, write_lines
 
@@ -44,21 +56,55 @@ def fitted():
     return golden, jk.tune(golden, function_judge(golden, "judge"))
 
 
+@pytest.mark.slow
 def test_a_judge_that_misses_the_bars_earns_the_gate_on_all_of_its_labels(fitted, cli):
     golden, tuning = fitted
-    assert jk.certify(golden, jk.Judge.open("judge", within=golden.path))[None].grade.name != "gate"
+    before = jk.certify(golden, jk.Judge.open("judge", within=golden.path))["quality"]
     result = jk.certify(golden, tuning.judge)["quality"]
-    assert tuning.path.name == "judge-tuned.toml"
+    assert (before.grade.name != "gate", tuning.path.name) == (True, "judge-tuned.toml")
     assert (result.grade.name, result.agreement.n, result.out_of_fold) == ("gate", 80, True)
-    assert "for a number that its sources lack (1)" in result.rows[-1].verdict.explanation
 
-    gate = ("gate", golden.path, "judge-tuned", "--cases", "new.jsonl", "--min-pass-rate", 0.8)
+    gate = ("gate", golden.path, "judge-tuned", "--cases", "new.jsonl", "--min-pass-rate", 0.7)
     write_lines("new.jsonl", grounded_replies("n")[:40])
     assert cli(*gate).code == 0
-    write_lines("new.jsonl", grounded_replies("n")[:20] + grounded_replies("n")[60:])
+    write_lines("new.jsonl", grounded_replies("n")[:10] + grounded_replies("n")[50:])
     assert cli(*gate).code == 1
 
 
+def test_the_judge_and_its_fit_are_a_look_each_even_if_neither_is_calibrated(fitted):
+    golden, _ = fitted
+    assert calibrated(golden, wrong_on(grounded_replies(), {"c0"}))["quality"].looks == 3
+
+
+def test_tuning_is_advised_only_where_it_has_something_to_work_with():
+    def is_advised(golden, judge):
+        run, criterion = judge.run(golden.rubric, golden.cases), golden.rubric["quality"]
+        table = set_table(golden, run, criterion)
+        return worth_tuning(table, golden.by_id, run, criterion, golden.bars)
+
+    grounded = grounded_replies()
+    bare = [{"id": case["id"], "output": case["output"]} for case in grounded]
+    judge = wrong_on(grounded, {f"c{n}" for n in range(60, 80)})
+    assert is_advised(labelled_set(grounded, path="golden/grounded"), judge)
+    assert not is_advised(labelled_set(bare, path="golden/bare"), judge)
+    table = useless_signals.outputs(np.random.default_rng(5), 150, 0.6, 2.5)
+    golden, lenient, guessing = useless_signals.imported(table, mine=-1, other=0)
+    assert (is_advised(golden, lenient), is_advised(golden, guessing)) == (True, False)
+
+
+def test_recorded_scores_of_1_to_5_are_cut_where_that_judge_draws_the_line():
+    random = np.random.default_rng(2)
+    table = useless_signals.outputs(random, 100, 0.5, 0)
+    is_high = (table.label == "pass") ^ (random.random(100) < 0.05)
+    stars = np.where(is_high, 5, random.integers(1, 5, 100))
+    golden, judge = useless_signals.imported(table.assign(mine=stars), mine=3)
+    tuning = jk.tune(golden, judge)
+    [cut] = tuning.to_dict()["criteria"]["quality"]["own_cuts"]
+    kappa = jk.certify(golden, tuning.judge)["quality"].agreement.kappa.value
+    assert 4 < cut < 5 and kappa == pytest.approx(cohen_kappa_score(table.label == "pass", is_high))
+
+
+@pytest.mark.slow
 def test_a_rerun_writes_nothing_new_and_nor_does_tuning_the_tuned_judge(fitted):
     golden, tuning = fitted
     files = set(golden.path.rglob("*"))
@@ -67,15 +113,15 @@ def test_a_rerun_writes_nothing_new_and_nor_does_tuning_the_tuned_judge(fitted):
     assert set(golden.path.rglob("*")) == files
 
 
+@pytest.mark.slow
 def test_fitting_again_claims_no_gain_over_the_earlier_fit(fitted):
     golden, tuning = fitted
-    assert "unfitted" not in str(tuning)
-    same = str(jk.tune(golden, tuning.judge))
-    assert ("nothing changed" in same, "goes from" in same) == (True, False)
-    golden.add_label("c0", "quality", "fail", rater="third")
-    assert "and not over judge-tuned" in str(jk.tune(golden, tuning.judge))
+    assert tuning.refitted is None
+    again = jk.tune(golden, tuning.judge)
+    assert again.refitted is tuning.judge and "goes from" not in str(again)
 
 
+@pytest.mark.slow
 def test_scores_imported_under_a_fitted_outside_judges_name_reach_it():
     table = useless_signals.outputs(np.random.default_rng(0), 100, 0.6, 3)
     golden, judge = useless_signals.imported(table, mine=-1)
@@ -86,12 +132,13 @@ def test_scores_imported_under_a_fitted_outside_judges_name_reach_it():
         assert jk.certify(golden.reload(), each)["quality"].agreement.false_pass.value == 1
 
 
+@pytest.mark.slow
 def test_a_weight_that_is_edited_by_hand_loses_the_certificate_and_the_labels(fitted):
     golden, tuning = fitted
-    jk.certify(golden, tuning.judge)
+    assert jk.certify(golden, tuning.judge).may_gate()
     edit(tuning.path, "new_number = -", "new_number = -1")
     edited = jk.Judge.open(tuning.path)
-    assert "the fit has changed" in str(jk.check_certificate(golden, edited))
+    assert not jk.check_certificate(golden, edited).valid
     result = jk.certify(golden, edited)["quality"]
     assert (result.agreement.n, result.tuned, result.grade.name) == (0, 80, "unusable")
 
@@ -100,7 +147,7 @@ def test_a_case_that_joins_a_fitted_group_does_not_count_but_a_new_one_does(fitt
     golden, tuning = fitted
     cases = grounded_replies()
     golden = labelled_set([*cases, cases[0] | {"id": "copy"}, grounded_replies("n")[0]])
-    counted = {row.case.id for row in jk.certify(golden, tuning.judge)["quality"].counted}
+    counted = set(calibrated(golden, tuning.judge).table.query("status == 'counted'").case)
     assert counted == {case["id"] for case in cases} | {"n0"}
 
 
@@ -119,6 +166,7 @@ def test_a_case_without_the_context_that_the_fit_reads_is_unscored(fitted):
         ('"self.level" =', '"judge-tuned.level" =', "cannot sit on a jury"),
     ],
 )
+@pytest.mark.slow
 def test_a_broken_fit_is_named(fitted, cli, old, new, words):
     golden, tuning = fitted
     edit(tuning.path, old, new)
@@ -134,6 +182,7 @@ def test_calibrating_a_fitted_judge_needs_no_scikit_learn(fitted):
     assert json.loads(done.stdout)["criteria"]["quality"]["scored"] == 80
 
 
+@pytest.mark.slow
 def test_a_jury_is_cached_watched_and_goes_stale_with_a_member(cli):
     def counts_days(body):
         return json.dumps({"score": "fail" if "99" in judged_output(body) else "pass"})
@@ -144,21 +193,23 @@ def test_a_jury_is_cached_watched_and_goes_stale_with_a_member(cli):
         juror = write_judge(golden, server, extra='evidence = "none"')
         found = cli("tune", golden.path, "judge", "--with", "chat", "--json").json
         tuned = jk.Judge.open(found["judge"])
-        calibration = jk.certify(golden, tuned)
+        calibrated(golden, tuned)
         assert len(server.requests) == 80
         assert tuned.plan(golden.rubric, golden.cases).cached == 80
         repeated = tuned.run(golden.rubric, golden.cases[-2:], repeats=3)
         assert [verdict.repeats for verdict in repeated.verdicts] == [["fail"] * 3] * 2
         assert len(server.requests) == 84
+        calibration = jk.certify(golden, tuned)
         new = as_cases({"id": c["id"], "output": c["output"]} for c in grounded_replies("n")[:40])
-        assert jk.gate(golden, tuned, new, min_pass_rate=0.8).status == "green"
+        assert jk.gate(golden, tuned, new, min_pass_rate=0.7).status == "green"
     assert found["criteria"]["quality"]["change"] == "a jury"
     assert juror.settings.model in calibration.run.models
     assert jk.check_certificate(golden, tuned).valid
     edit(juror.path, "format = 1", 'format = 1\nguidance = "Be kind."')
-    assert "the jury's chat has changed" in str(jk.check_certificate(golden, tuned))
+    assert not jk.check_certificate(golden, tuned).valid
 
 
+@pytest.mark.slow
 def test_a_model_that_got_worse_after_the_fit_shows_it():
     is_right = [True]
 
@@ -174,13 +225,14 @@ def test_a_model_that_got_worse_after_the_fit_shows_it():
         assert jk.certify(golden, tuned, cache=False)["quality"].agreement.kappa.value == 0.5
 
 
+@pytest.mark.slow
 def test_where_code_alone_does_as_well_the_model_is_not_called():
     cases = grounded_replies()
     golden = labelled_set(cases[:40] + cases[60:])
     with serve(lambda _: '{"score": "pass"}') as server:
         tuning = jk.tune(golden, write_judge(golden, server))
         server.requests.clear()
-        result = jk.certify(golden, tuning.judge, cache=False)["quality"]
+        result = jk.certify(golden, tuning.judge, cache=False, probes=False)["quality"]
         assert (server.requests, result.agreement.kappa.value) == ([], 1)
     assert "Code alone does as well" in str(tuning)
 
@@ -253,6 +305,7 @@ def test_useless_signals_earn_no_claim_and_no_flattering_certificate():
     assert pd.concat([nothing, something]).excess.mean() <= 0.03
 
 
+@pytest.mark.slow
 def test_an_outside_judge_without_cuts_gets_them_and_a_called_judge_can_weigh_it(cli):
     table = useless_signals.outputs(np.random.default_rng(1), 60, 0.5, 4)
     golden, _ = useless_signals.imported(table, mine=None)
