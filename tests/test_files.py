@@ -79,13 +79,15 @@ def test_only_half_characters_are_replaced_in_json(text):
 
 def test_half_a_character_in_any_field_by_any_route_is_replaced():
     def row(text):
-        fields = dict.fromkeys(jk.Case.model_fields.keys() - {"output_b"}, text)
+        fields = dict.fromkeys(jk.Case.model_fields.keys() - {"output_b", "error"}, text)
         return fields | {"tags": [text], "context": {"a": text}, "other": [{text: text}]}
 
     expected = jk.Case(**row("cut \ufffd"))
     sources = [write_lines("t.jsonl", [row(HALF)]), pd.DataFrame([row(HALF)], dtype=object)]
     for number, source in enumerate(sources):
-        assert jk.import_cases(source, f"golden/set{number}").golden.cases == [expected]
+        assert jk.import_cases(source, f"golden/set{number}", keep=["other"]).golden.cases == [
+            expected
+        ]
     golden = make_set([row(HALF)])
     assert golden.cases == [expected]
     run = scripted({}).run(golden.rubric, [jk.Case(**row(HALF))])

@@ -1,6 +1,7 @@
 """Judges side by side on the same cases."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import inf
@@ -35,6 +36,8 @@ from judgekit.measuring.table import Frame, Scale, counted, with_judge
 from judgekit.stats.intervals import Estimate
 
 MAX_DIFF_LINES = 16
+
+_HASH = re.compile(r"[0-9a-f]{16}")
 
 
 @dataclass(frozen=True)
@@ -347,12 +350,14 @@ def _summary(each: Contender, is_best: bool) -> dict[str, str]:
 
 def _diff(first: Contender, other: Contender) -> str:
     """Only between versions of one judge: another model differs in everything."""
-    if first.calibration.run.judge.model != other.calibration.run.judge.model:
+    models = {each.calibration.run.judge.model for each in (first, other)}
+    if len(models) > 1 and not all(model.startswith("python/") for model in models):
         return ""
 
     def lines(each: Contender) -> list[str]:
         card = each.calibration.run.judge.criteria[each.criterion]
-        settings = [f"{key} = {value}" for key, value in card.parts.items() if key != "prompt"]
+        readable = {key: part for key, part in card.parts.items() if not _HASH.fullmatch(part)}
+        settings = [f"{key} = {part}" for key, part in readable.items() if key != "model"]
         return [*settings, *card.prompt.splitlines()]
 
     diff = difflib.unified_diff(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ JURY, JURY_WITH_CODE = "jury", "jury_with_code"
 FALSE_ALARMS, CLEAR_GAIN = 0.03, 1.8
 # What the judge's own signal must add to twice the log-likelihood (Akaike's rule).
 _PRICE_OF_OWN = 2
+# What one useless signal adds no more often than FALSE_ALARMS.
+_PRICE_OF_ONE = NormalDist().inv_cdf(1 - FALSE_ALARMS / 2) ** 2
 
 
 class Weighing(NamedTuple):
@@ -109,7 +112,7 @@ def choose(sample: Sample, offer: Offer, goal: Goal) -> Choice:
         if name == CUTS or set(used) - {offer.own}:
             merits[name] = -2 * size_in_clusters * misfit - price
     # A judge whose answer says nothing of the label is not worth cutting anew.
-    bonus = chdtri(1, FALSE_ALARMS) - _PRICE_OF_OWN
+    bonus = _PRICE_OF_ONE - _PRICE_OF_OWN
     merits[AS_IT_IS] = bonus - 2 * size_in_clusters * _fit(both, [], size, goal)[1]
     best = max(merits, key=merits.__getitem__)
     # New signals have shown their worth above, whereas moved cuts always fit a little better.
@@ -133,13 +136,17 @@ def could_gain(sample: Sample, offer: Offer, goal: Goal) -> bool:
         return False
     code = [name for name, sign in offer.code.items() if _trend(both, name) * sign > 0]
     old, roots = sample.ranks(_as_it_is(offer, goal)), np.sqrt(both.weights)
-    for names in ([offer.own], [offer.own, *code]):
+    misfit = float(np.cov(graded, aweights=both.weights, ddof=0))
+    for added, names in ((1, [offer.own]), (len(offer.code), [offer.own, *code])):
         columns = np.column_stack([both.signals[name] for name in names])
         columns = columns - np.average(columns, axis=0, weights=both.weights)
         points = columns @ np.linalg.lstsq(columns * roots[:, None], graded * roots, rcond=None)[0]
         cuts = choose_cuts(points, both.human, both.weights, goal)
         new = np.searchsorted(cuts, points[: len(old)], side="right")
-        if is_better(sample, old, new, goal, CLEAR_GAIN):
+        before, misfit = misfit, float(np.cov(graded - points, aweights=both.weights, ddof=0))
+        explained = effective_size(sample.weights) * (before - misfit)
+        is_signal = explained > (_PRICE_OF_ONE + _PRICE_OF_OWN * (added - 1)) * misfit + 1e-9
+        if is_signal and is_better(sample, old, new, goal, CLEAR_GAIN):
             return True
     return False
 
