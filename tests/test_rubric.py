@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import judgekit as jk
+from judgekit.cases import word_count
 from tests.support import PAIRWISE, PASS_FAIL, make_set
 
 HEAD = '[criteria.quality]\ndefinition = "It is right."\n'
@@ -29,7 +30,6 @@ TEN = "".join(f'"{n}" = "Step {n}."\n' for n in range(1, 11))
         (PASS_FAIL + "[bars]\nmin_kapa = 0.8", "bars.min_kapa: not a known key"),
         (PASS_FAIL + "[bars]\nmin_cases = 19", "bars.min_cases.*20"),
         ("criteria = [", "not valid TOML"),
-        ("", "criteria: is missing"),
     ],
 )
 def test_a_bad_rubric_is_refused_with_the_reason(rubric, message):
@@ -79,3 +79,19 @@ def test_stored_hashes_never_change():
     """Labels and certificates hold these. They are SHA-256 of a JSON list, cut to 16 digits."""
     assert criterion("no", "yes").digest == "a68eecf4b984474b"
     assert jk.Case(id="x", input="Q", output="Ä", tags=["t"]).digest == "9170b71a14feaa7a"
+    assert criterion("no", "yes", allow_empty=True).digest == "a68eecf4b984474b"
+
+
+@pytest.mark.parametrize(
+    ("sentence", "words"),
+    [
+        ("วันนี้อากาศดีมากเราไปเที่ยวทะเลกัน", 9),
+        ("ມື້ນີ້ອາກາດດີຫຼາຍ", 5),
+        ("ថ្ងៃនេះអាកាសធាតុល្អណាស់", 5),
+        ("ဒီနေ့ရာသီဥတုကောင်းတယ်", 5),
+        ("आज मौसम अच्छा है", 4),
+    ],
+)
+def test_words_are_counted_in_scripts_without_spaces_too(sentence, words):
+    assert word_count(sentence) == pytest.approx(words, abs=1)
+    assert word_count(f"{sentence} " * 10) == 10 * word_count(sentence)

@@ -18,7 +18,7 @@ from judgekit.display import count, some
 from judgekit.files import FORMAT, Format, Record, digest, now
 from judgekit.golden.settings import Sampling
 
-# A draw counts once so many of its cases, or half, are labelled. Fewer may be a false start.
+# A draw counts once so many of its cases, or half, are labelled.
 LABELS_TO_COUNT = 20
 
 
@@ -96,6 +96,14 @@ class Draw(Record):
         sizes = {seed: max(size, self.sizes.get(seed, 0)) for seed, size in later.sizes.items()}
         return later.model_copy(update={"strata": strata, "sizes": self.sizes | sizes})
 
+    def labels(self, labelled: Set[str]) -> int:
+        """How many of its cases are among the `labelled` ids."""
+        return sum(case in labelled for case in self.cases)
+
+    def is_begun(self, labelled: Set[str]) -> bool:
+        """Whether people have labelled too much of it for it to be a false start."""
+        return self.labels(labelled) >= min(LABELS_TO_COUNT, len(self.cases) / 2)
+
     def shares_outputs(self, other: "Draw") -> bool:
         """Whether both stand for the same outputs, which must not count twice."""
         return self._shares(other, "family", "outputs_hash")
@@ -134,14 +142,12 @@ def latest_request(draws: Sequence[Draw]) -> list[Draw]:
 def counting_draws(draws: Sequence[Draw], labelled: Set[str]) -> list[Draw]:
     """The draws that the figures rest on, given the ids of all cases that were ever labelled."""
 
-    def labels(draw: Draw) -> int:
-        return sum(case in labelled for case in draw.cases)
-
     def fullness(draw: Draw) -> int:
-        return labels(draw) - (len(draw.cases) - labels(draw))
+        """Its labelled cases, less its unlabelled ones."""
+        return 2 * draw.labels(labelled) - len(draw.cases)
 
     asked = [draw for draw in draws if draw.sampling and draw.cases]
-    begun = [draw for draw in asked if labels(draw) >= min(LABELS_TO_COUNT, len(draw.cases) / 2)]
+    begun = [draw for draw in asked if draw.is_begun(labelled)]
     if not begun and labelled <= {case for draw in draws for case in draw.cases}:
         # A set that was only ever drawn must not pass for one that was chosen by hand.
         begun = latest_request(asked)

@@ -141,8 +141,12 @@ class GoldenSet(Displayed):
     @property
     def origin(self) -> Origin:
         """The draws that count, and so the outputs that the set's figures describe."""
-        labelled = self._read_labels().labelled if self.draws else set()
-        return Origin.from_draws(self.draws, labelled, self.short_path)
+        return Origin.from_draws(self.draws, self.labelled, self.short_path)
+
+    @property
+    def labelled(self) -> set[str]:
+        """The ids that ever had a label, so that no edit or deletion changes which draws count."""
+        return self._read_labels().labelled
 
     @property
     def columns(self) -> dict[str, str]:
@@ -275,7 +279,7 @@ class GoldenSet(Displayed):
         Labels that were imported under a placeholder then go stale at the next edit, and no label
         does at an edit of white space.
         """
-        unworded = r'(?m:^)(?!.*"criterion_hash")'
+        unworded = r'(?m:^)(?=.*"case_hash")(?!.*"criterion_hash")'
         logs = (read_log(Label, file, matching=unworded) for file in self._label_files())
         labels = [label for log in logs for _, label in log]
         for criterion in self.rubric.criteria.values():
@@ -438,7 +442,6 @@ class GoldenSet(Displayed):
         return {rater: self._log(Label, self._label_files(rater), case) for rater in self.raters()}
 
     def _labelled(self) -> set[str]:
-        """The ids that ever had a label, so that no edit or deletion changes which draws count."""
         return {label.case for _, label in read_entries(Label, self._label_files())}
 
     def _read_labels(self) -> _Labelling:

@@ -346,8 +346,9 @@ def _draw_one(
         return part
     shares = allocate(sizes, {name: len(ids) for name, ids in part.ids.items()}, more)
     # Another release gets other luck, or its unchanged outputs would be labelled a second time.
-    labelled = golden.origin.draws if golden.raters() else []
-    luck = f"{seed}/{sum(not each.shares_outputs(part.draw) for each in labelled if each.sampling)}"
+    labelled = golden.labelled
+    others = (d for d in golden.draws if d.sampling and not d.shares_outputs(part.draw))
+    luck = f"{seed}/{sum(each.is_begun(labelled) for each in others)}"
     chosen = []
     for place in random_order(outputs.cases, outputs.hashes, luck):
         if shares[strata[place]] > 0 and place not in part.cases:
@@ -481,7 +482,7 @@ def _is_overtaken(golden: GoldenSet, own: Draw) -> bool:
     """Whether later draws are served before this one, while there is still something to label."""
     since = golden.draws[golden.draws.index(own) :]
     since = [each for each in since if each.sampling and each.for_review == own.for_review]
-    labelled = {case for cases in golden.consensus().values() for case in cases}
+    labelled = golden.labelled
     is_open = any(case not in labelled for each in since for case in each.cases)
     return is_open and since[-1].request != own.request
 
@@ -497,7 +498,7 @@ def _equal_chances(by: str | None) -> str:
 
 def _other_cases(golden: GoldenSet) -> Iterable[str]:
     """What becomes of the set's cases beyond those of the draw that was just asked for."""
-    labelled = {case for cases in golden.consensus().values() for case in cases}
+    labelled = golden.labelled
     latest = {case for each in latest_request(golden.draws) for case in each.cases}
     drawn = {case for each in golden.draws for case in each.cases}
     if aside := len(golden.stored) - len(golden.by_id):
@@ -512,7 +513,7 @@ def _other_cases(golden: GoldenSet) -> Iterable[str]:
             f"{some(sorted(sources))}. If those were a mistake, leave them: a draw counts only "
             "once people label it."
         )
-    if undrawn := len(labelled - drawn):
+    if undrawn := len((labelled & golden.by_id.keys()) - drawn):
         yield (
             "Once this draw is labelled, the figures will rest on it. The set keeps its "
             f"{count(undrawn, 'other case')}, which can still show a blind spot."

@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 
 import judgekit as jk
-from judgekit.golden.draws import Origin
 from judgekit.importing.scores import stored_scores
 from tests.judges import as_cases, edit, labelled_set, replies, scripted, truth
 from tests.support import make_set, read_lines, write_lines
@@ -101,7 +100,7 @@ def test_labels_decisions_causes_and_imports_merge_in_any_order():
         (None, {"one": {"size": 30}, "two": {"size": 30}}, [30]),
         (None, {"one": {"size": 30}, "two": {"size": 20, "seed": 1}}, range(40, 51)),
         (20, {"one": {"size": 30}, "two": {"size": 20, "seed": 1}}, range(41, 51)),
-        (None, {"one": {"size": 20}, "two": {"size": 30, "method": "random"}}, [30]),
+        (None, {"one": {"size": 20}, "two": {"size": 30, "by": None}}, [30]),
     ],
 )
 def test_draws_from_the_same_outputs_count_those_outputs_once(before, asked, sizes):
@@ -110,24 +109,37 @@ def test_draws_from_the_same_outputs_count_those_outputs_once(before, asked, siz
         if before:
             jk.draw(OUTPUTS, SET, size=before, by="rough")
 
-    folders = merged(start, lambda _, name: jk.draw(OUTPUTS, SET, by="rough", **asked[name]))
-    one, two = (Origin.of(jk.GoldenSet.open(folder)) for folder in folders)
+    folders = merged(start, lambda _, name: jk.draw(OUTPUTS, SET, **{"by": "rough"} | asked[name]))
+    one, two = (jk.GoldenSet.open(folder).origin for folder in folders)
     [draw] = one.draws
     assert (one, draw.outputs) == (two, 400)
     assert len(set(draw.cases)) == len(draw.cases) in sizes
-    jk.GoldenSet.open(folders[0]).add_label(draw.cases[0], "quality", "pass", rater="first")
-    for options in asked.values():
-        assert jk.draw(OUTPUTS, folders[0], by="rough", **options).cases_added == 0
-    fresh = jk.draw(OUTPUTS.assign(other=1), folders[0], by="other", size=5).golden
-    assert [len(each.cases) for each in Origin.of(fresh).draws] == [5]
+
+
+def label_all(golden, rater):
+    for case in golden.cases:
+        golden.add_label(case.id, "quality", truth(case.output), rater=rater)
 
 
 def test_draws_from_different_outputs_both_count():
     def work(_, name):
-        jk.draw(pd.DataFrame(replies(50, 50, prefix=name)), SET, size={"one": 10, "two": 20}[name])
+        outputs = pd.DataFrame(replies(50, 50, prefix=name))
+        label_all(jk.draw(outputs, SET, size={"one": 10, "two": 20}[name]).golden, name)
 
     for folder in merged(lambda: make_set([]), work):
-        assert [draw.outputs for draw in Origin.of(jk.GoldenSet.open(folder)).draws] == [100, 100]
+        assert [draw.outputs for draw in jk.GoldenSet.open(folder).origin.draws] == [100, 100]
+
+
+@pytest.mark.parametrize("again", [{"by": "rough"}, {"columns": {"input": "rough"}}])
+def test_one_clone_labels_while_the_other_draws_again(again):
+    def work(golden, name):
+        label_all(golden, name) if name == "one" else jk.draw(OUTPUTS, SET, size=30, **again)
+
+    for folder in merged(lambda: jk.draw(OUTPUTS, make_set([]).path, size=30), work):
+        golden = jk.GoldenSet.open(folder)
+        [draw] = golden.origin.draws
+        assert set(draw.cases) == set(golden.consensus()["quality"])
+        assert len(draw.cases) == 30
 
 
 @pytest.mark.slow

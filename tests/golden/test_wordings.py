@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import pandas as pd
 import pytest
@@ -58,22 +57,26 @@ def test_white_space_changes_no_label_decision_or_cause(before, after):
     assert counted(reword(after.replace("backed", "back ed"))) == ""
 
 
-@pytest.mark.parametrize(
-    "before",
-    [(PLAIN + " ",), (WRAPPED,), (PLAIN.replace("in ", "in  ", 1),), (PLAIN, "It is wrong. ")],
-)
-def test_the_spacing_of_a_released_wording_is_guessed_from_its_hash(before):
-    as_released(reword(*before))
-    assert counted(reword(PLAIN)) == "abc"
-    assert counted(reword(RAGGED)) == "abc"
-
-
-def test_a_released_wording_beyond_guessing_is_known_once_it_was_read():
+def test_reading_writes_nothing_and_the_next_write_ties_old_labels_to_their_wording():
     golden = reword(RAGGED)
     as_released(golden)
-    assert counted(reword(PLAIN)) == ""
-    assert counted(reword(RAGGED)) == "abc"
+    assert (counted(golden), bool(golden.wording_hashes("quality"))) == ("abc", True)
+    assert sorted(path.name for path in golden.path.iterdir()) == [
+        "cases.jsonl",
+        "golden.toml",
+        "labels",
+    ]
+    label(golden, "a")
     assert counted(reword(PLAIN)) == "abc"
+
+
+def test_labels_from_under_a_placeholder_go_stale_once_a_calibration_has_used_them():
+    frame = pd.DataFrame(CASES).assign(verdict=["pass", "fail", "pass"])
+    jk.import_cases(frame, reword("TODO").path, labels={"quality": "verdict"})
+    golden = reword(PLAIN)
+    assert counted(golden) == "abc"
+    jk.certify(golden, jk.Judge.from_function(lambda *_: "pass"), progress=False)
+    assert counted(reword("The reply is in French.")) == ""
 
 
 def test_the_owner_keeps_labels_over_a_typo_and_not_over_an_earlier_edit(cli):
@@ -126,11 +129,3 @@ def test_a_sheet_outlasts_white_space():
     book["Labels"]["C2"] = "pass"
     book.save(path)
     assert jk.read_sheet(reword(PLAIN), path).labels_added == 1
-
-
-def test_a_set_that_cannot_be_written_still_opens():
-    golden = reword(WRAPPED)
-    as_released(golden)
-    shutil.rmtree(golden.path / "ledger", ignore_errors=True)
-    (golden.path / "ledger").write_text("A file is in the way.")
-    assert counted(reword(PLAIN)) == "abc"

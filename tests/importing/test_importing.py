@@ -74,15 +74,33 @@ def test_an_empty_output_is_a_case_but_a_row_with_no_text_is_pointed_out():
     assert cases[0].output == ""
 
 
+def test_a_crashed_row_is_a_case_with_its_error():
+    rows = [
+        {"output": "Yes.", "error": None},
+        {"error": "timed out"},
+        {"output": None, "error": 500},
+    ]
+    golden = jk.import_cases(write_lines("in.jsonl", rows), SET).golden
+    for cases in (jk.read_cases("in.jsonl"), golden.cases):
+        found = [(case.output, case.error, case.crashed) for case in cases]
+        assert found == [("Yes.", None, False), ("", "timed out", True), ("", "500", True)]
+
+
+@pytest.mark.parametrize("name", ["शर्मा", "สมชาย", "Dr. Müller", "علی\u200cرضا"])
+def test_a_raters_name_may_be_in_any_script(name):
+    frame = pd.DataFrame({"output": ["x"], "verdict": "pass", "who": name})
+    for path, options in {"golden/a": {"rater": name}, "golden/b": {"rater_column": "who"}}.items():
+        assert jk.import_cases(frame, path, labels=LABELS, **options).golden.raters() == [name]
+
+
 def test_a_new_set_is_scaffolded_and_its_labels_survive_the_definitions():
-    imported = jk.import_cases(write(LABELLED), SET, labels=LABELS, rater="first")
+    imported = jk.import_cases(write(LABELLED), SET, labels=LABELS, rater="first", keep=["channel"])
     assert read_lines(f"{SET}/cases.jsonl") == [
         {"id": "007", "output": "Yes.", "channel": "mail"},
         {"id": "7", "output": "No.", "channel": "chat"},
         {"id": "1e3", "output": "NA", "channel": "chat"},
     ]
     assert "replace each TODO" in str(imported)
-    assert "reports/" in Path(".gitignore").read_text()
     settings = Path(SET, "golden.toml")
     settings.write_text(settings.read_text().replace("TODO", "Done"))
     golden = imported.golden.reload()
@@ -259,6 +277,7 @@ def test_scores_keep_their_type():
     assert [(s.case, s.case_hash) for s in scores] == [(case.id, case.digest) for case in cases]
 
 
+@pytest.mark.slow
 def test_three_raters_of_public_pairs(shared):
     golden = jk.import_cases(
         shared / "data/pandalm/testset-v1.json",

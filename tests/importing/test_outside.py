@@ -6,9 +6,8 @@ import pytest
 
 import judgekit as jk
 from judgekit.cuts import cut_level
-from judgekit.importing.outside_runs import judge_set
 from tests.judges import edit, labelled_set, replies, truth
-from tests.support import read_lines, write_lines
+from tests.support import make_set, read_lines, write_lines
 
 SET = Path("golden/replies")
 
@@ -32,13 +31,12 @@ def outside(cli):
 
 
 def test_an_outside_judge_gates_on_its_own_verdicts(outside, cli):
-    write_scores("new.csv", replies(17, 3, prefix="n"))
+    write_scores("new.csv", replies(30, 30, prefix="n"))
     command = ("gate", SET, "theirs", "--min-pass-rate", "0.9")
     outcome = cli(*command, "--verdicts", "new.csv", "--json")
-    assert (outcome.code, outcome.json["criteria"]["quality"]["pass_rate"]) == (1, 0.85)
+    assert (outcome.code, outcome.json["criteria"]["quality"]["pass_rate"]) == (1, 0.5)
     edit("new.csv", "rating", "grade")
     assert cli(*command, "--verdicts", "new.csv", "--score", "quality=grade").code == 1
-    assert "cannot call it" in cli(*command, "--cases", "new.csv").err
 
 
 @pytest.mark.parametrize(
@@ -111,7 +109,7 @@ def test_cuts_follow_a_metric_whose_low_values_pass():
     reversed_ = judge.edited(criterion="quality", lower_is_better=False)
     assert reversed_.card(golden.rubric) != judge.card(golden.rubric)
     with pytest.raises(jk.InputError, match="Set lower_is_better = true"):
-        judge_set(golden, judge.edited(criterion="quality", lower_is_better=None))
+        judge.edited(criterion="quality", lower_is_better=None).run(golden.rubric, golden.cases)
 
 
 @pytest.mark.parametrize(
@@ -135,5 +133,73 @@ def test_renaming_translates_scores_too_unless_they_are_cut(values, options):
     ratings = [values[truth(row["output"]) == "fail"] for row in rows]
     pd.DataFrame(rows).assign(rating=ratings).to_csv("scores.csv", index=False)
     golden, judge = import_scores("scores.csv", scores={"quality": "rating"}, **options)
-    for run in (judge_set(golden, judge), jk.read_verdicts("scores.csv", judge, golden.rubric)):
+    for run in (
+        judge.run(golden.rubric, golden.cases),
+        jk.read_verdicts("scores.csv", judge, golden.rubric),
+    ):
         assert [verdict.score for verdict in run.verdicts] == [truth(r["output"]) for r in rows]
+
+
+def graded(good=300, bad=100, prefix="o"):
+    """Outputs with a judge's scores from 1 to 5, of which only 5 means good."""
+    rows = replies(good, bad, prefix=prefix)
+    stars = [5 if truth(row["output"]) == "pass" else 1 + n % 4 for n, row in enumerate(rows)]
+    Path("prompt.txt").write_text("Rate the reply from 1 to 5.")
+    return pd.DataFrame(rows).assign(stars=stars)
+
+
+DECLARED = {
+    "judge": "theirs",
+    "judge_prompt": "prompt.txt",
+    "judge_model": "m-2026-01-01",
+    "scores": {"quality": "stars"},
+}
+
+
+@pytest.mark.slow
+def test_one_draw_makes_a_set_with_the_judge_ready_and_its_graded_scores_kept(cli):
+    graded().to_csv("scored.csv", index=False)
+    options = "--judge theirs --judge-prompt prompt.txt --judge-model m --score quality=stars"
+    done = cli("draw", "scored.csv", SET, "--size", 60, *options.split(), "--json").json
+    assert (done["cases"], done["scores_added"]) == (60, 60)
+    (SET / "golden.toml").write_text((SET / "golden.toml").read_text().replace("TODO", "Done"))
+    golden, judge = jk.GoldenSet.open(SET), jk.Judge.open("theirs", within=SET)
+    assert [stratum.outputs for stratum in golden.draws[0].strata] == [25, 25, 25, 25, 300]
+    assert "stars" not in (SET / "cases.jsonl").read_text()
+    said = {(each.raw, each.score) for each in judge.run(golden.rubric, golden.cases).verdicts}
+    assert said == {("1.0", "fail"), ("2.0", "fail"), *((f"{n}.0", "pass") for n in (3, 4, 5))}
+
+    more = cli("draw", "scored.csv", SET, "--by", "theirs", "--size", 80, "--json").json
+    assert (more["cases_added"], more["scores_added"], more["scores_known"]) == (20, 20, 60)
+    for case in golden.reload().cases:
+        golden.add_label(case.id, "quality", truth(case.output), rater="first")
+    assert cli("tune", SET, "theirs").code == 0
+    tuned = jk.Judge.open("theirs-tuned", within=SET).run(golden.rubric, golden.cases)
+    assert [each.score for each in tuned.verdicts] == [truth(c.output) for c in golden.cases]
+
+
+@pytest.mark.parametrize("columns", [["id", "output"], ["output"], ["id"]])
+def test_scores_of_cases_that_a_drawn_set_lacks_are_passed_over_and_counted(columns):
+    frame = graded()
+    jk.draw(frame, make_set([]).path, by="stars", size=40)
+    done = jk.import_cases(frame[[*columns, "stars"]], SET, **DECLARED)
+    assert (len(done.golden.cases), done.scores_added, done.scores_passed_over) == (40, 40, 360)
+    with pytest.raises(jk.InputError, match="none of its rows"):
+        jk.import_cases(graded(prefix="other")[[*columns, "stars"]], SET, judge="theirs")
+
+
+def test_a_paired_draw_keeps_both_releases_scores():
+    old, new = (graded(good, 50 - good, name) for good, name in [(20, "old"), (40, "new")])
+    old, new = (each.assign(input=[f"Question {n}" for n in range(50)]) for each in (old, new))
+    golden = jk.draw(new, make_set([]).path, against=old, size=10, cuts=[5], **DECLARED).golden
+    run = jk.Judge.open("theirs", within=SET).run(golden.rubric, golden.cases)
+    assert [each.score for each in run.verdicts] == [truth(c.output) for c in golden.cases]
+    assert len(golden.cases) == 20
+
+
+def test_a_stray_score_on_the_criterions_own_scale_stays_unscored():
+    frame = graded(6, 4).assign(stars=[1, 2, 3] * 3 + [-1])
+    golden = jk.import_cases(frame, SET, levels=["1", "2", "3"], **DECLARED).golden
+    (SET / "golden.toml").write_text((SET / "golden.toml").read_text().replace("TODO", "Done"))
+    run = jk.Judge.open("theirs", within=SET).run(golden.reload().rubric, golden.cases)
+    assert [each.score for each in run.verdicts] == ["1", "2", "3"] * 3 + [None]

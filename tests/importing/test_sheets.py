@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 import judgekit as jk
-from tests.support import PAIRWISE, PASS_FAIL, make_set
+from tests.support import PAIRWISE, PASS_FAIL, make_set, write_lines
 from tests.views.conversations import POLICY, REFUND, WHOLE, conversation_set, says
 
 CASES = [
@@ -165,7 +165,7 @@ def labels_alone(path, source="sheet.xlsx", encoding="utf-8", separator=","):
     """Save a sheet's Labels tab on its own."""
     book = openpyxl.load_workbook(source)
     if path.endswith(".xlsx"):
-        del book["Definitions"], book["judgekit"]
+        del book["Definitions"]
         book["Labels"].title = "Sheet1"
         book.save(path)
         return path
@@ -220,6 +220,53 @@ def test_a_sheet_with_nothing_filled_in_says_so():
     golden = make_set(CASES)
     path = jk.write_sheet(golden, "sheet.xlsx", rater="first")
     assert "no levels filled in" in str(jk.read_sheet(golden, path))
+
+
+def test_no_note_is_lost_with_or_without_a_level():
+    golden = make_set(CASES)
+    jk.write_sheet(golden, "sheet.xlsx", rater="first")
+    fill(lambda cells: {"note": f"Unsure of {cells['id']}"})
+    done = jk.read_sheet(golden, "sheet.xlsx")
+    assert (done.notes_added, done.warnings) == (3, [])
+    assert jk.read_sheet(golden, "sheet.xlsx").notes_added == 0
+    again = openpyxl.load_workbook(jk.write_sheet(golden, "again.xlsx", rater="first"))["Labels"]
+    assert {row[-2] for row in again.values} == {"note", *(f"Unsure of {c['id']}" for c in CASES)}
+
+    fill(lambda cells: by_text(cells) | {"note": None})
+    jk.read_sheet(golden, "sheet.xlsx")
+    fill(lambda _: {"note": "On second thought"})
+    jk.read_sheet(golden, "sheet.xlsx")
+    assert [label.note for label in golden.labels("first").values()] == ["On second thought"] * 3
+
+    golden = make_set(CASES, rubric=PASS_FAIL.replace("is right", "is kind"))
+    fill(lambda _: {"note": "Too late"})
+    jk.read_sheet(golden, "sheet.xlsx")
+    assert golden.waiting_notes("first")["7"] == "Unsure of 7\nToo late"
+
+
+def test_a_drawn_sets_sheet_has_the_order_of_the_labeller():
+    outputs = write_lines("in.jsonl", [{"output": f"Reply {number}"} for number in range(30)])
+    golden = jk.draw(outputs, make_set([]).path, size=20).golden
+    book = openpyxl.load_workbook(jk.write_sheet(golden, "sheet.xlsx", rater="first"))
+    assert [cell.value for cell in book["Labels"]["A"][1:]] == [c.id for c in golden.first(None)]
+
+
+def test_a_sheet_from_version_0_1_has_its_stamp_on_a_hidden_tab():
+    golden = make_set(CASES)
+    fill(by_text, jk.write_sheet(golden, "sheet.xlsx", rater="first"))
+    book = openpyxl.load_workbook("sheet.xlsx")
+    book["Labels"].delete_cols(book["Labels"].max_column)
+    tab = book.create_sheet("judgekit")
+    tab.sheet_state = "veryHidden"
+    for row in [
+        ("format", "1"),
+        ("rater", "first"),
+        ("criteria", "quality", golden.rubric["quality"].digest),
+        *(("cases", case.id, case.digest) for case in golden.cases),
+    ]:
+        tab.append(row)
+    book.save("sheet.xlsx")
+    assert jk.import_cases("sheet.xlsx", golden.path).labels_added == 3
 
 
 # A text, and its cell as openpyxl reads it once LibreOffice 7.4 has saved the sheet.
