@@ -240,7 +240,7 @@ class Alarms(Displayed):
 
 def alarms(golden: GoldenSet, certificate: Certificate, cleared: Collection[str] = ()) -> Alarms:
     """Weigh the checks of the certified fingerprint, under any name, but for those `cleared`."""
-    cleared, own = {*cleared, *cleared_checks([certificate])}, f"{certificate.judge}/"
+    cleared, own = {*cleared, *_cleared([certificate])}, f"{certificate.judge}/"
     counting: dict[str, dict[str, CheckedCriterion]] = defaultdict(dict)
     earlier: dict[str, dict[str, CheckedCriterion]] = defaultdict(dict)
     for check, result in every_check(golden).items():
@@ -276,8 +276,8 @@ def suspensions(golden: GoldenSet, judge: JudgeCard, own: Certificate | None) ->
     """
     if not (checks := every_check(golden)):
         return {}
-    others = [each for each in certificates_of(golden, judge) if each.judge != judge.name]
-    cleared = cleared_checks([own] if own else others)
+    others = [each for each in _certificates_of(golden, judge) if each.judge != judge.name]
+    cleared = _cleared([own] if own else others)
     found = dict(_outdated_by_members(golden, judge, own, checks)) if own else {}
     for certificate in [*others, own] if own else others:
         # A judge's own certificate stays suspended however the judge is edited.
@@ -292,17 +292,17 @@ def suspensions(golden: GoldenSet, judge: JudgeCard, own: Certificate | None) ->
     return found
 
 
-def certificates_of(golden: GoldenSet, judge: JudgeCard) -> list[Certificate]:
+def _certificates_of(golden: GoldenSet, judge: JudgeCard) -> list[Certificate]:
     """The certificates, under any name, of this judge and of those that it reads."""
-    return [each for each in every_certificate(golden) if bears_on(judge, each)]
+    return [each for each in every_certificate(golden) if _bears_on(judge, each)]
 
 
-def bears_on(judge: JudgeCard, stored: Certificate | CheckResult) -> bool:
+def _bears_on(judge: JudgeCard, stored: Certificate | CheckResult) -> bool:
     """Whether a record is about this judge, or about one that it reads."""
     return bool(same_judge_on(judge, stored.criteria) or _read_on(judge, stored))
 
 
-def cleared_checks(certificates: Iterable[Certificate]) -> set[str]:
+def _cleared(certificates: Iterable[Certificate]) -> set[str]:
     """The checks whose cases have joined the set, by "judge/check"."""
     return {
         check if "/" in check else f"{certificate.judge}/{check}"
@@ -325,7 +325,7 @@ def _outdated_by_members(
 ) -> Iterator[tuple[str, str]]:
     """Renewing a member ends its alarm, but shows nothing of how this judge does on those cases."""
     later = (each for each in every_certificate(golden) if each.set_version > own.set_version)
-    for check in sorted((cleared_checks(later) - cleared_checks([own])) & checks.keys()):
+    for check in sorted((_cleared(later) - cleared_checks([own])) & checks.keys()):
         member = check.partition("/")[0]
         for name in _read_on(judge, checks[check]):
             yield name, f"it reads {member}, and has not been calibrated since that was suspended."
@@ -340,18 +340,18 @@ def join_checks(
     """
     golden, own = changes.golden, f"{judge.name}/"
     checks = every_check(golden)
-    copies = certificates_of(golden, judge) if checks else []
-    cleared = cleared_checks([previous, *copies] if previous else copies)
+    copies = _certificates_of(golden, judge) if checks else []
+    cleared = _cleared([previous, *copies] if previous else copies)
     for check, result in checks.items() if suspended else ():
-        if check not in cleared and (check.startswith(own) or bears_on(judge, result)):
-            add_to_set(changes, _stored(golden, check))
+        if check not in cleared and (check.startswith(own) or _bears_on(judge, result)):
+            _add_to_set(changes, _stored(golden, check))
             cleared.add(check)
     if changes.new_cases:
         changes.raise_version()
     return sorted(check.removeprefix(own) for check in cleared)
 
 
-def add_to_set(changes: SetChanges, check: StoredCheck) -> None:
+def _add_to_set(changes: SetChanges, check: StoredCheck) -> None:
     """Add the checked cases that the set lacks, with their blind labels and their weight."""
     new = [case.id for case in changes.add_cases(check.sample.cases)]
     origin, blind = Origin.of(check.golden), check._blind_labels()

@@ -218,11 +218,10 @@ def _judge(golden: GoldenSet, judge: JudgeCard) -> Iterator[LintFinding]:
     if certificate and any(each.grade != "unusable" for each in certificate.criteria.values()):
         checks = every_check(golden).items()
         ages = [(now() - c.time).days for name, c in checks if name.startswith(f"{judge.name}/")]
-        if min(ages, default=SPOT_CHECK_DAYS + 1) > SPOT_CHECK_DAYS:
+        if min([certificate.age_days, *ages]) > SPOT_CHECK_DAYS:
             problem = f"Nobody has checked its verdicts in the last {SPOT_CHECK_DAYS} days."
             remedy = f"Run {step('spot_check')} every week."
-            just_certified = certificate.age_days <= SPOT_CHECK_DAYS
-            yield LintFinding("no-spot-check", judge.name, problem, remedy, advice=just_certified)
+            yield LintFinding("no-spot-check", judge.name, problem, remedy)
 
 
 def _settings(judge: Judge) -> Iterator[LintFinding]:

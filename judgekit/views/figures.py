@@ -101,8 +101,8 @@ def legend(ax: Axes) -> None:
 def fitted(name: str, columns: int, lines: int = 3) -> str:
     """A user's name, wrapped and if need be cut. Two dollar signs would make a formula of it."""
     name = " ".join(printable(name).split())
-    if re.search(r"[\u0900-\u19ff]", name):
-        # Lines of Thai or Hindi cannot be lined up without knowing the reader's font.
+    if re.search(r"[\u0590-\u1dff\u2e80-\uffff]", name):
+        # Lines of Thai, Hindi or Japanese cannot be lined up without knowing the reader's font.
         columns, lines = max(columns, 22), 1
     letters = max(columns * len(name) // max(width(name), 1), 4)
     if lines == 1:

@@ -77,9 +77,9 @@ def test_judges():
 def test_an_unwatched_certificate_and_an_unversioned_edit(certified):
     golden = certified.golden
     edit(golden.path / "golden.toml", "2026-12-01", str(date.today()))
-    assert (codes(golden), jk.lint(golden).exit_code) == ({"no-spot-check:chat"}, 0)
+    assert (codes(golden), jk.lint(golden).exit_code) == (set(), 0)
     edit_json(certified.certificate, date=str(date.today() - timedelta(30)))
-    assert jk.lint(golden).exit_code == 1
+    assert (codes(golden), jk.lint(golden).exit_code) == ({"no-spot-check:chat"}, 1)
     edit(golden.path / "cases.jsonl", "c1 is", "c1 really is")
     assert "version-unchanged" in codes(golden)
     edit(golden.path / "golden.toml", "version = 1", "version = 2")

@@ -243,7 +243,7 @@ def test_the_first_screen_shows_what_is_held_against_the_judge_and_the_tries():
     labels = [None if place in (3, 4) else truth(c["output"]) for place, c in enumerate(cases)]
     golden = make_set(cases, {"first": labels})
     for wrong in ("c0", "c1", "c2"):
-        calibration = jk.certify(golden, wrong_on(cases, {wrong}, name=wrong, version=wrong))
+        calibration = jk.certify(golden, wrong_on(cases, {wrong}, name=wrong))
     counted, tries, _ = (each.text for each in summary_of(calibration).select(".jk-facts dd"))
     assert (re.findall(r"\d+", counted), re.findall(r"\d+", tries)) == (["28", "30", "2"], ["3"])
 

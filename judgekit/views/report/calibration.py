@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from judgekit.advice import step
+from judgekit.calibration.biases import Bias
 from judgekit.calibration.calibration import Calibration, CriterionResult
 from judgekit.certificates.tries import history
 from judgekit.display import (
@@ -42,6 +43,7 @@ from judgekit.views.report.markup import (
 
 MAX_CASE_BYTES = 4_000_000
 MAX_CASES = 2000
+REASONS_ON_A_CARD = 4
 
 
 class CalibrationReport:
@@ -77,6 +79,7 @@ class CalibrationReport:
             golden=self.golden,
             judge=self.run.judge,
             cards=[_card(calibration, name) for name in calibration.criteria],
+            most=REASONS_ON_A_CARD,
             notes=[*notes, *calibration.warnings],
         )
         return Html(page)
@@ -260,9 +263,8 @@ def _card(calibration: Calibration, name: str) -> _Card:
         "of failures let through": percent(found.false_pass),
     }
     biases = defaultdict(list)
-    for bias in result.bias.values():
-        if bias.name != "position" or bias.main.effect:
-            biases[bias.outcome].append(bias.title.lower())
+    for bias in _possible_biases(result):
+        biases[bias.outcome].append(bias.title.lower())
     held = f"Held against the judge: {irregular(found.missing)}." if found.missing else ""
     tries = f"{result.looks} on these labels, so the grade goes by wider intervals."
     # The best grade alone does not let a judge gate.
@@ -328,14 +330,20 @@ def _figures(result: CriterionResult) -> Iterator[Block]:
             outputs = f"{stratum.outputs:,} ({share(stratum.outputs / total)})"
             rows.append((stratum.name, outputs, f"{labelled:,}", f"{agreeing:,}"))
         yield Table(("Group of the draw", "Outputs", "Labelled", "Judge agrees on"), rows)
-    if result.grade.reasons:
+    if len(result.grade.reasons) > REASONS_ON_A_CARD:
         yield Table(("Why it may not gate",), [(each.problem,) for each in result.grade.reasons])
     if result.grade.warnings:
         yield Bullets(result.grade.warnings)
 
 
+def _possible_biases(result: CriterionResult) -> list[Bias]:
+    """Only a pair has a position."""
+    is_pair = result.agreement.scale.compares
+    return [bias for bias in result.bias.values() if bias.name != "position" or is_pair]
+
+
 def _biases(result: CriterionResult) -> Iterator[Block]:
-    tests = [(bias, test) for bias in result.bias.values() for test in bias.tests]
+    tests = [(bias, test) for bias in _possible_biases(result) for test in bias.tests]
     rows = [(bias.title, test.finding, f"{test.sentence} {test.detail}") for bias, test in tests]
     yield Table(("Bias", "Finding", "Test"), rows)
     for bias, test in tests:
