@@ -29,8 +29,8 @@ from judgekit.conversations.turns import format_for
 from judgekit.display import Block, Displayed, Heading, Table, Text, count, percent
 from judgekit.errors import CertificateError, InputError, NoAnswerError
 from judgekit.files import PathLike, append_log, now, read_record, write_record, write_text
-from judgekit.golden.columns import Columns
-from judgekit.golden.draw_files import outputs_hash
+from judgekit.golden.draws import outputs_hash
+from judgekit.golden.folder import Columns
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.importing.outside_runs import read_outputs
 from judgekit.judging.judge import Judge

@@ -38,7 +38,7 @@ from judgekit.views.figures import (
 
 if TYPE_CHECKING:
     from judgekit.improving.comparison import Comparison
-    from judgekit.improving.tuning_results import Tuning
+    from judgekit.improving.tuning import Tuning
 
 MAX_POINTS = 1500
 MAX_TAGS = 12
