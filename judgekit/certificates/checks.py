@@ -325,7 +325,7 @@ def _outdated_by_members(
 ) -> Iterator[tuple[str, str]]:
     """Renewing a member ends its alarm, but shows nothing of how this judge does on those cases."""
     later = (each for each in every_certificate(golden) if each.set_version > own.set_version)
-    for check in sorted((_cleared(later) - cleared_checks([own])) & checks.keys()):
+    for check in sorted((_cleared(later) - _cleared([own])) & checks.keys()):
         member = check.partition("/")[0]
         for name in _read_on(judge, checks[check]):
             yield name, f"it reads {member}, and has not been calibrated since that was suspended."

@@ -286,7 +286,7 @@ def plot_costs(
                 ax.plot(*zip(*places[colour], strict=True), "o", color=colour, label=label)
         if any(places.values()):
             legend(ax)
-        ax.axhline(judges[0].result.golden.bars.min_kappa, color=QUIET, ls=":")
+        ax.axhline(judges[0].calibration.golden.bars.min_kappa, color=QUIET, ls=":")
         letters = max(52 // len(columns), 6)
         labels = [
             f"{fitted(each.price, letters)}\n{fitted(each.name, letters)}" for each in columns

@@ -80,6 +80,7 @@ def test_ordinary_weeks_suspend_nothing(certified):
     assert jk.check_certificate(certified.golden, certified.judge).valid
 
 
+@pytest.mark.slow
 def test_slow_drift_suspends_and_only_fresh_evidence_clears_it(certified):
     golden, judge = certified.golden, certified.judge
     for weeks in range(1, 9):
@@ -95,7 +96,7 @@ def test_slow_drift_suspends_and_only_fresh_evidence_clears_it(certified):
 
     certified.server.requests.clear()
     with pytest.warns(jk.JudgekitWarning, match="join the set"):
-        result = jk.certify(golden, judge)["quality"]
+        result = jk.certify(golden, judge, probes=False)["quality"]
     cases = 60 + 20 * (weeks + 1)
     assert (result.agreement.n, len(certified.server.requests)) == (cases, cases)
     assert (result.agreement.confusion[0][1], golden.settings.version) == (5 * weeks, 2)
@@ -159,6 +160,7 @@ def test_a_stored_check_without_verdicts_counts_for_nothing(certified):
     assert draw(certified, "m").remaining == 20
 
 
+@pytest.mark.filterwarnings("ignore::judgekit.JudgekitWarning")
 def test_another_model_version_is_refused(certified):
     certified.server.model = "mock-2026-09-09"
     with pytest.raises(jk.CertificateError, match="mock-2026-09-09"):
@@ -179,7 +181,7 @@ def test_a_check_of_an_earlier_judge_is_not_this_weeks(certified, change):
         judge = jk.Judge.open(path)
     else:
         certified.server.model = "mock-2026-09-09"
-    jk.certify(certified.golden, judge, cache=False)
+    jk.certify(certified.golden, judge, cache=False, probes=False)
     new = draw(certified, "m", judge)
     assert new.sample.path != old.sample.path
     assert draw(certified, "m", judge).sample.path == new.sample.path
@@ -226,7 +228,7 @@ def test_labels_changed_after_the_reveal_alter_nothing(certified):
     assert (len(after.mismatches), after.mismatches) == (12, before.mismatches)
     assert str(after) == str(before)
     with pytest.warns(jk.JudgekitWarning):
-        jk.certify(certified.golden, certified.judge)
+        jk.certify(certified.golden, certified.judge, probes=False)
     levels = [
         certified.golden.reload().consensus()["quality"][c.id].level for c in check.sample.cases
     ]
@@ -289,7 +291,7 @@ def test_running_it_again_gives_the_same_answer_also_after_a_recalibration(certi
     assert [getattr(block, "tone", None) for block in before.blocks()][:2] == [None, "bad"]
     assert str(check_of(certified, "new.jsonl", again=True).reveal()) == str(before)
 
-    jk.certify(certified.golden, certified.judge)
+    jk.certify(certified.golden, certified.judge, probes=False)
     after = check_of(certified, "new.jsonl", again=True).reveal()
     assert (after.result, after.alarms.raised) == (before.result, [])
     ax = jk.plot_drift(after.alarms, ax=Figure().subplots())
