@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from judgekit.display import Block, Table, Text, count, number, percent, signed, some
@@ -21,6 +22,7 @@ from judgekit.measuring.table import (
     ratings,
     strata,
     strata_of,
+    values,
 )
 from judgekit.measuring.table import Scale as Scale
 from judgekit.reasons import irregular
@@ -108,10 +110,6 @@ class Agreement:
     def population(self) -> str:
         """The outputs that the cases were drawn from, if they were."""
         return some(self.table.population.dropna().unique())
-
-    @property
-    def weighting(self) -> bool:  # TRANSITION
-        return bool(self.strata)
 
     @property
     def weighted(self) -> bool:
@@ -291,7 +289,7 @@ def measure(table: Frame, scale: Scale) -> Agreement:
         distinct=kept.original.nunique(),
         distinct_failures=kept.original[kept_failed].nunique(),
         design_effect=sides.design_effect(),
-        unlabelled=_unlabelled(due, scale),
+        unlabelled=_tally(ranks(due.human, scale), ranks(due.judge, scale), scale)[-1],
         strata=_labelled_strata(table, due, scale),
     )
 
@@ -310,26 +308,26 @@ def paired_gain(before: Frame, after: Frame, scale: Scale, grade_on: GradeOn) ->
     return kappa_difference(human, old, new, size, groups=clusters_of(rows), strata=drawn)
 
 
-def _unlabelled(due: Frame, scale: Scale) -> list[int]:
+def _tally(human: NDArray[np.intp], judge: NDArray[np.intp], scale: Scale) -> list[list[int]]:
+    """The confusion table, with a last row and column for the cases that lack a level."""
     size = len(scale.levels) + 1
-    verdicts = ranks(due.judge[due.human.isna()], scale) % size
-    return list(np.bincount(verdicts, minlength=size).tolist())
+    return list(confusion(human % size, judge % size, size).tolist())
 
 
 def _labelled_strata(table: Frame, due: Frame, scale: Scale) -> list[LabelledStratum] | None:
-    size, found = len(scale.levels), []
-    for name, stratum in strata(table).replace({np.nan: None}).iterrows():
-        rows = due[due.stratum == name]
-        labelled, raised = rows[rows.human.notna()], int(stratum.pooled_size)
-        human, judge = ranks(labelled.human, scale), ranks(labelled.judge, scale) % (size + 1)
+    human, judge, names = ranks(due.human, scale), ranks(due.judge, scale), due.stratum.to_numpy()
+    every, found = strata(table), []
+    sizes = every.stratum_size.astype(int), every.pooled_size.astype(int)
+    for name, outputs, pooled, hashed in zip(every.index, *sizes, values(every.outputs_hash), strict=True):
+        *counts, missing = _tally(human[names == name], judge[names == name], scale)
         found.append(
             LabelledStratum(
-                name=str(name),
-                outputs=int(stratum.stratum_size),
-                outputs_hash=stratum.outputs_hash,
-                raised_to=raised if raised != stratum.stratum_size else None,
-                counts=confusion(human, judge, size + 1)[:size].tolist(),
-                missing=_unlabelled(rows, scale),
+                name=name,
+                outputs=outputs,
+                outputs_hash=hashed,
+                counts=counts,
+                missing=missing,
+                raised_to=pooled if pooled != outputs else None,
             )
         )
     return found or None

@@ -1,7 +1,7 @@
 """How well the raters agree with each other, and whether the judge is as good as one of them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, Literal
 
@@ -72,8 +72,6 @@ class RaterAgreement:
 
 def rater_agreement(table: Frame, scale: Scale) -> RaterAgreement:
     """By exact levels, and without weights."""
-    if not isinstance(scale, Scale):  # TRANSITION
-        return rater_agreement(_votes_table(table, scale), Scale.of(table))
     shared = table[table.votes.map(len) > 1]
     rank, size = scale.ranks("levels")
     raters, votes = _votes(shared.votes.tolist(), rank)
@@ -145,18 +143,15 @@ def compare_raters(golden: GoldenSet) -> Raters:
     """
     found = {}
     for name, cases in golden.consensus().items():
-        criterion = golden.rubric[name]
-        found[name] = rater_agreement(_votes_table(criterion, cases), Scale.of(criterion))
+        scale = Scale.of(golden.rubric[name])
+        rows = [
+            {"votes": each.levels, "source": each.source}
+            | {"status": "unscored" if each.level else "disputed"}
+            for each in cases.values()
+        ]
+        agreement = rater_agreement(make_table(scale, rows), scale)
+        found[name] = replace(agreement, criterion=name)
     return Raters(found)
-
-
-def _votes_table(criterion: Any, cases: Any) -> Frame:
-    rows = [
-        {"votes": each.levels, "source": each.source, "criterion": criterion.name}
-        | {"status": "unscored" if each.level else "disputed"}
-        for each in cases.values()
-    ]
-    return make_table(Scale.of(criterion), rows)
 
 
 @dataclass(frozen=True)

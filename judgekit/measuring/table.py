@@ -51,8 +51,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 # A row with both levels is in the figures, so changing a label or deleting a case gains nothing.
 # A row that lacks one is open, and `held_against` fills it in. A case that raters have not
 # reached is pending, and stands aside like one that the judge was tuned on.
-_ASIDE = ("pending", "tuned")
-STATUSES = ("counted", "not_blind", "deleted", "skipped", "disputed", "unscored", *_ASIDE)
+STATUSES = ("counted", "not_blind", "deleted", "skipped", "disputed", "unscored", "pending", "tuned")
 _DEFAULTS: dict[str, Any] = {
     "case": None,
     "criterion": None,
@@ -175,8 +174,8 @@ def set_table(
         **{case: each.former for case, each in consensus.items() if each.former},
         **(first_labels or {}),
     }
-    drawn, verdicts, rows = _drawn(Origin.of(golden)), run.by_criterion[name], []
-    reached, tuned = _reached(golden.cases, {*consensus, *first_labels}, drawn), set(tuned)
+    drawn, verdicts, rows = _drawn(golden.origin), run.by_criterion[name], []
+    reached, tuned = _reached(golden, {*consensus, *first_labels}), set(tuned)
     cases = zip(golden.cases, cluster_names(golden.cases), originals(golden.cases), strict=True)
     for case, cluster, original in cases:
         standing, verdict = consensus.get(case.id), verdicts.get(case.id)
@@ -251,12 +250,12 @@ def counted(table: Frame) -> Frame:
 
 def is_closed(table: Frame) -> Mask:
     """Which rows count and have both levels."""
-    return np.asarray(is_due(table) & table.human.notna() & table.judge.notna())
+    return is_due(table) & (_codes(table.human) >= 0) & (_codes(table.judge) >= 0)
 
 
 def is_due(table: Frame) -> Mask:
     """Which rows should have both levels."""
-    return np.asarray(~table.status.isin(_ASIDE))
+    return _codes(table.status) < STATUSES.index("pending")
 
 
 def in_sample(table: Frame) -> Mask:
@@ -291,7 +290,9 @@ def values(column: Column) -> list[Any]:
 
 def ranks(column: Column, scale: Scale) -> NDArray[np.intp]:
     """A column of levels as their places on the scale, with -1 for a missing one."""
-    return np.asarray(column.astype("category").cat.set_categories(scale.levels).cat.codes, np.intp)
+    known = column.cat.categories
+    places = [scale.levels.index(level) if level in scale.levels else -1 for level in known]
+    return np.array([*places, -1], dtype=np.intp)[_codes(column)]
 
 
 def directions(table: Frame, scale: Scale) -> Column:
@@ -326,11 +327,11 @@ def strata(table: Frame) -> Frame:
 
     That is its number of outputs, unless a far larger file would then drown out its own.
     """
-    drawn = table.loc[table.stratum.notna(), ["stratum", "stratum_size", "draw", "outputs_hash"]]
-    found = drawn.drop_duplicates("stratum").set_index("stratum")
+    firsts = table[table.stratum.notna() & ~table.stratum.duplicated()]
+    found = firsts[["stratum", "stratum_size", "draw", "outputs_hash"]].set_index("stratum")
     if found.draw.nunique() < 2:
         return found.assign(pooled_size=found.stratum_size)
-    per_case = found.groupby("draw").stratum_size.sum() / drawn.draw.value_counts()
+    per_case = found.groupby("draw").stratum_size.sum() / table.draw.value_counts()
     raised = (LIGHTEST_DRAW * per_case.max() / per_case).clip(lower=1)
     return found.assign(pooled_size=(found.stratum_size * found.draw.map(raised)).round())
 
@@ -348,6 +349,10 @@ def unrelated_cases(cases: Sequence[Case], seen: Sequence[Case]) -> list[Case]:
     return [case for case, name in zip(cases, names[len(seen) :], strict=True) if name not in spent]
 
 
+def _codes(column: Column) -> NDArray[np.intp]:
+    return np.asarray(column.cat.codes, dtype=np.intp)
+
+
 def _weighed(table: Frame) -> Frame:
     kept, weights = is_closed(table) & in_sample(table), np.zeros(len(table))
     drawn = strata_of(table[kept], table)
@@ -355,7 +360,7 @@ def _weighed(table: Frame) -> Frame:
     return table.assign(weight=weights)
 
 
-def _facts(case: Case, judges: Scope = "last_reply") -> dict[str, Any]:
+def _facts(case: Case, judges: Scope) -> dict[str, Any]:
     facts = {"case": case.id, "tags": case.tags, "failure": case.failure}
     for side, suffix in zip(SIDES, ("", "_b"), strict=True):
         if side in case.texts:
@@ -383,14 +388,12 @@ def _drawn(origin: Origin) -> dict[str, dict[str, Any]]:
     return found
 
 
-def _reached(
-    cases: Sequence[Case], labelled: Collection[str], drawn: Mapping[str, Mapping[str, Any]]
-) -> set[str]:
+def _reached(golden: GoldenSet, labelled: Collection[str]) -> set[str]:
     """The cases that raters have come to. They go through each draw in the set's order."""
+    draws = {case: draw.id for draw in (*golden.draws, *golden.origin.draws) for case in draw.cases}
     batches: dict[tuple[str | None, str], list[str]] = {}
-    for case in cases:
-        draw = drawn.get(case.id, {}).get("draw")
-        batches.setdefault((draw, _SPOT_CHECK.findall(case.id)[0]), []).append(case.id)
+    for case in golden.by_id:
+        batches.setdefault((draws.get(case), _SPOT_CHECK.findall(case)[0]), []).append(case)
     reached: set[str] = set()
     for (draw, _), ids in batches.items():
         places = [place for place, case in enumerate(ids) if case in labelled]

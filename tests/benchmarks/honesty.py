@@ -1,78 +1,108 @@
 """How often the documented steps tell the truth, on outputs whose truth is known.
 
-`python -m tests.benchmarks.honesty [JOURNEYS] [PART...]` prints the tables of docs/statistics.md.
+`python -m tests.benchmarks.honesty [JOURNEYS] [PART...]` prints the figures of docs/statistics.md.
 """
 
 import contextlib
 import sys
 import tempfile
+import warnings
+from collections import Counter
 from itertools import product
 
 import numpy as np
-import pandas as pd
 
+import judgekit as jk
 from tests.conftest import SHARED
-from tests.journeys.worlds import (
-    DRAWS,
-    World,
-    draw_label_certify,
-    journey,
-    labels_until_gate,
-    nq301_rates,
-    shares,
-)
+from tests.journeys import worlds
+from tests.journeys.worlds import DRAWS, World, earns_gate, journey, shares
 
-RATES = (0.6, 0.8, 0.9, 0.95, 0.98)
-
-
-def settings(journeys, lets_through=0.5, first_seed=100):
-    """Every draw method, with and without groups, for a judge that misses half of the failures."""
-    for seed, (grouped, rate) in enumerate(product((False, True), RATES), first_seed):
-        outcomes = {how: [] for how in DRAWS}
-        for n in range(journeys):
-            world = World(rate, lets_through, 0.02, [seed, n], grouped)
-            for how, seen in outcomes.items():
-                seen.append(journey(world, how))
-        table = pd.DataFrame({how: shares(seen) for how, seen in outcomes.items()}).T
-        print(f"{rate:.0%} pass, {grouped=}\n{table.round(3).to_string()}", flush=True)
+# The share of good outputs, of failures that the judge lets through and of good ones that it fails.
+UNSOUND = {
+    "misses half, 70% good": (0.7, 0.5, 0.02),
+    "misses half, 90% good": (0.9, 0.5, 0.02),
+    "kappa 0.5, 50% good": (0.5, 0.25, 0.25),
+}
+SETS = ("by its verdict", "imported")
 
 
-def sound(journeys):
-    """The same for a judge that misses a tenth, which is the one that gets to gate."""
-    settings(journeys // 2, 0.1, 200)
+def _earned(journeys, first_seed, judges, routes):
+    for seed, (route, name, how) in enumerate(product(routes, judges, SETS), first_seed):
+        earned = (earns_gate(World(*judges[name], [seed, n]), how, route) for n in range(journeys))
+        print(f"{route}; {name}; {how}: gate in {sum(earned)} of {journeys}", flush=True)
 
 
-def plain(journeys):
-    """Random draws without groups come nearest to the limit, so they get more journeys."""
-    for seed, rate in enumerate(RATES, 500):
-        worlds = (World(rate, 0.5, 0.02, [seed, n]) for n in range(5 * journeys))
-        found = shares([journey(world, "random") for world in worlds])
-        print(f"{rate:.0%} pass, drawn at random: {found.round(3).to_dict()}", flush=True)
+def _sound(*rates):
+    return {f"misses 5%, {rate:.0%} good": (rate, 0.05, 0.02) for rate in rates}
 
 
-def power(journeys):
-    for seed, (rate, times) in enumerate({0.85: 4, 0.9: 4, 0.95: 16}.items(), 310):
-        worlds = (World(rate, 0.1, 0.02, [seed, n], outputs=2000) for n in range(times * journeys))
-        grades = [draw_label_certify(w, "by its verdict", 100)[0][None].grade.name for w in worlds]
-        print(f"{rate:.0%} pass: a sound judge earns gate {grades.count('gate') / len(grades):.1%}")
+def refused(journeys):
+    routes = "as it is", "skipping its mistakes", "deleting its mistakes", "copying its verdicts"
+    _earned(journeys, 1000, UNSOUND, routes)
 
 
-def looks(journeys):
-    seeds, tens = range(4 * journeys), range(50, 151, 10)
-    weak = [labels_until_gate(0.5, [400, seed], tens) for seed in seeds]
-    print(f"Kappa 0.5 earns gate at 50: {weak.count(50) / len(weak):.1%}", end="; ")
-    print(f"by 150: {np.mean([size is not None for size in weak]):.1%}")
-    needed = [labels_until_gate(0.8, [401, seed], range(50, 301, 10)) or 300 for seed in seeds]
-    print(f"Kappa 0.8 needs {np.mean(needed):.1f} labels")
+def tries(journeys):
+    _earned(journeys, 1100, UNSOUND, ("ten edits", "the best of ten in agree"))
 
 
-def nq301(journeys):
-    coverage, worth, _ = nq301_rates(SHARED, range(2000, 2000 + 10 * journeys))
-    print(f"NQ301: coverage {coverage:.1%}; one label is worth {worth:.2f}")
+def reach(journeys):
+    _earned(journeys, 1200, _sound(0.7, 0.8, 0.9), ("as it is", "skipping three cases"))
 
+
+def tenth(journeys):
+    _earned(journeys, 1300, _sound(0.7, 0.8, 0.9), ["the tenth version"])
+
+
+def _told(name, results):
+    grades, labels = zip(*results, strict=True)
+    outlooks = dict(Counter(grade.outlook for grade in grades))
+    print(f"{name}: {outlooks}; labels: {np.mean(labels):.0f}, at most {max(labels)}", flush=True)
+
+
+def rare(journeys):
+    for seed, misses in enumerate((0.05, 0.5), 1400):
+        results = (worlds.with_rare_failures(misses, [seed, n]) for n in range(journeys))
+        _told(f"98% good, misses {misses:.0%}", results)
+
+
+def advice(journeys):
+    seeds = range(1500, 1500 + journeys)
+    for judge in ("gpt-4", "text-davinci-003", "BEM"):
+        _told(f"NQ301, {judge}", (worlds.advice_on_nq301(SHARED, judge, seed) for seed in seeds))
+    for judge in ("GPT-4", "PaLM2", "LLaMA2", "ChatGPT", "Falcon"):
+        _told(f"LLMBar, {judge}", (worlds.advice_on_llmbar(SHARED, judge, seed) for seed in seeds))
+
+
+def coverage(journeys):
+    settings = list(product((0.6, 0.8, 0.9, 0.95, 0.98), (False, True)))
+    for seed, how in enumerate(DRAWS, 1600):
+        found = shares(
+            journey(World(rate, 0.5, 0.02, [seed, place, n], grouped), how)
+            for place, (rate, grouped) in enumerate(settings)
+            for n in range(journeys)
+        )
+        print(f"Coverage, drawn {how}: {found.round(3).to_dict()}", flush=True)
+
+
+def growing(journeys):
+    tens = range(50, 151, 10)
+    weak = [worlds.labels_until_gate(0.5, [1700, n], tens) for n in range(journeys)]
+    print(
+        f"Kappa 0.5, calibrated at every ten labels: gate in {sum(map(bool, weak))} of {journeys}"
+    )
+
+
+def worth(journeys):
+    covered, labels, _ = worlds.nq301_rates(SHARED, range(2000, 2000 + 10 * journeys))
+    print(f"NQ301: coverage {covered:.1%}; one label is worth {labels:.2f}")
+
+
+PARTS = (refused, tries, reach, tenth, rare, advice, coverage, growing, worth)
 
 if __name__ == "__main__":
-    count, *parts = sys.argv[1:] or ["100"]
+    count, *names = sys.argv[1:] or ["50"]
+    warnings.simplefilter("ignore", jk.JudgekitWarning)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for part in parts or ("settings", "plain", "sound", "power", "looks", "nq301"):
-            globals()[part](int(count))
+        for part in PARTS:
+            if not names or part.__name__ in names:
+                part(int(count))

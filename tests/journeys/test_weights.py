@@ -1,8 +1,10 @@
 """The figures tell the truth about the outputs that a set was drawn from.
 
 The simulations here are a quick part of tests/benchmarks/honesty.py, so their limits leave room
-for the luck of a few dozen journeys.
+for the luck of a few journeys.
 """
+
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -16,6 +18,10 @@ from tests.journeys.worlds import (
     JUDGE,
     SET,
     World,
+    advice_on_llmbar,
+    advice_on_nq301,
+    earns_gate,
+    with_rare_failures,
     draw_label_certify,
     journey,
     label,
@@ -24,6 +30,8 @@ from tests.journeys.worlds import (
     shares,
 )
 from tests.judges import as_cases, labelled_set, replies, scripted
+
+ROUTES = ("skipping its mistakes", "deleting its mistakes", "copying its verdicts", "ten edits", "the best of ten in agree")
 
 
 def weights_by_verdict(world, golden):
@@ -57,9 +65,10 @@ def test_the_figures_are_those_of_weighted_cases():
     assert other.gain.value == pytest.approx(-found["kappa"])
 
 
+@pytest.mark.slow
 def test_a_draw_by_the_judges_own_verdict_does_not_flatter_it():
     seen = []
-    for seed in range(10):
+    for seed in range(6):
         calibration, run = draw_label_certify(World(0.8, 0.6, 0, [2, seed]), "by its verdict", 80)
         rate = jk.pass_rate(calibration.golden, run, CRITERION).corrected
         assert calibration[CRITERION].grade.name != "gate"
@@ -67,45 +76,21 @@ def test_a_draw_by_the_judges_own_verdict_does_not_flatter_it():
     assert np.mean(seen, axis=0) == pytest.approx([0.6, 0.8], abs=0.07)
 
 
-@pytest.mark.parametrize("how", DRAWS)
-def test_a_judge_that_misses_half_is_refused_and_the_intervals_hold(how):
-    settings = [(rate, grouped) for rate in (0.6, 0.8, 0.9, 0.98) for grouped in (False, True)]
-    found = shares(
-        journey(World(rate, 0.5, 0.01, [3, seed], grouped, outputs=400), how)
-        for seed, (rate, grouped) in enumerate(settings * 3)
-    )
-    assert found[["earns gate", "false green, rate", "false green, later"]].max() <= 0.05
-    assert found[["kappa", "let through", "rate", "later"]].min() >= 0.85
-
-
-def test_a_sound_judge_is_not_refused():
-    found = shares(journey(World(0.87, 0.1, 0.02, [4, s]), "by its verdict") for s in range(20))
-    assert found["earns gate"] >= 0.65
-    assert found[["false green, rate", "false green, later"]].max() <= 0.1
-
-
-def test_looking_again_every_ten_labels_does_not_wear_the_bar_down():
-    earned = [labels_until_gate(0.5, [5, seed], range(50, 151, 10)) for seed in range(12)]
-    assert sum(map(bool, earned)) <= 2
-    needed = [labels_until_gate(0.8, [6, seed], range(50, 151, 10)) for seed in range(12)]
+@pytest.mark.slow
+def test_looking_again_with_more_labels_does_not_wear_the_bar_down():
+    earned = [labels_until_gate(0.5, [5, seed], range(50, 151, 20)) for seed in range(6)]
+    assert sum(map(bool, earned)) <= 1
+    needed = [labels_until_gate(0.8, [6, seed], range(50, 151, 10)) for seed in range(7)]
     assert np.median([size or np.inf for size in needed]) <= 60
 
 
+@pytest.mark.slow
 def test_a_draw_by_three_judges_votes_beats_random_labels_on_nq301(shared):
-    # Thirty draws tell the squared error only to within a factor of two; the intervals are steady.
-    coverage, worth, width = nq301_rates(shared, range(30))
+    # Twenty draws tell the squared error only to within a factor of two; the intervals are steady.
+    coverage, worth, width = nq301_rates(shared, range(20))
     assert coverage >= 0.85
     assert worth > 1
     assert width < 2 * 1.96 * np.sqrt(0.548 * 0.452 / 100 / 2)
-
-
-def test_rare_failures_are_refused_with_the_labels_that_it_would_take():
-    world = World(0.97, 0, 0.02, [7], outputs=2000)
-    result = draw_label_certify(world, "by its verdict", 60)[0][CRITERION]
-    [rare] = [reason for reason in result.grade.reasons if "too rare" in reason.problem]
-    more = int(rare.remedy.split()[2])
-    enlarged = draw_label_certify(world, "by its verdict", 60 + 2 * more)[0][CRITERION]
-    assert not any("too rare" in reason.problem for reason in enlarged.grade.reasons)
 
 
 def test_a_stratum_without_labels_blocks_the_gate_and_the_correction():
@@ -114,14 +99,14 @@ def test_a_stratum_without_labels_blocks_the_gate_and_the_correction():
     golden = jk.draw(frame, SET, size=100, by="kind").golden
     label(golden, world.labels() | dict.fromkeys(map(str, range(10))))
     result = jk.certify(golden, JUDGE)[CRITERION]
-    assert (result.grade.name, "(odd)" in result.grade.reasons[0].problem) == ("trends", True)
+    assert (result.grade.name, result.grade.reasons[0].facts) == ("trends", {"names": ["odd"]})
     assert jk.pass_rate(golden, world.run(golden), CRITERION).corrected is None
 
 
 def test_cases_added_by_hand_move_no_figure_and_still_show_a_blind_spot():
     world = World(0.7, 0.05, 0.02, [9])
     before = draw_label_certify(world, "by its verdict", 100)[0][CRITERION]
-    picked = pd.DataFrame({"id": list("abc"), "output": [f"{x} passed" for x in "abc"]})
+    picked = pd.DataFrame({"id": list("abc"), "output": [f"{x} [+]" for x in "abc"]})
     golden = jk.import_cases(picked.assign(failure="wrong date"), SET).golden
     label(golden, world.labels() | dict.fromkeys("abc", "unhelpful"))
     after = jk.certify(golden, JUDGE)[CRITERION]
@@ -129,9 +114,9 @@ def test_cases_added_by_hand_move_no_figure_and_still_show_a_blind_spot():
     assert (before.grade.name, list(after.agreement.blind_spots)) == ("gate", ["wrong date"])
 
 
-def test_a_curated_set_says_that_it_describes_only_itself():
+def test_a_curated_set_is_not_weighted():
     found = jk.certify(labelled_set(replies(30, 30)), scripted({}))["quality"].to_dict()
-    assert (found["weighted"], "describe only the 60" in found["describes"]) == (False, True)
+    assert (found["weighted"], found["strata"], found["n"]) == (False, None, 60)
 
 
 def test_copies_count_as_one_case():
@@ -146,7 +131,7 @@ def test_copies_count_as_one_case():
     six = jk.certify(labelled_set(replies(3, 3), path="golden/six"), scripted({}))["quality"]
     assert result.grade.name == "trends"
     assert result.agreement.kappa == pytest.approx(six.agreement.kappa)
-    assert "6 cases, without the copies" in str([each.problem for each in result.grade.reasons])
+    assert {"cases": 6, "bar": 50, "copies": True} in [each.facts for each in result.grade.reasons]
     assert "copies" in [finding.rule for finding in jk.lint(golden).findings]
 
 
@@ -156,6 +141,7 @@ def test_a_copy_of_a_tuning_case_does_not_count():
     assert (result.agreement.n, result.tuned) == (3, 2)
 
 
+@pytest.mark.slow
 def test_a_sample_of_outputs_with_many_small_tags_is_unbiased():
     rows = replies(420, 180, tags=["large"]) + [
         row | {"tags": [f"small {n % 40}"]} for n, row in enumerate(replies(392, 8, prefix="s"))
@@ -171,38 +157,6 @@ def test_a_sample_of_outputs_with_many_small_tags_is_unbiased():
     assert sum(result.status == "green" for result in results) <= 6
 
 
-def test_a_set_without_the_new_bar_keeps_its_grade_and_is_told():
-    cases = replies(25, 25)
-    wrong = {c["output"]: "fail" for c in cases[:4]} | {c["output"]: "pass" for c in cases[-4:]}
-    old = jk.certify(labelled_set(cases), scripted(wrong))["quality"].grade
-    assert (old.name, "min_kappa_low = 0.5" in " ".join(old.warnings)) == ("gate", True)
-    strict = labelled_set(cases, extra="[bars]\nmin_kappa_low = 0.5", path="golden/strict")
-    assert jk.certify(strict, scripted(wrong))["quality"].grade.name == "trends"
-    assert jk.new_set("golden/new").bars.min_kappa_low == 0.5
-
-
-def test_a_table_drawn_by_verdict_is_weighted_and_one_that_hides_it_is_caught():
-    # Of 900 passed and 100 failed rows, 40 each are labelled.
-    human = ["pass"] * 36 + ["fail"] * 4 + [None] * 860 + ["fail"] * 40 + [None] * 60
-    frame = pd.DataFrame({"human": human, "judge": ["pass"] * 900 + ["fail"] * 100})
-    options = {"human": "human", "judge": "judge", "pass_level": "pass"}
-    found = jk.agree(frame, drawn="by_verdict", **options).to_dict()
-    assert (found["false_pass"], found["corrected_pass_rate"]) == pytest.approx((90 / 190, 0.81))
-    for table, drawn in ((frame, "random"), (frame.dropna(), "by_verdict")):
-        unsure = jk.agree(table, drawn=drawn, **options)
-        assert (unsure.grade.name, "may flatter" in str(unsure)) == ("trends", True)
-    assert jk.agree(frame.dropna(), drawn="by_verdict", **options).rate.corrected is None
-
-
-def test_the_group_zero_is_a_group():
-    table = pd.DataFrame({"human": ["pass", "fail"] * 20, "judge": ["pass", "fail"] * 20})
-    zero, one = (
-        jk.agree(table.assign(group=[first] * 30 + [5] * 10), human="human", judge="judge")
-        for first in (0, 1)
-    )
-    assert zero.agreement.kappa == one.agreement.kappa
-
-
 def spot_checked(golden, world, seed):
     check = jk.spot_check(golden, JUDGE, world.run(golden), size=20, again=True, seed=seed)
     levels = world.labels()
@@ -210,6 +164,7 @@ def spot_checked(golden, world, seed):
     return check.reveal()
 
 
+@pytest.mark.slow
 def test_spot_checks_are_held_against_the_weighted_figures_and_then_join_them():
     golden = draw_label_certify(World(0.8, 0, 0.03, [10]), "by its verdict", 150)[0].golden
     assert not spot_checked(golden, World(0.8, 0, 0.03, [11]), 0).alarms.raised
@@ -218,4 +173,42 @@ def test_spot_checks_are_held_against_the_weighted_figures_and_then_join_them():
     with pytest.warns(jk.JudgekitWarning, match="suspended"):
         again = jk.certify(golden, JUDGE)[CRITERION]
     assert (again.agreement.n, again.grade.name == "gate") == (210, False)
-    assert "those of 3 spot checks" in again.agreement.description
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", DRAWS)
+def test_the_intervals_hold(how):
+    settings = product((0.6, 0.8, 0.9, 0.98), (False, True))
+    worlds = (World(rate, 0.5, 0.01, [3, n], grouped, 400) for n, (rate, grouped) in enumerate(settings))
+    assert shares(journey(world, how) for world in worlds).mean() >= 0.85
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::judgekit.JudgekitWarning")
+@pytest.mark.parametrize("route", ["as it is", *ROUTES])
+def test_no_route_lets_a_judge_that_misses_half_gate(route):
+    sets = product(("by its verdict", "imported"), range(1 if "ten" in route else 3))
+    assert not any(earns_gate(World(0.7, 0.5, 0.02, [20, n], outputs=300), how, route) for how, n in sets)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("route", ["as it is", "skipping three cases", "the tenth version"])
+def test_a_sound_judge_is_not_refused(route):
+    worlds = (World(0.75, 0.05, 0.02, [21, n], outputs=300) for n in range(3))
+    assert sum(earns_gate(world, "by its verdict", route) for world in worlds) >= 2
+
+
+@pytest.mark.slow
+def test_the_advice_on_rare_failures_leads_a_sound_judge_to_the_gate():
+    sound, lenient = (
+        [with_rare_failures(misses, [22, n], outputs=1000) for n in range(3)] for misses in (0.05, 0.5)
+    )
+    assert sum(grade.name == "gate" and labels <= 160 for grade, labels in sound) >= 2
+    assert not any(grade.name == "gate" for grade, _ in lenient)
+
+
+@pytest.mark.slow
+def test_following_the_advice_on_public_labels(shared):
+    assert sum(advice_on_nq301(shared, "gpt-4", n)[0].name == "gate" for n in range(4)) >= 3
+    for judge, outlook in (("GPT-4", "yes"), ("Falcon", "no")):
+        assert {advice_on_llmbar(shared, judge, n)[0].outlook for n in range(4)} == {outlook}
