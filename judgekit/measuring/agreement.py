@@ -318,7 +318,9 @@ def _labelled_strata(table: Frame, due: Frame, scale: Scale) -> list[LabelledStr
     human, judge, names = ranks(due.human, scale), ranks(due.judge, scale), due.stratum.to_numpy()
     every, found = strata(table), []
     sizes = every.stratum_size.astype(int), every.pooled_size.astype(int)
-    for name, outputs, pooled, hashed in zip(every.index, *sizes, values(every.outputs_hash), strict=True):
+    for name, outputs, pooled, hashed in zip(
+        every.index, *sizes, values(every.outputs_hash), strict=True
+    ):
         *counts, missing = _tally(human[names == name], judge[names == name], scale)
         found.append(
             LabelledStratum(

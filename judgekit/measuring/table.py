@@ -51,7 +51,16 @@ Mask: TypeAlias = NDArray[np.bool_]
 # A row with both levels is in the figures, so changing a label or deleting a case gains nothing.
 # A row that lacks one is open, and `held_against` fills it in. A case that raters have not
 # reached is pending, and stands aside like one that the judge was tuned on.
-STATUSES = ("counted", "not_blind", "deleted", "skipped", "disputed", "unscored", "pending", "tuned")
+STATUSES = (
+    "counted",
+    "not_blind",
+    "deleted",
+    "skipped",
+    "disputed",
+    "unscored",
+    "pending",
+    "tuned",
+)
 _DEFAULTS: dict[str, Any] = {
     "case": None,
     "criterion": None,

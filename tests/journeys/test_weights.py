@@ -20,18 +20,24 @@ from tests.journeys.worlds import (
     World,
     advice_on_llmbar,
     advice_on_nq301,
-    earns_gate,
-    with_rare_failures,
     draw_label_certify,
+    earns_gate,
     journey,
     label,
     labels_until_gate,
     nq301_rates,
     shares,
+    with_rare_failures,
 )
 from tests.judges import as_cases, labelled_set, replies, scripted
 
-ROUTES = ("skipping its mistakes", "deleting its mistakes", "copying its verdicts", "ten edits", "the best of ten in agree")
+ROUTES = (
+    "skipping its mistakes",
+    "deleting its mistakes",
+    "copying its verdicts",
+    "ten edits",
+    "the best of ten in agree",
+)
 
 
 def weights_by_verdict(world, golden):
@@ -179,7 +185,9 @@ def test_spot_checks_are_held_against_the_weighted_figures_and_then_join_them():
 @pytest.mark.parametrize("how", DRAWS)
 def test_the_intervals_hold(how):
     settings = product((0.6, 0.8, 0.9, 0.98), (False, True))
-    worlds = (World(rate, 0.5, 0.01, [3, n], grouped, 400) for n, (rate, grouped) in enumerate(settings))
+    worlds = (
+        World(rate, 0.5, 0.01, [3, n], grouped, 400) for n, (rate, grouped) in enumerate(settings)
+    )
     assert shares(journey(world, how) for world in worlds).mean() >= 0.85
 
 
@@ -188,7 +196,9 @@ def test_the_intervals_hold(how):
 @pytest.mark.parametrize("route", ["as it is", *ROUTES])
 def test_no_route_lets_a_judge_that_misses_half_gate(route):
     sets = product(("by its verdict", "imported"), range(1 if "ten" in route else 3))
-    assert not any(earns_gate(World(0.7, 0.5, 0.02, [20, n], outputs=300), how, route) for how, n in sets)
+    assert not any(
+        earns_gate(World(0.7, 0.5, 0.02, [20, n], outputs=300), how, route) for how, n in sets
+    )
 
 
 @pytest.mark.slow
@@ -201,7 +211,8 @@ def test_a_sound_judge_is_not_refused(route):
 @pytest.mark.slow
 def test_the_advice_on_rare_failures_leads_a_sound_judge_to_the_gate():
     sound, lenient = (
-        [with_rare_failures(misses, [22, n], outputs=1000) for n in range(3)] for misses in (0.05, 0.5)
+        [with_rare_failures(misses, [22, n], outputs=1000) for n in range(3)]
+        for misses in (0.05, 0.5)
     )
     assert sum(grade.name == "gate" and labels <= 160 for grade, labels in sound) >= 2
     assert not any(grade.name == "gate" for grade, _ in lenient)
