@@ -325,7 +325,7 @@ def _rate(found: Agreement) -> PassRate:
     passed, rated = table.judge.isin(scale.passing).to_numpy(), is_due(table)
     groups = None if clusters_of(table) is None else table.cluster.tolist()
     if rated.all():
-        note = "Every row has a label, so there is nothing to correct."
+        note = "That is of these rows alone. A corrected rate needs the unlabelled rows too."
         return raw_rate(passed.tolist(), groups).model_copy(update={"note": note})
     good, drawn = np.array(passing_shares(table[rated], scale)), strata_of(table[rated], table)
     counts = np.zeros((len(drawn.sizes) if drawn else 1, 2, 2))

@@ -201,8 +201,8 @@ class Agreement:
             ("Kappa", number(self.kappa), self.kappa_undefined or chance),
         ]
         if self.missing:
-            held = f"{irregular(self.missing)}. The grade holds these against the judge."
-            rows.insert(1, ("Irregular", count(sum(self.missing.values()), "case"), held))
+            held = f"{irregular(self.missing)}. The grade assumes the worst of these."
+            rows.insert(1, ("Held against it", count(sum(self.missing.values()), "case"), held))
         if len(self.scale.levels) > 2 and self.kappa_linear:
             rows += [
                 ("Linear kappa", number(self.kappa_linear), "A near miss earns part credit."),

@@ -69,7 +69,7 @@ class Grade:
     """What a judge is good for. `reasons` keep it from the best grade, and `warnings` do not.
 
     `remedy` is the one step to take. The `outlook` is "no" if the judge has to change, and
-    "not_yet" if more or better labels may do.
+    "not_yet" if more labels, or a mended rubric, may do.
     """
 
     name: GradeName
@@ -158,7 +158,7 @@ def grade(
         *(each for each in every if each.fault == "evidence" and each.code not in _FOR_LABELS),
     ]
     remedy = steps[0] if steps else _more_labels(found, view)
-    outlook: Outlook = "no" if blaming else "not_yet"
+    outlook: Outlook = "no" if remedy.fault == "judge" else "not_yet"
     return Grade("trends" if usable else "unusable", every, cautions, outlook, remedy)
 
 
@@ -246,11 +246,12 @@ def _missed_bars(found: Agreement, view: _View) -> Iterator[Reason]:
         yield why.no_pass_line()
     if empty := [each.name for each in found.strata or () if not any(map(any, each.counts))]:
         yield why.empty_strata(names=empty)
-    if found.n and _exact(found.scored_share) < bars.min_scored:
-        yield why.few_scored(scored=found.scored, cases=found.n, bar=bars.min_scored)
     missed = list(view.estimates_missed()) or [*view.intervals_missed()] or [*view.owed_to_luck()]
     yield from missed
-    yield from _open_cases(found, view, passes_without=not missed)
+    if found.n and _exact(found.scored_share) < bars.min_scored:
+        yield why.few_scored(scored=found.scored, cases=found.n, bar=bars.min_scored)
+    else:
+        yield from _open_cases(found, view, passes_without=not missed)
     for failure, through in found.blind_spots.items():
         yield why.blind_spot(failure=failure, missed=through.hits, cases=through.count)
     if found.distinct < bars.min_cases:
