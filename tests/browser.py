@@ -1,4 +1,4 @@
-"""A real Chromium and a real JupyterLab, for the tests that need them."""
+"""A real Chromium, with a real JupyterLab or a link, for the tests that need them."""
 
 import os
 import re
@@ -51,38 +51,61 @@ def wait_until(condition, what):
 
 
 @contextmanager
-def jupyterlab(browser, folder, *command, python=sys.executable):
-    """Run `judgekit lab`, or another command that starts JupyterLab, with settings of its own."""
-    home = Path(folder) / ".jupyter"
-    for made in (home, Path(folder) / "notebooks"):
-        made.mkdir(parents=True, exist_ok=True)
+def _server(folder, arguments, pattern, python=sys.executable):
+    """Run judgekit with Jupyter settings of its own, and yield the address that it prints."""
+    home = Path(folder).resolve() / ".jupyter"
+    home.mkdir(parents=True, exist_ok=True)
     places = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
-    environment = os.environ | dict.fromkeys(places, str(home))
-    options = ["--no-browser", "--ip=127.0.0.1", "--port", "0", "--allow-root"]
-    arguments = [python, "-m", "judgekit", *(command or ["lab"]), "--", *options]
-    log = home / "server.log"
-    with log.open("wb") as output:
+    out, err = (home / f"{uuid.uuid4().hex[:8]}.{name}" for name in ("out", "err"))
+    with out.open("wb") as stdout, err.open("wb") as stderr:
         server = subprocess.Popen(
-            arguments,
+            [python, "-m", "judgekit", *map(str, arguments)],
             cwd=folder,
-            env=environment,
+            env=os.environ | dict.fromkeys(places, str(home)),
             stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
+            stdout=stdout,
+            stderr=stderr,
         )
 
     def address():
-        printed = log.read_text(encoding="utf-8")
+        printed = [file.read_text(encoding="utf-8") for file in (out, err)]
         assert server.poll() is None, printed
-        return re.search(r"(http://127\.0\.0\.1:\d+)/\S*token=(\w+)\s", printed)
+        return re.search(pattern, "".join(printed if "--link" not in arguments else printed[:1]))
 
     try:
-        lab = Lab(browser, Path(folder), wait_until(address, "JupyterLab to start"))
-        yield lab
-        lab.close_notebooks()
+        yield wait_until(address, "the server to start")
     finally:
         server.terminate()
         server.wait(PATIENCE_SECONDS)
+
+
+@contextmanager
+def jupyterlab(browser, folder, *command, python=sys.executable):
+    """Run `judgekit lab`, or another command that starts JupyterLab."""
+    (Path(folder) / "notebooks").mkdir(parents=True, exist_ok=True)
+    options = ["--no-browser", "--ip=127.0.0.1", "--port", "0", "--allow-root"]
+    pattern = r"(http://127\.0\.0\.1:\d+)/\S*token=(\w+)\s"
+    with _server(folder, [*(command or ["lab"]), "--", *options], pattern, python) as address:
+        lab = Lab(browser, Path(folder), address)
+        yield lab
+        lab.close_notebooks()
+
+
+@contextmanager
+def link(folder, *command, python=sys.executable):
+    """Run a command with --link, and yield the address, which is all of its standard output."""
+    with _server(folder, [*command, "--link"], r"\A(http\S+)\n\Z", python) as address:
+        yield address[1]
+
+
+def open_link(browser, address, **options):
+    """Open a link in a browser window of its own, and wait for the widget."""
+    page = browser.new_page(**{"viewport": LAPTOP} | options)
+    page.set_default_timeout(PATIENCE_SECONDS * 1000)
+    window = Window(page)
+    page.goto(address)
+    expect(page.locator(".jk-header")).to_be_visible()
+    return window
 
 
 class Lab:
@@ -127,42 +150,22 @@ class Lab:
         return httpx.request(method, f"{self.url}/api/{path}", **options).raise_for_status()
 
 
-class Notebook:
-    """A notebook in the browser, whose first cell shows a widget."""
+class Window:
+    """A page in the browser that shows a widget."""
 
-    def __init__(self, lab, page):
-        self.lab, self.page = lab, page
+    def __init__(self, page):
+        self.page = page
         self.widget = page.locator(".jk-panel")
         self.alert = self.widget.get_by_role("alert")
         self.frames, self.console, self._clock = [], [], time.time()
+        self.requests = []
+        page.on("request", lambda request: self.requests.append(request.url))
         page.on("pageerror", lambda error: self.console.append(str(error)))
         page.on("console", lambda message: self.console.append(message.text))
         page.on("websocket", lambda socket: socket.on("framereceived", self._record))
 
     def _record(self, frame):
         self.frames.append(frame if isinstance(frame, str) else frame.decode(errors="replace"))
-
-    def start(self, run_cell, shown=".jk-header"):
-        """Wait for the kernel, have the cell run, and wait for its widget."""
-
-        def gave_up():
-            # anywidget drops a widget that takes two seconds to load, as on a busy machine.
-            return any("Failed to initialize model" in line for line in self.console)
-
-        # JupyterLab ignores a cell that is run while the kernel starts.
-        expect(self.page.locator("#jp-main-statusbar")).to_contain_text("| Idle")
-        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
-        for run in (run_cell, *[self.run_first_cell] * (LOAD_ATTEMPTS - 1)):
-            self.console.clear()
-            run()
-            wait_until(lambda: self.page.locator(shown).is_visible() or gave_up(), "the widget")
-            if not gave_up():
-                return
-        pytest.fail(f"the widget failed to load {LOAD_ATTEMPTS} times: {self.console}")
-
-    def run_first_cell(self):
-        self.page.locator(".jp-Cell .cm-content").first.click()
-        self.press("Control+Enter")
 
     def press(self, *keys):
         for key in keys:
@@ -199,3 +202,33 @@ class Notebook:
 
         click()
         return click
+
+
+class Notebook(Window):
+    """A notebook in JupyterLab, whose first cell shows a widget."""
+
+    def __init__(self, lab, page):
+        super().__init__(page)
+        self.lab = lab
+
+    def start(self, run_cell, shown=".jk-header"):
+        """Wait for the kernel, have the cell run, and wait for its widget."""
+
+        def gave_up():
+            # anywidget drops a widget that takes two seconds to load, as on a busy machine.
+            return any("Failed to initialize model" in line for line in self.console)
+
+        # JupyterLab ignores a cell that is run while the kernel starts.
+        expect(self.page.locator("#jp-main-statusbar")).to_contain_text("| Idle")
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+        for run in (run_cell, *[self.run_first_cell] * (LOAD_ATTEMPTS - 1)):
+            self.console.clear()
+            run()
+            wait_until(lambda: self.page.locator(shown).is_visible() or gave_up(), "the widget")
+            if not gave_up():
+                return
+        pytest.fail(f"the widget failed to load {LOAD_ATTEMPTS} times: {self.console}")
+
+    def run_first_cell(self):
+        self.page.locator(".jp-Cell .cm-content").first.click()
+        self.press("Control+Enter")

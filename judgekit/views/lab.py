@@ -6,16 +6,14 @@ from typing import Any
 from urllib.parse import quote
 
 import nbformat
+from jinja2 import FunctionLoader
 from jupyterlab.labapp import LabApp
 
 from judgekit import workspace
 from judgekit.advice import step
-from judgekit.calibration.calibration import Calibration
 from judgekit.errors import InputError
 from judgekit.files import write_text
-from judgekit.golden.golden_set import GoldenSet
 from judgekit.views.kernels import KERNEL, OwnKernelOnly
-from judgekit.views.widgets.labeller import label
 
 # No request that leaves the machine.
 _OFFLINE = {
@@ -23,48 +21,42 @@ _OFFLINE = {
     "--LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
     "--LabApp.extension_manager": "readonly",
 }
+# JupyterLab drops a Shift+Enter that comes before its kernel, so the page runs the cell itself.
+_RUN_WHEN_READY = """<script type="module">
+while (!window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel) {
+  await new Promise((resolve) => setTimeout(resolve, 100));
+}
+const { context, sessionContext } = jupyterapp.shell.currentWidget;
+await Promise.all([jupyterapp.restored, context.ready, sessionContext.ready]);
+await sessionContext.session.kernel.info;
+jupyterapp.commands.execute("notebook:run-all-cells");
+</script>"""
+_WIDGETS = ("<Labeller: ", "<Settler: ", "<Reviewer: ", "<Explorer: ")
 
 
-def labelling_notebook(
-    golden: GoldenSet, rater: str, criteria: list[str] | None, limit: int | None
-) -> Path:
-    rater = workspace.file_name(rater, "rater")
-    # Whatever the labeller refuses is better refused here, before a browser opens.
-    label(golden, rater=rater, criteria=criteria, limit=limit).close()
-    call = f"jk.label(golden, {rater=}, {criteria=}, {limit=})"
-    return _notebook(golden, f"label-{rater}", call)
-
-
-def settling_notebook(golden: GoldenSet, by: str) -> Path:
-    return _notebook(golden, "settle", f"jk.settle(golden, {by=})")
-
-
-def exploring_notebook(calibration: Calibration, by: str) -> Path:
-    """On the verdicts that the last calibration stored."""
-    golden, judge = calibration.golden, calibration.run.judge.name
-    folder = str(workspace.reports(golden.name, judge))
-    call = f"jk.explore(jk.Calibration.load(golden, {folder!r}), {by=})"
-    return _notebook(golden, f"explore-{judge}", call)
-
-
-def _notebook(golden: GoldenSet, name: str, call: str) -> Path:
-    """Write a disposable notebook whose one cell opens a widget."""
-    code = (
-        "import judgekit as jk  # Press Shift+Enter to start.\n"
-        f"golden = jk.GoldenSet.open({str(golden.path)!r})\n{call}"
-    )
-    cells = [nbformat.v4.new_code_cell(code)]
+def widget_notebook(name: str, code: str) -> Path:
+    """Write a disposable notebook whose one cell shows the variable `widget` that `code` sets."""
+    cells = [nbformat.v4.new_code_cell(f"{code}\nwidget")]
     notebook = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": KERNEL})
-    target = workspace.scratch("notebooks", f"{golden.name}-{name}.ipynb")
+    target = workspace.scratch("notebooks", f"{name}.ipynb")
     write_text(target, nbformat.writes(notebook))
     return target
 
 
 def open_notebook(notebook: Path, arguments: Sequence[str] = ()) -> None:
-    """Serve a notebook in JupyterLab's single-document view, until interrupted."""
+    """Serve a notebook in JupyterLab's single-document view, and run it, until interrupted."""
     # Jupyter serves a hidden folder only from inside. The user's own tabs stay out of it.
     layouts = f"--LabApp.workspaces_dir={notebook.parent / '.layouts'}"
-    _serve(notebook.parent, f"/doc/tree/{quote(notebook.name)}", [layouts, *arguments])
+    options = [layouts, "--LabApp.expose_app_in_browser=True", *arguments]
+    server = _server(notebook.parent, f"/doc/tree/{quote(notebook.name)}", options)
+    pages = server.web_app.settings["lab_jinja2_env"]
+    stock = pages.loader
+    pages.loader = FunctionLoader(
+        lambda name: stock.get_source(pages, name)[0].replace(
+            "</body>", f"{_RUN_WHEN_READY}</body>"
+        )
+    )
+    server.start()
 
 
 def open_workspace(arguments: Sequence[str] = ()) -> None:
@@ -72,10 +64,10 @@ def open_workspace(arguments: Sequence[str] = ()) -> None:
     root = workspace.root()
     if not (root / "notebooks").is_dir():
         raise InputError(f"{root} has no notebooks folder. Add it with {step('init', '.')} there.")
-    _serve(root, "/lab/tree/notebooks", arguments)
+    _server(root, "/lab/tree/notebooks", arguments).start()
 
 
-def _serve(root: Path, page: str, arguments: Sequence[str]) -> None:
+def _server(root: Path, page: str, arguments: Sequence[str]) -> Any:
     options = _OFFLINE | {
         "--ServerApp.root_dir": str(root),
         "--ServerApp.kernel_spec_manager_class": f"{OwnKernelOnly.__module__}.OwnKernelOnly",
@@ -87,7 +79,7 @@ def _serve(root: Path, page: str, arguments: Sequence[str]) -> None:
     server = LabApp.initialize_server([*ours, *arguments])  # type: ignore[no-untyped-call]
     server.web_app.settings["page_config_hook"] = _without_announcements
     server.contents_manager.register_pre_save_hook(_without_widgets)
-    server.start()
+    return server
 
 
 def _without_widgets(model: dict[str, Any], **_details: object) -> None:
@@ -97,7 +89,7 @@ def _without_widgets(model: dict[str, Any], **_details: object) -> None:
     for cell in model["content"]["cells"]:
         for output in cell.get("outputs", ()):
             text = "".join(output.get("data", {}).get("text/plain", ""))
-            if text.startswith(("<Labeller: ", "<Settler: ", "<Explorer: ")):
+            if text.startswith(_WIDGETS):
                 output["data"] = {"text/plain": "Run this cell (Shift+Enter) to carry on."}
 
 

@@ -65,7 +65,7 @@ def test_labelling_and_settling(firefox, lab_server):
     golden = make_set(cases, {"first": ["pass", "pass", "fail"]})
     open_widget(f"jk.label({str(golden.path)!r}, rater='second')")
     type_keys("2nIt's 1/2 right\n12")
-    shows(".jk-panel", "Settle the cases")
+    shows(".jk-panel", "3 cases labelled")
     assert [(label.level, label.note) for label in golden.labels("second").values()] == [
         ("pass", None),
         ("fail", "It's 1/2 right"),
@@ -75,7 +75,7 @@ def test_labelling_and_settling(firefox, lab_server):
     open_widget(f"jk.settle({str(golden.path)!r})")
     type_keys("1\n")
     shows(".jk-alert", "Give a reason")
-    type_keys("Step 2 is missing\n12It holds\n")
+    type_keys("Step 2 is missing\n2It holds\n")
     shows(".jk-panel", "2 disagreements settled")
     made = [standing.decision for standing in golden.consensus()["quality"].values()][1:]
     assert [(d.level, d.reason) for d in made] == [

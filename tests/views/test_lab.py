@@ -1,14 +1,13 @@
 """The commands that open JupyterLab. Every other browser test runs inside `judgekit lab`."""
 
 import json
-from unittest.mock import MagicMock
 
 import nbformat
 import pytest
 from playwright.sync_api import expect
 
 import judgekit as jk
-from tests.browser import LOAD_ATTEMPTS, Notebook, jupyterlab
+from tests.browser import jupyterlab
 from tests.support import PASS_FAIL, make_set, read_lines
 
 CASES = [{"id": "q1", "output": "Reply 1"}, {"id": "q2", "output": "Reply 2"}]
@@ -33,7 +32,7 @@ def test_bad_input_is_refused_before_jupyterlab_starts(cli, arguments, message):
 
 
 @pytest.mark.slow
-def test_label_shows_the_first_case_after_one_key_whatever_kernel_is_registered(browser, workspace):
+def test_label_shows_the_first_case_unasked_whatever_kernel_is_registered(browser, workspace):
     golden = make_set(CASES, path="golden/it's #1 100% é")
     foreign = workspace / ".jupyter/kernels/python3/kernel.json"
     foreign.parent.mkdir(parents=True)
@@ -41,7 +40,7 @@ def test_label_shows_the_first_case_after_one_key_whatever_kernel_is_registered(
 
     with jupyterlab(browser, workspace, "label", golden.path, "--rater", "first") as lab:
         notebook = lab.visit(lab.printed_url)
-        notebook.start(lambda: notebook.press("Shift+Enter"))
+        notebook.start(lambda: None)
         expect(notebook.widget).to_be_focused()
         expect(notebook.button("Skip")).to_be_in_viewport(ratio=1)
         notebook.press("2")
@@ -78,18 +77,3 @@ def test_explore_opens_the_stored_verdicts(opened):
     lenient = jk.Judge.from_function(lambda *_: "pass", name=judge.name)
     jk.certify(golden, lenient).save()
     assert opened("explore", golden.path, "lenient").screen()["case"]["id"] == "q2"
-
-
-def test_the_browser_helper_gives_up_on_a_widget_that_never_loads(monkeypatch):
-    monkeypatch.setattr("tests.browser.expect", MagicMock())
-    notebook, runs = Notebook(None, MagicMock()), []
-    notebook.page.locator().is_visible.return_value = False
-
-    def run_cell():
-        runs.append(1)
-        notebook.console.append("[anywidget] Failed to initialize model.")
-
-    notebook.run_first_cell = run_cell
-    with pytest.raises(pytest.fail.Exception, match="failed to load"):
-        notebook.start(run_cell)
-    assert len(runs) == LOAD_ATTEMPTS

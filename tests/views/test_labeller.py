@@ -168,10 +168,12 @@ def test_a_request_that_is_sent_again_acts_once():
 def test_a_save_reads_no_file_even_while_another_rater_works(act, monkeypatch):
     golden = make_set(cases(4))
     widget = jk.label(golden, rater="first")
+    golden.add_label("q4", "quality", "fail", rater="second")
+    act(widget, "choose", criterion="quality", level="pass")
     monkeypatch.setattr("pathlib.Path.read_bytes", lambda path: pytest.fail(f"read {path}"))
-    for case in golden.cases[:3]:
+    for case in golden.cases[1:3]:
         golden.add_label(case.id, "quality", "fail", rater="second")
-        screen = act(widget, "choose", criterion="quality", level="pass", edits={"note": "Fine."})
+        screen = act(widget, "choose", criterion="quality", level="pass")
     assert shown(screen) == "Reply 4"
 
 
@@ -272,3 +274,50 @@ def test_a_level_named_by_a_digit_has_that_key(levels, keys):
 def test_code_is_told_from_prose_and_no_character_is_lost(text, code):
     screen = jk.label(make_set([{"id": "q", "output": text}]), rater="first").screen()
     assert (texts_of(pane(screen), "code"), shown(screen)) == (code, text)
+
+
+def test_no_screen_depends_on_what_other_raters_did(act):
+    def screens(golden):
+        widget = jk.label(golden, rater="first")
+        return [widget.screen(), *(act(widget, "step", by=by) for by in (-2, 1, 1))]
+
+    golden = make_set(cases(2), {"first": ["pass", "pass"]})
+    alone = screens(golden)
+    golden.add_label("q1", "quality", "fail", rater="second", note="It is off by one.")
+    golden.add_label("q2", "quality", "fail", rater="second")
+    golden.decide("q2", "quality", "fail", reason="It is off by two.")
+    assert screens(golden) == alone
+
+
+def test_only_the_criteria_that_were_asked_for_can_be_labelled(act):
+    golden = make_set(cases(1), rubric=TWO_CRITERIA)
+    act(
+        jk.label(golden, rater="first", criteria="tone"),
+        "choose",
+        criterion="quality",
+        level="pass",
+    )
+    assert golden.raters() == []
+
+
+def test_a_spot_check_that_was_revealed_is_read_only(act):
+    golden = make_set(cases(30), {"first": ["pass", "fail"] * 15})
+    judge = jk.Judge.from_function(lambda *_: "pass", name="lenient")
+    jk.certify(golden, judge)
+    outputs = [jk.Case(id=f"n{n}", output=f"New {n}") for n in range(10)]
+    check = jk.spot_check(golden, judge, outputs, size=10)
+    sample = check.sample
+    labeller, settler = jk.label(sample, rater="first"), jk.settle(sample)
+    for _ in sample.cases:
+        act(labeller, "choose", criterion="quality", level="pass")
+    sample.add_label(sample.cases[0].id, "quality", "fail", rater="second")
+    settler.answer({})
+    act(settler, "save", edits={"level": "pass", "reason": "It holds."})
+
+    check.reveal()
+    for widget in (labeller, settler):
+        assert act(widget, "step", by=-1)["revealed"]
+    act(labeller, "choose", criterion="quality", level="fail", edits={"note": "Oh."}, fails=True)
+    assert not any(label.note for label in sample.labels("first").values())
+    act(settler, "save", edits={"level": "fail"}, fails=True)
+    assert {each.level for each in sample.consensus()["quality"].values()} == {"pass"}

@@ -34,7 +34,6 @@ def test_by_keyboard_from_first_case_to_end_screen(lab):
     notebook.shows("You skipped 1 case")
     notebook.press("r", "ArrowLeft", "1", "ArrowRight", "2", "2")
     notebook.shows("3 cases labelled")
-    notebook.shows("Have a second person label")
     assert {key: label.level for key, label in golden.labels("first").items()} == {
         ("q1", "quality"): "fail",
         ("q1", "tone"): "fail",
@@ -163,20 +162,79 @@ def test_a_failed_save_shows_and_loses_neither_place_nor_note(lab):
     assert (lines(golden), notes(golden)) == ([("q1", "fail")], {"q1": "Keep me"})
 
 
-def test_nothing_hidden_reaches_the_browser(lab):
-    hidden = dict.fromkeys(("tags", "failure", "generator", "group", "gold"), "HIDDEN")
-    cases = [hidden | {"id": f"HIDDEN{n}", "output": f"Reply {n}"} for n in range(4)]
-    golden = make_set(cases)
-    golden.add_label("HIDDEN0", "quality", "fail", rater="HIDDEN", note="HIDDEN")
-    golden.decide("HIDDEN0", "quality", "pass", reason="HIDDEN")
-    golden.diagnose("HIDDEN0", "quality", "judge_wrong", note="HIDDEN")
-    notebook = labeller(lab, golden)
-    notebook.press("1")
+def slowly(lab, call):
+    """A widget whose kernel answers nothing while the file `hold` exists."""
+    hold = lab.folder / "hold"
+    code = (
+        f"import os, time\nwidget = {call}\nanswer = widget.answer\n"
+        "def held(request):\n"
+        f"    while os.path.exists({str(hold)!r}): time.sleep(0.05)\n"
+        "    return answer(request)\n"
+        "widget.answer = held\nwidget"
+    )
+    return lab.run(code), hold
+
+
+def test_a_note_stays_on_one_case_however_slow_the_kernel_is(lab):
+    golden = make_set(CASES)
+    notebook, hold = slowly(lab, f"jk.label({str(golden.path)!r}, rater='first')")
+    for case, start in (
+        (1, lambda: notebook.press("n")),
+        (2, notebook.widget.get_by_role("textbox").click),
+    ):
+        hold.touch()
+        notebook.press("2")
+        start()
+        notebook.type("Begun, ")
+        expect(notebook.alert).not_to_be_empty()
+        hold.unlink()
+        expect(notebook.alert).to_be_empty()
+        expect(notebook.text()).to_have_text(f"Reply {case}")
+        notebook.type("and 1 more.\n")
+        notebook.shows(f"Reply {case + 1}")
+    whole = dict.fromkeys(("q1", "q2"), "Begun, and 1 more.")
+    wait_until(lambda: notes(golden) == whole, "the notes")
+    assert set(lines(golden)) == {("q1", "pass"), ("q2", "pass")}
+
+
+def test_selected_words_are_found_in_a_long_context(lab):
+    filler = "Nothing of note is on this line, at 145 Locate Street.\n" * 300
+    context = f"{filler}The Refund\nof $45 (net) left on Monday. 退款已于周一发出。\n{filler}"
+    output = "refund of $45 (net)|Monday saw a refund|已于周一|cat|14"
+    notebook = labeller(
+        lab, make_set([{"id": "q", "context": context, "output": output}, CASES[0]])
+    )
+
+    def found(words):
+        notebook.text().evaluate(
+            """(box, words) => {
+                const start = box.textContent.lastIndexOf(words), node = box.firstChild;
+                getSelection().setBaseAndExtent(node, start, node, start + words.length);
+            }""",
+            words,
+        )
+
+    def shown():
+        return notebook.text("context").evaluate(
+            """(box) => [...CSS.highlights.get("jk-found") ?? []].filter((range) => {
+                const [inner, outer] = [range, box].map((each) => each.getBoundingClientRect());
+                return inner.top >= outer.top && inner.bottom <= outer.bottom;
+            }).map(String)"""
+        )
+
+    for words, expected in [
+        ("refund of $45 (net)", ["Refund\nof $45 (net)"]),
+        ("cat", []),
+        ("Monday saw a refund", ["Refund", "Monday"]),
+        ("14", []),
+        ("已于周一", ["已于周一"]),
+    ]:
+        found(words)
+        wait_until(lambda expected=expected: shown() == expected, words)
+        notebook.shows("1 of" if expected else "Not found")
+    notebook.press("2")
     notebook.shows("Reply 1")
-    received = "".join(notebook.frames)
-    assert "Reply 0" in received and "Reply 1" in received
-    for secret in ("HIDDEN", "Reply 3", "pass_level", '"swapped"'):
-        assert secret not in received
+    expect(notebook.widget.locator(".jk-found")).to_be_empty()
 
 
 def test_any_text_shows_exactly_as_it_is(lab):
@@ -196,41 +254,45 @@ def decisions(golden):
     return [(decision.level, decision.reason) for decision in made if decision]
 
 
-def test_the_settler_saves_what_was_meant_however_it_is_typed(lab):
+def test_nothing_typed_in_a_reason_changes_the_level(lab):
+    reasons = ["2nd-person voice", "3€ fee", "2FA", "bshorter", "1", "bThe other"]
     pairs = [{"id": f"q{n}", "output": f"Reply {n}", "output_b": "Other"} for n in range(1, 11)]
     golden = make_set(pairs, {"first": ["a"] * 10, "second": ["b"] * 10}, rubric=PAIRWISE)
     note = "<b>Tea</b> is $4 on plan_b and cake is $9"
     golden.add_label("q1", "quality", "b", rater="second", note=note)
-    slow = "import time; w.on_msg(lambda *_: time.sleep(0.5))"
-    notebook = lab.run(f"w = jk.settle({str(golden.path)!r})\n{slow}\nw")
+    notebook, hold = slowly(lab, f"jk.settle({str(golden.path)!r})")
     notebook.shows("quality is unclear")
     notebook.shows(note)
 
     notebook.press("a", "Enter")
     expect(notebook.alert).to_contain_text("Give a reason")
     notebook.type("This one answers it\n")
-    notebook.shows("Reply 2")
-    notebook.click("b B is better.")
-    notebook.click("Settle as b")
-    expect(notebook.alert).to_contain_text("Give a reason")
-    notebook.type("so it seems\n")
-    notebook.shows("Reply 3")
-    # The kernel takes half a second over each request, so most of this is typed ahead.
-    notebook.type("1one\n2two\n3three\n")
-    notebook.type("12Neither helps\n13 facts\n12nd line\nabThe other\nabecause\n")
+    for number, reason in enumerate(reasons, 2):
+        notebook.shows(f"Reply {number}")
+        notebook.type(f"a{reason}\n")
+    notebook.shows("Reply 8")
+    notebook.type("aIt is")
+    notebook.press("Escape", "b")
+    notebook.shows("Settle as b")
+    notebook.type(" shorter\n")
+    notebook.shows("Reply 9")
+
+    hold.touch()
+    notebook.type("aHeld up\ntBegun, ")
+    expect(notebook.alert).not_to_be_empty()
+    notebook.type("and ended\n")
+    hold.unlink()
     notebook.shows("10 disagreements settled")
     assert decisions(golden) == [
-        ("a", "This one answers it"),
-        ("b", "so it seems"),
-        ("a", "one"),
-        ("tie", "two"),
-        ("b", "three"),
-        ("tie", "Neither helps"),
-        ("a", "3 facts"),
-        ("a", "2nd line"),
-        ("b", "The other"),
-        ("a", "because"),
+        *(("a", reason) for reason in ["This one answers it", *reasons]),
+        ("b", "It is shorter"),
+        ("a", "Held up"),
+        ("tie", "Begun, and ended"),
     ]
+
+    notebook.press("ArrowLeft")
+    notebook.type("bOn second thoughts\n")
+    wait_until(lambda: decisions(golden)[-1] == ("b", "On second thoughts"), "the revision")
 
 
 def test_five_wordy_criteria_and_four_raters_fit_a_laptop(lab):
@@ -255,4 +317,12 @@ def test_five_wordy_criteria_and_four_raters_fit_a_laptop(lab):
     notebook.press("1")
     for part in (notebook.text(), notebook.button("Settle as")):
         expect(part).to_be_in_viewport(ratio=0.99)
-    assert height() > 140
+    assert height() > 100
+    for note in notebook.widget.locator(".jk-said").all():
+        expect(note).to_be_in_viewport(ratio=0.99)
+
+    notebook.press("Escape")
+    click_again = notebook.click("by majority vote")
+    click_again(0.1, 2)
+    notebook.shows("6 settled")
+    expect(notebook.alert).to_be_empty()

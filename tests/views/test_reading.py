@@ -214,16 +214,19 @@ def test_reading_by_keyboard_in_jupyterlab(lab):
     notebook.press(",", ",", ",", "o")
     expect(current).to_contain_text(re.compile("^499 Result"))
     expect(current.locator(".jk-words")).to_be_in_viewport()
-    notebook.press("2")
-    expect(find("[data-judged]")).to_have_count(251)
     expect(unfolded).to_have_count(1)
-    expect(current).to_be_in_viewport()
     notebook.press(".")
     expect(current).to_contain_text(re.compile("^500 Assistant"))
     notebook.press("e")
     expect(unfolded).to_have_count(125)
     expect(current).to_be_in_viewport()
-    notebook.press("Home")
+
+    notebook.press("2")
+    notebook.shows("the whole conversation")
+    expect(find("[data-judged]")).to_have_count(251)
+    expect(find(".jk-turn").first).to_be_in_viewport()
+    assert notebook.text().bounding_box()["height"] > 340
+    notebook.press("End", "Home")
     for _ in range(3):
         notebook.page.keyboard.down(".")
     notebook.page.keyboard.up(".")

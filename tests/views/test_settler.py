@@ -42,7 +42,16 @@ def test_majority_vote_is_offered_for_three_raters_and_leaves_the_rest_open(gold
     assert widget.screen()["majorities"] == 1
     screen = act(widget, "majority", offered=1)
     assert (screen["case"], screen["left"], screen["majorities"]) == ("q3", 1, 0)
+    act(widget, "majority", offered=1)
     assert settled(golden) == ["pass", "fail", None, "fail"]
+
+
+def test_a_half_typed_decision_outlives_its_kernel_and_counts_for_nothing(golden, act):
+    draft = {"level": "fail", "reason": "It is off by"}
+    act(jk.settle(golden, by="first"), "step", by=0, edits=draft)
+    assert jk.settle(golden, by="first").answer({})["screen"]["form"] == draft
+    assert jk.settle(golden, by="second").answer({})["screen"]["form"]["reason"] == ""
+    assert settled(golden) == ["pass", None, None, "fail"]
 
 
 def test_a_decision_made_after_a_verdict_is_not_shown(golden, act):

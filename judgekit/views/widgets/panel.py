@@ -1,44 +1,68 @@
-"""What the widgets share: the browser asks for an action, and gets the next screen in reply."""
+"""What the widgets share: the browser asks for an action, and gets the next screen in reply.
 
+The kernel holds all state. It keeps up with changes made elsewhere, such as by git or in another
+tab, without reading a set's files at every key.
+"""
+
+import copy
 import re
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import anywidget
 
+from judgekit import workspace
 from judgekit.errors import InputError, JudgekitError
-from judgekit.files import digest
+from judgekit.files import Record, digest, read_record, write_record
+from judgekit.golden.golden_set import GoldenSet
+from judgekit.golden.labels import Cause, Key
+from judgekit.golden.wordings import SameWording
+from judgekit.views.panes import STYLE
 
 Json = dict[str, Any]
 Actions = dict[str, Callable[..., object]]
+Item = TypeVar("Item")
 
-_STATIC = Path(__file__).with_name("static")
-_SHARED = ("dom", "connection", "notebook", "keys", "reading", "controls", "panel", "parts")
+STATIC = Path(__file__).with_name("static")
+# What raters read and in which order, and which earlier wordings of it still count.
+WORDING = ("golden.toml", "cases.jsonl", "draws/*.json", f"ledger/{SameWording.kind}/*.json")
+
 _IMPORT = re.compile(r'^import [^;]+ from "\./\w+\.js";\n', re.MULTILINE)
 
 
 def script(*names: str) -> str:
     """A widget's code after the shared code, since anywidget loads a single module."""
-    return _IMPORT.sub("", _joined("js", *_SHARED, *names))
+    return _IMPORT.sub("", _joined("js", "parts", "reading", "controls", "panel", *names))
 
 
 def _joined(kind: str, *names: str) -> str:
-    return "\n".join((_STATIC / f"{name}.{kind}").read_text(encoding="utf-8") for name in names)
+    return "\n".join((STATIC / f"{name}.{kind}").read_text(encoding="utf-8") for name in names)
+
+
+class Drafts(Record):
+    """What was entered in forms and is not saved yet, by place and field."""
+
+    forms: dict[str, dict[str, str]]
 
 
 class Panel(anywidget.AnyWidget):
     """Screens travel as messages, not as widget state, so a saved notebook holds no case text."""
 
-    _css = _joined("css", "panel", "texts", "parts", "explorer", "../../reading/reading")
+    _css = _joined("css", "panel", "parts", "reviewer", "explorer") + STYLE
     # What the person is told when `basis` is no longer what they saw.
     changed: str
 
     def __init__(self, *work: object) -> None:
-        """`work` names the set and the person, so that a rerun finds the text left unsent."""
+        """`work` names the set and the person, so that a rerun finds the text left unsaved."""
         super().__init__()
         self._work = digest(type(self).__name__, *map(str, work))
         self._drafts: dict[str, dict[str, str]] = {}
+        self._drafts_file = workspace.root() / ".judgekit" / "drafts" / f"{self._work}.json"
+        self._drafts_watch = Watch(self._drafts_file.parent, self._drafts_file.name)
         self._answered: dict[object, Json] = {}
         self.on_msg(lambda _widget, request, _buffers: self.send(self.answer(request)))
 
@@ -87,18 +111,172 @@ class Panel(anywidget.AnyWidget):
         seen = {key: request.get(key, value) for key, value in self._shown().items()}
         try:
             self.refresh()
-            for edit in request.get("edits", ()):
-                self.edit(**edit)
-            outcome["editsTaken"] = True
             # A view that has only just opened has shown nothing yet.
-            if seen != self._shown() and request.keys() & {"action", "place"}:
-                self._drafts.get(str(seen["place"]), {}).pop("level", None)
-                raise InputError(self.changed)
-            if "action" in request:
-                self.actions()[request["action"]](**request.get("arguments", {}))
+            is_outdated = seen != self._shown() and request.keys() & {"action", "place"}
+            with self._keeping_drafts():
+                for edit in request.get("edits", ()):
+                    self.edit(*(str(edit[key]) for key in ("place", "field", "value")))
+                outcome["editsTaken"] = True
+                if is_outdated:
+                    self._drafts.get(str(seen["place"]), {}).pop("level", None)
+                    raise InputError(self.changed)
+                if "action" in request:
+                    self.actions()[request["action"]](**request.get("arguments", {}))
         except JudgekitError as error:
             outcome["problem"] = str(error)
         except Exception as error:
             # Jupyter would put this in a log that nobody reads, and leave the widget waiting.
             outcome["problem"] = f"{type(error).__name__}: {error}"
         return outcome
+
+    @contextmanager
+    def _keeping_drafts(self) -> Iterator[None]:
+        """Drafts are on disk, since every reload of a link's page starts a new kernel."""
+        with self._drafts_watch.reading() as changed:
+            if changed and self._drafts_file.exists():
+                self._drafts = read_record(Drafts, self._drafts_file).forms
+        before = copy.deepcopy(self._drafts)
+        try:
+            yield
+        finally:
+            if self._drafts != before:
+                workspace.scratch()  # Keeps the folder out of git.
+                with self._drafts_watch.writing():
+                    write_record(self._drafts_file, Drafts(forms=self._drafts))
+
+
+class Progress(Generic[Item]):
+    """Which items a person has finished. Those come first, so going back leads to the last."""
+
+    def __init__(self) -> None:
+        self.items: list[Item] = []
+        self.position = 0
+        self._open: list[int] = []
+
+    def update(self, finished: Mapping[Item, bool]) -> None:
+        """Take the items as they are now, keeping their order and the current one."""
+        is_first, current, left = not self.items, self.current, self.left
+        known = dict.fromkeys(item for item in self.items if item in finished)
+        added = sorted(
+            (item for item in finished if item not in known), key=lambda i: not finished[i]
+        )
+        self.items = [*known, *added]
+        self._open = [index for index, item in enumerate(self.items) if not finished[item]]
+        if current is not None and current in known:
+            self.position = self.items.index(current)
+        elif is_first or current is not None or self.left > left:
+            self.resume()
+        else:
+            self.position = len(self.items)
+
+    @property
+    def current(self) -> Item | None:
+        """None on the last screen."""
+        return self.items[self.position] if self.position < len(self.items) else None
+
+    @property
+    def left(self) -> int:
+        return len(self._open)
+
+    def finish(self) -> None:
+        """Count the current item as finished, and move on."""
+        index = bisect_right(self._open, self.position)
+        if index and self._open[index - 1] == self.position:
+            del self._open[index - 1]
+        self.advance()
+
+    def advance(self) -> None:
+        """Go to the next unfinished item, or to the end."""
+        self.position = self._open_after(self.position)
+
+    def resume(self) -> None:
+        """Go to the first unfinished item, or to the end."""
+        self.position = self._open_after(-1)
+
+    def step(self, by: int) -> None:
+        self.position = min(max(self.position + by, 0), len(self.items))
+
+    def actions(self) -> Actions:
+        return {"step": self.step, "skip": self.advance, "resume": self.resume}
+
+    def screen(self) -> Json:
+        return {"position": self.position, "total": len(self.items), "left": self.left}
+
+    def __str__(self) -> str:
+        return f"{len(self.items) - self.left:,} of {len(self.items):,}"
+
+    def _open_after(self, position: int) -> int:
+        index = bisect_right(self._open, position)
+        return self._open[index] if index < len(self._open) else len(self.items)
+
+
+class Watch:
+    """The files of a folder that match some patterns, known by their size and time of change."""
+
+    def __init__(self, folder: Path, *patterns: str) -> None:
+        self._folder, self._patterns = folder, patterns
+        self._known: dict[Path, tuple[int, int]] | None = None
+
+    @contextmanager
+    def reading(self) -> Iterator[bool]:
+        """Yields whether the files changed since they were last read without an error."""
+        state = self._state()
+        yield state != self._known
+        self._known = state
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Changes made in this block are the widget's own, and need not be read back."""
+        was_known = self._state() == self._known
+        yield
+        if was_known:
+            self._known = self._state()
+
+    def _state(self) -> dict[Path, tuple[int, int]]:
+        state = {}
+        for path in (path for pattern in self._patterns for path in self._folder.glob(pattern)):
+            # An editor or git may be replacing the file at this moment.
+            with suppress(FileNotFoundError):
+                status = path.stat()
+                state[path] = status.st_size, status.st_mtime_ns
+        return state
+
+
+class LiveSet:
+    """A set's consensus and one judge's causes, read again only after a change elsewhere."""
+
+    def __init__(self, golden: GoldenSet, judge: str | None = None) -> None:
+        self.golden, self._judge = golden, judge
+        self._wording = Watch(golden.path, *WORDING)
+        self._labels = Watch(golden.path, "labels/*.jsonl")
+        self._findings = Watch(golden.path, "settled.jsonl", "diagnoses.jsonl")
+
+    def refresh(self) -> bool:
+        """Read what was changed elsewhere, and say whether anything was."""
+        with (
+            self._wording.reading() as reworded,
+            self._labels.reading() as relabelled,
+            self._findings.reading() as found,
+        ):
+            if changed := reworded or relabelled or found:
+                golden = copy.copy(self.golden).reload() if reworded else self.golden
+                self.by_key = {
+                    (case, criterion): consensus
+                    for criterion, cases in golden.consensus().items()
+                    for case, consensus in cases.items()
+                }
+                self.golden, self.diagnoses = golden, golden.diagnoses(self._judge)
+        return changed
+
+    def decide(self, key: Key, level: str, **details: Any) -> None:
+        with self._findings.writing():
+            decision = self.golden.decide(*key, level, **details)
+        before = self.by_key[key]
+        superseded = [*before.superseded, *([("", before.decision)] if before.decision else [])]
+        after = replace(before, decision=decision, level=decision.level, superseded=superseded)
+        first = after.first_label()
+        self.by_key[key] = after.since(first) if first else after
+
+    def diagnose(self, key: Key, cause: Cause, **details: Any) -> None:
+        with self._findings.writing():
+            self.diagnoses[key] = self.golden.diagnose(*key, cause, judge=self._judge, **details)

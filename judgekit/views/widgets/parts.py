@@ -1,34 +1,47 @@
-"""Texts, criteria, labels and verdicts, in the shape in which the widgets' scripts draw them."""
+"""Texts, criteria and labels, in the shape in which the widgets' scripts draw them."""
 
-from dataclasses import asdict
 from string import digits
 
 from judgekit.conversations.judged import Texts
 from judgekit.conversations.layout import panes
 from judgekit.display import printable
+from judgekit.errors import InputError
 from judgekit.golden.consensus import Consensus
+from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.sides import is_swapped
-from judgekit.judging.verdicts import Answer
-from judgekit.measuring.judged_cases import JudgedCase
 from judgekit.modes import Mode
+from judgekit.pipeline.spot_checks import is_sample
 from judgekit.rubric import Criterion
 from judgekit.views.panes import Marks, PaneWriter
 from judgekit.views.widgets.panel import Json
 
 
+def is_revealed(golden: GoldenSet) -> bool:
+    return is_sample(golden) and (golden.path / "result.json").exists()
+
+
+def require_unrevealed(golden: GoldenSet) -> None:
+    if is_revealed(golden):
+        raise InputError(
+            "This spot check's verdicts were revealed, so its labels can no longer change."
+        )
+
+
 def text_parts(
-    texts: Texts, mode: Mode, criterion: Criterion, marks: Marks | None = None
+    texts: Texts, mode: Mode, criterion: Criterion | None, marks: Marks | None = None
 ) -> list[Json]:
-    writer = PaneWriter(texts, marks)
+    """A case's panes. With no criterion yet, all of a conversation is up for judgement."""
+    writer, scope = PaneWriter(texts, marks), criterion.judges if criterion else "conversation"
     return [
         {
             "field": pane.field,
             "title": pane.title,
             "judged": pane.field in mode.judged,
             "turns": len(pane.turns or ()),
+            "scope": scope if pane.turns else None,
             "html": printable(writer.html(pane)),
         }
-        for pane in panes(texts, mode, criterion.judges)
+        for pane in panes(texts, mode, scope)
     ]
 
 
@@ -45,6 +58,7 @@ def criterion_part(criterion: Criterion) -> Json:
         "name": criterion.name,
         "definition": criterion.definition,
         "excludes": criterion.excludes,
+        "judges": criterion.judges,
         "levels": levels,
     }
 
@@ -62,24 +76,3 @@ def vote_parts(case_id: str, criterion: Criterion, consensus: Consensus) -> list
         }
         for rater, label in consensus.votes.items()
     ]
-
-
-def answer_parts(row: JudgedCase) -> list[Json]:
-    """The judge's answer or, for a pair, its answer in each order."""
-    if not row.verdict.orders:
-        return [_answer_part("Judge", row.verdict) | {"level": row.judge}]
-    titles = ("Judge, A shown first", "Judge, B shown first")
-    first, second = map(_answer_part, titles, row.verdict.orders)
-    return [first, second | {"swapped": True}]
-
-
-def _answer_part(title: str, answer: Answer) -> Json:
-    return {
-        "title": title,
-        "level": answer.score,
-        "problem": answer.problem,
-        "explanation": answer.explanation,
-        "quote": answer.quote,
-        "quoteFound": answer.quote_found,
-        "claims": [asdict(claim) for claim in answer.claims or ()],
-    }

@@ -9,11 +9,14 @@ from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Key
 from judgekit.measuring.raters import Raters, compare_raters
-from judgekit.views.widgets.next_steps import is_revealed, next_steps, require_unrevealed
-from judgekit.views.widgets.panel import Actions, Json, Panel, script
-from judgekit.views.widgets.parts import criterion_part, text_parts, vote_parts
-from judgekit.views.widgets.progress import Progress
-from judgekit.views.widgets.watch import LiveSet
+from judgekit.views.widgets.panel import Actions, Json, LiveSet, Panel, Progress, script
+from judgekit.views.widgets.parts import (
+    criterion_part,
+    is_revealed,
+    require_unrevealed,
+    text_parts,
+    vote_parts,
+)
 
 _NO_REASON = "Give a reason: it tells the next rater where the line is."
 
@@ -35,25 +38,25 @@ class Settler(Panel):
     def __init__(self, golden: GoldenSet, by: str | None) -> None:
         super().__init__(golden.path, by)
         self._set, self._by = LiveSet(golden), by
-        self._progress: Progress[Key] = Progress()
+        self.progress: Progress[Key] = Progress()
         self.refresh()
 
     def __repr__(self) -> str:
-        return f"<Settler: {self._progress} disagreements in {self._set.golden.name} are settled>"
+        return f"<Settler: {self.progress} disagreements in {self._set.golden.name} are settled>"
 
     @property
     def place(self) -> str:
-        return digest(self._progress.current)
+        return digest(self.progress.current)
 
     def basis(self) -> object:
-        key = self._progress.current
+        key = self.progress.current
         return key and (self._set.golden.case(key[0]).digest, self._dispute(key))
 
     def refresh(self) -> None:
         if self._set.refresh():
             self._raters = compare_raters(self._set.golden)
             self._stale = self._set.golden.stale_notice()
-            self._progress.update(
+            self.progress.update(
                 {
                     key: bool(consensus.decision)
                     for key, consensus in self._set.by_key.items()
@@ -64,7 +67,7 @@ class Settler(Panel):
             )
 
     def actions(self) -> Actions:
-        return self._progress.actions() | {"save": self._decide, "majority": self._follow_majority}
+        return self.progress.actions() | {"save": self._decide, "majority": self._follow_majority}
 
     def screen(self) -> Json:
         golden, unsettled = self._set.golden, self._unsettled()
@@ -75,16 +78,17 @@ class Settler(Panel):
             "agreement": self._agreement(Counter(criterion for _, criterion in unsettled)),
             "stale": self._stale,
             "majorities": self._majorities(),
-            **self._progress.screen(),
+            **self.progress.screen(),
         }
-        if (key := self._progress.current) is None:
-            return screen | {"steps": next_steps(golden)}
-        rubric = golden.rubric
+        if (key := self.progress.current) is None:
+            return screen
+        rubric, decision = golden.rubric, self._set.by_key[key].decision
         return screen | {
             **self._dispute(key),
             "texts": text_parts(golden.case(key[0]).texts, rubric.mode, rubric[key[1]]),
             "unclear": self._raters.criteria[key[1]].unclear,
             "form": self._form(key),
+            "savedReason": decision.reason if decision else None,
             "noReason": _NO_REASON,
         }
 
@@ -99,7 +103,7 @@ class Settler(Panel):
 
     def _unsettled(self) -> dict[Key, Consensus]:
         by_key = self._set.by_key
-        return {key: by_key[key] for key in self._progress.items if not by_key[key].decision}
+        return {key: by_key[key] for key in self.progress.items if not by_key[key].decision}
 
     def _majorities(self) -> int:
         return sum(bool(consensus.majority) for consensus in self._unsettled().values())
@@ -116,7 +120,7 @@ class Settler(Panel):
         return self.form(level=consensus.level, reason=decision.reason if decision else None)
 
     def _decide(self) -> None:
-        if (key := self._progress.current) is None:
+        if (key := self.progress.current) is None:
             return
         require_unrevealed(self._set.golden)
         form = self._form(key)
@@ -126,12 +130,12 @@ class Settler(Panel):
             raise InputError(_NO_REASON)
         self._set.decide(key, form["level"], reason=reason, by=self._by)
         self._drafts.pop(self.place, None)
-        self._progress.finish()
+        self.progress.finish()
 
     def _follow_majority(self, offered: int) -> None:
         require_unrevealed(self._set.golden)
-        if offered != self._majorities():
+        if self._majorities() not in (0, offered):
             raise InputError("The raters' labels have changed, and so have the majorities.")
         self._set.golden.settle_by_majority(by=self._by)
         self.refresh()
-        self._progress.resume()
+        self.progress.resume()

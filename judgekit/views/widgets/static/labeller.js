@@ -1,24 +1,27 @@
-import { h } from "./dom.js";
 import { widget } from "./panel.js";
 import {
+  IS_LINK,
   act,
   badge,
   caseTexts,
   count,
   definition,
   ending,
+  h,
   header,
+  instructions,
   levelButtons,
   lockBadge,
   plainButton,
   progress,
+  remark,
   skipButton,
   spoken,
   stepButtons,
   textBox,
 } from "./parts.js";
 
-// With more criteria than this, one shows at a time, which leaves the room to the texts.
+// With more criteria than this, or a conversation, one shows at a time, to leave the texts room.
 const SHOWN_TOGETHER = 2;
 
 function drawLabeller(screen, form) {
@@ -29,13 +32,15 @@ function drawLabeller(screen, form) {
       lockBadge(screen),
       progress(screen, "Case", "labelled"),
     ),
+    screen.texts && instructions("Read the case, then press a level's key or tap it. It is saved at once."),
     screen.texts ? caseToLabel(screen, form) : labellingEnd(screen),
   ];
 }
 
 function caseToLabel(screen, form) {
   const { criteria, active } = screen;
-  const isTabbed = criteria.length > SHOWN_TOGETHER;
+  const hasTurns = screen.texts.some((pane) => pane.turns);
+  const isTabbed = criteria.length > (hasTurns ? 1 : SHOWN_TOGETHER);
   const shown = isTabbed ? [criteria[active]] : criteria;
   return h(
     "div.jk-body",
@@ -90,7 +95,9 @@ function labellingEnd(screen) {
   const left = count(screen.left, "case");
   const unfinished = screen.stale ? `${left} left, after an edit` : `You skipped ${left}`;
   const title = screen.left ? unfinished : `${count(screen.total, "case")} labelled`;
-  return ending(screen, title, "Your labels are saved in the set's labels folder.");
+  const saved = `Your labels are saved.${IS_LINK ? " You can close this page." : ""}`;
+  const advice = "A skipped case counts against the judge, so give your best answer if you can.";
+  return ending(screen, title, remark(saved), screen.left > 0 && !screen.stale && remark(advice));
 }
 
 export default widget({ name: "labeller", draw: drawLabeller, takesFocus: true });

@@ -1,7 +1,68 @@
-// The parts that the widgets are made of.
-import { h } from "./dom.js";
+// Building elements, bringing those on screen up to date, and the parts that widgets are made of.
 
-const KEY_CAPS = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", Enter: "↵" };
+/** Whether the widget is alone in a page behind a link, rather than in a notebook. */
+export const IS_LINK = "voila" in document.body.dataset;
+
+const FOCUSABLE = "button, input, select, summary, textarea, [tabindex]";
+
+/** Make an element, as in h("p.jk-quiet", {dir: "auto"}, text). A string is never read as HTML. */
+export function h(selector, attributes = {}, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  if (classes.length) element.classList.add(...classes);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value === null || value === undefined) continue;
+    if (name.startsWith("aria-")) element.setAttribute(name, value);
+    else if (value !== false) element.setAttribute(name, value === true ? "" : value);
+  }
+  // Without this, JupyterLab takes keys such as 2 and b as notebook commands.
+  if (element.matches(FOCUSABLE)) element.setAttribute("data-lm-suppress-shortcuts", "true");
+  element.append(...children.flat(Infinity).filter((child) => child || child === 0));
+  return element;
+}
+
+/**
+ * Make the children of `shown` like those of `wanted`. Elements that can stay do, which keeps their
+ * focus, caret and scroll position. One whose data-place differs starts afresh.
+ */
+export function patch(shown, wanted) {
+  const children = [...wanted.childNodes];
+  while (shown.childNodes.length > children.length) shown.lastChild.remove();
+  children.forEach((next, index) => {
+    const present = shown.childNodes[index];
+    if (!present) shown.append(next);
+    else if (!isSameThing(present, next)) present.replaceWith(next);
+    else if (present.nodeType === Node.ELEMENT_NODE) update(present, next);
+    else if (present.data !== next.data) present.data = next.data;
+  });
+}
+
+function isSameThing(one, other) {
+  return one.nodeName === other.nodeName && one.dataset?.place === other.dataset?.place;
+}
+
+function update(present, next) {
+  const value = next.value;
+  for (const name of present.getAttributeNames()) {
+    // Whether <details> is open is up to the reader.
+    if (!next.hasAttribute(name) && name !== "open") present.removeAttribute(name);
+  }
+  for (const { name, value } of next.attributes) {
+    if (present.getAttribute(name) !== value) present.setAttribute(name, value);
+  }
+  // fillTexts looks after what is inside a case's text.
+  if ("html" in next) present.html = next.html;
+  else patch(present, next);
+  // What is saved may be trimmed, which must not move the caret of someone still typing.
+  const beingTyped = isTextField(present) && present === document.activeElement;
+  if (present.matches("input, select, textarea") && !beingTyped) present.value = value;
+}
+
+export function isTextField(element) {
+  return element.matches("input, textarea");
+}
+
+const KEY_CAPS = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", Enter: "↵", Space: "␣" };
 
 export const figure = (number) => number.toLocaleString("en");
 export const count = (number, noun) => `${figure(number)} ${noun}${number === 1 ? "" : "s"}`;
@@ -24,32 +85,39 @@ export function toggle(text, command, isOn, keys = []) {
   return plainButton(text, command, keys, { "aria-pressed": isOn });
 }
 
-export function saveButton(text) {
-  return button("jk-button.jk-primary", act("save"), { keys: ["Enter"] }, text);
+export function primaryButton(text, command, key) {
+  return button("jk-button.jk-primary", command, { keys: [key] }, text);
 }
+
+export const saveButton = (text) => primaryButton(text, act("save"), "Enter");
 
 export function badge(text, tone = "plain") {
   return h("span.jk-badge", { "data-tone": tone, dir: "auto" }, text);
 }
 
 export function textBox(name, form, label, attributes) {
-  const box = { name, rows: 1, dir: "auto", "aria-label": label };
+  const box = { name, rows: 1, dir: "auto", "aria-label": label, enterkeyhint: "done" };
   return h("textarea.jk-field", { ...box, ...attributes }, form[name]);
 }
 
 export function header(title, subtitle, ...rest) {
+  const enlarge = { title: "Fill the window", "aria-label": "Enlarge" };
   return h(
     "header.jk-header",
     {},
     h("strong", { dir: "auto" }, title),
     h("span.jk-quiet", { dir: "auto" }, subtitle),
     h("span.jk-focus-hint", {}, "Click here to use the keyboard"),
+    h("span.jk-found", { "aria-live": "polite" }),
     rest,
-    plainButton("⤢", { enlarge: true }, ["f"], {
-      title: "Fill the window",
-      "aria-label": "Enlarge",
-    }),
+    !IS_LINK && plainButton("⤢", { enlarge: true }, ["f"], enlarge),
   );
+}
+
+/** One line on what to do, for someone who has a link and no manual. */
+export function instructions(text) {
+  const finding = " Select words in the output to find them in the other texts.";
+  return IS_LINK && h("p.jk-instructions", {}, text, finding);
 }
 
 /** The header's right-hand side: where we are, and how much is done. */
@@ -79,7 +147,7 @@ export function caseTexts(panes) {
   const [given, judged] = [false, true].map((is) => panes.filter((pane) => pane.judged === is));
   const isPair = judged.length > 1;
   const hasTurns = panes.some((pane) => pane.turns);
-  const card = ({ field, title, html, turns }) =>
+  const card = ({ field, title, html, turns, scope }) =>
     h(
       "section.jk-card",
       { "data-field": field },
@@ -90,7 +158,8 @@ export function caseTexts(panes) {
         turns > 0 && h("span.jk-quiet", {}, count(turns, "turn")),
         field === "output" && !isPair && readingButtons(panes, hasTurns),
       ),
-      Object.assign(h("div.jk-text", { dir: turns ? null : "auto" }), { html }),
+      // A box starts afresh, at what is judged, when a criterion with another scope takes over.
+      Object.assign(h("div.jk-text", { dir: turns ? null : "auto", "data-place": scope }), { html }),
     );
   const texts = h(
     "div.jk-texts",
@@ -120,11 +189,12 @@ function readingButtons(panes, hasTurns) {
   );
 }
 
-export function definition({ name, definition, excludes }, ...badges) {
+export function definition({ name, definition, excludes, judges }, ...badges) {
   return h(
     "div.jk-definition",
     { dir: "auto" },
     h("strong", {}, spoken(name)),
+    judges === "conversation" && badge("the whole conversation", "warning"),
     badges,
     " ",
     definition,
@@ -172,27 +242,13 @@ export function voteCard({ rater, level, note, byModel, swapped }) {
   );
 }
 
-/** The last screen. Each next step is a sentence and the code for it. */
-export function ending(screen, title, subtitle) {
-  const step = ([text, code]) => h("li", {}, text.replaceAll("`", ""), code && h("code", {}, code));
-  const resume = button(
-    "jk-button.jk-primary",
-    act("resume"),
-    { keys: ["r"] },
-    "Return to what is left",
-  );
+/** The last screen. */
+export function ending(screen, title, ...content) {
+  const resume = primaryButton("Return to what is left", act("resume"), "r");
   return h(
     "div.jk-body",
     { "data-place": screen.place },
-    h(
-      "div.jk-ending",
-      {},
-      h("h3", {}, title),
-      remark(subtitle),
-      screen.left > 0 && resume,
-      h("h4.jk-caption", {}, "Next"),
-      h("ol", {}, screen.steps.map(step)),
-    ),
+    h("div.jk-ending", {}, h("h3", {}, title), content, screen.left > 0 && resume),
     screen.total > 0 && h("footer.jk-footer", {}, stepButtons(screen)),
   );
 }

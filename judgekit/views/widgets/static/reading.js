@@ -1,8 +1,11 @@
 // Moving about in a case's texts. The kernel wrote their HTML, and escaped every text in it.
-import { h, patch } from "./dom.js";
+import { badge, h, patch, plainButton } from "./parts.js";
 
 const MARGIN_PX = 48;
 const NEAR_TURNS = 20;
+const MAX_FOUND = 500;
+const MAX_SOUGHT_CHARACTERS = 1000;
+const SELECTING_MS = 150;
 
 /** Fill each box whose HTML has changed. Within one case, the reader's place and folds stay. */
 export function fillTexts(root) {
@@ -29,13 +32,13 @@ function openAtWhatMatters(box) {
 }
 
 /** The turns around an item are laid out first, since the others' heights are only guessed. */
-function show(item) {
+function show(item, part = item) {
   const box = item.closest(".jk-text");
   const turns = [...box.children];
   const at = turns.indexOf(item.closest(".jk-turn"));
   const near = at < 0 ? [] : turns.slice(Math.max(at - NEAR_TURNS, 0), at + NEAR_TURNS);
   for (const turn of near) turn.dataset.near = true;
-  keepInView(item, box, MARGIN_PX);
+  keepInView(part, box, MARGIN_PX);
 }
 
 /** Scroll a box until an item shows. scrollIntoView would move the notebook too. */
@@ -100,3 +103,131 @@ export const READING = {
     followCitation(root, all[(at + 1) % all.length]);
   },
 };
+
+/** Finds the words that are selected in an output, in the case's other texts and turns. */
+export class Finder {
+  #sought = null;
+  #found = [];
+  #at = -1;
+  #timer = null;
+  #onSelection = () => {
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.#find(), SELECTING_MS);
+  };
+
+  constructor(root) {
+    this.root = root;
+    document.addEventListener("selectionchange", this.#onSelection);
+  }
+
+  close() {
+    document.removeEventListener("selectionchange", this.#onSelection);
+  }
+
+  /** Say in the header what was found. That lasts until the next selection or the next case. */
+  report() {
+    if (this.#sought && !this.#sought.source.isConnected) this.#keep(null, []);
+    if (!this.#sought) return;
+    const total = this.#found.length;
+    const place = this.#at < 0 ? total : `${this.#at + 1} of ${total}`;
+    const text = `${this.#sought.isWhole ? "Found" : "Only parts found"}: ${place}`;
+    const next = plainButton(text, { read: "found" }, ["/"], { title: "Go to the next place" });
+    const said = total ? next : badge("Not found in the other texts", "warning");
+    patch(this.root.querySelector(".jk-found"), h("span", {}, said));
+  }
+
+  next() {
+    this.#goTo((this.#at + 1) % this.#found.length);
+  }
+
+  #find() {
+    const selection = getSelection();
+    const phrase = selection.toString().trim().slice(0, MAX_SOUGHT_CHARACTERS);
+    const start = selection.anchorNode?.parentElement?.closest(".jk-outputs .jk-text");
+    if (!phrase || !this.root.contains(start)) return;
+    const source = selection.anchorNode.parentElement.closest(".jk-turn") ?? start;
+    const texts = [...this.root.querySelectorAll(".jk-text:not(:has(.jk-words)), .jk-words")];
+    const others = texts.filter((text) => !source.contains(text)).map(searchable);
+    const whole = rangesOf([phrase], others);
+    const found = whole.length ? whole : rangesOf(wordsOf(phrase), others);
+    this.#keep({ source, isWhole: whole.length > 0 }, found);
+    // Scrolling the box that holds the selection would pull it from under the mouse.
+    const elsewhere = found.filter((range) => !start.contains(range.startContainer));
+    if (elsewhere.length) this.#goTo(found.indexOf(whole.length ? elsewhere[0] : densest(elsewhere)));
+    this.report();
+  }
+
+  #keep(sought, found) {
+    [this.#sought, this.#found, this.#at] = [sought, found, -1];
+    highlight("jk-found", found);
+    highlight("jk-found-current", []);
+  }
+
+  #goTo(index) {
+    const range = this.#found[(this.#at = index)];
+    const element = range.startContainer.parentElement;
+    element.closest("details")?.setAttribute("open", "");
+    highlight("jk-found-current", [range]);
+    show(element, range);
+    this.report();
+  }
+}
+
+// Highlights leave the page's elements alone, and so the selection too.
+const highlight = (name, ranges) => CSS.highlights?.set(name, new Highlight(...ranges));
+
+const SPACELESS = "[\\p{sc=Han}\\p{sc=Hira}\\p{sc=Kana}\\p{sc=Hang}\\p{sc=Thai}\\p{sc=Laoo}\\p{sc=Khmr}\\p{sc=Mymr}]";
+
+/** The words that are worth finding alone: not "a" or "the", but any number. */
+function wordsOf(phrase) {
+  const segments = [...new Intl.Segmenter([], { granularity: "word" }).segment(phrase)];
+  const telling = new RegExp(`^.{4}|\\p{N}|${SPACELESS}{2}`, "u");
+  return segments.map(({ segment }) => segment).filter((word) => telling.test(word.trim()));
+}
+
+/** A pattern for some words in any letter case and spacing. "cat" is not in "locate", nor 4 in 45. */
+function patternOf(words) {
+  const escaped = words.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&").replace(/\s+/g, "\\s+");
+  const startsWord = new RegExp(`^(?!${SPACELESS})\\p{L}`, "u").test(words);
+  const before = startsWord ? `(?<!(?!${SPACELESS})\\p{L})` : /^\d/.test(words) ? "(?<!\\d)" : "";
+  return before + escaped + (/\d$/.test(words) ? "(?!\\d)" : "");
+}
+
+function rangesOf(phrases, texts) {
+  if (!phrases.length) return [];
+  const pattern = new RegExp(phrases.map(patternOf).join("|"), "giu");
+  const matches = texts.flatMap((each) => [...each.text.matchAll(pattern)].map((m) => [each, m]));
+  return matches.slice(0, MAX_FOUND).map(([each, match]) => each.rangeOf(match));
+}
+
+/** An element's text as one string, so that a phrase is found across marks and links. */
+function searchable(element) {
+  const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+  const pieces = [];
+  let text = "";
+  while (walker.nextNode()) {
+    pieces.push({ node: walker.currentNode, start: text.length });
+    text += walker.currentNode.data;
+  }
+  const point = (index) => {
+    const { node, start } = pieces.findLast((piece) => piece.start <= index);
+    return [node, index - start];
+  };
+  const rangeOf = ({ index, 0: match }) => {
+    const range = new Range();
+    range.setStart(...point(index));
+    range.setEnd(...point(index + match.length));
+    return Object.assign(range, { index, element });
+  };
+  return { text, rangeOf };
+}
+
+/** The place with the most different words found near it, which is the likeliest source. */
+function densest(ranges) {
+  const isNear = (one, other) =>
+    one.element === other.element && other.index >= one.index && other.index < one.index + 200;
+  const score = (range) =>
+    new Set(ranges.filter((each) => isNear(range, each)).map((each) => `${each}`.toLowerCase())).size;
+  const scores = ranges.map(score);
+  return ranges[scores.indexOf(Math.max(...scores))];
+}

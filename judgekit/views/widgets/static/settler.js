@@ -1,4 +1,3 @@
-import { h } from "./dom.js";
 import { widget } from "./panel.js";
 import {
   act,
@@ -8,11 +7,14 @@ import {
   definition,
   ending,
   figure,
+  h,
   header,
+  instructions,
   levelButtons,
   lockBadge,
   plainButton,
   progress,
+  remark,
   saveButton,
   skipButton,
   spoken,
@@ -29,6 +31,7 @@ function drawSettler(screen, form) {
       lockBadge(screen),
       screen.total > 0 && progress(screen, "Disagreement", "settled"),
     ),
+    screen.texts && instructions("The raters differ here. Choose the right level, say why, and press Enter."),
     agreement(screen),
     screen.stale && h("p.jk-notice", {}, screen.stale.replaceAll("`", "")),
     screen.texts ? dispute(screen, form) : settlingEnd(screen),
@@ -75,9 +78,10 @@ function dispute(screen, form) {
       {},
       textBox("reason", form, "Reason", {
         placeholder: form.level
-          ? "Say why it is right"
+          ? "Say why it is right. For another level, press Esc and its key."
           : "Choose a level, then say why it is right",
         "data-missing": form.level ? screen.noReason : null,
+        "data-saved": screen.savedReason,
       }),
       saveButton(form.level ? `Settle as ${spoken(form.level)}` : "Settle"),
       stepButtons(screen),
@@ -88,11 +92,12 @@ function dispute(screen, form) {
 
 function settlingEnd(screen) {
   if (!screen.compared) {
-    return ending(screen, "Nothing to settle yet", "No case has current labels from two raters.");
+    const advice = "No case has current labels from two raters. Have a second person label some.";
+    return ending(screen, "Nothing to settle yet", remark(advice));
   }
   let title = screen.total ? `${count(screen.total, "disagreement")} settled` : "Nothing to settle";
   if (screen.left) title = `You skipped ${count(screen.left, "disagreement")}`;
-  return ending(screen, title, "The raters' own labels stay as they were.");
+  return ending(screen, title, remark("The decisions are saved. The raters' own labels stay as they were."));
 }
 
 export default widget({ name: "settler", draw: drawSettler, takesFocus: true });

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from judgekit.views.panes import text_html as text_html

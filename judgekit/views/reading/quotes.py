@@ -1,3 +1,0 @@
-"""Moved."""
-
-from judgekit.views.panes import quote_marks as quote_marks
