@@ -11,13 +11,11 @@ from html import escape
 from itertools import groupby, islice, pairwise
 from pathlib import Path
 
-from judgekit.conversations.judged import Texts
-from judgekit.conversations.layout import FOLDED_ABOVE, Pane, ShownTurn, arguments
-from judgekit.conversations.passages import Passage, Passages
-from judgekit.conversations.turns import ToolCall, Transcript, one_line
+from judgekit.conversations.judged import FOLDED_ABOVE, Pane, ShownTurn, Texts, arguments
+from judgekit.conversations.turns import Passage, Passages, ToolCall, Transcript, one_line
 from judgekit.display import count
 from judgekit.judging.evidence import Place, locate
-from judgekit.judging.verdicts import Answer, Verdict
+from judgekit.judging.runs import Answer, Verdict
 from judgekit.modes import SIDES
 
 STYLE = Path(__file__).with_suffix(".css").read_text(encoding="utf-8")

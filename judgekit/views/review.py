@@ -14,7 +14,7 @@ from judgekit.conversations.judged import Scope, judged_words
 from judgekit.display import count, share
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike, validate
-from judgekit.golden.columns import Columns
+from judgekit.golden.folder import Columns
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.notes import NOTE_FILES, Note, Notes
 from judgekit.importing.drawing import random_sample

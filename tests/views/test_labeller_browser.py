@@ -5,7 +5,7 @@ import os
 import pytest
 from playwright.sync_api import expect
 
-from judgekit.golden.sides import is_swapped
+from judgekit.golden.labels import is_swapped
 from tests.browser import wait_until
 from tests.support import PAIRWISE, PASS_FAIL, make_set, read_lines
 from tests.views.crowded import crowded_set

@@ -8,9 +8,9 @@ import pytest
 from playwright.sync_api import expect
 
 import judgekit as jk
-from judgekit.conversations.layout import arguments
+from judgekit.conversations.judged import arguments
 from judgekit.conversations.turns import ToolCall
-from judgekit.golden.sides import is_swapped
+from judgekit.golden.labels import is_swapped
 from tests.judges import truth
 from tests.support import PAIRWISE, PASS_FAIL
 from tests.views.conversations import (

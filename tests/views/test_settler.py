@@ -3,7 +3,7 @@ import json
 import pytest
 
 import judgekit as jk
-from judgekit.golden.sides import is_swapped
+from judgekit.golden.labels import is_swapped
 from tests.support import PAIRWISE, PASS_FAIL, make_set, write_lines
 
 CASES = [{"id": f"q{n}", "output": f"Reply {n}"} for n in range(1, 5)]

@@ -20,7 +20,7 @@ from judgekit.errors import InputError, JudgekitError
 from judgekit.files import Record, digest, read_record, write_record
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Cause, Key
-from judgekit.golden.wordings import SameWording
+from judgekit.golden.logs import SameWording
 from judgekit.views.panes import STYLE
 
 Json = dict[str, Any]

@@ -2,13 +2,12 @@
 
 from string import digits
 
-from judgekit.conversations.judged import Texts
-from judgekit.conversations.layout import panes
+from judgekit.conversations.judged import Texts, panes
 from judgekit.display import printable
 from judgekit.errors import InputError
 from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.golden.sides import is_swapped
+from judgekit.golden.labels import is_swapped
 from judgekit.modes import Mode
 from judgekit.pipeline.spot_checks import is_sample
 from judgekit.rubric import Criterion
