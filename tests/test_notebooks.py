@@ -1,8 +1,10 @@
 """The notebooks, as shipped and on a user's own file. test_report.py runs the templates."""
 
+import ast
 import csv
 import json
 import re
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,8 @@ from jupyter_client.manager import KernelManager
 
 import judgekit as jk
 from judgekit.views.kernels import OwnKernelOnly
-from tests.judges import edit, truth
+from tests.judges import honest, truth
+from tests.provider import serve
 from tests.support import PASS_FAIL, PROJECT
 
 NOTEBOOKS = sorted(path.name for path in (PROJECT / "notebooks").glob("[0-9]*.ipynb"))
@@ -18,6 +21,9 @@ SET = Path("golden/mine")
 JUDGES = """
 def careless(case, criterion):
     return "pass" if " is good" in case.output or "0 is" in case.output else "fail"
+
+def blind(case, criterion):
+    return "pass"
 
 def careful(case, criterion):
     return "pass" if " is good" in case.output else "fail"
@@ -37,28 +43,38 @@ def kernel():
     manager.shutdown_kernel(now=True)
 
 
-def run(kernel, number, *, changes=()):
-    """Run a notebook with no variable left from before. Returns all that its cells show."""
+class CellError(Exception):
+    """Run All stops here."""
+
+
+def run(kernel, number, *, changes=(), restart=True):
+    """Run all of a notebook's cells, and return all that they show."""
     path = next(Path("notebooks").resolve().glob(f"{number}-*.ipynb"))
     cells = json.loads(path.read_text(encoding="utf-8"))["cells"]
     sources = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    assert all(old in "".join(sources) for old, _ in changes)
+    start = "%reset -f\n" * restart + f"__import__('os').chdir({str(path.parent)!r})"
     shown = []
-    for source in [f"%reset -f\n__import__('os').chdir({str(path.parent)!r})", *sources]:
+    for source in [start, *sources]:
         for old, new in changes:
             source = source.replace(old, new)
         messages = []
         reply = kernel.execute_interactive(source, output_hook=messages.append, timeout=900)
-        assert reply["content"]["status"] == "ok", (source, reply["content"].get("evalue"))
+        if reply["content"]["status"] != "ok":
+            raise CellError("\n".join([source, *reply["content"]["traceback"]]))
         outputs = [m["content"] for m in messages if not m["msg_type"].startswith("comm")]
-        pages = [
-            each.get("data", {}).get("text/html", "") + each.get("text", "") for each in outputs
-        ]
-        assert "jk.plot_" not in source or "<img" in "".join(pages), source
-        shown += pages
+        shown += [x.get("data", {}).get("text/html", "") + x.get("text", "") for x in outputs]
+        shown += ["<img>" for x in outputs if "image/png" in x.get("data", {})]
     text = re.sub(r'base64,[^"]+', "", "\n".join(shown))
     assert "Warning" not in text
     assert not re.findall(r"--(?:again|by|map|probes|seed|size)\b", text)
     return text
+
+
+def value(kernel, expression):
+    """What an expression comes to in the notebook that was run last."""
+    reply = kernel.execute_interactive("", user_expressions={"x": expression}, timeout=60)
+    return ast.literal_eval(reply["content"]["user_expressions"]["x"]["data"]["text/plain"])
 
 
 def run_twice(kernel, number, **options):
@@ -82,9 +98,9 @@ def choose(**settings):
     path.write_text(text, encoding="utf-8")
 
 
-def write_outputs(name, numbers):
-    """A third are bad. The last column is another tool's verdict, which is always right."""
-    replies = [f"Reply {name} {i} is {'good' if i % 3 else 'bad'}." for i in numbers]
+def write_outputs(name, *numbers):
+    """A multiple of three is bad. The last column is another tool's verdict, always right."""
+    replies = [f"Reply {name} {i} is {'good' if i % 3 else 'bad'}." for i in chain(*numbers)]
     with Path(name).open("w", newline="", encoding="utf-8") as file:
         rows = [("Why?", reply, truth(reply)) for reply in replies]
         csv.writer(file).writerows([("question", "reply", "said"), *rows])
@@ -109,29 +125,40 @@ def start(outputs, **settings):
     (SET / "golden.toml").write_text(f'format = 1\nowner = "ana"\nholdout = 0.3\n{rubric}')
 
 
+def with_rules(outputs, model="careful"):
+    start(outputs, judge_name="rules", model=f"python/rules.py:{model}")
+    (SET / "judges/rules.py").write_text(JUDGES)
+
+
+def label_twice():
+    label(SET, "ana")
+    label(SET, "second", 20)
+
+
 def check_a_week(kernel):
-    write_outputs("week.csv", range(40))
-    week = {"changes": [("new_outputs = outputs", 'new_outputs = "week.csv"')]}
-    assert "40 labels to go" in run_twice(kernel, 7, **week)
-    (sample,) = SET.glob("spot-checks/*/*")
-    label(sample, "ana")
-    shown = run_twice(kernel, 7, **week)
-    assert 'alt="quality, tone"' in shown
-    assert "Gate: red" in shown
-    assert (sample / "result.json").exists()
+    """First with the wrong file, which the settings name."""
+    run(kernel, 7)
+    write_outputs("week.csv", range(0, 180, 3), range(1, 60, 3))
+    week = {"changes": [("new_outputs = my.outputs", 'new_outputs = "week.csv"')]}
+    shown = run_twice(kernel, 7, restart=False, **week)
+    assert "week.csv" in shown
+    assert value(kernel, "answer is check and not check.revealed")
+    assert value(kernel, "all('week.csv' in case.output for case in check.sample.cases)")
+    label(Path("notebooks", value(kernel, "str(check.sample.path)")), "ana")
+    assert "<img" in run_twice(kernel, 7, **week)
+    assert value(kernel, "answer.status") == "red"
+    run_twice(kernel, 7, changes=[*week["changes"], ("again = False", "again = True")])
 
 
 @pytest.mark.slow
 def test_the_notebooks_run_as_shipped_and_leave_a_users_set_to_the_user(kernel):
     """In one workspace, so that the embedded judge is asked each question once."""
     jk.init(".")
-    shown = {number: run(kernel, number) for number in range(1, len(NOTEBOOKS) + 1)}
-    assert "Rater against rater" not in shown[1]
-    assert 'alt="groundedness, resolution"' in shown[4]
-    assert "Kept: the judge with code" in shown[6]
-    assert "lower-thresholds against embedded" in shown[6]
-    assert "agent-runs" in shown[8] and "conduct" in shown[8]
-    assert "In people&#x27;s pass rate, new.jsonl minus old.jsonl" in shown[9]
+    shown = {number: run(kernel, number) for number in range(len(NOTEBOOKS))}
+    assert all("<img" in shown[number] for number in (0, 1, 4, 5, 6, 7, 9))
+    assert all('class="dataframe"' in shown[number] for number in (0, 1, 4))
+    assert "lower-cuts" in shown[6]
+    assert "agent-runs" in shown[8]
     assert {path.suffix for path in Path("notebooks").iterdir()} == {".ipynb", ".py"}
 
     write_outputs("outputs.csv", range(3))
@@ -144,66 +171,110 @@ def test_the_notebooks_run_as_shipped_and_leave_a_users_set_to_the_user(kernel):
 
 @pytest.mark.slow
 def test_from_a_csv_to_a_certificate_a_better_judge_and_a_weekly_check(kernel):
-    start(300, judge_name="careless", model="python/rules.py:careless")
-    (SET / "judges/rules.py").write_text(JUDGES)
+    with_rules(300, "careless")
     run_twice(kernel, 2)
-    edit("notebooks/2-build-and-label.ipynb", "size = 80", "size = 90")
-    run_twice(kernel, 2)
-    assert len(jk.GoldenSet.open(SET).cases) == 90
-    label(SET, "ana")
-    label(SET, "second", 20)
-    assert "20 cases" in run_twice(kernel, 3)
+    run_twice(kernel, 2, changes=[("size = 100", "size = 110")])
+    assert len(jk.GoldenSet.open(SET).cases) == 110
+    label_twice()
+    run_twice(kernel, 3)
 
-    shown = run_twice(kernel, 4)
-    assert "from a random draw of 90" in shown
-    assert 'href="../reports/mine/careless/report.html"' in shown
-    assert shown.count('alt="quality, tone"') == 2
-    assert "placebo" in run_twice(kernel, 5)
+    assert 'href="../reports/mine/rules/report.html"' in run_twice(kernel, 4)
+    assert value(kernel, "round(table.weight.sum())") == 2 * 300
+    run_twice(kernel, 5)
+    assert value(kernel, "len(probes.verdicts)") > 0
 
-    assert "Add an attempt" in run_twice(kernel, 6)
-    attempt = 'attempts = {"careful": {"model": "python/rules.py:careful"},'
-    changes = [("attempts = {", attempt), ("keep = False", "keep = True")]
-    shown = run_twice(kernel, 6, changes=changes)
-    for words in ("careful against careless", "Hold-out kappa", "placebo", "Yes. This judge may"):
-        assert words in shown
+    keep = ("keep = False", "keep = True")
+    run_twice(kernel, 6, changes=[keep])
+    assert value(kernel, "best.name") == "rules"
+    attempts = "".join(f'"{x}": {{"model": "python/rules.py:{x}"}},' for x in ("careful", "blind"))
+    run_twice(kernel, 6, changes=[("attempts = {", "attempts = {" + attempts), keep])
+    assert value(kernel, "best.name") == "careful"
 
-    choose(judge_name="careful")
+    choose(judge_name="careful", model="")
+    assert jk.check_certificate(jk.GoldenSet.open(SET), jk.Judge.open("careful", within=SET)).valid
     check_a_week(kernel)
-    golden = jk.GoldenSet.open(SET)
-    assert jk.check_certificate(golden, jk.Judge.open("careful", within=SET)).valid
 
-    drawn = {draw.id for draw in golden.draws}
-    run(kernel, 2, changes=[("size = 90", "size = 100")])
-    assert len(golden.reload().cases) == 100
-    assert {draw.id for draw in golden.reload().draws} == drawn
+
+@pytest.mark.slow
+def test_corrected_settings_give_what_a_fresh_run_would(kernel):
+    with_rules(300, "blind")
+    choose(columns={"input": "reply", "output": "question"})
+    run(kernel, 2)
+    choose(columns={"input": "question", "output": "reply"}, model="python/rules.py:careful")
+    run(kernel, 2, restart=False)
+    assert [case.output[:5] for case in jk.GoldenSet.open(SET).cases] == ["Reply"] * 100
+    label_twice()
+
+    for model, kappa in ("blind", 0), ("careful", 1):
+        choose(model=f"python/rules.py:{model}")
+        assert f"rules.py:{model}" in run(kernel, 5, restart=False)
+        found = value(kernel, "float(jk.calibrate(golden, run)[None].agreement.kappa.value)")
+        assert found == pytest.approx(kappa)
+
+    settings = Path("notebooks/settings.py").read_text()
+    for typo in ("\nmodel = ", "\nmodel = oops"), ("\nbase_url = ", "\nbaseurl = "):
+        Path("notebooks/settings.py").write_text(settings.replace(*typo))
+        with pytest.raises(CellError, match="run_path"):
+            run(kernel, 4, restart=False)
+
+
+@pytest.mark.slow
+def test_a_review_of_the_wrong_column_is_corrected(kernel):
+    jk.init(".")
+    write_outputs("outputs.csv", range(200))
+    choose(my_set=str(SET), outputs="outputs.csv", columns={"output": "question"}, rater="ana")
+    run(kernel, 0)
+    choose(columns={"output": "reply"})
+    run_twice(kernel, 0, restart=False)
+    assert value(kernel, "{case.output[:5] for case in review.cases}") == {"Reply"}
+
+
+@pytest.mark.slow
+def test_a_self_hosted_judge_gets_the_calls(kernel):
+    with serve(honest) as wrong, serve(honest) as right:
+        start(12, judge_name="own", model="vllm/own-2026-01-01", base_url=wrong.url)
+        run(kernel, 2)
+        wrong.requests.clear()
+        choose(base_url=right.url)
+        assert right.url in run(kernel, 2, restart=False)
+        assert (len(wrong.requests), len(right.requests)) == (0, 2 * 12)
 
 
 @pytest.mark.slow
 def test_an_outside_judge_takes_the_same_way(kernel):
     scores = {"quality": "said", "tone": "said"}
-    start(60, judge_name="theirs", model="outside/their-model", scores=scores)
+    start(300, judge_name="theirs", model="outside/their-model", scores=scores)
     (SET / "judges/prompt.txt").write_text("Is the reply right?")
     run_twice(kernel, 2)
-    label(SET, "ana")
-    label(SET, "second", 20)
-    assert "Yes. This judge may" in run_twice(kernel, 4)
+    assert len(jk.GoldenSet.open(SET).cases) == 100
+    label_twice()
+    run(kernel, 4)
+    assert value(kernel, "calibration.outlook") == "yes"
     run_twice(kernel, 5)
     run_twice(kernel, 6)
     check_a_week(kernel)
 
 
 @pytest.mark.slow
-def test_two_releases_of_a_users_own(kernel):
-    start(100, judge_name="careless")
-    (SET / "judges/rules.py").write_text(JUDGES)
-    jk.new_judge(SET, "careless", model="python/rules.py:careless")
+def test_two_releases_of_a_users_own_after_a_wrong_file(kernel):
+    with_rules(100, "careless")
+    write_outputs("wrong.csv", range(100))
+    run(kernel, 9, changes=[('"new-outputs.csv"', '"wrong.csv"')])
     write_outputs("new-outputs.csv", range(0, 300, 3))
-    unplotted = [("jk.plot_rates(result)", "raise AssertionError")]
-    assert "Label the other" in run_twice(kernel, 9, changes=unplotted)
+    assert "<img" not in run_twice(kernel, 9, restart=False)
+    assert value(kernel, "len(to_label)") == 120
     label(SET, "ana")
-    assert "new-outputs.csv is worse than outputs.csv" in run_twice(kernel, 9)
+    assert "<img" in run_twice(kernel, 9)
+    assert value(kernel, "result.criteria['quality'].finding") == "worse"
 
 
 def test_no_notebook_is_left_untested():
     others = {path.name for path in (PROJECT / "notebooks").glob("*.ipynb")} - set(NOTEBOOKS)
     assert others == {"calibration-report.ipynb", "gate-report.ipynb"}
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in PROJECT.glob("notebooks/*.*")))
+def test_a_notebook_uses_public_names_only(name):
+    text = (PROJECT / "notebooks" / name).read_text(encoding="utf-8")
+    assert set(re.findall(r"\bjk\.(\w+)", text)) <= set(jk.__all__)
+    assert not re.search(r"from judgekit|import judgekit\.|\w\._\w", text)
