@@ -9,7 +9,7 @@ from judgekit.cli import console as c
 from judgekit.display import Block, Bullets, Heading, Table, Text, count, number, percent
 
 if TYPE_CHECKING:
-    from judgekit.improving.tuning_results import Tuning
+    from judgekit.improving.tuning import Tuning
 
 
 def demo(as_json: c.JsonOption = False) -> None:
