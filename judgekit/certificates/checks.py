@@ -225,7 +225,7 @@ class Alarms(Displayed):
                 name,
                 check,
                 percent(wilson(tally.mismatches, tally.checked)),
-                share(max(evidence)) if evidence else "before the present certificate",
+                share(min(max(evidence), 1)) if evidence else "before the present certificate",
             )
             for name, each in self.criteria.items()
             for check, tally, evidence in each.history()

@@ -281,7 +281,7 @@ def plot_costs(
                 places[colour].append((place, kappa.value))
                 if each is cheapest and is_ringed:
                     ax.plot(place, kappa.value, "o", ms=14, mfc="none", color=JUDGE, mew=1.5)
-        for colour, label in ((PEOPLE, "Meets the bars"), (QUIET, "Misses them")):
+        for colour, label in ((PEOPLE, "Meets the bars"), (QUIET, "Misses a bar")):
             if places[colour]:
                 ax.plot(*zip(*places[colour], strict=True), "o", color=colour, label=label)
         if any(places.values()):

@@ -244,7 +244,6 @@ class _Card(NamedTuple):
 
     result: CriterionResult
     tone: Tone
-    meaning: str
     # By caption, a value and its interval.
     figures: dict[str, list[str]]
     cases: str
@@ -272,7 +271,6 @@ def _card(calibration: Calibration, name: str) -> _Card:
     return _Card(
         result,
         "warning" if held_back else grade.headline[1],
-        "Its figures are good enough." if held_back else grade.meaning,
         {key: text.rstrip(")").split(" (") for key, text in figures.items() if "(" in text},
         f"{found.scored:,} of {found.due:,} counted. {held}",
         tries if result.looks > 1 else "The first on these labels.",
