@@ -10,8 +10,8 @@ from typing import Any, Self, Unpack
 from judgekit import workspace
 from judgekit.advice import option, step
 from judgekit.cases import Case, check_cases
-from judgekit.display import Block, Displayed, Heading, Table
-from judgekit.errors import InputError, choices
+from judgekit.display import Block, Displayed, Heading, Table, Text
+from judgekit.errors import InputError, RunStoppedError, choices
 from judgekit.files import PathLike, digest, read_merged_text, read_toml, validate
 from judgekit.judging.backend import Backend, Budget, Task, fingerprint_of
 from judgekit.judging.cache import open_cache
@@ -338,6 +338,10 @@ class Judge(Displayed):
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(self.name)
+        try:
+            yield Text(self.backend().destination)
+        except RunStoppedError as no_address:
+            yield Text(str(no_address), "warning")
         yield Table(
             ("Setting", "Value"), list(self.settings.model_dump(exclude_unset=True).items())
         )

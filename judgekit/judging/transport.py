@@ -71,7 +71,9 @@ class Transport:
         is_large = any(each.probabilities for each in (settings, *settings.criteria.values()))
         self._megabytes = MAX_MEGABYTES_WITH_PROBABILITIES if is_large else MAX_MEGABYTES
         try:
-            self._url, self._tls = httpx.URL(url), trusted_certificates()
+            self._url, self._tls = httpx.URL(url), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            if self._url.scheme == "https":  # Loading the certificates takes a while.
+                self._tls = trusted_certificates()
             self._connection()
         except (httpx.InvalidURL, ImportError, OSError, ValueError) as error:
             raise stopped(
@@ -322,7 +324,7 @@ class Connection:
     def __init__(
         self, url: httpx.URL, headers: Mapping[str, str], tls: ssl.SSLContext, max_bytes: int
     ) -> None:
-        if url.scheme == "https" and isinstance(tls, truststore.SSLContext):
+        if isinstance(tls, truststore.SSLContext):
             tls = trusted_certificates()  # Shared, it would allow only one handshake at a time.
         # A proxy cannot reach this machine's own servers, and has no business with their prompts.
         self._client = httpx.Client(

@@ -152,10 +152,11 @@ def test_a_server_that_is_not_running_stops_the_run():
 
 def test_a_missing_certificate_file_is_named(monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", "missing.pem")
-    with pytest.raises(jk.RunStoppedError, match="SSL_CERT_FILE"):
-        judged("pass")
+    with serve("pass") as server, pytest.raises(jk.RunStoppedError, match="SSL_CERT_FILE"):
+        judge_at(server, base_url=server.url.replace("http", "https")).run(RUBRIC, [CASE])
 
 
+@pytest.mark.slow
 def test_a_rate_limited_case_waits_and_is_not_skipped():
     limit = error(429, headers={"Retry-After": "1"})
     fourth = in_turn(limit, limit, "pass")
@@ -195,6 +196,7 @@ def test_a_server_that_never_answers_stops_the_run_within_a_few_timeouts(fault, 
     assert len(server.requests) <= 5
 
 
+@pytest.mark.slow
 def test_a_server_that_falls_silent_stops_the_run_and_its_answers_are_kept():
     with serve(in_turn(*["pass"] * 10, Fault.HANG)) as server:
         judge = judge_at(server, timeout=0.5, concurrency=4)
@@ -203,6 +205,7 @@ def test_a_server_that_falls_silent_stops_the_run_and_its_answers_are_kept():
         assert judge.plan(RUBRIC, numbered(100)).cached == 10
 
 
+@pytest.mark.slow
 def test_one_case_that_always_times_out_does_not_stop_the_run():
     with serve(lambda body: Fault.HANG if number_in(body) == 2 else "pass") as server:
         run = judge_at(server, timeout=0.4).run(RUBRIC, numbered(3))
@@ -224,6 +227,7 @@ def test_waits_double_up_to_a_limit_with_jitter(attempt, most):
     assert 0.75 * most <= min(waits) < max(waits) <= most
 
 
+@pytest.mark.slow
 def test_a_run_slows_down_to_what_the_provider_allows():
     allowed = threading.Semaphore(4)
 

@@ -81,7 +81,7 @@ def test_an_edited_helper_changes_the_verdict_and_the_fingerprint(way):
     assert scores(judge.run(RUBRIC, [CASE])) == ["fail"]
     soften(LAYOUTS[way][1])
     assert scores(judge.run(RUBRIC, [CASE])) == ["pass"]
-    assert not card(judge).matches(before)
+    assert card(judge).fingerprint != before
     assert sys.path == path
     assert not [name for name in sys.modules if name == "aid" or name.startswith("_judge_")]
 
@@ -92,7 +92,7 @@ def test_a_live_functions_helpers_count_too(way, live_judge):
     before = card(live_judge()).fingerprint
     assert card(live_judge()).fingerprint == before
     soften(LAYOUTS[way][1])
-    assert not card(live_judge()).matches(before)
+    assert card(live_judge()).fingerprint != before
 
 
 def test_a_live_function_covers_the_functions_it_calls_and_not_the_rest_of_its_file(live_judge):
@@ -101,7 +101,7 @@ def test_a_live_function_covers_the_functions_it_calls_and_not_the_rest_of_its_f
     edit("judges/rules.py", "OTHER = 1", "OTHER = 22")
     assert card(live_judge()).fingerprint == before
     edit("judges/rules.py", "'fail'", "'pass'")
-    assert not card(live_judge()).matches(before)
+    assert card(live_judge()).fingerprint != before
 
 
 def test_what_a_dataclass_generates_is_left_out(live_judge):

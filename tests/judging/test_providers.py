@@ -49,7 +49,7 @@ KEY = "sk-test/0123456789abcdef"
     ],
 )
 def test_default_addresses(provider, url, needs_key):
-    assert PROVIDERS[provider].address(None, "m") == url
+    assert f"{provider}/m at {url}" in str(jk.Judge.create(f"{provider}/m"))
     assert PROVIDERS[provider].is_home(url) is needs_key
     assert not PROVIDERS[provider].is_home(url.replace("//", "//not"))
 
@@ -110,6 +110,7 @@ def test_an_address_from_the_environment(monkeypatch, provider, variable, suffix
 def test_azure_has_no_default_address():
     with pytest.raises(jk.RunStoppedError, match="AZURE_OPENAI_ENDPOINT"):
         jk.Judge.create("azure/m").plan(RUBRIC, [CASE])
+    assert "AZURE_OPENAI_ENDPOINT" in str(jk.Judge.create("azure/m"))
 
 
 @pytest.mark.parametrize(

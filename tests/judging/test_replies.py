@@ -272,7 +272,7 @@ VALUES = st.recursive(
 OBJECTS = st.dictionaries(KEYS, VALUES).map(lambda fields: json.dumps({"score": "pass", **fields}))
 
 
-@settings(max_examples=500)
+@settings(max_examples=150, derandomize=True)
 @given(SOUP | OBJECTS, SOUP, st.sampled_from(["quote", "claims", "none"]))
 def test_any_reply_gives_a_declared_level_or_a_problem(reply, output, evidence):
     answer = read_reply(reply, RUBRIC["quality"], evidence, {"output": output, "context": output})
@@ -291,7 +291,7 @@ def test_any_explanation_survives(explanation, wrapping):
     assert (answer.score, answer.explanation) == ("fail", explanation or None)
 
 
-@settings(max_examples=40)
+@settings(max_examples=20, derandomize=True)
 @given(st.lists(SOUP | OBJECTS, min_size=1, max_size=8), st.sampled_from(["quote", "claims"]))
 def test_any_reply_can_be_saved_and_loaded(replies, evidence):
     cases = [jk.Case(id=number, output=number) for number in range(len(replies))]

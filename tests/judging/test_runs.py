@@ -391,6 +391,7 @@ def test_a_later_run_leaves_the_verdicts_on_an_earlier_file(cli):
     assert [len(run.verdicts) for run in found] == [30, 3]
 
 
+@pytest.mark.slow
 def test_the_run_command_loads_no_pandas():
     golden = make_set([CASE.model_dump(exclude_none=True)])
     with serve("pass") as server:

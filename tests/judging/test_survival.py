@@ -115,6 +115,7 @@ def test_after_a_kill_a_rerun_pays_only_for_unfinished_calls():
     assert len(paid) - 32 <= result["cached"] <= len(paid) < 1000
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 def test_an_interrupt_waits_for_no_hung_call_and_keeps_every_finished_one(cli):
     calls = count()
