@@ -58,6 +58,8 @@ from .views.report.gate import gate_report as gate_report
 from .views.report.gate import plot_rates as plot_rates
 from .views.report.rendering import Template as Template
 from .views.report.rendering import report as report
+from .views.review import Review as Review
+from .views.review import review as review
 from .views.widgets.explorer import explore as explore
 from .views.widgets.labeller import label as label
 from .views.widgets.settler import settle as settle

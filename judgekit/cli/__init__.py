@@ -39,6 +39,7 @@ app = typer.Typer(
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Start": [demo.demo, calibrating.init, agree.agree, workbench.lab],
     "Build a golden set": [
+        workbench.review,
         sets.import_file,
         sets.draw,
         sets.sheet,
