@@ -285,15 +285,25 @@ def better_cut(*, cut: float, two_levels: bool) -> Words:
 
 
 @reason()
-def label_more(*, cases: int) -> Words:
-    return "Some cases have no label yet.", f"Label {count(cases, 'more case')}."
+def label_more(*, cases: int, in_set: bool) -> Words:
+    chosen = "" if in_set else ", chosen as the others were"
+    return "Some cases have no label yet.", f"Label {count(cases, 'more case')}{chosen}."
 
 
 @reason()
-def enlarge_draw(*, size: int) -> Words:
+def enlarge_draw(*, size: int, population: str | None = None) -> Words:
+    which = f" on {population}" if population else ""
     return (
         "The draw is too small.",
-        f"Repeat {step('draw')} with {option(size=size)}, and label the new cases.",
+        f"Repeat {step('draw')}{which} with {option(size=size)}, and label the new cases.",
+    )
+
+
+@reason()
+def draw_newer(*, size: int) -> Words:
+    return (
+        "Every output that was drawn from has a label.",
+        f"Draw from newer outputs with {step('draw', size=size)}, and label the new cases.",
     )
 
 

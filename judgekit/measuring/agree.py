@@ -329,8 +329,9 @@ def _rate(found: Agreement) -> PassRate:
         return raw_rate(passed.tolist(), groups).model_copy(update={"note": note})
     good, drawn = np.array(passing_shares(table[rated], scale)), strata_of(table[rated], table)
     counts = np.zeros((len(drawn.sizes) if drawn else 1, 2, 2))
+    codes = drawn.codes if drawn else np.zeros(len(good), dtype=np.intp)
     for side, amounts in enumerate((1 - good, good)):
-        np.add.at(counts, (drawn.codes if drawn else 0, side, passed[rated] * 1), amounts)
+        np.add.at(counts[:, side], (codes, passed[rated].astype(np.intp)), amounts)
     labels = LabelCounts(counts, drawn.sizes.tolist() if drawn else None, found.design_effect)
     return corrected_rate(passed.tolist(), groups, labels, among_them=True, sampled=found.weighted)
 

@@ -292,23 +292,25 @@ def _more_labels(found: Agreement, view: _View) -> Reason:
     if view.failing < RARE_FAILURES and labels >= bars.min_cases and more > WEAKER_DRAW:
         return why.rare_failures(size=WEAKER_DRAW, in_set=_is_set(table))
     pending = int(((table.status == "pending") & in_sample(table)).sum())
-    if more > pending and (size := _enlarged(table, more - pending)):
-        return why.enlarge_draw(size=size)
+    if more > pending and (enlarge := _enlarge(table, more - pending)):
+        return enlarge
     if pending:
-        return why.label_more(cases=min(more, pending))
+        return why.label_more(cases=min(more, pending), in_set=_is_set(table))
     if lacking > 0 and not found.weighted and found.distinct >= bars.min_cases:
         return why.add_cases(cases=lacking, failing=True)
-    return why.add_cases(cases=min(more, max(labels, bars.min_cases - found.distinct)))
+    more = min(more, max(labels, bars.min_cases - found.distinct))
+    return why.draw_newer(size=more) if found.strata else why.add_cases(cases=more)
 
 
-def _enlarged(table: Frame, more: int) -> int | None:
-    """The size to which the draw with most outputs left can grow, if any has outputs left."""
+def _enlarge(table: Frame, more: int) -> Reason | None:
+    """Grow the draw that has most outputs left, if any has."""
     outputs = strata(table).dropna(subset="outputs_hash").groupby("draw").stratum_size.sum()
-    drawn = table.draw.value_counts()
-    left = (outputs - drawn).dropna()
+    left = (outputs - table.draw.value_counts()).dropna()
     if not (left > 0).any():
         return None
-    return int(drawn[left.idxmax()] + min(more, left.max()))
+    rows = table[table.draw == left.idxmax()]
+    population = rows.population.iloc[0] if len(outputs) > 1 else None
+    return why.enlarge_draw(size=int(len(rows) + min(more, left.max())), population=population)
 
 
 def _is_set(table: Frame) -> bool:

@@ -201,7 +201,7 @@ class Parity:
 
     @property
     def warning(self) -> str | None:
-        return self.reason and f"{self.reason.problem} {self.reason.remedy}"
+        return f"{self.reason.problem} {self.reason.remedy}" if self.reason else None
 
     @property
     def sentence(self) -> str:

@@ -139,7 +139,7 @@ def make_table(scale: Scale, columns: "Mapping[str, Any] | Sequence[Mapping[str,
 
     table = pd.DataFrame(columns, dtype=object)
     lacking = {name: value for name, value in _DEFAULTS.items() if name not in table}
-    table = table.assign(**lacking)[list({**_DEFAULTS, **dict.fromkeys(table.columns)})]
+    table = table.assign(**lacking)[list(dict.fromkeys([*_DEFAULTS, *table.columns]))]
     levels = pd.CategoricalDtype(list(scale.levels), ordered=scale.ordered)
     numbers = dict.fromkeys(("score", "stratum_size", "words"), float)
     kinds = {"human": levels, "judge": levels, "status": pd.CategoricalDtype(list(STATUSES))}
@@ -328,7 +328,9 @@ def strata_of(rows: Frame, table: Frame) -> Strata | None:
     if table.stratum.isna().all():
         return None
     sizes = strata(table).pooled_size
-    return Strata(sizes.index.get_indexer(rows.stratum), sizes.to_numpy(dtype=np.intp))
+    return Strata(
+        sizes.index.get_indexer(rows.set_index("stratum").index), sizes.to_numpy(dtype=np.intp)
+    )
 
 
 def strata(table: Frame) -> Frame:
@@ -370,7 +372,7 @@ def _weighed(table: Frame) -> Frame:
 
 
 def _facts(case: Case, judges: Scope) -> dict[str, Any]:
-    facts = {"case": case.id, "tags": case.tags, "failure": case.failure}
+    facts: dict[str, Any] = {"case": case.id, "tags": case.tags, "failure": case.failure}
     for side, suffix in zip(SIDES, ("", "_b"), strict=True):
         if side in case.texts:
             facts[f"words{suffix}"] = word_count(judged_words(case.texts, judges, side))

@@ -180,7 +180,7 @@ def follow_advice(golden, judge, file, levels, weaker=None, rounds=2):
         grade = certify(golden, judge)[None].grade
         code, facts = (grade.remedy.code, grade.remedy.facts) if grade.remedy else (None, {})
         if left and code == "enlarge_draw":
-            golden = jk.draw(**file | facts).golden
+            golden = jk.draw(**file, size=facts["size"]).golden
         elif left and code == "rare_failures" and weaker:
             file = {"source": weaker.file, "set_path": SET, "by": weaker.run(golden)}
             golden = jk.draw(**file, size=facts["size"]).golden
