@@ -184,11 +184,12 @@ def test_from_a_csv_to_a_certificate_a_better_judge_and_a_weekly_check(kernel):
     assert value(kernel, "len(probes.verdicts)") > 0
 
     keep = ("keep = False", "keep = True")
-    run_twice(kernel, 6, changes=[keep])
+    run(kernel, 6, changes=[keep])
     assert value(kernel, "best.name") == "rules"
     attempts = "".join(f'"{x}": {{"model": "python/rules.py:{x}"}},' for x in ("careful", "blind"))
-    run_twice(kernel, 6, changes=[("attempts = {", "attempts = {" + attempts), keep])
-    assert value(kernel, "best.name") == "careful"
+    for _ in range(2):
+        run(kernel, 6, changes=[("attempts = {", "attempts = {" + attempts), keep])
+        assert value(kernel, "best.name") == "careful"
 
     choose(judge_name="careful", model="")
     assert jk.check_certificate(jk.GoldenSet.open(SET), jk.Judge.open("careful", within=SET)).valid
