@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from judgekit.calibration.calibration import calibrate
 from judgekit.calibration.folds import Fold, Heard, goal_of, labelled, sample_of, signals_of
 from judgekit.cases import Case
+from judgekit.certificates.tries import Tries, is_waived
 from judgekit.conversations.judged import shown
 from judgekit.copies import cluster_names
 from judgekit.display import count, share
@@ -62,6 +63,8 @@ MAX_BRIEF_CHARACTERS = 24_000
 MARGINS = (0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 1)
 # A cascade may give up this much kappa to escalate less.
 KAPPA_TOLERANCE = 0.02
+# The signal that any added words move. It is not offered once a probe has proven a bias.
+PADDABLE = "words_in_context"
 
 TITLES = {
     fitting.AS_IT_IS: "the judge as it is",
@@ -159,8 +162,8 @@ class Bench:
         return set_table(self.golden, run, self.criterion, consensus, tuned=others)
 
     def look(self, judge: Judge, cases: Sequence[Case]) -> None:
-        """Record that this version met labels which still count, as any calibration would."""
-        calibrate(self.golden, self.run(judge, cases))
+        """Record that this version met these labels. As a sample, it stays out of the history."""
+        calibrate(self.golden, replace(self.run(judge, cases), sampled_from=len(self.golden.cases)))
 
     def merit(self, table: Frame) -> float:
         """The kappa that the bars go by. An unscored case is a miss, so declining gains nothing."""
@@ -239,6 +242,9 @@ def fit_judge(bench: Bench) -> Proposal | None:
     signals, offer = signals_of(cases, heard, criterion)
     for name, signal in zip(judges, (offer.own, *offer.jury), strict=True):
         _refuse_few_scores(judges[name], signals[signal], heard[name].verdicts.values())
+    proven = Tries(bench.golden, criterion.name).proven_in_any()
+    if any(not is_waived(bench.golden.bars, bias, criterion.name) for bias in proven):
+        offer = replace(offer, code={s: sign for s, sign in offer.code.items() if s != PADDABLE})
     sample = sample_of(rows, criterion, signals)
     choice = fitting.choose(sample, offer, bench.goal)
     folded = list(fitting.choose_in_folds(sample, offer, bench.goal))

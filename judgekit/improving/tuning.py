@@ -30,6 +30,7 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.settings import Bars
 from judgekit.improving.comparison import gain_in_words
 from judgekit.improving.remedies import (
+    PADDABLE,
     REMEDIES,
     Bench,
     Candidate,
@@ -160,6 +161,8 @@ def _checked(tuned: "TunedCriterion", proposal: Proposal, bench: Bench) -> "Tune
         return tuned
     judges = bench.judge, bench.edited(proposal.settings)
     before, after = (bench.table(bench.run(judge, held), held) for judge in judges)
+    for judge in judges:
+        bench.look(judge, held)
     helped = bench.is_better(before, after, proposal.tolerance)
     return replace(tuned, helped=helped, holdout=Trial.of(bench, before, after))
 
@@ -438,9 +441,14 @@ def _outcome_blocks(tuned: TunedCriterion) -> Iterator[Block]:
         yield Text("Nothing helped: no fit beat the judge as it is by more than noise.")
         return
     if tuned.helped:
-        weighed = map(in_words, proposal.settings.get("fit", {}).get("weights", ()))
-        reads = "; ".join(weighed)
+        weighed = proposal.settings.get("fit", {}).get("weights", ())
+        reads = "; ".join(map(in_words, weighed))
         yield Text(f"Kept: {proposal.description}.{reads and f' It reads {reads}.'}", "good")
+        if PADDABLE in weighed:
+            yield Text(
+                "Added words lower the share found in the context. If the probes prove a bias, "
+                "tune again: that signal is then left out."
+            )
         if cuts := proposal.own_cuts:
             listed = ", ".join(f"{cut:g}" for cut in cuts)
             yield Text(f"On the judge's own scale, each better level now starts at {listed}.")

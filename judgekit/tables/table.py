@@ -1,11 +1,10 @@
 """The one way in and out for tables: CSV, TSV, xlsx, JSON, JSON Lines and DataFrames."""
 
-import gc
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import reduce
 from itertools import chain
 from pathlib import Path
@@ -126,18 +125,6 @@ def is_missing(value: object) -> bool:
 
 def _is_null(value: object) -> bool:
     return value is None or value != value
-
-
-@contextmanager
-def in_bulk() -> Iterator[None]:
-    """Pause the cycle collector: rows hold no cycles, and searching them doubles reading time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def read_table(

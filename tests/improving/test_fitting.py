@@ -60,11 +60,15 @@ def fitted():
 def test_a_judge_that_misses_the_bars_earns_the_gate_on_all_of_its_labels(fitted, cli):
     golden, tuning = fitted
     before = jk.certify(golden, jk.Judge.open("judge", within=golden.path))["quality"]
-    result = jk.certify(golden, tuning.judge)["quality"]
     assert (before.grade.name != "gate", tuning.path.name) == (True, "judge-tuned.toml")
+    # This fit weighs the share of words in the context, which padding moves. The next one does not.
+    [reason] = jk.certify(golden, tuning.judge)["quality"].grade.reasons
+    assert (reason.code, reason.facts["bias"]) == ("proven_bias", "length")
+    again = jk.tune(golden, tuning.judge).judge
+    result = jk.certify(golden, again)["quality"]
     assert (result.grade.name, result.agreement.n, result.out_of_fold) == ("gate", 80, True)
 
-    gate = ("gate", golden.path, "judge-tuned", "--cases", "new.jsonl", "--min-pass-rate", 0.7)
+    gate = ("gate", golden.path, again.name, "--cases", "new.jsonl", "--min-pass-rate", 0.7)
     write_lines("new.jsonl", grounded_replies("n")[:40])
     assert cli(*gate).code == 0
     write_lines("new.jsonl", grounded_replies("n")[:10] + grounded_replies("n")[50:])
@@ -107,10 +111,11 @@ def test_recorded_scores_of_1_to_5_are_cut_where_that_judge_draws_the_line():
 @pytest.mark.slow
 def test_a_rerun_writes_nothing_new_and_nor_does_tuning_the_tuned_judge(fitted):
     golden, tuning = fitted
-    files = set(golden.path.rglob("*"))
+    files = {*golden.path.glob("judges/*"), *golden.path.glob("ledger/folds/*")}
     for judge in (jk.Judge.open("judge", within=golden.path), tuning.judge):
         assert jk.tune(golden, judge).path == tuning.path
-    assert set(golden.path.rglob("*")) == files
+    assert {*golden.path.glob("judges/*"), *golden.path.glob("ledger/folds/*")} == files
+    assert calibrated(golden, tuning.judge)["quality"].looks == 2
 
 
 @pytest.mark.slow
@@ -135,10 +140,10 @@ def test_scores_imported_under_a_fitted_outside_judges_name_reach_it():
 @pytest.mark.slow
 def test_a_weight_that_is_edited_by_hand_loses_the_certificate_and_the_labels(fitted):
     golden, tuning = fitted
-    assert jk.certify(golden, tuning.judge).may_gate()
+    jk.certify(golden, tuning.judge, probes=False)
     edit(tuning.path, "new_number = -", "new_number = -1")
     edited = jk.Judge.open(tuning.path)
-    assert not jk.check_certificate(golden, edited).valid
+    assert "judge_changed" in jk.check_certificate(golden, edited).codes()
     result = jk.certify(golden, edited)["quality"]
     assert (result.agreement.n, result.tuned, result.grade.name) == (0, 80, "unusable")
 
@@ -297,10 +302,10 @@ def test_the_trade_is_plotted_from_the_terminal(fitted, cli):
 def test_useless_signals_earn_no_claim_and_no_flattering_certificate():
     well_cut, *_, lenient, _ = useless_signals.WORLDS.values()
     nothing, something = (
-        pd.DataFrame([useless_signals.trial(seed, 100, *world) for seed in range(20)])
+        pd.DataFrame([useless_signals.trial(seed, 100, *world) for seed in range(10)])
         for world in (well_cut, lenient)
     )
-    assert nothing.claimed.mean() <= 0.05
+    assert not nothing.claimed.any()
     assert something.wrote.mean() >= 0.9
     assert pd.concat([nothing, something]).excess.mean() <= 0.03
 
@@ -308,7 +313,8 @@ def test_useless_signals_earn_no_claim_and_no_flattering_certificate():
 @pytest.mark.slow
 def test_an_outside_judge_without_cuts_gets_them_and_a_called_judge_can_weigh_it(cli):
     table = useless_signals.outputs(np.random.default_rng(1), 60, 0.5, 4)
-    golden, _ = useless_signals.imported(table, mine=None)
+    golden, mine = useless_signals.imported(table, mine=0)
+    edit(mine.path, "cuts = [0", "# [0")
     function_judge(golden, "judge", 'def judge(case, _):\n    return "pass"\n')
     for name, *jury in (["mine"], ["judge", "--with", "mine"]):
         assert cli("tune", golden.path, name, *jury, "--json").json["judge"]
