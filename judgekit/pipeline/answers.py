@@ -169,8 +169,11 @@ class Question:
         draws = self._draws_from_both(old)
         if unfinished := self.labels.unfinished(draws):
             return unfinished
+        against = self.against.file if self.against else old.release
+        if against == self.release.name and not self.against:
+            against = "OLD_FILE"
         if self.against is None and change.drawn_unlabelled < sum(len(d.cases) for d in draws):
-            return next_steps.labelled_release(old=old.release)
+            return next_steps.labelled_release(old=against)
         inputs = max((len(draw.cases) for draw in draws), default=0)
         outputs = len(self.release.judged)
         if inputs >= outputs or self.release.run.sampled_from:
@@ -180,7 +183,6 @@ class Question:
             )
             return next_steps.more_outputs(outputs, needed, self.release.run.sampled_from)
         more = (change.more_labels or change.labels) / 2 or FIRST_DRAW
-        against = self.against.file if self.against else old.release
         paired = [draw for draw in draws[:1] if draw.against]
         draw = self._draw(
             inputs * bool(paired) + min(more, MOST_LABELS / 2), paired, against=against

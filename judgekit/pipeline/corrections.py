@@ -132,7 +132,7 @@ class Labels:
         passing = len(certified.passing)
         if not certified.strata:
             table = pass_table(certified.confusion, passing)
-            missing = self._by_verdict(getattr(certified, "unlabelled", None))
+            missing = self._by_verdict(certified.unlabelled)
             return LabelCounts(table[None], None, effect, np.array([missing]))
         strata = [each for each in certified.strata if outputs_hash in (None, each.outputs_hash)]
         return LabelCounts(
@@ -142,7 +142,7 @@ class Labels:
             np.array([self._by_verdict(each.missing) for each in strata]),
         )
 
-    def _by_verdict(self, by_level: Sequence[int] | None) -> list[int]:
+    def _by_verdict(self, by_level: Sequence[int]) -> list[int]:
         """Counts by the judge's level, with the unscored last, as fails, passes and unscored."""
         *levels, unscored = by_level or [0]
         line = len(self.certified.levels) - len(self.certified.passing)

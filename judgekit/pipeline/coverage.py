@@ -145,7 +145,7 @@ def untested(
     outputs = run.by_criterion[criterion].values()
     kinds = [_kinds(output, fields) for output in outputs]
     # A judge that was never probed may favour length, so only cases as long vouch for an output.
-    shorter = DOUBLINGS if getattr(certified, "probed", True) else 0
+    shorter = DOUBLINGS if certified.probed else 0
     unlike, amounts = {}, Counter(kind for each in kinds for kind in each)
     for kind, amount in amounts.items():
         needed = min(amount, math.ceil(CASES_TO_VOUCH * amount / amounts.total()))

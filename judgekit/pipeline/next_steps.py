@@ -199,9 +199,12 @@ def check_not_finished(*, is_bad_input: bool) -> Words:
 def _drawing(*, set_path: str, judge: str, file: str, size: int, options: dict[str, Any]) -> str:
     call = step("draw", file, set_path, size=size, **options)
     draw = either(terminal=call, python=f"{call} on {file}")
+    what, again = "these outputs", "this check again"
+    if old := options.get("against"):
+        what, again = "the inputs, with both answers", f"{again}, with {option(against=old)}"
     return (
-        f"Run {draw} and label the new cases. Then run {step('certify', set_path, judge)} and "
-        "this check again."
+        f"Have people label {size:,} of {what}: draw them with {draw}. Then run "
+        f"{step('certify', set_path, judge)} and {again}."
     )
 
 

@@ -263,7 +263,7 @@ class _Check:
             for name, each in result.criteria.items()
             if name in earlier and earlier[name].criteria[name].fingerprint == each.fingerprint
         }
-        titles = {n: each.release if old else self._title(each) for n, each in compared.items()}
+        titles = {n: self._title(each, result, bool(old)) for n, each in compared.items()}
         criteria = {
             name: self._question(name, new, *against).answer(
                 result, compared.get(name), titles.get(name, "")
@@ -346,16 +346,20 @@ class _Check:
         asked = self.thresholds.get(name), self.corrected, self.max_drop, self.baseline
         return Question(self._labels(name, release), release, against, self.reading, *asked)
 
-    def _title(self, old: GateResult) -> str:
-        name = f"the baseline {self.baseline}" if self.baseline else "the previous run"
-        return f"{name} ({old.time.date()})"
+    def _title(self, old: GateResult, new: GateResult, is_given: bool) -> str:
+        """What to call the release that a check is held against."""
+        if self.baseline:
+            return f"the baseline {self.baseline} ({old.time.date()})"
+        if is_given or old.release != new.release:
+            return old.release
+        return f"the previous run ({old.time.date()})"
 
     def _not_compared(
         self, earlier: Mapping[str, GateResult], compared: Mapping[str, GateResult]
     ) -> Iterator[str]:
         for name in (name for name in self.rubric.criteria if name not in compared):
             if name in earlier:
-                yield f"{name} is not compared with {self._title(earlier[name])}, by another judge."
+                yield f"{name} is not compared with the earlier run, which another judge scored."
             elif self.baseline:
                 yield f"{name} is not in the baseline {self.baseline}, so it is not compared."
 

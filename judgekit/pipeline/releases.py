@@ -164,6 +164,7 @@ def measure(
             t: TagRate(n=len(rows), rate=books.share(passed, rows)) for t, rows in tagged.items()
         },
         fingerprint=labels.card.fingerprint,
+        model_labelled=bool(labels.certified.model_labelled),
         passed=dict(zip(by_id, passed.tolist(), strict=False)),
         unscored_ids=[case for case, lacks in zip(by_id, unscored, strict=False) if lacks],
         missing_ids=dict(missing),

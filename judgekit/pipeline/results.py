@@ -1,5 +1,6 @@
 """What a release check found, as it is shown and stored. It holds ids and tags, and no text."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -199,6 +200,7 @@ class CheckedCriterion(Rates):
     """A criterion's rates with the answer. `reason` says what would decide or confirm it."""
 
     fingerprint: str
+    model_labelled: bool = False
     threshold: float | None = None
     max_drop: float | None = None
     status: Status = "measured"
@@ -282,6 +284,8 @@ class CheckedCriterion(Rates):
         if self.is_confirmed:
             labels = count(change.labels if change else self.rate.labels, "label")
             witness = f"People confirmed this, with {labels} on these outputs."
+            if self.model_labelled:
+                witness = f"This rests on {labels}, in which a model stood in for people."
         elif change:
             witness = "Only the judge saw this, and it can err differently on two releases."
         else:
@@ -454,8 +458,8 @@ class GateResult(Displayed, Record):
 
 def release_names(history: list[HistoryPoint]) -> list[str]:
     """Their files' names or, where each night's file has the same one, their dates."""
-    names = [point.release for point in history]
-    return names if len(set(names)) == len(names) else [f"{p.time:%d %b %H:%M}" for p in history]
+    uses = Counter(point.release for point in history)
+    return [p.release if uses[p.release] == 1 else f"{p.time:%d %b %H:%M}" for p in history]
 
 
 def _history_table(criterion: str, history: list[HistoryPoint]) -> Iterator[Block]:

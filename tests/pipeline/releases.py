@@ -62,10 +62,10 @@ def write(old, new):
     return write_lines("old.jsonl", old), write_lines("new.jsonl", new)
 
 
-def label(golden, skip=()):
+def label(golden, skip=(), is_good=lambda case: " good" in case.output):
     """Two raters label every case rightly."""
     rows = [
-        {"case": c.id, "criterion": "quality", "level": "pass" if " good" in c.output else "fail"}
+        {"case": c.id, "criterion": "quality", "level": "pass" if is_good(c) else "fail"}
         for c in golden.reload().cases
         if c.id not in skip
     ]

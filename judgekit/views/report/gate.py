@@ -135,7 +135,10 @@ def plot_rates(result: GateResult, criterion: str | None = None, *, ax: Axes | N
 
 def _plot_overall(result: GateResult, criterion: str, *, ax: Axes) -> Axes:
     """The pass rate of each release."""
-    return panels([criterion], ax, lambda ax, name: _draw(ax, result, name, tags=0))
+    panels([criterion], ax, lambda ax, name: _draw(ax, result, name, tags=0)).set_title(
+        "", loc="left"
+    )
+    return ax
 
 
 def _draw(ax: Axes, result: GateResult, name: str, tags: int) -> None:
