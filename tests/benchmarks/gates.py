@@ -85,7 +85,7 @@ def true_greens(seed, rate, by_verdict=True, releases=5):
 
 
 def alarms(seed, fall, tags, runs, max_drop=0.05):
-    """The share of alarms on 500 paired outputs, from a judge that errs on a quarter of each kind."""
+    """The share of alarms on 500 paired outputs, from a judge that errs a quarter of the time."""
     random = np.random.default_rng(seed)
     subject = new_set(noisy(random, "Labelled", 100, 0.5, 0.25, 0.25))
     jk.certify(*subject, progress=False)
