@@ -211,7 +211,8 @@ def regress(
         confidence = 1 - 0.05 / max(len(tagged), 1)
         by_tag[name] = {tag: _tally(each, confidence) for tag, each in tagged.items()}
         found = _tally(pairs, 0.95)
-        lowest = _lowest_for_people(found.net, certificate.criteria[name])
+        # Half a pair allows for the steps in which a small number of pairs moves.
+        lowest = _lowest_for_people(found.net, certificate.criteria[name]) - 0.5 / len(pairs)
         if any(each.net.high < -max_drop for each in (found, *by_tag[name].values())):
             overall[name] = replace(found, status="red")
         elif lowest >= -max_drop:

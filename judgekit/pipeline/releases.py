@@ -24,8 +24,8 @@ from judgekit.measuring.pass_rates import PassRate, raw_rate
 from judgekit.pipeline.corrections import Labels
 from judgekit.pipeline.coverage import is_empty, untested
 from judgekit.pipeline.results import OVERALL, Basis, CheckedCriterion, GateResult, TagRate
-from judgekit.stats.intervals import Estimate, linked
-from judgekit.stats.rates import product, rate_change
+from judgekit.stats.intervals import Estimate, effective_cases, linked
+from judgekit.stats.rates import continuity_corrected, product, rate_change
 
 Mask = NDArray[np.bool_]
 
@@ -154,7 +154,7 @@ def measure(
             tagged[tag].append(place)
     return CheckedCriterion(
         rate=rate,
-        estimate=estimate,
+        estimate=continuity_corrected(estimate, effective_cases(passed * 1.0, books.clusters)),
         basis=basis,
         unscored=int(unscored.sum()),
         empty=int(empty.sum()),

@@ -77,6 +77,14 @@ def weighted_rogan_gladen(
     return _undo_errors(seen, *draws)
 
 
+def continuity_corrected(rate: Estimate, outputs: float) -> Estimate:
+    """The interval, widened to what so few outputs allow. Wilson's is too narrow on a handful."""
+    half_a_case = 0.5 / outputs
+    low = share_of(max(rate.value - half_a_case, 0), outputs).low
+    high = share_of(min(rate.value + half_a_case, 1), outputs).high
+    return Estimate(rate.value, min(rate.low, low), max(rate.high, high))
+
+
 def product(first: Estimate, second: Estimate) -> Estimate:
     """A share of a share, where the two were measured independently."""
     value = first.value * second.value

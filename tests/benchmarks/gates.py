@@ -152,6 +152,7 @@ def other_generators(data, seeds, overlap=0.8):
             rates = result.criteria["quality"]
             row |= {
                 "judge": rates.rate.raw.value,
+                "untested": rates.untested / rates.rate.n,
                 "green, 2 points under": result.status == "green",
                 "holds the truth": rates.estimate.low <= truth <= rates.estimate.high,
             }

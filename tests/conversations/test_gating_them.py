@@ -6,7 +6,6 @@ import tomllib
 import pytest
 
 import judgekit as jk
-from judgekit.calibration.biases import log_length
 from judgekit.copies import originals
 from tests.conversations.chats import WHOLE, booking, chat, say
 from tests.judges import write_judge
@@ -89,12 +88,11 @@ def test_probes_and_length_touch_only_the_judged_words(rubric, words):
     golden, seen = labelled(rubric, 3, 1), []
     judge = jk.Judge.from_function(lambda case, _: seen.append(case.turns) or "pass", name="spy")
     jk.probe(golden, judge)
-    assert len({turns[4].text for turns in seen}) == 6
+    assert len({turns[4].text for turns in seen}) >= 7
     assert {turns[:4] + turns[5:] for turns in seen} == {
         case.turns[:4] + case.turns[5:] for case in golden.cases
     }
-    rows = jk.calibrate(golden, judge.run(golden.rubric, golden.cases))["quality"].rows
-    assert {2 ** log_length(row, False) for row in rows} == {words}
+    assert set(jk.calibrate(golden, judge.run(golden.rubric, golden.cases)).table.words) == {words}
 
 
 def test_runs_with_one_reply_and_other_tool_calls_are_no_copies():

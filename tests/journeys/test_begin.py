@@ -11,6 +11,7 @@ from sklearn.metrics import cohen_kappa_score
 import judgekit as jk
 from tests.benchmarks import public_sets
 from tests.benchmarks.fitting import one_split
+from tests.benchmarks.gates import other_generators
 from tests.journeys.worlds import holds, label, shares
 from tests.pages import commands, examples, text_of
 from tests.support import PROJECT, read_lines
@@ -98,3 +99,11 @@ def test_from_100_labels_the_fit_beats_a_threshold_on_the_other_replies(shared):
     replies = public_sets.begin(shared / "data")
     found = pd.DataFrame([one_split(replies, seed) for seed in range(100, 108)]).mean()
     assert found["fitted"] >= found["threshold"] + 0.03
+
+
+def test_a_generator_is_not_green_unearned_by_a_judge_certified_on_the_others(shared):
+    found = other_generators(shared / "data", seeds=[0], overlap=0.7).dropna(subset="judge")
+    print(found.T)
+    assert len(found) >= 2
+    assert not found["green, 2 points under"].any()
+    assert found["untested"].max() < 0.05, "another generator is an ordinary new release"

@@ -49,10 +49,8 @@ def test_the_whole_interval_decides(sound, cli, threshold, code):
     assert found["pass_rate_ci"] == pytest.approx(
         binomtest(320, 400).proportion_ci(method="wilson")
     )
-    assert found["estimate_ci"] == [
-        min(found["pass_rate_ci"][0], found["corrected_pass_rate_ci"][0]),
-        max(found["pass_rate_ci"][1], found["corrected_pass_rate_ci"][1]),
-    ]
+    ends = [*found["pass_rate_ci"], *found["corrected_pass_rate_ci"]]
+    assert found["estimate_ci"] == pytest.approx([min(ends), max(ends)], abs=0.002)
     assert {tag: each["n"] for tag, each in found["by_tag"].items()} == {"even": 200, "odd": 200}
 
 
@@ -62,6 +60,7 @@ def test_a_threshold_that_can_fail_is_required(sound, cli, threshold):
     assert cli("gate", SET, "rule", "--cases", "new.jsonl").code == 2
 
 
+@pytest.mark.slow
 def test_a_lenient_judges_own_rate_is_not_enough(cli):
     """It passes a sixth of the failures, so outputs that are 67% good get 72% from it."""
     jk.certify(*new_set(release("Labelled", [1] * 120 + [0] * 120, [1] * 140 + [0] * 100)))
@@ -71,6 +70,7 @@ def test_a_lenient_judges_own_rate_is_not_enough(cli):
     assert gate(cli, rows, 0.7, "--raw", "--corrected").code == 2
 
 
+@pytest.mark.slow
 def test_a_correction_never_counts_for_outputs_that_nobody_labelled():
     subject = new_set(release("Labelled", [1] * 200 + [0] * 100, [0] * 24 + [1] * 176 + [0] * 100))
     jk.certify(*subject)
@@ -92,6 +92,16 @@ def test_a_few_outputs_are_never_green_and_the_advised_number_is(sound):
     result = jk.gate(*sound, cases(outputs("New", 3)), min_pass_rate=0.95)
     assert (result.exit_code, result.reason.code) == (3, "few_outputs")
     assert answer(sound, outputs("New", result.reason.facts["needed"]), 0.95) == ("green", None)
+
+
+@pytest.mark.parametrize("corrected", [None, True, False])
+def test_a_lucky_handful_is_green_only_where_it_would_be_rare(sound, corrected):
+    for size in (1, 2, 3, 5, 8):
+        forget_runs()
+        result = jk.gate(
+            *sound, cases(outputs("New", size)), min_pass_rate=0.5, corrected=corrected
+        )
+        assert result.criteria["quality"].estimate.low ** size <= 0.06
 
 
 def test_no_number_of_outputs_shows_perfection(sound):
@@ -169,6 +179,7 @@ def test_outputs_without_a_field_that_the_judge_was_calibrated_with(sound):
     ("filler", "respect"),
     [(" Мы рады помочь вам всегда и везде, обращайтесь", "script"), (" and so on" * 100, "length")],
 )
+@pytest.mark.slow
 def test_outputs_unlike_the_labelled_ones_wait_for_a_spot_check(sound, cli, filler, respect):
     golden, judge = sound
     rows = [row | {"output": row["output"] + filler} for row in outputs("New", 200)]
@@ -200,6 +211,7 @@ def test_a_stray_output_does_not_stop_an_ordinary_release(sound):
     assert answer(sound, changed(outputs("New", 300), 2, output="Да " * 900), 0.9)[0] == "green"
 
 
+@pytest.mark.slow
 def test_doubt_about_the_judges_errors_is_settled_by_the_advised_labels(sound, cli):
     rows = outputs("New", 1200, 800)
     found = gate(cli, rows, 0.572, "--json").json
@@ -291,6 +303,7 @@ def test_skipped_labels_widen_the_correction_until_it_holds_the_truth():
     assert rate.corrected.low < 0.7 < rate.corrected.high
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_the_story_of_a_dashboard_at_94_percent(seed):
     """The judge fails only curt replies. People also fail polite ones that solve nothing."""

@@ -135,6 +135,7 @@ def test_among_groups_noise_is_rarely_a_change_and_a_large_one_is_found(sound, s
     assert np.mean(changes([0.9, 0.4] * 6)) >= 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "golden"), [("workspace", "curated"), ("workspace-2", "drawn")])
 def test_what_earlier_releases_stored_still_opens(name, golden, tmp_path):
     with released(name, tmp_path):
@@ -173,22 +174,22 @@ def test_the_report_shows_unscored_and_empty_outputs(sound):
     assert re.search("<b>q0</b> <span>unscored", shown) and "<b>q1</b> <span>empty" in shown
 
 
-def files_under(paths):
-    found = (file for path in map(Path, paths.split()) for file in (path, *path.rglob("*")))
-    return {file.as_posix(): file.read_text(encoding="utf-8") for file in found if file.is_file()}
+def files_under(patterns):
+    found = (file for pattern in patterns.split() for file in Path().glob(pattern))
+    return {file.as_posix(): file.read_text(encoding="utf-8") for file in found}
 
 
-def run_night(cli, rows, cache, job):
-    """A scheduled job on a fresh checkout. Gives its exit code and its artifact."""
+def run_night(cli, rows, cache):
+    """The scheduled job on a fresh checkout. Gives its commands' exit codes and its artifact."""
     shutil.rmtree("reports", ignore_errors=True)
     write_lines("outputs.jsonl", rows)
     workflow = yaml.safe_load(
         examples(text_of("docs/pipeline.md"), "yaml")[0].replace("gpt", "rule")
     )
-    code, artifact = 0, {}
+    codes, artifact = [], {}
     for step in workflow["jobs"]["outputs"]["steps"]:
         condition, action = step.get("if", ""), step.get("uses", "").partition("@")[0]
-        if (code and "always()" not in condition) or step.get("name", job) != job:
+        if any(codes) and "always()" not in condition:
             continue
         if action == "actions/cache/restore":
             for name, text in cache.items():
@@ -199,6 +200,27 @@ def run_night(cli, rows, cache, job):
             cache |= files_under(step["with"]["path"])
         elif action == "actions/upload-artifact":
             artifact = files_under(step["with"]["path"])
-        for command in commands(step.get("run", "")):
-            code = cli(*command).code
-    return code, artifact
+        codes += [cli(*command).code for command in commands(step.get("run", ""))]
+    return codes, artifact
+
+
+@pytest.mark.slow
+def test_what_the_documented_workflow_shows_and_keeps_night_after_night(sound, cli):
+    cache = {}
+
+    def nightly(name, good):
+        rows = [
+            row | {"input": f"SECRET {row['input']}"} for row in outputs(name, good, 200 - good)
+        ]
+        codes, artifact = run_night(cli, rows, cache)
+        summaries = [Path(file).read_text() for file in ("rate.md", "gate.md")]
+        kept = "".join([*artifact.values(), *cache.values(), *summaries])
+        assert not re.search("SECRET|is bad", kept), "no text leaves the job"
+        return codes, "".join(artifact.values())
+
+    assert nightly("Monday", 190)[0] == [0, 0]
+    codes, page = nightly("Tuesday", 100)
+    assert (codes, "is worse than" in page, "-45.0 points" in page) == ([1, 1], True, True)
+    remembered = dict(cache)
+    edit(sound[0].path / "judges/rule.py", "Hmm.", "Hm.")
+    assert (*nightly("Wednesday", 200), cache) == ([3, 3], "", remembered)

@@ -194,6 +194,7 @@ def test_the_advice_leads_from_the_judges_wrong_answer_to_the_right_one(rough, c
     assert found["criteria"]["quality"]["finding"] == "worse"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("level", "finding"), [("pass", "better"), ("fail", "worse")])
 def test_there_is_no_finding_that_a_dispute_could_overturn(level, finding):
     """People pass 120 of 200 old outputs and 80 new ones, and split on 80 more of the new."""

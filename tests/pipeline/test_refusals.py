@@ -1,10 +1,7 @@
 """A gate that cannot answer says so, and leaves nothing behind that says otherwise."""
 
-import shutil
-from contextlib import chdir
 from datetime import date, timedelta
 from pathlib import Path
-from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
@@ -21,7 +18,7 @@ from tests.judges import (
     truth,
     write_judge,
 )
-from tests.provider import error, serve
+from tests.provider import error
 from tests.support import PASS_FAIL, make_set, read_lines, write_lines
 
 SET = Path("golden/replies")
@@ -32,25 +29,11 @@ GATE = ("gate", SET, "chat", "--min-pass-rate", "0.5")
 CI_FILES = ("--junit", "j.xml", "--markdown", "m.md")
 
 
-@pytest.fixture(scope="module")
-def original(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("chat")
-    with serve(honest) as server:
-        with chdir(folder):
-            golden = labelled_set(replies(40, 20))
-            jk.certify(golden, write_judge(golden, server, extra="temperature = 0"))
-        yield folder, server, server.model
-
-
 @pytest.fixture
-def chat(original):
+def chat(certified):
     """A certified judge on a loopback server, and a file of good outputs."""
-    folder, server, model = original
-    shutil.copytree(folder / "golden", "golden")
-    server.reply, server.model = honest, model
-    server.requests.clear()
     write_lines("new.jsonl", replies(30, 0, prefix="n"))
-    return SimpleNamespace(golden=jk.GoldenSet.open(SET), judge=jk.Judge.open(JUDGE), server=server)
+    return certified
 
 
 def days_ago(days):
@@ -229,6 +212,7 @@ def test_no_report_outlives_the_next_run(chat, cli, way):
     assert not any(file.exists() for file in old)
 
 
+@pytest.mark.slow
 def test_a_cascade_that_never_escalated_in_calibration_can_still_gate(chat):
     write_judge(chat.golden, chat.server, "strong", "openai/strong-2026-01-01")
     judge = write_judge(chat.golden, chat.server, extra='escalate_to = "strong"')

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from judgekit.stats.intervals import Estimate, proportion
+from judgekit.stats.rates import rate_change
 from tests.stats.simulation import (
     coverage,
     nq301,
@@ -29,6 +30,7 @@ def width(estimates):
     return np.mean([estimate.high - estimate.low for estimate in estimates])
 
 
+@pytest.mark.slow
 def test_prediction_powered_on_nq301(shared):
     human, judge = nq301(shared, "human") == "Yes", nq301(shared, "gpt-4") == "Yes"
     random, corrected, alone = np.random.default_rng(0), [], []
@@ -40,6 +42,7 @@ def test_prediction_powered_on_nq301(shared):
     assert report("width against the labels alone", width(corrected) / width(alone)) <= 0.78
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("judge", JUDGES)
 def test_prediction_powered_coverage(judge):
     random = np.random.default_rng(0)
@@ -72,6 +75,7 @@ def test_a_stratified_rate_near_one_is_covered_from_thirty_labels():
     assert coverage("stratified, 98% from 30 labels", estimates, 0.98) >= 0.93
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("judge", ["sound", "sharp"])
 def test_rogan_gladen_coverage(judge):
     random, golden = np.random.default_rng(0), np.arange(60) < 30
@@ -115,3 +119,14 @@ def test_extreme_rates_stay_in_range_and_keep_a_width(estimator, passed):
     value, low, high = estimator(human, human ^ (np.arange(100) % 5 == 0), [passed] * 1000)
     assert 0 <= low <= value <= high <= 1
     assert high - low > 0.02
+
+
+@pytest.mark.parametrize("shared_inputs", [200, 100, 0])
+def test_a_change_is_covered_whether_or_not_the_inputs_are_the_same(shared_inputs):
+    random, is_new, found = np.random.default_rng(0), np.arange(400) >= 200, []
+    inputs = np.concatenate([np.arange(200), np.arange(200) + 200 - shared_inputs])
+    for _ in range(400):
+        luck = np.where(random.random(400) < 0.8, random.random(400)[inputs], random.random(400))
+        found.append(rate_change(luck < np.where(is_new, 0.7, 0.8), is_new, inputs))
+    assert 0.93 <= coverage(f"a change on {shared_inputs} shared inputs", found, -0.1) <= 0.98
+    assert (width(found) < 0.13) == (shared_inputs == 200)
