@@ -14,6 +14,7 @@ from judgekit.golden.settings import GradeOn
 from judgekit.measuring.table import (
     Frame,
     Mask,
+    Scale,
     clusters_of,
     in_sample,
     is_closed,
@@ -24,7 +25,6 @@ from judgekit.measuring.table import (
     strata_of,
     values,
 )
-from judgekit.measuring.table import Scale as Scale
 from judgekit.reasons import irregular
 from judgekit.stats.agreement import confusion, kappa_difference
 from judgekit.stats.intervals import Estimate, effective_size, share_of
