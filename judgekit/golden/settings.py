@@ -12,8 +12,6 @@ from judgekit.files import FORMAT, Keyword, Many, PartsFormat, Settings
 from judgekit.modes import Mode
 from judgekit.rubric import PLACEHOLDER, Rubric
 
-ADVISED_KAPPA_LOW = 0.5
-
 # What counts as agreeing: the same level, or the same side of the pass line.
 GradeOn = Literal["levels", "pass"]
 

@@ -146,7 +146,7 @@ def draw(
         found = [outside.scores_in(part.outputs.rows.contents, part.cases) for part in parts]
         outside.add_scores(intake, [score for each in found for score in each], outputs.name)
     drawn = intake.finish()
-    drawn.notes += _other_cases(drawn.golden) if intake.texts else ()
+    drawn.notes += _other_cases(drawn.golden, before=intake.golden) if intake.texts else ()
     return drawn
 
 
@@ -167,6 +167,11 @@ def random_sample(
     folder = set_folder(set_path)
     outputs = _Outputs(source, columns, keep=keep, encoding=encoding, folder=folder)
     intake = Intake.open(folder, outputs.cases, criteria=lambda _: {})
+    if intake.rubric.mode.compares:
+        raise InputError(
+            "These are pairs, and a review reads one output at a time. Name a new set, and leave "
+            f"the second output out with {option(columns={'output_b': ''})}."
+        )
     intake.read_by(outputs.rows, columns)
     part = _draw_one(intake, outputs, ["all"] * len(outputs.cases), size, seed, for_review=True)
     _record(intake, [part], size, seed)
@@ -496,15 +501,15 @@ def _equal_chances(by: str | None) -> str:
     )
 
 
-def _other_cases(golden: GoldenSet) -> Iterable[str]:
+def _other_cases(golden: GoldenSet, before: GoldenSet) -> Iterable[str]:
     """What becomes of the set's cases beyond those of the draw that was just asked for."""
     labelled = golden.labelled
     latest = {case for each in latest_request(golden.draws) for case in each.cases}
     drawn = {case for each in golden.draws for case in each.cases}
-    if aside := len(golden.stored) - len(golden.by_id):
+    if aside := len(before.by_id.keys() - golden.by_id.keys()):
         yield (
-            f"Set aside {count(aside, 'unlabelled case')} of an earlier draw. Labels that still "
-            "come in for them are kept, and repeating that draw brings them back."
+            f"Set aside {count(aside, 'unlabelled case')} of an earlier draw. They stay in "
+            "cases.jsonl, for any labels that still come in. Repeating that draw brings them back."
         )
     if waiting := (golden.by_id.keys() & drawn) - latest - labelled:
         sources = {each.source or "a DataFrame" for each in golden.draws if waiting & {*each.cases}}

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from math import floor, isfinite, log10
 from pathlib import Path
 from typing import Any, TypeVar
-from unicodedata import category
+from unicodedata import category, normalize
 
 import tomlkit
 
@@ -124,7 +124,10 @@ class OutsideJudge:
         intake.tally.verdicts_left = len(scores) - len(kept)
         cuts, tables = by_criterion(self._cuts, intake.rubric.criteria), {}
         for name, metric in self.metrics.items():
-            table = (dig(self._declared, "criteria", name) or {}) | {"metric": metric}
+            table = dig(self._declared, "criteria", name) or {}
+            if table.get("metric") != metric and not intake.golden.labelled:
+                table = {}  # The earlier column was a mistake, and so were its cuts.
+            table = table | {"metric": metric}
             if points := cuts.get(name):
                 check_cuts(points, intake.rubric[name].levels, f"cuts for {name}")
                 table["cuts"] = list(points)
@@ -358,8 +361,8 @@ def _column_scores(
 
 def _fields(score: ToolScore) -> dict[str, Any]:
     value, problem = score.value, as_text(score.problem) or None
-    if isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
-        value = float(value.replace(",", "."))
+    if isinstance(value, str) and _NUMBER.fullmatch(spelled := normalize("NFKC", value).strip()):
+        value = float(spelled.replace(",", "."))
     if isinstance(value, float) and not isfinite(value):
         problem = problem or "the score is not a number"
     elif is_missing(value) and score.passed is None:

@@ -271,7 +271,7 @@ def test_an_outside_judge_is_declared_and_its_scores_kept_apart():
 
 
 def test_scores_keep_their_type():
-    write_lines("in.jsonl", [{"output": "x", "s": value} for value in (True, 1, "0,25", "C")])
+    write_lines("in.jsonl", [{"output": "x", "s": value} for value in (True, 1, "\uff10,25", "C")])
     cases, scores = read_scores("in.jsonl", scores={"quality": "s"})
     assert [repr(score.value) for score in scores] == ["True", "1.0", "0.25", "'C'"]
     assert [(s.case, s.case_hash) for s in scores] == [(case.id, case.digest) for case in cases]

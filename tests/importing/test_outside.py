@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
@@ -203,3 +204,11 @@ def test_a_stray_score_on_the_criterions_own_scale_stays_unscored():
     (SET / "golden.toml").write_text((SET / "golden.toml").read_text().replace("TODO", "Done"))
     run = jk.Judge.open("theirs", within=SET).run(golden.reload().rubric, golden.cases)
     assert [each.score for each in run.verdicts] == ["1", "2", "3"] * 3 + [None]
+
+
+def test_a_corrected_score_column_gets_cuts_of_its_own():
+    frame = graded().assign(seconds=range(400))
+    jk.draw(frame, make_set([]).path, size=30, **DECLARED | {"scores": {"quality": "seconds"}})
+    golden = jk.draw(frame, SET, size=30, **DECLARED).golden
+    run = jk.Judge.open("theirs", within=SET).run(golden.rubric, golden.cases)
+    assert Counter(each.score == "pass" for each in run.verdicts) == {True: 22, False: 8}
