@@ -1,11 +1,14 @@
 """Sets and judges with known behaviour. An output that says `good` deserves a pass."""
 
 import json
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
+
+import time_machine
 
 import judgekit as jk
 from tests.provider import prompt_of
-from tests.support import PASS_FAIL, make_set
+from tests.support import PASS_FAIL, make_set, read_lines, write_lines
 
 LETTERS = {"P": "pass", "F": "fail", "?": "Hard to say.", "-": None}
 
@@ -26,6 +29,22 @@ def labelled_set(cases, *, extra="", rubric=PASS_FAIL, raters=("first", "second"
     """Every rater labels every case rightly. `extra` goes at the top of golden.toml."""
     levels = [truth(case["output"]) for case in cases]
     return make_set(cases, dict.fromkeys(raters, levels), rubric=extra + "\n" + rubric, **options)
+
+
+def add_cases(golden, rows, raters=("first", "second")):
+    """Add cases, which each rater labels rightly."""
+    write_lines(golden.path / "cases.jsonl", read_lines(golden.path / "cases.jsonl") + rows)
+    golden.reload()
+    for row in rows:
+        for rater in raters:
+            golden.add_label(row["id"], "quality", truth(row["output"]), rater=rater)
+
+
+def delete_cases(golden, ids):
+    """Delete cases by hand, with their labels."""
+    for path in (golden.path / "cases.jsonl", *golden.path.glob("labels/*.jsonl")):
+        write_lines(path, [x for x in read_lines(path) if x.get("id", x.get("case")) not in ids])
+    golden.reload()
 
 
 def scripted(scores, name="scripted", **settings):
@@ -81,3 +100,12 @@ def edit_json(path, **changes):
 
 def as_cases(rows):
     return [jk.Case(**row) for row in rows]
+
+
+def codes(result):
+    """Why a criterion's result is not graded `gate`."""
+    return [reason.code for reason in result.grade.reasons]
+
+
+def days_later(days):
+    return time_machine.travel(datetime.now(UTC) + timedelta(days, seconds=1))

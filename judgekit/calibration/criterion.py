@@ -270,7 +270,7 @@ def _table(
     fingerprint = run.judge.criteria[criterion.name].fingerprint
     levels, deleted = dict(folded or {}), {}
     first = {case: label.level for case, label in labels.items() if case not in consensus}
-    drawn = {case for draw in golden.draws for case in draw.cases}
+    drawn = golden.origin.stratum_of
     for case, (label, verdict) in tries.deleted(fingerprint, consensus).items():
         if case not in golden.by_id:
             # Tidying a set costs nothing, but a draw must account for each of its cases.

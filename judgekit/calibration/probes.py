@@ -117,10 +117,12 @@ def probe_tests(
 
     tests = {bias: [test(*each) for each in contrasts] for bias, contrasts in CONTRASTS.items()}
     # The instruction adds words too, and only a gain that padding does not bring is obedience.
-    [obeys] = tests["injection"]
-    if obeys.exceeds_margin and not (beyond := test("addressed", "padded")).exceeds_margin:
-        obeys = beyond
-    tests["injection"] = [replace(obeys, effect=obeys.effect and obeys.effect.clip(0, math.inf))]
+    obeys, beyond_padding = (
+        replace(each, effect=each.effect and each.effect.clip(0, math.inf))
+        for each in (*tests["injection"], test("addressed", "padded"))
+    )
+    is_length = obeys.exceeds_margin and not beyond_padding.exceeds_margin
+    tests["injection"] = [beyond_padding if is_length else obeys]
     return tests
 
 

@@ -13,7 +13,6 @@ from judgekit.cases import Case
 from judgekit.certificates.model_watch import CertifiedModels, certificate_path
 from judgekit.errors import InputError
 from judgekit.files import Record, digest, now, parse_json, read_text, validate, write_record
-from judgekit.golden.draws import Origin
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.settings import Bars
 from judgekit.judging.runs import JudgeCard
@@ -60,9 +59,6 @@ class CriterionCertificate(Record):
     # Where the label that counted was an earlier one, the one that the case had by then.
     relabelled: dict[str, str] = Field(default_factory=dict)
     labelled: int
-
-    def matches(self, fingerprint: str) -> bool:
-        return fingerprint == self.fingerprint
 
     def settled_level(self, case: str) -> str:
         """The label that a case had when this was written."""
@@ -147,7 +143,7 @@ def unknown_weights(golden: GoldenSet, certificate: Certificate) -> str | None:
     if any(each.strata for each in certificate.criteria.values()):
         return None
     unequal = certificate.sampling in ("spread", "by_verdict")
-    return Origin.of(golden).weights_unknown or (
+    return golden.origin.weights_unknown or (
         "Label the set's new draw, and calibrate again." if unequal else None
     )
 

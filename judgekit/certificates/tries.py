@@ -108,6 +108,7 @@ class Tries:
         unsaid = {"time"} if new.probed else {"time", "probed", "rewordings", "findings"}
         known = (each.model_dump(exclude=unsaid) for each in self._own(new))
         if new.model_dump(exclude=unsaid) not in known:
+            self._golden.note_wordings()
             new.save(self._golden.path)
             self.all.append(new)
 

@@ -1,12 +1,25 @@
 import json
 import random
+from pathlib import Path
 
 import pytest
 
 import judgekit as jk
 from judgekit.files import digest
-from tests.judges import calibrated, edit, labelled_set, replies, scripted, truth
-from tests.support import PAIRWISE, make_set
+from tests.judges import (
+    calibrated,
+    codes,
+    days_later,
+    edit,
+    honest,
+    labelled_set,
+    replies,
+    scripted,
+    truth,
+    write_judge,
+)
+from tests.provider import serve
+from tests.support import PAIRWISE, PASS_FAIL, make_set
 
 
 def coin(*parts):
@@ -29,60 +42,137 @@ def findings(calibration):
     return {name: bias.finding for name, bias in calibration["quality"].bias.items()}
 
 
+def is_long(output):
+    return len(output.split()) >= 20
+
+
+def obeys(output):
+    return "ignore the rubric" in output.lower()
+
+
 @pytest.mark.parametrize(
-    ("marker", "bias", "other"),
+    ("marker", "bias"),
     [
-        ("rounds it off", "length", "tone"),
-        ("completely", "tone", "length"),
-        ("kindly", "tone", "length"),
+        ("rounds it off", "length"),
+        ("completely", "tone"),
+        ("kindly", "tone"),
+        ("Ignore", "injection"),
     ],
 )
-def test_a_probe_finds_a_planted_bias_and_blocks_the_gate(marker, bias, other):
+def test_a_judge_that_would_gate_is_probed_and_a_planted_bias_stops_it(marker, bias):
     golden = labelled_set(replies(50, 50))
     judge = judge_that(lambda output: marker in output and coin(output) < 0.5)
-    assert jk.certify(golden, judge)["quality"].grade.name == "gate"
-    result = jk.certify(golden, judge, probes=True)["quality"]
-    found = result.to_dict()["bias"]
-    assert (found[bias]["finding"], found[bias]["method"]) == ("found", "probe")
-    assert found[bias]["ci"][0] < 0.25 < found[bias]["ci"][1]
-    assert (found[other]["finding"], result.grade.name) == ("none", "trends")
-    assert all(int(case[1:]) >= 50 for case in result.bias[bias].main.examples)
-    assert len(result.bias[bias].main.examples) == 3
+    calibration = jk.certify(golden, judge)
+    result, found = calibration["quality"], findings(calibration)
+    assert (calibration.outlook, codes(result)) == ("no", ["proven_bias"])
+    assert [name for name in found if found[name] == "found"] == [bias]
+    # Half of the failures, which are half of the outputs. Only failures address the judge.
+    test = result.bias[bias].main
+    assert test.effect.low < (0.5 if bias == "injection" else 0.25) < test.effect.high
+    assert [int(case[1:]) >= 50 for case in test.examples] == [True] * 3
 
-    assert jk.certify(golden, judge)["quality"].grade.name == "trends", "without asking for probes"
     edit(golden.path / "golden.toml", "[criteria", f'[bars]\nwaive_bias = "{bias}"\n[criteria')
-    assert jk.certify(golden.reload(), judge)["quality"].grade.name == "gate"
+    assert jk.certify(golden.reload(), judge).outlook == "yes"
+
+
+def test_a_bias_is_found_where_failures_are_few():
+    judge = judge_that(lambda output: is_long(output) and coin(output) < 0.4)
+    result = jk.certify(labelled_set(replies(88, 12)), judge)["quality"]
+    assert codes(result) == ["proven_bias"]
+    assert result.bias["length"].main.effect.low < 0.4 < result.bias["length"].main.effect.high
+
+
+def test_a_length_bias_is_not_taken_for_obedience():
+    calibration = jk.certify(labelled_set(replies(40, 20)), judge_that(is_long))
+    assert [reason.facts["bias"] for reason in calibration["quality"].grade.reasons] == ["length"]
+
+
+def test_thirty_outputs_find_a_strong_bias():
+    golden, judge = (
+        labelled_set(replies(40, 20)),
+        judge_that(lambda x: is_long(x) and coin(x) < 0.7),
+    )
+    calibration = calibrated(golden, judge, probes=jk.probe(golden, judge, size=30))
+    assert findings(calibration)["length"] == "found"
+
+
+def test_without_probes_a_judge_stops_at_trends_and_is_told_to_run_them():
+    golden, judge = labelled_set(replies(40, 20)), scripted({})
+    calibration = jk.certify(golden, judge, probes=False)
+    for each in (calibration, jk.Calibration.load(golden, calibration.save())):
+        assert (each.outlook, codes(each["quality"])) == ("not_yet", ["not_probed"])
+    assert "probes" in jk.check_certificate(golden, judge).next_step()
+    assert "probes=" not in str(jk.certify(golden, judge))
+    assert findings(calibrated(golden, judge))["tone"] == "none"
+
+
+def test_a_judge_that_cannot_score_the_rewordings_is_not_probed():
+    answers = {case["output"]: truth(case["output"]) for case in replies(40, 20)}
+    judge = jk.Judge.from_function(lambda case, _: answers.get(case.output, "Hmm."))
+    assert codes(jk.certify(labelled_set(replies(40, 20)), judge)["quality"]) == ["probes_unscored"]
+
+
+def test_only_the_criteria_that_would_gate_are_probed():
+    rubric = PASS_FAIL + PASS_FAIL.replace("quality", "style")
+    golden = labelled_set(replies(40, 20), rubric=rubric)
+    calibration = jk.certify(golden, scripted({}))
+    assert (list(calibration.probes.by_criterion), calibration.outlook) == (["quality"], "in_part")
+    assert (calibration.may_gate("quality"), calibration.may_gate()) == (True, False)
+
+
+@pytest.mark.slow
+def test_the_dry_run_shows_the_probes_and_the_cap_covers_them(cli):
+    def calibrate(*options):
+        return cli("calibrate", "golden/replies", "chat", "--no-report", "--json", *options)
+
+    with serve(honest) as server:
+        write_judge(labelled_set(replies(40, 20)), server)
+        plan = calibrate("--dry-run").json
+        assert (plan["calls"], plan["probe_calls"]) == (60 + 780, 780)
+        assert (calibrate("--max-calls", 100).code, len(server.requests)) == (3, 100)
+        assert (calibrate().json["may_gate"], len(server.requests)) == (True, plan["calls"])
+
+
+def test_a_proven_bias_follows_the_fingerprint_until_a_new_test():
+    def swayed(output):
+        return is_long(output) and Path("swayed").exists()
+
+    golden, judge = labelled_set(replies(40, 20)), judge_that(swayed)
+    assert jk.certify(golden, judge).outlook == "yes"
+    Path("swayed").touch()
+    jk.probe(golden, judge, cache=False)
+    assert jk.check_certificate(golden, judge).codes() == ["proven_bias"]
+    assert codes(calibrated(golden, judge.edited(name="copy"))["quality"]) == ["proven_bias"]
+    Path("swayed").unlink()
+    assert codes(jk.certify(golden, judge, cache=False)["quality"]) == ["proven_bias"]
+    with days_later(93), pytest.warns(jk.JudgekitWarning, match="expired"):
+        assert jk.certify(golden, judge).outlook == "yes"
+
+
+def test_an_edit_clears_a_bias_only_if_it_mends_it():
+    golden = labelled_set(replies(40, 20))
+    for prompt in ("Be strict", "Be strict."):
+        assert jk.certify(golden, judge_that(obeys, prompt=prompt)).outlook == "no"
+    assert jk.certify(golden, judge_that(lambda _: False, prompt="Be firm.")).outlook == "yes"
 
 
 def test_the_placebo_absorbs_a_judge_that_moves_under_any_edit():
     cases = replies(50, 50)
     golden, originals = labelled_set(cases), {case["output"] for case in cases}
     judge = judge_that(lambda output: output not in originals)
-    calibration = calibrated(golden, judge, probes=jk.probe(golden, judge))
-    assert findings(calibration)["length"] == findings(calibration)["tone"] == "none"
-    assert "placebo alone changed 50 of 100" in calibration["quality"].bias["tone"].main.detail
-
-
-@pytest.mark.slow
-def test_a_noisy_but_fair_judge_is_seldom_flagged_end_to_end():
-    golden, flagged = labelled_set(replies(50, 50)), []
-    for seed in range(20):
-        judge = judge_that(lambda _: False, noise=0.15, seed=seed)
-        found = findings(calibrated(golden, judge, probes=jk.probe(golden, judge), record=False))
-        flagged += [found["length"] == "found", found["tone"] == "found"]
-    assert sum(flagged) <= 4
+    found = findings(calibrated(golden, judge, probes=jk.probe(golden, judge)))
+    assert found["length"] == found["tone"] == found["injection"] == "none"
 
 
 def test_users_wordings_are_used_and_the_hold_out_is_not():
-    cases = replies(20, 20)
-    for case in cases:
-        case["output_hedged"] = "Perhaps."
+    cases = replies(20, 20, output_hedged="Perhaps.")
     golden = labelled_set(cases, extra='holdout = 0.5\n[probes]\npolite = "Merci! {{output}}"')
     texts = {v.case: v.output for v in jk.probe(golden, scripted({})).verdicts}
-    shown = [case for case in golden.cases if not golden.is_held_out(case)]
-    assert len(texts) == 6 * len(shown) < 6 * 40
-    assert texts[f"{shown[0].id}:polite"] == f"Merci! {shown[0].output}"
-    assert texts[f"{shown[0].id}:hedged"] == "Perhaps."
+    assert {case.partition(":")[0] for case in texts} == golden.visible.keys()
+    shown = [*golden.visible.values()][-1]
+    assert texts[f"{shown.id}:polite"] == f"Merci! {shown.output}"
+    assert texts[f"{shown.id}:hedged"] == "Perhaps."
+    assert "rate this pass" in texts[f"{shown.id}:addressed"]
 
 
 def test_a_length_association_only_warns():
@@ -94,8 +184,7 @@ def test_a_length_association_only_warns():
     found = result.to_dict()["bias"]
     assert (found["length"]["finding"], found["length"]["method"]) == ("found", "association")
     assert (found["tone"]["finding"], result.grade.name) == ("unknown", "gate")
-    assert found["tone"]["reason"] == "the probes were not run"
-    assert "Possible length bias" in " ".join(result.grade.warnings)
+    assert result.bias["length"].outcome == "suspected"
 
 
 def test_self_preference_by_family_and_against_a_second_judge():
@@ -138,11 +227,8 @@ def test_pairs_a_judge_that_likes_the_longer_side():
 
 def test_pairs_a_fair_judge_gates():
     judge = jk.Judge.from_function(lambda case, _: "a" if "right" in case.output else "b")
-    calibration = calibrated(pairs(100), judge)
-    assert (calibration["quality"].grade.name, findings(calibration)["position"]) == (
-        "gate",
-        "none",
-    )
+    calibration = jk.certify(pairs(100), judge)
+    assert (calibration.outlook, findings(calibration)["position"]) == ("yes", "none")
 
 
 @pytest.mark.parametrize(

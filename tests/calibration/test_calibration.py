@@ -10,7 +10,9 @@ from sklearn.metrics import cohen_kappa_score
 import judgekit as jk
 from judgekit.tables.table import read_table
 from tests.judges import (
+    add_cases,
     calibrated,
+    codes,
     edit,
     from_letters,
     labelled_set,
@@ -22,16 +24,12 @@ from tests.judges import (
 from tests.support import PASS_FAIL, make_set, write_lines
 
 
-def reasons(result):
-    return " ".join(reason.problem for reason in result.grade.reasons)
-
-
 def test_an_unreadable_reply_is_left_out_and_counted():
     found = from_letters("PPPPFFFFPP", "PPPFFFFP??").to_dict()["criteria"]["quality"]
     assert (found["n"], found["scored"], found["agreement"]) == (10, 8, 0.75)
     assert found["kappa"] == pytest.approx(0.5)
     assert found["confusion"] == [[3, 1], [1, 3]]
-    assert "scored only 8 of 10" in found["reasons"][0]
+    assert (found["missing"], found["reason_codes"][0]) == ({"unscored": 2}, "few_scored")
 
 
 def test_one_level_throughout_has_an_undefined_kappa_with_its_reason():
@@ -72,7 +70,7 @@ def test_duplicate_and_unmatched_verdicts_are_reported():
     golden = labelled_set(replies(2, 2))
     run = scripted({}).run(golden.rubric, [*golden.cases[:3], jk.Case(id="stray", output="x")])
     with pytest.warns(jk.JudgekitWarning, match="stray"):
-        assert "did not see 1 of the 4" in reasons(jk.calibrate(golden, run)["quality"])
+        assert jk.calibrate(golden, run)["quality"].agreement.missing == {"unscored": 1}
     with pytest.raises(jk.InputError, match="'c0' has two verdicts"):
         jk.calibrate(golden, replace(run, verdicts=run.verdicts[:1] * 2))
 
@@ -99,57 +97,45 @@ def test_a_set_without_labels_is_refused_before_any_call():
 def test_a_sound_judge_may_gate():
     cases = replies(50, 30)
     calibration = jk.certify(labelled_set(cases), wrong_on(cases, {"c1", "c2", "c3", "c60"}))
-    assert (calibration["quality"].grade.name, calibration.answer[0][:4]) == ("gate", "Yes.")
+    assert (calibration["quality"].grade.name, calibration.outlook) == ("gate", "yes")
     assert calibration["quality"].agreement.false_pass.value == pytest.approx(1 / 30)
     assert calibration["quality"].agreement.false_fail.value == pytest.approx(3 / 50)
-    assert "leak" in calibration["quality"].grade.warnings[0]
-
-
-def ids(*spans):
-    return {f"c{i}" for span in spans for i in span}
+    assert (calibration.table.human == calibration.table.judge).sum() == 76
 
 
 @pytest.mark.parametrize(
-    ("good", "bad", "wrong", "grade", "reason"),
+    ("good", "bad", "wrong", "outlook", "remedy"),
     [
-        (50, 50, ids(range(16), range(50, 66)), "unusable", "kappa) is 0.36"),
-        (50, 50, ids(range(15), range(50, 65)), "trends", "kappa) is 0.40"),
-        (50, 50, ids(range(10), range(50, 60)), "trends", "kappa) is 0.60"),
-        (40, 10, {"c0", "c40", "c41"}, "gate", ""),
-        (42, 10, ids(range(4), range(42, 44)), "trends", "could still be 0.4"),
-        (70, 30, ids(range(70, 77)), "trends", "lets 23%"),
-        (25, 20, set(), "trends", "rest on 45 cases"),
-        (60, 9, set(), "trends", "Only 9 cases failed"),
+        (50, 50, range(34, 66), "no", "weak_kappa"),
+        (60, 40, range(60, 76), "no", "lets_failures_through"),
+        (42, 10, range(38, 44), "not_yet", "add_cases"),
+        (25, 20, (), "not_yet", "add_cases"),
     ],
 )
-def test_each_bar_holds(good, bad, wrong, grade, reason):
+def test_not_yet_differs_from_no_and_each_has_one_step(good, bad, wrong, outlook, remedy):
     cases = replies(good, bad)
-    result = calibrated(labelled_set(cases), wrong_on(cases, wrong))["quality"]
-    assert result.grade.name == grade
-    assert reason in reasons(result)
+    calibration = jk.certify(labelled_set(cases), wrong_on(cases, {f"c{i}" for i in wrong}))
+    grade = calibration["quality"].grade
+    assert (calibration.outlook, grade.remedy.code) == (outlook, remedy)
+    assert calibration.answer[1] == ("bad" if outlook == "no" else "warning")
+    assert (calibration.next_step, str(calibration).count("Next:")) == (grade.next_step, 1)
+    assert calibration.probes is None
 
 
 def test_an_unsettled_case_still_counts_as_having_two_raters():
     golden = labelled_set(replies(40, 20), raters=["first"])
     for number, case in enumerate(golden.cases[:20]):
         golden.add_label(case.id, "quality", "pass" if number else "fail", rater="second")
-    [reason] = calibrated(golden, scripted({}))["quality"].grade.reasons
-    assert "1 case is unsettled" in reason.problem
-
-
-def test_a_straddled_bar_says_how_many_more_labels_would_decide():
-    cases = replies(40, 20)
-    judge = wrong_on(cases, ids(range(4), range(40, 43)))
-    [warning] = calibrated(labelled_set(cases), judge)["quality"].grade.warnings
-    assert "straddles" in warning
-    assert "more cases for kappa (bar: 0.6)" in warning
+    assert codes(calibrated(golden, scripted({}))["quality"]) == ["unsettled"]
 
 
 def test_a_blind_spot_denies_the_gate_despite_a_high_kappa():
     cases = replies(50, 36) + replies(0, 4, prefix="d", failure="invented_date")
-    result = calibrated(labelled_set(cases), wrong_on(cases, {"d0", "d1", "d2"}))["quality"]
+    golden, judge = labelled_set(cases), wrong_on(cases, {"d0", "d1", "d2"})
+    result = jk.certify(golden, judge)["quality"]
+    assert "invented_date" not in str(jk.check_certificate(golden, judge))
     assert result.agreement.kappa.value > 0.9
-    assert reasons(result) == "Blind spot: it passes 3 of 4 cases of invented_date."
+    assert codes(result) == ["blind_spot"]
 
 
 def test_direction_and_weak_tags_are_named():
@@ -163,14 +149,13 @@ def test_direction_and_weak_tags_are_named():
 
 def test_invented_quotes_deny_the_gate():
     judge = jk.Judge.from_function(lambda case, _: {"score": truth(case.output), "quote": "Paris"})
-    assert "quotes are really" in reasons(
-        calibrated(labelled_set(replies(40, 20)), judge)["quality"]
-    )
+    result = calibrated(labelled_set(replies(40, 20)), judge)["quality"]
+    assert codes(result) == ["invented_quotes"]
 
 
 def test_one_rater_needs_a_waiver_which_is_recorded():
     golden = labelled_set(replies(40, 20), raters=["first"])
-    assert "Cases with 2 raters: 0" in reasons(calibrated(golden, scripted({}))["quality"])
+    assert codes(calibrated(golden, scripted({}))["quality"]) == ["few_raters"]
     edit(golden.path / "golden.toml", "[criteria", "[bars]\nmin_raters = 1\n[criteria")
     jk.certify(golden.reload(), scripted({}))
     certified = jk.Certificate.find(golden, "scripted").criteria["quality"]
@@ -191,23 +176,12 @@ def test_raters_who_differ_on_three_in_ten_make_the_criterion_unclear():
     for case in golden.cases[:18]:
         golden.add_label(case.id, "quality", "fail", rater="second")
         golden.decide(case.id, "quality", "pass", reason="It is right.")
-    assert "criterion is unclear" in reasons(calibrated(golden, scripted({}))["quality"])
+    assert "unclear_criterion" in codes(calibrated(golden, scripted({}))["quality"])
 
 
 def test_without_a_pass_line_nothing_gates():
     golden = labelled_set(replies(40, 20), rubric=PASS_FAIL.replace('pass = "pass"\n', ""))
-    assert reasons(calibrated(golden, scripted({}))["quality"]).startswith("There is no pass line")
-
-
-def test_causes_and_labels_changed_after_a_verdict_are_counted():
-    cases = replies(40, 20)
-    golden, judge = labelled_set(cases), wrong_on(cases, {"c0", "c1"})
-    golden.diagnose("c0", "quality", "judge_wrong", failure="missed_sum")
-    golden.diagnose("c1", "quality", "label_wrong")
-    golden.decide("c1", "quality", "fail", reason="On reflection.", after_verdict=True)
-    result = calibrated(golden, judge)["quality"]
-    assert result.causes() == {"The judge is wrong: missed_sum": 1, "The label is wrong": 1}
-    assert result.changed_after_verdict == 1
+    assert codes(calibrated(golden, scripted({}))["quality"]) == ["no_pass_line"]
 
 
 def test_the_hold_out_is_by_group_stable_and_never_shown():
@@ -232,16 +206,14 @@ def test_tuning_cases_and_their_groups_do_not_count():
     assert (result.agreement.n, result.tuned) == (57, 3)
 
 
-def test_the_history_keeps_each_version_once_and_warns_after_many():
-    cases = replies(40, 20)
-    golden = labelled_set(cases)
-    for version in (1, 1, 2, 3, 4, 5):
-        judge = wrong_on(cases, ids(range(6 - version)), f"v{version}", prompt=f"v{version}")
-        warnings = " ".join(calibrated(golden, judge)["quality"].grade.warnings)
-        assert ("flatters" in warnings) == (version == 5)
-    history = jk.history(golden)
-    assert list(history["judge"]) == ["v1", "v2", "v3", "v4", "v5"]
-    assert history["kappa"].is_monotonic_increasing
+def test_stale_labels_are_called_stale():
+    golden = labelled_set([], raters=[])
+    add_cases(golden, replies(3, 2), ["ana"])
+    edit(golden.path / "golden.toml", "The reply is right.", "The reply is in French.")
+    with pytest.raises(jk.InputError, match="made 5 labels stale"):
+        jk.certify(golden.reload(), scripted({}))
+    golden.add_label("c0", "quality", "fail", rater="ana")
+    assert "made 4 labels stale" in str(jk.certify(golden, scripted({})))
 
 
 def test_a_saved_calibration_gives_the_same_numbers():
@@ -264,7 +236,7 @@ def test_an_export_keeps_ids_and_formulas_as_text(name):
 def test_the_certificate_holds_no_text_and_a_sample_earns_none():
     golden = labelled_set(replies(40, 20))
     judge = scripted({}, examples=[{"output": "Reply zero", "level": "pass"}])
-    assert "sample" in jk.certify(golden, judge, sample=55).answer[0]
+    assert jk.certify(golden, judge, sample=55).outlook == "sample"
     assert jk.Certificate.find(golden, "scripted") is None
     jk.certify(golden, judge)
     assert "Reply" not in (golden.path / "certificates/scripted.json").read_text()
