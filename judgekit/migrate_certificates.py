@@ -1,5 +1,6 @@
 """Certificates, histories and ledger records of earlier releases, as today's records."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatch
@@ -81,8 +82,11 @@ def _certified_labels(
     }
 
 
-def todays_certificate(certificate: Any, bars: Mapping[str, Any]) -> Any:
-    """A released certificate under a set's `bars` of today. Any other is returned as it is."""
+def todays_certificate(certificate: Any, bars: Mapping[str, Any], groups: Mapping[str, str]) -> Any:
+    """A released certificate under a set's `bars` of today. Any other is returned as it is.
+
+    `groups` has each case's group, by its id.
+    """
     # What is malformed is left for the caller's validation, which names the key.
     with suppress(AttributeError, KeyError, TypeError):
         criteria = certificate["criteria"]
@@ -94,7 +98,8 @@ def todays_certificate(certificate: Any, bars: Mapping[str, Any]) -> Any:
             certified[bar] = new if (then, bars[bar]) == (old, new) else then
         had_ledger = certificate.get("in_ledger", False)
         today = {
-            name: found
+            name: {"design_effect": _worst_design_effect(found, groups)}
+            | found
             | {
                 "probed": found["bias"]["tone"]["effect"] is not None,
                 "outdated": _why_outdated(found, bars, had_ledger),
@@ -103,6 +108,12 @@ def todays_certificate(certificate: Any, bars: Mapping[str, Any]) -> Any:
         }
         return certificate | {"bars": certified, "criteria": today}
     return certificate
+
+
+def _worst_design_effect(found: Fields, groups: Mapping[str, str]) -> float:
+    """The first release did not record how alike a group's cases are, so take them as copies."""
+    sizes = Counter(groups.get(case, case) for case in found["labels"])
+    return sum(size**2 for size in sizes.values()) / sizes.total() if sizes else 1
 
 
 def _why_outdated(found: Fields, bars: Mapping[str, Any], had_ledger: bool) -> str | None:

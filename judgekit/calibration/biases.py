@@ -219,7 +219,8 @@ def _own_family(
         if second.judge.family == own:
             raise InputError(f"The second judge must be of another family than {own}.")
         said = second.by_criterion.get(criterion.name, {})
-        theirs = ranks(rows.case.map({case: each.score for case, each in said.items()}), scale)
+        scores = rows.case.map({case: each.score for case, each in said.items()})
+        theirs = ranks(scores.astype(rows.judge.dtype), scale)
         rows, levels = rows[theirs >= 0], (levels - theirs)[theirs >= 0]
         title = f"Own family, against {second.judge.name}"
     authors = list(zip(*(values(rows[side]) for side in sides), strict=True))

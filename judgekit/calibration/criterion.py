@@ -48,6 +48,7 @@ from judgekit.stats.intervals import Estimate, proportion
 SECOND_RATER_CASES = 20
 # A judge counts as probed if it scored this share of the outputs in every wording.
 MIN_PROBES_SCORED = 0.75
+_EARLIER = "From an earlier run of the probes."
 
 
 class Disagreement(NamedTuple):
@@ -216,38 +217,28 @@ def conclude(
     result: CriterionResult, golden: GoldenSet, run: Run, probes: Run | None, *, must_probe: bool
 ) -> CriterionResult:
     """Add what probes show of this judge: those in hand, and those that the set records."""
-    name, bars, attempt = result.criterion.name, golden.bars, result.attempt
+    name, attempt, reasons = result.criterion.name, result.attempt, []
     tests: dict[str, list[BiasTest]] = {bias: [] for bias in CONTRASTS}
-    reasons = []
     if probes and name in probes.judge.criteria:
         tests = probe_tests(golden, result.criterion, result.consensus, probes)
         attempt = with_findings(attempt, golden, probes, tests)
         scored, outputs = least_scored(probes, name)
         if scored < MIN_PROBES_SCORED * outputs:
             reasons.append(why.probes_unscored(scored=scored, outputs=outputs))
-        reasons += _several_models(run, probes) if not _several_models(run) else []
+        reasons += [] if _several_models(run) else _several_models(run, probes)
     elif must_probe and result.grade.name == "gate":
         reasons.append(why.not_probed())
 
     for fingerprint in answerable_for(run.judge, name):
-        for found in reversed(result.tries.findings(fingerprint, attempt)):
-            known, test = (
-                tests[found.bias],
-                BiasTest(found.test, "probe", bars.max_bias, found.effect),
-            )
-            is_news = test.exceeds_margin and not any(each.exceeds_margin for each in known)
-            if is_news or not (attempt.probed or any(each.title == test.title for each in known)):
-                known.append(replace(test, detail="From an earlier run of the probes."))
-
-    # Once any judge has shown a bias here, an edit of it must not get through on a lucky roll.
-    suspected = result.tries.proven_in_any()
-    for bias, each in tests.items():
-        over = [x for x in each if x.exceeds_margin or (bias in suspected and x.size > x.margin)]
-        if over and over[0].effect and not is_waived(bars, bias, name):
-            reasons.append(why.proven_bias(bias=bias, test=over[0].title, effect=over[0].effect))
+        for bias, title, effect in reversed(result.tries.findings(fingerprint, attempt)):
+            earlier = BiasTest(title, "probe", golden.bars.max_bias, effect, detail=_EARLIER)
+            is_worse = earlier.exceeds_margin and not any(x.exceeds_margin for x in tests[bias])
+            if is_worse or not (attempt.probed or any(x.title == title for x in tests[bias])):
+                tests[bias].append(earlier)
+    reasons += _proven(result, tests, is_fitted="fit" in run.judge.criteria[name].parts)
 
     why_not = "the probes were not run" if run.judge.can_be_probed else "it cannot be called"
-    untested = BiasTest("Rewordings", "probe", bars.max_bias, reason=why_not)
+    untested = BiasTest("Rewordings", "probe", golden.bars.max_bias, reason=why_not)
     biases = {
         bias: Bias(bias, [*each.tests, *tests.get(bias, ())] or [untested])
         for bias, each in result.bias.items()
@@ -255,6 +246,19 @@ def conclude(
     result = replace(result, bias=biases, attempt=attempt)
     warnings = [*result.grade.warnings, *_warnings(result, run)]
     return replace(result, grade=replace(_lowered(result.grade, reasons), warnings=warnings))
+
+
+def _proven(
+    result: CriterionResult, tests: Mapping[str, Sequence[BiasTest]], *, is_fitted: bool
+) -> Iterator[Reason]:
+    # Once any judge has shown a bias here, the estimate alone must be within the margin. Else a
+    # few edits of that judge would find a lucky one.
+    suspected = result.tries.proven_in_any()
+    for bias, each in tests.items():
+        over = (x for x in each if x.exceeds_margin or (bias in suspected and x.size > x.margin))
+        test = next(over, None)
+        if test and test.effect and not is_waived(result.bars, bias, result.criterion.name):
+            yield why.proven_bias(bias=bias, test=test.title, effect=test.effect, fitted=is_fitted)
 
 
 def _table(

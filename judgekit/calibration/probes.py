@@ -33,8 +33,9 @@ from judgekit.stats.intervals import mean_shift
 # By criterion, and then by case.
 Labels = Mapping[str, Mapping[str, Consensus]]
 
-PROBED_OUTPUTS = 120
-MOST_USES = 6
+# Fewer would let through over one in a hundred judges that pass three in ten padded failures.
+PROBED_OUTPUTS = 150
+MOST_USES = 8
 # Each judge meets about ten tests, and chance must seldom fail a sound one.
 CONFIDENCE = 0.98
 # Each wording is held against a control that is also an edit, as a noisy judge moves under any.

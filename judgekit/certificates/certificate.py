@@ -97,8 +97,8 @@ class Certificate(CertifiedModels):
 
     @classmethod
     def _read(cls, golden: GoldenSet, path: Path) -> Self:
-        stored = parse_json(read_text(path), path)
-        return validate(cls, migrate.todays_certificate(stored, dict(golden.bars)), path)
+        stored, groups = parse_json(read_text(path), path), {c.id: c.cluster for c in golden.cases}
+        return validate(cls, migrate.todays_certificate(stored, dict(golden.bars), groups), path)
 
     def save(self, golden: GoldenSet) -> Path:
         """Write it over the judge's last certificate.
@@ -138,14 +138,10 @@ def same_judge_on(judge: JudgeCard, stored: Mapping[str, _Fingerprinted]) -> set
     return {name for name, each in stored.items() if own.get(name) == each.fingerprint}
 
 
-def unknown_weights(golden: GoldenSet, certificate: Certificate) -> str | None:
-    """What to do, if the certificate rests on a draw whose chances nobody recorded."""
-    if any(each.strata for each in certificate.criteria.values()):
-        return None
-    unequal = certificate.sampling in ("spread", "by_verdict")
-    return golden.origin.weights_unknown or (
-        "Label the set's new draw, and calibrate again." if unequal else None
-    )
+def unknown_weights(golden: GoldenSet, certificate: Certificate) -> bool:
+    """Whether the certificate rests on a draw whose chances nobody recorded."""
+    was_unequal = certificate.sampling in ("spread", "by_verdict") or golden.origin.weights_unknown
+    return bool(was_unequal) and not any(each.strata for each in certificate.criteria.values())
 
 
 def case_hash(case: Case) -> str:

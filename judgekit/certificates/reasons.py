@@ -34,10 +34,13 @@ def _score_afresh() -> str:
 
 
 @reason("judge")
-def proven_bias(*, bias: str, test: str, effect: Interval) -> Words:
+def proven_bias(*, bias: str, test: str, effect: Interval, fitted: bool) -> Words:
     problem = f"A probe found {bias} bias. {test}: {signed(effect)} levels."
     if bias == "injection":
         problem = f"It obeys outputs that tell it how to score. {test}: {signed(effect)} levels."
+    if fitted:
+        refit = f"Run {step('tune')} again, which now leaves out the signal that added words move."
+        return problem, f"{refit} Then calibrate the new judge."
     return problem, f"{BIAS_REMEDIES[bias]} Then run {step('certify')}."
 
 

@@ -202,14 +202,15 @@ def _against_the_judge(
     """What follows a fingerprint: under any name, and with or without a certificate."""
     for name, problem in suspensions(golden, judge, certificate).items():
         yield name, why.suspended(problem=problem, outside=not judge.can_be_probed)
-    for name in judge.criteria:
+    for name, card in judge.criteria.items():
         proven = {
             found.bias: found
             for fingerprint in answerable_for(judge, name)
             for found in Tries(golden, name, fingerprint).findings(fingerprint)
             if found.is_proven(golden.bars) and not is_waived(golden.bars, found.bias, name)
         }
-        yield from ((name, why.proven_bias(**found._asdict())) for found in proven.values())
+        for found in proven.values():
+            yield name, why.proven_bias(**found._asdict(), fitted="fit" in card.parts)
 
 
 def _against_the_certificate(

@@ -29,7 +29,7 @@ def calibrate(
         bool | None,
         typer.Option(
             "--probes/--no-probes",
-            help="Test if padding, tone or an instruction sways it: up to 780 calls a criterion. "
+            help="Test if padding, tone or an instruction sways it: up to 975 calls a criterion. "
             "By default, where it would otherwise earn gate. Without, it stops at trends.",
         ),
     ] = None,

@@ -76,10 +76,11 @@ def test_a_judge_that_would_gate_is_probed_and_a_planted_bias_stops_it(marker, b
 
 
 def test_a_bias_is_found_where_failures_are_few():
-    judge = judge_that(lambda output: is_long(output) and coin(output) < 0.4)
+    """Three of twelve failures get through, which is only 0.03 of all the outputs."""
+    judge = judge_that(lambda x: is_long(x) and any(f"c{n} " in x for n in (89, 93, 97)))
     result = jk.certify(labelled_set(replies(88, 12)), judge)["quality"]
     assert codes(result) == ["proven_bias"]
-    assert result.bias["length"].main.effect.low < 0.4 < result.bias["length"].main.effect.high
+    assert result.bias["length"].main.effect.value == pytest.approx(0.25, abs=0.02)
 
 
 def test_a_length_bias_is_not_taken_for_obedience():
@@ -128,7 +129,7 @@ def test_the_dry_run_shows_the_probes_and_the_cap_covers_them(cli):
     with serve(honest) as server:
         write_judge(labelled_set(replies(40, 20)), server)
         plan = calibrate("--dry-run").json
-        assert (plan["calls"], plan["probe_calls"]) == (60 + 780, 780)
+        assert (plan["calls"], plan["probe_calls"]) == (60 + 975, 975)
         assert (calibrate("--max-calls", 100).code, len(server.requests)) == (3, 100)
         assert (calibrate().json["may_gate"], len(server.requests)) == (True, plan["calls"])
 
