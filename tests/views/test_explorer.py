@@ -222,7 +222,7 @@ def test_exploring_in_jupyterlab(lab, golden):
 
     notebook.click("Judge too harsh")
     notebook.shows("1 of 1")
-    notebook.click("The criterion is unclear")
+    notebook.widget.locator(".jk-criterion").get_by_text("The criterion is unclear").click()
     notebook.click("Record")
     expect(causes.nth(3)).to_have_text("The criterion is unclear 1")
     notebook.click("wrong price 1")

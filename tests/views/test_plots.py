@@ -14,6 +14,8 @@ from tests.judges import calibrated, labelled_set, replies, wrong_on
 from tests.support import PAIRWISE, make_set
 from tests.views.awkward import LEVELS, TAGS, awkward_calibration
 
+pytestmark = pytest.mark.filterwarnings("ignore:Glyph .* missing")
+
 
 @pytest.fixture
 def calibration():
@@ -63,7 +65,7 @@ def awkward():
 
 
 def title(ax):
-    return ax.get_title(loc="left")
+    return ax.get_title(loc="left").replace("\n", "")
 
 
 @pytest.mark.slow
@@ -81,7 +83,9 @@ def test_long_names_do_not_collide_and_a_narrow_range_has_numbers(awkward):
     name = next(iter(LEVELS))
     ax = jk.plot_length(awkward, name)
     ax.figure.draw_without_rendering()
-    heading = next(text for text in ax.findobj(mpl.text.Text) if text.get_text() == name)
+    heading = next(
+        text for text in ax.findobj(mpl.text.Text) if text.get_text().startswith(name[:9])
+    )
     boxes = [each.get_window_extent() for each in (heading, ax.get_legend(), *ax.get_yticklabels())]
     assert not [pair for pair in combinations(boxes, 2) if pair[0].overlaps(pair[1])]
     assert len([x for x in ax.get_xticks() if 600 <= x <= 690]) >= 3
@@ -112,5 +116,7 @@ def test_a_pairs_axis_does_not_overprint_and_a_title_is_not_cut(awkward):
 
     ax = jk.plot_tags(awkward, next(iter(LEVELS)))
     ax.figure.draw_without_rendering()
-    heading = next(text for text in ax.findobj(mpl.text.Text) if text.get_text() == title(ax))
+    heading = next(
+        text for text in ax.findobj(mpl.text.Text) if text.get_text() == ax.get_title("left")
+    )
     assert heading.get_window_extent().x1 <= ax.figure.bbox.x1

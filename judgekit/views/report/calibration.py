@@ -374,10 +374,10 @@ def _with_numbered_failures(calibration: Calibration) -> Calibration:
         found, grade = result.agreement, result.grade
         missed = {names[failure]: rate for failure, rate in found.missed_by_failure.items()}
         reasons, remedy = list(map(renamed, grade.reasons)), grade.remedy and renamed(grade.remedy)
+        table = found.table.assign(failure=found.table.failure.map(names))
         return replace(
             result,
-            table=result.table.assign(failure=result.table.failure.map(names)),
-            agreement=replace(found, missed_by_failure=missed),
+            agreement=replace(found, table=table, missed_by_failure=missed),
             grade=replace(grade, reasons=reasons, remedy=remedy),
         )
 
