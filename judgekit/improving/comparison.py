@@ -8,6 +8,9 @@ from math import inf
 from statistics import fmean
 from typing import Any, Unpack
 
+import numpy as np
+
+from judgekit.advice import name_subject
 from judgekit.calibration.calibration import (
     Calibration,
     CriterionResult,
@@ -164,8 +167,8 @@ class Comparison(Displayed):
             criterion: The criterion's name. By default, the mean kappa over all of them decides.
         """
         columns = [self._contenders(criterion)] if criterion else self.criteria.values()
-        judges = zip(*columns, strict=True)
-        return max(judges, key=lambda own: [*map(fmean, zip(*map(_merit, own), strict=True))])[0]
+        judges: list[tuple[Contender, ...]] = list(zip(*columns, strict=True))
+        return max(judges, key=lambda own: np.mean([*map(_merit, own)], axis=0).tolist())[0]
 
     def cheapest(self, criterion: str) -> Contender | None:
         """Of the judges that meet the bars, the cheapest. One of unknown cost comes last.
@@ -225,16 +228,15 @@ class Comparison(Displayed):
         yield Heading(criterion)
         rows = [_summary(each, each is ranking[0]) for each in ranking]
         # Columns that would tell no two judges apart only crowd the table.
-        optional = ("Scored", "Gap to the best", "Seconds each")
+        optional = ("Scored", "Gap to the best", "Cost per 1,000", "Seconds each")
         idle = [name for name in optional if len({row[name] for row in rows}) == 1]
         header = [name for name in rows[0] if name not in idle]
         yield Table(header, [[row[name] for name in header] for row in rows])
-        yield Text(
-            f"Ranked by kappa on {ranking[0].view}, as the bars go by that. Kappas and their "
-            f"paired gaps are on the {count(ranking[0].shared.scored, 'case')} that all scored and "
-            "none was tuned on.",
-            "quiet",
-        )
+        if len(ranking) > 1:
+            shared = ranking[0].shared
+            view = f" on {ranking[0].view}" * (len(shared.scale.levels) > 2)
+            cases = f"the {count(shared.scored, 'case')} that all scored and none was tuned on"
+            yield Text(f"Ranked by kappa{view}, over {cases}.", "quiet")
 
     def _answer(self, criterion: str) -> Iterator[Block]:
         first, *others = self.criteria[criterion]
@@ -254,6 +256,7 @@ def compare(
     runs: list[Run] = []
     sources: list[Judge | None] = []
     for entry in judges:
+        judge: Judge | None
         if isinstance(entry, Judge):
             run, judge = entry.run(golden.rubric, golden.cases, **options), entry
         else:
@@ -396,4 +399,5 @@ def _recommendation(cheapest: Contender | None, ranking: Sequence[Contender]) ->
 
 
 def _next_step(each: Contender) -> Text:
+    name_subject(each.calibration.golden.short_path, each.name)
     return Text(f"Next: {each.calibration.next_step}")

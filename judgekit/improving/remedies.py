@@ -459,7 +459,7 @@ def try_draft(bench: Bench) -> Proposal | None:
     present = (bench.judge.settings.for_criterion(bench.criterion.name).guidance or "").strip()
     settings = {"guidance": f"{present}\n{addition}".strip()}
     proposal = _tried_on_others(bench, settings, f"guidance drafted by {bench.drafter.name}")
-    return replace(proposal, draft=addition)
+    return proposal and replace(proposal, draft=addition)
 
 
 class _NoDraftError(Exception):

@@ -38,10 +38,11 @@ from judgekit.improving.remedies import (
     can_be_taught,
     check_drafter,
 )
+from judgekit.judging.backend import Budget
 from judgekit.judging.combining import OWN, in_words
 from judgekit.judging.judge import Judge
 from judgekit.judging.judge_files import holds
-from judgekit.judging.runner import Budget, RunOptions
+from judgekit.judging.runner import RunOptions
 from judgekit.judging.settings import JudgeSettings
 from judgekit.measuring.agreement import figure, measure, paired_gain
 from judgekit.measuring.table import Frame, unrelated_cases

@@ -148,7 +148,7 @@ def _unmerged(sheet: Any, rows: list[list[Any]]) -> list[list[Any]]:
         areas = _MERGED.findall(source.read())
     for area in areas:
         column, top, _, bottom = range_boundaries(area.decode())
-        if top <= len(rows) and column <= len(rows[top - 1]):
+        if column and top and top <= len(rows) and column <= len(rows[top - 1]):
             for row in rows[top:bottom]:
                 row.extend([""] * (column - len(row)))
                 row[column - 1] = rows[top - 1][column - 1]

@@ -72,7 +72,8 @@ def model(right, wrong, ungraded):
     def say(body):
         asked = json.dumps(body["messages"])
         if body["model"] == "writer":
-            return next(answer for name, answer in ANSWERS.items() if f"Ask {name}" in asked)
+            answers = (answer for name, answer in ANSWERS.items() if f"Ask {name}" in asked)
+            return next(answers, error(400))
         return right if RIGHT in asked else wrong if WRONG in asked else ungraded
 
     def reply(body):
@@ -168,11 +169,11 @@ def test_promptfoo():
             "defaultTest": {
                 "options": {"provider": {"id": "openai:chat:grader", "config": settings}},
                 "assert": [
-                    {"type": "llm-rubric", "value": "Is it right?"},
+                    {"type": "assert-set", "assert": [{"type": "llm-rubric", "value": "Right?"}]},
                     {"type": "contains", "value": "It"},
                 ],
             },
-            "tests": [{"vars": {"name": name}} for name in ANSWERS],
+            "tests": [{"vars": {"name": name}} for name in (*ANSWERS, "nothing")],
         }
         Path("config.json").write_text(json.dumps(config))
         command = "promptfoo eval -c config.json -o results.json --no-cache --no-share"
@@ -184,5 +185,6 @@ def test_promptfoo():
         UNGRADED: "unscored",
     }
     assert {score.model for score in scores} == {"openai:chat:grader"}
+    assert [case.input for case in jk.read_cases("results.json") if case.crashed] == ["Ask nothing"]
     assert {case.generator for case in golden.cases} == {"openai:chat:writer"}
     assert not golden.raters()

@@ -115,3 +115,12 @@ def test_every_rival_is_a_look_whatever_its_place():
     golden, rivals = labelled_set(cases), [wrong_on(cases, {f"c{n}"}, f"v{n}") for n in range(3)]
     assert [each.result.looks for each in jk.compare(golden, rivals).ranking("quality")] == [3] * 3
     assert calibrated(golden, rivals[0])["quality"].looks == 3
+
+
+def test_no_held_out_case_is_named_as_fixed():
+    cases = replies(20, 20)
+    golden = labelled_set(cases, extra="holdout = 0.5")
+    judges = [wrong_on(cases, {case["id"] for case in cases[10:30]}, "old"), scripted({}, "new")]
+    best = jk.compare(golden, judges).best()
+    assert set(best.fixed) == {f"c{n}" for n in range(10, 30)} & golden.visible.keys()
+    assert best.shared.scored == 40

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from judgekit import InputError
+from judgekit import GoldenSet, InputError
 from judgekit.files import MAX_TEXT_CHARACTERS
 from judgekit.rubric import order_levels
 from judgekit.tables.table import read_table, write_table
@@ -287,3 +287,23 @@ def test_a_long_cell_is_read_and_the_csv_modules_limit_stays_as_it_was():
     Path("long.csv").write_text(f"id,output\na,{'x' * 200_000}\n")
     assert len(read_table("long.csv").column("output")[0]) == 200_000
     assert csv.field_size_limit() == limit < 200_000
+
+
+def test_a_sheet_per_rater_is_read_by_name_in_every_command(cli):
+    def sheet(labels):
+        rows = (
+            [n, f"Reply {n}", label, "yes" if n < 2 else "no"] for n, label in enumerate(labels)
+        )
+        return [["id", "output", "label", "judge"], *rows]
+
+    workbook(Ana=sheet(["yes", "yes", "no", "no"]), Ben=sheet(["yes", "no"] * 2)).save("t.xlsx")
+    columns = ("--human", "label", "--judge", "judge", "--json")
+    assert cli("agree", "t.xlsx", *columns).code == 2
+    assert [cli("agree", f"t.xlsx#{n}", *columns).json["kappa"] for n in ("Ana", "Ben")] == [1, 0]
+    for name in ("Ana", "Ben"):
+        done = cli("import", f"t.xlsx#{name}", "golden/s", "--label", "q=label", "--rater", name)
+        assert done.code == 0
+    assert [GoldenSet.open("golden/s").labels(n)["1", "q"].level for n in ("Ana", "Ben")] == [
+        "yes",
+        "no",
+    ]
