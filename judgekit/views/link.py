@@ -18,8 +18,6 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
-from comm import get_comm_manager
-from IPython.display import display
 from jupyter_server.services.kernels.connection.channels import ZMQChannelsWebsocketConnection
 from tornado import httpserver, netutil, web
 from traitlets.config import Config
@@ -50,6 +48,12 @@ _HEADERS = {
     ),
     "Referrer-Policy": "no-referrer",
 }
+# Without the comm target, the page can have the kernel make no other widget.
+_CELL = """import comm, os
+os.chdir({root!r})
+{code}
+comm.get_comm_manager().unregister_target("jupyter.widget", None)
+display(widget)"""
 _WRONG_LINK = "This link is incomplete, or no longer valid. Ask whoever sent it for a new one."
 
 
@@ -62,10 +66,7 @@ def serve(code: str, host: str, port: int, announce: Callable[[str], None]) -> N
     name = socket.gethostname() if host in ("0.0.0.0", "::") else host
     name = f"[{name}]" if ":" in name else name
     address = f"http://{name}:{sockets[0].getsockname()[1]}/?token={secret}"
-    cell = (
-        f"import os\nos.chdir({str(workspace.root())!r})\n{code}\n"
-        f"from {__name__} import show_alone\nshow_alone(widget)"
-    )
+    cell = _CELL.format(root=str(workspace.root()), code=code)
     notebook = nbformat.v4.new_notebook(
         cells=[nbformat.v4.new_code_cell(cell)], metadata={"kernelspec": KERNEL}
     )
@@ -75,12 +76,6 @@ def serve(code: str, host: str, port: int, announce: Callable[[str], None]) -> N
     with tempfile.TemporaryDirectory() as folder, suppress(KeyboardInterrupt):
         nbformat.write(notebook, path := Path(folder) / "page.ipynb")
         asyncio.run(_run(path, secret, sockets, lambda: announce(address)))
-
-
-def show_alone(widget: object) -> None:
-    """Show a widget, in a kernel whose page may make no other widget."""
-    get_comm_manager().unregister_target("jupyter.widget", None)
-    display(widget)
 
 
 def _bind(host: str, port: int) -> list[socket.socket]:
@@ -127,7 +122,7 @@ def _voila(notebook: Path, secret: str) -> Any:
         kernel_spec_manager_class=_QuietKernel,
         extension_allowlist=_EXTENSIONS,
     )
-    voila = Voila(
+    voila = Voila.instance(
         config=config,
         notebook_path=str(notebook),
         connection_dir=str(notebook.parent),

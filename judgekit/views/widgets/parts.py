@@ -9,14 +9,14 @@ from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import is_swapped
 from judgekit.modes import Mode
-from judgekit.pipeline.spot_checks import is_sample
 from judgekit.rubric import Criterion
 from judgekit.views.panes import Marks, PaneWriter
 from judgekit.views.widgets.panel import Json
 
 
 def is_revealed(golden: GoldenSet) -> bool:
-    return is_sample(golden) and (golden.path / "result.json").exists()
+    """Only a spot check's sample has a result, and only once its verdicts were shown."""
+    return (golden.path / "result.json").exists()
 
 
 def require_unrevealed(golden: GoldenSet) -> None:
