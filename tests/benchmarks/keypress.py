@@ -1,4 +1,4 @@
-"""Time from a key press to the next case painted, in a real JupyterLab.
+"""Time from a key press to the next case painted, in a real JupyterLab and behind a link.
 
 Run as `python -m tests.benchmarks.keypress`. The baseline is a widget that only echoes a message:
 the least that any widget which waits for its kernel can take.
@@ -9,9 +9,9 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from tests.browser import chromium, jupyterlab
+from tests.browser import chromium, jupyterlab, link, open_link
 from tests.conftest import SHARED
-from tests.support import make_set
+from tests.support import make_set, write_lines
 from tests.views.conversations import conversation_set, long_run, says
 
 SIZES = (100, 10_000)
@@ -57,26 +57,37 @@ def milliseconds(notebook):
     return notebook.page.evaluate("window.times")[WARM_UP:]
 
 
-def labeller(lab, size):
+def nearly_labelled(folder, size):
     """A set with all but its last hundred cases labelled, so that the labels file is large too."""
     cases = [
         {"id": f"q{n}", "context": "What is known. " * 60, "output": f"Reply {n}. " * 40}
         for n in range(size)
     ]
     levels = ["pass"] * (size - 100) + [None] * 100
-    golden = make_set(cases, {"first": levels}, path=lab.folder / "golden" / str(size))
+    return make_set(cases, {"first": levels}, path=folder / "golden" / str(size))
+
+
+def labeller(lab, golden):
     return lab.run(f"jk.label({str(golden.path)!r}, rater='first')")
 
 
 def conversations(lab, name, runs):
     rows = [{"messages": messages} for messages in runs]
-    golden = conversation_set(rows, path=lab.folder / "golden" / name)
-    return lab.run(f"jk.label({str(golden.path)!r}, rater='first')")
+    return labeller(lab, conversation_set(rows, path=lab.folder / "golden" / name))
+
+
+def time_links(browser, folder):
+    golden = nearly_labelled(folder, SIZES[-1])
+    with link(folder, "label", golden.path, "--rater", "first") as address:
+        report(f"Labeller by link, {SIZES[-1]:,} cases", open_link(browser, address))
+    outputs = write_lines(folder / "outputs.jsonl", [case.texts for case in golden.cases])
+    with link(folder, "review", outputs, "golden/reviewed") as address:
+        report("Review by link", open_link(browser, address))
 
 
 def report(name, notebook):
     times = milliseconds(notebook)
-    notebook.lab.close_notebooks()
+    notebook.page.close()
     median, slow = statistics.median(times), statistics.quantiles(times, n=20)[-1]
     print(f"| {name} | {median:.0f} ms | {slow:.0f} ms | {max(times):.0f} ms |")
 
@@ -91,7 +102,8 @@ def main():
     ):
         report("Bare round trip", lab.run(ECHO, shown=".jk-panel"))
         for size in SIZES:
-            report(f"Labeller, {size:,} cases", labeller(lab, size))
+            report(f"Labeller, {size:,} cases", labeller(lab, nearly_labelled(lab.folder, size)))
+        time_links(browser, lab.folder / "links")
         runs = [[*long_run(LONG_RUN - 1), says("assistant", f"Bye {n}")] for n in range(100)]
         long = conversations(lab, "long", runs)
         report(f"Labeller, conversations of {LONG_RUN} turns", long)

@@ -10,7 +10,6 @@ from playwright.sync_api import expect
 from scipy.stats import binomtest
 
 import judgekit as jk
-from judgekit.views.review import review as start_review
 from judgekit.views.widgets.reviewer import Reviewer
 from tests.browser import link, open_link
 from tests.support import write_lines
@@ -30,7 +29,7 @@ WORDING = {
 
 def reviewed(notes=(), *, rater="first", path="golden/new", size=60):
     """A review whose first outputs have these notes, or are fine where there is none."""
-    review = start_review(OUTPUTS, path, rater=rater, size=size)
+    review = jk.review(OUTPUTS, path, rater=rater, size=size)
     for case, note in zip(review.cases, notes, strict=False):
         review.mark(case.id, fine=not note, note=note or "")
     return review
@@ -216,7 +215,7 @@ def test_two_clones_notes_and_kinds_merge_by_git(workspace):
 
 def test_a_conversation_is_read_turn_by_turn_and_can_be_judged_whole(act):
     rows = [{"messages": [*REFUND, says("assistant", f"Bye {n}")]} for n in range(3)]
-    review = start_review(
+    review = jk.review(
         write_lines("runs.jsonl", rows), "golden/runs", columns={"messages": "messages"}
     )
     widget = Reviewer(review)
@@ -231,7 +230,7 @@ def test_a_conversation_is_read_turn_by_turn_and_can_be_judged_whole(act):
 
 def test_pairs_are_refused_before_a_set_is_made(workspace):
     with pytest.raises(jk.InputError, match="pairs"):
-        start_review(OUTPUTS.assign(output_b="Other"), "golden/new")
+        jk.review(OUTPUTS.assign(output_b="Other"), "golden/new")
     assert not (workspace / "golden/new").exists()
 
 
@@ -275,7 +274,7 @@ def test_by_keyboard_in_jupyterlab(lab):
     expect(notebook.widget.locator(".jk-evidence")).to_contain_text("made up a price")
     notebook.type("n" + "".join(f"{words}\n" for words in WORDING.values()))
     notebook.shows("ready for a judge")
-    review = start_review(file, path, rater="first", size=6)
+    review = jk.review(file, path, rater="first", size=6)
     assert failures(review) == ["invented", None, "impolite", "invented", "invented", "too long"]
     assert review.golden.rubric["grounded"].levels["fail"] == WORDING["fails"]
     expect(notebook.page.locator(".jp-Cell")).to_have_count(1)

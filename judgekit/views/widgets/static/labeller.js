@@ -32,7 +32,7 @@ function drawLabeller(screen, form) {
       lockBadge(screen),
       progress(screen, "Case", "labelled"),
     ),
-    screen.texts && instructions("Read the case, then press a level's key or tap it. It is saved at once."),
+    screen.texts && instructions("Read the case, then press a level's key or tap it, to save it."),
     screen.texts ? caseToLabel(screen, form) : labellingEnd(screen),
   ];
 }

@@ -153,7 +153,7 @@ export class Finder {
     this.#keep({ source, isWhole: whole.length > 0 }, found);
     // Scrolling the box that holds the selection would pull it from under the mouse.
     const elsewhere = found.filter((range) => !start.contains(range.startContainer));
-    if (elsewhere.length) this.#goTo(found.indexOf(whole.length ? elsewhere[0] : densest(elsewhere)));
+    if (elsewhere.length) this.#goTo(found.indexOf(densest(elsewhere)));
     this.report();
   }
 
@@ -176,7 +176,10 @@ export class Finder {
 // Highlights leave the page's elements alone, and so the selection too.
 const highlight = (name, ranges) => CSS.highlights?.set(name, new Highlight(...ranges));
 
-const SPACELESS = "[\\p{sc=Han}\\p{sc=Hira}\\p{sc=Kana}\\p{sc=Hang}\\p{sc=Thai}\\p{sc=Laoo}\\p{sc=Khmr}\\p{sc=Mymr}]";
+// A letter of a script in which no space marks the start of a word.
+const SPACELESS = `[${["Han", "Hira", "Kana", "Hang", "Thai", "Laoo", "Khmr", "Mymr"]
+  .map((script) => `\\p{sc=${script}}`)
+  .join("")}]`;
 
 /** The words that are worth finding alone: not "a" or "the", but any number. */
 function wordsOf(phrase) {
@@ -185,7 +188,7 @@ function wordsOf(phrase) {
   return segments.map(({ segment }) => segment).filter((word) => telling.test(word.trim()));
 }
 
-/** A pattern for some words in any letter case and spacing. "cat" is not in "locate", nor 4 in 45. */
+/** A pattern for some words in any spacing. "cat" is not found in "locate", nor 4 in 45. */
 function patternOf(words) {
   const escaped = words.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&").replace(/\s+/g, "\\s+");
   const startsWord = new RegExp(`^(?!${SPACELESS})\\p{L}`, "u").test(words);
@@ -226,8 +229,7 @@ function searchable(element) {
 function densest(ranges) {
   const isNear = (one, other) =>
     one.element === other.element && other.index >= one.index && other.index < one.index + 200;
-  const score = (range) =>
-    new Set(ranges.filter((each) => isNear(range, each)).map((each) => `${each}`.toLowerCase())).size;
+  const score = (range) => new Set(ranges.filter((each) => isNear(range, each)).map(String)).size;
   const scores = ranges.map(score);
   return ranges[scores.indexOf(Math.max(...scores))];
 }

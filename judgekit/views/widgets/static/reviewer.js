@@ -30,8 +30,8 @@ const noteText = (text) => h("span.jk-said", { dir: "auto" }, text || "(no note)
 function drawReviewer(screen, form) {
   const { step, ungrouped, kinds } = screen;
   // The last screen of reading has `r` for itself.
-  const tab = (name, text, key, kind) =>
-    toggle(text, open(name, kind), step === name, step === name ? [] : [key]);
+  const tab = (name, text, key) =>
+    toggle(text, open(name), step === name, step === name ? [] : [key]);
   const steps = h(
     "nav.jk-row.jk-steps",
     { "aria-label": "Steps" },
@@ -40,7 +40,8 @@ function drawReviewer(screen, form) {
     tab("count", ["Kinds", kinds.length > 0 && badge(figure(kinds.length))], "k"),
   );
   const draw = { read: reading, group: grouping, count: counting, word: wording }[step];
-  const done = progress(step === "read" ? screen : { ...screen, position: Infinity }, "Output", "read");
+  const position = step === "read" ? screen.position : screen.total;
+  const done = progress({ ...screen, position }, "Output", "read");
   return [header(screen.set, `reviewing as ${screen.rater}`, steps, done), draw(screen, form)];
 }
 
@@ -149,11 +150,15 @@ function sorting({ kind, kinds, notes, cursor, texts }, form) {
       "div.jk-row",
       {},
       h("span.jk-advice", {}, advice),
-      plainButton("", act("aim", { by: -1 }), ["ArrowUp"], { title: "Note above" }),
-      plainButton("", act("aim", { by: 1 }), ["ArrowDown"], { title: "Note below" }),
-      plainButton("Tick", act("tick"), ["Space"]),
-      plainButton("All", act("tick", { every: true }), ["a"]),
-      plainButton("None", act("tick", { every: false }), ["x"]),
+      h(
+        "span.jk-row",
+        {},
+        plainButton("", act("aim", { by: -1 }), ["ArrowUp"], { title: "Note above" }),
+        plainButton("", act("aim", { by: 1 }), ["ArrowDown"], { title: "Note below" }),
+        plainButton("Tick", act("tick"), ["Space"]),
+        plainButton("All", act("tick", { every: true }), ["a"]),
+        plainButton("None", act("tick", { every: false }), ["x"]),
+      ),
     ),
     h("div.jk-notes", {}, notes.map(note)),
     h("div.jk-example", { "data-place": cursor }, caseTexts(texts)),
@@ -199,6 +204,7 @@ function counting(screen) {
   ];
   const find = ({ name, first_seen }) =>
     h("span", { title: name, style: `left:${(100 * first_seen) / read}%` });
+  const needsMore = !enough && !ungrouped && !screen.left;
   const isWorded = counts.some(({ criterion }) => criterion);
   return body(
     screen,
@@ -213,7 +219,7 @@ function counting(screen) {
         h("div.jk-finds", {}, "1", h("div", {}, counts.map(find)), figure(read)),
       ],
       h("p.jk-outlook", { "data-tone": enough ? "good" : "warning" }, screen.outlook),
-      !enough && !ungrouped && !screen.left && remark("To read on, review again with a larger size."),
+      needsMore && remark("All of the sample is read. Start the review again with a larger size."),
       isWorded && remark("The set has a criterion, and is ready for a judge and for labels."),
     ),
   );

@@ -31,7 +31,7 @@ function drawSettler(screen, form) {
       lockBadge(screen),
       screen.total > 0 && progress(screen, "Disagreement", "settled"),
     ),
-    screen.texts && instructions("The raters differ here. Choose the right level, say why, and press Enter."),
+    screen.texts && instructions("The raters differ. Choose the right level, say why, and settle."),
     agreement(screen),
     screen.stale && h("p.jk-notice", {}, screen.stale.replaceAll("`", "")),
     screen.texts ? dispute(screen, form) : settlingEnd(screen),
@@ -97,7 +97,7 @@ function settlingEnd(screen) {
   }
   let title = screen.total ? `${count(screen.total, "disagreement")} settled` : "Nothing to settle";
   if (screen.left) title = `You skipped ${count(screen.left, "disagreement")}`;
-  return ending(screen, title, remark("The decisions are saved. The raters' own labels stay as they were."));
+  return ending(screen, title, remark("Decisions are saved. The raters' own labels stay."));
 }
 
 export default widget({ name: "settler", draw: drawSettler, takesFocus: true });
