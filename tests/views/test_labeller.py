@@ -6,7 +6,7 @@ import pytest
 
 import judgekit as jk
 from judgekit.golden.labels import is_swapped
-from judgekit.views.widgets.parts import criterion_part
+from judgekit.views.widgets.panel import criterion_part
 from tests.support import PAIRWISE, PASS_FAIL, make_set, read_lines, write_lines
 from tests.views.pages import pane, texts_of
 

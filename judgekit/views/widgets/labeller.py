@@ -12,8 +12,19 @@ from judgekit.files import (
 )
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Key, Label, Source, turned_level, turned_texts
-from judgekit.views.widgets.panel import WORDING, Actions, Json, Panel, Progress, Watch, script
-from judgekit.views.widgets.parts import criterion_part, is_revealed, require_unrevealed, text_parts
+from judgekit.views.widgets.panel import (
+    WORDING,
+    Actions,
+    Json,
+    Panel,
+    Progress,
+    Watch,
+    criterion_part,
+    is_revealed,
+    require_unrevealed,
+    script,
+    text_parts,
+)
 
 
 def label(

@@ -8,8 +8,7 @@ from judgekit.display import percent
 from judgekit.errors import InputError
 from judgekit.files import digest
 from judgekit.views.review import Review, lint_advice
-from judgekit.views.widgets.panel import Actions, Json, Panel, Progress, script
-from judgekit.views.widgets.parts import text_parts
+from judgekit.views.widgets.panel import Actions, Json, Panel, Progress, script, text_parts
 
 Step = Literal["read", "group", "count", "word"]
 

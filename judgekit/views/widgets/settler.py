@@ -9,11 +9,16 @@ from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Key
 from judgekit.measuring.raters import Raters, compare_raters
-from judgekit.views.widgets.panel import Actions, Json, LiveSet, Panel, Progress, script
-from judgekit.views.widgets.parts import (
+from judgekit.views.widgets.panel import (
+    Actions,
+    Json,
+    LiveSet,
+    Panel,
+    Progress,
     criterion_part,
     is_revealed,
     require_unrevealed,
+    script,
     text_parts,
     vote_parts,
 )
