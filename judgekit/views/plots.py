@@ -106,8 +106,9 @@ def plot_length(
     def draw(ax: Axes, name: str) -> None:
         scale, rows = calibration[name].agreement.scale, counted(calibration[name].table)
         rows = rows[~rows.held_out & (rows.weight > 0)]
-        words = rows.words.clip(lower=1)
-        words = (rows.words_b.clip(lower=1) / words if "words_b" in rows else words).to_numpy(float)
+        words = rows.words.clip(lower=1).to_numpy(float)
+        if "words_b" in rows:
+            words = rows.words_b.clip(lower=1).to_numpy(float) / words
         chance = np.random.default_rng(0)
         shown = chance.permutation(len(rows))[:MAX_POINTS]
         dots: dict[str, Any] = {"s": 14, "lw": 0, "rasterized": len(shown) > MAX_VECTOR_POINTS}

@@ -242,7 +242,7 @@ class Explorer(Panel):
             self._calibration[self._chosen.criterion].criterion,
             consensus.decision,
         )
-        row = self._rows.loc[case, ["human", "judge", "tags", "failure"]]
+        row = self._rows[["human", "judge", "tags", "failure"]].loc[[case]].iloc[0]
         human, judge, tags, failure = values(row)
         return {
             "id": case,

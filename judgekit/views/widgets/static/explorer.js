@@ -95,10 +95,10 @@ function filters({ filter, directions, tags, hasQuotes }) {
     "section",
     {},
     h("h4.jk-caption", {}, "Show"),
-    h("div.jk-row", {}, directions.map(direction)),
     h(
       "div.jk-row",
       {},
+      directions.map(direction),
       tags.length > 0 && h("select.jk-field", tagMenu, ["", ...tags].map(option)),
       hasQuotes && toggle("Invented or missing quote", badQuotes, filter.bad_quote),
     ),
