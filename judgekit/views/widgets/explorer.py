@@ -14,8 +14,16 @@ from judgekit.judging.runs import Answer, Verdict
 from judgekit.measuring.table import values
 from judgekit.views.causes import count_causes, shown_rows, with_causes
 from judgekit.views.panes import quote_marks
-from judgekit.views.widgets.panel import Actions, Json, LiveSet, Panel, script
-from judgekit.views.widgets.parts import criterion_part, text_parts, vote_parts
+from judgekit.views.widgets.panel import (
+    Actions,
+    Json,
+    LiveSet,
+    Panel,
+    criterion_part,
+    script,
+    text_parts,
+    vote_parts,
+)
 
 PAGE_SIZE = 8
 _EXCERPT_CHARACTERS = 80
