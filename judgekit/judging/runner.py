@@ -25,7 +25,6 @@ from judgekit.errors import CertificateError, InputError, JudgekitWarning, choic
 from judgekit.judging.backend import (
     Assignment,
     Backend,
-    Budget,
     Call,
     OutOfCallsError,
     Question,
@@ -33,6 +32,7 @@ from judgekit.judging.backend import (
     Task,
     stopped,
 )
+from judgekit.judging.backend import Budget as Budget
 from judgekit.judging.cache import Cache
 from judgekit.judging.combining import escalated, is_unsure, weigh, weighed_tasks
 from judgekit.judging.cut_prompts import (
