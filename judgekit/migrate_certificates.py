@@ -56,8 +56,8 @@ def released_tries(
     for path in sorted((folder / "certificates").glob("[!.]*.json")) if fingerprint == "*" else ():
         # A certificate that cannot be read stops only its own judge.
         with suppress(InputError, KeyError):
-            if record := _certified_labels(read_record(_Fields, path), criterion, texts_of):
-                yield path, record
+            if labels := _certified_labels(read_record(_Fields, path), criterion, texts_of):
+                yield path, labels
 
 
 def _certified_labels(

@@ -244,7 +244,8 @@ def _association(
     """How `levels` move with a feature among cases with the same label. `about` describes each."""
     judge, human = (ranks(rows[name], Scale.of(criterion)) for name in ("judge", "human"))
     effect = _scaled(golden, association(levels, human, feature, groups=clusters_of(rows)))
-    pulls = (judge - human) * (np.asarray(feature) - np.mean(feature)) if effect else 0
+    amounts = np.asarray(feature, dtype=float)
+    pulls = (judge - human) * (amounts - amounts.mean()) if effect else 0
     shown = rows.assign(pull=pulls, about=about)[~rows.held_out & (judge != human)]
     stories = (
         (pull, case, f"{words}; label: {label}; judge: {level}")

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import pandas as pd
 
 from judgekit import workspace
-from judgekit.advice import step
+from judgekit.advice import option, step
 from judgekit.calibration.biases import shared_family
 from judgekit.calibration.criterion import CriterionResult as CriterionResult
 from judgekit.calibration.criterion import assess, conclude
@@ -380,7 +380,8 @@ def _answer(calibration: Calibration) -> _Answer:
     elif len(gating) == len(calibration.golden.rubric.criteria):
         outlook, words, advice = "yes", "This judge may gate releases.", validity.next_step()
     elif gating:
-        outlook, words = "in_part", f"This judge may gate releases on {some(gating)} only."
+        outlook, narrowed = "in_part", option("criteria")
+        words = f"This judge may gate releases on {some(gating)} only, with {narrowed}."
     elif outlooks[focus] == "no":
         outlook, words = "no", "This judge may not gate releases."
     elif outlooks[focus] == "not_yet":

@@ -29,8 +29,9 @@ from judgekit.certificates.tries import Tries
 from judgekit.errors import InputError, JudgekitWarning, MergeConflictError
 from judgekit.golden.changes import SetChanges
 from judgekit.golden.golden_set import GoldenSet
+from judgekit.judging.backend import Budget
 from judgekit.judging.judge import Judge
-from judgekit.judging.runner import Budget, Plan
+from judgekit.judging.runner import Plan
 from judgekit.measuring.table import counted
 
 
@@ -87,7 +88,7 @@ def certify(
     chosen: dict[str, Any] = shared | {"sample": sample, "seed": seed}
 
     run = judge.run(golden.rubric, golden.cases, repeats=repeats, **chosen)
-    other = second and second.run(golden.rubric, golden.cases, **chosen)
+    other = second.run(golden.rubric, golden.cases, **chosen) if second else None
     results = assess_run(golden, run, labels, other)
 
     must_probe, probed = judge.can_be_probed and not run.sampled_from, None

@@ -181,7 +181,7 @@ def assess(
     graded = grade(agreement, bars, looks=looks, reasons=reasons)
     if graded.outlook == "no":
         can_tune = worth_tuning(table, golden.by_id, run, criterion, bars)
-        instead = like_a_rater and like_a_rater.reason
+        instead = like_a_rater.reason if like_a_rater else None
         graded = grade(
             agreement, bars, looks=looks, reasons=reasons, can_tune=can_tune, instead=instead
         )
@@ -272,7 +272,7 @@ def _table(
 ) -> Frame:
     """The table, with the labels and the cases that were taken away after a verdict."""
     fingerprint = run.judge.criteria[criterion.name].fingerprint
-    levels, deleted = dict(folded or {}), {}
+    levels, deleted = dict(folded or {}), dict[str, tuple[str, str]]()
     first = {case: label.level for case, label in labels.items() if case not in consensus}
     drawn = golden.origin.stratum_of
     for case, (label, verdict) in tries.deleted(fingerprint, consensus).items():

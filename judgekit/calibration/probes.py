@@ -24,8 +24,9 @@ from judgekit.files import digest
 from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.settings import Probes
+from judgekit.judging.backend import Budget
 from judgekit.judging.judge import Judge
-from judgekit.judging.runner import Budget, Plan, sample_over_tags
+from judgekit.judging.runner import Plan, sample_over_tags
 from judgekit.judging.runs import Run, Usage
 from judgekit.rubric import Criterion
 from judgekit.stats.intervals import mean_shift

@@ -190,7 +190,7 @@ def figures_not_blind() -> Words:
 
 
 @reason()
-def low_grade(*, grade: str, problem: str = "", remedy: dict[str, Any] | None = None) -> Words:
+def low_grade(*, grade: str, problem: str, remedy: dict[str, Any] | None) -> Words:
     advice = f"Run {step('certify')}, and take the next step that it names."
     return f"The grade is {grade}. {problem}".strip(), Reason(**remedy).remedy if remedy else advice
 

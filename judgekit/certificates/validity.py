@@ -315,11 +315,11 @@ def _shortfalls(certified: CriterionCertificate, allow_model_labels: bool) -> It
         yield why.figures_not_blind() if is_labels else why.graded_by_older_bars()
     if certified.grade != "gate":
         # This reaches CI's public pages, and a blind spot's name is typed freely.
-        if certified.remedy and "blind_spot" not in certified.reason_codes:
-            remedy = certified.remedy.to_dict()
-            yield why.low_grade(grade=certified.grade, problem=certified.reasons[0], remedy=remedy)
-        else:
-            yield why.low_grade(grade=certified.grade)
+        reasons = zip(certified.reason_codes, certified.reasons, strict=False)
+        problem = next((words for code, words in reasons if code != "blind_spot"), "")
+        remedy = certified.remedy
+        shown = remedy.to_dict() if remedy and remedy.code != "blind_spot" else None
+        yield why.low_grade(grade=certified.grade, problem=problem, remedy=shown)
     if certified.model_labelled and not allow_model_labels:
         yield why.model_labels(cases=certified.model_labelled)
 
