@@ -87,12 +87,6 @@ def reason(
     return register
 
 
-@reason()
-def recorded(*, problem: str, remedy: str = "") -> Words:
-    """For a reason that is at hand only in words."""
-    return problem, remedy
-
-
 def irregular(cases: Mapping[str, int]) -> str:
     """Counts of cases by their status, in words."""
     return ", ".join(f"{amount:,} {IRREGULAR[status]}" for status, amount in cases.items())
@@ -256,15 +250,6 @@ def unknown_chances() -> Words:
 
 
 # Steps that answer several of the problems above at once.
-
-
-@reason("rubric")
-def grade_the_decision() -> Words:
-    return (
-        "It misses exact levels, but decides well between pass and fail.",
-        f"A gate uses only pass or fail, so grade that: {option(grade_on='pass')} for a table, or "
-        "the same under [bars] for a set.",
-    )
 
 
 @reason("judge")

@@ -27,8 +27,7 @@ from judgekit.measuring.table import (
 )
 from judgekit.reasons import irregular
 from judgekit.stats.agreement import confusion, kappa_difference
-from judgekit.stats.intervals import Estimate, effective_size, share_of
-from judgekit.stats.slices import SliceRate, slice_rates
+from judgekit.stats.intervals import Estimate, SliceRate, effective_size, share_of, slice_rates
 from judgekit.stats.strata import Array
 
 BLIND_SPOT_CASES = 3
@@ -117,13 +116,7 @@ class Agreement:
 
     @property
     def scored_share(self) -> float:
-        """The share of the labelled cases that the judge scored, weighted if they were drawn."""
-        if not self.strata:
-            return self.scored / max(self.n, 1)
-        tables = [(np.array(each.counts), each.pooled_size) for each in self.strata]
-        shares = [(1 - each[:, -1].sum() / each.sum(), size) for each, size in tables if each.any()]
-        scored, sizes = np.transpose(shares or [(0, 1)])
-        return float(np.average(scored, weights=sizes))
+        return self.scored / max(self.n, 1)
 
     @property
     def description(self) -> str:

@@ -45,27 +45,25 @@ class Difference:
     @property
     def sentence(self) -> str:
         order = f"{self.second} minus {self.first}"
-        if self.corrected is None or self.labels_only is None:
+        if self.corrected is None:
             return (
                 f"By the judge alone, {order} is {100 * self.raw:+z.1f} points of pass rate. It "
                 "may err differently on each, so a correction needs labels on a random sample of "
                 "both, in two groups or more and in every part of a draw."
             )
-        answer, advice = f"It is not clear whether {self.second} is better than {self.first}.", ""
+        answer = f"It is not clear whether {self.second} is better than {self.first}."
         if self.corrected.low > 0 or self.corrected.high < 0:
             direction = "better" if self.corrected.low > 0 else "worse"
             answer = f"{self.second} is {direction} than {self.first}."
-        elif self.more_labels:
-            advice = f" Roughly {count(self.more_labels, 'more label')}, over both, may decide."
-        else:
-            advice = (
-                " For a difference of this size, even labels on all these outputs would hardly "
-                "decide. Compare more outputs, or go by the interval."
-            )
+        advice = (
+            f" Roughly {count(self.more_labels, 'more label')} may decide."
+            if self.more_labels
+            else ""
+        )
         return (
             f"{answer} In people's pass rate, {order} is {_points(self.corrected)}"
-            f"{', compared in pairs' * self.paired}. The judge alone says {100 * self.raw:+z.1f}, "
-            f"and as many random labels alone would give {_points(self.labels_only)}.{advice}"
+            f"{', compared in pairs' * self.paired}. The judge alone says {100 * self.raw:+z.1f}."
+            f"{advice}"
         )
 
     def to_dict(self) -> dict[str, Any]:

@@ -40,11 +40,13 @@ FALSE_PASS_CEILING, FALSE_PASS_ROOM = 0.5, 0.3
 # An interval with this alpha has each end right four times in five. A judge is told to change when
 # that is past a bar, and labels are advised until it would be clear of the bar.
 LIKELY = 0.4
+# That the judge is wrong on each of a few open cases is unlikely already, so the intervals for that
+# case may be a little narrower: 92%. Otherwise three skipped cases would often sink a sound judge.
+WORST_CASE_MARGIN = 0.05 / 0.08
 # Where fewer outputs fail than this, a draw of this size from a weaker release is the cheaper way.
 RARE_FAILURES, WEAKER_DRAW = 0.07, 60
 # Among rare failures kappa is low for any judge, so only failing this many good outputs blames it.
 MANY_FALSE_FAILS = 0.1
-TONES: dict[GradeName, Tone] = {"unusable": "bad", "trends": "warning", "gate": "good"}
 
 _MEANINGS: dict[GradeName, str] = {
     "unusable": "Do not rely on its scores.",
@@ -147,8 +149,6 @@ def grade(
     # A near miss is no fault of the judge's yet: more labels may well turn it.
     hopeless = any(each.code in _ON_ESTIMATES for each in every) and view.likely_misses()
     blaming = [r for r in every if r.fault == "judge" and (hopeless or r.code not in _ON_ESTIMATES)]
-    if hopeless and _decides_well(found, bars) and not found.scale.merges(bars.grade_on):
-        instead = why.grade_the_decision()
     instead = instead or (why.worth_tuning() if can_tune else None)
     is_open = any(each.code == "open_cases" for each in every)
     steps = [
@@ -269,7 +269,8 @@ def _open_cases(found: Agreement, view: _View, *, passes_without: bool) -> Itera
     if statuses.empty or not (are_many or passes_without):
         return
     worst = _View(held_against(table, found.scale), found.scale, bars, view.looks)
-    if (are_many and any(worst.estimates_missed())) or any(worst.intervals_missed()):
+    margin = 1 if are_many else WORST_CASE_MARGIN
+    if (are_many and any(worst.estimates_missed())) or any(worst.intervals_missed(1, margin)):
         cases = {str(status): int(n) for status, n in statuses.value_counts().items() if n}
         yield why.open_cases(cases=cases, in_set=_is_set(table))
 
@@ -318,26 +319,16 @@ def _is_set(table: Frame) -> bool:
     return bool(table.criterion.notna().any())
 
 
-def _decides_well(found: Agreement, bars: Bars) -> bool:
-    """Whether pass against fail, on a longer scale, meets the bars for kappa and agreement."""
-    kappa, agreement = found.pass_kappa, found.pass_agreement
-    if not (found.scale.merges("pass") and kappa and agreement):
-        return False
-    return _exact(kappa.value) > bars.min_kappa and _exact(agreement.value) >= bars.min_agreement
-
-
 def _cautions(found: Agreement, bars: Bars) -> Iterator[str]:
-    if (copied := found.scored - found.distinct) > 0:
-        yield f"Copies of another case's texts, which add no evidence: {copied:,}."
-    if found.kappa and _exact(found.kappa.value) <= bars.min_kappa and _decides_well(found, bars):
-        poor = "useless" if _exact(found.kappa.value) < USABLE_KAPPA else "weak"
+    exact, kappa = found.kappa, found.pass_kappa
+    if exact and kappa and exact.value <= bars.min_kappa < kappa.value:
         yield Advised(
-            f"It is {poor} on exact levels, with a kappa of {number(found.kappa)}, but sound on "
-            f"pass or fail, with {number(found.pass_kappa)}.",
+            f"It is weak on exact levels, with a kappa of {number(exact)}, but sound on pass or "
+            f"fail, with {number(kappa)}.",
             "Rely only on its pass or fail.",
         )
     kappa = found.kappa_on(bars.grade_on)
-    if kappa and kappa.low > SUSPICIOUS_KAPPA:
+    if kappa and kappa.value > SUSPICIOUS_KAPPA and found.distinct >= bars.min_cases:
         yield Advised(
             f"A kappa above {SUSPICIOUS_KAPPA} is rare.",
             "Check that the answer does not leak into the judge's prompt.",

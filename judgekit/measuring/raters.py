@@ -200,10 +200,6 @@ class Parity:
         return raters_miss_bar(kappa=self.raters_kappa, bar=self.bar)
 
     @property
-    def warning(self) -> str | None:
-        return f"{self.reason.problem} {self.reason.remedy}" if self.reason else None
-
-    @property
     def sentence(self) -> str:
         question, cases = "Is the judge as good as a rater?", count(self.n, "case")
         if self.gap is None:

@@ -1,4 +1,4 @@
-"""A figure with its interval, what grouped cases are worth, and tests of significance.
+"""A figure with its interval, what grouped cases are worth, and which slices stand out.
 
 Nothing here imports scikit-learn or scipy.stats, each of which takes a second to load.
 """
@@ -213,3 +213,53 @@ def fisher_higher(hits: int, count: int, other_hits: int, other_count: int) -> f
     got = np.arange(max(all_hits - other_count, 0), min(count, all_hits) + 1)
     cells = np.array([got, count - got, all_hits - got, other_count - all_hits + got])
     return float(softmax(-gammaln(cells + 1).sum(axis=0))[got >= hits].sum())
+
+
+class SliceRate(NamedTuple):
+    """`stands_out`: the rate is higher than in the other rows, by more than chance."""
+
+    count: int  # type: ignore[assignment]  # hides tuple.count, which nobody needs here
+    hits: int
+    rate: Estimate
+    stands_out: bool
+
+
+def slice_rates(
+    hits: ArrayLike, slices: Mapping[str, Sequence[int]], *, groups: Groups = None
+) -> dict[str, SliceRate]:
+    """The rate of hits in each slice, which is a list of row indexes. Empty slices are left out."""
+    values = np.asarray(hits, dtype=bool).astype(float)
+    if not len(values):
+        return {}
+    codes = group_codes(groups, len(values))
+    all_hits, overall_effect = int(values.sum()), design_effect(values, codes)
+
+    def effect_among(rows: NDArray[np.intp]) -> float:
+        if groups is None:
+            return 1
+        return design_effect(values[rows], np.unique(codes[rows], return_inverse=True)[1])
+
+    rates, p_values = {}, {}
+    for name, indexes in slices.items():
+        rows = np.unique(np.asarray(indexes, dtype=np.intp))
+        if not len(rows):
+            continue
+        count, found, effect = len(rows), int(values[rows].sum()), effect_among(rows)
+        rates[name] = SliceRate(count, found, share_of(found / count, count / effect), False)
+        if others := len(values) - count:
+            # A small slice leaves nearly the whole set, which saves a pass over it for each one.
+            other_effect = overall_effect
+            if count > len(values) / 10:
+                other_effect = effect_among(np.delete(np.arange(len(values)), rows))
+            p_values[name] = fisher_higher(
+                *_discounted(found, count, effect),
+                *_discounted(all_hits - found, others, other_effect),
+            )
+    standing_out = holm(p_values)
+    return {name: rate._replace(stands_out=name in standing_out) for name, rate in rates.items()}
+
+
+def _discounted(hits: int, count: int, effect: float) -> tuple[int, int]:
+    """The same rate in as many whole cases as these are worth."""
+    cases = max(round(count / effect), 1)
+    return round(hits / count * cases), cases

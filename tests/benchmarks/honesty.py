@@ -46,7 +46,11 @@ def tries(journeys):
 
 
 def reach(journeys):
-    _earned(journeys, 1200, _sound(0.7, 0.8, 0.9), ("as it is", "skipping three cases"))
+    _earned(journeys, 1200, _sound(0.7, 0.8, 0.9), ["as it is"])
+
+
+def skipping(journeys):
+    _earned(journeys, 1250, _sound(0.7, 0.8, 0.9), ["skipping three cases"])
 
 
 def tenth(journeys):
@@ -97,7 +101,7 @@ def worth(journeys):
     print(f"NQ301: coverage {covered:.1%}; one label is worth {labels:.2f}")
 
 
-PARTS = (refused, tries, reach, tenth, rare, advice, coverage, growing, worth)
+PARTS = (refused, tries, reach, skipping, tenth, rare, advice, coverage, growing, worth)
 
 if __name__ == "__main__":
     count, *names = sys.argv[1:] or ["50"]

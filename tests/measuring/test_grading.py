@@ -126,4 +126,3 @@ def test_the_bars_go_by_the_chosen_view(view, name):
     assert found["grade"] == name
     assert found["kappa"] == pytest.approx(cohen_kappa_score(human, judge))
     assert found["pass_kappa"] == pytest.approx(cohen_kappa_score(human >= 3, judge >= 3))
-    assert (found["remedy"] or {}).get("code") == {"levels": "grade_the_decision"}.get(view)

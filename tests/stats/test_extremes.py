@@ -12,9 +12,8 @@ from hypothesis import strategies as st
 from judgekit.stats import bias
 from judgekit.stats.agreement import Ratings, kappa_difference
 from judgekit.stats.drift import MismatchCounts, watch
-from judgekit.stats.intervals import mean_shift, proportion
+from judgekit.stats.intervals import mean_shift, proportion, slice_rates
 from judgekit.stats.raters import krippendorff_alpha
-from judgekit.stats.slices import slice_rates
 from tests.stats import simulation
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -65,7 +64,7 @@ def test_a_few_cases_give_plain_numbers_with_a_width_or_none(cases, grouped):
 def test_the_layer_imports_no_heavy_library():
     code = (
         "import sys\n"
-        "from judgekit.stats import agreement, bias, drift, raters, rates, slices\n"
+        "from judgekit.stats import agreement, bias, drift, raters, rates\n"
         "print({'scipy', 'pandas', 'sklearn'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from judgekit.stats.intervals import wilson
-from judgekit.stats.slices import slice_rates
+from judgekit.stats.intervals import slice_rates, wilson
 from tests.stats.simulation import alike_in_groups, report
 
 TAGS = {f"tag {n}": range(20 * n, 20 * n + 20) for n in range(10)}
