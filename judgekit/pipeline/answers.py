@@ -140,7 +140,10 @@ class Question:
         if threshold == 1:
             return next_steps.perfect_threshold()
 
-        gap, variance = abs(value - threshold), _variance((value + threshold) / 2)
+        gap, variance = (
+            abs(value - threshold),
+            max(rate * (1 - rate) for rate in (value, threshold)),
+        )
         needed = next_steps.cases_to_decide(variance, gap)
         is_labelled = rates.basis == "people"
         # If the judge's own rate is clear, the doubt is about its errors, which only labels show.
@@ -232,7 +235,3 @@ class Question:
             "size": min(round_up(size), len(self.release.rows)),
             "options": {name: value for name, value in options.items() if value},
         }
-
-
-def _variance(rate: float) -> float:
-    return rate * (1 - rate)
