@@ -4,9 +4,9 @@ Green is a claim, so its whole interval must clear the threshold. Red is the opp
 clear fall. Everything in between is undecided.
 """
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import mode
 from typing import Any
 
 from judgekit.golden.draws import Draw
@@ -31,6 +31,8 @@ FIRST_DRAW = 60
 MOST_LABELS = 400
 # About how often a judge that may gate differs from people.
 USUAL_ERROR = 0.1
+# A spot check would seldom draw a kind of output that is rarer than this.
+SPOT_CHECK_FINDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class Question:
         answered = {"status": status, "reason": reason, "change": change}
         return rates.model_copy(update=asked | answered)
 
-    def _held_to(self, rates: Rates, threshold: float) -> Status:
+    def _held_to(self, rates: CheckedCriterion, threshold: float) -> Status:
         """Unless it is asked for, the judge's own rate decides nothing that rests on its word."""
         verdicts = rates.rate.n - rates.empty - rates.missing - rates.unscored - rates.untested
         if rates.basis == "judge" and self.corrected is not False and verdicts:
@@ -117,7 +119,7 @@ class Question:
         )
         return change, may_have_fallen
 
-    def _labelled_change(self, rates: Rates) -> LabelledChange | None:
+    def _labelled_change(self, rates: CheckedCriterion) -> LabelledChange | None:
         """People saw only outputs that are there, so the missing ones widen their interval."""
         if self.against is None:
             return None
@@ -130,20 +132,19 @@ class Question:
         value -= absent * rates.estimate.value / (1 - absent)
         return found._replace(corrected=Estimate(value, low - absent, high + absent).clip(-1, 1))
 
-    def _to_decide(self, rates: Rates, threshold: float) -> Reason:
+    def _to_decide(self, rates: CheckedCriterion, threshold: float) -> Reason:
         """What most stands between the interval and the threshold."""
         (value, low, high), outputs = rates.estimate, rates.rate.n
-        gaps = ("missing",) if rates.basis == "people" else ("missing", "unscored", "untested")
+        gaps = ["missing"] if rates.basis == "people" else ["missing", "unscored"]
+        gaps += ["untested"] if rates.untested >= SPOT_CHECK_FINDS * outputs else []
         is_open = sum(getattr(rates, gap) for gap in gaps) / outputs
         if is_open and (low + is_open >= threshold or high - is_open < threshold):
             return self._gap(rates, gaps)
         if threshold == 1:
             return next_steps.perfect_threshold()
 
-        gap, variance = (
-            abs(value - threshold),
-            max(rate * (1 - rate) for rate in (value, threshold)),
-        )
+        gap = abs(value - threshold)
+        variance = max(rate * (1 - rate) for rate in (value, threshold))
         needed = next_steps.cases_to_decide(variance, gap)
         is_labelled = rates.basis == "people"
         # If the judge's own rate is clear, the doubt is about its errors, which only labels show.
@@ -162,53 +163,42 @@ class Question:
         size = min(max(wanted, FIRST_DRAW, 1.5 * drawn), drawn + MOST_LABELS)
         return next_steps.unlabelled_outputs(labels=labels, draw=self._draw(size, draws[-1:]))
 
-    def _to_confirm(self, rates: Rates, change: Change, old: GateResult) -> Reason | None:
+    def _to_confirm(
+        self, rates: CheckedCriterion, change: Change, old: GateResult
+    ) -> Reason | None:
         """For a change that is not clear, or that people have not confirmed."""
         if change.corrected and change.finding != "unclear":
             return None
-        is_open = (rates.missing + rates.unscored * (not change.corrected)) / rates.rate.n
-        if change.finding == "unclear" and is_open > (change.raw.high - change.raw.low) / 2:
-            return self._gap(rates, ("missing", "unscored"))
+        if rates.missing:
+            return next_steps.missing_outputs(outputs=rates.missing)
         draws = self._draws_from_both(old)
         if unfinished := self.labels.unfinished(draws):
             return unfinished
-        against = self.against.file if self.against else old.release
-        if against == self.release.name and not self.against:
-            against = "OLD_FILE"
-        if self.against is None and change.drawn_unlabelled < sum(len(d.cases) for d in draws):
-            return next_steps.labelled_release(old=against)
-        inputs = max((len(draw.cases) for draw in draws), default=0)
-        outputs = len(self.release.judged)
-        if inputs >= outputs or self.release.run.sampled_from:
-            reach = change.estimate.high - change.estimate.low
-            needed = next_steps.cases_to_decide(
-                outputs * (reach / 4) ** 2, abs(change.estimate.value)
-            )
+        drawn, outputs = max((len(draw.cases) for draw in draws), default=0), rates.rate.n
+        if (self.against and drawn >= outputs) or self.release.run.sampled_from:
+            value, low, high = change.estimate
+            needed = next_steps.cases_to_decide(outputs * ((high - low) / 4) ** 2, abs(value))
             return next_steps.more_outputs(outputs, needed, self.release.run.sampled_from)
-        more = (change.more_labels or change.labels) / 2 or FIRST_DRAW
+        more = min(change.more_labels or change.labels, MOST_LABELS) / 2 or FIRST_DRAW
         paired = [draw for draw in draws[:1] if draw.against]
-        draw = self._draw(
-            inputs * bool(paired) + min(more, MOST_LABELS / 2), paired, against=against
-        )
+        against = self.against.file if self.against else "OLD_FILE"
+        draw = self._draw(drawn * bool(paired) + more, paired, against=against)
         if change.corrected:
             return next_steps.unlabelled_outputs(labels=change.labels, draw=draw)
         return next_steps.unconfirmed_change(judge_sees=finding(change.raw), draw=draw)
 
-    def _gap(self, rates: Rates, gaps: Sequence[str]) -> Reason:
+    def _gap(self, rates: CheckedCriterion, gaps: Sequence[str]) -> Reason:
         """The step for the commonest of these kinds of output that have no verdict to go by."""
         commonest = max(gaps, key=lambda gap: getattr(rates, gap))
         if commonest == "missing":
             return next_steps.missing_outputs(outputs=rates.missing)
         if commonest == "unscored":
-            verdicts = self.release.run.by_criterion[self.labels.criterion].values()
-            causes = Counter(each.cause for each in verdicts if each.score is None and each.output)
-            cause = max(causes, key=causes.__getitem__, default=None) or "no cause given"
-            return next_steps.unscored_outputs(outputs=rates.unscored, cause=cause)
+            first = self.release.run.by_criterion[self.labels.criterion][rates.unscored_ids[0]]
+            return next_steps.unscored_outputs(outputs=rates.unscored, cause=first.cause)
         unlike = untested_in(self.release, self.labels)
-        [(respect, _)] = Counter(unlike.values()).most_common(1)
         return next_steps.unlike_outputs(
             outputs=rates.untested,
-            respect=respect,
+            respect=mode(unlike.values()),
             draw=self._draw(FIRST_DRAW, []),
             is_judged=self.release.cases is None,
             checked=len(untested_in(self.release, self.labels, failed_checks=True)) < len(unlike),
@@ -222,15 +212,11 @@ class Question:
         for draw in earlier:
             options |= {"by": draw.by, "seed": min(draw.sizes, default=0)}
         options |= {"columns": self.reading["columns"], "encoding": self.reading["encoding"]}
-        if not self.labels.judge.can_be_probed and "against" not in options:
-            options |= {
-                "by": None,
-                "judge": self.labels.judge.name,
-                "scores": self.reading["scores"],
-            }
+        if not (judge := self.labels.judge).can_be_probed:
+            options |= {"by": None, "judge": judge.name, "scores": self.reading["scores"]}
         return {
             "set_path": self.labels.golden.short_path,
-            "judge": self.labels.judge.name,
+            "judge": judge.name,
             "file": self.release.file,
             "size": min(round_up(size), len(self.release.rows)),
             "options": {name: value for name, value in options.items() if value},

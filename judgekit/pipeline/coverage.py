@@ -34,8 +34,7 @@ _LETTERS_READ = 40
 class _Kind(NamedTuple):
     """What can be seen of an output without judging it."""
 
-    lacks: tuple[str, ...]
-    is_conversation: bool
+    fields: tuple[bool, ...]
     script: str
     doublings: int
 
@@ -99,8 +98,7 @@ def check_texts(
     golden: GoldenSet, judge: Judge, rubric: Rubric, outputs: Sequence[Case | Verdict]
 ) -> None:
     """Refuse, before any call, outputs that all lack what the judge was calibrated with."""
-    shown = _shown_fields(judge.card(rubric), rubric.criteria)
-    for field in ("messages", *shown) if judge.can_be_probed else ():
+    for field in _shown_fields(judge.card(rubric), rubric.criteria):
         lacking = sum(not _has(case, field) for case in golden.cases)
         is_usual = lacking * CASES_TO_VOUCH < len(golden.cases)
         if is_usual and outputs and not any(_has(output, field) for output in outputs):
@@ -140,7 +138,7 @@ def untested(
     for batch in checked_outputs(golden, certificate, criterion):
         labelled += batch.cases if batch.holds or failed_checks else ()
     shown = _shown_fields(run.judge, [criterion])
-    fields = [field for field in shown if any(_has(case, field) for case in labelled)]
+    fields = [f for f in shown if f == "messages" or any(_has(case, f) for case in labelled)]
     tested = Counter(kind for case in labelled for kind in _kinds(case, fields))
     outputs = run.by_criterion[criterion].values()
     kinds = [_kinds(output, fields) for output in outputs]
@@ -162,7 +160,7 @@ def untested(
 def _difference(kind: _Kind, tested: Counter[_Kind], needed: int, shorter: int) -> str | None:
     """The first respect in which fewer than `needed` of the tested cases are like this kind."""
     respects: dict[str, Callable[[_Kind], bool]] = {
-        "fields": lambda each: each[:2] == kind[:2],
+        "fields": lambda each: each.fields == kind.fields,
         "script": lambda each: each.script == kind.script,
         "length": lambda each: -shorter <= each.doublings - kind.doublings <= DOUBLINGS,
     }
@@ -174,14 +172,14 @@ def _difference(kind: _Kind, tested: Counter[_Kind], needed: int, shorter: int) 
     return None
 
 
-def _kinds(case: Case | Verdict, fields: Sequence[str]) -> tuple[_Kind, ...]:
+def _kinds(case: Case | Verdict, fields: Sequence[str]) -> list[_Kind]:
     """One for an output, and two for a pair."""
-    lacks = tuple(field for field in fields if not _has(case, field))
-    return tuple(
-        _Kind(lacks, _has(case, "messages"), _script(text), max(len(text), SHORT).bit_length())
+    has = tuple([_has(case, field) for field in fields])
+    return [
+        _Kind(has, _script(text), max(len(text), SHORT).bit_length())
         for text in (case.output, case.output_b)
         if text is not None
-    )
+    ]
 
 
 def _script(text: str) -> str:
@@ -201,13 +199,16 @@ def _script_of_letter(letter: str) -> str:
 
 def _shown_fields(judge: JudgeCard, criteria: Iterable[str]) -> list[str]:
     """A function sees them all. An outside judge's export need not hold all that it saw."""
-    prompts = [judge.criteria[name].prompt for name in criteria if judge.can_be_probed]
-    return [f for f in SOURCE_FIELDS if any(not p or f"{{{{{f}}}}}" in p for p in prompts)]
+    if not judge.can_be_probed:
+        return []
+    prompts = [judge.criteria[name].prompt for name in criteria]
+    shown = (f for f in SOURCE_FIELDS if any(not p or f"{{{{{f}}}}}" in p for p in prompts))
+    return ["messages", *shown]
 
 
 def _has(case: Case | Verdict, field: str) -> bool:
     if field == "messages":
-        return judged.is_conversation({"input": case.input or "", "output": case.output or ""})
+        return isinstance(case.input, Transcript) or isinstance(case.output, Transcript)
     text = getattr(case, field)
     # Two conversations that differ from their first turn on have no input, and lack none.
     return isinstance(text, Transcript) or bool(text and not text.isspace())

@@ -90,7 +90,7 @@ def missing_outputs(*, outputs: int) -> Words:
 
 
 @reason()
-def unscored_outputs(*, outputs: int, cause: str) -> Words:
+def unscored_outputs(*, outputs: int, cause: str | None) -> Words:
     return (
         f"The judge gave no verdict on {count(outputs, 'output')} ({cause}).",
         "Mend that, and run this again. Each verdict's `problem` says what happened.",
@@ -132,27 +132,11 @@ def unconfirmed_change(*, judge_sees: str, draw: dict[str, Any]) -> Words:
 
 
 @reason()
-def labelled_release(*, old: str) -> Words:
+def unlike_cases(*, cases: int, respect: str) -> Words:
+    """For a single output or for pairs, which no spot check covers."""
     return (
-        "People have labelled both releases, but their labels need the old outputs too.",
-        f"Run this again with {option(against=old)}.",
-    )
-
-
-@reason()
-def unlike_output(*, respect: str) -> Words:
-    return (
-        f"The output is unlike the labelled cases in its {respect}, so the judge is untested.",
+        f"The judge is untested on {count(cases, 'case')}, unlike the labelled ones in {respect}.",
         f"Add such cases to the set and label them, and run {step('certify')}.",
-    )
-
-
-@reason()
-def unlike_pairs(*, pairs: int, respect: str) -> Words:
-    return (
-        f"{count(pairs, 'pair')} {_is(pairs)} unlike the labelled ones in their {respect}, so the "
-        "judge is untested on them.",
-        f"Add such pairs to the set and label them, and run {step('certify')}.",
     )
 
 

@@ -261,15 +261,10 @@ def _to_decide(
 ) -> Reason:
     doubt = found.unscored / len(pairs)
     if doubt and (lowest + 2 * doubt >= -max_drop or found.net.high - 2 * doubt < -max_drop):
-        verdicts = [pair.verdict for pair in pairs if pair.points is None]
-        respects = Counter(unlike[each.case] for each in verdicts if each.score)
-        if respects.total() > len(verdicts) / 2:
-            respect = respects.most_common(1)[0][0]
-            return next_steps.unlike_pairs(pairs=respects.total(), respect=respect)
-        cause = Counter(each.cause or "" for each in verdicts if not each.score).most_common(1)[0][
-            0
-        ]
-        return next_steps.unscored_outputs(outputs=len(verdicts) - respects.total(), cause=cause)
+        unscored = [x.verdict for x in pairs if x.points is None and x.verdict.case not in unlike]
+        if len(unscored) > len(unlike):
+            return next_steps.unscored_outputs(outputs=len(unscored), cause=unscored[0].cause)
+        return next_steps.unlike_cases(cases=len(unlike), respect=next(iter(unlike.values())))
     variance = len(pairs) * ((found.net.value - lowest) / 2) ** 2
     needed = next_steps.cases_to_decide(variance, abs(found.net.value + max_drop))
     return next_steps.more_outputs(len(pairs), needed, run.sampled_from)

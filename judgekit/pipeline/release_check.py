@@ -221,7 +221,7 @@ def assert_passes(
     if verdict.score not in passing:
         raise AssertionError(_why_not_passed(verdict, passing))
     for respect in coverage.untested(golden, certificate, verdict.criterion, run).values():
-        raise coverage.refusal(next_steps.unlike_output(respect=respect))
+        raise coverage.refusal(next_steps.unlike_cases(cases=1, respect=respect))
     return verdict
 
 

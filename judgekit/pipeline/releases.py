@@ -58,16 +58,17 @@ class Release:
 
         Empty if the outputs have no inputs to tell them apart.
         """
-        asked: list[Any] = [copies.opening(row) for row in self.rows.values()]
+        rows = self.rows.values()
+        asked = [x.input if type(x.input) is str else copies.opening(x) for x in rows]
         # One instruction may serve many contexts. Otherwise a release may fetch its own context.
         if len(set(asked)) < len(asked) / 2:
-            whole = ["\n".join(copies.question(row)) for row in self.rows.values()]
+            whole = [f"{text}\n{row.context}" for text, row in zip(asked, rows, strict=True)]
             asked = whole if len(set(whole)) > 2 * len(set(asked)) else asked
         if len(set(asked)) < 2:
             return {}
         keys, seen = {}, Counter[str]()
         for case, text in zip(self.rows, asked, strict=True):
-            key = blake2b(" ".join(text.casefold().split()).encode(), digest_size=6).hexdigest()
+            key = blake2b(text.strip().encode(), digest_size=6).hexdigest()
             keys[case] = f"{key}-{seen[key]}" if key in seen else key
             seen[key] += 1
         return keys

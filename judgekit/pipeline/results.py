@@ -1,6 +1,5 @@
 """What a release check found, as it is shown and stored. It holds ids and tags, and no text."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -51,7 +50,6 @@ TONES: dict[Status | Finding, Tone] = {
 # The name of the slice that holds all the outputs, which no tag can have.
 OVERALL = ""
 MAX_TAGS_SHOWN = 12
-MAX_RELEASES_SHOWN = 5
 
 
 def worst(statuses: Iterable[Status]) -> Status:
@@ -92,9 +90,6 @@ class HistoryPoint(Record):
     by_tag: dict[str, TagRate]
 
     _upgraded = model_validator(mode="before")(migrate_pipeline.upgraded_history_point)
-
-    def commonest_tags(self, most: int) -> list[str]:
-        return sorted(self.by_tag, key=lambda tag: (-self.by_tag[tag].n, tag))[:most]
 
     def to_dict(self) -> dict[str, Any]:
         about = {"time", "release", "criterion", "fingerprint"}
@@ -436,7 +431,7 @@ class GateResult(Displayed, Record):
         yield from self.details()
 
     def details(self) -> Iterator[Block]:
-        """The judge's own figures: what moved, the worst tags, and the latest releases."""
+        """The judge's own figures: what moved, and the worst tags."""
         if self.changes:
             yield Text(f"Against {self.baseline}:")
             yield Bullets(self.changes)
@@ -450,23 +445,4 @@ class GateResult(Displayed, Record):
             if len(tags) > MAX_TAGS_SHOWN:
                 rows.append((name, count(len(tags) - MAX_TAGS_SHOWN, "better tag"), "", ""))
         yield Table(("Criterion", "Tag", "Outputs", "Passed"), rows)
-        if self.command == "rate":
-            for name in self.criteria:
-                yield from _history_table(name, self.releases(name)[-MAX_RELEASES_SHOWN:])
         yield Text(f"{self.release}, judged by {self.judge}. {self.usage}", "quiet")
-
-
-def release_names(history: list[HistoryPoint]) -> list[str]:
-    """Their files' names or, where each night's file has the same one, their dates."""
-    uses = Counter(point.release for point in history)
-    return [p.release if uses[p.release] == 1 else f"{p.time:%d %b %H:%M}" for p in history]
-
-
-def _history_table(criterion: str, history: list[HistoryPoint]) -> Iterator[Block]:
-    if len(history) < 2:
-        return
-    rows = [["All", *(share(point.rate.value) for point in history)]]
-    for tag in history[-1].commonest_tags(MAX_TAGS_SHOWN):
-        rates = (point.by_tag.get(tag) for point in history)
-        rows.append([tag, *(f"{share(r.rate.value)} of {r.n:,}" if r else "–" for r in rates)])
-    yield Table([f"History of {criterion}", *release_names(history)], rows)

@@ -275,19 +275,24 @@ def test_a_judge_that_was_fitted_on_the_labels_does_not_narrow_the_interval():
     assert found["difference_ci"] == pytest.approx(found["labels_only_difference_ci"])
 
 
-def test_an_outside_judges_tables_are_read_by_the_sets_columns(cli):
+def test_an_outside_judges_advised_draw_brings_its_scores_along(cli):
     old, new = styled(0, 30)
     for name, rows in (("old.csv", old), ("new.csv", [*old[:5], *new[5:]])):
         table = pd.DataFrame(rows).rename(columns={"output": "reply"})
         table["said"] = np.where(table.reply.str.endswith("passed"), "pass", "fail")
         table.to_csv(name, index=False)
     golden = make_set([])
-    jk.draw("new.csv", SET, against="old.csv", size=30, columns={"output": "reply"})
     Path("prompt.txt").write_text("Is it right?")
     outside = {"judge": "theirs", "judge_prompt": "prompt.txt", "judge_model": "m"}
-    for name in ("old.csv", "new.csv"):
-        jk.import_cases(name, SET, columns={"id": ""}, scores={"quality": "said"}, **outside)
+    reading = {"columns": {"output": "reply"}, "scores": {"quality": "said"}}
+    jk.draw("old.csv", SET, size=20, **outside, **reading)
     label(golden)
     jk.certify(golden, jk.Judge.open("theirs", within=SET))
-    found = cli("rate", SET, "theirs", "--verdicts", "new.csv", "--against", "old.csv", "--json")
-    assert found.json["criteria"]["quality"]["difference_labels"] == 60
+    command = ("rate", SET, "theirs", "--verdicts", "new.csv", "--against", "old.csv", "--json")
+    draw, calibrate = map(
+        shlex.split, re.findall("`judgekit (.+?)`", cli(*command).json["next_step"])
+    )
+    assert cli(*draw).err == ""
+    label(golden)
+    cli(*calibrate, "--no-report")
+    assert cli(*command).json["criteria"]["quality"]["difference_labels"] == 60

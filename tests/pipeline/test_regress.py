@@ -102,7 +102,7 @@ def test_the_allowed_fall_can_be_set(pairs, cli):
 def test_pairs_unlike_the_labelled_ones_get_no_answer(pairs):
     old, new = ([jk.Case(id=n, **row) for n, row in enumerate(rows(x, "g" * 60))] for x in "ON")
     padded = [case.model_copy(update={"output": case.output + " and so on" * 99}) for case in new]
-    assert jk.regress(*pairs, old, padded).reason.code == "unlike_pairs"
+    assert jk.regress(*pairs, old, padded).reason.code == "unlike_cases"
 
 
 def test_a_missing_output_and_edited_code_are_refused(pairs, cli):

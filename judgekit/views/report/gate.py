@@ -1,5 +1,6 @@
 """The report of a release check, for the gate and for `rate`, and its chart."""
 
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from judgekit.files import PathLike, read_record
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import Run
 from judgekit.pipeline import history
-from judgekit.pipeline.results import TONES, GateResult, release_names
+from judgekit.pipeline.results import TONES, GateResult
 from judgekit.views.figures import ALARM, JUDGE, PEOPLE, QUIET, SLANTED, chosen, fitted, panels
 from judgekit.views.report.markup import (
     EXPANDED_CASES,
@@ -87,7 +88,7 @@ class GateReport:
         return Html(fill("gate", result=self.result, **values))
 
     def trend(self) -> Html:
-        """The judge's own figures: what moved, the worst tags, and the releases so far."""
+        """The judge's own figures: what moved, and the worst tags."""
         return Html(to_html(self.result.details()))
 
     def worst_cases(self) -> Html:
@@ -155,13 +156,19 @@ def _draw(ax: Axes, result: GateResult, name: str, tags: int) -> None:
     value, low, high = zip(*rates, strict=True)
     ax.vlines(places, low, high, color=colour, lw=7, alpha=0.3)
     ax.plot(places, value, "o-", color=colour, lw=2.5, label="All", zorder=3)
-    shown = [] if by_people else points[-1].commonest_tags(tags)
+    sizes = Counter({tag: each.n for tag, each in sorted(points[-1].by_tag.items())})
+    shown = [] if by_people else [tag for tag, _ in sizes.most_common(tags)]
     for tag, colour in zip(shown, TAG_COLOURS, strict=False):
         own = {n: p.by_tag[tag].rate.value for n, p in enumerate(points) if tag in p.by_tag}
         ax.plot(list(own), list(own.values()), ".-", color=colour, lw=1, label=fitted(tag, 14, 1))
     if shown:
         ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.2)
-    names = [fitted(release, 18, lines=1) for release in release_names(points)]
+    # Where each night's file has the same name, its date tells them apart.
+    uses = Counter(point.release for point in points)
+    names = [
+        fitted(point.release, 18, lines=1) if uses[point.release] == 1 else f"{point.time:%d %b}"
+        for point in points
+    ]
     ax.set_xticks(places, names, **(SLANTED if len(points) > 3 else {}))
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     # At least twenty points are in view, so that noise does not look like a cliff.
