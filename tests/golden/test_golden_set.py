@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import judgekit as jk
-from tests.judges import edit
+from tests.judges import edit, replies
 from tests.support import PASS_FAIL, PROJECT, make_set, write_lines
 
 CASES = [{"id": name, "output": f"Reply {name}"} for name in "abc"]
@@ -173,3 +173,19 @@ def test_in_a_released_file_the_last_line_counts_whatever_its_time():
     assert golden.labels("first")["a", "quality"].level == "fail"
     golden.add_label("a", "quality", "pass", rater="first")
     assert golden.labels("first")["a", "quality"].level == "pass"
+
+
+def test_a_set_that_has_lost_its_criteria_gives_no_yes(certified, cli):
+    path = certified.golden.path
+    (path / "golden.toml").write_text("format = 1\n")
+    outputs = write_lines("new.jsonl", replies(60, 0, prefix="new"))
+    assert cli("gate", path, "chat", "--check").code in (2, 3)
+    assert cli("gate", path, "chat", "--cases", outputs, "--min-pass-rate", 0.5).code in (2, 3)
+
+
+def test_the_consensus_follows_every_edit_of_a_labels_file():
+    golden = make_set(CASES, {"first": ["pass", None, None]})
+    golden.consensus()["quality"].clear()
+    assert levels(golden) == {"a": "pass"}
+    edit(golden.labels_file("first"), "pass", "fail")
+    assert levels(golden) == {"a": "fail"}
