@@ -230,6 +230,9 @@ class Rubric(Settings):
 
     def only(self, names: str | Iterable[str] | None) -> Self:
         """The same rubric with just the criteria in `names`; with all if none is named."""
+        # Whatever checks each criterion would otherwise find nothing wrong.
+        if not self.criteria:
+            self.require_written()
         if not names:
             return self
         chosen = {name: self[name] for name in ([names] if isinstance(names, str) else names)}

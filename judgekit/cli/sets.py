@@ -246,12 +246,11 @@ def keep_labels(
     blocks = [Text(f"Kept {count(kept, 'label')}. Commit the set, and calibrate again.", "good")]
     if not kept:
         blocks = [Text("Nothing changed: no label is stale from a criterion's last edit.")]
-    logs = [golden.label_log(rater) for rater in golden.raters()]
-    names = golden.rubric.only(criteria).criteria
-    if older := sum(name in names for log in logs for _, name in log.reworded):
-        advice = "If those meant the same too, add --all-wordings."
-        blocks.append(Text(f"Still stale from earlier wordings: {count(older, 'label')}. {advice}"))
-    emit(blocks, {"kept": kept, "stale": sum(len(log.stale) for log in logs)}, as_json=as_json)
+    stale = sum(len(golden.label_log(rater).stale) for rater in golden.raters())
+    if stale:
+        advice = "If earlier wordings meant the same too, add --all-wordings."
+        blocks.append(Text(f"Still stale: {count(stale, 'label')}. {advice}"))
+    emit(blocks, {"kept": kept, "stale": stale}, as_json=as_json)
 
 
 @new_app.command("set")

@@ -43,8 +43,17 @@ from judgekit.golden.folder import (
     remembered_columns,
     stored_cases,
 )
-from judgekit.golden.labels import Cause, Decision, Diagnosis, Key, Label, Source, WaitingNotes
-from judgekit.golden.logs import EntryKind, Log, Wording, latest_times, read_entries, sort_out
+from judgekit.golden.labels import (
+    Cause,
+    Decision,
+    Diagnosis,
+    Entry,
+    Key,
+    Label,
+    Source,
+    WaitingNotes,
+)
+from judgekit.golden.logs import EntryKind, Log, Wording, read_entries, sort_out
 from judgekit.golden.notes import failures
 from judgekit.golden.settings import SetSettings
 from judgekit.migrate_sets import upgrade_draws
@@ -210,20 +219,30 @@ class GoldenSet(Displayed):
     def label_log(self, rater: str) -> Log[Label]:
         """All the labels that `rater` gave to the set's cases: current, stale and superseded."""
         lines = read_entries(Label, self._label_files(workspace.file_name(rater, "rater")))
-        self._label_times[self.labels_file(rater)] = latest_times(lines)
+        self._label_times[self.labels_file(rater)] = _latest_times(lines)
         return sort_out(lines, self.path, self.rubric, self.stored)
 
     def labels(self, rater: str) -> dict[Key, Label]:
         """The latest label by `rater` for each (case, criterion), without the stale ones."""
         return self.label_log(rater).current
 
-    def stale_labels(self, rater: str) -> dict[Key, Label]:
-        """The labels by `rater` on a case or criterion that has been edited since."""
-        return self.label_log(rater).stale
-
     def stale_notice(self, criterion: str | None = None) -> str | None:
         """How many labels are stale, on one `criterion` or all, and what to do. None if none."""
-        return _stale_notice(self._read_labels().logs, self.short_path, criterion)
+        edits = [
+            (rater, key[1] if key in log.reworded else None)
+            for rater, log in self._read_labels().logs.items()
+            for key in log.stale
+            if criterion in (None, key[1])
+        ]
+        if not edits:
+            return None
+        raters, criteria = map(dict.fromkeys, zip(*edits, strict=True))
+        keeping = step("GoldenSet.keep_labels", self.short_path)
+        return (
+            f"An edit of {some(name or 'a case' for name in criteria)} made "
+            f"{count(len(edits), 'label')} stale. Have {some(raters)} label again"
+            + (f" or, if only a typo was corrected, run {keeping}." if any(criteria) else ".")
+        )
 
     def waiting_notes(self, rater: str) -> dict[str, str]:
         """By case id, the notes by `rater` that have no label to go with yet."""
@@ -337,9 +356,7 @@ class GoldenSet(Displayed):
         label = Label(**self.stamp(case, criterion), level=level, note=note or None, source=source)
         path = self.labels_file(rater)
         if path not in self._label_times:
-            self._label_times[path] = latest_times(
-                read_entries(Label, self._label_files(path.stem))
-            )
+            self.label_log(rater)
         label = self._add(path, label, self._label_times[path])
         if case not in self.by_id:
             self.reload()
@@ -475,7 +492,7 @@ class GoldenSet(Displayed):
     ) -> EntryKind:
         """The latest entry wins, so this one must be that even if another clock was ahead."""
         if times is None:
-            times = latest_times(read_entries(type(entry), [path], entry.case))
+            times = _latest_times(read_entries(type(entry), [path], entry.case))
         time = entry.time or now()
         times[entry.key] = max(time, times[entry.key] + _TICK) if entry.key in times else time
         entry = entry.model_copy(update={"time": times[entry.key]})
@@ -532,25 +549,8 @@ def _read_draws(folder: Path, settings: SetSettings, cases: Mapping[str, Case]) 
     return joined_draws(validate(Draw, record, file) for file, record in places if record)
 
 
-def _stale_notice(
-    labels: Mapping[str, Log[Label]], path: str, criterion: str | None = None
-) -> str | None:
-    edits = [
-        (rater, key[1] if key in log.reworded else None)
-        for rater, log in labels.items()
-        for key in log.stale
-        if criterion in (None, key[1])
-    ]
-    if not edits:
-        return None
-    raters, criteria = map(dict.fromkeys, zip(*edits, strict=True))
-    notice = (
-        f"An edit of {some(name or 'a case' for name in criteria)} made "
-        f"{count(len(edits), 'label')} stale. Have {some(raters)} label again"
-    )
-    if any(criteria):
-        notice += f" or, if only a typo was corrected, run {step('GoldenSet.keep_labels', path)}"
-    return f"{notice}."
+def _latest_times(lines: Iterable[tuple[object, Entry]]) -> dict[Key, datetime]:
+    return {entry.key: entry.time for _, entry in lines if entry.time}
 
 
 def one_sided(criterion: str, levels: Iterable[str | None]) -> str | None:

@@ -1,3 +1,3 @@
 """Moved."""
 
-from judgekit.golden.logs import SameWording as SameWording
+from judgekit.golden.labels import SameWording as SameWording

@@ -27,11 +27,11 @@ from judgekit.importing.import_cases import new_criteria
 from judgekit.importing.intake import Imported, Intake, NewCriteria, set_folder
 from judgekit.importing.outside_runs import holds_run
 from judgekit.importing.scores import (
+    JudgeArguments,
     OutsideJudge,
     PerCriterion,
     is_outside_judge,
     metrics_in,
-    outside_judge,
 )
 from judgekit.importing.stratifying import (
     MIN_PER_STRATUM,
@@ -110,16 +110,8 @@ def draw(
     folder, column = set_folder(set_path), by if isinstance(by, str) else None
     if column and judge in (None, column) and is_outside_judge(folder, column):
         judge, by, column = column, None, None
-    outside = outside_judge(
-        folder,
-        judge,
-        prompt=judge_prompt,
-        model=judge_model,
-        metrics=scores,
-        cuts=cuts,
-        rename=rename,
-        note_column=note_column,
-    )
+    told = JudgeArguments(judge_prompt, judge_model, scores, cuts, rename, note_column)
+    outside = told.judge(folder, judge)
     apart = [*filter(None, [column]), *(outside.columns if outside else ())]
     reading = {"apart": apart, "keep": keep, "encoding": encoding, "folder": folder}
     files = [_Outputs(each, columns, **reading) for each in (source, against) if each is not None]
@@ -140,7 +132,10 @@ def draw(
         name, signal = _signal(intake.golden, outputs, by, outside)
         parts = [_draw_one(intake, outputs, signal, size, seed, by=name)]
         if parts[0].has_grown and len(parts[0].draw.strata) == 1:
-            intake.tally.notes.append(_equal_chances(name))
+            intake.tally.notes.append(
+                "Every output had the same chance, so the draw may hold few failures. To find "
+                f"more, run a judge that tells them apart, and draw with {option(by='JUDGE')}."
+            )
     _record(intake, parts, size, seed)
     if outside:
         found = [outside.scores_in(part.outputs.rows.contents, part.cases) for part in parts]
@@ -407,10 +402,14 @@ def _draw_pairs(intake: Intake, old: _Outputs, new: _Outputs, size: int, seed: i
         "cannot see which release wrote which."
         + (" The files have no more inputs to draw." if len(inputs) < more else "")
     )
-    pairs = (
-        dict(zip(own, each.cases, strict=True)) for own, each in zip(names, (old, new), strict=True)
-    )
-    intake.tally.warnings += _unlike_inputs(*pairs)
+    (_, before), (_, after) = halves
+    openings = ((old.cases[before[name]], new.cases[after[name]]) for name in before.keys() & after)
+    unlike = sum(opening(one) != opening(other) for one, other in openings)
+    if unlike := unlike + len(before.keys() ^ after):
+        intake.tally.warnings.append(
+            f"Only one file has {count(unlike, 'input')}, or the two word them differently, so a "
+            "difference may come from the inputs. Answers to one task are paired by their ids."
+        )
     return parts
 
 
@@ -430,21 +429,6 @@ def _undrawn_inputs(halves: Sequence[tuple[_Part, Mapping[str, int]]]) -> list[s
         else:
             left.append(name)
     return left
-
-
-def _unlike_inputs(old: Mapping[str, Case], new: Mapping[str, Case]) -> Iterable[str]:
-    if reworded := sum(
-        opening(old[name]) != opening(new[name]) for name in old.keys() & new.keys()
-    ):
-        yield (
-            f"The two files word {count(reworded, 'input')} differently. Check that an id names "
-            "the same task in both, or a difference may come from the inputs."
-        )
-    if alone := len(old.keys() ^ new.keys()):
-        yield (
-            f"Only one release answers {count(alone, 'input')}. They have the same chance as the "
-            "rest. Answers to one task are paired if they have the same id."
-        )
 
 
 def _lacking(earlier: Draw, size: int, seed: int) -> int:
@@ -492,15 +476,6 @@ def _is_overtaken(golden: GoldenSet, own: Draw) -> bool:
     return is_open and since[-1].request != own.request
 
 
-def _equal_chances(by: str | None) -> str:
-    if by:
-        return f"{by} says the same of nearly every output, so the draw may hold few failures."
-    return (
-        "Every output had the same chance, so the draw may hold few failures. To find more, run "
-        f"the judge on these outputs first, and draw with {option(by='JUDGE')}."
-    )
-
-
 def _other_cases(golden: GoldenSet, before: GoldenSet) -> Iterable[str]:
     """What becomes of the set's cases beyond those of the draw that was just asked for."""
     labelled = golden.labelled
@@ -517,9 +492,4 @@ def _other_cases(golden: GoldenSet, before: GoldenSet) -> Iterable[str]:
             f"Raters get this draw first. After it come {count(len(waiting), 'case')} from "
             f"{some(sorted(sources))}. If those were a mistake, leave them: a draw counts only "
             "once people label it."
-        )
-    if undrawn := len((labelled & golden.by_id.keys()) - drawn):
-        yield (
-            "Once this draw is labelled, the figures will rest on it. The set keeps its "
-            f"{count(undrawn, 'other case')}, which can still show a blind spot."
         )

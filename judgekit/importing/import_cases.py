@@ -15,12 +15,12 @@ from judgekit.importing.case_rows import CaseRows
 from judgekit.importing.exports import Contents, Rating
 from judgekit.importing.intake import Imported, Intake, NewCriteria, is_set, set_folder
 from judgekit.importing.scores import (
+    JudgeArguments,
     OutsideJudge,
     PerCriterion,
     by_criterion,
     match_names,
     metrics_in,
-    outside_judge,
     plain_name,
 )
 from judgekit.importing.sheets import is_sheet, read_sheet
@@ -155,16 +155,8 @@ def import_cases(
         return read_sheet(
             golden, source, rater=rater, model_labelled=model_labelled, encoding=encoding
         )
-    outside = outside_judge(
-        folder,
-        judge,
-        prompt=judge_prompt,
-        model=judge_model,
-        metrics=scores,
-        cuts=cuts,
-        rename=rename,
-        note_column=note_column,
-    )
+    told = JudgeArguments(judge_prompt, judge_model, scores, cuts, rename, note_column)
+    outside = told.judge(folder, judge)
     layout = LabelLayout(labels or {}, rater, rater_column, note_column, rename)
     apart = [*layout.column_names(), *(outside.columns if outside else ())]
     rows = CaseRows.open(

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from math import floor, isfinite, log10
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from unicodedata import category, normalize
 
 import tomlkit
@@ -35,23 +35,28 @@ Item = TypeVar("Item")
 PerCriterion = Sequence[Item] | Mapping[str, Sequence[Item]]
 
 
-class OutsideJudge:
-    """What the arguments of an import or a draw say about a judge, over what its file says."""
+class JudgeArguments(NamedTuple):
+    """What an import or a draw is told about an outside judge. `import_cases` describes each."""
 
-    def __init__(
-        self,
-        folder: Path,
-        name: str,
-        *,
-        prompt: PathLike | None = None,
-        model: str | None = None,
-        metrics: Mapping[str, str] | None = None,
-        cuts: PerCriterion[float] = (),
-        rename: Mapping[str, str] | None = None,
-        note_column: str | None = None,
-    ) -> None:
-        self._model, self._cuts, self._rename = model, cuts, rename or {}
-        self._note_column = note_column
+    prompt: PathLike | None
+    model: str | None
+    metrics: Mapping[str, str] | None
+    cuts: PerCriterion[float]
+    rename: Mapping[str, str] | None
+    note_column: str | None
+
+    def judge(self, folder: Path, name: str | None) -> "OutsideJudge | None":
+        """The judge of that name in the set in `folder`, if a name is given."""
+        if not name and (self.prompt or self.model or self.metrics or self.cuts):
+            raise InputError(f"Scores belong to a judge. Name it with {option(judge='NAME')}.")
+        return OutsideJudge(folder, name, self) if name else None
+
+
+class OutsideJudge:
+    """What the arguments say about a judge, over what its file says."""
+
+    def __init__(self, folder: Path, name: str, given: JudgeArguments) -> None:
+        self._given, prompt = given, given.prompt
         self._open(folder, name)
         # A tuned copy reads the original's scores, so that is where they must go.
         if original := self._declared.get("scores_of"):
@@ -68,9 +73,8 @@ class OutsideJudge:
                 "the judge is given. A certificate holds for that prompt only."
             )
         self._prompt = read_merged_text(workspace.locate(prompt) if prompt else self._prompt_copy)
-        self._prompt_is_given = prompt is not None
         # The tool's name for each criterion's score: in a table, its column.
-        self.metrics = dict(metrics or {}) or {
+        self.metrics = dict(given.metrics or {}) or {
             criterion: metric
             for criterion in self._declared.get("criteria", ())
             if (metric := dig(self._declared, "criteria", criterion, "metric"))
@@ -79,7 +83,7 @@ class OutsideJudge:
     @property
     def columns(self) -> list[str]:
         """The columns of a table that are the judge's, and so stay out of the cases."""
-        return [*self.metrics.values(), *filter(None, [self._note_column])]
+        return [*self.metrics.values(), *filter(None, [self._given.note_column])]
 
     def criteria_in(self, contents: Contents) -> dict[str, str]:
         """For a new set: each criterion that the file has scores for, with its metric."""
@@ -114,7 +118,7 @@ class OutsideJudge:
         """The scores in some of a file's rows, given the case of each."""
         columns = {metric: metric for metric in self.metrics.values()}
         rows = contents.only(list(cases))
-        return _scores_in(rows, list(cases.values()), columns, self._note_column)
+        return _scores_in(rows, list(cases.values()), columns, self._given.note_column)
 
     def add_scores(self, intake: Intake, scores: Sequence[Score], where: str) -> None:
         """Keep those of the scores that are this judge's, and declare it in its file."""
@@ -122,7 +126,7 @@ class OutsideJudge:
         model, recorded = self._choose_model(kept, where)
         kept = [score for score in kept if score.model in (None, recorded)]
         intake.tally.verdicts_left = len(scores) - len(kept)
-        cuts, tables = by_criterion(self._cuts, intake.rubric.criteria), {}
+        cuts, tables = by_criterion(self._given.cuts, intake.rubric.criteria), {}
         for name, metric in self.metrics.items():
             table = dig(self._declared, "criteria", name) or {}
             if table.get("metric") != metric and not intake.golden.labelled:
@@ -147,7 +151,7 @@ class OutsideJudge:
             if known and current and known.model_copy(update={"time": score.time}) == score:
                 intake.tally.scores_known += 1
             else:
-                intake.logs[scores_file(intake.path, self.name)].append(score)
+                intake.logs[_scores_file(intake.path, self.name)].append(score)
                 intake.tally.scores_added += 1
         if failed := sum(score.problem is not None for score in kept):
             intake.tally.warnings.append(f"{failed:,} of {len(kept):,} verdicts are unscored.")
@@ -159,7 +163,7 @@ class OutsideJudge:
 
     def _choose_model(self, scores: Sequence[Score], where: str) -> tuple[str, str | None]:
         """The judge's model, and how the file spells the one whose scores are kept."""
-        named = str(self._model or self._declared.get("model", "")).removeprefix(_PREFIX)
+        named = str(self._given.model or self._declared.get("model", "")).removeprefix(_PREFIX)
         recorded = choose_model([score.model for score in scores], named or None, where)
         if not (model := named or recorded):
             raise InputError(
@@ -181,7 +185,7 @@ class OutsideJudge:
             # The same renames serve the labels, which may be in other words or on other criteria.
             fitting = {
                 old: new
-                for old, new in self._rename.items()
+                for old, new in (self._given.rename or {}).items()
                 if not new or criterion.find_level(new)
             }
             spelled = {level_key(score.value) for score in scores if score.passed is None}
@@ -212,7 +216,7 @@ class OutsideJudge:
                 document["criteria"][criterion] = table
         if document.unwrap() != self._declared:
             intake.texts[self._path] = document.as_string()
-        if self._prompt_is_given:
+        if self._given.prompt:
             intake.texts[self._prompt_copy] = self._prompt
 
 
@@ -236,11 +240,11 @@ def read_scores(
 
 def stored_scores(golden: GoldenSet, judge_name: str) -> list[Score]:
     """The last imported score for each case and metric."""
-    log = read_log(Score, scores_file(golden.path, judge_name))
+    log = read_log(Score, _scores_file(golden.path, judge_name))
     return list({(score.case, score.metric): score for _, score in log}.values())
 
 
-def scores_file(folder: Path, judge_name: str) -> Path:
+def _scores_file(folder: Path, judge_name: str) -> Path:
     return folder / "imported" / f"{workspace.file_name(judge_name, 'judge')}.jsonl"
 
 
@@ -253,15 +257,6 @@ def is_outside_judge(folder: Path, name: str) -> bool:
     """Whether the set in `folder` declares a judge of this name that runs in another tool."""
     files = (file for file in (folder / "judges").glob("*.toml") if file.stem == name)
     return any(str(read_toml(file).get("model")).startswith(_PREFIX) for file in files)
-
-
-def outside_judge(folder: Path, name: str | None, **options: Any) -> OutsideJudge | None:
-    """The judge that the arguments name, if any. `options` are those of `OutsideJudge`."""
-    if name:
-        return OutsideJudge(folder, name, **options)
-    if any(options.get(key) for key in ("prompt", "model", "metrics", "cuts")):
-        raise InputError(f"Scores belong to a judge. Name it with {option(judge='NAME')}.")
-    return None
 
 
 def match_names(

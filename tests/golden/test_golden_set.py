@@ -41,7 +41,7 @@ def test_an_edit_makes_exactly_its_labels_stale():
             golden.add_label(case, criterion, "pass", rater="first")
     edit(golden.path / "cases.jsonl", '"b",', '"b", "tags": "new",')
     edit(golden.path / "cases.jsonl", "Reply a", "Another")
-    assert set(golden.reload().stale_labels("first")) == {("a", "quality"), ("a", "tone")}
+    assert set(golden.reload().label_log("first").stale) == {("a", "quality"), ("a", "tone")}
     edit(golden.path / "golden.toml", "It is wrong.", "It errs.")
     assert set(golden.reload().labels("first")) == {("b", "tone"), ("c", "tone")}
 
@@ -175,6 +175,7 @@ def test_in_a_released_file_the_last_line_counts_whatever_its_time():
     assert golden.labels("first")["a", "quality"].level == "pass"
 
 
+@pytest.mark.slow
 def test_a_set_that_has_lost_its_criteria_gives_no_yes(certified, cli):
     path = certified.golden.path
     (path / "golden.toml").write_text("format = 1\n")

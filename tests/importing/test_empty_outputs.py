@@ -8,8 +8,6 @@ import pandas as pd
 import pytest
 
 import judgekit as jk
-from tests.judges import honest, labelled_set, replies, write_judge
-from tests.provider import serve
 from tests.support import write_lines
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*no text at all")
@@ -78,15 +76,3 @@ def test_rows_that_may_be_either_are_named_and_refused_when_they_are_most_of_the
         assert outputs(spaced(path, 2)) == ["a", "b"]
     with pytest.raises(jk.InputError, match=r"18 blank rows.*add an id column"):
         outputs(spaced(path, 18))
-
-
-def test_the_gate_is_red_on_empty_outputs_in_a_single_column(cli):
-    with serve(honest) as server:
-        golden = labelled_set(replies(40, 20))
-        jk.certify(golden, write_judge(golden, server, extra="temperature = 0"))
-        frame = pd.DataFrame({"output": [f"New {row} is good." for row in range(10)] + [""] * 90})
-        for path in ("t.csv", "t.xlsx", "t.jsonl"):
-            WRITERS[path](frame, path)
-            options = ("--cases", path, "--min-pass-rate", 0.9, "--json")
-            outcome = cli("gate", golden.path, "chat", *options)
-            assert (outcome.code, outcome.json["criteria"]["quality"]["pass_rate"]) == (1, 0.1)

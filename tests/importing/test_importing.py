@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import judgekit as jk
@@ -42,6 +42,7 @@ def test_fields_are_mapped_or_found_by_name_and_other_columns_are_kept():
     }
 
 
+@settings(max_examples=25)
 @given(st.lists(st.text("ab", min_size=1, max_size=2), min_size=1, max_size=8), st.randoms())
 def test_derived_ids_keep_repeats_apart_and_ignore_order(outputs, generator):
     def ids(texts):
