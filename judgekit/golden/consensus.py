@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from judgekit.golden.labels import Decision, Diagnosis, Key, Label, Source
-from judgekit.golden.logs import Log
+from judgekit.golden.labels import Decision, Diagnosis, Key, Label, Log, Source
 
 # A label with its rater, or a decision.
 Signed = tuple[str, Label | Decision]

@@ -48,12 +48,16 @@ from judgekit.golden.labels import (
     Decision,
     Diagnosis,
     Entry,
+    EntryKind,
     Key,
     Label,
+    Log,
     Source,
     WaitingNotes,
+    Wording,
+    read_entries,
+    sort_out,
 )
-from judgekit.golden.logs import EntryKind, Log, Wording, read_entries, sort_out
 from judgekit.golden.notes import failures
 from judgekit.golden.settings import SetSettings
 from judgekit.migrate_sets import upgrade_draws

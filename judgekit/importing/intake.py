@@ -21,8 +21,7 @@ from judgekit.files import PathLike
 from judgekit.golden.changes import SetChanges
 from judgekit.golden.folder import FIELDS, Columns, new_columns
 from judgekit.golden.golden_set import GoldenSet, one_sided
-from judgekit.golden.labels import Label, WaitingNotes
-from judgekit.golden.logs import Wording
+from judgekit.golden.labels import Label, WaitingNotes, Wording
 from judgekit.golden.settings import SetSettings, set_text
 from judgekit.importing.case_rows import CaseRows
 from judgekit.importing.cells import conversation_notes, unpacked_texts

@@ -8,8 +8,7 @@ from judgekit.display import count, some
 from judgekit.errors import InputError
 from judgekit.files import PathLike, digest, parse_json, reading, validate
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.golden.labels import Key, Label, Source
-from judgekit.golden.logs import Wording
+from judgekit.golden.labels import Key, Label, Source, Wording
 from judgekit.importing.intake import Imported, Intake
 from judgekit.importing.sheet_layout import STAMP, SheetLayout, SheetStamp, level_heading
 from judgekit.migrate_sets import STAMP_TAB, sheet_stamp_from_tab
