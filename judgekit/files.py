@@ -325,6 +325,8 @@ def append_log(path: Path, records: Iterable[BaseModel]) -> None:
 def _split_torn_line(content: bytes) -> tuple[bytes, bytes]:
     """Separate what a crash in mid-write leaves: a last line that is neither ended nor JSON."""
     start = content.rfind(b"\n") + 1
+    if b"\r{" in content[start:]:  # Whole lines with other ends, which must not be set aside.
+        return content, b""
     try:
         json.loads(content[start:].strip() or b"{}")
     except (ValueError, RecursionError):

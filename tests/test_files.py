@@ -129,3 +129,12 @@ def test_a_workbook_on_a_full_disk_gives_one_message_and_leaves_nothing():
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert done.stdout.splitlines() == ["t.xlsx: cannot be written: File too large."] * 6
     assert [path.name for path in Path().iterdir()] == ["golden"]
+
+
+def test_labels_with_bare_carriage_returns_are_refused_and_none_is_set_aside():
+    golden = make_set(replies(2, 0), {"first": ["pass", "pass"]}, rubric=PASS_FAIL)
+    path = golden.labels_file("first")
+    path.write_bytes(saved := path.read_bytes().replace(b"\n", b"\r"))
+    with pytest.raises(jk.InputError, match="not valid JSON"):
+        golden.reload().labels("first")
+    assert path.read_bytes() == saved

@@ -1,13 +1,13 @@
 """The ways to improve a judge on one criterion: a draft, escalation, a fit, and worked examples.
 
-Each remedy takes a `Bench`, and proposes new settings with the table before and after them. It
-sees the tuning cases, never the hold-out. Add a remedy to `REMEDIES`.
+Each remedy takes a `Bench`, and returns a `Proposal`, or None if it has nothing to try. It sees the
+tuning cases, never the hold-out. Add a remedy to `REMEDIES`.
 """
 
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, combinations, zip_longest
@@ -48,6 +48,7 @@ from judgekit.rubric import Criterion, Rubric
 from judgekit.stats import fitting
 from judgekit.stats.cut_points import Floats, Goal, Ranks
 from judgekit.stats.fitting import Choice, Sample, Weighing
+from judgekit.stats.intervals import Estimate
 
 # A prompt may learn from this share of the labels, up to so many cases.
 TEACHING_SHARE, MAX_TEACHING_CASES = 0.2, 50
@@ -171,13 +172,27 @@ class Bench:
         sample, judged = sample_of(rows, self.criterion), ranks(rows.judge, self.scale)
         return fitting.kappa_and_pulls(sample, judged, self.goal)[0]
 
-    def is_better(self, before: Frame, after: Frame, tolerance: float = 0) -> bool:
-        """Whether the same cases fare better. Kappa may fall by less than the `tolerance`."""
-        old, new = labelled(before), labelled(after)
+    def trial(self, before: Frame, after: Frame, tolerance: float = 0) -> "Trial":
+        """Compare two tables of the same cases. Kappa may fall by less than the `tolerance`."""
+        old, new, view = labelled(before), labelled(after), self.golden.bars.grade_on
         if tolerance or not old.weight.any():
-            return self.merit(after) > self.merit(before) - tolerance
-        was, now = (ranks(rows.judge, self.scale) for rows in (old, new))
-        return fitting.is_better(sample_of(old, self.criterion), was, now, self.goal)
+            is_better = self.merit(after) > self.merit(before) - tolerance
+        else:
+            was, now = (ranks(rows.judge, self.scale) for rows in (old, new))
+            is_better = fitting.is_better(sample_of(old, self.criterion), was, now, self.goal)
+        kappas = (measure(table, self.scale).kappa_on(view) for table in (before, after))
+        gain = paired_gain(before, after, self.scale, view)
+        return Trial(len(old), next(kappas), next(kappas), gain, is_better)
+
+
+class Trial(NamedTuple):
+    """The kappa that the bars go by, on the same cases before and after a change."""
+
+    cases: int
+    before: Estimate | None
+    after: Estimate | None
+    gain: Estimate | None
+    is_better: bool
 
 
 class Candidate(NamedTuple):
@@ -193,35 +208,21 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True)
 class Proposal:
-    """New settings for a criterion, and the table of the same tuning cases before and after.
+    """New settings for a criterion, and their trial on the tuning cases.
 
-    Without `settings`, the remedy found the judge best left as it is.
+    `spent` are the cases that stop counting if it is kept. A fit has the `candidates` that were
+    tried, its `folds`, and `own_cuts` in the judge's units if it weighs nothing but its score.
     """
 
     settings: dict[str, Any]
     description: str
-    before: Frame
-    after: Frame
-    # How much kappa may fall with the proposal still counting as a help.
+    trial: Trial
+    spent: Sequence[Case] = ()
     tolerance: float = 0
-    # For a fit: all that was tried, and the fits under which `after` was scored.
     candidates: Mapping[str, Candidate] = field(default_factory=dict)
     folds: Sequence[Fold] = ()
-    # Where a fit only cuts the judge's own score anew: those cuts, in that score's units.
     own_cuts: list[float] | None = None
-    # For a change to the prompt: whether `after` leaves out the cases that it learned from,
-    # whether its gain could be luck, and any text that was drafted.
-    is_unseen: bool = False
-    is_too_slight: bool = False
     draft: str | None = None
-
-
-class Remedy(NamedTuple):
-    """One way to improve a judge. `spends` gives the cases that stop counting if it is kept."""
-
-    propose: Callable[[Bench], Proposal | None]
-    applies: Callable[[Bench], bool]
-    spends: Callable[[Bench], list[Case]]
 
 
 # A fit: weigh the judge's answer with other signals, and cut anew. It spends no labels.
@@ -263,11 +264,12 @@ def fit_judge(bench: Bench) -> Proposal | None:
     }
     final = choice.weighing
     fit = final._asdict() | {"fitted_on": sorted(case.id for case in cases)}
+    unseen = np.where(sample.ranks(final) < 0, -1, _unseen_ranks(sample, folded))
+    trial = bench.trial(table, judged_as(unseen))
     return Proposal(
-        {} if choice.name == fitting.AS_IT_IS else {"fit": fit},
+        {"fit": fit},
         TITLES[choice.name],
-        table,
-        judged_as(np.where(sample.ranks(final) < 0, -1, _unseen_ranks(sample, folded))),
+        trial._replace(is_better=trial.is_better and choice.name != fitting.AS_IT_IS),
         candidates=candidates,
         folds=[_fold(cases, sample, held, each.weighing, final) for held, each in folded],
         own_cuts=_own_cuts(final, bench.goal),
@@ -348,8 +350,9 @@ def _own_cuts(weighing: Weighing, goal: Goal) -> list[float] | None:
 
 
 def fit_escalation(bench: Bench) -> Proposal | None:
-    task, second = bench.judge.tasks(bench.rubric)[bench.criterion.name], bench.judge.second()
-    assert second is not None
+    if (second := bench.judge.second()) is None:
+        return None
+    task = bench.judge.tasks(bench.rubric)[bench.criterion.name]
     first = bench.judge.edited(escalate_to=None)
     cheap, strong = (bench.verdicts(judge, bench.cases) for judge in (first, second))
     table = bench.table(bench.run(first, bench.cases), bench.cases)
@@ -372,7 +375,9 @@ def fit_escalation(bench: Bench) -> Proposal | None:
     near_best = (each for each in outcomes if each[1] >= best - KAPPA_TOLERANCE)
     now, _, after, rule = min(near_best, key=lambda each: (each[0], -each[1]))
     description = f"escalating {share(now)} of verdicts instead of {share(was)}"
-    return Proposal(rule, description, before, after, KAPPA_TOLERANCE * (now < was))
+    tolerance = KAPPA_TOLERANCE * (now < was)
+    trial = bench.trial(before, after, tolerance)
+    return Proposal(rule, description, trial, bench.cases, tolerance)
 
 
 # Teaching a chat model from a few of its mistakes: as worked examples, or as drafted guidance.
@@ -419,6 +424,8 @@ def can_be_taught(bench: Bench) -> bool:
 
 
 def try_examples(bench: Bench) -> Proposal | None:
+    if not can_be_taught(bench):
+        return None
     settings = bench.judge.settings.for_criterion(bench.criterion.name)
     present = [each.model_dump(exclude_none=True) for each in settings.examples]
     examples = (
@@ -437,20 +444,16 @@ def check_drafter(bench: Bench) -> None:
         return
     if bench.drafter.kind != "chat":
         raise InputError(f"{bench.drafter.name} cannot write a draft. Name a chat model's judge.")
-    if bench.judge.kind != "chat" or bench.judge.second():
-        raise InputError(
-            f"{bench.judge.name} is no plain chat judge, so it takes no drafted guidance. Tune it "
-            "without a drafter or, for a cascade, tune each of its judges."
-        )
     if not can_be_taught(bench):
         raise InputError(
-            f"{bench.judge.name}'s prompt for {bench.criterion.name} has no place for guidance. "
-            "Add {{criterion}} to it."
+            f"{bench.judge.name} takes no drafted guidance on {bench.criterion.name}. That needs a "
+            "chat judge that is no cascade, with {{criterion}} in any prompt of its own."
         )
 
 
 def try_draft(bench: Bench) -> Proposal | None:
-    assert bench.drafter is not None
+    if bench.drafter is None:
+        return None
     try:
         addition = _draft(bench, bench.drafter)
     except _NoDraftError as why:
@@ -507,11 +510,10 @@ def _tried_on_others(bench: Bench, settings: dict[str, Any], description: str) -
     is_clean = is_right > was_right and len(is_right) >= min(
         len(was_right) + MIN_FIXED, len(others)
     )
-    gain = paired_gain(before, after, bench.scale, bench.golden.bars.grade_on)
-    is_clear = is_clean or (gain is not None and gain.low > 0)
-    return Proposal(
-        settings, description, before, after, is_unseen=True, is_too_slight=not is_clear
-    )
+    trial = bench.trial(before, after)
+    is_clear = is_clean or (trial.gain is not None and trial.gain.low > 0)
+    trial = trial._replace(is_better=trial.is_better and is_clear)
+    return Proposal(settings, description, trial, bench.teaching)
 
 
 def _draft(bench: Bench, drafter: Judge) -> str:
@@ -578,9 +580,4 @@ def _as_plain_line(text: str) -> str:
 
 
 # On each criterion they are tried in this order, and the first that helps is kept.
-REMEDIES = (
-    Remedy(try_draft, lambda bench: bench.drafter is not None, lambda bench: bench.teaching),
-    Remedy(fit_escalation, lambda bench: bool(bench.judge.second()), lambda bench: bench.cases),
-    Remedy(fit_judge, lambda bench: True, lambda bench: []),
-    Remedy(try_examples, can_be_taught, lambda bench: bench.teaching),
-)
+REMEDIES = (try_draft, fit_escalation, fit_judge, try_examples)

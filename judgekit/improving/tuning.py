@@ -4,7 +4,7 @@ import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from judgekit.display import (
     count,
     number,
     percent,
-    share,
+    some,
 )
 from judgekit.errors import CertificateError, InputError
 from judgekit.files import now, read_text, validate
@@ -30,11 +30,11 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.settings import Bars
 from judgekit.improving.comparison import gain_in_words
 from judgekit.improving.remedies import (
-    PADDABLE,
     REMEDIES,
     Bench,
     Candidate,
     Proposal,
+    Trial,
     can_be_taught,
     check_drafter,
 )
@@ -44,10 +44,9 @@ from judgekit.judging.judge import Judge
 from judgekit.judging.judge_files import holds
 from judgekit.judging.runner import RunOptions
 from judgekit.judging.settings import JudgeSettings
-from judgekit.measuring.agreement import figure, measure, paired_gain
+from judgekit.measuring.agreement import figure
 from judgekit.measuring.table import Frame, unrelated_cases
 from judgekit.stats.fitting import CODE
-from judgekit.stats.intervals import Estimate
 
 # Code alone does as well if its kappa is at most this much lower.
 AS_WELL = 0.02
@@ -94,18 +93,21 @@ def tune(
     for bench in benches:
         check_drafter(bench)
     criteria = {bench.criterion.name: _tune_criterion(bench) for bench in benches}
-    kept = {name: each.proposal for name, each in criteria.items() if each.helped and each.proposal}
+    outcomes = zip(benches, criteria.values(), strict=True)
+    kept = [(bench, tuned.tried[-1]) for bench, tuned in outcomes if tuned.helped]
     if not kept:
         return Tuning(criteria, None, golden.bars, refitted)
-    for criterion, proposal in kept.items():
-        spent: dict[str, Any] = {}
-        if cases := criteria[criterion].spent:
-            spent["tuned_on"] = sorted({*better.settings.for_criterion(criterion).tuned_on, *cases})
-        better = better.edited(criterion=criterion, **proposal.settings | spent)
+    for bench, proposal in kept:
+        criterion, settings = bench.criterion.name, dict(proposal.settings)
+        if spent := {case.id for case in proposal.spent}:
+            settings["tuned_on"] = sorted(
+                spent | {*better.settings.for_criterion(criterion).tuned_on}
+            )
+        better = better.edited(criterion=criterion, **settings)
     better = _saved(golden, better, name)
-    for bench in benches:
-        if (found := kept.get(bench.criterion.name)) and found.folds:
-            _record_fit(bench, found, better)
+    for bench, proposal in kept:
+        if proposal.folds:
+            _record_fit(bench, proposal, better)
     return Tuning(criteria, better, golden.bars, refitted)
 
 
@@ -116,56 +118,37 @@ def tuning_outlook(golden: GoldenSet, judge: Judge) -> "Outlook":
         golden: The labelled set.
         judge: The judge that would be tuned.
     """
-    criteria, is_free, lessons = {}, True, {}
+    spent, needed = {}, {}
     for name, consensus in golden.consensus().items():
         bench = Bench(golden, golden.rubric[name], consensus, _unfitted(judge))
-        spent = max((each.spends(bench) for each in REMEDIES if each.applies(bench)), key=len)
-        left = len(unrelated_cases([*bench.cases, *bench.held_out], spent))
-        criteria[name] = len(bench.cases), len(bench.held_out), max(golden.bars.min_cases - left, 0)
-        is_free &= not spent
-        if can_be_taught(bench):
-            lessons[name] = len(bench.teaching)
-    return Outlook(criteria, is_free, lessons)
+        cases = bench.cases if judge.second() else bench.teaching if can_be_taught(bench) else []
+        left = len(unrelated_cases([*bench.cases, *bench.held_out], cases))
+        spent[name], needed[name] = len(cases), max(golden.bars.min_cases - left, 0)
+    return Outlook(spent, needed)
 
 
 def _tune_criterion(bench: Bench) -> "TunedCriterion":
-    """The first remedy that helps on the tuning cases. Only that one meets the hold-out."""
-    tried = TunedCriterion(False)
+    """Try the remedies until one helps on the tuning cases. Only that one meets the hold-out."""
+    tried: list[Proposal] = []
     if len(bench.cases) < MIN_TUNING_CASES:
-        return tried
+        return TunedCriterion(tried)
     bench.look(bench.judge, bench.cases)
-    guidance = (bench.judge.settings.for_criterion(bench.criterion.name).guidance or "").strip()
-    for remedy in REMEDIES:
-        if not (remedy.applies(bench) and (proposal := remedy.propose(bench))):
-            continue
-        before, after = proposal.before, proposal.after
-        is_change = bool(proposal.settings) and not proposal.is_too_slight
-        trial = Trial.of(bench, before, after)
-        tried = TunedCriterion(
-            helped=is_change and bench.is_better(before, after, proposal.tolerance),
-            proposal=proposal,
-            tuning=trial,
-            candidates=proposal.candidates or tried.candidates,
-            spent=[case.id for case in remedy.spends(bench)],
-            draft=DraftedGuidance(guidance, proposal.draft, trial)
-            if proposal.draft
-            else tried.draft,
-        )
-        if tried.helped:
-            return _checked(tried, proposal, bench)
-    return tried
+    for proposal in filter(None, (remedy(bench) for remedy in REMEDIES)):
+        tried.append(proposal)
+        if proposal.trial.is_better:
+            return TunedCriterion(tried, _on_hold_out(bench, proposal))
+    return TunedCriterion(tried)
 
 
-def _checked(tuned: "TunedCriterion", proposal: Proposal, bench: Bench) -> "TunedCriterion":
+def _on_hold_out(bench: Bench, proposal: Proposal) -> Trial | None:
     # A held-out copy of a tuning case would check nothing.
     if not (held := unrelated_cases(bench.held_out, bench.cases)):
-        return tuned
+        return None
     judges = bench.judge, bench.edited(proposal.settings)
-    before, after = (bench.table(bench.run(judge, held), held) for judge in judges)
     for judge in judges:
         bench.look(judge, held)
-    helped = bench.is_better(before, after, proposal.tolerance)
-    return replace(tuned, helped=helped, holdout=Trial.of(bench, before, after))
+    before, after = (bench.table(bench.run(judge, held), held) for judge in judges)
+    return bench.trial(before, after, proposal.tolerance)
 
 
 def _record_fit(bench: Bench, proposal: Proposal, fitted: Judge) -> None:
@@ -258,62 +241,26 @@ def _taken(path: Path) -> InputError:
 
 
 @dataclass(frozen=True)
-class Trial:
-    """The kappa that the bars go by, on the same cases before and after a change."""
-
-    cases: int
-    before: Estimate | None
-    after: Estimate | None
-    gain: Estimate | None
-    let_through: tuple[Estimate | None, Estimate | None]
-    is_on_pass: bool
-
-    @classmethod
-    def of(cls, bench: Bench, before: Frame, after: Frame) -> "Trial":
-        view, scale = bench.golden.bars.grade_on, bench.scale
-        old, new = measure(before, scale), measure(after, scale)
-        kappas = old.kappa_on(view), new.kappa_on(view), paired_gain(before, after, scale, view)
-        return cls(old.n, *kappas, (old.false_pass, new.false_pass), scale.merges(view))
-
-    @property
-    def sentence(self) -> str:
-        old, new = self.let_through
-        lenience = f" Failures let through go from {percent(old)} to {percent(new)}."
-        return (
-            f"({count(self.cases, 'case')}), kappa{' on pass or fail' * self.is_on_pass} goes from "
-            f"{number(self.before)} to {number(self.after)}: {gain_in_words(self.gain)}."
-            f"{lenience if old and new else ''}"
-        )
-
-    def to_dict(self) -> dict[str, Any]:
-        kappas = figure("kappa_before", self.before) | figure("kappa_after", self.after)
-        return {"n": self.cases} | kappas | figure("kappa_gain", self.gain)
-
-
-@dataclass(frozen=True)
-class DraftedGuidance:
-    """A drafter's addition to the guidance, and its check on other cases, kept or not."""
-
-    earlier: str
-    text: str
-    check: Trial
-
-
-@dataclass(frozen=True)
 class TunedCriterion:
-    """`candidates` are the fits that were tried, and `spent` the cases that would stop counting."""
+    """The proposals that were `tried`, in order, and the last one's trial on the hold-out."""
 
-    helped: bool
-    proposal: Proposal | None = None
-    tuning: Trial | None = None
+    tried: Sequence[Proposal]
     holdout: Trial | None = None
-    candidates: Mapping[str, Candidate] = field(default_factory=dict)
-    spent: Sequence[str] = ()
-    draft: DraftedGuidance | None = None
 
     @property
-    def keeps_draft(self) -> bool:
-        return self.helped and bool(self.proposal and self.proposal.draft)
+    def proposal(self) -> Proposal | None:
+        return self.tried[-1] if self.tried else None
+
+    @property
+    def helped(self) -> bool:
+        """Whether the last proposal was kept."""
+        trial = self.holdout or (self.proposal and self.proposal.trial)
+        return bool(trial and trial.is_better)
+
+    @property
+    def candidates(self) -> Mapping[str, Candidate]:
+        """The fits that were tried."""
+        return next((each.candidates for each in self.tried if each.candidates), {})
 
     @property
     def has_trade(self) -> bool:
@@ -339,25 +286,7 @@ class Tuning(Displayed):
         return self.judge.path if self.judge else None
 
     def to_dict(self) -> dict[str, Any]:
-        criteria = {
-            name: {
-                "helped": each.helped,
-                "change": each.proposal and each.proposal.description,
-                "own_cuts": each.proposal and each.proposal.own_cuts,
-                "tuning": each.tuning and each.tuning.to_dict(),
-                "holdout": each.holdout and each.holdout.to_dict(),
-                "draft": each.draft
-                and {"text": each.draft.text, "kept": each.keeps_draft}
-                | each.draft.check.to_dict(),
-                "candidates": {
-                    key: figure("kappa", found.kappa_on(self.bars.grade_on))
-                    | figure("false_pass", found.false_pass)
-                    | figure("false_fail", found.false_fail)
-                    for key, (_, found, _) in each.candidates.items()
-                },
-            }
-            for name, each in self.criteria.items()
-        }
+        criteria = {name: self._as_dict(each) for name, each in self.criteria.items()}
         judge = self.path and str(self.path)
         return {"judge": judge, "refitted": self.refitted is not None, "criteria": criteria}
 
@@ -369,26 +298,16 @@ class Tuning(Displayed):
         return pd.json_normalize([{"criterion": name, **each} for name, each in criteria])
 
     def blocks(self) -> Iterator[Block]:
-        given = self.refitted
-        if given and self.judge and given.settings == self.judge.settings:
+        if given := self.refitted:
             yield Text(
-                f"Tuning again gives the fit that {given.name} has, so nothing changed. Label more "
-                f"cases, or offer another judge with {option('jury')}.",
-                "warning",
-            )
-            return
-        if given:
-            yield Text(
-                f"{given.name}'s fit has seen these labels, so tuning starts without it. Any gain "
-                f"below is over the unfitted judge, and not over {given.name}. To see which fit is "
-                f"better, calibrate both and run {step('compare')}.",
+                f"{given.name}'s fit has seen these labels, so any gain below is over the judge "
+                f"without it. To see which fit is better, run {step('compare')}.",
                 "warning",
             )
         for name, each in self.criteria.items():
             yield Heading(name)
-            yield from _draft_blocks(each)
-            yield from self._candidates(each)
-            yield from _outcome_blocks(each)
+            yield from self._candidates(each.candidates)
+            yield from _outcome(each)
         if self.judge is None:
             yield Text(
                 "Nothing helped, so no judge was written. Read the disagreements and edit the "
@@ -399,112 +318,100 @@ class Tuning(Displayed):
             where = f"is {self.path}" if self.path else "has no file, and is this result's `judge`"
             yield Text(f"The tuned judge {where}. Review it, then run {step('certify')}.", "good")
 
-    def _candidates(self, tuned: TunedCriterion) -> Iterator[Block]:
-        if not tuned.candidates:
+    def _as_dict(self, tuned: TunedCriterion) -> dict[str, Any]:
+        last = tuned.proposal
+        drafts = (
+            {"text": each.draft, "kept": tuned.helped and each is last} | _figures(each.trial)
+            for each in tuned.tried
+            if each.draft
+        )
+        return {
+            "helped": tuned.helped,
+            "change": last and last.description,
+            "own_cuts": last and last.own_cuts,
+            "tuning": last and _figures(last.trial),
+            "holdout": tuned.holdout and _figures(tuned.holdout),
+            "draft": next(drafts, None),
+            "candidates": {
+                key: figure("kappa", found.kappa_on(self.bars.grade_on))
+                | figure("false_pass", found.false_pass)
+                | figure("false_fail", found.false_fail)
+                for key, (_, found, _) in tuned.candidates.items()
+            },
+        }
+
+    def _candidates(self, candidates: Mapping[str, Candidate]) -> Iterator[Block]:
+        if not candidates:
             return
-        kappas = {n: c.agreement.kappa_on(self.bars.grade_on) for n, c in tuned.candidates.items()}
+        kappas = {n: each.agreement.kappa_on(self.bars.grade_on) for n, each in candidates.items()}
         rows = [
             (title.capitalize(), number(kappas[n]), *map(percent, (a.false_pass, a.false_fail)))
-            for n, (title, a, _) in tuned.candidates.items()
+            for n, (title, a, _) in candidates.items()
         ]
-        width = 4 if any(each.agreement.false_pass for each in tuned.candidates.values()) else 2
-        header = "Tried on unseen cases", "Kappa", "Failures let through", "Good cases failed"
+        width = 4 if any(each.agreement.false_pass for each in candidates.values()) else 2
+        header = "Fit, on unseen cases", "Kappa", "Failures let through", "Good cases failed"
         yield Table(header[:width], [row[:width] for row in rows])
         code, best = kappas.get(CODE), max(filter(None, kappas.values()), default=None)
         if code and best and code.low > 0 and code.value >= best.value - AS_WELL:
-            yield Text(
-                "Code alone does as well on these cases, so a model may not be worth its calls.",
-                "warning",
-            )
+            yield Text("Code alone does as well, so a model may not be worth its calls.", "warning")
 
 
-def _draft_blocks(tuned: TunedCriterion) -> Iterator[Block]:
-    """The guidance before and after, as a diff."""
-    if tuned.draft is None:
-        return
-    kept = [f"  {line}" for line in tuned.draft.earlier.splitlines()]
-    yield Text("The drafter's addition to the guidance:")
-    yield Code("\n".join([*kept, f"+ {tuned.draft.text}"]))
-    if tuned.keeps_draft:
-        yield Text(
-            "A model wrote this from your cases' texts. Check that it means what your rubric does."
-        )
-    elif not (tuned.proposal and tuned.proposal.draft):
-        yield Text(f"It was not kept. On other cases {tuned.draft.check.sentence}")
+def _figures(trial: Trial) -> dict[str, Any]:
+    kappas = figure("kappa_before", trial.before) | figure("kappa_after", trial.after)
+    return {"n": trial.cases} | kappas | figure("kappa_gain", trial.gain)
 
 
-def _outcome_blocks(tuned: TunedCriterion) -> Iterator[Block]:
-    proposal = tuned.proposal
-    if proposal is None or tuned.tuning is None:
-        yield Text("There was nothing to learn from: too few cases or disagreements.")
-        return
-    if not proposal.settings:
-        yield Text("Nothing helped: no fit beat the judge as it is by more than noise.")
-        return
-    if tuned.helped:
-        weighed = proposal.settings.get("fit", {}).get("weights", ())
-        reads = "; ".join(map(in_words, weighed))
-        yield Text(f"Kept: {proposal.description}.{reads and f' It reads {reads}.'}", "good")
-        if PADDABLE in weighed:
-            yield Text(
-                "Added words lower the share found in the context. If the probes prove a bias, "
-                "tune again: that signal is then left out."
-            )
-        if cuts := proposal.own_cuts:
-            listed = ", ".join(f"{cut:g}" for cut in cuts)
-            yield Text(f"On the judge's own scale, each better level now starts at {listed}.")
-    else:
-        yield Text(f"Nothing helped. The best try was {proposal.description}.")
-    cases = "On tuning cases, which flatter"
-    if proposal.folds:
-        cases = "With each case scored by a fit and a choice that did not see it"
-    elif proposal.is_unseen:
-        cases = "On tuning cases that took no part in it"
-    yield Text(f"{cases} {tuned.tuning.sentence}")
+def _in_words(trial: Trial) -> str:
+    return (
+        f"on {count(trial.cases, 'case')}, kappa goes from {number(trial.before)} to "
+        f"{number(trial.after)}: {gain_in_words(trial.gain)}."
+    )
+
+
+def _outcome(tuned: TunedCriterion) -> Iterator[Block]:
+    if not tuned.tried:
+        yield Text(f"There is too little to learn from. It takes {MIN_TUNING_CASES} labels.")
+    for each in tuned.tried:
+        tried = "the best fit, chosen anew for each fold" if each.folds else each.description
+        yield Text(f"With {tried}, {_in_words(each.trial)}")
+        if each.draft:
+            yield Text("A model wrote this addition. Check that it means what your rubric does:")
+            yield Code(f"+ {each.draft}")
     if tuned.holdout:
-        yield Text(f"On the hold-out {tuned.holdout.sentence}")
-    elif tuned.helped and not (proposal.folds or proposal.is_unseen):
-        yield Text("No hold-out checked this, so it may not hold on new cases.", "warning")
-    if tuned.helped and proposal.is_unseen:
-        yield Text(
-            f"The {count(len(tuned.spent), 'case')} that it could learn from stop counting toward "
-            "its certificate. Tune the new judge to fit it as well."
+        yield Text(f"In the hold-out, {_in_words(tuned.holdout)}")
+    if not (tuned.helped and (kept := tuned.proposal)):
+        yield Text("Nothing was kept.")
+        return
+    sentences = [f"Kept: {kept.description}."]
+    if weighed := kept.settings.get("fit", {}).get("weights"):
+        sentences.append(f"It reads {'; '.join(map(in_words, weighed))}.")
+    if kept.own_cuts:
+        sentences.append(f"Each better level now starts at {some(map(str, kept.own_cuts))}.")
+    if kept.spent:
+        sentences.append(
+            f"The {count(len(kept.spent), 'case')} that it learned from stop counting."
         )
+    yield Text(" ".join(sentences), "good")
 
 
 @dataclass(frozen=True, repr=False)
 class Outlook(Displayed):
-    """By criterion: cases to tune on, cases held out, and labels that a certificate may lack.
+    """By criterion: the labels that tuning may spend, and how many a certificate then lacks."""
 
-    `teaching` is how many cases a chat judge's worked examples or drafted guidance would spend.
-    """
-
-    criteria: dict[str, tuple[int, int, int]]
-    out_of_fold: bool
-    teaching: dict[str, int] = field(default_factory=dict)
+    spent: dict[str, int]
+    needed: dict[str, int]
 
     def to_dict(self) -> dict[str, Any]:
-        needed = {name: needed for name, (*_, needed) in self.criteria.items()}
-        return {"labels_needed": needed} | ({"teaching": self.teaching} if self.teaching else {})
+        teaching = {name: cases for name, cases in self.spent.items() if cases}
+        return {"labels_needed": self.needed} | ({"teaching": teaching} if teaching else {})
 
     def blocks(self) -> Iterator[Block]:
-        for name, (tuning, held, needed) in self.criteria.items():
-            lack = f"will need {count(needed, 'more label')}"
-            if needed and not self.out_of_fold:
-                lack += " if the judge itself is changed"
-            yield Text(
-                f"{name}: tuning on {count(tuning, 'labelled case')}, with {held:,} held out."
-                + f" A certificate {lack}." * bool(needed)
-            )
-            if spent := self.teaching.get(name):
-                yield Text(
-                    f"Worked examples or a draft may learn from {spent:,} of them, picked at "
-                    f"random ({share(spent / (tuning + held))} of the labels). If one is kept, "
-                    "those stop counting toward the certificate."
+        for name, spent in self.spent.items():
+            words = f"{name}: a fit spends no labels."
+            if spent:
+                words += (
+                    f" A change to the judge itself spends {spent:,}, which then stop counting."
                 )
-        yield Text("A fit spends no labels: each case is scored by a fit that did not see it.")
-        if not (self.out_of_fold or self.teaching):
-            yield Text("Cases that change the judge itself stop counting toward its certificate.")
-            if not any(held for _, held, _ in self.criteria.values()):
-                advice = "Set holdout = 0.5 in golden.toml to keep cases that can check a change."
-                yield Text(advice, "warning")
+            if needed := self.needed[name]:
+                words += f" A certificate would need {count(needed, 'more label')}."
+            yield Text(words)

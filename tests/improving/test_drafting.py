@@ -1,6 +1,5 @@
 import json
 import random
-import re
 import tomllib
 from statistics import mean
 
@@ -75,8 +74,7 @@ def test_a_set_of_100_earns_a_certificate_after_a_draft(cli):
         judge = jk.Judge.open(again["judge"])
         result = jk.certify(golden, judge, probes=False)["quality"]
 
-    assert "20 of them, picked at random (20% of the labels)" in " ".join(shown.err.split())
-    assert re.search(rf"  Be fair\.\n *\+ {RULE}", shown.out)
+    assert f"+ {RULE}" in shown.out and again["teaching"] == {"quality": 20}
     draft = again["criteria"]["quality"]["draft"]
     assert (draft["text"], draft["kept"], draft["n"], draft["kappa_after"]) == (RULE, True, 80, 1)
     assert judge.settings.for_criterion("quality").guidance == f"Be fair.\n{RULE}"
@@ -171,7 +169,7 @@ def test_what_cannot_draft_or_be_guided_is_refused_before_any_call():
         for judge, drafter, why in (
             (chat, function, "cannot write a draft"),
             (function, chat, "takes no drafted guidance"),
-            (chat.edited(prompt="{{output}}"), chat, "no place for guidance"),
+            (chat.edited(prompt="{{output}}"), chat, "takes no drafted guidance"),
         ):
             with pytest.raises(jk.InputError, match=why):
                 jk.tune(golden, judge, drafter=drafter)
@@ -192,7 +190,7 @@ def test_pairs_can_be_drafted_for():
         return better if RULE in prompt_of(body) else "tie"
 
     with serve(reply) as server:
-        assert tuned(golden, server).criteria["quality"].keeps_draft
+        assert tuned(golden, server).criteria["quality"].proposal.draft == RULE
 
 
 def keeps_a_useless_change(seed):

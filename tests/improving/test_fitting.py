@@ -123,7 +123,7 @@ def test_fitting_again_claims_no_gain_over_the_earlier_fit(fitted):
     golden, tuning = fitted
     assert tuning.refitted is None
     again = jk.tune(golden, tuning.judge)
-    assert again.refitted is tuning.judge and "goes from" not in str(again)
+    assert again.refitted is tuning.judge and again.path == tuning.path
 
 
 @pytest.mark.slow
@@ -148,6 +148,7 @@ def test_a_weight_that_is_edited_by_hand_loses_the_certificate_and_the_labels(fi
     assert (result.agreement.n, result.tuned, result.grade.name) == (0, 80, "unusable")
 
 
+@pytest.mark.slow
 def test_a_case_that_joins_a_fitted_group_does_not_count_but_a_new_one_does(fitted):
     golden, tuning = fitted
     cases = grounded_replies()
@@ -156,6 +157,7 @@ def test_a_case_that_joins_a_fitted_group_does_not_count_but_a_new_one_does(fitt
     assert counted == {case["id"] for case in cases} | {"n0"}
 
 
+@pytest.mark.slow
 def test_a_case_without_the_context_that_the_fit_reads_is_unscored(fitted):
     golden, tuning = fitted
     [verdict] = tuning.judge.run(golden.rubric, as_cases(replies(1, 0))).verdicts
@@ -253,6 +255,7 @@ def test_a_functions_numbers_are_cut_into_ordered_levels():
     assert (tuning.path, scores) == (None, ["top", "top", "mid", "mid", "low", "low"])
 
 
+@pytest.mark.slow
 def test_an_outside_judge_is_fitted_and_reads_new_scores_as_it_was_measured():
     random = np.random.default_rng(0)
     table, fresh = (useless_signals.outputs(random, size, 0.6, 3) for size in (100, 500))
@@ -266,6 +269,7 @@ def test_an_outside_judge_is_fitted_and_reads_new_scores_as_it_was_measured():
     assert cohen_kappa_score(fresh.label, [verdict.score for verdict in run.verdicts]) > 0.75
 
 
+@pytest.mark.slow
 def test_a_fit_on_pairs_favours_neither_side():
     def pair(n, first, second):
         return {"id": f"c{n}", "context": f"alpha beta {n}", "output": first, "output_b": second}
@@ -281,6 +285,7 @@ def test_a_fit_on_pairs_favours_neither_side():
     assert jk.certify(golden, tuning.judge)["quality"].agreement.kappa.value == 1
 
 
+@pytest.mark.slow
 def test_the_hold_out_is_not_fitted_on():
     golden = labelled_set(grounded_replies(), extra="holdout = 0.3")
     tuning = jk.tune(golden, function_judge(golden, "judge"))

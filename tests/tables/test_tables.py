@@ -246,7 +246,7 @@ AWKWARD = st.lists(
 ).map("".join)
 
 
-@pytest.mark.parametrize("name", ["t.csv", "t.xlsx"])
+@pytest.mark.parametrize("name", ["t.csv", pytest.param("t.xlsx", marks=pytest.mark.slow)])
 @given(texts=st.lists(AWKWARD, min_size=1, max_size=8))
 def test_written_texts_come_back(name, texts):
     write_table(name, ["id", "text"], enumerate(texts))
