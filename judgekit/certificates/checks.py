@@ -27,7 +27,6 @@ from judgekit.certificates.model_watch import changed_model
 from judgekit.display import Block, Displayed, Table, Text, percent, share
 from judgekit.files import FORMAT, Format, Record, read_record
 from judgekit.golden.changes import SetChanges
-from judgekit.golden.draws import Origin
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Decision, Label
 from judgekit.judging.runs import JudgeCard
@@ -354,7 +353,7 @@ def join_checks(
 def _add_to_set(changes: SetChanges, check: StoredCheck) -> None:
     """Add the checked cases that the set lacks, with their blind labels and their weight."""
     new = [case.id for case in changes.add_cases(check.sample.cases)]
-    origin, blind = Origin.of(check.golden), check._blind_labels()
+    origin, blind = check.golden.origin, check._blind_labels()
     if new and origin.draws:
         changes.add_draw(origin.spot_check_draw(check.sample.name, new))
     for rater, labels in blind.labels.items():

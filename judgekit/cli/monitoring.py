@@ -54,13 +54,10 @@ def spot_check(
         scores=c.pairs(scores, "--score"),
         encoding=encoding,
     )
-    status = {"sample": check.sample.path, "source": check.source, "remaining": check.remaining}
-    if check.remaining:
-        c.emit(check.blocks(), status, as_json=as_json)
-        return
-    revealed = check.reveal()
-    c.emit(revealed.blocks(), status | revealed.to_dict(), as_json=as_json)
-    raise typer.Exit(revealed.exit_code)
+    if not check.remaining:
+        check.reveal()
+    c.emit(check.blocks(), check.to_dict(), as_json=as_json)
+    raise typer.Exit(check.exit_code if check.revealed else 0)
 
 
 def lint(golden: c.SetArgument, as_json: c.JsonOption = False) -> None:

@@ -14,7 +14,6 @@ from judgekit.copies import originals
 from judgekit.display import Block, Displayed, Table, Text, count, some
 from judgekit.files import now
 from judgekit.golden.consensus import Consensus
-from judgekit.golden.draws import Origin
 from judgekit.golden.golden_set import GoldenSet, one_sided
 from judgekit.judging.judge import Judge
 from judgekit.judging.model_names import alias_warning, suits_zero_temperature
@@ -105,6 +104,8 @@ def lint(golden: GoldenSet, judges: Iterable[JudgeCard] | None = None) -> LintRe
         golden: The set to check.
         judges: The cards of the judges to check, such as `run.judge`. By default, the set's own.
     """
+    if not golden.rubric.criteria:
+        golden.rubric.require_written()
     files = {file.stem: file for file in sorted(golden.path.glob("judges/*.toml"))}
     if judges is None:
         judges = [Judge.open(file).card(golden.rubric) for file in files.values()]
@@ -134,7 +135,7 @@ def _upkeep(golden: GoldenSet) -> Iterator[LintFinding]:
         yield LintFinding("review-overdue", None, problem, remedy)
     firsts = enumerate(originals(golden.cases))
     copied = [golden.cases[place].id for place, first in firsts if first != place]
-    origin = Origin.of(golden)
+    origin = golden.origin
     if copied:
         problem = f"Copies of another case, which add no evidence: {some(copied)}."
         # In a draw they show how often the system says the same thing.
@@ -202,7 +203,7 @@ def _labels(golden: GoldenSet, name: str, cases: Mapping[str, Consensus]) -> Ite
         yield LintFinding("one-rater", name, problem, remedy, advice=bars.min_raters == 1)
     skew = one_sided(name, (standing.level for standing in cases.values()))
     # A draw is as one-sided as the outputs really are.
-    if skew and not Origin.of(golden).draws:
+    if skew and not golden.origin.draws:
         remedy = f"{step('draw')} with {option('by')} finds a wider range."
         yield LintFinding("one-sided", name, skew, remedy)
 

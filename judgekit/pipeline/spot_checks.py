@@ -3,10 +3,9 @@
 import random
 import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from os import PathLike as FilePath
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import tomlkit
 
@@ -125,43 +124,95 @@ class SpotCheck(StoredCheck, Displayed):
         """The evidence of all of the judge's revealed checks."""
         return alarms(self.golden, _certificate(self.golden, self.judge_name))
 
-    def reveal(self) -> "Revealed":
-        """Compare the labels with the verdicts. The outcome is then fixed."""
+    def reveal(self) -> Self:
+        """Compare the labels with the verdicts, which the check then shows for good."""
         if self.remaining:
             raise InputError(f"The verdicts stay hidden for now. {self._to_do}")
         if not self.revealed:
             write_record(self._blind_file, self._blind_labels())
-            write_record(self._result_file, self._result())
-        result, blind = read_record(CheckResult, self._result_file), self._blind_labels()
-        mismatches, notes = blind.mismatches, []
-        if len(mismatches) != sum(each.mismatches for each in result.criteria.values()):
-            mismatches = []
-            notes.append("Labels were changed after the reveal, so the mismatches are not listed.")
-        if blind.model_labelled:
-            notes.append(f"{count(blind.model_labelled, 'label')} came from a model, not a person.")
-        notes += [
+            write_record(self._result_file, self._compare())
+        return self
+
+    @property
+    def result(self) -> CheckResult:
+        """The revealed counts, by criterion."""
+        if not self.revealed:
+            raise InputError("The verdicts are hidden until the check is labelled and revealed.")
+        return read_record(CheckResult, self._result_file)
+
+    @property
+    def mismatches(self) -> list[Mismatch]:
+        """Where the blind labels and the verdicts differ, unless those labels are not on file."""
+        counted = sum(each.mismatches for each in self.result.criteria.values())
+        found = self._blind_labels().mismatches
+        return found if len(found) == counted else []
+
+    @property
+    def warnings(self) -> list[str]:
+        by_model = self._blind_labels().model_labelled
+        return [f"{count(by_model, 'label')} came from a model, not a person."] * bool(by_model) + [
             f"{name} was not checked: the run that was drawn from has no verdicts on it."
             for name in self.golden.rubric.criteria
-            if name not in result.criteria
+            if name not in self._draw.verdicts
         ]
-        return Revealed(self, result, mismatches, self.alarms, notes)
+
+    @property
+    def exit_code(self) -> int:
+        """1 for a suspension or many mismatches, 3 if the unread verdicts could make them many."""
+        codes = set(map(self._code, self.result.criteria.values()))
+        return 1 if self.alarms.raised or 1 in codes else max(codes, default=3)
+
+    def to_dict(self) -> dict[str, Any]:
+        status = {"sample": self.sample.path, "source": self.source, "remaining": self.remaining}
+        if not self.revealed:
+            return status
+        data = self.result.model_dump(mode="json")
+        for each in data["criteria"].values():
+            each["unscored"] = len(self.sample.cases) - each["checked"]
+        return status | data | {"alarms": self.alarms.raised, "warnings": self.warnings}
 
     def blocks(self) -> Iterator[Block]:
-        yield from self._heading(self.alarms)
-        if self.revealed:
-            yield Text("Its verdicts are revealed, and its outcome is fixed.")
-        else:
+        so_far, source = self.alarms, f" on {self.source}" if self.source else ""
+        yield Heading(f"Spot check of {self.judge_name}{source}")
+        yield from so_far.suspension()
+        cases, outputs = len(self.sample.cases), count(self._draw.population, "new output")
+        yield Text(f"Check {self.sample.name} drew {cases} of {outputs} at random.", "quiet")
+        if not self.revealed:
             yield Text(self._to_do if self.remaining else "All are labelled, and ready to reveal.")
+            return
+        yield from (self._finding(name, so_far) for name in self.result.criteria)
+        yield from (Text(warning, "warning") for warning in self.warnings)
+        if mismatches := self.mismatches:
+            outputs_by_id = {case.id: " ".join(case.output.split()) for case in self.sample.cases}
+            rows = [
+                (case.split("/", 2)[-1], outputs_by_id.get(case, "")[:MAX_OUTPUT_SHOWN], *rest)
+                for case, *rest in mismatches
+            ]
+            yield Table(("Case", "Output begins", "Criterion", "Label", "Judge", "Reason"), rows)
+        yield from so_far.weeks()
 
-    def _heading(self, alarms: Alarms) -> Iterator[Block]:
-        draw = self._draw
-        yield Heading(f"Spot check of {self.judge_name}" + f" on {draw.source}" * bool(draw.source))
-        yield from alarms.suspension()
-        yield Text(
-            f"{count(len(self.sample.cases), 'case')}, drawn at random from "
-            f"{count(draw.population, 'new output')} as check {self.sample.name}.",
-            "quiet",
-        )
+    def _code(self, found: CheckedCriterion) -> int:
+        if found.checked and found.mismatches / found.checked >= MANY_MISMATCHES:
+            return 1
+        drawn, agreeing = len(self.sample.cases), found.checked - found.mismatches
+        return 3 if (drawn - agreeing) / max(drawn, 1) >= MANY_MISMATCHES else 0
+
+    def _finding(self, name: str, so_far: Alarms) -> Text:
+        each = self.result.criteria[name]
+        share = percent(wilson(each.mismatches, each.checked))
+        found = f"{name}: {each.mismatches} of {each.checked} verdicts differ, {share}."
+        if (unscored := len(self.sample.cases) - each.checked) > 0:
+            found += f" Another {unscored} could not be read."
+        if so_far.raised:
+            return Text(found)
+        if any(self.sample.name in watch.earlier for watch in so_far.criteria.values()):
+            return Text(f"{found} The judge has been calibrated again since.")
+        if not self._code(each):
+            return Text(f"{found} Check again next week.", "good")
+        advice = f"Draw a second sample with {option(again=True)}."
+        if self._draw.again:
+            advice = f"Add such outputs to the set with {step('draw')}, label them and calibrate."
+        return Text(f"{found} That is too many, though it can be chance. {advice}", "warning")
 
     @property
     def _to_do(self) -> str:
@@ -199,7 +250,7 @@ class SpotCheck(StoredCheck, Displayed):
             case.digest in batch.cases for case in self.sample.cases
         )
 
-    def _result(self) -> CheckResult:
+    def _compare(self) -> CheckResult:
         gaps: dict[str, list[int]] = {name: [] for name in self._draw.verdicts}
         for name, _, human, said in self._pairs():
             rank = self.sample.rubric[name].rank
@@ -214,71 +265,6 @@ class SpotCheck(StoredCheck, Displayed):
             for name, found in gaps.items()
         }
         return CheckResult(name=self.sample.name, time=now(), criteria=criteria)
-
-
-@dataclass(frozen=True, repr=False)
-class Revealed(Displayed):
-    """A labelled check beside the judge's verdicts, with the evidence of all checks so far."""
-
-    check: SpotCheck
-    result: CheckResult
-    mismatches: list[Mismatch]
-    alarms: Alarms
-    warnings: list[str]
-
-    @property
-    def exit_code(self) -> int:
-        """1 for a suspension or many mismatches, 3 if the unread verdicts could make them many."""
-        codes = set(map(self._code, self.result.criteria.values()))
-        return 1 if self.alarms.raised or 1 in codes else max(codes, default=3)
-
-    def to_dict(self) -> dict[str, Any]:
-        data = self.result.model_dump(mode="json")
-        for name, each in self.result.criteria.items():
-            data["criteria"][name]["unscored"] = self._unscored(each)
-        return data | {"alarms": self.alarms.raised, "warnings": self.warnings}
-
-    def blocks(self) -> Iterator[Block]:
-        yield from self.check._heading(self.alarms)
-        yield from (self._finding(name, each) for name, each in self.result.criteria.items())
-        yield from (Text(warning, "warning") for warning in self.warnings)
-        if self.mismatches:
-            rows = [(self._beginning(case), *rest) for case, *rest in self.mismatches]
-            yield Table(("Output", "Criterion", "Label", "Judge", "Its reason"), rows)
-        yield from self.alarms.weeks()
-
-    def _beginning(self, case: str) -> str:
-        found = self.check.sample.by_id.get(case)
-        output = " ".join(found.output.split()) if found else ""
-        own_id = case.split("/", 2)[-1]
-        return f"{own_id}: {output[:MAX_OUTPUT_SHOWN]}" + "…" * (len(output) > MAX_OUTPUT_SHOWN)
-
-    def _unscored(self, each: CheckedCriterion) -> int:
-        return max(len(self.check.sample.cases) - each.checked, 0)
-
-    def _code(self, each: CheckedCriterion) -> int:
-        if each.checked and each.mismatches / each.checked >= MANY_MISMATCHES:
-            return 1
-        unscored = self._unscored(each)
-        return 3 * ((each.mismatches + unscored) / (each.checked + unscored) >= MANY_MISMATCHES)
-
-    def _finding(self, name: str, each: CheckedCriterion) -> Text:
-        share = percent(wilson(each.mismatches, each.checked))
-        found = f"{name}: {each.mismatches} of {each.checked} verdicts differ, {share}."
-        if unscored := self._unscored(each):
-            found += f" Another {unscored} could not be read."
-        watch = self.alarms.criteria.get(name)
-        if self.alarms.raised:
-            return Text(found)
-        if watch and self.result.name in watch.earlier:
-            return Text(f"{found} The judge has been calibrated again since.")
-        if not (code := self._code(each)):
-            return Text(f"{found} Check again next week.", "good")
-        doubt = "That is too many, though it can be chance." if code == 1 else "That cannot tell."
-        advice = f"Draw a second sample with {option(again=True)}."
-        if self.check._draw.again:
-            advice = f"Add such outputs to the set with {step('draw')}, label them and calibrate."
-        return Text(f"{found} {doubt} {advice}", "warning")
 
 
 class _Batch(NamedTuple):

@@ -16,6 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from judgekit.display import printable
+from judgekit.errors import InputError, choices
 
 PEOPLE, JUDGE, ALARM, QUIET = "#2f6db5", "#e08a1e", "#d1495b", "#8a94a0"
 WIDTH, HEIGHT = 4.8, 3.4
@@ -60,7 +61,10 @@ class Chart(Figure):
 
 def chosen(criterion: str | None, every: Iterable[str]) -> list[str]:
     """The criteria to draw: the one that was asked for, or else all."""
-    return [criterion] if criterion else list(every)
+    names = list(every)
+    if criterion and criterion not in names:
+        raise InputError(f"There is nothing to draw for {criterion!r}. {choices(criterion, names)}")
+    return [criterion] if criterion else names
 
 
 def panels(

@@ -1,13 +1,11 @@
 """The plots. Without a criterion, each shows them all side by side."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentFormatter
@@ -15,7 +13,6 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentForma
 from judgekit.calibration.calibration import Calibration
 from judgekit.certificates.checks import Alarms
 from judgekit.certificates.tries import history
-from judgekit.errors import InputError, choices
 from judgekit.files import writing
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.measuring.table import Scale, counted, ranks
@@ -42,10 +39,12 @@ if TYPE_CHECKING:
 
 MAX_POINTS = 1500
 MAX_TAGS = 12
-MAX_ATTEMPTS = 24
+MAX_ATTEMPTS = 16
 # More points than this are stored as pixels, which keeps an SVG small.
 MAX_VECTOR_POINTS = 200
-_CANDIDATE_COLOURS = ("black", QUIET, PEOPLE, JUDGE, "#3d9970", "#8e5bb5")
+# By whether a row is a finding.
+_TONES = {False: PEOPLE, True: ALARM}
+_COLOURS = ("black", QUIET, PEOPLE, JUDGE, "#3d9970", "#8e5bb5")
 
 
 def plot_confusion(
@@ -62,23 +61,11 @@ def plot_confusion(
     def draw(ax: Axes, name: str) -> None:
         result = calibration[name]
         table, levels = np.array(result.agreement.confusion), _levels(result.criterion.levels)
-        agrees = np.eye(len(table), dtype=bool)
-        for hidden, colour in ((~agrees, PEOPLE), (agrees, JUDGE)):
-            sns.heatmap(
-                table,
-                mask=hidden,
-                cmap=sns.light_palette(colour, as_cmap=True),
-                vmin=0,
-                vmax=max(table.max(), 1),
-                annot=True,
-                annot_kws={"size": 13},
-                fmt=",d",
-                cbar=False,
-                linewidths=2,
-                xticklabels=False,
-                yticklabels=False,
-                ax=ax,
-            )
+        # Agreements count up into blue, and disagreements down into orange.
+        shades, most = table * (2 * np.eye(len(table)) - 1), max(table.max(), 1)
+        colours = sns.blend_palette([JUDGE, "#f4f5f7", PEOPLE], as_cmap=True)
+        squares = {"annot": table, "fmt": ",d", "annot_kws": {"size": 13}, "linewidths": 2}
+        sns.heatmap(shades, cmap=colours, vmin=-most, vmax=most, cbar=False, ax=ax, **squares)
         middles = np.arange(len(levels)) + 0.5
         crowded = max(map(width, "\n".join(levels).split("\n"))) * len(levels) > 42
         ax.set_xticks(middles, levels, **(SLANTED if crowded else {"rotation": 0}))
@@ -151,7 +138,7 @@ def plot_tags(
         found = calibration[name].agreement
         commonest = sorted(found.disagreement_by_tag.items(), key=lambda tag: -tag[1].count)
         rows = [
-            (f"{fitted(tag, 20, lines=1)} ({each.count:,})", each.rate, each.stands_out)
+            (f"{fitted(tag, 20, lines=1)} ({each.count:,})", each.rate, _TONES[each.stands_out])
             for tag, each in commonest[:MAX_TAGS]
         ]
         _intervals(ax, sorted(rows, key=lambda row: -row[1].value))
@@ -177,7 +164,11 @@ def plot_biases(
 
     def draw(ax: Axes, name: str) -> None:
         tests = [test for bias in calibration[name].bias.values() for test in bias.tests]
-        rows = [(fitted(t.title, 22), t.effect, t.finding == "found") for t in tests if t.effect]
+        rows = [
+            (fitted(test.title, 22), test.effect, _TONES[test.finding == "found"])
+            for test in tests
+            if test.effect
+        ]
         _intervals(ax, rows)
         ax.axvspan(-margin, margin, color=QUIET, alpha=0.18, lw=0)
         ax.axvline(0, color=QUIET, lw=1)
@@ -190,40 +181,28 @@ def plot_biases(
 def plot_history(
     golden: GoldenSet, criterion: str | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """Kappa for each calibration in turn. Once the bars overlap, editing has stopped helping.
+    """The graded kappa of each calibration in turn. Once they overlap, edits no longer help.
 
     Args:
         golden: The set whose calibrations to show.
         criterion: Only this one. By default all are drawn, and the first one's axes returned.
         ax: Matplotlib axes to draw on. They hold one criterion, by default the first.
     """
-    every = history(golden).dropna(subset="kappa")
+    every = history(golden)
 
     def draw(ax: Axes, name: str) -> None:
-        recent = every[every.criterion == name].tail(MAX_ATTEMPTS).reset_index()
-        scale = Scale.of(golden.rubric[name])
-        views = {"Exact levels": ["kappa", "low", "high"]}
-        if scale.merges("pass"):
-            views["Pass or fail"] = ["pass_kappa", "pass_low", "pass_high"]
-        graded = "Pass or fail" if scale.merges(golden.bars.grade_on) else "Exact levels"
-        for view, columns in views.items():
-            # The view that the bars do not go by stands a little aside, in grey.
-            aside, colour = (0, PEOPLE) if view == graded else (0.12, QUIET)
-            known = recent[columns].dropna()
-            _series(ax, known.index + aside, known, colour)
-            ax.lines[-1].set_label(view + " (graded)" * (view == graded))
-        if len(views) > 1:
-            legend(ax)
+        on_pass = Scale.of(golden.rubric[name]).merges(golden.bars.grade_on)
+        columns = ["pass_kappa", "pass_low", "pass_high"] if on_pass else ["kappa", "low", "high"]
+        recent = every[every.criterion == name].dropna(subset=columns).tail(MAX_ATTEMPTS)
+        value, low, high = recent[columns].to_numpy(float).T
+        ax.vlines(range(len(recent)), low, high, color=PEOPLE, lw=2, alpha=0.4)
+        ax.plot(value, "o-", color=PEOPLE)
         ax.axhline(golden.bars.min_kappa, color=QUIET, ls=":")
         judges = [fitted(judge, 18, lines=1) for judge in recent.judge]
-        ax.set_xticks(
-            range(len(recent)), judges, **(SLANTED if len(recent) <= 12 else {"rotation": 90})
-        )
+        ax.set_xticks(range(len(recent)), judges, **SLANTED)
         ax.set(ylabel="Kappa (dotted: the bar)", xlim=(-0.5, max(len(recent), 1) - 0.5))
 
-    return panels(
-        chosen(criterion and golden.rubric[criterion].name, golden.rubric.criteria), ax, draw
-    )
+    return panels(chosen(criterion, golden.rubric.criteria), ax, draw)
 
 
 def plot_drift(alarms: Alarms, criterion: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -240,7 +219,9 @@ def plot_drift(alarms: Alarms, criterion: str | None = None, *, ax: Axes | None 
         checks = [check for check in watch.history() if check[1].checked]
         for place, (_, tally, evidence) in enumerate(checks):
             if rate := wilson(tally.mismatches, tally.checked):
-                _series(ax, [place], [rate], PEOPLE if evidence else QUIET)
+                colour = PEOPLE if evidence else QUIET
+                ax.vlines(place, rate.low, rate.high, color=colour, lw=2, alpha=0.4)
+                ax.plot(place, rate.value, "o", color=colour)
         ax.plot([], [], "o", color=PEOPLE, label="Mismatches")
         so_far = [min(max(evidence), 1) if evidence else np.nan for *_, evidence in checks]
         ax.plot(so_far, "D-", ms=4, color=ALARM, label="Evidence (100% suspends)")
@@ -262,7 +243,7 @@ def plot_drift(alarms: Alarms, criterion: str | None = None, *, ax: Axes | None 
 def plot_costs(
     comparison: "Comparison", criterion: str | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """Each judge's kappa against its cost. The best buy is high up and to the left.
+    """Each judge's kappa and its cost per 1,000 verdicts, the cheapest on top.
 
     Args:
         comparison: What `compare` returned.
@@ -271,33 +252,20 @@ def plot_costs(
     """
 
     def draw(ax: Axes, name: str) -> None:
-        judges, cheapest = comparison.ranking(name), comparison.cheapest(name)
-        # A column for each judge, as costs span powers of ten and may be zero, equal or unknown.
-        columns = sorted(judges, key=lambda each: (each.cost is None, each.cost or 0))
-        places, is_ringed = defaultdict(list), cheapest is not None and cheapest.cost is not None
-        for place, each in enumerate(columns):
-            if kappa := each.graded_kappa:
-                colour = PEOPLE if each.meets_bars else QUIET
-                ax.vlines(place, kappa.low, kappa.high, color=colour, lw=2, alpha=0.5)
-                places[colour].append((place, kappa.value))
-                if each is cheapest and is_ringed:
-                    ax.plot(place, kappa.value, "o", ms=14, mfc="none", color=JUDGE, mew=1.5)
-        for colour, label in ((PEOPLE, "Meets the bars"), (QUIET, "Misses a bar")):
-            if places[colour]:
-                ax.plot(*zip(*places[colour], strict=True), "o", color=colour, label=label)
-        if any(places.values()):
-            legend(ax)
-        ax.axhline(judges[0].calibration.golden.bars.min_kappa, color=QUIET, ls=":")
-        letters = max(52 // len(columns), 6)
-        labels = [
-            f"{fitted(each.price, letters)}\n{fitted(each.name, letters)}" for each in columns
+        judges = sorted(comparison.ranking(name), key=lambda x: (x.cost is None, x.cost or 0))
+        rows = [
+            (
+                f"{fitted(judge.name, 20, lines=1)}\n{fitted(judge.price, 20)}",
+                judge.graded_kappa,
+                PEOPLE if judge.meets_bars else QUIET,
+            )
+            for judge in judges
+            if judge.graded_kappa
         ]
-        ax.set_xticks(range(len(columns)), labels)
-        ax.set(
-            xlabel="Cost per 1,000 verdicts" + " (ringed: the best buy)" * is_ringed,
-            ylabel=f"Kappa on {judges[0].view}\n(dotted: the bar)",
-            xlim=(-0.5, len(columns) - 0.5),
-        )
+        _intervals(ax, rows)
+        ax.axvline(judges[0].calibration.golden.bars.min_kappa, color=QUIET, ls=":")
+        ax.set_xlabel(f"Kappa on {judges[0].view} (blue: meets the bars)")
+        ax.set_ylabel("Cost per 1,000 verdicts")
 
     return panels(chosen(criterion, comparison.criteria), ax, draw)
 
@@ -312,8 +280,6 @@ def plot_trade(tuning: "Tuning", criterion: str | None = None, *, ax: Axes | Non
         criterion: Only this one. By default all are drawn, and the first one's axes returned.
         ax: Matplotlib axes to draw on. They hold one criterion, by default the first.
     """
-    if criterion and criterion not in tuning.criteria:
-        raise InputError(f"{criterion!r} was not tuned. {choices(criterion, tuning.criteria)}")
 
     def draw(ax: Axes, name: str) -> None:
         tuned = tuning.criteria[name]
@@ -321,16 +287,12 @@ def plot_trade(tuning: "Tuning", criterion: str | None = None, *, ax: Axes | Non
             ax.text(0.5, 0.5, "No fit with a pass line to show.", ha="center", color=QUIET)
             ax.set_axis_off()
             return
-        for (title, found, trade), colour in zip(
-            tuned.candidates.values(), _CANDIDATE_COLOURS, strict=False
-        ):
+        for (title, found, trade), colour in zip(tuned.candidates.values(), _COLOURS, strict=False):
             if trade:
                 ax.plot(*trade, color=colour, linewidth=1.5, clip_on=False)
             if found.false_pass and found.false_fail:
                 point = found.false_pass.value, found.false_fail.value
-                ax.plot(
-                    *point, "o", color=colour, label=title.capitalize(), clip_on=False, zorder=3
-                )
+                ax.plot(*point, "o", c=colour, label=title.capitalize(), clip_on=False, zorder=3)
         limit = tuning.bars.max_false_pass
         ax.axvline(limit, color=ALARM, linestyle="--", linewidth=1, label=f"The limit, {limit:.0%}")
         ax.set(xlim=(0, 1), ylim=(0, 1), xlabel="Failures let through", ylabel="Good cases failed")
@@ -356,19 +318,10 @@ def _levels(levels: Iterable[str]) -> list[str]:
     return [fitted(level.replace("_", " "), 16) for level in levels]
 
 
-def _intervals(ax: Axes, rows: Sequence[tuple[str, Estimate, bool]]) -> None:
-    """One labelled interval a line, in red where it is a finding."""
-    for line, (_, estimate, is_finding) in enumerate(rows):
-        colour = ALARM if is_finding else PEOPLE
+def _intervals(ax: Axes, rows: Sequence[tuple[str, Estimate, str]]) -> None:
+    """One interval a line. A row is its label, its estimate and its colour."""
+    for line, (_, estimate, colour) in enumerate(rows):
         ax.plot(estimate[1:], (line, line), color=colour, lw=2, alpha=0.6)
         ax.plot(estimate.value, line, "o", color=colour)
     ax.set_yticks(range(len(rows)), [label for label, *_ in rows])
     ax.set_ylim(max(len(rows), 1) - 0.4, -0.6)
-
-
-def _series(
-    ax: Axes, places: Any, estimates: Sequence[Estimate] | pd.DataFrame, colour: str
-) -> None:
-    value, low, high = np.array(estimates, dtype=float).reshape(-1, 3).T
-    ax.vlines(places, low, high, color=colour, lw=2, alpha=0.4)
-    ax.plot(places, value, "o-", color=colour)

@@ -62,6 +62,7 @@ def test_draw_label_and_only_then_reveal(certified, cli):
     assert (outcome.code, len(outcome.json["alarms"])) == (1, 1)
 
 
+@pytest.mark.slow
 def test_many_mismatches_that_raise_no_alarm_ask_for_a_second_sample():
     golden = labelled_set(cases := replies(40, 40))
     judge = wrong_on(cases, {f"c{n}" for n in range(40, 47)})
@@ -74,6 +75,7 @@ def test_many_mismatches_that_raise_no_alarm_ask_for_a_second_sample():
     assert check.sample.cases[0].output in str(revealed)
 
 
+@pytest.mark.slow
 def test_ordinary_weeks_suspend_nothing(certified):
     for number, mismatches in enumerate([0, 1, 0, 0, 1, 0]):
         assert week(certified, number, mismatches).exit_code == 0
@@ -136,6 +138,7 @@ def test_unreadable_replies_are_no_all_clear_and_leave_the_week_open(
     assert cli("spot-check", SET, "chat", *cases, "--json").json["remaining"] == 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mismatches", "code"), [(0, 0), (2, 0), (3, 3), (6, 1)])
 def test_a_few_unreadable_replies_are_held_against_the_judge(mismatches, code):
     golden = labelled_set(cases := replies(40, 40))
@@ -171,6 +174,7 @@ def test_another_model_version_is_refused(certified):
         jk.spot_check(certified.golden, certified.judge, run)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::judgekit.JudgekitWarning")
 @pytest.mark.parametrize("change", ["prompt", "model version"])
 def test_a_check_of_an_earlier_judge_is_not_this_weeks(certified, change):
@@ -219,14 +223,14 @@ def test_raters_who_differ_are_asked_to_settle(certified):
     assert [row[0] for row in check.reveal().mismatches] == [case]
 
 
+@pytest.mark.slow
 def test_labels_changed_after_the_reveal_alter_nothing(certified):
     check = draw(certified)
     label(check.sample, 12)
-    before = check.reveal()
+    before = str(check.reveal())
     label(check.sample, 0)
     after = draw(certified).reveal()
-    assert (len(after.mismatches), after.mismatches) == (12, before.mismatches)
-    assert str(after) == str(before)
+    assert (len(after.mismatches), str(after)) == (12, before)
     with pytest.warns(jk.JudgekitWarning):
         jk.certify(certified.golden, certified.judge, probes=False)
     levels = [
@@ -272,6 +276,8 @@ def test_hard_cases_can_be_neither_skipped_deleted_nor_dodged_by_drawing_anew(ce
         assert (found.sample.path, found.remaining) == (check.sample.path, 1)
     with pytest.raises(jk.InputError):
         found.reveal()
+    with pytest.raises(jk.InputError):
+        assert not found.mismatches
     assert "I read it." not in str(found) + found._repr_html_()
 
 
@@ -282,6 +288,7 @@ def test_a_size_can_be_corrected_before_the_first_label(certified):
     ] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::judgekit.JudgekitWarning")
 def test_running_it_again_gives_the_same_answer_also_after_a_recalibration(certified):
     label((first := check_of(certified, outputs_file("new"))).sample, 1)

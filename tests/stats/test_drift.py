@@ -26,6 +26,7 @@ def alarm_rate(labels, size, weeks, *, before=0.1, after=0.1, lenient=0.5, crite
     return report(f"{what}, {lenient} lenient, {criteria} criteria", alarms.any(axis=1).mean())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [0.1, 0.2])
 @pytest.mark.parametrize("size", [20, 10])
 @pytest.mark.parametrize("labels", [KNOWN, 100, 50])
@@ -33,10 +34,12 @@ def test_false_suspensions_in_a_quarter(labels, size, rate):
     assert alarm_rate(labels, size, 13, before=rate, after=rate) < 0.1
 
 
+@pytest.mark.slow
 def test_criteria_share_the_false_alarms():
     assert alarm_rate(KNOWN, 20, 13, criteria=4, runs=1000) < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("labels", "size", "in_a_month", "in_a_quarter"),
     [
@@ -53,6 +56,7 @@ def test_a_fall_to_75_percent_is_caught(labels, size, in_a_month, in_a_quarter):
     assert alarm_rate(labels, size, 13, after=0.25, runs=1000) >= in_a_quarter
 
 
+@pytest.mark.slow
 def test_leniency_is_caught_while_agreement_holds():
     assert alarm_rate(KNOWN, 20, 13, lenient=1, runs=1000) >= 0.5
 

@@ -24,6 +24,8 @@ from tests.provider import serve
 from tests.support import PAIRWISE, PASS_FAIL, make_set, write_lines
 from tests.views.awkward import awkward_calibration
 
+pytestmark = pytest.mark.slow
+
 CODE = 'while i<n: emit("<td>") &amp; stop'
 MONEY = "Tea is $4 on plan_b and cake is $9"
 SCRIPT = '<script>document.title="x"</script><img src="http://127.0.0.1:9/x">'
@@ -48,7 +50,6 @@ def visit(browser, path):
     return page, tried
 
 
-@pytest.mark.slow
 def test_no_section_shows_its_own_markup_as_text():
     golden = labelled_set(replies(12, 8, tags="usual"))
     report = jk.CalibrationReport(jk.certify(golden, scripted({}), probes=True))
@@ -63,7 +64,6 @@ def fooled(body):
     return json.dumps({"explanation": f"Fine. {SCRIPT}", "quote": "cake", "score": "pass"})
 
 
-@pytest.mark.slow
 def test_calibrate_writes_a_report_that_stands_alone(cli, browser):
     odd = [
         {"id": f"odd{i}", "output": text, "tags": "$a_b$ <i>"}
@@ -95,7 +95,6 @@ def test_calibrate_writes_a_report_that_stands_alone(cli, browser):
     assert page.locator(".jk-next").bounding_box()["y"] < 800
 
 
-@pytest.mark.slow
 def test_a_template_of_ones_own(cli):
     cells = [
         nbformat.v4.new_code_cell(
@@ -126,7 +125,6 @@ def test_a_template_of_ones_own(cli):
     assert (failed.code, "too strict" in failed.err, report.exists()) == (2, True, False)
 
 
-@pytest.mark.slow
 def test_a_huge_report_stays_small_and_says_what_it_left_out():
     cases = [{"id": i, "output": f"{i} is good " + "<&>" * 2000} for i in range(600)]
     calibration = calibrated(labelled_set(cases), wrong_on(cases, set(range(600))))
@@ -136,7 +134,6 @@ def test_a_huge_report_stays_small_and_says_what_it_left_out():
     assert "To keep this file small" in section
 
 
-@pytest.mark.slow
 def test_every_section_copes_with_a_hold_out_probes_and_no_scores():
     cases = replies(30, 30)
     golden = labelled_set(cases, extra="holdout = 0.5")
@@ -151,7 +148,6 @@ def test_every_section_copes_with_a_hold_out_probes_and_no_scores():
         assert not [output for output in held if output in page]
 
 
-@pytest.mark.slow
 def test_without_texts_no_file_of_the_report_quotes_a_case(cli):
     secrets = ["MRS-OUTPUT", "MRS-NOTE", "MRS-GUIDANCE", "MRS-FAILURE", "MRS-MISTAKE", "MRS-WHY"]
     odd = [
@@ -178,7 +174,6 @@ def test_without_texts_no_file_of_the_report_quotes_a_case(cli):
         assert [words for words in ("odd0", "type 1", "<h1>4.10</h1>") if words not in text] == []
 
 
-@pytest.mark.slow
 def test_a_report_fits_a_phone_and_prints_every_disagreement(browser):
     calibration = awkward_calibration()
     page, _ = visit(browser, jk.report(calibration))

@@ -30,9 +30,8 @@ from judgekit.measuring.table import values
 from judgekit.pipeline.lint import lint
 from judgekit.reasons import Reason, irregular
 from judgekit.views import plots
-from judgekit.views.causes import count_causes, shown_rows, with_causes
 from judgekit.views.figures import HEIGHT, JUDGE, PEOPLE
-from judgekit.views.report.markup import (
+from judgekit.views.report.rendering import (
     EXPANDED_CASES,
     Html,
     case_card,
@@ -40,9 +39,9 @@ from judgekit.views.report.markup import (
     judge_said,
     pictures,
 )
+from judgekit.views.widgets.explorer import count_causes, shown_rows, with_causes
 
 MAX_CASE_BYTES = 4_000_000
-MAX_CASES = 2000
 REASONS_ON_A_CARD = 4
 
 
@@ -65,13 +64,11 @@ class CalibrationReport:
         Args:
             title: The page's heading.
         """
-        calibration, described = self.calibration, defaultdict(list)
-        for name, result in calibration.criteria.items():
-            described[result.agreement.description].append(name)
-        notes = [
-            f"{', '.join(names)}: {sentence}" if len(described) > 1 else sentence
-            for sentence, names in described.items()
-        ]
+        calibration = self.calibration
+        described = {name: x.agreement.description for name, x in calibration.criteria.items()}
+        notes = [f"{name}: {sentence}" for name, sentence in described.items()]
+        if len(alike := set(described.values())) == 1:
+            notes = list(alike)
         page = fill(
             "summary",
             title=title,
@@ -137,6 +134,7 @@ class CalibrationReport:
     def provenance(self) -> Html:
         """The exact set version, model, rubric and prompt."""
         settings, judge = self.golden.settings, self.run.judge
+        population = self.calibration[None].agreement.population
         answered = sorted({model for models in self.run.models.values() for model in models})
         bars = (
             f"{bar} {', '.join(v) or 'none' if isinstance(v, tuple) else v}"
@@ -144,7 +142,10 @@ class CalibrationReport:
         )
         facts = [
             ("Set", f"{self.golden.name}, version {settings.version}, {settings.mode} mode"),
-            ("Cases", f"{len(self.golden.cases):,}, {_how_chosen(self.calibration[None])}"),
+            (
+                "Cases",
+                f"{len(self.golden.cases):,}" + f", drawn from {population}" * bool(population),
+            ),
             ("Raters", ", ".join(self.golden.raters())),
             ("Reviewed", settings.reviewed or "never"),
             ("Model asked for", ", then ".join(filter(None, (judge.model, judge.escalates_to)))),
@@ -175,7 +176,7 @@ class CalibrationReport:
         rows = shown[shown.direction != "agrees"]
         cards: list[str] = []
         size = 0
-        for _, row in rows.head(MAX_CASES // criteria).iterrows():
+        for _, row in rows.iterrows():
             card = self._case(dict(zip(row.index, values(row), strict=True)), place=len(cards))
             if (size := size + len(card.encode())) > MAX_CASE_BYTES // criteria:
                 break
@@ -280,14 +281,6 @@ def _card(calibration: Calibration, name: str) -> _Card:
 
 def _is_stratified(result: CriterionResult) -> bool:
     return len(result.agreement.strata or ()) > 1
-
-
-def _how_chosen(result: CriterionResult) -> str:
-    found = result.agreement
-    if not found.population:
-        return "not drawn with known chances"
-    how = f"in {len(found.strata or ())} groups" if _is_stratified(result) else "at random"
-    return f"drawn {how} from {found.population}"
 
 
 def _legend(result: CriterionResult) -> str:

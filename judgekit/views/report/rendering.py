@@ -1,30 +1,40 @@
-"""Rendering a report: papermill runs its notebook, and nbconvert makes one page of the outputs."""
+"""Rendering a report: papermill runs its notebook, and nbconvert makes one page of the outputs.
+
+The notebook's kernel loads this module too, for the pieces that sections are made of. So papermill
+and nbconvert are imported only where they are used.
+"""
 
 import logging
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from configparser import ConfigParser
 from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+import jinja2
 import nbformat
-import papermill
 from markupsafe import Markup
-from nbconvert import HTMLExporter
 
-from judgekit import advice, workspace
+from judgekit import advice, display, workspace
+from judgekit.conversations.judged import Pane, panes
 from judgekit.errors import InputError, choices
-from judgekit.files import PathLike, read_text, write_text
+from judgekit.files import PathLike, digest, read_text, write_text
 from judgekit.golden.golden_set import GoldenSet
+from judgekit.judging.runs import Verdict
+from judgekit.rubric import Rubric
+from judgekit.views.figures import HEIGHT, lone_axes
 from judgekit.views.kernels import KERNEL, OwnKernelManager
-from judgekit.views.report.markup import fill, stylesheet
+from judgekit.views.panes import EXCERPT_CHARACTERS, STYLE, PaneWriter, quote_marks, text_html
 
 if TYPE_CHECKING:
     from judgekit.calibration.calibration import Calibration
 
+EXPANDED_CASES = 3
 _SWITCHES = ConfigParser.BOOLEAN_STATES
 
 
@@ -56,6 +66,8 @@ class Template:
         *,
         texts: bool = True,
     ) -> None:
+        import papermill
+
         bundled = workspace.BUNDLED / "notebooks" / f"{kind}-report.ipynb"
         self.path = workspace.locate(path) if path else bundled
         try:
@@ -76,6 +88,9 @@ class Template:
             folder: The folder that holds the stored verdicts, and gets the report.
             title: What the browser's tab says.
         """
+        import papermill
+        from nbconvert import HTMLExporter
+
         places = {"set_path": _from_here(golden.path), "folder": _from_here(folder)}
         parameters = {k: v for k, v in places.items() if k in self.declared} | self.parameters
         # An older report must not pass for this one, nor keep the texts that this one leaves out.
@@ -98,6 +113,8 @@ class Template:
         return ReportPath(folder / "report.html")
 
     def _execute(self, parameters: Mapping[str, Any]) -> Any:
+        import papermill
+
         # The kernel would log the interrupt that shuts it down as an error.
         arguments = ["--IPKernelApp.log_level=CRITICAL"]
         if advice.is_in_terminal():
@@ -171,3 +188,84 @@ def _word_advice_as_here() -> str:
     code = "from judgekit import advice as _advice; _wording = _advice.in_terminal()"
     subject = advice.subject()
     return f"{code}; _wording.__enter__()" + f"; _advice.name_subject{subject!a}" * bool(subject)
+
+
+# The pieces that sections are made of. Every text is escaped.
+
+
+@dataclass(frozen=True, repr=False)
+class Html:
+    """Shows as a notebook cell's last line."""
+
+    markup: str
+
+    def _repr_html_(self) -> str:
+        return f'<div class="jk-report tex2jax_ignore mathjax_ignore">{self.markup}</div>'
+
+    def __repr__(self) -> str:
+        return "<report section>"
+
+
+def stylesheet() -> Markup:
+    own = (files(__package__) / "report.css").read_text(encoding="utf-8")
+    return Markup(f"<style>{own}{STYLE}</style>")
+
+
+def fill(template: str, **values: Any) -> str:
+    return display.printable(_TEMPLATES.get_template(f"{template}.html").render(**values))
+
+
+def excerpts(verdict: Verdict, rubric: Rubric) -> list[tuple[Pane, Markup]]:
+    """A verdict's texts, shortened around its quotes."""
+    texts, anchor = verdict.texts, digest(verdict.case, verdict.criterion)
+    writer = PaneWriter(texts, quote_marks(texts, verdict), anchor, is_excerpt=True)
+    laid_out = panes(texts, rubric.mode, rubric[verdict.criterion].judges)
+    return [(pane, Markup(writer.html(pane))) for pane in laid_out]
+
+
+def case_card(
+    verdict: Verdict,
+    rubric: Rubric,
+    *,
+    headline: str,
+    remarks: Sequence[str] = (),
+    reasons: Sequence[str] = (),
+    texts: bool,
+    expanded: bool = False,
+) -> str:
+    """A case that opens on its texts, the raters' `reasons` and the judge's."""
+    values = {"headline": headline, "remarks": remarks, "reasons": reasons, "texts": texts}
+    return fill("case", verdict=verdict, rubric=rubric, expanded=expanded and texts, **values)
+
+
+def judge_said(verdict: Verdict) -> str:
+    """Its level, or the kind of problem. The rest of a problem may quote the case."""
+    return verdict.score or f"unscored ({(verdict.problem or '').partition(':')[0]})"
+
+
+def pictures(
+    plot: Callable[..., object], subject: object, criteria: Sequence[str], height: float = HEIGHT
+) -> str:
+    """One plot for each criterion, as images inside the page."""
+    images = []
+    for criterion in criteria:
+        chart, ax = lone_axes(height)
+        plot(subject, criterion, ax=ax)
+        images.append(chart.as_html(f"{criterion}: {(plot.__doc__ or '').splitlines()[0]}"))
+    return f'<div class="jk-plots">{"".join(images)}</div>' if images else ""
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__, "."),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.globals |= {"stylesheet": stylesheet, "excerpts": excerpts}
+_TEMPLATES.filters |= {
+    "excerpt": lambda text: Markup(text_html(text, limit=EXCERPT_CHARACTERS)),
+    "prose": lambda text: Markup(display.prose(text)),
+    "counted": display.count,
+    "share": display.share,
+}
