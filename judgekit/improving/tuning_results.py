@@ -1,3 +1,0 @@
-"""Moved."""
-
-from judgekit.improving.tuning import Tuning as Tuning
