@@ -3,7 +3,6 @@
 The README's set-up commands are left to .ci/run and test_installed.py.
 """
 
-import json
 import os
 import re
 import shutil
@@ -11,75 +10,81 @@ import subprocess
 import tomllib
 from pathlib import Path
 
-import nbformat
 import pandas as pd
 import pytest
 import yaml
 
 import judgekit as jk
-from tests.judges import judged_output
+from tests.judges import honest, truth
 from tests.pages import commands, examples, text_of
 from tests.provider import serve
 from tests.support import PROJECT, write_lines
 
-PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
-OUTPUTS = [f"Reply {n} is {'good' if n % 4 else 'bad'}." for n in range(200)]
+PAGES = sorted([*PROJECT.glob("*.md"), *PROJECT.glob("docs/*.md")])
+OUTPUTS = [f"Reply {n} is {'good' if n % 4 else 'bad'}." for n in range(400)]
+LEVELS = {"passes": "It answers.", "fails": "It does not."}
 
 
-def level_of(output):
-    return "helpful" if " is good" in output else "unhelpful"
+def review_and_word(*arguments, review=jk.review, **options):
+    """What a person does in the review's widget."""
+    reading = review(*arguments, **options)
+    for case in reading.cases[:30]:
+        is_fine = truth(case.output) == "pass"
+        reading.mark(case.id, fine=is_fine, note="" if is_fine else "No answer")
+    reading.group(reading.notes().query("not fine").case, "no answer")
+    reading.add_criterion("no answer", name="helpfulness", definition="It helps.", **LEVELS)
 
 
-def honest(body):
-    output = judged_output(body)
-    return json.dumps({"explanation": "I read it.", "quote": output, "score": level_of(output)})
-
-
-def stand_in_for_jupyterlab(notebook, _arguments):
-    """Run the notebook's cell and, if it is a labeller, label as a careful rater would."""
-    code, names = nbformat.read(notebook, 4).cells[0].source, {}
-    exec(code, names)
-    if asked := re.search(r"rater='(\w+)'.*limit=(\d+)?", code):
-        golden = names["golden"]
-        for case in golden.cases[: asked[2] and int(asked[2])]:
-            golden.add_label(case.id, "helpfulness", level_of(case.output), rater=asked[1])
+def label_twice(golden, *, rater, limit):
+    """What a careful rater does in the labeller, and a second one by link."""
+    for name, cases in (rater, golden.first(limit)), ("second", golden.first(20)):
+        for case in cases:
+            golden.add_label(case.id, "helpfulness", truth(case.output), rater=name)
 
 
 @pytest.fixture
-def journey(cli, monkeypatch):
-    """The outcome of each of the README's commands, run in order."""
-    pd.DataFrame({"question": "Why?", "reply": OUTPUTS}).to_csv("outputs.csv", index=False)
-    newer = [each.replace("Reply", "Answer") for each in OUTPUTS]
-    pd.DataFrame({"question": "Why?", "reply": newer}).to_csv("new.csv", index=False)
+def cells(monkeypatch):
+    """The README's cells, with the files and the server that they need."""
+    outputs = pd.DataFrame({"question": [f"Why {n}?" for n in range(400)], "reply": OUTPUTS})
+    outputs.to_csv("outputs.csv", index=False)
+    outputs.assign(reply=outputs.reply.str.replace("Reply", "Answer")).to_csv("new.csv")
+    outputs.assign(score=[5 if n % 4 else 2 for n in range(400)]).to_csv("scored.csv")
+    Path("prompt.txt").write_text("Rate it from 1 to 5.")
     Path("ratings.csv").write_text("human,judge\n" + "pass,pass\n" * 3 + "fail,pass\n")
-    monkeypatch.setattr("judgekit.views.lab.open_notebook", stand_in_for_jupyterlab)
+    monkeypatch.setattr(jk, "review", review_and_word)
+    monkeypatch.setattr(jk, "label", label_twice)
     with serve(honest) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         monkeypatch.setenv("OPENAI_API_KEY", "not-a-real-key")
-        script = "".join(examples(text_of("README.md").split("\n## ", 1)[1], "sh"))
-        yield {command[0]: cli(*command) for command in commands(script)}
+        yield examples(text_of("README.md"), "python")
 
 
 @pytest.mark.slow
-def test_the_readme_and_the_pipeline_page_lead_to_a_green_gate(journey, cli):
-    assert {name: each.err for name, each in journey.items() if each.code} == {}
-    assert "75%" in journey["agree"].out
-    assert "Yes. This judge may gate releases." in journey["calibrate"].out
-    assert "Gate: green" in journey["gate"].out
+def test_the_readme_and_the_pipeline_page_lead_to_a_green_gate(cells, cli):
+    names = {"display": print, "answer": lambda _: "Its answer is good.", "QUESTION": "Why?"}
+    exec("".join(cells[:5]), names)
+    assert names["calibration"].outlook == "yes"
+    script = examples(text_of("README.md").split("## In CI")[1], "sh")[0]
+    assert [cli(*command).code for command in commands(script)] == [0, 0]
 
-    names = {"answer": lambda _: "Its answer is good.", "QUESTION": "Why?"}
-    for page in ("README.md", "docs/pipeline.md"):
-        exec("".join(examples(text_of(page), "python")), names)
-    assert names["calibration"]["helpfulness"].grade.name == "gate"
+    newer = [{"input": f"Why {n}?", "output": f"New reply {n} is good."} for n in range(400)]
+    write_lines("outputs.jsonl", newer)
+    exec("".join(examples(text_of("docs/pipeline.md"), "python")), names)
     names["test_the_reply_is_helpful"]()
-
-    write_lines("outputs.jsonl", [{"output": f"New reply {n} is good."} for n in range(60)])
     workflows = map(yaml.safe_load, examples(text_of("docs/pipeline.md"), "yaml"))
     steps = [step for each in workflows for job in each["jobs"].values() for step in job["steps"]]
     outcomes = [cli(*command) for step in steps for command in commands(step.get("run", ""))]
-    assert [each.code for each in outcomes] == [0] * 5
-    artifact = next(s["with"] for s in steps if s.get("with", {}).get("name") == "calibration")
-    assert all(Path(file).is_file() for file in artifact["path"].split())
+    assert [each.code for each in outcomes] == [0] * 4
+    uploads = [step["with"]["path"] for step in steps if "upload" in step.get("uses", "")]
+    assert [Path(file).is_file() for file in uploads] == [True, True]
+
+
+@pytest.mark.slow
+def test_the_readme_calibrates_a_judge_that_has_already_run(cells):
+    names = {"display": print}
+    exec("".join([cells[0], cells[5], *cells[2:4], f"agreement = {cells[6]}"]), names)
+    assert (names["judge"].name, names["calibration"].outlook) == ("theirs", "yes")
+    assert names["agreement"].to_dict()["agreement"] == 0.75
 
 
 @pytest.mark.parametrize("number", [0, 1])
@@ -94,7 +99,7 @@ def test_actionlint_accepts_the_workflows(number):
 
 def test_the_documented_set_opens_with_the_documented_bars():
     [settings] = examples(text_of("docs/formats.md"), "toml")
-    more = examples(text_of("docs/improving.md") + text_of("docs/pipeline.md"), "toml")
+    more = examples(text_of("docs/improving.md") + text_of("docs/monitoring.md"), "toml")
     more = [each for each in more if "model" not in tomllib.loads(each)]  # Those are judges.
     Path("golden.toml").write_text("\n".join([settings, *more]), encoding="utf-8")
     documented = re.findall(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.browser import chromium, jupyterlab, wait_until
+from tests.browser import chromium, jupyterlab, link, open_link, wait_until
 from tests.support import PROJECT, read_lines
 
 pytestmark = pytest.mark.slow
@@ -69,8 +69,11 @@ def test_the_main_commands_work_when_installed(verdicts, source):
     team, python = Path("team").resolve(), environment / "python"
     with chromium() as browser, jupyterlab(browser, team, *command, python=python) as lab:
         notebook = lab.visit(lab.printed_url)
-        notebook.start(lambda: notebook.press("Shift+Enter"))
+        notebook.start(lambda: None)
         notebook.press("2")
         labels = team / "golden/error-messages/labels/first.jsonl"
         wait_until(lambda: labels.exists() and labels.read_bytes(), "the label")
-    assert [(line["criterion"], line["level"]) for line in read_lines(labels)] == [("clarity", "2")]
+    with chromium() as browser, link(team, *command, python=python) as address:
+        open_link(browser, address).press("1")
+        wait_until(lambda: len(labels.read_bytes().splitlines()) == 2, "the label by link")
+    assert [line["level"] for line in read_lines(labels)] == ["2", "1"]

@@ -16,7 +16,7 @@ PACKAGE = Path(jk.__file__).parent
 LIBRARY = {
     path.relative_to(PACKAGE).as_posix(): ast.parse(path.read_text(encoding="utf-8"))
     for path in PACKAGE.rglob("*.py")
-    if path.parent.name != "cli" and path.name != "advice.py"
+    if path.parent.name != "cli" and path.name not in ("advice.py", "link.py")  # Voilà's flags
 }
 FUNCTIONS = [each for name in jk.__all__ if inspect.isfunction(each := getattr(jk, name))]
 ROOT = typer.main.get_command(app)
@@ -24,7 +24,7 @@ ROOT = typer.main.get_command(app)
 FILE_COMMENTS = ("# ", "Made from ")
 # Advice names these only where they exist: through `either`, `is_in_terminal` or a Python method.
 PYTHON_ONLY = {"gate_report", "read_cases", "outputs", "replace", "within"}
-TERMINAL_ONLY = {"report", "verdicts"}
+TERMINAL_ONLY = {"port", "report", "verdicts"}
 
 
 def flags(command):

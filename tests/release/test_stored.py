@@ -7,12 +7,31 @@ import pytest
 
 import judgekit as jk
 from tests.pages import text_of
-from tests.release.facts import AREAS, HERE, WORKSPACES, certified, interface, open_both, released
+from tests.release.facts import (
+    AREAS,
+    HERE,
+    WORKSPACES,
+    certified,
+    figures,
+    interface,
+    open_both,
+    released,
+)
 
 # Each has its upgrade step in the changelog, under these words.
 REMOVED = {
     "draw(method=)": "`method=`",
     "judgekit draw --method": "`--method`",
+}
+CORRECTED_FIGURES = {
+    "workspace": {
+        # Its cuts were chosen on the other 45 cases.
+        "curated/tuned": {"kappa": 1, "confusion": [[4, 0], [0, 11]]}
+    },
+    "workspace-2": {
+        # One label was changed to agree with the verdict.
+        "edited/outside": {"kappa": 0.923077, "confusion": [[9, 1], [0, 20]]}
+    },
 }
 
 
@@ -20,6 +39,7 @@ REMOVED = {
 @pytest.mark.parametrize("name", WORKSPACES)
 def test_a_workspace_holds_what_the_release_found_in_it(name, area, tmp_path):
     recorded = json.loads((HERE / f"recorded/{name}.json").read_bytes())[area.__name__]
+    recorded |= CORRECTED_FIGURES[name] if area is figures else {}
     with released(name, tmp_path):
         assert dict(area()) == recorded
 
