@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 from judgekit.files import now
 
-PROXY_ADVICE = "Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY in the environment."
+PROXY_ADVICE = "Behind a proxy, check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
 
 _REFUSED_CODE = re.compile(r"invalid_prompt|content_filter|\w+_policy|\w+policy_?violation")
 _TOO_LONG_CODE = re.compile(r"context_length_exceeded|string_above_max_length|exceed_context\w*")

@@ -13,8 +13,7 @@ from judgekit.cases import Case, check_cases
 from judgekit.display import Block, Displayed, Heading, Table, Text
 from judgekit.errors import InputError, RunStoppedError, choices
 from judgekit.files import PathLike, digest, read_merged_text, read_toml, validate
-from judgekit.judging.backend import Backend, Budget, Task, fingerprint_of
-from judgekit.judging.cache import open_cache
+from judgekit.judging.backend import Backend, Budget, Task, fingerprint_of, open_cache
 from judgekit.judging.chat import Chat
 from judgekit.judging.combining import JUROR, OWN, SECOND, check_fit
 from judgekit.judging.embedded import Embedded
@@ -266,12 +265,8 @@ class Judge(Displayed):
                 tasks[name] = _task(backend, criterion, rubric.mode, seconds.get(name), jury)
         return tasks
 
-    def check_against(self, rubric: Rubric) -> Self:
-        """Refuse a [criteria] table that names no criterion, as it would be passed over.
-
-        Args:
-            rubric: The criteria, such as a set's `rubric`.
-        """
+    def _checked(self, rubric: Rubric) -> Self:
+        """Refuse a [criteria] table that names no criterion, as it would be passed over."""
         for judge in self._with_members():
             for name in sorted(judge.settings.criteria.keys() - rubric.all_names):
                 where, advice = judge.path or judge.name, choices(name, rubric.criteria)
@@ -285,7 +280,7 @@ class Judge(Displayed):
             rubric: The criteria, such as a set's `rubric`.
         """
         tasks, settings, second = (
-            self.check_against(rubric).tasks(rubric),
+            self._checked(rubric).tasks(rubric),
             self.settings,
             self.second(),
         )
@@ -356,7 +351,7 @@ class Judge(Displayed):
         if not checked:
             raise InputError(f"There are no cases to judge. Add some with {step('import_cases')}.")
         rubric.require_written()
-        tasks = self.check_against(rubric).tasks(rubric)
+        tasks = self._checked(rubric).tasks(rubric)
         with open_cache() as cache:
             yield Runner(tasks.values(), list(checked.values()), cache, options)
 

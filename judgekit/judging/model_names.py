@@ -114,17 +114,13 @@ def model_warnings(asked: str, answered: Collection[str]) -> Iterator[str]:
             f"{asked} was asked for, but {', '.join(sorted(others))} answered. Check which model "
             "the server runs, and name that one in the judge file."
         )
-    yield from filter(None, (alias_warning(asked, answered), change_warning(asked, answered)))
-
-
-def change_warning(asked: str, answered: Collection[str]) -> str | None:
-    """A warning if one name was answered by several models."""
-    if len(answered) < 2:
-        return None
-    return (
-        f"More than one model answered for {asked}: {', '.join(sorted(answered))}. "
-        f"Name a pinned version, and run again with {option(cache=False)}."
-    )
+    if alias := alias_warning(asked, answered):
+        yield alias
+    if len(answered) > 1:
+        yield (
+            f"More than one model answered for {asked}: {', '.join(sorted(answered))}. "
+            f"Name a pinned version, and run again with {option(cache=False)}."
+        )
 
 
 def _is_same_model(asked: str, answered: str) -> bool:

@@ -25,6 +25,7 @@ from judgekit.errors import CertificateError, InputError, JudgekitWarning, choic
 from judgekit.judging.backend import (
     Assignment,
     Backend,
+    Cache,
     Call,
     OutOfCallsError,
     Question,
@@ -33,16 +34,15 @@ from judgekit.judging.backend import (
     stopped,
 )
 from judgekit.judging.backend import Budget as Budget
-from judgekit.judging.cache import Cache
 from judgekit.judging.combining import escalated, is_unsure, weigh, weighed_tasks
-from judgekit.judging.cut_prompts import (
+from judgekit.judging.model_names import known_family
+from judgekit.judging.replies import (
     at_the_ceiling,
     is_clearly_cut,
     padded,
     was_whole,
     without_score,
 )
-from judgekit.judging.model_names import known_family
 from judgekit.judging.runs import Answer, JudgeCard, Run, Usage, Verdict, cases_hash, total
 from judgekit.modes import Mode
 from judgekit.reasons import Words, reason

@@ -30,7 +30,6 @@ from judgekit.files import (
     replacing,
     write_record,
 )
-from judgekit.judging.model_names import change_warning
 from judgekit.migrate_judging import judge_table, run_lacks_verdicts
 
 if TYPE_CHECKING:
@@ -268,12 +267,6 @@ class Run(Displayed):
             if verdict.escalated_from:
                 answered[self.judge.model].add(verdict.escalated_from.reported_model)
         return {asked: sorted(filter(None, models)) for asked, models in answered.items()}
-
-    @property
-    def model_change(self) -> str | None:
-        """A warning, if several models answered to one name."""
-        changes = (change_warning(asked, models) for asked, models in self.models.items())
-        return next(filter(None, changes), None)
 
     def self_agreement(self, criterion: str) -> float | None:
         """With repeats, the share of a case's answers that side with its majority, on average.

@@ -17,7 +17,7 @@ ServiceTier = Literal["auto", "default", "flex", "priority"]
 CACHE_WRITE_PRICE = 1.25
 FLEX_PRICE = 0.5
 # Flex answers slowly, and turns calls away while it has no capacity.
-FLEX_DEFAULTS = {"timeout": 900, "retries": 20}
+FLEX_DEFAULTS = {"timeout": 900, "retries": 30}
 
 
 class Example(Settings):

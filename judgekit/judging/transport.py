@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
 from typing import TYPE_CHECKING, Any
-from urllib.request import getproxies
 
 import certifi
 import httpx
@@ -45,6 +44,8 @@ SECONDS_TO_CONNECT = 10
 SECONDS_BETWEEN_CHECKS = 0.2
 GROWTH_PER_REPLY = 0.25
 
+_CHECK_THE_WAY = f"Check that the server is running, and base_url. {PROXY_ADVICE}"
+
 Unpack = Callable[[Any], Reply]
 
 
@@ -61,7 +62,10 @@ class Transport:
     ) -> None:
         self._settings, self._credentials, self._budget = settings, credentials, budget
         self._connections: dict[int, Connection] = {}
-        self._throttle, self._silence = Throttle(workers), _Silence()
+        self._throttle = Throttle(workers)
+        # The requests that timed out since the last answer, and when one was last counted.
+        self._timed_out: list[bytes] = []
+        self._counted_at = -math.inf
         self._stopped = threading.Event()
         self._stop = RunStoppedError("The run was interrupted.")
         self._has_answered = self._has_succeeded = False
@@ -109,7 +113,7 @@ class Transport:
                     return outcome._replace(seconds=time.monotonic() - sent)
                 if outcome.action == "stop":
                     raise self._stop_all(outcome)
-                wait = self._backoff(attempt) if outcome.wait is None else outcome.wait
+                wait = backoff(attempt) if outcome.wait is None else outcome.wait
                 if wait > self._longest_wait:
                     problem = f"The provider asks to wait {wait:.0f} s."
                     raise self._stop_all(
@@ -125,9 +129,6 @@ class Transport:
                     self._stopped.wait(wait)
                     continue
             self._stopped.wait(wait)
-
-    def _backoff(self, attempt: int) -> float:
-        return backoff(attempt, 60 if self._settings.service_tier == "flex" else 30)
 
     def _stop_all(self, failure: Failure) -> RunStoppedError:
         """Wake the calls that are waiting, and give the error that ends them all."""
@@ -150,7 +151,7 @@ class Transport:
             failure = self._unreachable(error, attempt) or self._silent(error, body, sent)
             return failure or Failure("retry", f"failed: {_cause(error)}"), None
         self._has_answered = True
-        self._silence.end()
+        self._timed_out, self._counted_at = [], time.monotonic()
         raw = self._credentials.redact(raw)
         return self._interpret(response, raw, prompt, unpack), raw
 
@@ -160,7 +161,7 @@ class Transport:
         if is_untrusted(error):
             return Failure(
                 "stop",
-                f"The certificate of {self._server} is not trusted ({error}).",
+                f"The certificate of {self._url.netloc.decode()} is not trusted ({error}).",
                 remedy="If your company issued it, add its authority to the system's trust store, "
                 "or name that file in SSL_CERT_FILE. While SSL_CERT_FILE or SSL_CERT_DIR is set, "
                 "it alone counts.",
@@ -168,32 +169,26 @@ class Transport:
         if self._has_answered or attempt < min(TRIES_TO_CONNECT - 1, self._settings.retries):
             return None
         return Failure(
-            "stop", f"Cannot connect to {self._server} ({_cause(error)}).", remedy=self._advice
+            "stop",
+            f"Cannot connect to {self._url.netloc.decode()} ({_cause(error)}).",
+            remedy=_CHECK_THE_WAY,
         )
 
     def _silent(self, error: httpx.HTTPError, body: bytes, sent: float) -> Failure | None:
         if not isinstance(error, httpx.TimeoutException):
             return None
-        timeouts, requests = self._silence.note(body, sent)
-        if timeouts < TIMEOUTS_IN_A_ROW + self._has_answered:
+        if sent > self._counted_at:  # Calls that waited side by side count once.
+            self._timed_out, self._counted_at = [*self._timed_out, body], time.monotonic()
+        if (timeouts := len(self._timed_out)) < TIMEOUTS_IN_A_ROW + self._has_answered:
             return None
-        if requests == 1:  # The fault may lie with this one case.
+        if set(self._timed_out) == {body}:  # The fault may lie with this one case.
             return Failure("skip", f"failed: {_cause(error)}")
         return Failure(
             "stop",
-            f"No answer from {self._server} after {timeouts} timeouts in a row.",
-            remedy=f"{self._advice} If it is only slow, raise timeout (now "
+            f"No answer from {self._url.netloc.decode()} after {timeouts} timeouts in a row.",
+            remedy=f"{_CHECK_THE_WAY} If it is only slow, raise timeout (now "
             f"{self._settings.timeout:g} s) in the judge file. Finished calls are cached.",
         )
-
-    @property
-    def _server(self) -> str:
-        return self._url.netloc.decode()
-
-    @property
-    def _advice(self) -> str:
-        proxy = f" A proxy is set. {PROXY_ADVICE}" if may_use_proxy(self._url) else ""
-        return f"Check that the server is running, and base_url.{proxy}"
 
     def _hidden(self, text: str) -> str:
         return storable(self._credentials.redact(text, short_too=True))
@@ -229,9 +224,9 @@ class Transport:
         return self._connections[thread]
 
 
-def backoff(attempt: int, most: float) -> float:
+def backoff(attempt: int) -> float:
     """Seconds to wait before the next attempt: doubling, with jitter."""
-    return min(0.5 * 2.0**attempt, most) * random.uniform(0.75, 1)
+    return min(0.5 * 2.0**attempt, 30) * random.uniform(0.75, 1)
 
 
 def _cause(error: Exception) -> str:
@@ -290,28 +285,6 @@ class Throttle:
             if sent > self._last_cut:
                 self._limit, self._last_cut = max(1, self._limit / 2), time.monotonic()
             self._untested = False
-
-
-class _Silence:
-    """The timeouts since the server last answered. Calls that waited side by side count once."""
-
-    def __init__(self) -> None:
-        self._timeouts, self._counted_at = 0, float("-inf")
-        self._requests: set[bytes] = set()
-        self._lock = threading.Lock()
-
-    def end(self) -> None:
-        with self._lock:
-            self._timeouts, self._counted_at = 0, time.monotonic()
-            self._requests.clear()
-
-    def note(self, request: bytes, sent: float) -> tuple[int, int]:
-        """How many timeouts there have been in a row, and for how many different requests."""
-        with self._lock:
-            if sent > self._counted_at:
-                self._timeouts, self._counted_at = self._timeouts + 1, time.monotonic()
-            self._requests.add(request)
-            return self._timeouts, len(self._requests)
 
 
 class TooLargeError(Exception):
@@ -400,7 +373,3 @@ def is_untrusted(error: BaseException | None) -> bool:
     while error and not isinstance(error, ssl.SSLCertVerificationError):
         error = error.__cause__ or error.__context__
     return error is not None
-
-
-def may_use_proxy(url: httpx.URL) -> bool:
-    return not is_loopback(url.host) and bool(getproxies().keys() & {url.scheme, "all"})

@@ -26,8 +26,7 @@ with open("golden/replies/cases.jsonl", "rb") as cases, open("plain.jsonl", "w")
 
 def fill_cache(folder):
     """Store what a first run would, without its minutes of calls."""
-    from judgekit.judging.backend import Question, Reply
-    from judgekit.judging.cache import open_cache
+    from judgekit.judging.backend import Question, Reply, open_cache
 
     with chdir(folder), open_cache() as cache:
         golden = jk.GoldenSet.open("golden/replies")

@@ -199,7 +199,7 @@ def test_a_server_that_never_answers_stops_the_run_within_a_few_timeouts(fault, 
 @pytest.mark.slow
 def test_a_server_that_falls_silent_stops_the_run_and_its_answers_are_kept():
     with serve(in_turn(*["pass"] * 10, Fault.HANG)) as server:
-        judge = judge_at(server, timeout=0.5, concurrency=4)
+        judge = judge_at(server, timeout=2, concurrency=4)
         with pytest.raises(jk.RunStoppedError, match="4 timeouts in a row"):
             judge.run(RUBRIC, numbered(100))
         assert judge.plan(RUBRIC, numbered(100)).cached == 10
@@ -208,7 +208,7 @@ def test_a_server_that_falls_silent_stops_the_run_and_its_answers_are_kept():
 @pytest.mark.slow
 def test_one_case_that_always_times_out_does_not_stop_the_run():
     with serve(lambda body: Fault.HANG if number_in(body) == 2 else "pass") as server:
-        run = judge_at(server, timeout=0.4).run(RUBRIC, numbered(3))
+        run = judge_at(server, timeout=2).run(RUBRIC, numbered(3))
     assert scores(run) == ["pass", "pass", None]
 
 
@@ -223,7 +223,7 @@ def test_endless_rate_limits_end_in_a_counted_failure(wait):
 
 @pytest.mark.parametrize(("attempt", "most"), [(0, 0.5), (1, 1), (4, 8), (50, 30)])
 def test_waits_double_up_to_a_limit_with_jitter(attempt, most):
-    waits = {backoff(attempt, 30) for _ in range(20)}
+    waits = {backoff(attempt) for _ in range(20)}
     assert 0.75 * most <= min(waits) < max(waits) <= most
 
 

@@ -122,9 +122,9 @@ def test_old_code_in_memory_cannot_earn_the_edited_files_certificate(live_judge)
     judge = live_judge()
     before = card(judge).fingerprint
     soften(LAYOUTS["import"][1])
-    with pytest.warns(jk.JudgekitWarning, match="aid.py was edited after Python imported it"):
-        stale = judge.run(RUBRIC, [CASE]).judge.criteria["quality"].fingerprint
-    assert len({before, stale, card(live_judge()).fingerprint}) == 3
+    with pytest.raises(jk.InputError, match=r"aid\.py was edited after Python imported it"):
+        judge.run(RUBRIC, [CASE])
+    assert card(live_judge()).fingerprint != before
 
 
 def test_two_judges_keep_their_own_helpers():

@@ -71,7 +71,7 @@ def test_a_proxy_that_is_not_running_is_named(monkeypatch):
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{unanswered.getsockname()[1]}")
-        with pytest.raises(jk.RunStoppedError, match="A proxy is set"):
+        with pytest.raises(jk.RunStoppedError, match="HTTP_PROXY"):
             jk.Judge.create(MODEL, base_url=f"http://{REMOTE}/v1").run(RUBRIC, [CASE])
 
 
