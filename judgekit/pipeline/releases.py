@@ -155,7 +155,9 @@ def measure(
             tagged[tag].append(place)
     return CheckedCriterion(
         rate=rate,
-        estimate=continuity_corrected(estimate, effective_cases(passed * 1.0, books.clusters)),
+        estimate=continuity_corrected(
+            estimate, effective_cases(passed.astype(float), books.clusters)
+        ),
         basis=basis,
         unscored=int(unscored.sum()),
         empty=int(empty.sum()),
