@@ -17,7 +17,7 @@ from judgekit.judging.runs import Run
 from judgekit.pipeline import history
 from judgekit.pipeline.results import TONES, GateResult
 from judgekit.views.figures import ALARM, JUDGE, PEOPLE, QUIET, SLANTED, chosen, fitted, panels
-from judgekit.views.report.markup import (
+from judgekit.views.report.rendering import (
     EXPANDED_CASES,
     Html,
     case_card,
