@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +28,7 @@ class _HistoryLine(_Fields):
 
 
 def released_tries(
-    folder: Path, criterion: str, fingerprint: str, texts_of: Callable[[str, str], str | None]
+    folder: Path, criterion: str, texts_of: Callable[[str, str], str | None]
 ) -> Iterator[tuple[Path, Fields]]:
     """What a set's older files tell of its tries, each with its file. Each tells only a part.
 
@@ -37,7 +36,7 @@ def released_tries(
     """
 
     def ledger(kind: str) -> Iterator[tuple[Path, Fields]]:
-        pattern = f"{digest(criterion)[:8]}-{fingerprint}-*.json"
+        pattern = f"{digest(criterion)[:8]}-*.json"
         for path in sorted((folder / "ledger" / kind).glob(pattern)):
             yield path, read_record(_Fields, path).model_dump()
 
@@ -49,11 +48,11 @@ def released_tries(
     for path, record in ledger("probes"):
         found = record.get("found", {}).items()
         findings = [(bias, *test) for bias, tests in found for test in tests.items()]
-        yield path, record | {"probed": record.get("cases") or 1, "findings": findings}
+        yield path, record | {"findings": findings}
     for _, line in read_log(_HistoryLine, path := folder / "history.jsonl"):
-        if line.criterion == criterion and fnmatch(line.fingerprint, fingerprint):
+        if line.criterion == criterion:
             yield path, line.model_dump() | {"subject": line.fingerprint}
-    for path in sorted((folder / "certificates").glob("[!.]*.json")) if fingerprint == "*" else ():
+    for path in sorted((folder / "certificates").glob("[!.]*.json")):
         # A certificate that cannot be read stops only its own judge.
         with suppress(InputError, KeyError):
             if labels := _certified_labels(read_record(_Fields, path), criterion, texts_of):

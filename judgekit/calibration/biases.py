@@ -21,18 +21,10 @@ from judgekit.judging.runs import Run
 from judgekit.measuring.agreement import figure
 from judgekit.measuring.table import Frame, Scale, clusters_of, counted, ranks, values
 from judgekit.rubric import Criterion
-from judgekit.stats.bias import BiasFinding, association, finding, slope, slot_preference
+from judgekit.stats.bias import BiasFinding, association, finding, slot_preference
 from judgekit.stats.intervals import Estimate, wilson
 
 EXAMPLES = 3
-_PRECEDENCE = [
-    ("probe", "found"),
-    ("association", "found"),
-    ("probe", "unknown"),
-    ("probe", "none"),
-    ("association", "unknown"),
-    ("association", "none"),
-]
 
 
 @dataclass(frozen=True)
@@ -107,9 +99,9 @@ class Bias:
         probes = [test for test in self.tests if test.method == "probe" and test.effect]
         ruled_out = probes and all(test.finding == "none" for test in probes)
 
-        def weight(test: BiasTest) -> tuple[int, float]:
-            kind = (test.method, test.finding)
-            return -(_PRECEDENCE.index(kind) if test.effect else len(_PRECEDENCE)), test.size
+        def weight(test: BiasTest) -> tuple[float, ...]:
+            found, unknown = test.finding == "found", test.finding == "unknown"
+            return bool(test.effect), found, test.method == "probe", unknown, test.size
 
         return max(probes if ruled_out else self.tests, key=weight)
 
@@ -197,14 +189,10 @@ def _length(golden: GoldenSet, criterion: Criterion, rows: Frame) -> BiasTest:
     words = rows[["words", "words_b"] if "words_b" in rows else ["words"]].to_numpy(dtype=int)
     doublings = np.log2(words.clip(min=1))
     lengths = np.diff(doublings)[:, 0] if golden.rubric.mode.compares else doublings[:, 0]
-    judge, human = (ranks(rows[name], Scale.of(criterion)) for name in ("judge", "human"))
-    slopes = [_scaled(golden, slope(x, lengths, groups=clusters_of(rows))) for x in (judge, human)]
     about = [f"{' against '.join(map(str, each))} words" for each in words.tolist()]
-    return replace(
-        _association(golden, criterion, "Length, at equal labels", rows, judge, lengths, about),
-        unit="levels per doubling",
-        detail=f"Plain slopes: the judge {signed(slopes[0])}, the labels {signed(slopes[1])}.",
-    )
+    levels = ranks(rows.judge, Scale.of(criterion))
+    test = _association(golden, criterion, "Length, at equal labels", rows, levels, lengths, about)
+    return replace(test, unit="levels per doubling")
 
 
 def _own_family(
@@ -243,7 +231,8 @@ def _association(
 ) -> BiasTest:
     """How `levels` move with a feature among cases with the same label. `about` describes each."""
     judge, human = (ranks(rows[name], Scale.of(criterion)) for name in ("judge", "human"))
-    effect = _scaled(golden, association(levels, human, feature, groups=clusters_of(rows)))
+    effect = association(levels, human, feature, groups=clusters_of(rows))
+    effect = effect and Estimate(*(part * golden.rubric.mode.step for part in effect))
     amounts = np.asarray(feature, dtype=float)
     pulls = (judge - human) * (amounts - amounts.mean()) if effect else 0
     shown = rows.assign(pull=pulls, about=about)[~rows.held_out & (judge != human)]
@@ -265,7 +254,3 @@ def _association(
 
 def _family(golden: GoldenSet, generator: str | None) -> str | None:
     return generator and family(golden.settings.families.get(generator, generator))
-
-
-def _scaled(golden: GoldenSet, effect: Estimate | None) -> Estimate | None:
-    return effect and Estimate(*(part * golden.rubric.mode.step for part in effect))

@@ -25,7 +25,7 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.judge import Judge
 from judgekit.judging.model_names import alias_warning
 from judgekit.judging.runs import Run
-from judgekit.measuring.table import combine, directions, values
+from judgekit.measuring.table import combine
 from judgekit.tables.table import write_table
 
 Outlook = Literal["yes", "in_part", "in_doubt", "not_yet", "no", "sample"]
@@ -220,7 +220,9 @@ class Calibration(Displayed):
         if answer.problems:
             yield Bullets(answer.problems)
         yield Text(f"Next: {answer.next_step}")
-        if answer.outlook != "sample" and self._can_follow_trends():
+        results = self.criteria.values()
+        follows = any(each.grade.name == "trends" and each.criterion.passing for each in results)
+        if follows and self.certificate_file:
             meanwhile = f"Meanwhile, {step('rate', max_drop=0.05)} can warn of a clear fall."
             yield Text(meanwhile, "quiet")
         yield from (Text(warning, "quiet") for warning in self.warnings)
@@ -235,24 +237,13 @@ class Calibration(Displayed):
             if findings := [f"{bias.title.lower()} {bias.outcome}" for bias in tested]:
                 yield Text(f"Bias: {', '.join(findings)}.")
 
-    def _can_follow_trends(self) -> bool:
-        results = self.criteria.values()
-        follows = any(each.grade.name == "trends" and each.criterion.passing for each in results)
-        return follows and self.must_probe
-
     def _cases(self, disagreements: bool) -> Iterator[list[object]]:
         for name, result in self.criteria.items():
-            table, verdicts = result.table, self.run.by_criterion[name]
-            rows = table.assign(direction=directions(table, result.agreement.scale))
-            rows = rows[rows.human.notna() & ~rows.held_out & (rows.status != "deleted")]
-            rows = rows[rows.case.isin(list(verdicts))].set_index("case", drop=False)
-            if disagreements:
-                rows = rows.loc[[each.case.id for each in result.disagreements]]
-            for cells in zip(*(values(rows[column]) for column in _COLUMNS[:5]), strict=True):
-                verdict, standing = verdicts[cells[0]], result.consensus.get(cells[0])
+            for case, *levels, verdict in result.disagreements if disagreements else result.shown:
+                standing = result.consensus.get(case.id)
                 notes = "\n".join(standing.reasons if standing else ())
                 reasons = verdict.explanation or verdict.problem, verdict.quote, notes
-                yield [*cells, *reasons, *map(verdict.texts.get, TEXT_FIELDS)]
+                yield [case.id, name, *levels, *reasons, *map(case.texts.get, TEXT_FIELDS)]
 
 
 def calibrate(

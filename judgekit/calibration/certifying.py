@@ -177,7 +177,8 @@ def _start(golden: GoldenSet, judge: Judge, probes: bool | None, sample: int | N
     tried = (
         each.time
         for name, task in card.criteria.items()
-        for each in Tries(golden, name, task.fingerprint).all
+        for each in Tries(golden, name).all
+        if each.subject == task.fingerprint
     )
     return _Start(previous, changes, cleared, max([ended, *tried]))
 
@@ -220,7 +221,7 @@ def _certified(
     del figures["next_step"]
     return CriterionCertificate(
         **figures,
-        probed=bool(result.attempt.probed),
+        probed=bool(result.attempt.findings),
         passing=list(result.criterion.passing),
         unlabelled=result.agreement.unlabelled,
         fingerprint=result.attempt.subject,

@@ -19,7 +19,6 @@ from judgekit.certificates.tries import (
     SeenVerdict,
     Tries,
     Try,
-    answerable_for,
     is_waived,
     new_try,
 )
@@ -51,10 +50,12 @@ MIN_PROBES_SCORED = 0.75
 _EARLIER = "From an earlier run of the probes."
 
 
-class Disagreement(NamedTuple):
+class JudgedCase(NamedTuple):
+    """A row of the table, with the texts that the table leaves out."""
+
     case: Case
     human: str
-    judge: str
+    judge: str | None
     direction: str
     verdict: Verdict
 
@@ -74,8 +75,8 @@ class CriterionResult:
     # How many judges, versions and reruns were tried on these labels, this one included.
     looks: int
     grade: Grade
-    # The widest gaps first, and lenient before harsh.
-    disagreements: list[Disagreement]
+    # The labelled cases that may be shown, which leaves out the hold-out.
+    shown: list[JudgedCase]
     quotes_found: Estimate | None
     escalated: Estimate | None
     self_agreement: float | None
@@ -88,6 +89,15 @@ class CriterionResult:
     @property
     def table(self) -> Frame:
         return self.agreement.table
+
+    @property
+    def disagreements(self) -> list[JudgedCase]:
+        """The widest gaps first, and lenient before harsh."""
+
+        def gap(row: JudgedCase) -> int:
+            return self.criterion.rank(row.judge or row.human) - self.criterion.rank(row.human)
+
+        return sorted(filter(gap, self.shown), key=lambda row: (-abs(gap(row)), -gap(row)))
 
     @property
     def tuned(self) -> int:
@@ -203,7 +213,7 @@ def assess(
         bias=free_tests(golden, criterion, table, run, second),
         looks=looks,
         grade=graded,
-        disagreements=_disagreements(golden, criterion, table, verdicts),
+        shown=_shown(golden, table, scale, verdicts),
         quotes_found=quotes,
         escalated=proportion(escalated) if run.judge.escalates_to else None,
         self_agreement=run.self_agreement(name),
@@ -221,7 +231,7 @@ def conclude(
     tests: dict[str, list[BiasTest]] = {bias: [] for bias in CONTRASTS}
     if probes and name in probes.judge.criteria:
         tests = probe_tests(golden, result.criterion, result.consensus, probes)
-        attempt = with_findings(attempt, golden, probes, tests)
+        attempt = with_findings(attempt, golden, tests)
         scored, outputs = least_scored(probes, name)
         if scored < MIN_PROBES_SCORED * outputs:
             reasons.append(why.probes_unscored(scored=scored, outputs=outputs))
@@ -229,12 +239,11 @@ def conclude(
     elif must_probe and result.grade.name == "gate":
         reasons.append(why.not_probed())
 
-    for fingerprint in answerable_for(run.judge, name):
-        for bias, title, effect in reversed(result.tries.findings(fingerprint, attempt)):
-            earlier = BiasTest(title, "probe", golden.bars.max_bias, effect, detail=_EARLIER)
-            is_worse = earlier.exceeds_margin and not any(x.exceeds_margin for x in tests[bias])
-            if is_worse or not (attempt.probed or any(x.title == title for x in tests[bias])):
-                tests[bias].append(earlier)
+    for bias, title, effect in result.tries.findings(run.judge, run.models):
+        earlier = BiasTest(title, "probe", golden.bars.max_bias, effect, detail=_EARLIER)
+        is_worse = earlier.exceeds_margin and not any(x.exceeds_margin for x in tests[bias])
+        if is_worse or not (attempt.findings or any(x.title == title for x in tests[bias])):
+            tests[bias].append(earlier)
     reasons += _proven(result, tests, is_fitted="fit" in run.judge.criteria[name].parts)
 
     why_not = "the probes were not run" if run.judge.can_be_probed else "it cannot be called"
@@ -375,19 +384,15 @@ def _lowered(found: Grade, reasons: Sequence[Reason], to: GradeName = "trends") 
     )
 
 
-def _disagreements(
-    golden: GoldenSet, criterion: Criterion, table: Frame, verdicts: Mapping[str, Verdict]
-) -> list[Disagreement]:
-    rows = table.assign(direction=directions(table, Scale.of(criterion)))
-    rows = rows[rows.direction.isin(["lenient", "harsh", "differs"]) & ~rows.held_out]
-    columns = (values(rows[name]) for name in ("case", "human", "judge", "direction"))
-    found = [
-        Disagreement(golden.by_id[case], human, judge, direction, verdicts[case])
+def _shown(
+    golden: GoldenSet, table: Frame, scale: Scale, verdicts: Mapping[str, Verdict]
+) -> list[JudgedCase]:
+    columns = map(values, (table.case, table.human, table.judge, directions(table, scale)))
+    return [
+        JudgedCase(golden.visible[case], human, judge, direction, verdicts[case])
         for case, human, judge, direction in zip(*columns, strict=True)
-        if case in verdicts and case in golden.by_id
+        if human and case in verdicts and case in golden.visible
     ]
-    gaps = {each.case.id: criterion.rank(each.judge) - criterion.rank(each.human) for each in found}
-    return sorted(found, key=lambda each: (-abs(gaps[each.case.id]), -gaps[each.case.id]))
 
 
 def _warnings(result: CriterionResult, run: Run) -> Iterator[str]:

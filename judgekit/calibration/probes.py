@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from judgekit.calibration.biases import BiasTest, strongest
 from judgekit.cases import Case
-from judgekit.certificates.tries import Finding, Tries, Try, new_try
+from judgekit.certificates.tries import Finding, Tries, Try, new_try, rewordings
 from judgekit.conversations.judged import judged_words, reworded
 from judgekit.copies import cluster_names
 from judgekit.display import count
@@ -76,7 +76,7 @@ def probe(golden: GoldenSet, judge: Judge, *, size: int = PROBED_OUTPUTS, **opti
         raise InputError(f"{golden.name} has no output with words that could be changed.")
     for name in probes.judge.criteria:
         tests = probe_tests(golden, golden.rubric[name], labels[name], probes)
-        Tries(golden, name).add(with_findings(new_try(probes, name), golden, probes, tests))
+        Tries(golden, name).add(with_findings(new_try(probes, name), golden, tests))
     return probes
 
 
@@ -87,7 +87,7 @@ def run_probes(
     options = {**options, "max_calls": Budget.of(options.get("max_calls"))}
     runs = [
         judge.run(golden.rubric.only(name), cases, **options)
-        for name, cases in _rewordings(golden, judge, labels, size)
+        for name, cases in _probe_cases(golden, judge, labels, size)
     ]
     if not runs:
         return None
@@ -104,8 +104,8 @@ def plan_probes(
     golden: GoldenSet, judge: Judge, labels: Labels, size: int, options: Mapping[str, Any]
 ) -> Plan:
     """What `run_probes` would send and cost."""
-    rewordings = _rewordings(golden, judge, labels, size)
-    return sum((judge.plan(golden.rubric.only(n), x, **options) for n, x in rewordings), Plan())
+    cases = _probe_cases(golden, judge, labels, size)
+    return sum((judge.plan(golden.rubric.only(n), x, **options) for n, x in cases), Plan())
 
 
 def probe_tests(
@@ -128,27 +128,15 @@ def probe_tests(
     return tests
 
 
-def with_findings(
-    attempt: Try, golden: GoldenSet, probes: Run, tests: Mapping[str, Sequence[BiasTest]]
-) -> Try:
+def with_findings(attempt: Try, golden: GoldenSet, tests: Mapping[str, Sequence[BiasTest]]) -> Try:
     """A try with the outcome of its probes."""
-    own = [
-        (case.id, key, str(text))
-        for case in golden.cases
-        for key, text in (case.model_extra or {}).items()
-        if key.startswith("output_") and key.rpartition("_")[2] in Probes.model_fields
+    findings = [
+        Finding(bias, test.title, test.effect)
+        for bias, each in tests.items()
+        for test in each
+        if test.effect
     ]
-    outcome = {
-        "probed": least_scored(probes, attempt.criterion)[1],
-        "rewordings": digest(list(golden.settings.probes), sorted(own)),
-        "findings": [
-            Finding(bias, test.title, test.effect)
-            for bias, each in tests.items()
-            for test in each
-            if test.effect
-        ],
-    }
-    return attempt.model_copy(update=outcome)
+    return attempt.model_copy(update={"findings": findings, "rewordings": rewordings(golden)})
 
 
 def least_scored(probes: Run, criterion: str) -> tuple[int, int]:
@@ -164,7 +152,7 @@ def least_scored(probes: Run, criterion: str) -> tuple[int, int]:
     return min(scored[each] for each in asked if each != "addressed"), asked["placebo"]
 
 
-def _rewordings(
+def _probe_cases(
     golden: GoldenSet, judge: Judge, labels: Labels, size: int
 ) -> Iterator[tuple[str, list[Case]]]:
     """Each criterion with its reworded cases."""

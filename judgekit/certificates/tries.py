@@ -19,7 +19,7 @@ from pydantic import Field
 from judgekit import migrate_certificates as migrate
 from judgekit.certificates.certificate import case_hash
 from judgekit.certificates.model_watch import same_models
-from judgekit.files import now, validate
+from judgekit.files import digest, now, validate
 from judgekit.golden.consensus import Consensus, FirstLabel
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Source
@@ -31,6 +31,9 @@ from judgekit.stats.intervals import Estimate
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# The models that really answered, by the model that was asked for.
+Models = dict[str, list[str]]
 
 # Deleting cases flatters a judge on those that are left. Once they are less than this share of
 # the labelled cases, the set is a new one.
@@ -71,8 +74,7 @@ class Try(LedgerRecord):
     judge: str = ""
     # The hash of the criterion's wording.
     wording: str | None = None
-    # The models that really answered, by the model that was asked for.
-    models: dict[str, list[str]] = Field(default_factory=dict)
+    models: Models = Field(default_factory=dict)
     # The figures for `history`. A sample has none.
     set_version: int | None = None
     scored: int | None = None
@@ -81,32 +83,23 @@ class Try(LedgerRecord):
     # By case id.
     labels: dict[str, SeenLabel] = Field(default_factory=dict)
     verdicts: dict[str, SeenVerdict] = Field(default_factory=dict)
-    # If it was probed: on how many outputs, a hash of the rewordings, and the outcome.
-    probed: int = 0
-    rewordings: str | None = None
+    # What the probes found, if they ran, and a hash of their wordings.
     findings: list[Finding] = Field(default_factory=list)
-
-    def overturns(self, earlier: "Try", bars: Bars) -> bool:
-        """Whether its probes are a new test, and not just another roll of the dice."""
-        return self.probed >= earlier.probed and (
-            not same_models(earlier.models, self.models)
-            or earlier.rewordings not in (None, self.rewordings)
-            or (self.time - earlier.time).days > bars.max_age_days
-        )
+    rewordings: str | None = None
 
 
 class Tries:
     """The tries on one criterion as it is worded now, oldest first."""
 
-    def __init__(self, golden: GoldenSet, criterion: str, fingerprint: str = "*") -> None:
+    def __init__(self, golden: GoldenSet, criterion: str) -> None:
         self._golden, self._criterion = golden, criterion
         wordings = {None, *golden.wording_hashes(criterion)}
-        self.all = [x for x in _read(golden, criterion, fingerprint) if x.wording in wordings]
+        self.all = [x for x in _read(golden, criterion) if x.wording in wordings]
 
     def add(self, new: Try) -> None:
         """Store a try, unless it only repeats one."""
-        unsaid = {"time"} if new.probed else {"time", "probed", "rewordings", "findings"}
-        known = (each.model_dump(exclude=unsaid) for each in self._own(new))
+        unsaid = {"time"} if new.findings else {"time", "findings", "rewordings"}
+        known = (each.model_dump(exclude=unsaid) for each in self._own(new.subject, new.models))
         if new.model_dump(exclude=unsaid) not in known:
             self._golden.note_wordings()
             new.save(self._golden.path)
@@ -177,7 +170,7 @@ class Tries:
             return {texts: said[texts] for texts in (said.keys() & sources.keys()) - other}
 
         # Renewing a certificate is no second chance.
-        rivals = [x for x in self.all if not _is_same_judge(x, new) or self._is_recent(x)]
+        rivals = [x for x in self.all if x.subject != new.subject or self._is_recent(x)]
         for said in sorted(map(verdicts, rivals), key=len, reverse=True):
             if not any(said.items() <= other.items() for other in distinct):
                 distinct.append(said)
@@ -185,7 +178,7 @@ class Tries:
 
     def reruns(self, new: Try) -> Iterator[dict[str, str]]:
         """For each recent run of this judge that differs from the new one, its levels by case."""
-        for each in self._own(new):
+        for each in self._own(new.subject, new.models):
             by_texts = dict(each.verdicts.values())
             said = {
                 case: by_texts[verdict.texts]
@@ -196,23 +189,25 @@ class Tries:
             if said:
                 yield said
 
-    def findings(self, fingerprint: str, new: Try | None = None) -> list[Finding]:
-        """What probes found in a judge, but for what a later test has overturned."""
-        probed = [x for x in (*self.all, new) if x and x.probed and x.subject == fingerprint]
-        return [
-            found
-            for place, each in enumerate(probed)
-            if not any(later.overturns(each, self._golden.bars) for later in probed[place + 1 :])
-            for found in each.findings
-        ]
+    def findings(self, judge: JudgeCard, models: Models) -> list[Finding]:
+        """What recent probes in today's wordings found in a judge, the latest first.
+
+        A judge that cannot be probed answers for the judges that it is made of.
+        """
+        card, wordings = judge.criteria[self._criterion], (None, rewordings(self._golden))
+        subjects = [card.fingerprint, *(() if judge.can_be_probed else card.made_of)]
+        own = [each for subject in subjects for each in self._own(subject, models)]
+        return [x for each in reversed(own) if each.rewordings in wordings for x in each.findings]
 
     def proven_in_any(self) -> set[str]:
         """The biases that any judge was found to have."""
         bars = self._golden.bars
         return {x.bias for each in self.all for x in each.findings if x.is_proven(bars)}
 
-    def _own(self, new: Try) -> list[Try]:
-        return [each for each in self.all if _is_same_judge(each, new) and self._is_recent(each)]
+    def _own(self, fingerprint: str, models: Models) -> list[Try]:
+        """The recent tries of one judge and model version."""
+        same = (x for x in self.all if x.subject == fingerprint and same_models(x.models, models))
+        return list(filter(self._is_recent, same))
 
     def _is_recent(self, each: Try) -> bool:
         return (now().date() - each.time.date()).days <= self._golden.bars.max_age_days
@@ -240,10 +235,9 @@ def new_try(run: Run, criterion: str) -> Try:
     )
 
 
-def answerable_for(judge: JudgeCard, criterion: str) -> tuple[str, ...]:
-    """Whose biases count against a judge: its own and, if it cannot be probed, its members'."""
-    card = judge.criteria[criterion]
-    return (card.fingerprint,) if judge.can_be_probed else (card.fingerprint, *card.made_of)
+def rewordings(golden: GoldenSet) -> str:
+    """A hash of the probes' wordings."""
+    return digest(list(golden.settings.probes))
 
 
 def is_waived(bars: Bars, bias: str, criterion: str) -> bool:
@@ -275,18 +269,14 @@ def history(golden: GoldenSet) -> "pd.DataFrame":
     return pd.DataFrame(rows, columns=columns + kappas).drop_duplicates(outcome, ignore_index=True)
 
 
-def _read(golden: GoldenSet, criterion: str, fingerprint: str = "*") -> list[Try]:
+def _read(golden: GoldenSet, criterion: str) -> list[Try]:
     def texts_of(case: str, hashed: str) -> str | None:
         found = golden.by_id.get(case)
         return found.digest if found and case_hash(found) == hashed else None
 
-    released = migrate.released_tries(golden.path, criterion, fingerprint, texts_of)
+    released = migrate.released_tries(golden.path, criterion, texts_of)
     tries = [validate(Try, record, where) for where, record in released]
-    return sorted([*tries, *Try.find(golden.path, criterion, fingerprint)], key=lambda x: x.time)
-
-
-def _is_same_judge(one: Try, other: Try) -> bool:
-    return one.subject == other.subject and same_models(one.models, other.models)
+    return sorted([*tries, *Try.find(golden.path, criterion)], key=lambda x: x.time)
 
 
 def _later_votes(known: list[FirstLabel]) -> dict[str, str]:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
 from judgekit.advice import Advised, is_in_terminal, step
 from judgekit.certificates import reasons as why
 from judgekit.certificates.certificate import Certificate, CriterionCertificate, case_hash
 from judgekit.certificates.checks import suspensions
-from judgekit.certificates.tries import Tries, answerable_for, is_waived
+from judgekit.certificates.tries import Tries, is_waived
 from judgekit.display import Block, Bullets, Displayed, Text, count
 from judgekit.errors import CertificateError
 from judgekit.golden.consensus import Consensus
@@ -202,15 +201,12 @@ def _against_the_judge(
     """What follows a fingerprint: under any name, and with or without a certificate."""
     for name, problem in suspensions(golden, judge, certificate).items():
         yield name, why.suspended(problem=problem, outside=not judge.can_be_probed)
+    bars, models = golden.bars, certificate.reported_models if certificate else {}
     for name, card in judge.criteria.items():
-        proven = {
-            found.bias: found
-            for fingerprint in answerable_for(judge, name)
-            for found in Tries(golden, name, fingerprint).findings(fingerprint)
-            if found.is_proven(golden.bars) and not is_waived(golden.bars, found.bias, name)
-        }
-        for found in proven.values():
-            yield name, why.proven_bias(**found._asdict(), fitted="fit" in card.parts)
+        findings = Tries(golden, name).findings(judge, models)
+        for found in {each.bias: each for each in findings if each.is_proven(bars)}.values():
+            if not is_waived(bars, found.bias, name):
+                yield name, why.proven_bias(**found._asdict(), fitted="fit" in card.parts)
 
 
 def _against_the_certificate(
@@ -238,7 +234,7 @@ def _changes(
     if list(golden.rubric[name].passing) != certified.passing:
         yield why.pass_line_changed()
     if certified.parts["criterion"] == card.parts["criterion"]:
-        yield from _changed_cases(golden, name, certified, consensus)
+        yield from _changed_cases(golden, certified, consensus)
         if cases := _contested(certified, consensus):
             yield why.contested(cases=cases)
 
@@ -259,24 +255,15 @@ def _changed_parts(before: Mapping[str, str], after: Mapping[str, str]) -> Itera
 
 
 def _changed_cases(
-    golden: GoldenSet,
-    name: str,
-    certified: CriterionCertificate,
-    consensus: Mapping[str, Consensus],
+    golden: GoldenSet, certified: CriterionCertificate, consensus: Mapping[str, Consensus]
 ) -> Iterator[Reason]:
-    labels_of, raters = cache(golden.labels), golden.raters()
-
     def is_relabelled(case: str) -> bool:
         if (standing := consensus.get(case)) is None:
             return True
         earlier = certified.votes_on(case)
-        for rater, level in earlier.items():
-            # A model's label is still in its file once a person's has taken its place.
-            label = standing.votes.get(rater) or (
-                rater in raters and labels_of(rater).get((case, name))
-            )
-            if not label or label.level != level:
-                return True
+        # A model's label gives way to a person's, which is no change unless the level is.
+        if not (earlier.items() <= standing.levels.items() or certified.model_labelled):
+            return True
         if standing.level is not None:
             return standing.level != certified.settled_level(case)
         # A new rater's dissent is for `_contested`, but a decision that has gone was a label.

@@ -49,11 +49,6 @@ def association(
     )
 
 
-def slope(levels: ArrayLike, feature: ArrayLike, *, groups: Groups = None) -> Estimate | None:
-    """Levels per unit of the feature, with nothing held fixed."""
-    return association(levels, np.zeros(np.shape(levels)), feature, groups=groups)
-
-
 def _centred(values: NDArray[np.float64], strata: NDArray[np.intp]) -> NDArray[np.float64]:
     means = np.bincount(strata, values) / np.bincount(strata)
     centred = values - means[strata]

@@ -134,6 +134,7 @@ def test_the_dry_run_shows_the_probes_and_the_cap_covers_them(cli):
         assert (calibrate().json["may_gate"], len(server.requests)) == (True, plan["calls"])
 
 
+@pytest.mark.slow
 def test_a_proven_bias_follows_the_fingerprint_until_a_new_test():
     def swayed(output):
         return is_long(output) and Path("swayed").exists()
@@ -150,6 +151,7 @@ def test_a_proven_bias_follows_the_fingerprint_until_a_new_test():
         assert jk.certify(golden, judge).outlook == "yes"
 
 
+@pytest.mark.slow
 def test_an_edit_clears_a_bias_only_if_it_mends_it():
     golden = labelled_set(replies(40, 20))
     for prompt in ("Be strict", "Be strict."):
@@ -236,6 +238,7 @@ def test_pairs_a_fair_judge_gates():
     ("name", "first", "second", "finding"),
     [("Falcon", 48, 0, "found"), ("ChatGPT", 25, 4, "found"), ("GPT-4", 3, 2, "none")],
 )
+@pytest.mark.slow
 def test_position_bias_in_llmbar(shared, name, first, second, finding):
     rows = json.loads((shared / f"data/llmbar/evaluators/{name}/Vanilla/result.json").read_text())
     said, cases = {}, []

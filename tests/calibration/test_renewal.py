@@ -64,6 +64,7 @@ def test_a_renewal_asks_afresh_as_planned_and_goes_on_after_a_cap(cli, certified
 
 
 @pytest.mark.parametrize("when", ["certified before", "made after", "renamed"])
+@pytest.mark.slow
 def test_a_suspension_follows_the_fingerprint(certified, when):
     golden, judge = certified.golden, certified.judge
     copy = jk.Judge.open(shutil.copy(judge.path, judge.path.with_stem("copy")))
@@ -91,6 +92,7 @@ def suspended_by(checked, wrong):
 
 
 @pytest.mark.parametrize(("good", "lenient", "share"), [(6, False, 0.3), (15, True, 1)])
+@pytest.mark.slow
 def test_older_cases_do_not_outvote_the_check_that_a_judge_failed(good, lenient, share):
     golden, judge = suspended_by(replies(good, 20 - good, prefix="n"), range(good, 20))
     found = jk.certify(golden, judge)["quality"]
@@ -100,11 +102,13 @@ def test_older_cases_do_not_outvote_the_check_that_a_judge_failed(good, lenient,
     assert (facts["lenient"], facts["share"].value) == (lenient, pytest.approx(share))
 
 
+@pytest.mark.slow
 def test_a_mended_judge_is_cleared():
     golden, _ = suspended_by(replies(6, 14, prefix="n"), range(6, 20))
     assert jk.certify(golden, scripted({})).outlook == "yes"
 
 
+@pytest.mark.slow
 def test_later_labels_clear_a_judge_whose_check_was_bad_luck():
     golden, judge = suspended_by(replies(15, 5, prefix="n"), range(15, 20))
     jk.certify(golden, judge)

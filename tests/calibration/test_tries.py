@@ -109,6 +109,7 @@ def test_a_renewal_starts_afresh():
     assert (again.grade.name, again.looks) == ("gate", 1)
 
 
+@pytest.mark.slow
 def test_another_model_version_is_another_judge():
     golden = labelled_set(CASES)
     with serve('{"quote": "Reply", "score": "pass"}') as server:
@@ -156,6 +157,7 @@ def test_rivals_that_are_compared_all_count_for_each():
     assert [each.result.looks for each in comparison.criteria["quality"]] == [3, 3, 3]
 
 
+@pytest.mark.slow
 def test_looks_deny_a_grade_that_one_try_earns():
     golden, wrong = labelled_set(CASES), {f"c{i}" for i in range(26, 34)}
     narrow = wrong_on(CASES, wrong)

@@ -94,6 +94,7 @@ def test_a_saved_calibration_notices_an_edit_to_a_judge_from_outside_the_set(cer
     assert (loaded.outlook, loaded.validity.codes()) == ("no", ["judge_changed"])
 
 
+@pytest.mark.slow
 def test_checking_a_certificate_needs_no_pandas_and_writes_nothing(certified):
     def files():
         return {path: path.stat().st_mtime_ns for path in Path().rglob("*")}
@@ -108,6 +109,7 @@ def test_checking_a_certificate_needs_no_pandas_and_writes_nothing(certified):
     ("raters", "cases", "valid"),
     [("abc", 60, False), ("abc", 1, False), ("a", 6, False), ("a", 5, True)],
 )
+@pytest.mark.slow
 def test_new_raters_who_contradict_the_labels_stop_the_gate(certified, raters, cases, valid):
     new_raters(certified.golden, raters, cases)
     validity = jk.check_certificate(certified.golden, certified.judge)
@@ -127,6 +129,7 @@ def test_a_pairwise_judge_is_sent_to_regress(cli):
     assert cli(*step, SET, "rules", old, new).code == 0
 
 
+@pytest.mark.slow
 def test_model_labels_are_replaced_or_accepted(cli):
     golden = make_set(replies(40, 20))
     function_judge(golden)

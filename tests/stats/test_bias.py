@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import judgekit as jk
-from judgekit.stats.bias import association, finding, slope, slot_preference
+from judgekit.stats.bias import association, finding, slot_preference
 from judgekit.stats.intervals import Estimate, mean_shift
 from tests.judges import calibrated, replies
 from tests.stats.simulation import alike_in_groups, excludes_zero, noisy, report
@@ -203,7 +203,7 @@ def test_slopes_match_least_squares():
     judge, feature = noisy(random, human, 3, 0.5), random.normal(human)
     expected = np.linalg.lstsq(np.column_stack([feature, np.eye(3)[human]]), judge)[0][0]
     assert association(judge, human, feature).value == pytest.approx(expected)
-    line, plain = stats.linregress(feature, judge), slope(judge, feature)
+    line, plain = stats.linregress(feature, judge), association(judge, 0 * judge, feature)
     assert plain.value == pytest.approx(line.slope)
     assert plain.high - plain.value == pytest.approx(1.96 * line.stderr, rel=0.1)
 
@@ -220,4 +220,6 @@ def test_a_few_flawless_cases_are_no_all_clear():
 
 
 def test_a_feature_that_is_not_finite_is_left_out():
-    assert slope([0, 1, 1, 0, 1], [1, 2, 3, 1, -np.inf]) == slope([0, 1, 1, 0], [1, 2, 3, 1])
+    assert association([0, 1, 1, 0, 1], [0] * 5, [1, 2, 3, 1, -np.inf]) == association(
+        [0, 1, 1, 0], [0] * 4, [1, 2, 3, 1]
+    )

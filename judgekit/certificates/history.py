@@ -1,3 +1,0 @@
-"""Moved."""
-
-from judgekit.certificates.tries import history as history
