@@ -1,6 +1,7 @@
 """Sets and judges with known behaviour. An output that says `good` deserves a pass."""
 
 import json
+import shutil
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -66,6 +67,7 @@ def calibrated(golden, judge, **options):
 
 def from_letters(human, judge):
     """A calibration from two strings such as PPFF, with ? for an unreadable reply."""
+    shutil.rmtree("golden", ignore_errors=True)  # An earlier example's tries would count.
     cases = [{"id": f"c{i}", "output": f"Reply {i}"} for i in range(len(human))]
     golden = make_set(cases, {"first": [LETTERS[letter] for letter in human]})
     scores = {case["output"]: LETTERS[letter] for case, letter in zip(cases, judge, strict=True)}

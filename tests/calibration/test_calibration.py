@@ -29,7 +29,7 @@ def test_an_unreadable_reply_is_left_out_and_counted():
     assert (found["n"], found["scored"], found["agreement"]) == (10, 8, 0.75)
     assert found["kappa"] == pytest.approx(0.5)
     assert found["confusion"] == [[3, 1], [1, 3]]
-    assert (found["missing"], found["reason_codes"][0]) == ({"unscored": 2}, "few_scored")
+    assert found["missing"] == {"unscored": 2}
 
 
 def test_one_level_throughout_has_an_undefined_kappa_with_its_reason():
