@@ -100,7 +100,7 @@ def test_actionlint_accepts_the_workflows(number):
 def test_the_documented_set_opens_with_the_documented_bars():
     [settings] = examples(text_of("docs/formats.md"), "toml")
     more = examples(text_of("docs/improving.md") + text_of("docs/monitoring.md"), "toml")
-    more = [each for each in more if "model" not in tomllib.loads(each)]  # Those are judges.
+    more = [each for each in more if not {"model", "criteria"} & {*tomllib.loads(each)}]  # Judges
     Path("golden.toml").write_text("\n".join([settings, *more]), encoding="utf-8")
     documented = re.findall(
         r'\| `(m\w+|grade_on)` \| ([\d.]+|"\w+") \|', text_of("docs/formats.md")
@@ -121,4 +121,6 @@ def test_links_lead_somewhere(page):
         assert target.exists(), file
         if anchor:
             headings = re.findall(r"^#+ (.+)", text_of(target), re.MULTILINE)
-            assert anchor in [re.sub(r"\W+", "-", each.lower()) for each in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
+            ]
