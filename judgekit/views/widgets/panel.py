@@ -23,8 +23,7 @@ from judgekit.errors import InputError, JudgekitError
 from judgekit.files import Record, digest, read_record, write_record
 from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.golden.labels import Cause, Key, is_swapped
-from judgekit.golden.logs import SameWording
+from judgekit.golden.labels import Cause, Key, SameWording, is_swapped
 from judgekit.modes import Mode
 from judgekit.rubric import Criterion
 from judgekit.views.panes import STYLE, Marks, PaneWriter
