@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from judgekit import workspace
-from judgekit.advice import option
 from judgekit.cases import Case
 from judgekit.conversations.judged import Scope, judged_words
 from judgekit.display import count, share
@@ -115,11 +114,6 @@ class Review:
     """
 
     def __init__(self, golden: GoldenSet, sample: Sequence[str], rater: str) -> None:
-        if golden.rubric.mode.compares:
-            raise InputError(
-                f"{golden.name} holds pairs, and a review reads one output at a time. Name a new "
-                f"set, and leave the second output out with {option(columns={'output_b': ''})}."
-            )
         self.golden, self.rater, self._sample = golden, rater, list(sample)
         self._files = Watch(golden.path, "golden.toml", "cases.jsonl", *NOTE_FILES)
         self._refresh()

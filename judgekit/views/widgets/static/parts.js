@@ -62,7 +62,14 @@ export function isTextField(element) {
   return element.matches("input, textarea");
 }
 
-const KEY_CAPS = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", Enter: "↵", Space: "␣" };
+const KEY_CAPS = {
+  ArrowLeft: "←",
+  ArrowRight: "→",
+  ArrowUp: "↑",
+  ArrowDown: "↓",
+  Enter: "↵",
+  Space: "␣",
+};
 
 export const figure = (number) => number.toLocaleString("en");
 export const count = (number, noun) => `${figure(number)} ${noun}${number === 1 ? "" : "s"}`;
@@ -159,7 +166,7 @@ export function caseTexts(panes) {
         field === "output" && !isPair && readingButtons(panes, hasTurns),
       ),
       // A box starts afresh, at what is judged, when a criterion with another scope takes over.
-      Object.assign(h("div.jk-text", { dir: turns ? null : "auto", "data-place": scope }), { html }),
+      Object.assign(h("div.jk-text", { dir: !turns && "auto", "data-place": scope }), { html }),
     );
   const texts = h(
     "div.jk-texts",

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from judgekit.views.widgets.panel import LiveSet as LiveSet
