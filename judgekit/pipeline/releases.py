@@ -75,11 +75,16 @@ class Release:
 
     @cached_property
     def groups(self) -> dict[str, int]:
-        """A number for each output that shares its group or its texts with another."""
-        names = copies.clusters(list(self.judged.values())) or []
-        numbers = {name: n for n, (name, size) in enumerate(Counter(names).items()) if size > 1}
-        pairs = zip(self.judged, names, strict=False)
-        return {case: numbers[name] for case, name in pairs if name in numbers}
+        """A number for each output that shares its group or its texts with another.
+
+        Empty outputs are no copies: each is a failure of its own.
+        """
+        written = [each for each in self.judged.values() if each.output and each.output.strip()]
+        names = {case: each.cluster for case, each in self.judged.items() if each.group}
+        names |= zip((each.case for each in written), copies.clusters(written) or (), strict=False)
+        sizes = Counter(names.values())
+        numbers = {name: n for n, name in enumerate(sizes) if sizes[name] > 1}
+        return {case: numbers[name] for case, name in names.items() if name in numbers}
 
     def missing_since(self, earlier: GateResult, criterion: str) -> dict[str, str]:
         """By key, the ids of the earlier release's outputs that this one should have and lacks.

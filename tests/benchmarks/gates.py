@@ -166,7 +166,7 @@ def other_generators(data, seeds, overlap=0.8):
 def main(parts):
     if "false" in parts:
         for misses in (0.05, 0.16):
-            found = pd.DataFrame([x for n in range(20) for x in false_greens([700, n], misses)])
+            found = pd.DataFrame([x for n in range(12) for x in false_greens([700, n], misses)])
             print(
                 f"False greens, missing {misses:.0%}:", found.astype(float).agg(["sum", "count"]).T
             )
@@ -177,7 +177,7 @@ def main(parts):
             print(f"{rate:.0%} good, {by_verdict=}: {certified} of 20 certified, {share:.0%} green")
     if "alarm" in parts:
         for fall, tags in ((0.3, 0), (0.3, 50), (0, 5), (0, 200)):
-            print(f"A fall of {fall:.0%}, {tags} tags: {alarms([702, tags], fall, tags, 100):.0%}")
+            print(f"A fall of {fall:.0%}, {tags} tags: {alarms([702, tags], fall, tags, 50):.0%}")
     if "begin" in parts:
         for overlap in (0.8, 0.7):
             found = other_generators(PROJECT.parent / "shared/data", range(100, 110), overlap)

@@ -133,6 +133,11 @@ def test_empty_and_crashed_outputs_do_not_pass(sound, blank):
     assert answer(sound, changed(outputs("All", 200), 200, **blank), 0.1) == ("red", None)
 
 
+def test_empty_outputs_without_inputs_are_not_copies_of_one_failure(sound):
+    rows = changed(outputs("New", 100), 90, output="", input=None)
+    assert answer(sound, rows, 0.9) == ("red", None)
+
+
 def test_a_criterion_may_allow_empty_outputs_and_never_crashed_ones(sound):
     golden, judge = sound
     with pytest.raises(AssertionError, match="empty"):

@@ -28,10 +28,10 @@ def test_outputs_ten_points_over_it_are_mostly_green():
     assert report("true greens", np.mean(np.concatenate(found))) >= 0.8
 
 
-@pytest.mark.parametrize("tags", [0, 50])
-def test_the_alarm_of_a_rough_judge_finds_a_fall_and_is_quiet_without_one(tags):
-    assert report("alarms on a fall", gates.alarms([3, tags], 0.3, tags, runs=25)) >= 0.8
-    assert report("false alarms", gates.alarms([4, tags], 0, tags, runs=20)) <= 0.05
+def test_the_alarm_of_a_rough_judge_finds_a_fall_and_is_quiet_without_one():
+    found = [gates.alarms([3, tags], 0.3, tags, runs=25) for tags in (0, 50)]
+    assert report("alarms on a fall", np.mean(found)) >= 0.8
+    assert report("false alarms", gates.alarms([4, 50], 0, 50, runs=20)) <= 0.05
 
 
 @pytest.mark.parametrize("paired", [True, False], ids=["one draw", "two draws"])

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 from matplotlib.axes import Axes
@@ -20,14 +19,12 @@ from judgekit.views.figures import ALARM, JUDGE, PEOPLE, QUIET, SLANTED, chosen,
 from judgekit.views.report.rendering import (
     EXPANDED_CASES,
     Html,
+    Template,
     case_card,
     fill,
     judge_said,
     pictures,
 )
-
-if TYPE_CHECKING:
-    from judgekit.views.report.rendering import Template
 
 WORST_CASES = 20
 UNSCORED_CASES = 5
@@ -41,9 +38,7 @@ _GATE_ANSWERS = {
 }
 
 
-def gate_report(
-    golden: GoldenSet, result: GateResult, *, template: "Template | None" = None
-) -> Path:
+def gate_report(golden: GoldenSet, result: GateResult, *, template: Template | None = None) -> Path:
     """Write a release check's report, and return its path, which a notebook shows as a link.
 
     Args:
@@ -54,9 +49,6 @@ def gate_report(
     folder = history.folder(golden.name, result.judge, result.command, sampled=result.sampled)
     if read_record(GateResult, folder / "result.json").time != result.time:
         raise InputError(f"{folder} holds a later run than this one. Only the latest has a report.")
-    # The kernel that runs the report's notebook loads this module, and needs no papermill.
-    from judgekit.views.report.rendering import Template
-
     return (template or Template("gate")).render(golden, folder, result.title)
 
 
