@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
@@ -129,11 +129,9 @@ class Case(BaseModel):
         """Whether the system under test gave an error in place of an output."""
         return self.error is not None and not self.output.strip()
 
-    def keeping(self, columns: Collection[str] = ()) -> "Case":
-        """The case without the fields that judgekit does not read, but for the named `columns`."""
-        kept = {name: value for name, value in (self.model_extra or {}).items() if name in columns}
-        error = self.error if self.crashed or "error" in columns else None
-        fields: dict[str, Any] = self.__dict__ | kept | {"error": error}
+    def keeping(self) -> "Case":
+        """The case without the fields that judgekit does not read."""
+        fields: dict[str, Any] = self.__dict__ | {"error": self.error if self.crashed else None}
         return Case.model_construct(**fields)
 
     @property

@@ -45,13 +45,6 @@ def level_key(value: object) -> str:
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "_", text)
 
 
-def wording_digest(texts: Sequence[str | None], levels: Iterable[str], judges: Scope) -> str:
-    """The hash of a criterion's `texts`. Labels hold it, so the recipe must never change."""
-    definition, excludes, *meanings = texts
-    scope = () if judges == "last_reply" else (judges,)
-    return digest(definition, excludes, list(zip(levels, meanings, strict=True)), *scope)
-
-
 class Criterion(Settings):
     """One quality to be judged.
 
@@ -77,23 +70,17 @@ class Criterion(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_bare_scales(cls, data: Any) -> Any:
-        if isinstance(data, dict) and ("scale" in data or not isinstance(data.get("levels"), dict)):
+    def _check_table(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        if "scale" in data or not isinstance(levels := data.get("levels"), dict):
             raise ValueError(
                 f"needs a table of 2 to {MAX_LEVELS} levels, worst to best, each written as "
                 'name = "what it means". On a bare scale, every rater and judge invents their '
                 "own meaning for each step"
             )
-        return data
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_misplaced_keys(cls, data: Any) -> Any:
-        """In TOML, every line below a table's heading belongs to that table."""
-        levels = data.get("levels") if isinstance(data, dict) else None
-        if not isinstance(levels, dict) or len(levels) <= 2:
-            return data
-        for key, value in levels.items():
+        # In TOML, every line below a table's heading belongs to that table.
+        for key, value in levels.items() if len(levels) > 2 else ():
             names_a_level = level_key(value) in {level_key(n) for n in levels if n != key}
             may_be_a_level = {"pass": not names_a_level, "judges": value not in get_args(Scope)}
             if key in (*_CRITERION_KEYS, *_SET_KEYS) and not may_be_a_level.get(key):
@@ -139,18 +126,19 @@ class Criterion(Settings):
     @cached_property
     def digest(self) -> str:
         """Changes with all that a rater or a judge reads, which leaves out what passes."""
-        return wording_digest(self.texts, self.levels, self.judges)
+        return self._digest(lambda text: text)
 
     @cached_property
     def single_spaced_digest(self) -> str:
         """The same for two wordings that differ only in white space."""
-        texts = [text and " ".join(text.split()) for text in self.texts]
-        return wording_digest(texts, self.levels, self.judges)
+        return self._digest(lambda text: " ".join(text.split()))
 
-    @property
-    def texts(self) -> tuple[str | None, ...]:
-        """The definition, what it excludes, and each level's meaning."""
-        return self.definition, self.excludes, *self.levels.values()
+    def _digest(self, spaced: Callable[[str], str]) -> str:
+        """Labels hold this hash, so the recipe must never change."""
+        levels = [(level, spaced(meaning)) for level, meaning in self.levels.items()]
+        scope = () if self.judges == "last_reply" else (self.judges,)
+        excludes = self.excludes and spaced(self.excludes)
+        return digest(spaced(self.definition), excludes, levels, *scope)
 
     @cached_property
     def passing(self) -> tuple[str, ...]:
@@ -277,7 +265,13 @@ def order_levels(
         if text.strip():
             spellings.setdefault(level_key(text), text.strip())
     if declared:
-        return _checked([str(level).strip() for level in declared], spellings, where)
+        levels = [str(level).strip() for level in declared]
+        keys = set(map(level_key, levels))
+        if len(keys) < len(levels) or "" in keys:
+            raise InputError(f"{option(levels=levels)}: a level is blank or listed twice.")
+        for text in (text for key, text in spellings.items() if key not in keys):
+            raise InputError(f"{where}: {text[:80]!r} is not a level. {choices(text, levels)}")
+        return levels
     if not spellings:
         raise InputError(f"{where}: every value is blank.")
     if all(map(_NUMBER.fullmatch, spellings)):
@@ -290,13 +284,3 @@ def order_levels(
         f"{where}: the order of {found} is not evident. "
         f"List the levels from worst to best, as in {option(levels=['bad', 'fair', 'good'])}."
     )
-
-
-def _checked(levels: list[str], spellings: dict[str, str], where: object) -> list[str]:
-    keys = {level_key(level) for level in levels}
-    if len(keys) < len(levels) or "" in keys:
-        raise InputError(f"{option(levels=levels)}: a level is blank or listed twice.")
-    for key, text in spellings.items():
-        if key not in keys:
-            raise InputError(f"{where}: {text[:80]!r} is not a level. {choices(text, levels)}")
-    return levels

@@ -3,7 +3,7 @@
 import getpass
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
@@ -22,8 +22,6 @@ from judgekit.cli.console import (
 from judgekit.display import Text, count
 from judgekit.errors import InputError
 from judgekit.modes import ModeName
-
-Item = TypeVar("Item")
 
 new_app = typer.Typer(help="Start a set or a judge from a commented file.", no_args_is_help=True)
 
@@ -86,14 +84,14 @@ CutsOption = Annotated[
 
 
 def import_file(
-    file: FileArgument,
+    source: FileArgument,
     set_path: SetArgument,
     columns: MapOption = None,
     keep: KeepOption = None,
     where: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Only such rows. Repeatable.")
     ] = None,
-    label: Annotated[
+    labels: Annotated[
         list[str] | None,
         _option(
             _LABELS,
@@ -118,40 +116,18 @@ def import_file(
     judge: JudgeOption = None,
     judge_prompt: JudgePromptOption = None,
     judge_model: JudgeModelOption = None,
-    score: ScoreOption = None,
+    scores: ScoreOption = None,
     cuts: CutsOption = None,
     encoding: EncodingOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Make or extend a set from a table, another tool's export or a filled-in sheet."""
-    imported = jk.import_cases(
-        file,
-        set_path,
-        columns=pairs(columns, "--map"),
-        keep=keep or (),
-        where=pairs(where, "--where"),
-        labels=_label_columns(label or []),
-        rater=rater,
-        rater_column=rater_column,
-        note_column=note_column,
-        rename=pairs(rename, "--rename"),
-        model_labelled=model_labelled,
-        levels=_lists(levels, "--levels", str),
-        rubric=rubric,
-        mode=mode,
-        owner=owner,
-        judge=judge,
-        judge_prompt=judge_prompt,
-        judge_model=judge_model,
-        scores=pairs(score, "--score"),
-        cuts=_lists(cuts, "--cuts", float),
-        encoding=encoding,
-    )
+    imported = jk.import_cases(**_as_arguments(locals()))
     emit(imported.blocks(), imported.to_dict(), as_json=as_json)
 
 
 def draw(
-    file: FileArgument,
+    source: FileArgument,
     set_path: SetArgument,
     size: Annotated[int, typer.Option(help="How many cases in all. 50 to 100 is usual.")] = 80,
     by: Annotated[
@@ -177,33 +153,13 @@ def draw(
     judge: JudgeOption = None,
     judge_prompt: JudgePromptOption = None,
     judge_model: JudgeModelOption = None,
-    score: ScoreOption = None,
+    scores: ScoreOption = None,
     cuts: CutsOption = None,
     encoding: EncodingOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Choose what to label from a large file of outputs."""
-    drawn = jk.draw(
-        file,
-        set_path,
-        size=size,
-        by=by,
-        against=against,
-        seed=seed,
-        columns=pairs(columns, "--map"),
-        keep=keep or (),
-        rubric=rubric,
-        mode=mode,
-        levels=_lists(levels, "--levels", str),
-        judge=judge,
-        judge_prompt=judge_prompt,
-        judge_model=judge_model,
-        scores=pairs(score, "--score"),
-        cuts=_lists(cuts, "--cuts", float),
-        rename=pairs(rename, "--rename"),
-        note_column=note_column,
-        encoding=encoding,
-    )
+    drawn = jk.draw(**_as_arguments(locals()))
     lines = list(drawn.blocks())
     if drawn.cases_added:
         lines.append(Text(f"Next: label them, with {step('label', set_path)}."))
@@ -271,6 +227,24 @@ def new_set(
     emit(blocks, {"set": str(golden.path)}, as_json=as_json)
 
 
+def _as_arguments(options: dict[str, Any]) -> dict[str, Any]:
+    """The given options of `import` or `draw`, as the function of that name takes them."""
+    readers: dict[str, Callable[[list[str]], object]] = {
+        "columns": lambda texts: pairs(texts, "--map"),
+        "where": lambda texts: pairs(texts, "--where"),
+        "rename": lambda texts: pairs(texts, "--rename"),
+        "scores": lambda texts: pairs(texts, "--score"),
+        "levels": lambda texts: _lists(texts, "--levels", str),
+        "cuts": lambda texts: _lists(texts, "--cuts", float),
+        "labels": _label_columns,
+    }
+    return {
+        name: readers[name](value) if name in readers else value
+        for name, value in options.items()
+        if value is not None and name != "as_json"
+    }
+
+
 def _label_columns(options: list[str]) -> dict[str, str | dict[str, str]]:
     """A criterion's only column is --rater's. Of several, each is named after its column."""
     given: dict[str, list[tuple[str, str]]] = {}
@@ -286,17 +260,15 @@ def _label_columns(options: list[str]) -> dict[str, str | dict[str, str]]:
     }
 
 
-def _lists(
-    options: list[str] | None, name: str, convert: Callable[[str], Item]
-) -> list[Item] | dict[str, list[Item]]:
+def _lists(options: list[str], name: str, convert: Callable[[str], object]) -> object:
     """Read one list for all criteria, or a CRITERION=LIST for each."""
 
-    def split(text: str) -> list[Item]:
+    def split(text: str) -> list[object]:
         try:
             return [convert(part.strip()) for part in text.split(",")]
         except ValueError:
             raise InputError(f"{name} {text}: write numbers with commas between them.") from None
 
-    if options and len(options) == 1 and "=" not in options[0]:
+    if len(options) == 1 and "=" not in options[0]:
         return split(options[0])
     return {criterion: split(text) for criterion, text in pairs(options, name).items()}

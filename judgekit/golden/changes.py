@@ -2,10 +2,9 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import tomlkit
 from pydantic import BaseModel
@@ -16,7 +15,7 @@ from judgekit.cases import Case, check_cases
 from judgekit.conversations.turns import format_for
 from judgekit.errors import InputError
 from judgekit.golden.draws import Draw
-from judgekit.golden.folder import Columns, allow_merges, attributes_file, columns_file, new_columns
+from judgekit.golden.folder import allow_merges
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Decision, Label
 
@@ -30,10 +29,11 @@ class SetChanges:
         self.golden.stored = dict(golden.stored)
         self.path, self.rubric, self.settings = golden.path, golden.rubric, golden.settings
         self.new_cases: list[Case] = []
+        # By a stored case's id, new values for fields that no rater sees, such as its tags.
+        self.amended: dict[str, dict[str, object]] = {}
         # Files to be replaced, and records to be appended.
         self.texts: dict[Path, str] = {}
         self.logs: dict[Path, list[BaseModel]] = defaultdict(list)
-        self._amendments: dict[str, Mapping[str, Any]] = {}
 
     def add_cases(self, cases: Iterable[Case], where: object = "cases") -> list[Case]:
         """Add the cases whose ids the set lacks, and return them."""
@@ -45,10 +45,6 @@ class SetChanges:
         self.new_cases += added.values()
         return list(added.values())
 
-    def amend_case(self, case_id: str, fields: Mapping[str, Any]) -> None:
-        """Change fields of a stored case that no rater sees, such as its tags."""
-        self._amendments[case_id] = fields
-
     def add_labels(self, rater: str, labels: Iterable[Label]) -> None:
         self.logs[self.golden.labels_file(rater)] += labels
 
@@ -57,9 +53,6 @@ class SetChanges:
 
     def add_draw(self, draw: Draw) -> None:
         self.texts[draw.path(self.path)] = draw.model_dump_json(indent=2) + "\n"
-
-    def remember_columns(self, columns: Columns) -> None:
-        self.logs[columns_file(self.path)] += new_columns(self.path, columns)
 
     def raise_version(self) -> None:
         self.edit_setting("version", self.settings.version + 1)
@@ -82,17 +75,14 @@ class SetChanges:
                 self.add_draw(draw)
         cases_file = self.path / "cases.jsonl"
         logs = {path: records for path, records in self.logs.items() if records}
-        writes_cases = self.new_cases or self._amendments or not cases_file.exists()
-        if not (self.texts or logs or writes_cases):
+        # How cases were drawn is written before them: after a crash, the set claims too little.
+        if self.new_cases or self.amended or not cases_file.exists():
+            self.texts[cases_file] = self._cases_text(cases_file)
+        if not (self.texts or logs):
             return self._original
-        with _all_or_nothing(
-            self.path, [*self.texts, *logs, cases_file, attributes_file(self.path)]
-        ):
-            # How cases were drawn is written before them: after a crash, the set claims too little.
+        with _all_or_nothing([*self.texts, *logs, self.path / ".gitattributes"]):
             for path, text in self.texts.items():
                 files.write_text(path, text)
-            if writes_cases:
-                files.write_text(cases_file, self._cases_text(cases_file))
             for path, records in logs.items():
                 files.append_log(path, records)
             allow_merges(self.path)
@@ -102,23 +92,25 @@ class SetChanges:
     def _cases_text(self, path: Path) -> str:
         """Lines that are there already stay as they were typed, unless they are amended."""
         lines = files.read_text(path).rstrip().split("\n") if path.exists() else []
-        for number, row in files.json_lines(path) if self._amendments else ():
-            case = Case.model_validate(row)
-            if case.id in self._amendments:
-                amended = case.model_copy(update=self._amendments[case.id])
-                lines[number - 1] = amended.model_dump_json(exclude_none=True)
-        lines += (case.model_dump_json(exclude_none=True) for case in self.new_cases)
+        try:
+            for number, row in files.json_lines(path) if self.amended else ():
+                if (case := Case.model_validate(row)).id in self.amended:
+                    case = case.model_copy(update=self.amended[case.id])
+                    lines[number - 1] = case.model_dump_json(exclude_none=True)
+            lines += (case.model_dump_json(exclude_none=True) for case in self.new_cases)
+        except PydanticSerializationError as error:
+            raise InputError(f"{path}: a value cannot be stored as JSON: {error}.") from None
         return "".join(f"{line}\n" for line in lines if line)
 
 
 @contextmanager
-def _all_or_nothing(folder: Path, paths: Sequence[Path]) -> Iterator[None]:
+def _all_or_nothing(paths: Sequence[Path]) -> Iterator[None]:
     """Put the files back as they were if writing any of them fails."""
     before = {path: path.read_bytes() if path.is_file() else None for path in paths}
     new_folders = {parent for path in paths for parent in path.parents if not parent.exists()}
     try:
         yield
-    except BaseException as error:
+    except BaseException:
         for path, content in before.items():
             with suppress(OSError, InputError):
                 if content is None:
@@ -129,6 +121,4 @@ def _all_or_nothing(folder: Path, paths: Sequence[Path]) -> Iterator[None]:
         for new_folder in sorted(new_folders, reverse=True):
             with suppress(OSError):
                 new_folder.rmdir()
-        if isinstance(error, PydanticSerializationError):
-            raise InputError(f"{folder}: a value cannot be stored as JSON: {error}.") from None
         raise

@@ -8,11 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from pydantic import AwareDatetime, Field
 
-from judgekit.advice import step
 from judgekit.cases import texts_digest
 from judgekit.display import count, some
 from judgekit.files import FORMAT, Format, Record, digest, now
@@ -96,17 +94,13 @@ class Draw(Record):
         sizes = {seed: max(size, self.sizes.get(seed, 0)) for seed, size in later.sizes.items()}
         return later.model_copy(update={"strata": strata, "sizes": self.sizes | sizes})
 
-    def labels(self, labelled: Set[str]) -> int:
-        """How many of its cases are among the `labelled` ids."""
-        return sum(case in labelled for case in self.cases)
-
     def is_begun(self, labelled: Set[str]) -> bool:
         """Whether people have labelled too much of it for it to be a false start."""
-        return self.labels(labelled) >= min(LABELS_TO_COUNT, len(self.cases) / 2)
+        return len(labelled & {*self.cases}) >= min(LABELS_TO_COUNT, len(self.cases) / 2)
 
     def shares_outputs(self, other: "Draw") -> bool:
         """Whether both stand for the same outputs, which must not count twice."""
-        return self._shares(other, "family", "outputs_hash")
+        return self.family == other.family or _same(self.outputs_hash, other.outputs_hash)
 
     def corrects(self, earlier: "Draw") -> bool:
         """Whether it asks the same as an earlier draw, with other settings."""
@@ -114,10 +108,14 @@ class Draw(Record):
             return False
         if self.against or earlier.against:
             return bool(self.against and earlier.against)
-        return self.shares_outputs(earlier) or self._shares(earlier, "first_rows", "source")
+        is_same_file = _same(self.first_rows, earlier.first_rows) or _same(
+            self.source, earlier.source
+        )
+        return is_same_file or self.shares_outputs(earlier)
 
-    def _shares(self, other: "Draw", *keys: str) -> bool:
-        return any(getattr(self, key) and getattr(self, key) == getattr(other, key) for key in keys)
+
+def _same(one: str | None, other: str | None) -> bool:
+    return bool(one) and one == other
 
 
 def outputs_hash(texts: Iterable[Mapping[str, str]]) -> str:
@@ -144,7 +142,7 @@ def counting_draws(draws: Sequence[Draw], labelled: Set[str]) -> list[Draw]:
 
     def fullness(draw: Draw) -> int:
         """Its labelled cases, less its unlabelled ones."""
-        return 2 * draw.labels(labelled) - len(draw.cases)
+        return 2 * len(labelled & {*draw.cases}) - len(draw.cases)
 
     asked = [draw for draw in draws if draw.sampling and draw.cases]
     begun = [draw for draw in asked if draw.is_begun(labelled)]
@@ -184,19 +182,6 @@ class Origin:
 
     draws: list[Draw]
     weights_unknown: str | None = None
-
-    @classmethod
-    def from_draws(cls, draws: Sequence[Draw], labelled: Set[str], set_path: str) -> "Origin":
-        counting = counting_draws(draws, labelled)
-        if all(draw.weighted for draw in counting):
-            return cls(counting)
-        again = step("draw", "FILE", set_path, by="JUDGE")
-        return cls([], f"Draw again with {again}, label the new cases, and calibrate.")
-
-    @staticmethod
-    def of(golden: Any) -> "Origin":
-        origin: Origin = golden.origin
-        return origin
 
     @cached_property
     def strata(self) -> list[tuple[Draw, Stratum]]:

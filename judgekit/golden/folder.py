@@ -40,13 +40,9 @@ _RULES = [f"/{name}.jsonl merge=union" for name in _LINE_FILES]
 _COMMENT = "# When two clones add lines to one of these files, git keeps both sides."
 
 
-def attributes_file(folder: Path) -> Path:
-    return folder / ".gitattributes"
-
-
 def allow_merges(folder: Path) -> None:
     """Give a set its .gitattributes. A team's own rules there come last, and so win."""
-    path = attributes_file(folder)
+    path = folder / ".gitattributes"
     present = read_text(path).splitlines() if path.exists() else []
     if missing := [rule for rule in _RULES if rule not in present]:
         own = (line for line in present if line != _COMMENT)
@@ -95,14 +91,10 @@ class MappedColumn(Record):
     column: str
 
 
-def columns_file(folder: Path) -> Path:
-    return folder / "columns.jsonl"
-
-
 def remembered_columns(folder: Path) -> dict[str, list[str]]:
     """The columns that each field was mapped to, the latest first."""
     found: dict[str, list[str]] = {}
-    for _, mapped in reversed(read_log(MappedColumn, columns_file(folder))):
+    for _, mapped in reversed(read_log(MappedColumn, folder / "columns.jsonl")):
         if mapped.field in _MAPPED:
             found.setdefault(mapped.field, []).append(mapped.column)
     return found

@@ -32,19 +32,24 @@ from judgekit.files import (
     write_record,
     write_text,
 )
-from judgekit.golden.consensus import Consensus, standings
-from judgekit.golden.draws import Draw, Origin, joined_draws, latest_request, set_aside
+from judgekit.golden.draws import (
+    Draw,
+    Origin,
+    counting_draws,
+    joined_draws,
+    latest_request,
+    set_aside,
+)
 from judgekit.golden.folder import (
     Columns,
     allow_merges,
-    attributes_file,
-    columns_file,
     new_columns,
     remembered_columns,
     stored_cases,
 )
 from judgekit.golden.labels import (
     Cause,
+    Consensus,
     Decision,
     Diagnosis,
     Entry,
@@ -57,6 +62,7 @@ from judgekit.golden.labels import (
     Wording,
     read_entries,
     sort_out,
+    standings,
 )
 from judgekit.golden.notes import failures
 from judgekit.golden.settings import SetSettings
@@ -154,7 +160,11 @@ class GoldenSet(Displayed):
     @property
     def origin(self) -> Origin:
         """The draws that count, and so the outputs that the set's figures describe."""
-        return Origin.from_draws(self.draws, self.labelled, self.short_path)
+        counting = counting_draws(self.draws, self.labelled)
+        if all(draw.weighted for draw in counting):
+            return Origin(counting)
+        again = step("draw", "FILE", self.short_path, by="JUDGE")
+        return Origin([], f"Draw again with {again}, label the new cases, and calibrate.")
 
     @property
     def labelled(self) -> set[str]:
@@ -168,7 +178,7 @@ class GoldenSet(Displayed):
 
     def remember_columns(self, columns: Columns) -> None:
         """Keep a mapping such as {"output": "reply"}, so that `columns` need not be given again."""
-        self._append(columns_file(self.path), new_columns(self.path, columns))
+        self._append(self.path / "columns.jsonl", new_columns(self.path, columns))
 
     def set_criterion(self, criterion: Criterion) -> None:
         """Add `criterion` to golden.toml, or put it in the place of the one with its name."""
@@ -224,7 +234,7 @@ class GoldenSet(Displayed):
         """All the labels that `rater` gave to the set's cases: current, stale and superseded."""
         lines = read_entries(Label, self._label_files(workspace.file_name(rater, "rater")))
         self._label_times[self.labels_file(rater)] = _latest_times(lines)
-        return sort_out(lines, self.path, self.rubric, self.stored)
+        return self._log(lines)
 
     def labels(self, rater: str) -> dict[Key, Label]:
         """The latest label by `rater` for each (case, criterion), without the stale ones."""
@@ -289,7 +299,8 @@ class GoldenSet(Displayed):
         wordings = [Wording(self.path, criterion) for criterion in rubric.criteria.values()]
         # All are checked before any is declared.
         for wording, hashes in [(w, w.to_keep(stale, all_wordings)) for w in wordings]:
-            wording.declare(hashes, by)
+            for hashed in hashes:
+                wording.link(hashed, declared=True, by=by)
         return len(stale) - sum(len(log.reworded) for log in self._label_logs().values())
 
     def wording_hashes(self, criterion: str) -> list[str]:
@@ -390,7 +401,6 @@ class GoldenSet(Displayed):
         """
         stamp = self.stamp(case, criterion)
         standing = self._standings(self._label_logs(case), case).get((case, criterion))
-        diagnosed = self._log(Diagnosis, [self.path / "diagnoses.jsonl"], case).current
         decision = Decision(
             **stamp,
             level=self.rubric[criterion].level(level),
@@ -398,7 +408,7 @@ class GoldenSet(Displayed):
             by=by,
             source=source,
             votes=standing.levels if standing else None,
-            after_verdict=after_verdict or (case, criterion) in diagnosed,
+            after_verdict=after_verdict or (case, criterion) in self._causes(case).current,
         )
         return self._add(self.path / "settled.jsonl", decision)
 
@@ -454,13 +464,15 @@ class GoldenSet(Displayed):
         files = sorted((self.path / "labels").glob("[!.]*.jsonl"))
         return [f for f in files if rater is None or f.stem.casefold() == rater.casefold()]
 
-    def _log(
-        self, kind: type[EntryKind], files: Sequence[Path], case: str | None = None
-    ) -> Log[EntryKind]:
-        return sort_out(read_entries(kind, files, case), self.path, self.rubric, self.stored)
+    def _log(self, lines: Sequence[tuple[str, EntryKind]]) -> Log[EntryKind]:
+        return sort_out(lines, self.path, self.rubric, self.stored)
 
     def _label_logs(self, case: str | None = None) -> dict[str, Log[Label]]:
-        return {rater: self._log(Label, self._label_files(rater), case) for rater in self.raters()}
+        files = {rater: self._label_files(rater) for rater in self.raters()}
+        return {rater: self._log(read_entries(Label, files[rater], case)) for rater in files}
+
+    def _causes(self, case: str | None) -> Log[Diagnosis]:
+        return self._log(read_entries(Diagnosis, [self.path / "diagnoses.jsonl"], case))
 
     def _labelled(self) -> set[str]:
         return {label.case for _, label in read_entries(Label, self._label_files())}
@@ -485,11 +497,8 @@ class GoldenSet(Displayed):
     def _standings(
         self, labels: Mapping[str, Log[Label]], case: str | None = None
     ) -> dict[Key, Consensus]:
-        return standings(
-            labels,
-            self._log(Decision, [self.path / "settled.jsonl"], case),
-            self._log(Diagnosis, [self.path / "diagnoses.jsonl"], case),
-        )
+        settled = self._log(read_entries(Decision, [self.path / "settled.jsonl"], case))
+        return standings(labels, settled, self._causes(case))
 
     def _add(
         self, path: Path, entry: EntryKind, times: dict[Key, datetime] | None = None
@@ -507,7 +516,7 @@ class GoldenSet(Displayed):
         if not records:
             return
         # A team's own file is completed at an import or a draw, which may read files.
-        if not attributes_file(self.path).exists():
+        if not (self.path / ".gitattributes").exists():
             allow_merges(self.path)
         if not self._wordings_noted:
             self.note_wordings()

@@ -1,4 +1,4 @@
-"""What people record about a case (labels, decisions, causes), and which of it still counts.
+"""What people record about a case (labels, decisions, causes), and the level that follows.
 
 An entry carries the hashes of the case and of the exact wording that its rater read. The ledger
 says which earlier wordings mean the same as the present one.
@@ -6,12 +6,12 @@ says which earlier wordings mean the same as the present one.
 
 import re
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Generic, Literal, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import AwareDatetime
 
@@ -31,6 +31,7 @@ CAUSES: dict[Cause, str] = {
     "label_wrong": "The label is wrong",
     "criterion_unclear": "The criterion is unclear",
 }
+_END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 
 
 class Entry(Record):
@@ -87,8 +88,8 @@ class WaitingNotes(Record):
 
 
 EntryKind = TypeVar("EntryKind", bound=Entry)
-# A file and a line in it.
-Place = tuple[Path, int]
+# A label with its rater, or a decision.
+Signed = tuple[str, Label | Decision]
 
 
 @dataclass
@@ -105,12 +106,12 @@ class Log(Generic[EntryKind]):
 
 def read_entries(
     kind: type[EntryKind], files: Sequence[Path], case: str | None = None
-) -> list[tuple[Place, EntryKind]]:
-    """The entries of some files, oldest first. Given a `case`, other lines are not even parsed."""
+) -> list[tuple[str, EntryKind]]:
+    """Some files' entries with their places, oldest first. With a `case`, no other is parsed."""
     # An id with an escape in it may be another spelling of this one.
     pattern = case and rf'"case"\s*:\s*"?\s*(?:{re.escape(case)}\s*[",}}]|[^"\\\n]*+\\)'
     lines = [
-        ((file, line), entry)
+        (f"{file}, line {line}", entry)
         for file in files
         for line, entry in read_log(kind, file, matching=pattern)
         if case in (None, entry.case)
@@ -119,65 +120,40 @@ def read_entries(
 
 
 def sort_out(
-    lines: Sequence[tuple[Place, EntryKind]],
-    folder: Path,
-    rubric: Rubric,
-    cases: Mapping[str, Case],
+    lines: Sequence[tuple[str, EntryKind]], folder: Path, rubric: Rubric, cases: Mapping[str, Case]
 ) -> Log[EntryKind]:
     """Hold entries against the set's rubric and cases as they read now."""
     log, last = Log[EntryKind](), {entry.key: place for place, entry in lines}
-    reworded = _reworded(lines, folder, rubric)
+    named = rubric.criteria.keys() & {name for _, name in last}
+    wordings = {name: Wording(folder, rubric[name]) for name in named}
     for place, entry in lines:
         case, criterion = cases.get(entry.case), rubric.criteria.get(entry.criterion)
         is_last = last[entry.key] == place
         if case is None or criterion is None:
             # What judgekit stamped outlives a removed case. Anything else is a typo.
             if is_last and entry.case_hash is None:
-                _warn_unmatched(place, entry, case is None)
+                unknown = f"criterion {entry.criterion!r}" if case else f"case {entry.case!r}"
+                message = f"{place}: the set has no {unknown}, so this line is not used."
+                warnings.warn(message, JudgekitWarning, stacklevel=2)
             continue
         edited = entry.case_hash is not None and entry.case_hash != case.digest
-        if edited or place in reworded:
+        old_wording = None if edited else wordings[entry.criterion].outdated(entry)
+        if edited or old_wording:
             if is_last:
                 log.stale[entry.key] = entry
-                if not edited:
-                    log.reworded[entry.key] = reworded[place]
+                if old_wording:
+                    log.reworded[entry.key] = old_wording
             continue
         typed = entry.level if isinstance(entry, Label | Decision) else None
         if typed is not None and typed not in criterion.levels:
             if not (is_last or criterion.find_level(typed)):
                 continue
-            entry = entry.model_copy(update={"level": criterion.level(typed, _where(place))})
+            entry = entry.model_copy(update={"level": criterion.level(typed, place)})
         if is_last:
             log.current[entry.key] = entry
         else:
             log.superseded.append(entry)
     return log
-
-
-def _reworded(
-    lines: Sequence[tuple[Place, Entry]], folder: Path, rubric: Rubric
-) -> dict[Place, str]:
-    """The lines that were written under another wording of their criterion, with its hash."""
-    by_criterion: dict[str, dict[Place, Entry]] = defaultdict(dict)
-    for place, entry in lines:
-        by_criterion[entry.criterion][place] = entry
-    found = {}
-    for name in by_criterion.keys() & rubric.criteria.keys():
-        wording, entries = Wording(folder, rubric[name]), by_criterion[name]
-        for place, stamped in zip(entries, wording.stamped(list(entries.values())), strict=True):
-            if stamped and stamped not in wording.hashes:
-                found[place] = stamped
-    return found
-
-
-def _warn_unmatched(place: Place, entry: Entry, case_is_unknown: bool) -> None:
-    unknown = f"case {entry.case!r}" if case_is_unknown else f"criterion {entry.criterion!r}"
-    message = f"{_where(place)}: the set has no {unknown}, so this line is not used."
-    warnings.warn(message, JudgekitWarning, stacklevel=2)
-
-
-def _where(place: Place) -> str:
-    return f"{place[0]}, line {place[1]}"
 
 
 class FirstWording(LedgerRecord):
@@ -207,17 +183,15 @@ class Wording:
     def __init__(self, folder: Path, criterion: Criterion) -> None:
         self._folder, self._criterion = folder, criterion
         self._links = SameWording.find(folder, criterion.name)
+        self._firsts = FirstWording.find(folder, criterion.name)
         self.hashes = self._linked_to([criterion.digest, criterion.single_spaced_digest])
 
-    def stamped(self, entries: Sequence[Entry]) -> list[str | None]:
-        """Each entry's wording. One given under a placeholder takes the first real wording."""
-        firsts = FirstWording.find(self._folder, self._criterion.name)
-        return [
-            next((first.subject for first in firsts if first.time >= time), None)
-            if (time := _placeholder_time(entry))
-            else entry.criterion_hash
-            for entry in entries
-        ]
+    def outdated(self, entry: Entry) -> str | None:
+        """The hash of the wording that an entry was given under, if that means something else."""
+        stamped = entry.criterion_hash
+        if time := _placeholder_time(entry):
+            stamped = next((first.subject for first in self._firsts if first.time >= time), None)
+        return None if stamped in self.hashes else stamped
 
     def record(self, entries: Iterable[Entry]) -> None:
         """Store what a later edit of the wording would hide about these entries."""
@@ -226,12 +200,10 @@ class Wording:
             return
         is_noted = any(link.subject == criterion.digest for link in self._links)
         if criterion.digest != criterion.single_spaced_digest and not is_noted:
-            self._link(criterion.digest)
+            self.link(criterion.digest)
         own = (entry for entry in entries if entry.criterion == criterion.name)
         latest = max(filter(None, map(_placeholder_time, own)), default=None)
-        if latest and all(
-            it.time < latest for it in FirstWording.find(self._folder, criterion.name)
-        ):
+        if latest and all(first.time < latest for first in self._firsts):
             first = FirstWording(time=latest, criterion=criterion.name, subject=criterion.digest)
             first.save(self._folder)
 
@@ -249,12 +221,8 @@ class Wording:
             criterion.level(level, "Labels cannot be kept after a level was renamed")
         return hashes
 
-    def declare(self, hashes: Iterable[str], by: str | None) -> None:
-        """Record a person's word that earlier wordings mean the same as the present one."""
-        for stamped in hashes:
-            self._link(stamped, declared=True, by=by)
-
-    def _link(self, stamped: str, *, declared: bool = False, by: str | None = None) -> None:
+    def link(self, stamped: str, *, declared: bool = False, by: str | None = None) -> None:
+        """Record that the wording with the hash `stamped` means the same as the present one."""
         SameWording(
             time=now(),
             criterion=self._criterion.name,
@@ -276,6 +244,174 @@ class Wording:
 def _placeholder_time(entry: Entry) -> datetime | None:
     """The time of an entry that judgekit stamped while its criterion was still a placeholder."""
     return entry.time if entry.criterion_hash is None and entry.case_hash is not None else None
+
+
+class FirstLabel(NamedTuple):
+    """Where a case stood when it first had both a settled label and a verdict."""
+
+    level: str
+    source: Source
+    votes: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Consensus:
+    """Where one case and criterion stands. `level` is None while raters disagree."""
+
+    votes: dict[str, Label]
+    decision: Decision | None
+    level: str | None
+    source: Source
+    # Whether the level differs from the one that it had when a verdict was first seen.
+    after_verdict: bool = False
+    # That earlier level, until another rater confirms the new one blind.
+    former: str | None = None
+    # The labels and decisions that no longer count, oldest first.
+    superseded: Sequence[Signed] = ()
+    # When its first cause was recorded, which shows that a verdict had been seen by then.
+    diagnosed: datetime | None = None
+
+    @property
+    def levels(self) -> dict[str, str]:
+        """Each rater's level."""
+        return {rater: label.level for rater, label in self.votes.items()}
+
+    @property
+    def disputed(self) -> bool:
+        """Whether the raters differ, settled or not."""
+        return len({label.level for label in self.votes.values()}) > 1
+
+    @property
+    def majority(self) -> str | None:
+        """The level of more than half the raters, where there are three or more."""
+        if len(self.votes) < 3:
+            return None
+        level, voters = Counter(label.level for label in self.votes.values()).most_common(1)[0]
+        return level if voters > len(self.votes) / 2 else None
+
+    @property
+    def reasons(self) -> list[str]:
+        """Each rater's level and note, then the decision."""
+        reasons = [
+            f"{rater}: {label.level}" + (f". {label.note}" if label.note else "")
+            for rater, label in self.votes.items()
+        ]
+        if self.decision:
+            reasons.append(f"Settled as {self.decision.level}. {self.decision.reason}".strip())
+        return reasons
+
+    def outranks(self, first: FirstLabel) -> bool:
+        """A person's label that takes the place of a model's is a new label, and no change."""
+        return first.source == "model" and any(v.source == "human" for v in self.votes.values())
+
+    def first_label(self, verdict_times: Iterable[datetime] = ()) -> FirstLabel | None:
+        """The label as the logs had it when a verdict was first seen, if one was."""
+        entries: list[Signed] = [*self.superseded, *self.votes.items()]
+        entries += [("", self.decision)] if self.decision else []
+        corrections = [entry for _, entry in entries if _is_correction(entry)]
+        times = [*verdict_times, *(entry.time or _END_OF_TIME for entry in corrections)]
+        for time in sorted([*times, self.diagnosed] if self.diagnosed else times):
+            then = _as_of(entries, time)
+            first = FirstLabel(then.level, then.source, then.levels) if then.level else None
+            if first and not self.outranks(first):
+                return first
+        # A dispute that was settled with the verdict in sight could have gone the other way.
+        others = (level for level in self.levels.values() if level != self.level)
+        if self.decision and self.decision.after_verdict and (other := next(others, None)):
+            return FirstLabel(other, self.source, self.levels)
+        return None
+
+    def since(self, first: FirstLabel, later_votes: dict[str, str] | None = None) -> "Consensus":
+        """Mark a change from the first label. `later_votes` are what other raters first said."""
+        if self.level in (None, first.level):
+            return replace(self, after_verdict=False, former=None) if self.after_verdict else self
+        confirmed = self._is_confirmed(first, later_votes or {})
+        return replace(self, after_verdict=True, former=None if confirmed else first.level)
+
+    def _is_confirmed(self, first: FirstLabel, later_votes: dict[str, str]) -> bool:
+        """Whether raters who are new to the case chose its present level at their first try."""
+        logged = {rater: entry.level for rater, entry in reversed(self.superseded) if rater}
+        first_tries = self.levels | later_votes | logged
+        newcomers = [
+            rater
+            for rater, label in self.votes.items()
+            if rater not in first.votes
+            and label.source == self.source
+            and not self._decided_before(rater, label)
+        ]
+        agreeing = sum(first_tries[r] == self.votes[r].level == self.level for r in newcomers)
+        # A new name in the place of a deleted one may be the same person.
+        known = first.votes | later_votes
+        gone = sum(
+            rater not in self.votes and level != self.level for rater, level in known.items()
+        )
+        return agreeing > gone + len(newcomers) - agreeing
+
+    def _decided_before(self, rater: str, label: Label) -> bool:
+        decision = self.decision
+        if decision is None or (decision.by or "").casefold() != rater.casefold():
+            return False
+        return not (label.time and decision.time and label.time < decision.time)
+
+
+def standings(
+    labels: Mapping[str, Log[Label]], settled: Log[Decision], causes: Log[Diagnosis]
+) -> dict[Key, Consensus]:
+    """Where each case and criterion stands that has a label or a decision. Labels are by rater."""
+    votes: dict[Key, dict[str, Label]] = {key: {} for key in settled.current}
+    superseded: dict[Key, list[Signed]] = defaultdict(list)
+    for rater, log in labels.items():
+        for key, label in log.current.items():
+            votes.setdefault(key, {})[rater] = label
+        for label in log.superseded:
+            superseded[label.key].append((rater, label))
+    for decision in settled.superseded:
+        superseded[decision.key].append(("", decision))
+    first_causes = causes.current | {each.key: each for each in reversed(causes.superseded)}
+    found = {}
+    for key, given in votes.items():
+        decision, cause = settled.current.get(key), first_causes.get(key)
+        standing = _weigh(given, decision)
+        if decision or cause or key in superseded:
+            unused: list[Signed] = [each for each in given.items() if each[0] not in standing.votes]
+            unused += [("", decision)] if decision and not standing.decision else []
+            standing = replace(
+                standing,
+                superseded=superseded[key] + unused,
+                diagnosed=cause.time if cause else None,
+            )
+            if first := standing.first_label():
+                standing = standing.since(first)
+        found[key] = standing
+    return found
+
+
+def _weigh(labels: dict[str, Label], decision: Decision | None) -> Consensus:
+    # A model's labels only stand in until a person has labelled the case.
+    people = {rater: label for rater, label in labels.items() if label.source == "human"}
+    votes = people or labels
+    levels = {rater: label.level for rater, label in votes.items()}
+    if decision and (decision.votes or {}).items() <= levels.items():
+        return Consensus(votes, decision, decision.level, decision.source)
+    agreed = set(levels.values())
+    level = agreed.pop() if len(agreed) == 1 else None
+    return Consensus(votes, None, level, "human" if people else "model")
+
+
+def _as_of(entries: Sequence[Signed], time: datetime) -> Consensus:
+    labels, decision = {}, None
+    for rater, entry in entries:
+        if (entry.time and entry.time > time) or _is_correction(entry):
+            continue
+        if isinstance(entry, Label):
+            labels[rater] = entry
+        else:
+            decision = entry
+    return _weigh(labels, decision)
+
+
+def _is_correction(entry: Label | Decision) -> bool:
+    return isinstance(entry, Decision) and entry.after_verdict
 
 
 def is_swapped(rater: str, case_id: str) -> bool:

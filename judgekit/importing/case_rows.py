@@ -54,91 +54,54 @@ def read_cases(
         golden: A set whose remembered columns stand in for those that `columns` leaves out.
     """
     folder = golden.path if golden else None
-    return CaseRows.open(source, columns, encoding=encoding, folder=folder).cases()
+    return CaseRows(source, columns, encoding=encoding, folder=folder).cases()
 
 
 class CaseRows:
     """A source, and which of its columns holds each field of a case.
 
     Args:
-        contents: The file, as a table.
-        columns: The column of each field that does not go by its own name.
+        source: A file or a DataFrame.
+        given: The column of each field that does not go by its own name.
         apart: Columns that hold labels or scores, and stay out of the cases.
         keep: The other columns that the cases keep. By default, all.
+        encoding: The file's encoding.
+        folder: A set, whose remembered columns stand in for those that are not given.
+        where: Reads only the rows with these values.
 
     Attributes:
-        left_out: The columns that are not read at all.
+        others: The columns that are neither a field, nor apart, nor named in `keep`.
+        has_texts: Whether the rows are whole cases, and do not only refer to a set's cases.
     """
 
     def __init__(
         self,
-        contents: Contents,
-        columns: Columns,
-        apart: Sequence[str] = (),
-        keep: Sequence[str] | None = None,
-    ) -> None:
-        table = contents.table
-        apart = () if contents.tool else apart
-        held_apart = {holder for name in apart for holder in table.holders(name)}
-        for field, column in columns.items():
-            if column and column.casefold() in map(str.casefold, apart):
-                raise InputError(
-                    f"{table.name}: {column!r} holds labels or scores, so it cannot also be a "
-                    f"case's {field}."
-                )
-        taken = held_apart | {holder for name in columns.values() for holder in table.holders(name)}
-        found = {
-            field: field
-            for field in FIELDS
-            if (holders := table.holders(field)) and (contents.tool or taken.isdisjoint(holders))
-        }
-        self.columns = {
-            field: column
-            for field, column in (found_columns(contents, columns, found) | dict(columns)).items()
-            if column
-        }
-        if "system" in self.columns:
-            taken.update(table.holders(self.columns["system"]))
-        # The field that must be there for a row to be judged.
-        self._judged = "messages" if "messages" in self.columns else "output"
-        taken.update(holder for field in FIELDS for holder in table.holders(field))
-        # An export's other keys hold its verdicts.
-        others = [] if contents.tool else [c for c in table.columns if c not in taken]
-        self.keep = [keep] if isinstance(keep, str) else keep
-        for name in set(self.keep or ()).intersection(FIELDS) - {"error"}:
-            raise InputError(f"{option(keep=name)}: that is a field of a case, so map it instead.")
-        kept = {holder for name in self.keep or () for holder in table.holders(name)}
-        self._extras = others if keep is None else []
-        self.left_out = [] if keep is None else [name for name in others if name not in kept]
-        self._has_marks = bool(apart)
-        self.contents, self.table = contents, table
-        if "id" in found and "id" not in columns and all(map(is_missing, self.table.cells("id"))):
-            del self.columns["id"]
-
-    @classmethod
-    def open(
-        cls,
         source: TableSource,
-        columns: Columns | None,
+        given: Columns | None,
         *,
         apart: Sequence[str] = (),
         keep: Sequence[str] | None = None,
         encoding: str | None = None,
         folder: Path | None = None,
         where: Mapping[str, str] | None = None,
-    ) -> "CaseRows":
-        """Read the rows with the values in `where`, by the columns that the set `folder` knows."""
-        columns, where = columns or {}, where or {}
-        check_fields(columns)
-        known = remembered_columns(folder) if folder else {}
-        wanted = [*FIELDS, *columns.values(), *chain(*known.values()), *apart, *where]
+    ) -> None:
+        self.given, self.keep = given or {}, [keep] if isinstance(keep, str) else keep
+        check_fields(self.given)
+        for name in set(self.keep or ()).intersection(FIELDS) - {"error"}:
+            raise InputError(f"{option(keep=name)}: that is a field of a case, so map it instead.")
+        known, where = remembered_columns(folder) if folder else {}, where or {}
+        wanted = [*FIELDS, *self.given.values(), *chain(*known.values()), *apart, *where]
         contents = _matching(read_contents(source, list(filter(None, wanted)), encoding), where)
-        return cls(contents, _with_remembered(columns, known, contents.table, apart), apart, keep)
-
-    @property
-    def has_texts(self) -> bool:
-        """Whether the rows are whole cases, and do not only refer to a set's cases."""
-        return self._judged in self.columns
+        table = contents.table
+        self.contents, self.table = contents, table
+        mapped = _with_remembered(self.given, known, table, apart)
+        self._apart = () if contents.tool else apart
+        self.columns = _find_columns(contents, mapped, self._apart)
+        self.has_texts = "messages" in self.columns or "output" in self.columns
+        used = [*FIELDS, *self.columns.values(), *apart, *(self.keep or ())]
+        taken = {holder for name in used for holder in table.holders(name)}
+        # An export's other keys hold its verdicts.
+        self.others = [] if contents.tool else [name for name in table.columns if name not in taken]
 
     def cases(self, raters: Sequence[str | None] | None = None) -> list[Case]:
         """A case for each row. Given each row's rater, a case may come once for each of them."""
@@ -146,7 +109,7 @@ class CaseRows:
         if not table:
             raise InputError(f"{table.name}: there are no cases in it.")
         if not self.has_texts:
-            if column := next(message_columns(table, [*self._extras, *self.left_out]), None):
+            if column := next(message_columns(table, self.others), None):
                 raise InputError(
                     f"{table.name}: there is no column 'output', but {column!r} holds messages. "
                     f"Read them as conversations with {option(columns={'messages': column})}."
@@ -171,37 +134,42 @@ class CaseRows:
         except ValidationError as error:
             raise invalid(error, table.place(len(cases))) from None
         self._refuse_repeats(cases, same_texts_allowed=raters is not None)
-        self._warn_of_no_text(cases)
+        # Such a row is more often a total or a remark than a case.
+        if bare := [
+            row
+            for row, case in enumerate(cases)
+            if not (case.output or case.error or any(case.texts.values()))
+        ]:
+            _warn(f"{table.place(*bare[:5])}: no text at all. Delete what is not a case.")
         return cases
 
     def _fields(self) -> list[dict[str, Any]]:
-        rows: list[dict[str, Any]] = [{} for _ in self.table.rows]
+        table = self.table
+        rows: list[dict[str, Any]] = [{} for _ in table.rows]
         for field, column in self.columns.items():
-            values = self.table.cells(column)
             # An empty output is a real one, and a bad one. A CSV file cannot tell null from it.
-            keeps_empty = field == "output" or (field == "output_b" and any(values))
-            if keeps_empty:
-                values = self.table.cells(column, null="")
+            keeps_empty = field == "output" or (field == "output_b" and any(table.cells(column)))
+            values = table.cells(column, null="" if keeps_empty else None)
             for row, value in zip(rows, values, strict=True):
                 if (keeps_empty and isinstance(value, str)) or not is_missing(value):
                     row[field] = value
         if not self.columns.keys().isdisjoint(PART_FIELDS):
-            rows = rows_with_parts(self.table, rows, self.columns)
+            rows = rows_with_parts(table, rows, self.columns)
         for row in rows if "error" in self.columns else ():
             if is_missing(row.get("output")) and "error" in row:
                 row["output"] = ""
             elif self.keep is not None:
                 row.pop("error", None)  # Beside an output, it is a column like any other.
         for name in self.keep or ():
-            for row, value in zip(rows, self.table.column(name), strict=True):
+            for row, value in zip(rows, table.column(name), strict=True):
                 if value is not None:
                     row[name] = value
-        if extras := set(self._extras):
-            for row, cells in zip(rows, self.table.rows, strict=True):
+        if self.keep is None and (others := set(self.others)):
+            for row, cells in zip(rows, table.rows, strict=True):
                 row.update(
                     (name, value)
                     for name, value in cells.items()
-                    if name in extras and not is_missing(value)
+                    if name in others and not is_missing(value)
                 )
         return rows
 
@@ -215,22 +183,11 @@ class CaseRows:
             f"{count(len(table.blanks), 'blank row')} cannot be told from empty outputs"
         )
         remedy = "To count them, add an id column. If they are only spacing, delete them."
-        only_outputs = not self._has_marks and self.columns.keys().isdisjoint(("input", "context"))
+        only_outputs = not self._apart and self.columns.keys().isdisjoint(("input", "context"))
         # Double spacing gives one blank row for each case, and one for the header.
         if only_outputs and len(table.blanks) > max(len(table) + 1, FEW_BLANK_ROWS):
             raise InputError(f"{message}, and they outnumber the cases. {remedy}")
-        warnings.warn(f"{message}: left out. {remedy}", JudgekitWarning, stacklevel=2)
-
-    def _warn_of_no_text(self, cases: list[Case]) -> None:
-        """Such a row is more often a total or a remark than a case."""
-        bare = [
-            row
-            for row, case in enumerate(cases)
-            if not (case.output or case.error or any(case.texts.values()))
-        ]
-        if bare:
-            message = f"{self.table.place(*bare[:5])}: no text at all. Delete what is not a case."
-            warnings.warn(message, JudgekitWarning, stacklevel=2)
+        _warn(f"{message}: left out. {remedy}")
 
     def _refuse_repeats(self, cases: list[Case], *, same_texts_allowed: bool) -> None:
         firsts: dict[str, int] = {}
@@ -255,6 +212,27 @@ def _matching(contents: Contents, where: Mapping[str, str]) -> Contents:
     return contents
 
 
+def _find_columns(contents: Contents, mapped: Columns, apart: Sequence[str]) -> dict[str, str]:
+    """Each field's column: the `mapped` one, or else a free one of its own name."""
+    table = contents.table
+    for field, column in mapped.items():
+        if column and column.casefold() in map(str.casefold, apart):
+            raise InputError(
+                f"{table.name}: {column!r} holds labels or scores, so it cannot also be a "
+                f"case's {field}."
+            )
+    taken = {holder for name in (*apart, *mapped.values()) for holder in table.holders(name)}
+    by_name = {
+        field: field
+        for field in FIELDS
+        if (holders := table.holders(field)) and (contents.tool or taken.isdisjoint(holders))
+    }
+    if "id" in by_name and all(map(is_missing, table.cells("id"))):
+        del by_name["id"]
+    found = found_columns(contents, mapped, by_name) | dict(mapped)
+    return {field: column for field, column in found.items() if column}
+
+
 def _with_remembered(
     given: Columns, known: Mapping[str, Sequence[str]], table: DataTable, apart: Sequence[str]
 ) -> Columns:
@@ -275,13 +253,11 @@ def _with_remembered(
     for field in (*SOURCE_FIELDS, "messages", "passages") if has_texts else ():
         own = PART_FIELDS.get(field, field)
         if field in known and own not in present and not table.has(own):
-            why = "holds another field" if table.has(known[field][0]) else "is not there"
-            message = (
+            _warn(
                 f"{table.name}: the set takes a case's {field} from the column "
-                f"{known[field][0]!r}, which {why}, so these cases have none. If it has "
-                f"another name, add {option(columns={field: 'COLUMN'})}."
+                f"{known[field][0]!r}, but these cases have none. If it has another name, add "
+                f"{option(columns={field: 'COLUMN'})}."
             )
-            warnings.warn(message, JudgekitWarning, stacklevel=2)
     return columns
 
 
@@ -307,3 +283,12 @@ def _derive_ids(rows: list[dict[str, Any]], raters: Sequence[str | None]) -> Non
         seen[stem, rater] += 1
         # The letter keeps a spreadsheet from reading the id as a number.
         row["id"] = f"c{stem}" if seen[stem, rater] == 1 else f"c{stem}-{seen[stem, rater]}"
+
+
+def optional_column(table: DataTable, name: str | None) -> list[Any]:
+    """The texts in a column such as that of notes, or None for each row if none is named."""
+    return list(map(as_text, table.column(name))) if name else [None] * len(table)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, JudgekitWarning, stacklevel=3)

@@ -7,32 +7,24 @@ set's draws count is for `golden/draws.py` to say.
 import json
 import random
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from judgekit import workspace
 from judgekit.advice import either, option, step
 from judgekit.cases import Case
 from judgekit.copies import input_names, opening
-from judgekit.display import count, some
+from judgekit.display import count
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike, digest, now
-from judgekit.golden.draws import Draw, Stratum, latest_request
+from judgekit.golden.draws import Draw, Stratum
 from judgekit.golden.folder import Columns
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.settings import Sampling
 from judgekit.importing.case_rows import CaseRows
-from judgekit.importing.import_cases import new_criteria
-from judgekit.importing.intake import Imported, Intake, NewCriteria, set_folder
+from judgekit.importing.intake import Imported, Intake, PerCriterion, set_folder
 from judgekit.importing.outside_runs import holds_run
-from judgekit.importing.scores import (
-    JudgeArguments,
-    OutsideJudge,
-    PerCriterion,
-    is_outside_judge,
-    metrics_in,
-)
+from judgekit.importing.scores import OutsideJudge, is_outside_judge, metrics_in
 from judgekit.importing.stratifying import (
     MIN_PER_STRATUM,
     Signal,
@@ -43,7 +35,7 @@ from judgekit.importing.stratifying import (
     stratify,
 )
 from judgekit.judging.runs import Run, case_of, stored_run
-from judgekit.modes import Mode, ModeName
+from judgekit.modes import ModeName
 from judgekit.tables.table import TableSource, source_path
 
 # A file that holds this share of an earlier draw's cases is that draw's file, a little changed.
@@ -110,39 +102,36 @@ def draw(
     folder, column = set_folder(set_path), by if isinstance(by, str) else None
     if column and judge in (None, column) and is_outside_judge(folder, column):
         judge, by, column = column, None, None
-    told = JudgeArguments(judge_prompt, judge_model, scores, cuts, rename, note_column)
-    outside = told.judge(folder, judge)
+    outside = None
+    if judge or judge_prompt or judge_model or scores or cuts:
+        outside = OutsideJudge(
+            folder, judge or "", judge_prompt, judge_model, scores or {}, cuts, rename, note_column
+        )
     apart = [*filter(None, [column]), *(outside.columns if outside else ())]
     reading = {"apart": apart, "keep": keep, "encoding": encoding, "folder": folder}
-    files = [_Outputs(each, columns, **reading) for each in (source, against) if each is not None]
-    outputs = files[0]
-
-    def criteria(new_mode: Mode) -> NewCriteria:
-        judged = outside.criteria_in(outputs.rows.contents) if outside else {}
-        return new_criteria(dict.fromkeys(judged, ()), levels, new_mode, outputs.name)
-
-    intake = Intake.open(folder, outputs.cases, mode=mode, rubric=rubric, criteria=criteria)
+    outputs = _Outputs(source, columns, **reading)
+    values = dict.fromkeys(outside.criteria_in(outputs.rows.contents), ()) if outside else None
+    intake = Intake.open(
+        folder, outputs.cases, mode=mode, rubric=rubric, values=values or None, levels=levels
+    )
     if not outputs.run:
-        intake.read_by(outputs.rows, columns)
+        intake.read_by(outputs.rows)
     if outside:
         outside.match_metrics(intake.rubric, outputs.rows.contents)
     if against is not None:
-        parts = _draw_pairs(intake, files[1], outputs, size, seed)
+        parts = _draw_pairs(intake, _Outputs(against, columns, **reading), outputs, size, seed)
     else:
         name, signal = _signal(intake.golden, outputs, by, outside)
         parts = [_draw_one(intake, outputs, signal, size, seed, by=name)]
-        if parts[0].has_grown and len(parts[0].draw.strata) == 1:
+        if parts[0].has_grown and len(parts[0].ids) == 1:
             intake.tally.notes.append(
                 "Every output had the same chance, so the draw may hold few failures. To find "
                 f"more, run a judge that tells them apart, and draw with {option(by='JUDGE')}."
             )
     _record(intake, parts, size, seed)
     if outside:
-        found = [outside.scores_in(part.outputs.rows.contents, part.cases) for part in parts]
-        outside.add_scores(intake, [score for each in found for score in each], outputs.name)
-    drawn = intake.finish()
-    drawn.notes += _other_cases(drawn.golden, before=intake.golden) if intake.texts else ()
-    return drawn
+        outside.add_scores(intake, *((part.outputs.rows.contents, part.cases) for part in parts))
+    return intake.finish()
 
 
 def random_sample(
@@ -161,13 +150,13 @@ def random_sample(
     """
     folder = set_folder(set_path)
     outputs = _Outputs(source, columns, keep=keep, encoding=encoding, folder=folder)
-    intake = Intake.open(folder, outputs.cases, criteria=lambda _: {})
+    intake = Intake.open(folder, outputs.cases, values={})
     if intake.rubric.mode.compares:
         raise InputError(
             "These are pairs, and a review reads one output at a time. Name a new set, and leave "
             f"the second output out with {option(columns={'output_b': ''})}."
         )
-    intake.read_by(outputs.rows, columns)
+    intake.read_by(outputs.rows)
     part = _draw_one(intake, outputs, ["all"] * len(outputs.cases), size, seed, for_review=True)
     _record(intake, [part], size, seed)
     golden = intake.finish().golden
@@ -175,7 +164,7 @@ def random_sample(
 
 
 class _Outputs:
-    """A file to draw from. The keywords are those of `CaseRows.open`."""
+    """A file to draw from. The keywords are those of `CaseRows`."""
 
     def __init__(self, source: TableSource, columns: Columns | None, **reading: Any) -> None:
         self._path = source_path(source)
@@ -186,7 +175,7 @@ class _Outputs:
         if self.run:
             self.cases = list(map(case_of, {v.case: v for v in self.run.verdicts}.values()))
         else:
-            self._rows = CaseRows.open(source, columns, **reading)
+            self._rows = CaseRows(source, columns, **reading)
             self.cases = self._rows.cases()
         self.hashes = [case.digest for case in self.cases]
         self.hash = digest(sorted(self.hashes))
@@ -224,24 +213,52 @@ class _Part:
     """
 
     def __init__(
-        self, intake: Intake, outputs: _Outputs, strata: Sequence[str], fresh: Draw
+        self, intake: Intake, outputs: _Outputs, strata: Sequence[str], **fields: Any
     ) -> None:
-        """Take up the set's draw that is like the `fresh` one, if there is such a draw."""
+        """Take up the set's draw from the same `strata`, or else begin a `Draw` with `fields`."""
         self._intake, self.outputs, self._strata = intake, outputs, strata
-        golden = intake.golden
+        golden, sizes = intake.golden, sorted(Counter(strata).items())
+        empty = [Stratum(name=name, outputs=size, cases=[]) for name, size in sizes]
+        fresh = Draw(outputs_hash=outputs.hash, sizes={}, strata=empty, **fields)
+        # By the id of each of the set's cases, where its texts are in the file.
+        by_hash: dict[str, list[int]] = {case.digest: [] for case in golden.stored.values()}
+        for place, hashed in enumerate(outputs.hashes):
+            if hashed in by_hash:
+                by_hash[hashed].append(place)
+        self._places = {id_: by_hash[case.digest] for id_, case in golden.stored.items()}
         self.draw = next((each for each in golden.draws if self._is_like(each, fresh)), fresh)
         self.ids = {stratum.name: list(stratum.cases) for stratum in self.draw.strata}
         self.cases: dict[int, Case] = {}
-        for stratum in self.draw.strata:
-            for known in filter(None, map(golden.stored.get, stratum.cases)):
-                places = self._places.get(known.digest, ())
-                free = [p for p in places if strata[p] == stratum.name and p not in self.cases]
+        for name, id_ in ((name, id_) for name, ids in self.ids.items() for id_ in ids):
+            free = [
+                p for p in self._places.get(id_, ()) if strata[p] == name and p not in self.cases
+            ]
+            if free:
                 # Of several copies of a text, the one with its id.
-                if free := sorted(free, key=lambda place: outputs.cases[place].id != known.id):
-                    self.cases[free[0]] = intake.reuse(known, outputs.cases[free[0]])
+                place = min(free, key=lambda place: outputs.cases[place].id != id_)
+                self.cases[place] = intake.reuse(golden.stored[id_], outputs.cases[place])
         # A case can stand for the outputs of one file only.
         others = (d for d in golden.draws if not d.shares_outputs(self.draw))
         self._taken = {case for each in (self.draw, *others) for case in each.cases}
+
+    def _is_like(self, earlier: Draw, fresh: Draw) -> bool:
+        """Whether it cut the same outputs into the same strata, by whatever name."""
+
+        def design(draw: Draw) -> tuple[object, ...]:
+            sizes = {stratum.name: stratum.outputs for stratum in draw.strata}
+            return draw.outputs_hash, draw.against, draw.for_review, sizes
+
+        return design(earlier) == design(fresh) and all(
+            any(self._strata[place] == stratum.name for place in places)
+            for stratum in earlier.strata
+            for places in filter(None, map(self._places.get, stratum.cases))
+        )
+
+    def lacking(self, size: int, seed: int) -> int:
+        """How many more cases it needs to have `size` by this seed."""
+        if size < 1:
+            raise InputError(f"{option(size=size)}: draw at least one case. 50 to 100 is usual.")
+        return max(size - self.draw.sizes.get(seed, 0), 0)
 
     @property
     def has_grown(self) -> bool:
@@ -254,39 +271,11 @@ class _Part:
         if twin:
             case = intake.reuse(twin, row)
         else:
-            case = intake.add(
-                row.model_copy(update=renamed), self.outputs.name, self.draw.id_suffix
-            )
+            row = row.model_copy(update=renamed)
+            case = intake.add(row, self.outputs.name, self.draw.id_suffix)
         self._taken.add(case.id)
         self.cases[place] = case
         self.ids[self._strata[place]].append(case.id)
-
-    @cached_property
-    def _places(self) -> dict[str, list[int]]:
-        """Where in the file the texts of the set's cases are."""
-        found: dict[str, list[int]] = {c.digest: [] for c in self._intake.golden.stored.values()}
-        for place, hashed in enumerate(self.outputs.hashes):
-            if hashed in found:
-                found[hashed].append(place)
-        return found
-
-    def _is_like(self, earlier: Draw, fresh: Draw) -> bool:
-        """Whether it cut the same outputs into the same strata, by whatever name."""
-        designs = [
-            (
-                each.outputs_hash,
-                each.against,
-                each.for_review,
-                {s.name: s.outputs for s in each.strata},
-            )
-            for each in (earlier, fresh)
-        ]
-        return designs[0] == designs[1] and all(
-            any(self._strata[place] == stratum.name for place in places)
-            for stratum in earlier.strata
-            for known in filter(None, map(self._intake.golden.stored.get, stratum.cases))
-            if (places := self._places[known.digest])
-        )
 
 
 def _signal(
@@ -304,10 +293,10 @@ def _signal(
         return by, signal_in(contents, [by])
     judges = sorted(file.stem for file in (golden.path / "judges").glob("*.toml"))
     if by not in judges:
-        advice = choices(
-            by, dict.fromkeys([*metrics_in(contents), *contents.table.columns, *judges])
+        names = dict.fromkeys([*metrics_in(contents), *contents.table.columns, *judges])
+        raise InputError(
+            f"{outputs.name}: no column or judge is called {by!r}. {choices(by, names)}"
         )
-        raise InputError(f"{outputs.name}: no column, score or judge is called {by!r}. {advice}")
     if (run := stored_run(golden.name, by, outputs.cases)) is None:
         running = step("Judge.run", golden.short_path, by, cases=outputs.name)
         remedy = either(
@@ -318,32 +307,20 @@ def _signal(
 
 
 def _draw_one(
-    intake: Intake,
-    outputs: _Outputs,
-    signal: Signal,
-    size: int,
-    seed: int,
-    *,
-    by: str | None = None,
-    for_review: bool = False,
+    intake: Intake, outputs: _Outputs, signal: Signal, size: int, seed: int, **fields: Any
 ) -> _Part:
-    """Draw from what is left of each stratum, which keeps the chances within it equal."""
+    """Draw from what is left of each stratum, which keeps the chances within it equal.
+
+    `fields` are those of the `Draw`, if it is a new one.
+    """
     golden, strata = intake.golden, stratify(signal, size // MIN_PER_STRATUM)
-    sizes = dict(sorted(Counter(strata).items()))
-    fresh = Draw(
-        # Without the seed, so that two clones' draws from the same strata become one.
-        id=digest(sorted(map(str.__add__, outputs.hashes, strata)), for_review),
-        outputs_hash=outputs.hash,
-        same_as=outputs.family_in(golden),
-        first_rows=digest(json.dumps(outputs.rows.table.rows[:FIRST_ROWS], default=str)),
-        by=by,
-        for_review=for_review,
-        sizes={},
-        strata=[Stratum(name=name, outputs=n, cases=[]) for name, n in sizes.items()],
-    )
-    part = _Part(intake, outputs, strata, fresh)
-    if not (more := _lacking(part.draw, size, seed)):
+    # Without the seed, so that two clones' draws from the same strata become one.
+    id_ = digest(sorted(map(str.__add__, outputs.hashes, strata)), fields.get("for_review", False))
+    fields["first_rows"] = digest(json.dumps(outputs.rows.table.rows[:FIRST_ROWS], default=str))
+    part = _Part(intake, outputs, strata, id=id_, same_as=outputs.family_in(golden), **fields)
+    if not (more := part.lacking(size, seed)):
         return part
+    sizes = {stratum.name: stratum.outputs for stratum in part.draw.strata}
     shares = allocate(sizes, {name: len(ids) for name, ids in part.ids.items()}, more)
     # Another release gets other luck, or its unchanged outputs would be labelled a second time.
     labelled = golden.labelled
@@ -355,7 +332,7 @@ def _draw_one(
             shares[strata[place]] -= 1
             chosen.append(place)
     # The order of choosing follows quality, which raters must not be able to tell.
-    random.Random(f"{luck}/{fresh.id}").shuffle(chosen)
+    random.Random(f"{luck}/{id_}").shuffle(chosen)
     for place in chosen:
         part.take(place)
     if len(chosen) < more:
@@ -373,17 +350,11 @@ def _draw_pairs(intake: Intake, old: _Outputs, new: _Outputs, size: int, seed: i
     names = input_names(*({case.id: case for case in each.cases} for each in (old, new)))
     halves = []
     for own, other, own_names in ((old, new, names[0]), (new, old, names[1])):
-        fresh = Draw(
-            id=digest(own.hash, other.hash),
-            outputs_hash=own.hash,
-            against=other.hash,
-            sizes={},
-            strata=[Stratum(name="all", outputs=len(own.cases), cases=[])],
-        )
-        part = _Part(intake, own, ["all"] * len(own.cases), fresh)
+        strata = ["all"] * len(own.cases)
+        part = _Part(intake, own, strata, id=digest(own.hash, other.hash), against=other.hash)
         halves.append((part, {name: place for place, name in enumerate(own_names)}))
     parts = [part for part, _ in halves]
-    if not (more := _lacking(parts[0].draw, size, seed)):
+    if not (more := parts[0].lacking(size, seed)):
         return parts
 
     left = _undrawn_inputs(halves)
@@ -397,11 +368,8 @@ def _draw_pairs(intake: Intake, old: _Outputs, new: _Outputs, size: int, seed: i
         case = part.outputs.cases[place]
         id_ = f"p{digest(part.draw.id, case.digest, len(part.ids['all']))[:12]}"
         part.take(place, id=id_, group=case.group or f"input-{name}")
-    intake.tally.notes.append(
-        f"These are the two releases' answers to {count(len(inputs), 'input')}, shuffled. Raters "
-        "cannot see which release wrote which."
-        + (" The files have no more inputs to draw." if len(inputs) < more else "")
-    )
+    if len(inputs) < more:
+        intake.tally.notes.append(f"The files have only {count(len(inputs), 'input')} to draw.")
     (_, before), (_, after) = halves
     openings = ((old.cases[before[name]], new.cases[after[name]]) for name in before.keys() & after)
     unlike = sum(opening(one) != opening(other) for one, other in openings)
@@ -429,12 +397,6 @@ def _undrawn_inputs(halves: Sequence[tuple[_Part, Mapping[str, int]]]) -> list[s
         else:
             left.append(name)
     return left
-
-
-def _lacking(earlier: Draw, size: int, seed: int) -> int:
-    if size < 1:
-        raise InputError(f"{option(size=size)}: draw at least one case. 50 to 100 is usual.")
-    return max(size - earlier.sizes.get(seed, 0), 0)
 
 
 def _record(intake: Intake, parts: Sequence[_Part], size: int, seed: int) -> None:
@@ -474,22 +436,3 @@ def _is_overtaken(golden: GoldenSet, own: Draw) -> bool:
     labelled = golden.labelled
     is_open = any(case not in labelled for each in since for case in each.cases)
     return is_open and since[-1].request != own.request
-
-
-def _other_cases(golden: GoldenSet, before: GoldenSet) -> Iterable[str]:
-    """What becomes of the set's cases beyond those of the draw that was just asked for."""
-    labelled = golden.labelled
-    latest = {case for each in latest_request(golden.draws) for case in each.cases}
-    drawn = {case for each in golden.draws for case in each.cases}
-    if aside := len(before.by_id.keys() - golden.by_id.keys()):
-        yield (
-            f"Set aside {count(aside, 'unlabelled case')} of an earlier draw. They stay in "
-            "cases.jsonl, for any labels that still come in. Repeating that draw brings them back."
-        )
-    if waiting := (golden.by_id.keys() & drawn) - latest - labelled:
-        sources = {each.source or "a DataFrame" for each in golden.draws if waiting & {*each.cases}}
-        yield (
-            f"Raters get this draw first. After it come {count(len(waiting), 'case')} from "
-            f"{some(sorted(sources))}. If those were a mistake, leave them: a draw counts only "
-            "once people label it."
-        )

@@ -1,7 +1,6 @@
 """Making or extending a golden set from a table or another tool's export, with its labels."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from judgekit.advice import option, step
 from judgekit.cases import Case, as_text
@@ -11,89 +10,22 @@ from judgekit.files import PathLike
 from judgekit.golden.folder import Columns
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Key, Label, Source
-from judgekit.importing.case_rows import CaseRows
+from judgekit.importing.case_rows import CaseRows, optional_column
 from judgekit.importing.exports import Contents, Rating
-from judgekit.importing.intake import Imported, Intake, NewCriteria, is_set, set_folder
-from judgekit.importing.scores import (
-    JudgeArguments,
-    OutsideJudge,
-    PerCriterion,
-    by_criterion,
-    match_names,
-    metrics_in,
-    plain_name,
-)
+from judgekit.importing.intake import Imported, Intake, PerCriterion, is_set, set_folder
+from judgekit.importing.scores import OutsideJudge, match_names, metrics_in, plain_name
 from judgekit.importing.sheets import is_sheet, read_sheet
-from judgekit.modes import Mode, ModeName
-from judgekit.rubric import order_levels, renamer
+from judgekit.modes import ModeName
+from judgekit.rubric import renamer
 from judgekit.tables.table import DataTable, TableSource, is_missing, source_path
 
 # By criterion: a column, a column for each rater, or columns by rater's name.
 LabelColumns = Mapping[str, str | Sequence[str] | Mapping[str, str]]
+# A criterion, a rater if the column has its own, and the column or an export's name for it.
+LabelColumn = tuple[str, str | None, str]
 RowRating = tuple[int, Rating]
 
 UNNAMED_RATER = "imported"
-
-
-@dataclass(frozen=True)
-class LabelLayout:
-    """Where a source keeps its labels, and whose they are."""
-
-    columns: LabelColumns
-    rater: str | None = None
-    rater_column: str | None = None
-    note_column: str | None = None
-    rename: Mapping[str, str] | None = None
-
-    def column_names(self) -> list[str]:
-        names = [column for _, _, column in self._each_column()]
-        return list(filter(None, [*names, self.rater_column, self.note_column]))
-
-    def ratings(self, contents: Contents) -> list[RowRating]:
-        """Each rating with its row, renamed, and without the blank ones."""
-        found = self._in_export(contents) if contents.tool else self._in_table(contents.table)
-        new_name = renamer(self.rename)
-        renamed = (
-            (row, rating._replace(value=new_name(rating.value)))
-            for row, rating in found
-            if not is_missing(rating.value)
-        )
-        return [(row, rating) for row, rating in renamed if not is_missing(rating.value)]
-
-    def _each_column(self) -> Iterator[tuple[str, str | None, str]]:
-        for criterion, columns in self.columns.items():
-            if isinstance(columns, str):
-                yield criterion, None, columns
-            elif isinstance(columns, Mapping):
-                yield from ((criterion, rater, column) for rater, column in columns.items())
-            else:
-                yield from ((criterion, column, column) for column in columns)
-
-    def _in_table(self, table: DataTable) -> Iterator[RowRating]:
-        notes = table.column(self.note_column) if self.note_column else [None] * len(table)
-        raters = table.column(self.rater_column) if self.rater_column else [None] * len(table)
-        for criterion, named_rater, column in self._each_column():
-            for row, value in enumerate(table.column(column)):
-                rater = named_rater or as_text(raters[row]) or self.rater
-                if value is not None and rater is None and self.rater_column:
-                    raise InputError(
-                        f"{table.place(row)}: a label has no rater in {self.rater_column!r}. "
-                        f"Fill it in, or name one for such rows with {option('rater')}."
-                    )
-                yield row, Rating(criterion, value, rater, as_text(notes[row]))
-
-    def _in_export(self, contents: Contents) -> Iterator[RowRating]:
-        names = dict.fromkeys(r.criterion for item in contents.items for r in item.ratings)
-        criteria = {name: criterion for criterion, _, name in self._each_column()}
-        for name in criteria.keys() - names:
-            raise InputError(
-                f"{contents.table.name}: people rated nothing called {name!r}, and a judge's "
-                f"verdicts are never labels. {choices(name, names)}"
-            )
-        for row, item in enumerate(contents.items):
-            for name, value, rater, note in item.ratings:
-                if name in criteria or not criteria:
-                    yield row, Rating(criteria.get(name, name), value, rater or self.rater, note)
 
 
 def import_cases(
@@ -155,53 +87,96 @@ def import_cases(
         return read_sheet(
             golden, source, rater=rater, model_labelled=model_labelled, encoding=encoding
         )
-    told = JudgeArguments(judge_prompt, judge_model, scores, cuts, rename, note_column)
-    outside = told.judge(folder, judge)
-    layout = LabelLayout(labels or {}, rater, rater_column, note_column, rename)
-    apart = [*layout.column_names(), *(outside.columns if outside else ())]
-    rows = CaseRows.open(
+    outside = None
+    if judge or judge_prompt or judge_model or scores or cuts:
+        outside = OutsideJudge(
+            folder, judge or "", judge_prompt, judge_model, scores or {}, cuts, rename, note_column
+        )
+    label_columns = list(_label_columns(labels or {}))
+    apart = [column for *_, column in label_columns]
+    apart += filter(None, [rater_column, note_column, *(outside.columns if outside else ())])
+    rows = CaseRows(
         source, columns, apart=apart, keep=keep, encoding=encoding, folder=folder, where=where
     )
     contents, table = rows.contents, rows.table
-    ratings = layout.ratings(contents)
+    if contents.tool:
+        found = _export_ratings(contents, label_columns)
+    else:
+        found = _table_ratings(table, label_columns, rater_column, note_column)
+    ratings = _completed(found, rename, rater)
+    for row in (row for row, rating in ratings if rater_column and not rating.rater):
+        raise InputError(
+            f"{table.place(row)}: a label has no rater in {rater_column!r}. "
+            f"Fill it in, or name one for such rows with {option('rater')}."
+        )
     has_only_ids = is_set(folder) and apart and not rows.has_texts and "id" in rows.columns
-    raters = list(map(as_text, table.column(rater_column))) if rater_column else None
+    raters = optional_column(table, rater_column) if rater_column else None
     cases = [] if has_only_ids else rows.cases(raters)
 
-    def criteria(new_mode: Mode) -> NewCriteria:
-        metrics = outside.criteria_in(contents) if outside else {}
-        return new_criteria(_values(ratings, layout, metrics), levels, new_mode, table.name)
-
-    intake = Intake.open(folder, cases, mode=mode, rubric=rubric, owner=owner, criteria=criteria)
-    intake.read_by(rows, columns)
+    values = _values(ratings, labels or {}, outside.criteria_in(contents) if outside else {})
+    intake = Intake.open(
+        folder, cases, mode=mode, rubric=rubric, owner=owner, values=values or None, levels=levels
+    )
+    intake.read_by(rows)
     # A judge has often scored far more outputs than were drawn. Only a label brings in a case.
     is_closed = outside and (has_only_ids or intake.golden.draws)
     needed = {row for row, _ in ratings} if is_closed else range(len(table))
     placed = _look_up(intake, rows, needed) if has_only_ids else _take(intake, rows, cases, needed)
     if not (apart or contents.tool or intake.new_cases):
         _refuse_unread_labels(intake, table)
-    if contents.tool and not labels:
+    if not labels:
         ratings = _assigned(ratings, intake, outside.metrics if outside else {})
     _add_ratings(intake, ratings, placed, table, "model" if model_labelled else "human")
-    if outside:
-        _add_scores(intake, outside, contents, placed)
-    _mention_what_is_left(intake, contents, is_judged=outside is not None)
+    _add_scores(intake, outside, contents, placed)
     return intake.finish()
 
 
-def new_criteria(
-    values: Mapping[str, Sequence[object]], levels: PerCriterion[str], mode: Mode, where: str
-) -> NewCriteria:
-    """A new set's criteria with their levels, from the `values` that people gave to each."""
-    declared = by_criterion(levels, values)
-    return {
-        name: []
-        if mode.compares
-        else order_levels(
-            given, declared.get(name) or (None if given else ("fail", "pass")), f"{where}, {name}"
+def _label_columns(labels: LabelColumns) -> Iterator[LabelColumn]:
+    for criterion, columns in labels.items():
+        if isinstance(columns, str):
+            yield criterion, None, columns
+        elif isinstance(columns, Mapping):
+            yield from ((criterion, rater, column) for rater, column in columns.items())
+        else:
+            yield from ((criterion, column, column) for column in columns)
+
+
+def _table_ratings(
+    table: DataTable, columns: list[LabelColumn], rater_column: str | None, note_column: str | None
+) -> Iterator[RowRating]:
+    raters, notes = optional_column(table, rater_column), optional_column(table, note_column)
+    for criterion, rater, column in columns:
+        for row, value in enumerate(table.column(column)):
+            yield row, Rating(criterion, value, rater or raters[row], notes[row])
+
+
+def _export_ratings(contents: Contents, columns: list[LabelColumn]) -> Iterator[RowRating]:
+    """The ratings that `columns` name, or else all, under their tool's names."""
+    names = dict.fromkeys(r.criterion for item in contents.items for r in item.ratings)
+    criteria = {name: criterion for criterion, _, name in columns} or {n: n for n in names}
+    for name in criteria.keys() - names:
+        raise InputError(
+            f"{contents.table.name}: people rated nothing called {name!r}, and a judge's "
+            f"verdicts are never labels. {choices(name, names)}"
         )
-        for name, given in values.items()
-    } or None
+    for row, item in enumerate(contents.items):
+        yield from (
+            (row, rating._replace(criterion=criteria[rating.criterion]))
+            for rating in item.ratings
+            if rating.criterion in criteria
+        )
+
+
+def _completed(
+    ratings: Iterable[RowRating], rename: Mapping[str, str] | None, rater: str | None
+) -> list[RowRating]:
+    """The ratings that are not blank, renamed, and with `rater` where they have none."""
+    new_name = renamer(rename)
+    return [
+        (row, rating._replace(value=value, rater=rating.rater or rater))
+        for row, rating in ratings
+        if not (is_missing(rating.value) or is_missing(value := new_name(rating.value)))
+    ]
 
 
 def _take(
@@ -265,27 +240,39 @@ def _refuse_unread_labels(intake: Intake, table: DataTable) -> None:
 
 
 def _add_scores(
-    intake: Intake, judge: OutsideJudge, contents: Contents, placed: Mapping[int, Case]
+    intake: Intake, judge: OutsideJudge | None, contents: Contents, placed: Mapping[int, Case]
 ) -> None:
-    where = contents.table.name
-    judge.match_metrics(intake.rubric, contents)
-    if not placed:
-        drawing = step("draw", "FILE", intake.golden.short_path, judge=judge.name)
-        raise InputError(
-            f"{where}: none of its rows is a case of {intake.golden.name}. Read it by the same "
-            f"{option('columns')} as the set's cases, or add some of its outputs with {drawing}."
+    """Keep the file's verdicts if they have a judge, and mention those that are left out."""
+    tally = intake.tally
+    tally.verdicts_left = sum(len(item.grades) for item in contents.items)
+    if judge:
+        judge.match_metrics(intake.rubric, contents)
+        if not placed:
+            drawing = step("draw", "FILE", intake.golden.short_path, judge=judge.name)
+            raise InputError(
+                f"{contents.table.name}: none of its rows is a case of {intake.golden.name}. Read "
+                f"it by the same {option('columns')} as the set's cases, or add some of its "
+                f"outputs with {drawing}."
+            )
+        judge.add_scores(intake, (contents, placed))
+        tally.scores_passed_over = (len(contents.table) - len(placed)) * len(judge.metrics)
+    if tally.verdicts_left:
+        remedy = option(judge="NAME", judge_prompt="FILE")
+        if judge:
+            remedy = option(scores={"CRITERION": "METRIC"})
+        tally.notes.append(
+            f"Left out {count(tally.verdicts_left, 'verdict')}. The file's metrics are "
+            f"{some(metrics_in(contents), 20)}. To keep them, import it again with {remedy}."
         )
-    judge.add_scores(intake, judge.scores_in(contents, placed), where)
-    intake.tally.scores_passed_over = (len(contents.table) - len(placed)) * len(judge.metrics)
 
 
 def _values(
-    ratings: Sequence[RowRating], layout: LabelLayout, metrics: Mapping[str, str]
+    ratings: Sequence[RowRating], labels: LabelColumns, metrics: Mapping[str, str]
 ) -> dict[str, list[object]]:
     """The criteria of a new set, with the values that people gave."""
-    values: dict[str, list[object]] = {name: [] for name in (*layout.columns, *metrics)}
+    values: dict[str, list[object]] = {name: [] for name in (*labels, *metrics)}
     names = dict.fromkeys(rating.criterion for _, rating in ratings)
-    known = {} if layout.columns else match_names(names, values, metrics)
+    known = {} if labels else match_names(names, values, metrics)
     for _, rating in ratings:
         name = known.get(rating.criterion) or plain_name(rating.criterion)
         values.setdefault(name, []).append(rating.value)
@@ -310,22 +297,6 @@ def _assigned(
     ]
 
 
-def _mention_what_is_left(intake: Intake, contents: Contents, *, is_judged: bool) -> None:
-    tally = intake.tally
-    if not is_judged:
-        tally.verdicts_left = sum(len(item.grades) for item in contents.items)
-    if tally.verdicts_left:
-        remedy = (
-            option(scores={"CRITERION": "METRIC"})
-            if is_judged
-            else option(judge="NAME", judge_prompt="FILE")
-        )
-        tally.notes.append(
-            f"Left out {count(tally.verdicts_left, 'verdict')}. The file's metrics are "
-            f"{some(metrics_in(contents), 20)}. To keep them, import it again with {remedy}."
-        )
-
-
 def _add_ratings(
     intake: Intake,
     ratings: Iterable[RowRating],
@@ -334,18 +305,18 @@ def _add_ratings(
     source: Source,
 ) -> None:
     """Turn ratings into labels, given the case of each row."""
-    # By labels file, since Ana and ana are one rater.
     given: dict[str, dict[Key, tuple[int, Label]]] = {}
-    spellings: dict[str, str] = {}
+    spellings: dict[str, str] = {}  # Ana and ana are one rater.
     for row, rating in ratings:
         name = plain_name(rating.rater or UNNAMED_RATER)
         rater = spellings.setdefault(name.casefold(), name)
-        label = Label(
-            **intake.golden.stamp(cases[row].id, rating.criterion),
-            level=_level(intake, rating, table.place(row)),
-            note=rating.note,
-            source=source,
-        )
+        stamp = intake.golden.stamp(cases[row].id, rating.criterion)
+        try:
+            level = intake.rubric[rating.criterion].level(rating.value, table.place(row))
+        except InputError as error:
+            advice = f"To translate it, use {option(rename={'VALUE': 'LEVEL'})}."
+            raise InputError(f"{error} {advice}") from None
+        label = Label(**stamp, level=level, note=rating.note, source=source)
         first_row, first = given.setdefault(rater, {}).setdefault(label.key, (row, label))
         if first.level != label.level:
             raise InputError(
@@ -362,12 +333,3 @@ def _add_ratings(
                 f"name. Say whose these are with {option('rater')}; to correct the others, edit "
                 f"{intake.golden.labels_file(rater)}."
             )
-
-
-def _level(intake: Intake, rating: Rating, where: str) -> str:
-    criterion = intake.rubric[rating.criterion]
-    try:
-        return criterion.level(rating.value, where)
-    except InputError as error:
-        advice = f"To translate it, use {option(rename={'VALUE': 'LEVEL'})}."
-        raise InputError(f"{error} {advice}") from None

@@ -3,12 +3,11 @@
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import date
-from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import tomlkit
 
@@ -19,17 +18,18 @@ from judgekit.display import Block, Displayed, Text, count, some
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike
 from judgekit.golden.changes import SetChanges
-from judgekit.golden.folder import FIELDS, Columns, new_columns
+from judgekit.golden.folder import FIELDS, new_columns
 from judgekit.golden.golden_set import GoldenSet, one_sided
-from judgekit.golden.labels import Label, WaitingNotes, Wording
+from judgekit.golden.labels import Label, WaitingNotes
 from judgekit.golden.settings import SetSettings, set_text
 from judgekit.importing.case_rows import CaseRows
 from judgekit.importing.cells import conversation_notes, unpacked_texts
 from judgekit.modes import Mode, ModeName
-from judgekit.rubric import PLACEHOLDER, Rubric
+from judgekit.rubric import PLACEHOLDER, Rubric, order_levels
 
-# A new set's criteria, each with its levels from worst to best, or None for an example criterion.
-NewCriteria = Mapping[str, Sequence[str]] | None
+Item = TypeVar("Item")
+# One list for every criterion, or a list for each by name.
+PerCriterion = Sequence[Item] | Mapping[str, Sequence[Item]]
 
 _EXAMPLES_OWNER = "judgekit-examples"
 # The comment that opens an example's golden.toml.
@@ -62,9 +62,16 @@ def is_set(folder: Path) -> bool:
 
 
 @dataclass(repr=False)
-class ImportCounts:
-    """`known` ones were in the set already. A changed label is also counted as added."""
+class Imported(Displayed):
+    """What an import or a draw added to the set `golden`, with its `notes` and `warnings`.
 
+    `cases_added`, `labels_added`, `scores_added` and `notes_added` are new, and `cases_known`,
+    `labels_known` and `scores_known` were there already. Of the labels, `labels_changed` replace
+    their rater's earlier ones, `corrections_kept` gave way to later ones, and `labels_stale` were
+    left out. So were `scores_passed_over`, for cases that the set lacks, and `verdicts_left`.
+    """
+
+    golden: GoldenSet
     cases_added: int = 0
     cases_known: int = 0
     labels_added: int = 0
@@ -80,29 +87,6 @@ class ImportCounts:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-
-class Imported(ImportCounts, Displayed):
-    """What an import or a draw added, with its `notes` and `warnings`.
-
-    Args:
-        golden: The set as it now is.
-        tally: The counts, such as `cases_added`, which become attributes.
-    """
-
-    def __init__(self, golden: GoldenSet, tally: ImportCounts) -> None:
-        super().__init__(**asdict(tally))
-        self.golden = golden
-        # A draw, such as a spot check, is as one-sided as the outputs really are.
-        if golden.origin.population is None:
-            for name, cases in golden.consensus().items():
-                if warning := one_sided(name, (standing.level for standing in cases.values())):
-                    self.warnings.append(warning)
-        if unwritten := [name for name, it in golden.rubric.criteria.items() if it.unwritten]:
-            self.notes.append(
-                f"In {golden.path / 'golden.toml'}, replace each {PLACEHOLDER} under "
-                f"{', '.join(unwritten)} with what raters go by, and check the pass level."
-            )
-
     def to_dict(self) -> dict[str, Any]:
         """The counts, as the command's JSON has them."""
         return {
@@ -110,32 +94,27 @@ class Imported(ImportCounts, Displayed):
             "cases": len(self.golden.cases),
             "raters": self.golden.raters(),
             "sampling": self.golden.settings.sampling.method,
-            **asdict(self),
+            **{name: value for name, value in vars(self).items() if name != "golden"},
         }
 
     def blocks(self) -> Iterator[Block]:
         """What it shows of itself, in a notebook or printed."""
-        amounts = {
-            "case": (self.cases_added, self.cases_known),
-            "label": (self.labels_added, self.labels_known),
-            "score": (self.scores_added, self.scores_known),
-            "note": (self.notes_added, 0),
-        }
-        added = [count(new, noun) for noun, (new, _) in amounts.items() if new]
-        known = [count(old, noun) for noun, (_, old) in amounts.items() if old]
-        yield Text(
-            f"Added {', '.join(added) or 'nothing'} to {self.golden.name}, "
-            f"which has {count(len(self.golden.cases), 'case')}.",
-            "good",
+        added = _amounts(
+            case=self.cases_added,
+            label=self.labels_added,
+            score=self.scores_added,
+            note=self.notes_added,
         )
-        if known:
-            yield Text(f"Already there: {', '.join(known)}.")
-        if passed_over := self.scores_passed_over:
-            yield Text(f"Passed over {count(passed_over, 'score')} of cases that the set lacks.")
-        if self.labels_changed:
-            yield Text(f"Changed {count(self.labels_changed, 'earlier label')} of the same rater.")
-        if self.corrections_kept:
-            yield Text(f"Kept {count(self.corrections_kept, 'later correction')} over the file's.")
+        total = count(len(self.golden.cases), "case")
+        yield Text(f"Added {added or 'nothing'} to {self.golden.name}, which has {total}.", "good")
+        known = _amounts(case=self.cases_known, label=self.labels_known, score=self.scores_known)
+        remarks = {
+            "Already there": known,
+            "Passed over, as the set lacks their cases": _amounts(score=self.scores_passed_over),
+            "Changed by the same rater": _amounts(label=self.labels_changed),
+            "Kept over the file's labels": _amounts(correction=self.corrections_kept),
+        }
+        yield from (Text(f"{what}: {amount}.") for what, amount in remarks.items() if amount)
         yield from (Text(warning, "warning") for warning in self.warnings)
         yield from map(Text, self.notes)
 
@@ -145,9 +124,12 @@ class Intake(SetChanges):
 
     def __init__(self, golden: GoldenSet) -> None:
         super().__init__(golden)
-        self.tally, self.is_new = ImportCounts(), not is_set(golden.path)
+        self.tally, self.is_new = Imported(golden), not is_set(golden.path)
         self._unrelated_rubric: str | None = None
-        self._reused: set[str] = set()
+        # By their texts, the set's earlier cases that stand for no row yet.
+        self._unused: dict[tuple[str, ...], dict[str, Case]] = defaultdict(dict)
+        for case in golden.stored.values():
+            self._unused[unpacked_texts(case)][case.id] = case
         # The fields that the set's cases take from their rows again.
         self._refreshed: set[str] = set()
 
@@ -160,9 +142,14 @@ class Intake(SetChanges):
         mode: ModeName | None = None,
         rubric: PathLike | None = None,
         owner: str = "",
-        criteria: Callable[[Mode], NewCriteria] = lambda _: None,
+        values: Mapping[str, Sequence[object]] | None = None,
+        levels: PerCriterion[str] = (),
     ) -> Self:
-        """Begin on the set in `folder`, or a new one for `cases` from `rubric` or `criteria`."""
+        """Begin on the set in `folder`, or on a new one for `cases`.
+
+        A new set has the criteria of `rubric`, or else those in `values`, with the `levels` that
+        are declared or that these values show, or else an example.
+        """
         if is_set(folder):
             intake = cls(GoldenSet(folder))
         elif (folder / "cases.jsonl").exists():
@@ -170,17 +157,16 @@ class Intake(SetChanges):
                 f"{folder} has a cases.jsonl but no golden.toml. Move that file out and import it."
             )
         else:
-            new_mode = _choose_mode(mode, cases)
-            levels = {} if rubric else criteria(new_mode)
-            text = (
-                _adopted(rubric, new_mode, owner) if rubric else set_text(new_mode, owner, levels)
-            )
-            settings = files.validate(
-                SetSettings, tomllib.loads(text), rubric or "the new golden.toml"
-            )
-            intake = cls(GoldenSet(folder, settings))
+            evident = "pairwise" if any(c.output_b is not None for c in cases) else "pointwise"
+            new_mode = files.validate(Rubric, {"mode": mode or evident}, "the new set").mode
+            if rubric:
+                text = _adopted(rubric, new_mode, owner)
+            else:
+                criteria = None if values is None else _new_levels(values, levels, new_mode)
+                text = set_text(new_mode, owner, criteria)
+            intake = cls(GoldenSet(folder, _settings(text, rubric or "the new golden.toml")))
             intake.texts[folder / "golden.toml"] = text
-            if levels is None:
+            if values is None and not rubric:
                 intake.tally.notes.append(f"Put your own criteria in {folder / 'golden.toml'}.")
         intake._check_request(mode, rubric)
         return intake
@@ -192,8 +178,7 @@ class Intake(SetChanges):
             raise InputError(f"{option(mode=mode)}: the rubric of {name} is {self.rubric.mode}.")
         if rubric is None or self.is_new:
             return
-        text = _adopted(rubric, self.rubric.mode, "")
-        asked = files.validate(SetSettings, tomllib.loads(text), rubric)
+        asked = _settings(_adopted(rubric, self.rubric.mode, ""), rubric)
         if _substance(asked) != _substance(self.rubric):
             message = (
                 f"{name} exists already, and its rubric is not that of {rubric}. To use that one, "
@@ -204,47 +189,34 @@ class Intake(SetChanges):
             if asked.criteria.keys().isdisjoint(self.rubric.criteria):
                 self._unrelated_rubric = message
 
-    def read_by(self, rows: CaseRows, given: Columns | None) -> None:
-        """Remember the `given` columns, and say what reading `rows` leaves out."""
-        remapped = {line.field for line in new_columns(self.path, given or {})}
-        self._refreshed = remapped.intersection(FIELDS) - {"id", *TEXT_FIELDS} | {
-            *(rows.keep or ())
-        }
-        self.remember_columns(given or {})
+    def read_by(self, rows: CaseRows) -> None:
+        """Remember the columns that were given, and say what reading `rows` leaves out."""
+        remapped = new_columns(self.path, rows.given)
+        self.logs[self.path / "columns.jsonl"] += remapped
+        unseen = set(FIELDS) - {"id", *TEXT_FIELDS}
+        self._refreshed = {line.field for line in remapped} & unseen | {*(rows.keep or ())}
         self.tally.warnings += rows.contents.notes
         if rows.has_texts and self.settings.format < files.PARTS_FORMAT:
-            self.tally.notes += conversation_notes(rows.columns, given or {}, self.rubric)
-        if rows.has_texts and rows.left_out:
+            self.tally.notes += conversation_notes(rows.columns, rows.given, self.rubric)
+        if rows.has_texts and rows.others:
             self.tally.notes.append(
-                f"Left out {count(len(rows.left_out), 'column')}: {some(rows.left_out, 10)}. "
+                f"Left out {count(len(rows.others), 'column')}: {some(rows.others, 10)}. "
                 f"{option(columns={'input': 'COLUMN'})} shows one to raters and the judge, and "
                 f"{option('keep')} stores one that neither sees."
             )
 
     def twins(self, case: Case) -> list[Case]:
         """The set's earlier cases with the same texts that stand for no row yet, by id first."""
-        alike = self._by_texts.get(unpacked_texts(case), ())
-        found = (twin for twin in alike if twin.id not in self._reused)
-        return sorted(found, key=lambda twin: twin.id != case.id)
-
-    @cached_property
-    def _by_texts(self) -> dict[tuple[str, ...], list[Case]]:
-        found = defaultdict(list)
-        for case in self._original.stored.values():
-            found[unpacked_texts(case)].append(case)
-        return found
+        alike = self._unused.get(unpacked_texts(case), {}).values()
+        return sorted(alike, key=lambda twin: twin.id != case.id)
 
     def reuse(self, known: Case, row: Case) -> Case:
         """Let a case of the set stand for `row`, with what a new mapping or `keep` adds."""
         self.tally.cases_known += 1
-        self._reused.add(known.id)
-        if self._refreshed:
-            has, says = (
-                known.model_dump(),
-                row.model_dump(include=self._refreshed, exclude_none=True),
-            )
-            if changed := {name: value for name, value in says.items() if has.get(name) != value}:
-                self.amend_case(known.id, changed)
+        self._unused[unpacked_texts(known)].pop(known.id, None)
+        says = row.model_dump(include=self._refreshed, exclude_none=True)
+        if says != known.model_dump(include=set(says)):
+            self.amended[known.id] = says
         return known
 
     def add(self, case: Case, where: str, suffix: str = "") -> Case:
@@ -276,22 +248,20 @@ class Intake(SetChanges):
         """
         golden, tally = self.golden, self.tally
         log, new = golden.label_log(rater), []
-        wordings = {n: Wording(self.path, c).hashes for n, c in self.rubric.criteria.items()}
+        wordings = {name: golden.wording_hashes(name) for name in self.rubric.criteria}
 
-        def identity(label: Label) -> tuple[Any, ...]:
-            criterion, case = (
-                self.rubric.criteria.get(label.criterion),
-                golden.stored.get(label.case),
-            )
-            if criterion is None or case is None:
-                return ()
-            if just_read and label.criterion_hash not in (None, *wordings[label.criterion]):
-                return ()
-            level = criterion.find_level(label.level)
-            return label.key, level, label.source, label.case_hash or case.digest
+        def identity(label: Label) -> tuple[object, ...]:
+            level = self.rubric[label.criterion].find_level(label.level)
+            return label.key, level, label.source, label.case_hash or golden.case(label.case).digest
 
         lines = [label for _, label in files.read_log(Label, golden.labels_file(rater))]
-        held, noted = set(map(identity, lines)), {(label.key, label.note) for label in lines}
+        noted, keys = {(line.key, line.note) for line in lines}, {label.key for label in labels}
+        held = {
+            identity(line)
+            for line in lines
+            if line.key in keys
+            and (not just_read or line.criterion_hash in (None, *wordings[line.criterion]))
+        }
         for label in labels:
             current = log.current.get(label.key)
             differs = current is not None and current.level != label.level
@@ -313,11 +283,9 @@ class Intake(SetChanges):
         waiting = self.golden.waiting_notes(rater)
         said = {(label.case, label.note) for label in self.golden.labels(rater).values()}
         new = {
-            case: "\n".join(filter(None, [waiting.get(case), note]))
-            if waiting.get(case, "") not in note
-            else note
+            case: note if old in note else f"{old}\n{note}"
             for case, note in notes.items()
-            if note not in waiting.get(case, "") and (case, note) not in said
+            if note not in (old := waiting.get(case, "")) and (case, note) not in said
         }
         if new:
             record = WaitingNotes(notes=waiting | new)
@@ -326,22 +294,60 @@ class Intake(SetChanges):
 
     def finish(self) -> Imported:
         """Save the changes, and say what they were."""
-        golden = self.save()
-        if stale := self.tally.labels_stale:
-            self.tally.warnings.append(
+        golden, tally = self.save(), self.tally
+        if stale := tally.labels_stale:
+            tally.warnings.append(
                 f"Left out {count(stale, 'label')} that the set holds as stale: a file cannot show "
                 f"which wording its raters read. {golden.stale_notice()}"
             )
-        return Imported(golden, self.tally)
+        # A draw, such as a spot check, is as one-sided as the outputs really are.
+        if not golden.origin.draws:
+            for name, cases in golden.consensus().items():
+                if warning := one_sided(name, (standing.level for standing in cases.values())):
+                    tally.warnings.append(warning)
+        if aside := len(self.golden.by_id.keys() - golden.by_id.keys()):
+            tally.notes.append(
+                f"Set aside {count(aside, 'unlabelled case')} of a draw that does not count. They "
+                "stay in cases.jsonl, and repeating that draw brings them back."
+            )
+        if unwritten := [name for name, it in golden.rubric.criteria.items() if it.unwritten]:
+            tally.notes.append(
+                f"In {golden.path / 'golden.toml'}, replace each {PLACEHOLDER} under "
+                f"{', '.join(unwritten)} with what raters go by, and check the pass level."
+            )
+        return tally
 
 
-def _choose_mode(mode: str | None, cases: Sequence[Case]) -> Mode:
-    """The mode that was asked for, or else the one that the cases suggest."""
-    if mode is None:
-        return Mode.PAIRWISE if any(c.output_b is not None for c in cases) else Mode.POINTWISE
-    if mode not in tuple(Mode):
-        raise InputError(f"{option('mode')}: {mode!r} is not a mode. {choices(mode, Mode)}")
-    return Mode(mode)
+def by_criterion(
+    given: PerCriterion[Item], criteria: Collection[str]
+) -> Mapping[str, Sequence[Item]]:
+    """The list that is given for each criterion."""
+    if not isinstance(given, Mapping):
+        return dict.fromkeys(criteria, given)
+    for name in given.keys() - criteria:
+        raise InputError(f"{name!r} is not a criterion. {choices(name, criteria)}")
+    return given
+
+
+def _new_levels(
+    values: Mapping[str, Sequence[object]], levels: PerCriterion[str], mode: Mode
+) -> dict[str, list[str]]:
+    """A new set's criteria with their levels, from the `values` that people gave to each."""
+    declared = by_criterion(levels, values)
+    if mode.compares:
+        return {name: [] for name in values}
+    return {
+        name: order_levels(given, declared.get(name) or (None if given else ("fail", "pass")), name)
+        for name, given in values.items()
+    }
+
+
+def _amounts(**numbers: int) -> str:
+    return ", ".join(count(number, noun) for noun, number in numbers.items() if number)
+
+
+def _settings(text: str, where: object) -> SetSettings:
+    return files.validate(SetSettings, tomllib.loads(text), where)
 
 
 def _adopted(path: PathLike, mode: Mode, owner: str) -> str:

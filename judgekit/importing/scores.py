@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from math import floor, isfinite, log10
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 from unicodedata import category, normalize
 
 import tomlkit
@@ -19,9 +20,9 @@ from judgekit.errors import InputError, choices
 from judgekit.files import PathLike, now, read_log, read_merged_text, read_text, read_toml, validate
 from judgekit.golden.folder import Columns
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.importing.case_rows import CaseRows
+from judgekit.importing.case_rows import CaseRows, optional_column
 from judgekit.importing.exports import Contents, ToolScore, choose_model, dig
-from judgekit.importing.intake import Intake
+from judgekit.importing.intake import Intake, PerCriterion, by_criterion
 from judgekit.judging.outside import FILE_HEAD, PROVIDER, Score, prompt_hash, same_model
 from judgekit.rubric import Criterion, Rubric, level_key
 from judgekit.tables.table import TableSource, is_missing
@@ -30,125 +31,103 @@ _NUMBER = re.compile(r"(?i)[+-]?(\d*[.,]?\d+(e[+-]?\d+)?|nan|inf)")
 _PREFIX = f"{PROVIDER}/"
 
 Keys = dict[str, Any]
-Item = TypeVar("Item")
-# One list for every criterion, or a list for each by name.
-PerCriterion = Sequence[Item] | Mapping[str, Sequence[Item]]
 
 
-class JudgeArguments(NamedTuple):
-    """What an import or a draw is told about an outside judge. `import_cases` describes each."""
+@dataclass
+class OutsideJudge:
+    """What an import or a draw is told of a judge, over what its file in the set `folder` says.
 
+    `import_cases` describes each argument. `metrics` is the tool's name for each criterion's
+    score: in a table, its column.
+    """
+
+    folder: Path
+    name: str
     prompt: PathLike | None
     model: str | None
-    metrics: Mapping[str, str] | None
+    metrics: Mapping[str, str]
     cuts: PerCriterion[float]
     rename: Mapping[str, str] | None
     note_column: str | None
 
-    def judge(self, folder: Path, name: str | None) -> "OutsideJudge | None":
-        """The judge of that name in the set in `folder`, if a name is given."""
-        if not name and (self.prompt or self.model or self.metrics or self.cuts):
+    def __post_init__(self) -> None:
+        if not self.name:
             raise InputError(f"Scores belong to a judge. Name it with {option(judge='NAME')}.")
-        return OutsideJudge(folder, name, self) if name else None
-
-
-class OutsideJudge:
-    """What the arguments say about a judge, over what its file says."""
-
-    def __init__(self, folder: Path, name: str, given: JudgeArguments) -> None:
-        self._given, prompt = given, given.prompt
-        self._open(folder, name)
+        self._open(self.name)
         # A tuned copy reads the original's scores, so that is where they must go.
         if original := self._declared.get("scores_of"):
-            self._open(folder, str(original))
-        if self._declared and not str(self._declared.get("model")).startswith(_PREFIX):
+            self._open(str(original))
+        if self._declared and not is_outside_judge(self.folder, self.name):
             raise InputError(
                 f"{self._path} is a judge that judgekit runs. Give {option('judge')} another name."
             )
-        prompt_name = str(self._declared.get("prompt_file", f"{self.name}.prompt.txt"))
-        self._prompt_copy = self._path.parent / prompt_name
-        if prompt is None and not self._declared:
+        if not (self.prompt or self._declared):
             raise InputError(
-                f"{name}: add {option(judge_prompt='FILE')}, with the prompt or the criteria that "
-                "the judge is given. A certificate holds for that prompt only."
+                f"{self.name}: add {option(judge_prompt='FILE')}, with the prompt or the criteria "
+                "that the judge is given. A certificate holds for that prompt only."
             )
-        self._prompt = read_merged_text(workspace.locate(prompt) if prompt else self._prompt_copy)
-        # The tool's name for each criterion's score: in a table, its column.
-        self.metrics = dict(given.metrics or {}) or {
+        self.metrics = self.metrics or {
             criterion: metric
             for criterion in self._declared.get("criteria", ())
             if (metric := dig(self._declared, "criteria", criterion, "metric"))
         }
 
+    def _open(self, name: str) -> None:
+        self.name = workspace.file_name(name, "judge")
+        self._path = self.folder / "judges" / f"{self.name}.toml"
+        self._declared = read_toml(self._path) if self._path.exists() else {}
+
     @property
     def columns(self) -> list[str]:
         """The columns of a table that are the judge's, and so stay out of the cases."""
-        return [*self.metrics.values(), *filter(None, [self._given.note_column])]
+        return [*self.metrics.values(), *filter(None, [self.note_column])]
 
-    def criteria_in(self, contents: Contents) -> dict[str, str]:
+    def criteria_in(self, contents: Contents) -> Mapping[str, str]:
         """For a new set: each criterion that the file has scores for, with its metric."""
         return self.metrics or {plain_name(metric): metric for metric in metrics_in(contents)}
 
     def match_metrics(self, rubric: Rubric, contents: Contents) -> None:
         """Settle which of a file's scores judge which of the set's criteria."""
-        where = contents.table.name
-        if not (contents.tool or self.metrics):
-            raise InputError(
-                f"{where}: say which column holds the judge's scores, with "
-                f"{option(scores={'CRITERION': 'COLUMN'})}. "
-                + choices("score", contents.table.columns)
-            )
-        found = metrics_in(contents) if contents.tool else list(self.metrics.values())
-        if not found:
+        where, found = contents.table.name, metrics_in(contents)
+        if contents.tool and not found:
             raise InputError(f"{where}: there are no verdicts in it. Leave out {option('judge')}.")
         for criterion, metric in self.metrics.items():
             name = rubric[criterion].name
-            if metric not in found:
+            if contents.tool and metric not in found:
                 advice = choices(metric, found)
                 raise InputError(f"{where}: no score is called {metric!r}, for {name}. {advice}")
         matched = match_names(found, rubric.criteria, {})
         self.metrics = self.metrics or {criterion: metric for metric, criterion in matched.items()}
         if not self.metrics:
             raise InputError(
-                f"{where}: say which of {some(found, 20)} judges which of "
-                f"{some(rubric.criteria, 20)}, with {option(scores={'CRITERION': 'METRIC'})}."
+                f"{where}: say which of {some(found or contents.table.columns, 20)} judges which "
+                f"of {some(rubric.criteria, 20)}, with "
+                f"{option(scores={'CRITERION': 'METRIC' if found else 'COLUMN'})}."
             )
 
-    def scores_in(self, contents: Contents, cases: Mapping[int, Case]) -> list[Score]:
-        """The scores in some of a file's rows, given the case of each."""
-        columns = {metric: metric for metric in self.metrics.values()}
-        rows = contents.only(list(cases))
-        return _scores_in(rows, list(cases.values()), columns, self._given.note_column)
-
-    def add_scores(self, intake: Intake, scores: Sequence[Score], where: str) -> None:
-        """Keep those of the scores that are this judge's, and declare it in its file."""
-        kept = [score for score in scores if score.metric in self.metrics.values()]
-        model, recorded = self._choose_model(kept, where)
+    def add_scores(self, intake: Intake, *files: tuple[Contents, Mapping[int, Case]]) -> None:
+        """Keep this judge's scores and declare it. Each file comes with the set's cases, by row."""
+        columns, scores = {metric: metric for metric in self.metrics.values()}, list[Score]()
+        for contents, cases in files:
+            rows = contents.only(list(cases))
+            scores += _scores_in(rows, list(cases.values()), columns, self.note_column)
+        kept = [score for score in scores if score.metric in columns]
+        model, recorded = self._choose_model(kept, rows.table.name)
         kept = [score for score in kept if score.model in (None, recorded)]
         intake.tally.verdicts_left = len(scores) - len(kept)
-        cuts, tables = by_criterion(self._given.cuts, intake.rubric.criteria), {}
-        for name, metric in self.metrics.items():
-            table = dig(self._declared, "criteria", name) or {}
-            if table.get("metric") != metric and not intake.golden.labelled:
-                table = {}  # The earlier column was a mistake, and so were its cuts.
-            table = table | {"metric": metric}
-            if points := cuts.get(name):
-                check_cuts(points, intake.rubric[name].levels, f"cuts for {name}")
-                table["cuts"] = list(points)
-            own = [score for score in kept if score.metric == metric]
-            tables[name] = self._with_reading(intake, table, own, intake.rubric[name])
-        self._declare(intake, model, tables)
+        stamp = prompt_hash(self._declare(intake, model, kept))
 
-        stamp, max_age = prompt_hash(self._prompt), intake.settings.bars.max_age_days
-        stored = {
-            (score.case, score.metric): score for score in stored_scores(intake.golden, self.name)
-        }
+        stored = {(it.case, it.metric): it for it in stored_scores(intake.golden, self.name)}
         for key, score in {(score.case, score.metric): score for score in kept}.items():
             score = score.model_copy(update={"prompt_hash": stamp, "model": score.model or model})
             known = stored.get(key)
             # The same score counts as new once the old one is too old for a certificate.
-            current = known and known.time and (now() - known.time).days < max_age
-            if known and current and known.model_copy(update={"time": score.time}) == score:
+            if (
+                known
+                and known.time
+                and (now() - known.time).days < intake.settings.bars.max_age_days
+                and known.model_copy(update={"time": score.time}) == score
+            ):
                 intake.tally.scores_known += 1
             else:
                 intake.logs[_scores_file(intake.path, self.name)].append(score)
@@ -156,14 +135,9 @@ class OutsideJudge:
         if failed := sum(score.problem is not None for score in kept):
             intake.tally.warnings.append(f"{failed:,} of {len(kept):,} verdicts are unscored.")
 
-    def _open(self, folder: Path, name: str) -> None:
-        self.name = workspace.file_name(name, "judge")
-        self._path = folder / "judges" / f"{self.name}.toml"
-        self._declared = read_toml(self._path) if self._path.exists() else {}
-
     def _choose_model(self, scores: Sequence[Score], where: str) -> tuple[str, str | None]:
         """The judge's model, and how the file spells the one whose scores are kept."""
-        named = str(self._given.model or self._declared.get("model", "")).removeprefix(_PREFIX)
+        named = str(self.model or self._declared.get("model", "")).removeprefix(_PREFIX)
         recorded = choose_model([score.model for score in scores], named or None, where)
         if not (model := named or recorded):
             raise InputError(
@@ -177,47 +151,53 @@ class OutsideJudge:
             )
         return model, recorded
 
-    def _with_reading(
-        self, intake: Intake, table: Keys, scores: Sequence[Score], criterion: Criterion
+    def _declare(self, intake: Intake, model: str, scores: Sequence[Score]) -> str:
+        """Bring the judge's file and the copy of its prompt up to date. Returns the prompt."""
+        document = tomlkit.parse(read_text(self._path) if self._declared else FILE_HEAD)
+        document["model"] = _PREFIX + model
+        document.setdefault("prompt_file", f"{self.name}.prompt.txt")
+        document.setdefault("criteria", tomlkit.table(is_super_table=True))
+        for name, metric in self.metrics.items():
+            declared = dig(self._declared, "criteria", name) or {}
+            # Before any label, another column means that the first was a mistake, with its cuts.
+            is_kept = declared.get("metric") == metric or intake.golden.labelled
+            table = (declared if is_kept else {}) | {"metric": metric}
+            own = [score for score in scores if score.metric == metric]
+            table |= self._reading(intake, intake.rubric[name], self._declared | table, own)
+            if table != declared:
+                document["criteria"][name] = table
+        if document.unwrap() != self._declared:
+            intake.texts[self._path] = document.as_string()
+        copy = self._path.parent / str(document["prompt_file"])
+        if self.prompt:
+            intake.texts[copy] = read_merged_text(workspace.locate(self.prompt))
+        return intake.texts[copy] if self.prompt else read_merged_text(copy)
+
+    def _reading(
+        self, intake: Intake, criterion: Criterion, declared: Keys, scores: Sequence[Score]
     ) -> Keys:
-        """A criterion's table, with how its scores are read, so that later files are read alike."""
-        if not (self._declared | table).get("cuts"):
+        """The keys that say how a criterion's scores are read, so that later files read alike."""
+        cuts = by_criterion(self.cuts, intake.rubric.criteria).get(criterion.name)
+        if cuts:
+            check_cuts(cuts, criterion.levels, f"cuts for {criterion.name}")
+        elif not declared.get("cuts"):
             # The same renames serve the labels, which may be in other words or on other criteria.
-            fitting = {
-                old: new
-                for old, new in (self._given.rename or {}).items()
-                if not new or criterion.find_level(new)
-            }
+            renames = (self.rename or {}).items()
+            fitting = {old: new for old, new in renames if not new or criterion.find_level(new)}
             spelled = {level_key(score.value) for score in scores if score.passed is None}
-            renames = (self._declared | table).get("rename", {})
             if not spelled.isdisjoint(map(level_key, fitting)):
-                return table | {"rename": renames | fitting}
-            if renames or not (cuts := _even_cuts(scores, criterion)):
-                return table
-            table = table | {"cuts": cuts}
+                return {"rename": declared.get("rename", {}) | fitting}
+            if declared.get("rename") or not (cuts := _even_cuts(scores, criterion)):
+                return {}
             intake.tally.notes.append(
                 f"The scores for {criterion.name} are cut at {some(f'{cut:g}' for cut in cuts)}, "
                 f"which splits their range evenly. Give your own with {option('cuts')}, or let "
                 f"{step('tune', intake.golden.short_path, self.name)} find the best."
             )
-        is_inverted = any(score.lower_is_better for score in scores)
-        if is_inverted and "lower_is_better" not in self._declared | table:
-            return table | {"lower_is_better": True}
-        return table
-
-    def _declare(self, intake: Intake, model: str, tables: Mapping[str, Keys]) -> None:
-        before = read_text(self._path) if self._declared else FILE_HEAD
-        document = tomlkit.parse(before)
-        document["model"] = _PREFIX + model
-        document.setdefault("prompt_file", self._prompt_copy.name)
-        document.setdefault("criteria", tomlkit.table(is_super_table=True))
-        for criterion, table in tables.items():
-            if table != dig(self._declared, "criteria", criterion):
-                document["criteria"][criterion] = table
-        if document.unwrap() != self._declared:
-            intake.texts[self._path] = document.as_string()
-        if self._given.prompt:
-            intake.texts[self._prompt_copy] = self._prompt
+        keys: Keys = {"cuts": list(cuts)} if cuts else {}
+        if "lower_is_better" not in declared and any(score.lower_is_better for score in scores):
+            keys["lower_is_better"] = True
+        return keys
 
 
 def read_scores(
@@ -233,7 +213,7 @@ def read_scores(
     An export names its own metrics, and all are returned. `folder` is a set that remembers columns.
     """
     apart = list((scores or {}).values())
-    rows = CaseRows.open(source, columns, apart=apart, encoding=encoding, folder=folder)
+    rows = CaseRows(source, columns, apart=apart, encoding=encoding, folder=folder)
     cases = rows.cases()
     return cases, _scores_in(rows.contents, cases, scores or {})
 
@@ -279,17 +259,6 @@ def plain_name(name: str) -> str:
     return re.sub("\0+", "_", kept).strip("_ .") or name
 
 
-def by_criterion(
-    given: PerCriterion[Item], criteria: Collection[str]
-) -> Mapping[str, Sequence[Item]]:
-    """The list that is given for each criterion."""
-    if not isinstance(given, Mapping):
-        return dict.fromkeys(criteria, given)
-    for name in given.keys() - criteria:
-        raise InputError(f"{name!r} is not a criterion. {choices(name, criteria)}")
-    return given
-
-
 def _even_cuts(scores: Sequence[Score], criterion: Criterion) -> list[float]:
     """Cuts at even steps, if most of the scores are numbers that give no level by themselves."""
     scored, levels = [score for score in scores if not score.problem], len(criterion.levels)
@@ -308,17 +277,19 @@ def _even_cuts(scores: Sequence[Score], criterion: Criterion) -> list[float]:
 
 
 def _scores_in(
-    contents: Contents,
-    cases: Sequence[Case],
-    columns: Mapping[str, str],
-    explanation_column: str | None = None,
+    contents: Contents, cases: Sequence[Case], columns: Mapping[str, str], notes: str | None = None
 ) -> list[Score]:
-    """The scores in a source, given the case of each row."""
+    """An export's scores, or those in a table's `columns` by metric, given the case of each row."""
     table, time = contents.table, now()
     if contents.tool:
         found = [(row, score) for row, item in enumerate(contents.items) for score in item.grades]
     else:
-        found = list(_column_scores(contents, columns, explanation_column))
+        reasons = optional_column(table, notes)
+        found = [
+            (row, ToolScore(metric, value, explanation=reasons[row]))
+            for metric, column in columns.items()
+            for row, value in enumerate(table.column(column))
+        ]
     inverted = _lower_is_better(score for _, score in found)
     scores = []
     for row, score in found:
@@ -342,16 +313,6 @@ def _lower_is_better(found: Iterable[ToolScore]) -> set[str]:
     by_threshold = {metric for metric, each in margins.items() if max(each) < 0}
     both = (good.keys() & bad.keys()) - margins.keys()
     return by_threshold | {metric for metric in both if max(good[metric]) < min(bad[metric])}
-
-
-def _column_scores(
-    contents: Contents, columns: Mapping[str, str], explanation_column: str | None
-) -> Iterator[tuple[int, ToolScore]]:
-    table = contents.table
-    reasons = table.column(explanation_column) if explanation_column else [None] * len(table)
-    for metric, column in columns.items():
-        for row, value in enumerate(table.column(column)):
-            yield row, ToolScore(metric, value, explanation=reasons[row])
 
 
 def _fields(score: ToolScore) -> dict[str, Any]:
