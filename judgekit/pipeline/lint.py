@@ -13,8 +13,8 @@ from judgekit.certificates.checks import every_check
 from judgekit.copies import originals
 from judgekit.display import Block, Displayed, Table, Text, count, some
 from judgekit.files import now
-from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet, one_sided
+from judgekit.golden.labels import Consensus
 from judgekit.judging.judge import Judge
 from judgekit.judging.model_names import alias_warning, suits_zero_temperature
 from judgekit.judging.runs import JudgeCard

@@ -12,8 +12,7 @@ import pandas as pd
 from judgekit.calibration.calibration import Calibration
 from judgekit.conversations.judged import judged_words
 from judgekit.errors import InputError
-from judgekit.golden.consensus import Consensus
-from judgekit.golden.labels import CAUSES, Diagnosis, Key
+from judgekit.golden.labels import CAUSES, Consensus, Diagnosis, Key
 from judgekit.judging.runs import Answer, Verdict
 from judgekit.measuring.table import directions, ranks, values
 from judgekit.views.panes import quote_marks
