@@ -21,9 +21,8 @@ from judgekit.conversations.judged import Texts, panes
 from judgekit.display import printable
 from judgekit.errors import InputError, JudgekitError
 from judgekit.files import Record, digest, read_record, write_record
-from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.golden.labels import Cause, Key, SameWording, is_swapped
+from judgekit.golden.labels import Cause, Consensus, Key, SameWording, is_swapped
 from judgekit.modes import Mode
 from judgekit.rubric import Criterion
 from judgekit.views.panes import STYLE, Marks, PaneWriter

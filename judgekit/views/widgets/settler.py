@@ -5,9 +5,8 @@ from dataclasses import replace
 
 from judgekit.errors import InputError
 from judgekit.files import PathLike, digest
-from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.golden.labels import Key
+from judgekit.golden.labels import Consensus, Key
 from judgekit.measuring.raters import Raters, compare_raters
 from judgekit.views.widgets.panel import (
     Actions,
