@@ -63,8 +63,7 @@ def read_verdicts(
     """
     if judge.can_be_probed:
         return Run.load(workspace.locate(source))
-    members = (judge, judge.second(), *judge.jury().values())
-    outside = [each for each in members if each and each.kind == "outside"]
+    outside = [each for each in judge.members() if each.kind == "outside"]
     # A table's metric is the name that its column had when the judge was imported.
     named = [
         (c, each.settings.for_criterion(c).metric or c) for each in outside for c in rubric.criteria

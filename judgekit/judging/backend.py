@@ -5,12 +5,10 @@ Each kind of judge is a subclass of `Backend`, listed in `judge.BACKENDS`.
 
 import sqlite3
 import threading
-import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass, fields
-from functools import cached_property
-from operator import attrgetter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from judgekit import workspace
@@ -19,10 +17,10 @@ from judgekit.cases import Case
 from judgekit.conversations.turns import format_for
 from judgekit.display import count
 from judgekit.errors import InputError, RunStoppedError
-from judgekit.files import digest
+from judgekit.files import digest, read_merged_text
+from judgekit.judging.combining import JUROR, OWN, check_fit
 from judgekit.judging.prompts import Render
-from judgekit.judging.runs import Answer, Verdict
-from judgekit.judging.settings import TaskSettings
+from judgekit.judging.runs import Answer, TaskCard, Verdict, answer_values
 from judgekit.modes import Mode
 from judgekit.reasons import Words, reason
 from judgekit.rubric import Criterion
@@ -30,41 +28,95 @@ from judgekit.rubric import Criterion
 if TYPE_CHECKING:
     from judgekit.judging.judge import Judge
 
-answer_values = attrgetter(*(field.name for field in fields(Answer)))
+# The settings that can change a verdict, beside the prompt and the criterion.
+_DECISIVE = ("model", "base_url", "api_version", "temperature", "max_tokens")
+# The keys of a judge file that only some kinds of judge take.
+_ONLY_FOR = {
+    "probabilities": ("chat",),
+    "cuts": ("embedded", "outside"),
+    "lower_is_better": ("outside",),
+    "rename": ("outside",),
+}
 
 
-def fingerprint_of(parts: Mapping[str, str]) -> str:
-    return digest(sorted(parts.items()))
-
-
-@dataclass(frozen=True, eq=False)
 class Task:
-    """One judge on one criterion. `parts` is all that can change its verdicts."""
+    """One judge on one criterion: its settings, prompt and fingerprint.
 
-    backend: "Backend"
-    criterion: Criterion
-    mode: Mode
-    settings: TaskSettings
-    render: Render
-    prompt: str
-    prompt_version: str
-    cuts: tuple[float, ...]
-    parts: dict[str, str]
-    # The same criterion for a cascade's second judge, and for the other judges that a fit weighs.
-    second: "Task | None"
-    jury: dict[str, "Task"]
+    `second` and `jury` are the tasks of a cascade's second judge, and of those that a fit weighs.
+    """
 
-    @cached_property
-    def fingerprint(self) -> str:
-        return fingerprint_of(self.parts)
+    def __init__(
+        self,
+        backend: "Backend",
+        criterion: Criterion,
+        mode: Mode,
+        second: "Task | None",
+        jury: dict[str, "Task"],
+    ) -> None:
+        settings = backend.settings.for_criterion(criterion.name)
+        for key, kinds in _ONLY_FOR.items():
+            if getattr(settings, key) and backend.kind not in kinds:
+                raise InputError(f"{key}: only for {' and '.join(kinds)} judges.")
+        if fit := settings.fit:
+            check_fit(fit, criterion)
+        unsure = tuple(criterion.level(level, "unsure_levels") for level in settings.unsure_levels)
+        self.settings = settings.model_copy(update={"unsure_levels": unsure})
+        self.backend, self.criterion, self.mode, self.second = backend, criterion, mode, second
+        self.jury = {name: task for name, task in jury.items() if fit and name in fit.judges}
+        self.template = settings.prompt
+        if settings.prompt_file:
+            self.template = _read_prompt(backend.judge.folder / settings.prompt_file)
+        self.render, self.cuts = backend.prompt(self), backend.cuts(self)
+        # The prompt apart from any case, with texts that name their own places.
+        self.prompt = self.render({name: f"{{{{{name}}}}}" for name in mode.titles})
+        self.prompt_hash = digest(self.prompt)
+        self.card = self._card()
 
-    @cached_property
-    def prompt_hash(self) -> str:
-        return digest(self.prompt)
+    def _card(self) -> TaskCard:
+        """The parts are all that can change a verdict. Certificates hold them, so none may go."""
+        judge, settings, second = self.backend.settings, self.settings, self.second
+        own = {key: getattr(judge, key) for key in _DECISIVE} | {
+            "mode": self.mode,
+            "criterion": self.criterion.digest,
+            "prompt": self.prompt_hash,
+            "evidence": settings.evidence,
+            "thresholds": list(self.cuts) or None,
+            "structured": None if judge.structured else False,
+            # Inner tables keep their order: in a schema, it is the order in which the model writes.
+            "extra": digest(sorted(judge.extra.items())) if judge.extra else None,
+            "metric": settings.metric,
+            "probabilities": settings.probabilities or None,
+            **self.backend.parts(self),
+        }
+        has_margin = second and (self.cuts or settings.probabilities)
+        parts = unfitted = own | {
+            "unsure_margin": settings.unsure_margin if has_margin else None,
+            "unsure_levels": sorted(settings.unsure_levels) or None,
+            "second judge": second and second.card.fingerprint,
+        }
+        made_of = {_fingerprint(own), second.card.fingerprint} if second else set()
+        if fit := settings.fit:
+            jurors = {JUROR + name: task.card.fingerprint for name, task in self.jury.items()}
+            weights = digest(sorted(fit.weights.items()), sorted(fit.typical.items()), fit.cuts)
+            parts = unfitted | {"fit": weights} | jurors
+            made_of = made_of | {_fingerprint(unfitted)} if OWN in fit.judges else set()
+            made_of.update(jurors.values())
+        is_default = self.prompt and not self.template
+        return TaskCard(
+            fingerprint=_fingerprint(parts),
+            parts=_as_set(parts),
+            prompt=self.prompt,
+            prompt_version=f"default-{judge.prompt_version}" if is_default else "custom",
+            cuts=self.cuts,
+            tuned_on=sum((each.settings.tuned_on for each in self.members), ()),
+            fitted_on=fit.fitted_on if fit else (),
+            made_of=tuple(sorted(made_of)),
+        )
 
-    def shows(self, text: str) -> bool:
-        """Whether the prompt has a place for this text of a case."""
-        return f"{{{{{text}}}}}" in self.prompt
+    @property
+    def members(self) -> list["Task"]:
+        """This task and those of the other judges that it asks."""
+        return list(filter(None, (self, self.second, *self.jury.values())))
 
     def verdict(self, case: Case, answer: Answer) -> Verdict:
         """An answer, with the case and the judge that it rests on."""
@@ -78,10 +130,25 @@ class Task:
             tags=case.tags,
             group=case.group,
             requested_model=self.backend.settings.model,
-            prompt_version=self.prompt_version,
+            prompt_version=self.card.prompt_version,
             prompt_hash=self.prompt_hash,
-            fingerprint=self.fingerprint,
+            fingerprint=self.card.fingerprint,
         )
+
+
+def _as_set(parts: dict[str, Any]) -> dict[str, str]:
+    """Only what is set counts, so that a setting added later voids no certificate."""
+    return {key: str(value) for key, value in parts.items() if value is not None}
+
+
+def _fingerprint(parts: dict[str, Any]) -> str:
+    return digest(sorted(_as_set(parts).items()))
+
+
+def _read_prompt(path: Path) -> str:
+    if template := read_merged_text(path).replace("\r\n", "\n").strip():
+        return template
+    raise InputError(f"prompt_file: {path.name} is empty.")
 
 
 # One verdict to be given.
@@ -143,9 +210,7 @@ def out_of_calls(*, max_calls: int) -> Words:
 
 
 class OutOfCallsError(RunStoppedError):
-    def __init__(self, max_calls: int | None) -> None:
-        why = out_of_calls(max_calls=max_calls or 0)
-        super().__init__(f"{why.problem} {why.remedy}", reason=why)
+    """The cap on calls is reached."""
 
 
 class Budget:
@@ -162,7 +227,8 @@ class Budget:
     def spend(self) -> None:
         with self._lock:
             if self.max_calls is not None and self.calls >= self.max_calls:
-                raise OutOfCallsError(self.max_calls)
+                why = out_of_calls(max_calls=self.max_calls)
+                raise OutOfCallsError(f"{why.problem} {why.remedy}", reason=why)
             self.calls += 1
 
 
@@ -173,44 +239,33 @@ class Backend:
     """How one kind of judge is prompted and asked. Making one needs no key, and calls nothing."""
 
     kind: ClassVar[str]
-    # What the `model` of such a judge may have before its slash.
-    providers: ClassVar[Collection[str]]
-    # The keys of a judge file that other kinds refuse.
-    own_keys: ClassVar[Collection[str]] = ()
+    # How many calls are made at once, unless the judge file says.
+    concurrency = 1
 
     def __init__(self, judge: "Judge") -> None:
         self.judge, self.settings = judge, judge.settings
-
-    def check(self) -> None:
-        """Raise an InputError for settings that are wrong whatever the rubric."""
+        self.workers = self.settings.concurrency or self.concurrency
 
     def starter(self) -> str:
         """What a new judge file holds below its `model`."""
         return ""
 
-    def prompt(
-        self, template: str | None, criterion: Criterion, mode: Mode, settings: TaskSettings
-    ) -> Render:
+    def prompt(self, task: Task) -> Render:
         """How a case becomes a prompt. Unless overridden, the template is only fingerprinted."""
-        return lambda _: template or ""
+        return lambda _: task.template or ""
 
-    def cuts(self, criterion: Criterion, settings: TaskSettings) -> tuple[float, ...]:
+    def cuts(self, task: Task) -> tuple[float, ...]:
         """Where its probability changes level, if that is how it gives one."""
         return ()
 
-    def parts(self, criterion: Criterion, settings: TaskSettings) -> dict[str, object]:
-        """What this kind adds to the fingerprint. A part that is None is left out."""
+    def parts(self, task: Task) -> dict[str, object]:
+        """What this kind adds to the fingerprint."""
         return {}
 
     @property
     def destination(self) -> str:
         """The model, and where the texts go."""
         return f"{self.settings.model}, on this machine"
-
-    @property
-    def workers(self) -> int:
-        """How many calls are made at once."""
-        return self.settings.concurrency or 1
 
     @property
     def may_cut_prompts(self) -> bool:
@@ -256,7 +311,6 @@ class Backend:
 _COLUMNS = ", ".join(Reply._fields)
 _BATCH = 500
 _REPLACE = f"REPLACE INTO replies (key, {_COLUMNS}) VALUES (?{', ?' * len(Reply._fields)})"
-_WAIT_SECONDS = 30
 _DISK_ERRORS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
@@ -292,9 +346,7 @@ def open_cache() -> Iterator[Cache]:
     """The workspace's cache."""
     path = workspace.scratch("cache.sqlite")
     try:
-        database = sqlite3.connect(
-            path, _WAIT_SECONDS, isolation_level=None, check_same_thread=False
-        )
+        database = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
         with closing(Cache(database)) as cache:
             _prepare(database)
             yield cache
@@ -312,28 +364,14 @@ def open_cache() -> Iterator[Cache]:
 
 
 def _prepare(database: sqlite3.Connection) -> None:
-    # Switching to WAL does not wait for a lock, so two processes that start together can collide.
-    deadline = time.monotonic() + _WAIT_SECONDS
-    while True:
-        try:
-            database.execute("PRAGMA journal_mode = WAL")
-            break
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.05)
+    # This does not wait for a lock. If two processes start together, one switches for both.
+    with suppress(sqlite3.OperationalError):
+        database.execute("PRAGMA journal_mode = WAL")
     database.execute("PRAGMA synchronous = NORMAL")
-    database.execute(
-        f"CREATE TABLE IF NOT EXISTS replies (key BLOB PRIMARY KEY, {_COLUMNS}) WITHOUT ROWID"
-    )
-    for column in _missing_columns(database):
-        try:
-            database.execute(f"ALTER TABLE replies ADD COLUMN {column}")
-        except sqlite3.OperationalError:
-            if column in _missing_columns(database):  # Another process may have been quicker.
-                raise
-
-
-def _missing_columns(database: sqlite3.Connection) -> list[str]:
+    database.execute("BEGIN IMMEDIATE")
+    database.execute("CREATE TABLE IF NOT EXISTS replies (key BLOB PRIMARY KEY) WITHOUT ROWID")
     present = {row[1] for row in database.execute("PRAGMA table_info(replies)")}
-    return [column for column in Reply._fields if column not in present]
+    for column in Reply._fields:
+        if column not in present:
+            database.execute(f"ALTER TABLE replies ADD COLUMN {column}")
+    database.execute("COMMIT")

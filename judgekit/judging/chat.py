@@ -1,52 +1,39 @@
-"""A judge behind a chat API: its requests, its key, and the reading of its replies."""
+"""A judge behind a chat API: each provider's address, its requests and its responses.
+
+To add a provider, add a line to `PROVIDERS`. Only a new request format also needs a subclass.
+"""
 
 import hashlib
 import json
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from urllib.parse import SplitResult, quote, urlsplit
 
 from pydantic_core import to_json
 
 from judgekit.errors import InputError
 from judgekit.judging.backend import Backend, Budget, Call, Question, Reply, Task, stopped
-from judgekit.judging.model_names import EMBEDDED_MODEL, model_warnings
+from judgekit.judging.model_names import model_warnings
 from judgekit.judging.prompts import Render, chat_prompt, reply_schema, template_prompt
-from judgekit.judging.providers import (
-    ANTHROPIC,
-    ANTHROPIC_VERSION,
-    OLLAMA,
-    OPENAI,
-    PROVIDERS,
-    Json,
-    is_loopback,
-)
 from judgekit.judging.replies import level_probabilities, read_reply
-from judgekit.judging.runs import Answer
-from judgekit.judging.settings import JudgeSettings, TaskSettings
-from judgekit.modes import Mode
+from judgekit.judging.runs import Answer, plain_text, storable
 from judgekit.rubric import Criterion
 
 if TYPE_CHECKING:
     from judgekit.judging.judge import Judge
+    from judgekit.judging.transport import Transport
+
+Json = dict[str, Any]
 
 # How many log-probabilities are asked for at each token: the most that servers give.
 ALTERNATIVES = 20
-
-
-_VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
-_HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
-_SECRET_HEADER = re.compile(
-    r"(authorization|auth|key|token|secret|password|cookie)$", re.IGNORECASE
-)
-# A shorter value, such as "none", would be struck from verdicts by accident.
-_SHORTEST_KEY = 8
-_NO_PLAIN_HTTP = "No key goes over plain HTTP to another machine."
-_ENCRYPT = "Use an https:// address, or reach the server on localhost through an SSH tunnel."
+ANTHROPIC_VERSION = "2026-10-21"
+ANTHROPIC_MAX_TOKENS = 4096
+OLLAMA_CONTEXT = 8192
 
 _STARTER = """\
 # Keys come only from the environment, such as OPENAI_API_KEY.
@@ -78,26 +65,76 @@ evidence = "quote"
 
 
 class Chat(Backend):
-    kind = "chat"
-    providers = PROVIDERS
-    own_keys = ("probabilities",)
+    """What all chat APIs share. A subclass knows one format of requests and responses."""
+
+    kind, concurrency = "chat", 8
+    path: ClassVar[str]
+    key_header = "authorization"
+    has_tiers = False
+    has_logprobs = True
 
     def __init__(self, judge: "Judge") -> None:
         super().__init__(judge)
-        self._provider = PROVIDERS[self.settings.provider]
-        self._style = self._provider.style
-        self._requests: dict[Task, Json] = {}
+        settings = self.settings
+        if settings.service_tier and not self.has_tiers:
+            raise InputError(f"service_tier: {settings.provider} has no such tiers. Remove it.")
+        self.provider = PROVIDERS[settings.provider]
+        self.headers = {"content-type": "application/json"}
         self._hashes: dict[Task, Any] = {}
 
-    def check(self) -> None:
-        settings = self.settings
-        for name, value in settings.headers.items():
-            if fault := _header_fault(name, value):
-                raise InputError(f"headers: {fault}.")
-        if taken := sorted(settings.extra.keys() & {"model", "messages", "stream"}):
-            raise InputError(f"extra: judgekit sets {' and '.join(taken)} itself.")
-        if settings.service_tier and self._style is not OPENAI:
-            raise InputError(f"service_tier: {settings.provider} has no such tiers. Remove it.")
+    def request(self, schema: Json | None) -> Json:
+        """This format's fields of a request, apart from the model and the messages."""
+        raise NotImplementedError
+
+    def reply(self, body: Json) -> Reply:
+        """The text, the token counts and the ending of a response."""
+        raise NotImplementedError
+
+    def logprobs(self, body: Json) -> Any:
+        """Where a response keeps its tokens' log-probabilities."""
+        return body.get("logprobs")
+
+    def address(self, base: SplitResult) -> SplitResult:
+        """The URL that comes before `path`, from the one that was given."""
+        return base._replace(path=base.path.removesuffix("/v1"))
+
+    def base_url(self) -> str | None:
+        """From the judge file, else the environment, else the usual one."""
+        variable = os.environ.get(self.provider.url_env or "", "").strip()
+        return self.settings.base_url or variable or self.provider.base_url
+
+    @cached_property
+    def url(self) -> str:
+        with suppress(ValueError):
+            base = urlsplit(self.base_url() or "")
+            host = (base.hostname or "").encode("idna")
+            if base.scheme in ("http", "https") and host and base.port != 0:
+                base = base._replace(path=base.path.rstrip("/").removesuffix(self.path))
+                base = self.address(base)
+                return base._replace(path=base.path + self.path).geturl()
+        # The address is not repeated: one from the environment can hold a password.
+        source = "base_url" if self.settings.base_url else self.provider.url_env
+        raise stopped(
+            f"{source} is not a valid http:// or https:// address.",
+            f"Set it to that of {self.settings.model}.",
+        )
+
+    @property
+    def is_hosted(self) -> bool:
+        """Whether it calls the provider's own service, and not a server that imitates it."""
+        usual = urlsplit(self.provider.base_url or "https://azure.com")
+        is_there = f".{urlsplit(self.url).hostname}".endswith(f".{usual.hostname}")
+        return is_there and usual.hostname != "localhost"
+
+    @property
+    def may_cut_prompts(self) -> bool:
+        """The providers' own services refuse a prompt that is too long."""
+        return not self.is_hosted
+
+    @property
+    def destination(self) -> str:
+        url = urlsplit(self.url)
+        return f"{self.settings.model} at {url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
 
     def starter(self) -> str:
         base_url, temperature = '# base_url = "http://..."', "temperature = 0"
@@ -107,70 +144,45 @@ class Chat(Backend):
             temperature = "# No temperature: this model refuses one, or does better without."
         return _STARTER.format(base_url=base_url, temperature=temperature)
 
-    def prompt(
-        self, template: str | None, criterion: Criterion, mode: Mode, settings: TaskSettings
-    ) -> Render:
-        if template:
-            return template_prompt(template, criterion, mode, settings)
-        return chat_prompt(criterion, mode, settings)
-
-    def parts(self, criterion: Criterion, settings: TaskSettings) -> dict[str, object]:
-        return {"probabilities": settings.probabilities or None}
-
-    @property
-    def destination(self) -> str:
-        url = urlsplit(self._url)
-        return f"{self.settings.model} at {url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
-
-    @property
-    def workers(self) -> int:
-        # Ollama answers one call at a time unless told otherwise, and the rest would time out.
-        return self.settings.concurrency or (2 if self._style is OLLAMA else 8)
-
-    @property
-    def may_cut_prompts(self) -> bool:
-        """The providers' own services refuse a prompt that is too long."""
-        return not self._provider.is_home(self._url)
+    def prompt(self, task: Task) -> Render:
+        prompt = partial(template_prompt, task.template) if task.template else chat_prompt
+        return prompt(task.criterion, task.mode, task.settings)
 
     def key(self, question: Question) -> bytes:
         # All of a task's requests differ only in the prompt, so the rest is hashed once.
         if (task := question.task) not in self._hashes:
             # A header can choose the model behind a gateway, so it counts, as the file spells it.
             headers = sorted(self.settings.headers.items())
-            fixed = [self._url, self.settings.api_version, self._request(task), *headers]
+            fixed = [self.url, self.settings.api_version, self._body(task), *headers]
             self._hashes[task] = hashlib.sha256(to_json(fixed))
         hashed = self._hashes[task].copy()
         hashed.update(f"{question.repeat}\n{question.prompt}".encode())
         return bytes(hashed.digest())
 
     def check_credentials(self) -> None:
-        Credentials(self.settings, self._url)
+        # A run that the cache answers in full is spared the time that httpx takes to import.
+        from judgekit.judging.transport import Credentials
+
+        Credentials(self)
 
     @contextmanager
     def connect(self, budget: Budget) -> Iterator[Call]:
-        # A run that the cache answers in full is spared the time that httpx takes to import.
         from judgekit.judging.transport import Transport
 
-        settings, credentials = self.settings, Credentials(self.settings, self._url)
-        transport = Transport(self._url, settings, credentials, budget, self.workers)
-        # The tier changes the price and not the reply, so it is added here and is not in the key.
-        tier = {"service_tier": settings.service_tier} if settings.service_tier else {}
-        weights = None
-        if self._style is OLLAMA:
-            tags = transport.get(self._url.replace("/api/chat", "/api/tags"))
-            weights = _ollama_digest(tags, settings.model_name)
+        with closing(Transport(self, budget)) as transport:
+            yield self._caller(transport)
 
+    def _caller(self, transport: "Transport") -> Call:
         def call(question: Question) -> Reply:
             prompt = question.prompt
-            messages = {"messages": [{"role": "user", "content": prompt}]}
-            body = to_json(self._request(question.task) | tier | messages)
-            reply = transport.post(body, prompt, lambda response: self._unpack(response, question))
-            if weights and reply.model:
-                return reply._replace(model=f"{reply.model}@{weights}")
-            return reply
+            # The tier changes the price and not the reply, so it is not in the key.
+            body = self._body(question.task) | _present(
+                service_tier=self.settings.service_tier,
+                messages=[{"role": "user", "content": prompt}],
+            )
+            return transport.post(to_json(body), prompt, partial(self._unpack, question))
 
-        with closing(transport):
-            yield call
+        return call
 
     def read(self, question: Question, reply: Reply) -> Answer:
         task = question.task
@@ -191,113 +203,231 @@ class Chat(Backend):
         if self.settings.service_tier == "flex" and tiers - {"flex"}:
             yield f"{model} did not confirm the flex tier, so those calls count at the full price."
 
-    @cached_property
-    def _url(self) -> str:
+    def _body(self, task: Task) -> Json:
+        """What all of a task's requests hold."""
         settings = self.settings
-        return self._provider.address(settings.base_url, settings.model_name, settings.api_version)
+        schema = reply_schema(task.criterion, task.settings.evidence)
+        own = self.request(schema if settings.structured else None)
+        body = {"model": settings.model_name} | own
+        if task.settings.probabilities and self.has_logprobs:
+            body |= {"logprobs": True, "top_logprobs": ALTERNATIVES}
+        return _merged(body, settings.extra)
 
-    def _request(self, task: Task) -> Json:
-        """The body of the task's requests, without their messages."""
-        if task not in self._requests:
-            settings, at_home = self.settings, self._provider.is_home(self._url)
-            schema = reply_schema(task.criterion, task.settings.evidence)
-            own = self._style.request(settings, schema if settings.structured else None, at_home)
-            usual = {"model": settings.model_name, **own, **self._provider.body}
-            if task.settings.probabilities and self._style.logprobs:
-                usual |= {"logprobs": True, "top_logprobs": ALTERNATIVES}
-            self._requests[task] = _merged(usual, settings.extra)
-        return self._requests[task]
-
-    def _unpack(self, response: Json, question: Question) -> Reply:
-        reply, task = self._style.reply(response, self.settings), question.task
-        if not (task.settings.probabilities and self._style.logprobs and reply.text):
+    def _unpack(self, question: Question, body: Json) -> Reply:
+        reply, task = self.reply(body), question.task
+        if not (task.settings.probabilities and reply.text):
             return reply
         score, judged = self.read(question, reply).score, "\n".join(question.texts.values())
-        tokens, levels = self._style.logprobs(response), task.criterion.levels
+        tokens, levels = self.logprobs(body), task.criterion.levels
         found = score and level_probabilities(tokens, reply.text, judged, score, levels)
         return reply._replace(probabilities=json.dumps(found)) if found else reply
 
 
-class Credentials:
-    """A judge's request headers. What they take from the environment is kept out of sight."""
+class OpenAI(Chat):
+    """OpenAI's format, which most other servers take too."""
 
-    def __init__(self, settings: JudgeSettings, url: str) -> None:
-        self._model, provider, address = settings.model, PROVIDERS[settings.provider], urlsplit(url)
-        self._secrets: dict[str, str] = {}
-        own = {
-            name.lower(): _VARIABLE.sub(self._required, value).strip()
-            for name, value in settings.headers.items()
-        }
-        needs_key = bool(settings.api_key_env) or provider.is_home(url)
-        self._is_exposed = address.scheme == "http" and not is_loopback(address.hostname or "")
-        if self._is_exposed and (needs_key or self._secrets or address.username):
-            raise stopped(f"{self._model}: {_NO_PLAIN_HTTP}", _ENCRYPT)
+    path, has_tiers = "/chat/completions", True
 
-        usual, key_header = {"content-type": "application/json"}, provider.key_header.lower()
-        if key_header not in own and not self._is_exposed:
-            variable = settings.api_key_env or provider.key_env
-            if key := self._read(variable):
-                usual[key_header] = f"Bearer {key}" if key_header == "authorization" else key
-            elif needs_key:
-                raise stopped(
-                    f"{self._model} needs a key, unlike the embedded judge, {EMBEDDED_MODEL}.",
-                    f"Set {variable} in the environment.",
-                )
-        if provider.style is ANTHROPIC:
-            usual["anthropic-version"] = settings.api_version or ANTHROPIC_VERSION
-        self.headers = usual | own
+    def address(self, base: SplitResult) -> SplitResult:
+        return base
 
-    @property
-    def advice(self) -> str:
-        """What to do when a server refuses the key."""
-        if self._is_exposed:
-            return f"{_NO_PLAIN_HTTP} {_ENCRYPT}"
-        return f"Check {' and '.join(self._secrets)}."
-
-    def redact(self, text: str, *, short_too: bool = False) -> str:
-        """Strike the secrets from what a server sent back."""
-        for value in sorted(filter(None, self._secrets.values()), key=len, reverse=True):
-            escaped = json.dumps(value)[1:-1]
-            for spelling in (value, escaped, escaped.replace("/", "\\/")):
-                if len(value) >= _SHORTEST_KEY:
-                    text = text.replace(spelling, "[key]")
-                elif short_too:
-                    text = re.sub(rf"(?<![^\W_]){re.escape(spelling)}(?![^\W_])", "[key]", text)
-        return text
-
-    def _read(self, variable: str) -> str:
-        value = os.environ.get(variable, "").strip()
-        if not _can_be_sent(value):
-            raise stopped(f"{variable} holds a character that no key has.", "Copy it again.")
-        self._secrets[variable] = value
-        return value
-
-    def _required(self, slot: re.Match[str]) -> str:
-        if value := self._read(slot[1]):
-            return value
-        raise stopped(f"A header of {self._model} needs {slot[1]}.", "Set it in the environment.")
-
-
-def _header_fault(name: str, value: str) -> str | None:
-    """Why a judge file may not have this header: it cannot be sent, or it holds a secret."""
-    if not _HEADER_NAME.fullmatch(name):
-        return "a header's name has only letters, digits and dashes"
-    if name.lower() in ("content-length", "transfer-encoding"):
-        return f"judgekit sets {name} itself"
-    if not _can_be_sent(value):
-        return f"{name} must be one line of ASCII"
-    if "$" in _VARIABLE.sub("", value):
-        return f"in {name}, write a variable as ${{NAME}}"
-    if _SECRET_HEADER.search(name) and not _VARIABLE.search(value):
-        return (
-            f"{name} must come from the environment, since this file goes into git. "
-            'Write it as "${NAME}"'
+    def request(self, schema: Json | None) -> Json:
+        # Reasoning models refuse the old name, and some compatible servers ignore the new one.
+        provider = self.settings.provider
+        is_new = provider == "azure" or (provider == "openai" and self.is_hosted)
+        shape = {"name": "verdict", "strict": True, "schema": schema}
+        return _present(
+            temperature=self.settings.temperature,
+            **{"max_completion_tokens" if is_new else "max_tokens": self.settings.max_tokens},
+            response_format=schema and {"type": "json_schema", "json_schema": shape},
         )
-    return None
+
+    def reply(self, body: Json) -> Reply:
+        choice = (body.get("choices") or [{"finish_reason": "stop"}])[0]
+        message, usage = choice.get("message") or {}, body.get("usage") or {}
+        text = _text(message.get("content") or message.get("refusal"))
+        stop = "refusal" if message.get("refusal") else choice.get("finish_reason")
+        problem = _stop_problem(stop, self.settings.max_tokens)
+        thinking = plain_text(message.get("reasoning_content") or message.get("reasoning"))
+        if thinking and not (problem or (text or "").strip()):
+            # Given a schema, LM Studio can file the whole answer under thinking.
+            text = thinking
+            if not (self.settings.structured and _is_json_object(thinking)):
+                problem = "empty: the reply holds only thinking. Try structured = false in the file"
+        read, written = _tokens(usage, "prompt_tokens"), _tokens(usage, "completion_tokens")
+        if read and (total := _tokens(usage, "total_tokens")):
+            written = max(written or 0, total - read)  # Gemini counts thinking only in the total.
+        return Reply(
+            text=text,
+            model=plain_text(body.get("model")),
+            system_fingerprint=plain_text(body.get("system_fingerprint")),
+            input_tokens=read,
+            output_tokens=written,
+            problem=problem,
+            cache_write_tokens=_tokens(usage.get("prompt_tokens_details"), "cache_write_tokens"),
+            service_tier=plain_text(body.get("service_tier")),
+            host=plain_text(body.get("provider")),
+        )
+
+    def logprobs(self, body: Json) -> Any:
+        found = body["choices"][0].get("logprobs")
+        return found.get("content") if isinstance(found, dict) else None
 
 
-def _can_be_sent(value: str) -> bool:
-    return value.isascii() and value.isprintable()
+class Azure(OpenAI):
+    key_header = "api-key"
+
+    def address(self, base: SplitResult) -> SplitResult:
+        version = self.settings.api_version
+        if base.path in ("", "/openai"):
+            deployment = f"/openai/deployments/{quote(self.settings.model_name)}"
+            base = base._replace(path=deployment if version else "/openai/v1")
+        return base._replace(query=f"api-version={version}") if version else base
+
+
+class OpenRouter(OpenAI):
+    def request(self, schema: Json | None) -> Json:
+        # Left alone, it drops parameters that an upstream lacks and cuts long prompts.
+        return super().request(schema) | {
+            "provider": {"require_parameters": True},
+            "plugins": [{"id": "context-compression", "enabled": False}],
+        }
+
+
+class Anthropic(Chat):
+    path, key_header, has_logprobs = "/v1/messages", "x-api-key", False
+
+    def __init__(self, judge: "Judge") -> None:
+        super().__init__(judge)
+        self.headers["anthropic-version"] = self.settings.api_version or ANTHROPIC_VERSION
+        self._max_tokens = self.settings.max_tokens or ANTHROPIC_MAX_TOKENS
+
+    def request(self, schema: Json | None) -> Json:
+        return _present(
+            temperature=self.settings.temperature,
+            max_tokens=self._max_tokens,
+            output_config=schema and {"format": {"type": "json_schema", "schema": schema}},
+        )
+
+    def reply(self, body: Json) -> Reply:
+        usage = body.get("usage")
+        fresh = _tokens(usage, "input_tokens")
+        read, written = (_tokens(usage, f"cache_{k}_input_tokens") for k in ("read", "creation"))
+        problem = _stop_problem(body.get("stop_reason"), self._max_tokens)
+        category = (body.get("stop_details") or {}).get("category")
+        return Reply(
+            text=_text(body.get("content")),
+            model=plain_text(body.get("model")),
+            input_tokens=None if fresh is None else fresh + (read or 0) + (written or 0),
+            output_tokens=_tokens(usage, "output_tokens"),
+            problem=f"{problem}, category {category!r:.60}" if problem and category else problem,
+            cache_write_tokens=written,
+        )
+
+
+class Ollama(Chat):
+    path = "/api/chat"
+    # It answers one call at a time unless told otherwise, and the rest would time out.
+    concurrency = 2
+
+    def base_url(self) -> str | None:
+        base = (super().base_url() or "").rstrip("/")
+        if "://" in base:
+            return base
+        if base == "ollama.com":
+            return "https://ollama.com"
+        # OLLAMA_HOST is often what the server listens on: a bare host, a port, or 0.0.0.0.
+        base = "http://" + re.sub(r"^(0\.0\.0\.0|(?=:\d))", "127.0.0.1", base)
+        return base if urlsplit(base).port else f"{base}:11434"
+
+    def request(self, schema: Json | None) -> Json:
+        temperature, limit = self.settings.temperature, self.settings.max_tokens
+        options = _present(num_ctx=OLLAMA_CONTEXT, temperature=temperature, num_predict=limit)
+        # Left alone, Ollama drops the start of a long prompt, which is where the criterion is.
+        return _present(stream=False, truncate=False, shift=False, format=schema, options=options)
+
+    def reply(self, body: Json) -> Reply:
+        stop = body.get("done_reason") if body.get("done") else "aborted"
+        model = plain_text(body.get("model"))
+        return Reply(
+            text=plain_text((body.get("message") or {}).get("content")),
+            model=model and model + self._weights,
+            input_tokens=_tokens(body, "prompt_eval_count"),
+            output_tokens=_tokens(body, "eval_count"),
+            problem=_stop_problem(stop, self.settings.max_tokens),
+        )
+
+    def _caller(self, transport: "Transport") -> Call:
+        # Its replies only echo the name that was asked for. The digest tells the weights.
+        tags = transport.get(self.url.replace(self.path, "/api/tags"))
+        name, self._weights = self.settings.model_name, ""
+        with suppress(AttributeError, TypeError, KeyError):
+            digests = {model["name"].lower(): model["digest"][:12] for model in tags["models"]}
+            self._weights = "@" + digests[(name if ":" in name else f"{name}:latest").lower()]
+        return super()._caller(transport)
+
+
+class Provider(NamedTuple):
+    """Its usual address, the variables for its key and for another address, and its format."""
+
+    base_url: str | None
+    key_env: str
+    url_env: str | None = None
+    backend: type[Chat] = OpenAI
+
+
+PROVIDERS = {
+    "openai": Provider("https://api.openai.com/v1", "OPENAI_API_KEY", "OPENAI_BASE_URL"),
+    "azure": Provider(None, "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT", Azure),
+    "openrouter": Provider("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", None, OpenRouter),
+    "gemini": Provider("https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY"),
+    "anthropic": Provider(
+        "https://api.anthropic.com", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", Anthropic
+    ),
+    "ollama": Provider("http://localhost:11434", "OLLAMA_API_KEY", "OLLAMA_HOST", Ollama),
+    "vllm": Provider("http://localhost:8000/v1", "VLLM_API_KEY"),
+    "llamacpp": Provider("http://localhost:9931/v1", "LLAMA_API_KEY"),
+    "lmstudio": Provider("http://localhost:1234/v1", "LM_API_TOKEN"),
+}
+
+
+def _stop_problem(given: object, max_tokens: int | None) -> str | None:
+    # Gemini adds a detail, as in "content_filter: PROHIBITED_CONTENT".
+    reason = str(given).lower().partition(":")[0]
+    # Together ends a whole reply with eos, and TGI and watsonx with eos_token.
+    if reason in ("stop", "end_turn", "eos", "eos_token"):
+        return None
+    if reason in ("length", "max_tokens"):
+        limit = f"max_tokens = {max_tokens}" if max_tokens else "the server's own"
+        return f"truncated: the reply reached the token limit ({limit}). Raise max_tokens"
+    if reason == "model_context_window_exceeded":
+        return "truncated: the prompt and the reply filled the model's context window"
+    if reason in ("content_filter", "refusal"):
+        return storable(f"refused: the provider would not answer ({given!s:.60})")
+    return f"unfinished: the reply stopped with {given!r:.60}"
+
+
+def _present(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _text(content: Any) -> str | None:
+    """A message's content is a text, or blocks among which thinking can come first."""
+    if isinstance(content, list):
+        content = "".join(block["text"] for block in content if block.get("type") == "text")
+    return plain_text(content)
+
+
+def _tokens(usage: Json | None, name: str) -> int | None:
+    value = (usage or {}).get(name)
+    return value if type(value) is int and 0 <= value < 2**53 else None
+
+
+def _is_json_object(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text, strict=False), dict)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _merged(base: Json, extra: Json) -> Json:
@@ -306,16 +436,6 @@ def _merged(base: Json, extra: Json) -> Json:
         both_tables = isinstance(value, dict) and isinstance(base.get(name), dict)
         merged[name] = _merged(base[name], value) if both_tables else value
     return merged
-
-
-def _ollama_digest(tags: Any, name: str) -> str | None:
-    """Ollama's replies only echo the name that was asked for. The digest tells the weights."""
-    wanted = (name if ":" in name else f"{name}:latest").lower()
-    try:
-        digests = {model["name"].lower(): model["digest"][:12] for model in tags["models"]}
-    except (AttributeError, TypeError, KeyError):
-        return None
-    return digests.get(wanted)
 
 
 def _as_one_number(probabilities: Mapping[str, float], criterion: Criterion) -> float:

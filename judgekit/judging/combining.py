@@ -12,29 +12,31 @@ from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from judgekit.cases import SOURCE_FIELDS, Case
 from judgekit.conversations.judged import Scope, Texts, is_conversation, judged_words, turns_of
 from judgekit.errors import InputError, choices
-from judgekit.judging.backend import Task, answer_values
-from judgekit.judging.runs import Answer, Verdict, total
+from judgekit.judging.runs import Answer, Verdict, answer_values, total
 from judgekit.judging.settings import Fit, TaskSettings
 from judgekit.modes import Mode
 from judgekit.rubric import Criterion
+
+if TYPE_CHECKING:
+    from judgekit.judging.backend import Task
 
 # What a judge can give, from the most to the least telling. Its signal is `NAME.log_odds` or such.
 READINGS = ("log_odds", "number", "level")
 # The name under which a fitted judge's own model stands among its jury.
 OWN = "self"
+# How the part of a fingerprint starts that stands for a juror. Its name follows.
+JUROR = "juror "
 
 _SUREST = 0.999999
 # In scripts written without spaces, each character counts as a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+")
 _NUMBER = re.compile(r"\d+(?:,\d{3}(?!\d))*(?:\.\d+)?")
 _LIST_MARK = re.compile(r"^\s*\d{1,2}[.)]\s", re.MULTILINE)
-# The parts of a fingerprint that stand for other judges. A juror's is followed by its name.
-SECOND, JUROR = "second judge", "juror "
 
 
 def is_unsure(verdict: Verdict, settings: TaskSettings, cuts: Sequence[float]) -> bool:
@@ -71,13 +73,13 @@ def escalated(first: Verdict, second: Verdict) -> Verdict:
     )
 
 
-def weighed_tasks(task: Task) -> dict[str, Task]:
+def weighed_tasks(task: "Task") -> dict[str, "Task"]:
     """The tasks whose verdicts decide this one's. Without a fit, that is the task itself."""
     fit = task.settings.fit
     return task.jury if fit and OWN not in fit.judges else {OWN: task, **task.jury}
 
 
-def weigh(case: Case, task: Task, heard: Mapping[str, Verdict]) -> Verdict:
+def weigh(case: Case, task: "Task", heard: Mapping[str, Verdict]) -> Verdict:
     """The verdict that follows from those of the `weighed_tasks`."""
     if (fit := task.settings.fit) is None:
         return heard[OWN]
@@ -90,10 +92,18 @@ def weigh(case: Case, task: Task, heard: Mapping[str, Verdict]) -> Verdict:
             values[name] = value
     own = heard.get(OWN) or task.verdict(case, Answer())
     jury = {v.requested_model: v.reported_model for name, v in heard.items() if name != OWN}
-    verdict = replace(
+    score, problem, explanation = level_under(fit, values, task.criterion), None, own.explanation
+    if score is None:
+        problem = _why_unscored(fit, values, heard)
+    else:
+        # An embedded judge's own words name its cuts, which no longer decide.
+        words = "" if task.cuts or not explanation else f" The judge: {explanation}"
+        explanation = _explain(fit, values, task.criterion) + words
+    return replace(
         own,
-        score=level_under(fit, values, task.criterion),
-        problem=None,
+        score=score,
+        problem=problem,
+        explanation=explanation,
         probability=None,
         probabilities=None,
         signals=dict(sorted(values.items())),
@@ -102,14 +112,9 @@ def weigh(case: Case, task: Task, heard: Mapping[str, Verdict]) -> Verdict:
         seconds=total(*(each.seconds for each in heard.values())),
         time=min((each.time for each in heard.values() if each.time), default=None),
     )
-    if verdict.score is None:
-        return replace(verdict, problem=_why_unscored(fit, values, heard))
-    # An embedded judge's own words name its cuts, which no longer decide.
-    words = "" if task.cuts or not own.explanation else f" The judge: {own.explanation}"
-    return replace(verdict, explanation=explain(fit, values, task.criterion) + words)
 
 
-def points_under(fit: Fit, values: Mapping[str, float]) -> dict[str, float]:
+def _points(fit: Fit, values: Mapping[str, float]) -> dict[str, float]:
     """What each signal adds to a case's points, or takes from them."""
     return {name: w * (values[name] - fit.typical.get(name, 0)) for name, w in fit.weights.items()}
 
@@ -120,16 +125,16 @@ def level_under(
     """None if a signal is missing."""
     if fit.weights.keys() - values.keys():
         return None
-    points = sum(points_under(fit, values).values()) + other_points
+    points = sum(_points(fit, values).values()) + other_points
     # At a cut, a pair goes to the side, whichever side that is.
     if not criterion.ordered and points == fit.cuts[0]:
         return next(iter(criterion.levels))
     return list(criterion.levels)[bisect_right(fit.cuts, points)]
 
 
-def explain(fit: Fit, values: Mapping[str, float], criterion: Criterion) -> str:
+def _explain(fit: Fit, values: Mapping[str, float], criterion: Criterion) -> str:
     """Which signals decided, the weightiest first."""
-    points = sorted(points_under(fit, values).items(), key=lambda each: -abs(each[1]))
+    points = sorted(_points(fit, values).items(), key=lambda each: -abs(each[1]))
     parts = (f"{each:+.2f} for {in_words(name, values[name])}" for name, each in points)
     starts = dict(zip(fit.cuts, list(criterion.levels)[1:], strict=True))
     pair = "" if criterion.ordered else " Each signal is B's lead over A."

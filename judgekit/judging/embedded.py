@@ -8,7 +8,7 @@ import threading
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,9 +20,6 @@ from judgekit.judging.backend import Backend, Budget, Call, Question, Reply, Tas
 from judgekit.judging.evidence import locate
 from judgekit.judging.prompts import Render, template_prompt, yes_no_prompt
 from judgekit.judging.runs import Answer
-from judgekit.judging.settings import TaskSettings
-from judgekit.modes import Mode
-from judgekit.rubric import Criterion
 
 if TYPE_CHECKING:
     from judgekit.judging.flan import Flan
@@ -61,36 +58,26 @@ class _CannotJudgeError(Exception):
 
 
 class Embedded(Backend):
-    kind = "embedded"
-    providers = ("local",)
-    own_keys = ("cuts",)
+    kind, concurrency = "embedded", min(os.cpu_count() or 1, 4)
 
     def starter(self) -> str:
         return _STARTER
 
-    def prompt(
-        self, template: str | None, criterion: Criterion, mode: Mode, settings: TaskSettings
-    ) -> Render:
-        if settings.evidence == "claims":
-            raise InputError(
-                'the embedded judge cannot list claims. Use evidence = "quote" or "none".'
-            )
-        if template:
-            return template_prompt(template, criterion, mode, settings)
-        if settings.examples:
+    def prompt(self, task: Task) -> Render:
+        if task.settings.evidence == "claims":
+            raise InputError('this judge cannot list claims. Use evidence = "quote" or "none".')
+        if task.settings.examples and not task.template:
             raise InputError("the embedded judge's default prompt has no room for examples.")
-        return yes_no_prompt(criterion, mode, settings)
+        prompt = partial(template_prompt, task.template) if task.template else yes_no_prompt
+        return prompt(task.criterion, task.mode, task.settings)
 
-    def cuts(self, criterion: Criterion, settings: TaskSettings) -> tuple[float, ...]:
+    def cuts(self, task: Task) -> tuple[float, ...]:
+        settings, criterion = task.settings, task.criterion
         if not all(0 < cut < 1 for cut in settings.cuts):
             raise InputError("cuts: these cut a probability, so each lies between 0 and 1.")
         check_cuts(settings.cuts, criterion.levels)
         levels = len(criterion.levels)
         return settings.cuts or tuple(round(step / levels, 4) for step in range(1, levels))
-
-    @property
-    def workers(self) -> int:
-        return self.settings.concurrency or min(os.cpu_count() or 1, 4)
 
     @cached_property
     def _source(self) -> tuple[str, str]:
@@ -160,9 +147,8 @@ def _leave_if(stopped: threading.Event) -> None:
 
 def _judge(model: "Flan", question: Question, stopped: threading.Event) -> dict[str, object]:
     task, texts = question.task, question.texts
-    output = texts["output"]
     for name, text in texts.items():
-        if task.shows(name) and _is_foreign(text):
+        if f"{{{{{name}}}}}" in task.prompt and _is_foreign(text):
             raise _CannotJudgeError(
                 f"unknown script: the embedded model reads only Latin letters, unlike the {name}'s"
             )
@@ -176,7 +162,7 @@ def _judge(model: "Flan", question: Question, stopped: threading.Event) -> dict[
     def probability(text: str) -> float:
         return max(one_pass(window | {"output": text}) for window in windows)
 
-    whole, quote = probability(output), None
+    whole, quote = probability(texts["output"]), None
     words = judged_words(texts, task.criterion.judges)
     if task.settings.evidence == "quote" and not task.mode.compares and words.strip():
         quote = _weak_sentence(texts | {"output": words}, whole, probability)

@@ -21,19 +21,19 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cache, cached_property, lru_cache, partial
+from importlib.abc import Loader
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from judgekit.cases import Case
 from judgekit.cuts import as_number
 from judgekit.errors import InputError
 from judgekit.files import digest, reading
-from judgekit.judging.backend import Backend, Budget, Call, Question, Reply
+from judgekit.judging.backend import Backend, Budget, Call, Question, Reply, Task
 from judgekit.judging.replies import read_reply
 from judgekit.judging.runs import Answer, Verdict
-from judgekit.judging.settings import TaskSettings
 from judgekit.rubric import Criterion
 
 JudgeFunction = Callable[[Case, Criterion], Any]
@@ -47,16 +47,22 @@ class Function(Backend):
     """A function may depend on anything, so its answers are never cached."""
 
     kind = "function"
-    providers = ("python",)
 
-    def parts(self, criterion: Criterion, settings: TaskSettings) -> dict[str, object]:
+    def parts(self, task: Task) -> dict[str, object]:
         return {"code": self._code}
 
     @cached_property
     def _code(self) -> str:
-        if self.judge.function:
-            return function_digest(self.judge.function)
-        return file_digest(_locate(self.judge.folder, self.settings.model_name)[0])
+        function = self.judge.function
+        return _function_digest(function) if function else _file_digest(self._file)
+
+    @property
+    def _file(self) -> Path:
+        """The file that a `python/rules.py:judge` names."""
+        file = self.settings.model_name.rpartition(":")[0]
+        if not file.endswith(".py"):
+            raise InputError("model: write a function as python/rules.py:judge.")
+        return self.judge.folder / file
 
     def number(self, verdict: Verdict) -> float | None:
         try:
@@ -77,27 +83,23 @@ class Function(Backend):
 
     @contextmanager
     def connect(self, budget: Budget) -> Iterator[Call]:
-        name = self.settings.model_name
-
-        def call(function: JudgeFunction, question: Question) -> Reply:
+        def call(question: Question) -> Reply:
             budget.spend()
             blind = Case.model_validate({"id": "unseen", **question.texts})
             try:
-                text = _as_reply(function(blind, question.task.criterion))
+                result = function(blind, question.task.criterion)
+                if not isinstance(result, str):
+                    fields = result if isinstance(result, dict) else {"score": result}
+                    result = json.dumps(fields, default=str)
             except _FAULTS as error:
                 return Reply(problem=f"failed: {_describe(error)}")
-            return Reply(text=text, model=name)
+            return Reply(text=result, model=name)
 
         # Loaded only now, so that a dry run executes none of the user's code.
-        given = self.judge.function
-        with nullcontext(given) if given else _loaded(self.judge.folder, name) as function:
-            yield partial(call, function)
-
-
-def _as_reply(result: Any) -> str:
-    if isinstance(result, str):
-        return result
-    return json.dumps(result if isinstance(result, dict) else {"score": result}, default=str)
+        name, given = self.settings.model_name, self.judge.function
+        source = nullcontext(given) if given else _loaded(self._file, name.rpartition(":")[2])
+        with source as function:
+            yield call
 
 
 def _describe(error: BaseException) -> str:
@@ -109,46 +111,32 @@ def _describe(error: BaseException) -> str:
 
 
 @contextmanager
-def _loaded(folder: Path, name: str) -> Iterator[JudgeFunction]:
-    """Run the file of a `rules.py:judge`, and give that function."""
-    path, function_name = _locate(folder, name)
-    with _imports_from(path.parent) as names:
+def _loaded(path: Path, name: str) -> Iterator[JudgeFunction]:
+    """Run a file and give its function. Until the block ends, it can import those beside it."""
+    finder = _Finder(path.parent)
+    importlib.invalidate_caches()
+    sys.meta_path.insert(0, finder)
+    try:
         try:
-            function = runpy.run_path(str(path), names).get(function_name)
+            function = runpy.run_path(str(path), {"__builtins__": finder.builtins}).get(name)
         except _FAULTS as error:
             raise InputError(
                 f"{path} cannot be loaded: {_describe(error)}. Run it with Python to see why."
             ) from None
         if not callable(function):
-            raise InputError(f"{path} defines no function named {function_name!r}.")
+            raise InputError(f"{path} defines no function named {name!r}.")
         yield function
-
-
-def _locate(folder: Path, name: str) -> tuple[Path, str]:
-    """The file and the function that a `rules.py:judge` names."""
-    file, _, function_name = name.rpartition(":")
-    if not file.endswith(".py"):
-        raise InputError(f"model: write a function as python/rules.py:judge, not python/{name}.")
-    return folder / file, function_name
-
-
-@contextmanager
-def _imports_from(folder: Path) -> Iterator[dict[str, Any]]:
-    """Globals under which `import` also finds the folder's modules, until the block ends."""
-    finder = _Finder(folder)
-    importlib.invalidate_caches()
-    sys.meta_path.insert(0, finder)
-    try:
-        yield {"__builtins__": finder.builtins}
     finally:
         sys.meta_path.remove(finder)
-        for name in [name for name in sys.modules.copy() if name.startswith(finder.package)]:
-            del sys.modules[name]
+        for module in [each for each in sys.modules.copy() if each.startswith(finder.package)]:
+            del sys.modules[module]
 
 
-class _Finder:
+class _Finder(Loader):
+    """Finds and loads a folder's modules in a package of their own, for code with its builtins."""
+
     def __init__(self, folder: Path) -> None:
-        self._folder, self._is_own = folder, cache(partial(is_in_folder, folder=folder))
+        self._folder, self._is_own = folder, cache(lambda name: _roots(name, folder) == [folder])
         self.package = f"_judge_{uuid.uuid4().hex}"
         self.builtins = vars(builtins) | {"__import__": self._import}
 
@@ -161,8 +149,13 @@ class _Finder:
             return root
         spec = PathFinder.find_spec(name, path) if name.startswith(self.package) else None
         if spec and isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _Loader(name, spec.loader.path, self.builtins)
+            spec.loader = self
         return spec
+
+    def exec_module(self, module: ModuleType) -> None:
+        # Compiled from the source, since cached bytecode misses an edit within the same second.
+        vars(module)["__builtins__"], file = self.builtins, str(module.__file__)
+        exec(compile(Path(file).read_bytes(), file, "exec"), vars(module))
 
     def _import(
         self,
@@ -179,42 +172,28 @@ class _Finder:
         return module if fromlist else sys.modules[f"{self.package}.{top_level}"]
 
 
-class _Loader(SourceFileLoader):
-    def __init__(self, name: str, path: str, own_builtins: dict[str, Any]) -> None:
-        super().__init__(name, path)
-        self._builtins = own_builtins
-
-    def exec_module(self, module: ModuleType) -> None:
-        # Compiled from the source, since cached bytecode misses an edit within the same second.
-        vars(module)["__builtins__"] = self._builtins
-        exec(self.source_to_code(self.get_data(self.path), self.path), vars(module))
-
-
 # The hash of a judge's code, with the user's own modules that it uses. Nothing is run for it.
 
 
+_Imports = tuple[ast.Import | ast.ImportFrom, ...]
 _QUOTES = ("'", '"', '"""', "'''")
 # By file: the module that Python holds, and the file's hash when that module was first seen.
 _first_seen: dict[Path, tuple[object, str]] = {}
 
 
-def file_digest(path: Path) -> str:
+def _file_digest(path: Path) -> str:
     """Covers the file and the user's own modules that it imports."""
-    source = read_source(path)
-    helpers = helper_digests(imported_names(source.imports), path.parent)
-    return _with_helpers(source.digest, sorted(helpers.items()))
+    own, imports = _read_source(path)
+    helpers = _module_digests(_imported_names(imports), path.parent)
+    return digest(own, helpers) if helpers else own
 
 
-def function_digest(function: Callable[..., Any]) -> str:
+def _function_digest(function: Callable[..., Any]) -> str:
     """Covers the function, its plain values, and the user's own functions and modules it uses."""
     functions, modules = _used_by(function)
     others = {_digest(each) for each in functions - {_innermost(function)}}
-    helpers = [*sorted(others), *sorted(helper_digests(modules).items())]
-    return _with_helpers(_digest(function), helpers)
-
-
-def _with_helpers(own: str, helpers: list[Any]) -> str:
-    return digest(own, helpers) if helpers else own
+    helpers = [*sorted(others), *_module_digests(modules)]
+    return digest(_digest(function), helpers) if helpers else _digest(function)
 
 
 def _digest(function: Any) -> str:
@@ -279,7 +258,7 @@ def _used_by(judge: object) -> tuple[set[FunctionType], set[str]]:
             modules.add(value.__name__)
         elif not isinstance(value, FunctionType):
             waiting += _parts(value)
-        elif is_installed(_home(value), _file(value)):
+        elif _is_installed(_home(value), value.__code__.co_filename):
             waiting += [getattr(value, "__wrapped__", None)]
         else:
             functions.add(value)
@@ -294,10 +273,6 @@ def _used_by(judge: object) -> tuple[set[FunctionType], set[str]]:
     return functions, modules
 
 
-def _file(function: object) -> str:
-    return function.__code__.co_filename if isinstance(function, FunctionType) else ""
-
-
 def _home(function: FunctionType) -> str:
     return str(function.__globals__.get("__name__"))
 
@@ -309,12 +284,12 @@ def _parts(value: object) -> list[object]:
     if inspect.ismethod(value):
         return [value.__func__, value.__self__]
     kind = value if isinstance(value, type) else type(value)
-    if is_installed(kind.__module__, getattr(sys.modules.get(kind.__module__), "__file__", None)):
+    if _is_installed(kind.__module__, getattr(sys.modules.get(kind.__module__), "__file__", None)):
         return [inspect.getattr_static(value, "__wrapped__", None)]
     members = (getattr(m, "__func__", m) for base in kind.__mro__ for m in vars(base).values())
     # What a dataclass generates has no file, and differs between Python versions.
     functions = (inspect.unwrap(member) for member in members if inspect.isfunction(member))
-    methods = [f for f in functions if not _file(f).startswith("<")]
+    methods = [f for f in functions if not inspect.isfunction(f) or inspect.getfile(f)[:1] != "<"]
     held = {} if value is kind else getattr(value, "__dict__", {})
     return [*methods, *filter(callable, held.values())]
 
@@ -330,20 +305,14 @@ def _imports(function: FunctionType) -> Iterator[str]:
             yield from (base, *(f"{base}.{member}" for member in members or ()))
     file, used = Path(function.__globals__.get("__file__") or ""), _globals(function)
     if file.suffix == ".py" and file.is_file():
-        for node in read_source(file).imports:
-            for alias, name in zip(node.names, imported_names([node], package), strict=False):
+        for node in _read_source(file)[1]:
+            for alias, name in zip(node.names, _imported_names([node], package), strict=False):
                 if (alias.asname or alias.name).partition(".")[0] in used:
                     yield name
 
 
-class Source(NamedTuple):
-    """A Python file. Comments and layout do not change its hash."""
-
-    digest: str
-    imports: tuple[ast.Import | ast.ImportFrom, ...]
-
-
-def read_source(path: Path) -> Source:
+def _read_source(path: Path) -> tuple[str, _Imports]:
+    """A Python file's hash, which comments and layout do not change, and its imports."""
     with reading(path):
         content = path.read_bytes()
     try:
@@ -352,7 +321,7 @@ def read_source(path: Path) -> Source:
         raise InputError(f"{path}, line {error.lineno}: {error.msg}.") from None
 
 
-def imported_names(statements: Iterable[ast.AST], package: str = "") -> Iterator[str]:
+def _imported_names(statements: Iterable[ast.AST], package: str = "") -> Iterator[str]:
     """Every name that may be a module which these statements load."""
     for node in statements:
         if isinstance(node, ast.Import):
@@ -363,7 +332,7 @@ def imported_names(statements: Iterable[ast.AST], package: str = "") -> Iterator
                 yield from (f"{base}.{alias.name}" for alias in node.names)
 
 
-def helper_digests(names: Iterable[str], folder: Path | None = None) -> dict[str, str]:
+def _module_digests(names: Iterable[str], folder: Path | None = None) -> list[tuple[str, str]]:
     """A hash of each of the user's own modules among these, and of all that those import."""
     found, seen, waiting = {}, set(), list(names)
     while waiting:
@@ -373,21 +342,17 @@ def helper_digests(names: Iterable[str], folder: Path | None = None) -> dict[str
         seen.add(name)
         parent = name.rpartition(".")[0]
         waiting.append(parent)
-        if path := _own_file(name, folder):
-            source = read_source(path)
-            found[name] = source.digest
-            if not (folder and is_in_folder(name.partition(".")[0], folder)):
-                _refuse_outdated(name, path, source.digest)
-            waiting += imported_names(source.imports, name if path.stem == "__init__" else parent)
-    return found
+        roots, stem = _roots(name.partition(".")[0], folder), name.replace(".", "/")
+        files = (root / file for root in roots for file in (f"{stem}/__init__.py", f"{stem}.py"))
+        if path := next(filter(Path.is_file, files), None):
+            found[name], imports = _read_source(path)
+            if roots != [folder]:
+                _refuse_outdated(name, path, found[name])
+            waiting += _imported_names(imports, name if path.stem == "__init__" else parent)
+    return sorted(found.items())
 
 
-def is_in_folder(top_level: str, folder: Path) -> bool:
-    """Whether an import means a module beside the judge. None hides an installed one."""
-    return _roots(top_level, folder) == [folder]
-
-
-def is_installed(module: str, file: str | None) -> bool:
+def _is_installed(module: str, file: str | None) -> bool:
     """Whether code belongs to Python, to judgekit or to an installed package."""
     if module.partition(".")[0] == "judgekit":
         return True
@@ -398,24 +363,15 @@ def is_installed(module: str, file: str | None) -> bool:
     return in_packages or path.is_relative_to(sysconfig.get_path("stdlib"))
 
 
-def _own_file(name: str, folder: Path | None) -> Path | None:
-    *packages, last = name.split(".")
-    for root in _roots(name.partition(".")[0], folder):
-        for file in (Path(last, "__init__.py"), Path(f"{last}.py")):
-            if (path := root.joinpath(*packages, file)).is_file():
-                return path
-    return None
-
-
 def _roots(top_level: str, folder: Path | None) -> list[Path]:
-    """The user's folders that hold a top-level module or package."""
+    """The user's folders that hold a top-level module. None hides an installed one."""
     if top_level in sys.stdlib_module_names or top_level in ("judgekit", "__main__"):
         return []
     places = []
     with suppress(ValueError):
         if spec := importlib.util.find_spec(top_level):
             places = list(spec.submodule_search_locations or filter(None, [spec.origin]))
-    own = [Path(place).parent for place in places if not is_installed(top_level, place)]
+    own = [Path(place).parent for place in places if not _is_installed(top_level, place)]
     if folder is None or (places and not own):
         return own
     beside = (folder / f"{top_level}.py").is_file() or any((folder / top_level).rglob("*.py"))
@@ -434,10 +390,10 @@ def _refuse_outdated(name: str, path: Path, current: str) -> None:
 
 
 @lru_cache(maxsize=1024)
-def _parse(content: bytes) -> Source:
+def _parse(content: bytes) -> tuple[str, _Imports]:
     tree = ast.parse(content)
     imports = tuple(n for n in ast.walk(tree) if isinstance(n, ast.Import | ast.ImportFrom))
-    return Source(digest(ast.unparse(_SpellFStrings().visit(tree))), imports)
+    return digest(ast.unparse(_SpellFStrings().visit(tree))), imports
 
 
 class _SpellFStrings(ast.NodeTransformer):

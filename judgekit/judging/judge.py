@@ -1,4 +1,4 @@
-"""A judge: a model, a prompt and settings, with its fingerprint on each criterion."""
+"""A judge: a model, a prompt and settings."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,29 +9,25 @@ from typing import Any, Self, Unpack
 
 from judgekit import workspace
 from judgekit.advice import option, step
-from judgekit.cases import Case, check_cases
+from judgekit.cases import Case
 from judgekit.display import Block, Displayed, Heading, Table, Text
 from judgekit.errors import InputError, RunStoppedError, choices
-from judgekit.files import PathLike, digest, read_merged_text, read_toml, validate
-from judgekit.judging.backend import Backend, Budget, Task, fingerprint_of, open_cache
-from judgekit.judging.chat import Chat
-from judgekit.judging.combining import JUROR, OWN, SECOND, check_fit
+from judgekit.files import PathLike, read_toml, validate
+from judgekit.judging.backend import Backend, Budget, Task
+from judgekit.judging.chat import PROVIDERS
+from judgekit.judging.combining import OWN
 from judgekit.judging.embedded import Embedded
 from judgekit.judging.functions import Function, JudgeFunction
 from judgekit.judging.model_names import EXAMPLE_MODEL, family, suits_zero_temperature
 from judgekit.judging.outside import Outside, Score
-from judgekit.judging.prompts import slots
-from judgekit.judging.runner import Plan, Runner, RunOptions, check_options
-from judgekit.judging.runs import JudgeCard, Run, TaskCard, Verdict
-from judgekit.judging.settings import JudgeSettings, TaskSettings
-from judgekit.modes import Mode
-from judgekit.rubric import Criterion, Rubric
+from judgekit.judging.runner import Plan, Runner, RunOptions
+from judgekit.judging.runs import JudgeCard, Run, Verdict
+from judgekit.judging.settings import JudgeSettings
+from judgekit.rubric import Rubric
 
-# The kinds of judge.
-BACKENDS: tuple[type[Backend], ...] = (Chat, Embedded, Function, Outside)
-_BY_PROVIDER = {provider: backend for backend in BACKENDS for provider in backend.providers}
-# The settings that can change a verdict, beside the prompt and the criterion.
-_DECISIVE = ("model", "base_url", "api_version", "temperature", "max_tokens")
+# The kinds of judge, by what their `model` has before its slash.
+BACKENDS: dict[str, type[Backend]] = {name: each.backend for name, each in PROVIDERS.items()}
+BACKENDS |= {"local": Embedded, "python": Function, "outside": Outside}
 
 
 class Judge(Displayed):
@@ -57,13 +53,13 @@ class Judge(Displayed):
         # An outside judge reads these scores or, without them, those imported into this set.
         self.scores: Sequence[Score] | None = None
         self.set_folder = self.folder.parent
-        if not settings.model_name or settings.provider not in _BY_PROVIDER:
+        if not settings.model_name or settings.provider not in BACKENDS:
             raise InputError(
                 f"{path or name}: model: write it as provider/model, such as {EXAMPLE_MODEL}. "
-                + choices(settings.provider, _BY_PROVIDER)
+                + choices(settings.provider, BACKENDS)
             )
         with _errors_at(path or name):
-            self.backend().check()
+            self.backend()
 
     @classmethod
     def open(cls, path: PathLike, *, within: PathLike | None = None) -> Self:
@@ -91,7 +87,7 @@ class Judge(Displayed):
             **settings: Any other keys of a judge file, such as `guidance` or `temperature`.
         """
         checked = validate(JudgeSettings, {"model": model, **settings}, name)
-        is_open = checked.provider in Chat.providers and "temperature" not in settings
+        is_open = checked.provider in PROVIDERS and "temperature" not in settings
         if is_open and suits_zero_temperature(checked.model):
             checked = checked.model_copy(update={"temperature": 0.0})
         return cls(checked, name)
@@ -115,17 +111,17 @@ class Judge(Displayed):
     @property
     def kind(self) -> str:
         """What its own model is: "chat", "embedded", "function" or "outside"."""
-        return _BY_PROVIDER[self.settings.provider].kind
+        return BACKENDS[self.settings.provider].kind
 
     @property
     def can_be_probed(self) -> bool:
         """Whether it can judge new texts. One that reads recorded scores cannot."""
-        return all(each.kind != "outside" for each in self._with_members())
+        return all(each.kind != "outside" for each in self.members())
 
     @property
     def is_free(self) -> bool:
         """Whether its calls are known to cost nothing. A function may call a paid model."""
-        return all(each.kind == "embedded" for each in self._with_members())
+        return all(each.kind == "embedded" for each in self.members())
 
     @property
     def scores_name(self) -> str:
@@ -234,8 +230,7 @@ class Judge(Displayed):
             not_before=not_before,
             progress=progress,
         )
-        with self._runner(rubric, cases, options) as runner:
-            return runner.run(self.card(rubric))
+        return Runner(self, rubric, cases, options).run()
 
     def plan(self, rubric: Rubric, cases: Iterable[Case], **options: Unpack[RunOptions]) -> Plan:
         """What `run` would send and cost. It makes no call and needs no key.
@@ -245,9 +240,7 @@ class Judge(Displayed):
             cases: What to judge, such as a set's `cases`.
             **options: Those of `run`.
         """
-        check_options(options)
-        with self._runner(rubric, cases, options) as runner:
-            return runner.plan()
+        return Runner(self, rubric, cases, options).plan()
 
     def tasks(self, rubric: Rubric) -> dict[str, Task]:
         """The judge's prompt, settings and fingerprint for each criterion.
@@ -262,16 +255,8 @@ class Judge(Displayed):
         for name, criterion in rubric.criteria.items():
             jury = {juror: own[name] for juror, own in jurors.items()}
             with _errors_at(f"{self.path or self.name}, for {name}"):
-                tasks[name] = _task(backend, criterion, rubric.mode, seconds.get(name), jury)
+                tasks[name] = Task(backend, criterion, rubric.mode, seconds.get(name), jury)
         return tasks
-
-    def _checked(self, rubric: Rubric) -> Self:
-        """Refuse a [criteria] table that names no criterion, as it would be passed over."""
-        for judge in self._with_members():
-            for name in sorted(judge.settings.criteria.keys() - rubric.all_names):
-                where, advice = judge.path or judge.name, choices(name, rubric.criteria)
-                raise InputError(f"{where}: criteria.{name} is not in the set. {advice}")
-        return self
 
     def card(self, rubric: Rubric) -> JudgeCard:
         """What a certificate and a report record of this judge.
@@ -279,11 +264,12 @@ class Judge(Displayed):
         Args:
             rubric: The criteria, such as a set's `rubric`.
         """
-        tasks, settings, second = (
-            self._checked(rubric).tasks(rubric),
-            self.settings,
-            self.second(),
-        )
+        for judge in self.members():
+            # Such a table would be passed over.
+            for name in sorted(judge.settings.criteria.keys() - rubric.all_names):
+                where, advice = judge.path or judge.name, choices(name, rubric.criteria)
+                raise InputError(f"{where}: criteria.{name} is not in the set. {advice}")
+        settings, second = self.settings, self.second()
         jury = {name: juror.settings.model for name, juror in self.jury().items()}
         return JudgeCard(
             name=self.name,
@@ -291,7 +277,7 @@ class Judge(Displayed):
             family=family(settings.family or settings.model),
             escalates_to=second.settings.model if second else None,
             jury=jury if settings.fits else None,
-            criteria={name: _task_card(task) for name, task in tasks.items()},
+            criteria={name: task.card for name, task in self.tasks(rubric).items()},
         )
 
     def number(self, verdict: Verdict) -> float | None:
@@ -304,17 +290,17 @@ class Judge(Displayed):
 
     def backend(self) -> Backend:
         """What prompts and asks its own model."""
-        return _BY_PROVIDER[self.settings.provider](self)
+        return BACKENDS[self.settings.provider](self)
 
     def second(self) -> Self | None:
         """The stronger judge of a cascade, or None if this judge is no cascade."""
         if self.settings.escalate_to is None:
             return None
         second = self._beside(self.settings.escalate_to)
-        if second.settings.escalate_to:
-            raise InputError(f"{second.path}: a cascade's second judge cannot escalate in turn.")
-        if second.settings.fits:
-            raise InputError(f"{second.path}: a cascade's second judge cannot be a fitted one.")
+        if second.settings.escalate_to or second.settings.fits:
+            raise InputError(
+                f"{second.path}: a second judge cannot escalate in turn, or be a fitted one."
+            )
         return second
 
     def jury(self) -> dict[str, Self]:
@@ -341,21 +327,7 @@ class Judge(Displayed):
             ("Setting", "Value"), list(self.settings.model_dump(exclude_unset=True).items())
         )
 
-    @contextmanager
-    def _runner(
-        self, rubric: Rubric, cases: Iterable[Case], options: RunOptions
-    ) -> Iterator[Runner]:
-        # Another tool's export need not hold all that its judge saw.
-        only_reads = self.kind == "outside" and not (self.settings.fits or self.second())
-        checked = check_cases(cases, Mode.POINTWISE if only_reads else rubric.mode)
-        if not checked:
-            raise InputError(f"There are no cases to judge. Add some with {step('import_cases')}.")
-        rubric.require_written()
-        tasks = self._checked(rubric).tasks(rubric)
-        with open_cache() as cache:
-            yield Runner(tasks.values(), list(checked.values()), cache, options)
-
-    def _with_members(self) -> list[Self]:
+    def members(self) -> list[Self]:
         """This judge and the others that it asks."""
         return [each for each in (self, self.second(), *self.jury().values()) if each]
 
@@ -365,102 +337,6 @@ class Judge(Displayed):
     def _sharing_scores(self, other: Self) -> Self:
         other.scores, other.set_folder = self.scores, self.set_folder
         return other
-
-
-def _task(
-    backend: Backend, criterion: Criterion, mode: Mode, second: Task | None, jurors: dict[str, Task]
-) -> Task:
-    """A judge resolved for a criterion. Certificates hold the parts, so none may change."""
-    judge = backend.settings
-    settings = judge.for_criterion(criterion.name)
-    _refuse_keys_of_other_kinds(backend, settings)
-    template = _template(settings, backend.judge.folder)
-    render = backend.prompt(template, criterion, mode, settings)
-    prompt, cuts, fit = render(slots(mode)), backend.cuts(criterion, settings), settings.fit
-    unsure = tuple(criterion.level(level, "unsure_levels") for level in settings.unsure_levels)
-    jury = {name: task for name, task in jurors.items() if fit and name in fit.judges}
-    if fit:
-        check_fit(fit, criterion)
-    # Only what is set goes in, so that a setting added later voids no certificate.
-    parts = {key: getattr(judge, key) for key in _DECISIVE} | {
-        "mode": mode,
-        "criterion": criterion.digest,
-        "prompt": digest(prompt),
-        "evidence": settings.evidence,
-        "thresholds": list(cuts) or None,
-        "structured": None if judge.structured else False,
-        # Inner tables keep their order: in a schema, it is the order in which the model writes.
-        "extra": digest(sorted(judge.extra.items())) if judge.extra else None,
-        "metric": settings.metric,
-        **backend.parts(criterion, settings),
-        "unsure_margin": settings.unsure_margin
-        if second and (cuts or settings.probabilities)
-        else None,
-        "fit": fit and digest(sorted(fit.weights.items()), sorted(fit.typical.items()), fit.cuts),
-        "unsure_levels": sorted(unsure) or None,
-        SECOND: second and second.fingerprint,
-        **{JUROR + name: task.fingerprint for name, task in jury.items()},
-    }
-    return Task(
-        backend=backend,
-        criterion=criterion,
-        mode=mode,
-        settings=settings.model_copy(update={"unsure_levels": unsure}),
-        render=render,
-        prompt=prompt,
-        prompt_version="custom" if template or not prompt else f"default-{judge.prompt_version}",
-        cuts=cuts,
-        parts={key: str(value) for key, value in parts.items() if value is not None},
-        second=second,
-        jury=jury,
-    )
-
-
-def _task_card(task: Task) -> TaskCard:
-    members = filter(None, (task.second, *task.jury.values()))
-    return TaskCard(
-        fingerprint=task.fingerprint,
-        parts=task.parts,
-        prompt=task.prompt,
-        prompt_version=task.prompt_version,
-        cuts=task.cuts,
-        tuned_on=sum((each.settings.tuned_on for each in members), task.settings.tuned_on),
-        fitted_on=task.settings.fit.fitted_on if task.settings.fit else (),
-        made_of=tuple(sorted(_made_of(task))),
-    )
-
-
-def _made_of(task: Task) -> set[str]:
-    """The fingerprints that the judges which a cascade or a fit reads would have by themselves."""
-    found, parts = {juror.fingerprint for juror in task.jury.values()}, task.parts
-    if fit := task.settings.fit:
-        if OWN not in fit.judges:
-            return found
-        parts = {key: parts[key] for key in parts if key != "fit" and not key.startswith(JUROR)}
-        found.add(fingerprint_of(parts))
-    if task.second:
-        added = (SECOND, "unsure_margin", "unsure_levels")
-        first = {key: parts[key] for key in parts if key not in added}
-        found |= {fingerprint_of(first), task.second.fingerprint}
-    return found
-
-
-def _template(settings: TaskSettings, folder: Path) -> str | None:
-    if not settings.prompt_file:
-        return settings.prompt
-    template = read_merged_text(folder / settings.prompt_file)
-    if not template.strip():
-        raise InputError(f"prompt_file: {settings.prompt_file} is empty.")
-    return template.replace("\r\n", "\n").strip()
-
-
-def _refuse_keys_of_other_kinds(backend: Backend, settings: TaskSettings) -> None:
-    for key in sorted({key for each in BACKENDS for key in each.own_keys} - {*backend.own_keys}):
-        if getattr(settings, key):
-            starts = (f"{name}/" for name, each in _BY_PROVIDER.items() if key in each.own_keys)
-            raise InputError(
-                f"{key}: only for a judge whose model starts with {' or '.join(starts)}."
-            )
 
 
 def _find(name: str, folder: Path) -> Path:

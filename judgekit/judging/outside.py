@@ -7,15 +7,14 @@ from pydantic import AwareDatetime
 
 from judgekit import workspace
 from judgekit.advice import either, step
-from judgekit.cases import Case, Name
+from judgekit.cases import Name
 from judgekit.cuts import as_number, check_cuts, cut_level
 from judgekit.display import some
 from judgekit.errors import InputError, choices
 from judgekit.files import FORMAT, Format, Record, digest, read_log
 from judgekit.judging.backend import Assignment, Backend, Task
 from judgekit.judging.runs import Answer, Verdict
-from judgekit.judging.settings import TaskSettings
-from judgekit.rubric import Criterion, level_key
+from judgekit.rubric import level_key
 
 PROVIDER = "outside"
 FILE_HEAD = f"""\
@@ -54,13 +53,12 @@ class Score(Record):
 
 class Outside(Backend):
     kind = "outside"
-    providers = (PROVIDER,)
-    own_keys = ("cuts", "lower_is_better", "rename")
 
     def starter(self) -> str:
         return 'prompt_file = "prompt.txt"\n'
 
-    def parts(self, criterion: Criterion, settings: TaskSettings) -> dict[str, object]:
+    def parts(self, task: Task) -> dict[str, object]:
+        settings, criterion = task.settings, task.criterion
         check_cuts(settings.cuts, criterion.levels)
         for level in filter(None, settings.rename.values()):
             criterion.level(level, "rename")
@@ -79,9 +77,16 @@ class Outside(Backend):
 
     def recorded(self, assignments: Sequence[Assignment]) -> list[Answer]:
         """A case has the score given under its id, or else one given to the same texts."""
-        tasks = dict.fromkeys(task for _, task in assignments)
-        indexes = {task: _index(self._scores_for(task)) for task in tasks}
-        found = [_find(indexes[task], case) for case, task in assignments]
+        scores: dict[tuple[Task, str | None, str | None], Score] = {}
+        for task in dict.fromkeys(task for _, task in assignments):
+            for score in self._scores_for(task):
+                scores[task, score.case, score.case_hash] = score
+                scores[task, None, score.case_hash] = score
+        found = []
+        for case, task in assignments:
+            hashed = case.digest
+            keys = (task, case.id, hashed), (task, case.id, None), (task, None, hashed)
+            found.append(next(filter(None, map(scores.get, keys)), None))
         if not any(found):
             raise InputError(
                 f"{self.judge.name} runs outside judgekit, and has no recorded score for these "
@@ -145,19 +150,6 @@ def prompt_hash(prompt: str) -> str:
 def same_model(one: str, other: str) -> bool:
     """A tool may record a model with its provider or its date, or without."""
     return one in other or other in one
-
-
-_Index = dict[tuple[str | None, str | None], Score]
-
-
-def _index(scores: Sequence[Score]) -> _Index:
-    """The last score by its case's id and hash, and by the hash alone."""
-    return {(case, score.case_hash): score for score in scores for case in (score.case, None)}
-
-
-def _find(index: _Index, case: Case) -> Score | None:
-    hashed = case.digest
-    return index.get((case.id, hashed)) or index.get((case.id, None)) or index.get((None, hashed))
 
 
 def _answer(score: Score | None, task: Task) -> Answer:

@@ -117,11 +117,6 @@ def tagged(texts: Texts, mode: Mode) -> str:
     return "\n".join(sections)
 
 
-def slots(mode: Mode) -> dict[str, str]:
-    """Texts that name their own places, to show and hash a prompt apart from any case."""
-    return {name: f"{{{{{name}}}}}" for name in mode.titles}
-
-
 def reply_schema(criterion: Criterion, evidence: Evidence) -> dict[str, Any]:
     """Models write the properties in this order, so the reasons come before the score."""
     text = {"type": "string"}

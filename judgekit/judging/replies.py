@@ -8,9 +8,10 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice, permutations
+from itertools import accumulate, islice, permutations
 from typing import Any, NamedTuple
 
 from judgekit.judging.backend import Question
@@ -48,6 +49,10 @@ _OUT_OF = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?(?:/|out of) ?(\d{1,9})", re.IGN
 _DECORATION = " \t\r\n*_`\"'“”‘’[]"
 _ZERO_WIDTH = re.compile("[\u200b-\u200f\u2060\ufeff]")
 
+_TWO_SCORES = "ambiguous: the reply gives two different scores"
+_PLANTED = "ambiguous: the only score is one that the judged text itself contains"
+_TOO_MANY = f"unreadable: the reply holds over {MAX_CANDIDATES} scores or objects"
+
 
 class _UnscoredError(Exception):
     """The reply gives no one clear score."""
@@ -61,7 +66,7 @@ class _Candidate(NamedTuple):
 def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields = {key.lower(): value for key, value in pairs}
     if len(fields) < len(pairs) and len({str(v) for k, v in pairs if k.lower() == "score"}) > 1:
-        raise _UnscoredError("ambiguous: the reply gives two different scores")
+        raise _UnscoredError(_TWO_SCORES)
     return fields
 
 
@@ -147,14 +152,15 @@ def _only_verdict(reply: str, criterion: Criterion, judged: str) -> dict[str, An
 
     levels = {_level(candidate.fields["score"], criterion) for candidate in candidates}
     if len(levels | _levels_in_passing(prose, criterion)) > 1:
-        raise _UnscoredError("ambiguous: the reply gives two different scores")
-    if _may_be_thinking(candidates[-1].source, text, prose):
+        raise _UnscoredError(_TWO_SCORES)
+    # A closing mark had to be left in, and the score comes before it.
+    if _CLOSING.search(prose) and candidates[-1].source not in _CLOSING.split(text)[-1]:
         raise _UnscoredError("ambiguous: the only score may be part of the judge's thinking")
     for candidate in candidates:
         stands_alone = text.replace(candidate.source, "").strip("`\r\n ").lower() in ("", "json")
         if stands_alone or not occurs(candidate.source, judged):
             return candidate.fields
-    raise _UnscoredError("ambiguous: the only score is one that the judged text itself contains")
+    raise _UnscoredError(_PLANTED)
 
 
 def _levels_in_passing(prose: str, criterion: Criterion) -> set[str]:
@@ -180,7 +186,7 @@ def _names_something_else(name: str, criterion: Criterion) -> bool:
 def _matches(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
     matches = list(islice(pattern.finditer(text), MAX_CANDIDATES + 1))
     if len(matches) > MAX_CANDIDATES:
-        raise _UnscoredError(f"unreadable: the reply holds over {MAX_CANDIDATES} scores or objects")
+        raise _UnscoredError(_TOO_MANY)
     return matches
 
 
@@ -200,27 +206,30 @@ def _objects(text: str) -> Iterator[_Candidate]:
             raise _UnscoredError("unreadable: a number in the reply has too many digits") from None
         if "score" in fields:
             yield _Candidate(fields, text[opening.start() : end])
-    raise _UnscoredError(f"unreadable: the reply holds over {MAX_CANDIDATES} scores or objects")
+    raise _UnscoredError(_TOO_MANY)
 
 
 def _repaired(text: str, criterion: Criterion, judged: str) -> Iterator[_Candidate]:
     """An object that is not quite JSON. A repair guesses, so the score is checked as written."""
-    if not (found := _repaired_object(text)):
+    start, end = text.find("{"), text.rfind("}") + 1
+    source = text[start:end]
+    if start < 0 or len(source) > MAX_REPAIRED_CHARACTERS or "{" in text[end:]:
         return
-    fields, source = _fields(list(found[0].items())), found[1]
+    import json_repair
+
+    try:
+        value = json_repair.loads(source) if _is_whole(source) else None
+    except ValueError:
+        return
+    fields = _fields(list(value.items())) if isinstance(value, dict) else {}
     level = _level(fields.get("score"), criterion)
     if level is None:
         return
     if {_level(key[1], criterion) for key in _matches(_SCORE_KEY, source)} != {level}:
         raise _UnscoredError("ambiguous: the reply is not valid JSON, and has no one clear score")
     if any(_level(each[1], criterion) == level for each in _SCORE_MENTION.finditer(judged)):
-        raise _UnscoredError(
-            "ambiguous: the only score is one that the judged text itself contains"
-        )
+        raise _UnscoredError(_PLANTED)
     yield _Candidate(fields, source)
-
-
-# Objects that are not quite JSON
 
 
 # Far above any verdict. Repair is slow, and the time grows faster than the length.
@@ -230,26 +239,6 @@ _OPEN = r"""["](?:[^"\\]|\\.)*+|'(?:[^'\\]|\\.)*+"""
 _CLOSED = r"""(?<!\\)(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')(?=\s*+[:,}\]])"""
 _ENDS_IN_A_STRING = re.compile(rf"""(?:[^"']|{_CLOSED})*+(?:{_OPEN})""", re.DOTALL)
 _LAST_VALUE = re.compile(r"""(?:(?<!\\)["'”\]}]|:\s{0,4}[\w./-]{1,80})[\s,]{0,40}\}\Z""")
-
-
-def _repaired_object(text: str) -> tuple[dict[str, Any], str] | None:
-    """The object in a text, and its spelling there. One that was cut off is not completed."""
-    start, end = text.find("{"), text.rfind("}") + 1
-    source = text[start:end]
-    if (
-        start < 0
-        or len(source) > MAX_REPAIRED_CHARACTERS
-        or "{" in text[end:]
-        or not _is_whole(source)
-    ):
-        return None
-    import json_repair
-
-    try:
-        value = json_repair.loads(source)
-    except ValueError:
-        return None
-    return (value, source) if isinstance(value, dict) else None
 
 
 def _is_whole(source: str) -> bool:
@@ -303,11 +292,6 @@ def _without_thinking(reply: str, judged: str) -> str | None:
     return _TOKEN_AT_AN_END.sub("", reply.strip()).strip()
 
 
-def _may_be_thinking(part: str, answer: str, prose: str) -> bool:
-    """Whether a part of an answer comes before a closing mark that had to be left in."""
-    return bool(_CLOSING.search(prose)) and part not in _CLOSING.split(answer)[-1]
-
-
 # The probability of each level, read at the score's first token
 
 # With more than this share of the probability belonging to no one level, none is given.
@@ -336,23 +320,22 @@ def level_probabilities(
 
     `tokens` is the server's list, and `score` is the level that was read from `reply`.
     """
-    if _start_alike(levels) or not (ending := _from_the_score_on(reply, judged, score)):
+    # Levels can start alike, as "very good" and "very bad" do, or 1 and 10.
+    words = [re.split(r"[\s_-]", level.lower())[0] or level for level in levels]
+    start_alike = any(one.startswith(other) for one, other in permutations(words, 2))
+    if start_alike or not (ending := _from_the_score_on(reply, judged, score)):
         return None
+    label, rest = ending
     try:
         spellings = [_Token.of(entry).spelling for entry in tokens]
-        if not (place := _place(spellings, *ending)):
-            return None
-        entry, lead = tokens[place[0]], place[1]
-        listed = [_Token.of(each) for each in entry.get("top_logprobs") or ()]
-        return _shares(_Token.of(entry), listed, levels, has_lead=bool(lead))
+        # Thinking comes first, if at all.
+        offset = b"".join(spellings).rindex(label + rest) + len(label)
+        starts = [0, *accumulate(map(len, spellings))]
+        place = bisect_right(starts, offset) - 1
+        listed = [_Token.of(each) for each in tokens[place].get("top_logprobs") or ()]
+        return _shares(_Token.of(tokens[place]), listed, levels, has_lead=offset > starts[place])
     except (AttributeError, TypeError, LookupError, ValueError, OverflowError):
-        return None  # No list, or one of another shape.
-
-
-def _start_alike(levels: Collection[str]) -> bool:
-    """As in "very good" and "very bad", or 1 and 10."""
-    words = [re.split(r"[\s_-]", level.lower())[0] or level for level in levels]
-    return any(one.startswith(other) for one, other in permutations(words, 2))
+        return None  # No list, or one of another shape or for another text.
 
 
 def _from_the_score_on(reply: str, judged: str, score: str) -> tuple[bytes, bytes] | None:
@@ -363,18 +346,6 @@ def _from_the_score_on(reply: str, judged: str, score: str) -> tuple[bytes, byte
         if found := list(re.finditer(pattern, answer, re.IGNORECASE)):
             last = found[-1]
             return answer[last.start() : last.start(1)].encode(), answer[last.start(1) :].encode()
-    return None
-
-
-def _place(spellings: Sequence[bytes], label: bytes, rest: bytes) -> tuple[int, int] | None:
-    """The token in which the score starts, and how far in. Thinking comes first, if at all."""
-    if (start := b"".join(spellings).rfind(label + rest)) < 0:
-        return None
-    offset = start + len(label)
-    for position, spelling in enumerate(spellings):
-        if offset < len(spelling):
-            return position, offset
-        offset -= len(spelling)
     return None
 
 
@@ -430,41 +401,37 @@ def is_clearly_cut(question: Question, tokens_read: int | None) -> bool:
     return is_dense and tokens_read < 0.9 * len(_WORD.findall(prompt))
 
 
-def at_the_ceiling(questions: Sequence[Question], answers: Sequence[Answer]) -> list[int]:
-    """The positions of the scored answers with the most tokens, if that may be the server's limit.
+def unscore_cut_prompts(
+    questions: Sequence[Question], answers: list[Answer], ask: Callable[[Question], Answer]
+) -> list[Question]:
+    """Unscore the answers that filled the server's context, and give the questions that did.
 
-    It may be if prompts of different sizes have that count, or if it is a usual context size.
+    The highest token count is suspect if prompts of different sizes have it, or if it is a usual
+    context size. One more call then tells, as a server with room counts more in a longer prompt.
     """
-    most = max((answer.input_tokens or 0 for answer in answers), default=0)
+    most = max(answer.input_tokens or 0 for answer in answers)
     if most < SMALLEST_CONTEXT:
         return []
-    sizes = {
-        position: len(questions[position].prompt.encode())
-        for position, answer in enumerate(answers)
-        if answer.input_tokens == most
-    }
+    at_most = (place for place, answer in enumerate(answers) if answer.input_tokens == most)
+    sizes = {place: len(questions[place].prompt.encode()) for place in at_most}
     is_round = most >= 2000 and any((most + 1) % unit <= 1 for unit in (4000, 1024))
-    if not (is_round or max(sizes.values()) > 1.01 * min(sizes.values())):
+    suspects = [p for p in sizes if answers[p].score and sizes[p] > FEWEST_BYTES_PER_TOKEN * most]
+    if not (suspects and (is_round or max(sizes.values()) > 1.01 * min(sizes.values()))):
         return []
-    return [
-        position
-        for position, size in sizes.items()
-        if answers[position].score is not None and size > FEWEST_BYTES_PER_TOKEN * most
-    ]
 
-
-def padded(question: Question) -> Question:
-    """The same question, a little longer. A server with room to spare counts more tokens in it."""
-    output = question.texts["output"] + " and" * PADDING_WORDS
-    return replace(question, texts=question.texts | {"output": output})
-
-
-def was_whole(tokens_read: int, padded_answer: Answer) -> bool:
-    """Whether a prompt was read whole, going by what the server made of it when `padded`."""
-    if (now_read := padded_answer.input_tokens) is None:
-        return padded_answer.cause == "too long"  # This server refuses, and so does not cut.
-    # A leap shows that the server has been given more room since the first, cached, answer.
-    return now_read != tokens_read and now_read <= tokens_read + 10 * PADDING_WORDS
+    longest = max((questions[place] for place in suspects), key=lambda each: len(each.prompt))
+    output = longest.texts["output"] + " and" * PADDING_WORDS
+    padded = replace(longest, texts=longest.texts | {"output": output})
+    answer = ask(padded)
+    if (now_read := answer.input_tokens) is None:
+        was_whole = answer.cause == "too long"  # This server refuses, and so does not cut.
+    else:  # A leap shows that it has been given more room since the first, cached, answer.
+        was_whole = most != now_read <= most + 10 * PADDING_WORDS
+    if was_whole:
+        return []
+    for place in suspects:
+        answers[place] = without_score(answers[place])
+    return [padded, *(questions[place] for place in suspects)]
 
 
 def without_score(answer: Answer) -> Answer:

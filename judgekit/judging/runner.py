@@ -18,37 +18,32 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NoReturn, TypedDict, TypeVar
 
 from judgekit.advice import option, step
-from judgekit.cases import Case
+from judgekit.cases import Case, check_cases
 from judgekit.conversations.judged import shown
 from judgekit.display import Block, Code, Displayed, Heading, Text, count, some
 from judgekit.errors import CertificateError, InputError, JudgekitWarning, choices
 from judgekit.judging.backend import (
     Assignment,
     Backend,
-    Cache,
-    Call,
     OutOfCallsError,
     Question,
     Reply,
-    Task,
+    open_cache,
     stopped,
 )
 from judgekit.judging.backend import Budget as Budget
 from judgekit.judging.combining import escalated, is_unsure, weigh, weighed_tasks
 from judgekit.judging.model_names import known_family
-from judgekit.judging.replies import (
-    at_the_ceiling,
-    is_clearly_cut,
-    padded,
-    was_whole,
-    without_score,
-)
-from judgekit.judging.runs import Answer, JudgeCard, Run, Usage, Verdict, cases_hash, total
+from judgekit.judging.replies import is_clearly_cut, unscore_cut_prompts, without_score
+from judgekit.judging.runs import Answer, Run, Usage, Verdict, cases_hash, total
 from judgekit.modes import Mode
 from judgekit.reasons import Words, reason
+from judgekit.rubric import Rubric
 
 if TYPE_CHECKING:
     from tqdm import tqdm
+
+    from judgekit.judging.judge import Judge
 
 MAX_SAME_FAILURES = 8
 # Rough rules for English, and for a verdict with a short explanation and a quote.
@@ -129,22 +124,28 @@ class Runner:
     """One run or plan of a judge's tasks on some cases. `Judge.run` explains the options."""
 
     def __init__(
-        self, tasks: Collection[Task], cases: list[Case], cache: Cache, options: RunOptions
+        self, judge: "Judge", rubric: Rubric, cases: Iterable[Case], options: RunOptions
     ) -> None:
-        self._tasks, self._cache, self._options = tasks, cache, options
-        self._budget = Budget.of(options.get("max_calls"))
-        self._expected, self._not_before = options.get("expect_models"), options.get("not_before")
+        check_options(options)
+        # Another tool's export need not hold all that its judge saw.
+        only_reads = judge.kind == "outside" and not (judge.settings.fits or judge.second())
+        mode = Mode.POINTWISE if only_reads else rubric.mode
+        self._cases = list(check_cases(cases, mode).values())
+        if not self._cases:
+            raise InputError(f"There are no cases to judge. Add some with {step('import_cases')}.")
+        rubric.require_written()
+        self._card, self._tasks = judge.card(rubric), judge.tasks(rubric).values()
+        self._options, self._budget = options, Budget.of(options.get("max_calls"))
         size, repeats = options.get("sample"), options.get("repeats", 1)
         if repeats < 1 or (size is not None and size < 1):
             raise InputError(f"{option('sample')} and {option('repeats')} must be 1 or more.")
-        self._repeats = range(repeats)
-        self._cases, self._sampled_from = cases, None
-        if size and size < len(cases):
-            self._cases = sample_over_tags(cases, size, options.get("seed"))
-            self._sampled_from = len(cases)
+        self._repeats, self._sampled_from = range(repeats), None
+        if size and size < len(self._cases):
+            self._sampled_from = len(self._cases)
+            self._cases = sample_over_tags(self._cases, size, options.get("seed"))
         # A crashed case has no output to judge.
         self._assignments = [
-            (case, task) for case in self._cases if not case.crashed for task in tasks
+            (case, task) for case in self._cases if not case.crashed for task in self._tasks
         ]
         self._cached = 0
         self._paid: dict[Backend, list[Reply]] = defaultdict(list)
@@ -155,10 +156,15 @@ class Runner:
         shares = _shares(self._assignments).values()
         return sum((self._plan(list(share.values())) for share in shares), Plan())
 
-    def run(self, card: JudgeCard) -> Run:
-        """Get a verdict for each case and task. `card` describes the judge."""
-        calls_before = self._budget.calls
-        verdicts = self._verdicts()
+    def run(self) -> Run:
+        """Get a verdict for each case and task."""
+        calls_before, card = self._budget.calls, self._card
+        judged, crashed = iter(self._verdicts()), Answer(problem="crashed")
+        verdicts = [
+            task.verdict(case, crashed) if case.crashed else next(judged)
+            for case in self._cases
+            for task in self._tasks
+        ]
         for backend, models in self._models.items():
             for message in backend.warnings(models, self._paid[backend]):
                 warnings.warn(message, JudgekitWarning, stacklevel=3)
@@ -178,21 +184,13 @@ class Runner:
         return Run(card, verdicts, usage, self._sampled_from)
 
     def _verdicts(self) -> list[Verdict]:
-        if not self._assignments:
-            verdicts = []
-        elif not any(task.settings.fit for task in self._tasks):
-            verdicts = self._with_second(self._assignments, self._repeats)
-        else:
-            # Each repeat is weighed by itself, so that repeats show how steady the fitted judge is.
-            verdicts, *later = (self._weighed(range(n, n + 1)) for n in self._repeats)
-            for first, *others in zip(verdicts, *later, strict=True):
-                first.repeats = [each.score for each in (first, *others)] if others else None
-        judged, crashed = iter(verdicts), Answer(problem="crashed")
-        return [
-            task.verdict(case, crashed) if case.crashed else next(judged)
-            for case in self._cases
-            for task in self._tasks
-        ]
+        if not any(task.settings.fit for task in self._tasks):
+            return self._with_second(self._assignments, self._repeats)
+        # Each repeat is weighed by itself, so that repeats show how steady the fitted judge is.
+        verdicts, *later = (self._weighed(range(n, n + 1)) for n in self._repeats)
+        for first, *others in zip(verdicts, *later, strict=True):
+            first.repeats = [each.score for each in (first, *others)] if others else None
+        return verdicts
 
     def _weighed(self, repeats: range) -> list[Verdict]:
         """Verdicts of a fitted judge, which weighs those of each judge that it reads."""
@@ -212,22 +210,27 @@ class Runner:
             for position, (case, task) in enumerate(assignments)
             if task.second and is_unsure(verdicts[position], task.settings, task.cuts)
         }
-        if unsure:
-            seconds = self._ask(list(unsure.values()), repeats)
-            for position, second in zip(unsure, seconds, strict=True):
-                verdicts[position] = escalated(verdicts[position], second)
+        seconds = self._ask(list(unsure.values()), repeats)
+        for position, second in zip(unsure, seconds, strict=True):
+            verdicts[position] = escalated(verdicts[position], second)
         return verdicts
 
     def _ask(self, assignments: Sequence[Assignment], repeats: range) -> list[Verdict]:
         """The verdicts of the one backend that the assignments share."""
+        if not assignments:
+            return []
         backend = assignments[0][1].backend
         if (recorded := backend.recorded(assignments)) is not None:
             both = zip(assignments, recorded, strict=True)
             return [task.verdict(case, answer) for (case, task), answer in both]
         questions = list(_questions(assignments, repeats))
-        answers = self._answer(backend, questions)
+        answers = self._answer(questions)
         if backend.may_cut_prompts:
-            self._unscore_cut_prompts(backend, questions, answers)
+            cut = unscore_cut_prompts(questions, answers, lambda one: self._answer([one])[0])
+            # Once the server has more room, they are asked again.
+            with open_cache() as cache:
+                for key in filter(None, map(backend.key, cut)):
+                    cache.put(key, None)
         self._models[backend] |= {each.reported_model for each in answers if each.reported_model}
         del questions  # In a large run, they take much of the memory.
         return list(_as_verdicts(assignments, answers, len(repeats)))
@@ -241,127 +244,108 @@ class Runner:
         )
         if backend.recorded(assignments) is not None:
             return plan
-        answers, waiting = self._look_up(backend, questions)
+        answers, waiting = self._look_up(questions)
         characters = sum(len(questions[positions[0]].prompt) for positions in waiting.values())
         tokens = characters // CHARACTERS_PER_TOKEN, len(waiting) * TOKENS_PER_REPLY
-        firsts: dict[str, Question] = {}
-        for question in questions:
-            firsts.setdefault(question.task.criterion.name, question)
+        firsts = (each for each in assignments if each[0] is assignments[0][0])
         return plan + Plan(
-            {name: question.prompt for name, question in firsts.items()},
+            {each[1].criterion.name: next(_questions([each], range(1))).prompt for each in firsts},
             len(waiting),
             sum(answer is not None for answer in answers),
             *tokens,
             cost=backend.settings.cost(*tokens, service_tier=backend.settings.service_tier),
         )
 
-    def _answer(self, backend: Backend, questions: Sequence[Question]) -> list[Answer]:
-        """An answer for each question, in order."""
-        answers, waiting = self._look_up(backend, questions)
-        cached = len(questions) - sum(map(len, waiting.values()))
-        self._cached += cached
-        if waiting:
-            self._send(backend, questions, answers, waiting, _Streak(backend, resumed=cached > 0))
-        return [answer for answer in answers if answer]
-
     def _look_up(
-        self, backend: Backend, questions: Sequence[Question]
+        self, questions: Sequence[Question]
     ) -> tuple[list[Answer | None], dict[Key, list[int]]]:
         """The cached answers, and the positions of the others by request, as some are the same."""
-        answers: list[Answer | None] = []
-        waiting: dict[Key, list[int]] = {}
-        keys = [backend.key(question) for question in questions]
-        replies = self._cache.get(keys) if self._options.get("cache", True) else [None] * len(keys)
-        for position, (question, key, reply) in enumerate(
-            zip(questions, keys, replies, strict=True)
-        ):
-            answer = _read(question, reply) if reply and self._still_counts(reply) else None
-            if answer and answer.score is not None:
-                answers.append(answer)
-            else:
-                answers.append(None)
-                waiting.setdefault(key or position, []).append(position)
+        answers: list[Answer | None] = [None] * len(questions)
+        waiting: dict[Key, list[int]] = defaultdict(list)
+        keys = [question.task.backend.key(question) for question in questions]
+        not_before = self._options.get("not_before")
+        oldest = not_before.timestamp() if not_before else 0
+        with open_cache() as cache:
+            replies = cache.get(keys) if self._options.get("cache", True) else [None] * len(keys)
+            for position, reply in enumerate(replies):
+                counts = reply and (reply.time or 0) >= oldest and self._is_expected(reply)
+                if reply and counts and (answer := _read(questions[position], reply)).score:
+                    answers[position] = answer
+                else:
+                    waiting[keys[position] or position].append(position)
         return answers, waiting
 
-    def _send(
-        self,
-        backend: Backend,
-        questions: Sequence[Question],
-        answers: list[Answer | None],
-        waiting: dict[Key, list[int]],
-        streak: "_Streak",
-    ) -> None:
-        """Make the calls that are `waiting`, and fill in their `answers`."""
+    def _answer(self, questions: Sequence[Question]) -> list[Answer]:
+        """An answer for each question, in order: from the cache, or else from a call."""
+        backend, expected = questions[0].task.backend, self._options.get("expect_models")
+        answers, waiting = self._look_up(questions)
+        cached = len(questions) - sum(map(len, waiting.values()))
+        self._cached += cached
+        capped: list[OutOfCallsError] = []
 
         def ask(key: Key) -> Reply | None:
-            # The worker itself stores the reply, so an interrupt finds none waiting in a queue.
+            started = time.monotonic()
             try:
-                reply = self._call(call, questions[waiting[key][0]])
-            except OutOfCallsError:
+                reply = call(questions[waiting[key][0]])
+            except OutOfCallsError as error:
+                capped.append(error)  # Calls under way were paid for, so they are left to finish.
                 return None
+            if not self._is_expected(reply):
+                why = unexpected_model(model=reply.model or "", certified=list(expected or ()))
+                raise CertificateError(f"{why.problem} {why.remedy}", reason=why)
+            seconds = round(reply.seconds or time.monotonic() - started, 3)
+            reply = reply._replace(seconds=seconds, time=time.time())
             for position in waiting[key]:
                 answers[position] = answer = _read(questions[position], reply)
+            # The worker itself stores the reply, so an interrupt finds none waiting in a queue.
             if isinstance(key, bytes):
-                self._cache.put(key, None if answer.score is None else reply)
+                cache.put(key, reply if answer.score else None)
             return reply
 
-        def ask_all(keys: list[Key]) -> Generator[Reply | None, None, None]:
+        def ask_all() -> Generator[Reply | None, None, None]:
             # Where a model is expected, one call goes ahead, so that another model costs only one.
-            ahead = 1 if self._expected else 0
+            keys, ahead = list(waiting), 1 if expected else 0
             yield from in_parallel(ask, keys[:ahead], 1)
             yield from in_parallel(ask, keys[ahead:], backend.workers)
 
-        # Every judge must have its key before any of them pays for a call.
-        for task in self._tasks:
-            for member in filter(None, (task, task.second, *task.jury.values())):
+        if waiting:
+            # Every judge must have its key before any of them pays for a call.
+            for member in (member for task in self._tasks for member in task.members):
                 member.backend.check_credentials()
-        paid, wanted = [], self._options.get("progress", True)
-        with (
-            backend.connect(self._budget) as call,
-            _progress_bar(backend.judge.name, len(waiting), wanted) as bar,
-            closing(ask_all(list(waiting))) as replies,
-        ):
-            for reply in filter(None, replies):
-                paid.append(reply)
-                bar.update()
-                streak.note(reply.problem)
-        self._paid[backend] += paid
-        # Calls under way at the cap were paid for, so they were left to finish.
-        if len(paid) < len(waiting):
-            raise OutOfCallsError(self._budget.max_calls)
+            with (
+                open_cache() as cache,
+                backend.connect(self._budget) as call,
+                closing(ask_all()) as replies,
+            ):
+                self._watch(backend, filter(None, replies), len(waiting), resumed=cached > 0)
+        if capped:
+            raise capped[0]
+        return [answer for answer in answers if answer]
 
-    def _call(self, call: Call, question: Question) -> Reply:
-        started = time.monotonic()
-        reply = call(question)
-        if not self._is_expected(reply):
-            why = unexpected_model(model=reply.model or "", certified=list(self._expected or ()))
-            raise CertificateError(f"{why.problem} {why.remedy}", reason=why)
-        seconds = time.monotonic() - started if reply.seconds is None else reply.seconds
-        return reply._replace(seconds=round(seconds, 3), time=time.time())
+    def _watch(self, backend: Backend, replies: Iterable[Reply], calls: int, resumed: bool) -> None:
+        """Show progress and count what is paid for. Stop if call after call fails alike."""
+        name, kind, in_a_row = backend.judge.name, "", 0
+        # Cases that the provider rejects are never cached, so a rerun begins with all of them.
+        among_leftovers = resumed
+        with _progress_bar(name, calls, self._options.get("progress", True)) as bar:
+            for reply in replies:
+                self._paid[backend].append(reply)
+                bar.update()
+                among_leftovers &= reply.problem is not None
+                # The provider's own words are left out, as they can hold a new id each time.
+                earlier, kind = kind, ":".join((reply.problem or "").split(":")[:2])
+                in_a_row = in_a_row + 1 if kind == earlier else 1
+                fatal = ("failed",) if among_leftovers else ("failed", "rejected")
+                if in_a_row >= MAX_SAME_FAILURES and kind.startswith(fatal):
+                    raise stopped(
+                        f"{name}: stopped after {in_a_row} calls in a row ended alike ({kind}).",
+                        "Finished calls are cached: mend this, then run again.",
+                        note=f"The last one: {reply.problem}",
+                    )
 
     def _is_expected(self, reply: Reply) -> bool:
-        return not self._expected or reply.model is None or reply.model in self._expected
-
-    def _still_counts(self, cached: Reply) -> bool:
-        is_too_old = self._not_before and (cached.time or 0) < self._not_before.timestamp()
-        return not is_too_old and self._is_expected(cached)
-
-    def _unscore_cut_prompts(
-        self, backend: Backend, questions: Sequence[Question], answers: list[Answer]
-    ) -> None:
-        """Where the longest prompts may have filled the server's context, one more call tells."""
-        if not (suspects := at_the_ceiling(questions, answers)):
-            return
-        longest = max(suspects, key=lambda position: len(questions[position].prompt))
-        tokens, probe = answers[longest].input_tokens or 0, padded(questions[longest])
-        if was_whole(tokens, self._answer(backend, [probe])[0]):
-            return
-        for position in suspects:
-            answers[position] = without_score(answers[position])
-        # Once the server has more room, they are asked again.
-        for question in (probe, *(questions[position] for position in suspects)):
-            if key := backend.key(question):
-                self._cache.put(key, None)
+        expected = self._options.get("expect_models")
+        return not expected or reply.model is None or reply.model in expected
 
 
 @reason()
@@ -452,28 +436,6 @@ def _reconciled(given: Answer, swapped: Answer) -> Answer:
         explanation = f"A tie, as the judge said {given.score}, and {swapped.score} once swapped."
         return replace(both, score="tie", explanation=explanation)
     return both
-
-
-class _Streak:
-    """Stops a run in which call after call fails in the same way."""
-
-    def __init__(self, backend: Backend, *, resumed: bool) -> None:
-        self._title, self._kind, self._length = backend.judge.name, "", 0
-        # Cases that the provider rejects are never cached, so a rerun begins with all of them.
-        self._among_leftovers = resumed
-
-    def note(self, problem: str | None) -> None:
-        self._among_leftovers &= problem is not None
-        fatal = ("failed",) if self._among_leftovers else ("failed", "rejected")
-        # The provider's own words are left out, as they can hold a new request id each time.
-        kind = ":".join((problem or "").split(":")[:2])
-        self._kind, self._length = kind, self._length + 1 if kind == self._kind else 1
-        if self._length >= MAX_SAME_FAILURES and kind.startswith(fatal):
-            raise stopped(
-                f"{self._title}: stopped after {self._length} calls in a row ended alike ({kind}).",
-                "Finished calls are cached: mend this, then run again.",
-                note=f"The last one: {problem}",
-            )
 
 
 def _progress_bar(title: str, calls: int, wanted: bool) -> "tqdm[NoReturn]":

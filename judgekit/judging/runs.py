@@ -4,9 +4,10 @@ import hashlib
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from functools import cache, cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
 
@@ -83,6 +84,9 @@ class Answer:
     def cause(self) -> str | None:
         """The fixed words that start `problem`. Unlike the rest, they cannot echo a case."""
         return self.problem and self.problem.partition(":")[0]
+
+
+answer_values = attrgetter(*(each.name for each in fields(Answer)))
 
 
 @dataclass(slots=True, kw_only=True)

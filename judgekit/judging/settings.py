@@ -1,5 +1,6 @@
 """The contents of a judge file."""
 
+import re
 from typing import Any, Literal, Self
 from urllib.parse import parse_qs, urlsplit
 
@@ -18,6 +19,10 @@ CACHE_WRITE_PRICE = 1.25
 FLEX_PRICE = 0.5
 # Flex answers slowly, and turns calls away while it has no capacity.
 FLEX_DEFAULTS = {"timeout": 900, "retries": 30}
+
+# An environment variable in a header.
+VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_SECRET_HEADER = re.compile(r"(?i)(authorization|auth|key|token|secret|password|cookie)$")
 
 
 class Example(Settings):
@@ -149,6 +154,32 @@ class JudgeSettings(TaskSettings):
         if parts.username or parts.password or parse_qs(parts.query).keys() - {"api-version"}:
             raise ValueError("must hold no password or key: keys come only from the environment")
         return url.strip().rstrip("/")
+
+    @field_validator("headers")
+    @classmethod
+    def _plain_headers(cls, headers: dict[str, str]) -> dict[str, str]:
+        for name, value in headers.items():
+            if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
+                raise ValueError("a header's name has only letters, digits and dashes")
+            if name.lower() in ("content-length", "transfer-encoding"):
+                raise ValueError(f"judgekit sets {name} itself")
+            if not (value.isascii() and value.isprintable()):
+                raise ValueError(f"{name} must be one line of ASCII")
+            if "$" in VARIABLE.sub("", value):
+                raise ValueError(f"in {name}, write a variable as ${{NAME}}")
+            if _SECRET_HEADER.search(name) and not VARIABLE.search(value):
+                raise ValueError(
+                    f"{name} must come from the environment, since this file goes into git. "
+                    'Write it as "${NAME}"'
+                )
+        return headers
+
+    @field_validator("extra")
+    @classmethod
+    def _only_more_fields(cls, extra: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if taken := sorted(extra.keys() & {"model", "messages", "stream"}):
+            raise ValueError(f"judgekit sets {' and '.join(taken)} itself")
+        return extra
 
     @property
     def provider(self) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import judgekit as jk
-from judgekit.judging.providers import PROVIDERS, Provider
+from judgekit.judging.chat import PROVIDERS, Provider
 from tests.judging.support import CASE, RUBRIC, choice, judge_at, judged, numbered, said
 from tests.provider import Response, error, in_turn, serve
 
@@ -50,8 +50,8 @@ KEY = "sk-test/0123456789abcdef"
 )
 def test_default_addresses(provider, url, needs_key):
     assert f"{provider}/m at {url}" in str(jk.Judge.create(f"{provider}/m"))
-    assert PROVIDERS[provider].is_home(url) is needs_key
-    assert not PROVIDERS[provider].is_home(url.replace("//", "//not"))
+    for base_url, is_hosted in ((url, needs_key), (url.replace("//", "//not"), False)):
+        assert jk.Judge.create(f"{provider}/m", base_url=base_url).backend().is_hosted is is_hosted
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_default_addresses(provider, url, needs_key):
 )
 def test_the_spellings_of_ollama_host(monkeypatch, host, origin):
     monkeypatch.setenv("OLLAMA_HOST", host)
-    assert PROVIDERS["ollama"].address(None, "m") == f"{origin}/api/chat"
+    assert jk.Judge.create("ollama/m").backend().url == f"{origin}/api/chat"
 
 
 @pytest.mark.parametrize("url", ["http://[", "box/v1", "http://a..b", "http://u:hush@box:port"])
@@ -102,7 +102,7 @@ def test_a_broken_address_in_the_environment_is_named_but_not_shown(monkeypatch,
 def test_an_address_from_the_environment(monkeypatch, provider, variable, suffix, version, path):
     with serve("pass") as server:
         monkeypatch.setenv(variable, server.origin + suffix)
-        assert PROVIDERS[provider].address(None, "m").startswith(server.origin)
+        assert jk.Judge.create(f"{provider}/m").backend().url.startswith(server.origin)
         jk.Judge.create(f"{provider}/m:001-001", api_version=version).run(RUBRIC, [CASE])
     assert server.received[0].path.replace("%3A", ":") == path
 
