@@ -26,11 +26,6 @@ class Mode(StrEnum):
         return self is Mode.PAIRWISE
 
     @property
-    def levels(self) -> Mapping[str, str] | None:
-        """The levels of every criterion, where the mode fixes them."""
-        return PAIR_LEVELS if self.compares else None
-
-    @property
     def judged(self) -> tuple[str, ...]:
         """The fields that hold the text to be judged."""
         return SIDES if self.compares else SIDES[:1]

@@ -197,18 +197,18 @@ class Rubric(Settings):
         if not isinstance(data, dict) or not isinstance(data.get("criteria"), dict):
             return data
         criteria = dict(data["criteria"])
-        mode = next((each for each in Mode if each == str(data.get("mode")).strip().lower()), None)
+        compares = str(data.get("mode")).strip().lower() == Mode.PAIRWISE
         for name, table in criteria.items():
             if not isinstance(table, dict):
                 continue
             criteria[name] = {**table, "name": name}
-            if mode and mode.levels:
-                if table.get("levels", mode.levels) != mode.levels or table.get("pass"):
+            if compares:
+                if table.get("levels", PAIR_LEVELS) != PAIR_LEVELS or table.get("pass"):
                     raise ValueError(
                         f"criteria.{name}: a pairwise criterion takes no levels and no pass "
                         "line; its levels are always a, tie and b"
                     )
-                criteria[name]["levels"] = mode.levels
+                criteria[name]["levels"] = PAIR_LEVELS
         return {**data, "criteria": criteria}
 
     def __getitem__(self, name: str) -> Criterion:

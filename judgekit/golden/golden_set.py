@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, Self
 
 import tomlkit
 from pydantic import BaseModel
@@ -56,21 +57,17 @@ from judgekit.golden.labels import (
     EntryKind,
     Key,
     Label,
+    Labelling,
     Log,
     Source,
     WaitingNotes,
     Wording,
-    read_entries,
-    sort_out,
-    standings,
+    label_files,
 )
 from judgekit.golden.notes import failures
 from judgekit.golden.settings import SetSettings
 from judgekit.migrate_sets import upgrade_draws
 from judgekit.rubric import Criterion, Rubric
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 ONE_SIDED_SHARE = 0.85
 _LABELLING_FILES = (
@@ -80,15 +77,6 @@ _LABELLING_FILES = (
     "ledger/*wordings/*.json",
 )
 _TICK = timedelta(microseconds=1)
-
-
-class _Labelling(NamedTuple):
-    """All that follows from a set's labels, with the contents of the files that it came from."""
-
-    contents: dict[Path, bytes]
-    logs: dict[str, Log[Label]]
-    consensus: dict[str, dict[str, Consensus]]
-    labelled: set[str]
 
 
 class GoldenSet(Displayed):
@@ -132,17 +120,20 @@ class GoldenSet(Displayed):
         stored = check_cases(stored_cases(cases_file), settings.mode, cases_file)
         kinds = {case: kind for case, kind in failures(self.path).items() if case in stored}
         stored |= {id_: stored[id_].model_copy(update={"failure": kinds[id_]}) for id_ in kinds}
+        rubric = Rubric(mode=settings.mode, criteria=settings.criteria)
         draws = _read_draws(self.path, settings, stored)
-        aside = set_aside(draws, self._labelled()) - kinds.keys() if len(draws) > 1 else set()
+        labelled = Labelling(self.path, rubric, stored).labelled if len(draws) > 1 else set()
+        aside = set_aside(draws, labelled) - kinds.keys()
         # Only a new set's draw is written to golden.toml, where two clones' would conflict.
         if latest := latest_request(draws):
             settings = settings.model_copy(update={"sampling": latest[-1].sampling})
-        self.settings, self.bars, self.stored, self.draws = settings, settings.bars, stored, draws
-        self.rubric = Rubric(mode=settings.mode, criteria=settings.criteria)
+        self.settings, self.bars, self.rubric = settings, settings.bars, rubric
+        self.stored, self.draws = stored, draws
         self.by_id = {id_: case for id_, case in stored.items() if id_ not in aside}
         self.cases = list(self.by_id.values())
         self.__dict__.pop("visible", None)
-        self._labelling: _Labelling | None = None
+        # With the contents of the files that it came from.
+        self._cached: tuple[dict[Path, bytes], Labelling] | None = None
         # So that saving a label reads no file: each label's time as last seen, by its file.
         self._label_times: dict[Path, dict[Key, datetime]] = {}
         self._wordings_noted = False
@@ -169,7 +160,7 @@ class GoldenSet(Displayed):
     @property
     def labelled(self) -> set[str]:
         """The ids that ever had a label, so that no edit or deletion changes which draws count."""
-        return self._read_labels().labelled
+        return self._labelling().labelled
 
     @property
     def columns(self) -> dict[str, str]:
@@ -221,20 +212,18 @@ class GoldenSet(Displayed):
 
     def raters(self) -> list[str]:
         """The names of all who have labelled."""
-        # Ana and ana are one file on Windows and macOS, so they are one rater everywhere.
-        names = {file.stem.casefold(): file.stem for file in reversed(self._label_files())}
-        return sorted(names.values())
+        return list(label_files(self.path))
 
     def labels_file(self, rater: str) -> Path:
         """The file that takes the labels of `rater`."""
-        rater = workspace.file_name(rater, "rater")
-        return next(iter(self._label_files(rater)), self.path / "labels" / f"{rater}.jsonl")
+        return self._label_files(rater)[0]
 
     def label_log(self, rater: str) -> Log[Label]:
         """All the labels that `rater` gave to the set's cases: current, stale and superseded."""
-        lines = read_entries(Label, self._label_files(workspace.file_name(rater, "rater")))
-        self._label_times[self.labels_file(rater)] = _latest_times(lines)
-        return self._log(lines)
+        reader, files = self._reader(), self._label_files(rater)
+        lines = reader.lines(Label, *files)
+        self._label_times[files[0]] = _latest_times(lines)
+        return reader.sort_out(lines)
 
     def labels(self, rater: str) -> dict[Key, Label]:
         """The latest label by `rater` for each (case, criterion), without the stale ones."""
@@ -244,7 +233,7 @@ class GoldenSet(Displayed):
         """How many labels are stale, on one `criterion` or all, and what to do. None if none."""
         edits = [
             (rater, key[1] if key in log.reworded else None)
-            for rater, log in self._read_labels().logs.items()
+            for rater, log in self._labelling().labels.items()
             for key in log.stale
             if criterion in (None, key[1])
         ]
@@ -292,7 +281,7 @@ class GoldenSet(Displayed):
             by: Who says so, for the record.
             all_wordings: Also keep the labels of wordings before the last one.
         """
-        rubric, logs = self.rubric.only(criteria), self._label_logs().values()
+        rubric, logs = self.rubric.only(criteria), self._labelling().labels.values()
         rubric.require_written()
         self.note_wordings()
         stale = by_time((old, log.stale[key]) for log in logs for key, old in log.reworded.items())
@@ -301,7 +290,7 @@ class GoldenSet(Displayed):
         for wording, hashes in [(w, w.to_keep(stale, all_wordings)) for w in wordings]:
             for hashed in hashes:
                 wording.link(hashed, declared=True, by=by)
-        return len(stale) - sum(len(log.reworded) for log in self._label_logs().values())
+        return len(stale) - sum(len(log.reworded) for log in self._labelling().labels.values())
 
     def wording_hashes(self, criterion: str) -> list[str]:
         """The hashes of all wordings of `criterion` whose labels count, the present one too."""
@@ -314,8 +303,8 @@ class GoldenSet(Displayed):
         does at an edit of white space.
         """
         unworded = r'(?m:^)(?=.*"case_hash")(?!.*"criterion_hash")'
-        logs = (read_log(Label, file, matching=unworded) for file in self._label_files())
-        labels = [label for log in logs for _, label in log]
+        files = chain(*label_files(self.path).values())
+        labels = [label for file in files for _, label in read_log(Label, file, matching=unworded)]
         for criterion in self.rubric.criteria.values():
             Wording(self.path, criterion).record(labels)
         self._wordings_noted = True
@@ -326,13 +315,18 @@ class GoldenSet(Displayed):
         Args:
             judge: A judge's name, to leave out the causes that were recorded for other judges.
         """
-        lines = read_entries(Diagnosis, [self.path / "diagnoses.jsonl"])
+        reader = Labelling(self.path, self.rubric, self.by_id)
+        lines = reader.lines(Diagnosis, self.path / "diagnoses.jsonl")
         own = [line for line in lines if judge is None or line[1].judge in (None, judge)]
-        return sort_out(own, self.path, self.rubric, self.by_id).current
+        return reader.sort_out(own).current
 
     def consensus(self) -> dict[str, dict[str, Consensus]]:
         """Where each labelled case stands, by criterion and then by case id, in the set's order."""
-        return {name: dict(cases) for name, cases in self._read_labels().consensus.items()}
+        found = self._labelling().standings
+        return {
+            name: {case: found[case, name] for case in self.by_id if (case, name) in found}
+            for name in self.rubric.criteria
+        }
 
     def stamp(self, case: str, criterion: str) -> dict[str, Any]:
         """The fields that tie a new entry to the id `case` and to `criterion` as they read now."""
@@ -399,8 +393,8 @@ class GoldenSet(Displayed):
             source: "model" if a model decided.
             after_verdict: Whether the judge's verdict on the case had been seen.
         """
-        stamp = self.stamp(case, criterion)
-        standing = self._standings(self._label_logs(case), case).get((case, criterion))
+        stamp, known = self.stamp(case, criterion), self._reader(case)
+        standing = known.standings.get((case, criterion))
         decision = Decision(
             **stamp,
             level=self.rubric[criterion].level(level),
@@ -408,7 +402,7 @@ class GoldenSet(Displayed):
             by=by,
             source=source,
             votes=standing.levels if standing else None,
-            after_verdict=after_verdict or (case, criterion) in self._causes(case).current,
+            after_verdict=after_verdict or (case, criterion) in known.causes.current,
         )
         return self._add(self.path / "settled.jsonl", decision)
 
@@ -460,52 +454,30 @@ class GoldenSet(Displayed):
         diagnosis = validate(Diagnosis, self.stamp(case, criterion) | fields, "diagnosis")
         return self._add(self.path / "diagnoses.jsonl", diagnosis)
 
-    def _label_files(self, rater: str | None = None) -> list[Path]:
-        files = sorted((self.path / "labels").glob("[!.]*.jsonl"))
-        return [f for f in files if rater is None or f.stem.casefold() == rater.casefold()]
+    def _label_files(self, rater: str) -> list[Path]:
+        rater = workspace.file_name(rater, "rater")
+        known = {name.casefold(): files for name, files in label_files(self.path).items()}
+        return known.get(rater.casefold(), [self.path / "labels" / f"{rater}.jsonl"])
 
-    def _log(self, lines: Sequence[tuple[str, EntryKind]]) -> Log[EntryKind]:
-        return sort_out(lines, self.path, self.rubric, self.stored)
+    def _reader(self, case: str | None = None) -> Labelling:
+        return Labelling(self.path, self.rubric, self.stored, case)
 
-    def _label_logs(self, case: str | None = None) -> dict[str, Log[Label]]:
-        files = {rater: self._label_files(rater) for rater in self.raters()}
-        return {rater: self._log(read_entries(Label, files[rater], case)) for rater in files}
-
-    def _causes(self, case: str | None) -> Log[Diagnosis]:
-        return self._log(read_entries(Diagnosis, [self.path / "diagnoses.jsonl"], case))
-
-    def _labelled(self) -> set[str]:
-        return {label.case for _, label in read_entries(Label, self._label_files())}
-
-    def _read_labels(self) -> _Labelling:
+    def _labelling(self) -> Labelling:
         """Comparing the files' contents is far quicker than working everything out again."""
         contents = {}
-        for pattern in _LABELLING_FILES:
-            for path in self.path.glob(pattern):
-                with reading(path):
-                    contents[path] = path.read_bytes()
-        if self._labelling is None or self._labelling.contents != contents:
-            logs = self._label_logs()
-            found = self._standings(logs)
-            consensus = {
-                name: {case: found[case, name] for case in self.by_id if (case, name) in found}
-                for name in self.rubric.criteria
-            }
-            self._labelling = _Labelling(contents, logs, consensus, self._labelled())
-        return self._labelling
-
-    def _standings(
-        self, labels: Mapping[str, Log[Label]], case: str | None = None
-    ) -> dict[Key, Consensus]:
-        settled = self._log(read_entries(Decision, [self.path / "settled.jsonl"], case))
-        return standings(labels, settled, self._causes(case))
+        for path in chain(*map(self.path.glob, _LABELLING_FILES)):
+            with reading(path):
+                contents[path] = path.read_bytes()
+        if self._cached is None or self._cached[0] != contents:
+            self._cached = contents, self._reader()
+        return self._cached[1]
 
     def _add(
         self, path: Path, entry: EntryKind, times: dict[Key, datetime] | None = None
     ) -> EntryKind:
         """The latest entry wins, so this one must be that even if another clock was ahead."""
         if times is None:
-            times = _latest_times(read_entries(type(entry), [path], entry.case))
+            times = _latest_times(self._reader(entry.case).lines(type(entry), path))
         time = entry.time or now()
         times[entry.key] = max(time, times[entry.key] + _TICK) if entry.key in times else time
         entry = entry.model_copy(update={"time": times[entry.key]})
@@ -521,15 +493,6 @@ class GoldenSet(Displayed):
         if not self._wordings_noted:
             self.note_wordings()
         append_log(path, records)
-
-    def frame(self) -> "pd.DataFrame":
-        """One row per case, with a column of settled levels for each criterion."""
-        import pandas as pd
-
-        frame = pd.DataFrame([case.model_dump(exclude_none=True) for case in self.cases])
-        for name, cases in self.consensus().items():
-            frame[name] = [cases[id_].level if id_ in cases else None for id_ in self.by_id]
-        return frame
 
     def blocks(self) -> Iterator[Block]:
         """What the set shows of itself, in a notebook or printed."""

@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Generic, Literal, NamedTuple, TypeVar
 
@@ -102,58 +103,6 @@ class Log(Generic[EntryKind]):
     superseded: list[EntryKind] = field(default_factory=list)
     # Of the stale entries whose case is unchanged, the hash of the wording that they had.
     reworded: dict[Key, str] = field(default_factory=dict)
-
-
-def read_entries(
-    kind: type[EntryKind], files: Sequence[Path], case: str | None = None
-) -> list[tuple[str, EntryKind]]:
-    """Some files' entries with their places, oldest first. With a `case`, no other is parsed."""
-    # An id with an escape in it may be another spelling of this one.
-    pattern = case and rf'"case"\s*:\s*"?\s*(?:{re.escape(case)}\s*[",}}]|[^"\\\n]*+\\)'
-    lines = [
-        (f"{file}, line {line}", entry)
-        for file in files
-        for line, entry in read_log(kind, file, matching=pattern)
-        if case in (None, entry.case)
-    ]
-    return by_time(lines) if len(files) > 1 else lines
-
-
-def sort_out(
-    lines: Sequence[tuple[str, EntryKind]], folder: Path, rubric: Rubric, cases: Mapping[str, Case]
-) -> Log[EntryKind]:
-    """Hold entries against the set's rubric and cases as they read now."""
-    log, last = Log[EntryKind](), {entry.key: place for place, entry in lines}
-    named = rubric.criteria.keys() & {name for _, name in last}
-    wordings = {name: Wording(folder, rubric[name]) for name in named}
-    for place, entry in lines:
-        case, criterion = cases.get(entry.case), rubric.criteria.get(entry.criterion)
-        is_last = last[entry.key] == place
-        if case is None or criterion is None:
-            # What judgekit stamped outlives a removed case. Anything else is a typo.
-            if is_last and entry.case_hash is None:
-                unknown = f"criterion {entry.criterion!r}" if case else f"case {entry.case!r}"
-                message = f"{place}: the set has no {unknown}, so this line is not used."
-                warnings.warn(message, JudgekitWarning, stacklevel=2)
-            continue
-        edited = entry.case_hash is not None and entry.case_hash != case.digest
-        old_wording = None if edited else wordings[entry.criterion].outdated(entry)
-        if edited or old_wording:
-            if is_last:
-                log.stale[entry.key] = entry
-                if old_wording:
-                    log.reworded[entry.key] = old_wording
-            continue
-        typed = entry.level if isinstance(entry, Label | Decision) else None
-        if typed is not None and typed not in criterion.levels:
-            if not (is_last or criterion.find_level(typed)):
-                continue
-            entry = entry.model_copy(update={"level": criterion.level(typed, place)})
-        if is_last:
-            log.current[entry.key] = entry
-        else:
-            log.superseded.append(entry)
-    return log
 
 
 class FirstWording(LedgerRecord):
@@ -354,36 +303,122 @@ class Consensus:
         return not (label.time and decision.time and label.time < decision.time)
 
 
-def standings(
-    labels: Mapping[str, Log[Label]], settled: Log[Decision], causes: Log[Diagnosis]
-) -> dict[Key, Consensus]:
-    """Where each case and criterion stands that has a label or a decision. Labels are by rater."""
-    votes: dict[Key, dict[str, Label]] = {key: {} for key in settled.current}
-    superseded: dict[Key, list[Signed]] = defaultdict(list)
-    for rater, log in labels.items():
-        for key, label in log.current.items():
-            votes.setdefault(key, {})[rater] = label
-        for label in log.superseded:
-            superseded[label.key].append((rater, label))
-    for decision in settled.superseded:
-        superseded[decision.key].append(("", decision))
-    first_causes = causes.current | {each.key: each for each in reversed(causes.superseded)}
-    found = {}
-    for key, given in votes.items():
-        decision, cause = settled.current.get(key), first_causes.get(key)
-        standing = _weigh(given, decision)
-        if decision or cause or key in superseded:
-            unused: list[Signed] = [each for each in given.items() if each[0] not in standing.votes]
-            unused += [("", decision)] if decision and not standing.decision else []
-            standing = replace(
-                standing,
-                superseded=superseded[key] + unused,
-                diagnosed=cause.time if cause else None,
-            )
-            if first := standing.first_label():
-                standing = standing.since(first)
-        found[key] = standing
-    return found
+def label_files(folder: Path) -> dict[str, list[Path]]:
+    """Each rater's files. Ana and ana are one file on Windows and macOS, so they are one rater."""
+    found = defaultdict(list)
+    for file in sorted((folder / "labels").glob("[!.]*.jsonl")):
+        found[file.stem.casefold()].append(file)
+    return dict(sorted((files[0].stem, files) for files in found.values()))
+
+
+@dataclass
+class Labelling:
+    """What the entries in a set's `folder` come to. Each part is worked out once, when asked for.
+
+    Given the id of a `case`, the lines about other cases are not even parsed.
+    """
+
+    folder: Path
+    rubric: Rubric
+    cases: Mapping[str, Case]
+    case: str | None = None
+
+    def lines(self, kind: type[EntryKind], *files: Path) -> list[tuple[str, EntryKind]]:
+        """The entries of some files with their places, oldest first."""
+        case = self.case
+        # An id with an escape in it may be another spelling of this one.
+        pattern = case and rf'"case"\s*:\s*"?\s*(?:{re.escape(case)}\s*[",}}]|[^"\\\n]*+\\)'
+        lines = [
+            (f"{path}, line {line}", entry)
+            for path in files
+            for line, entry in read_log(kind, path, matching=pattern)
+            if case in (None, entry.case)
+        ]
+        return by_time(lines) if len(files) > 1 else lines
+
+    @cached_property
+    def _by_rater(self) -> dict[str, list[tuple[str, Label]]]:
+        return {name: self.lines(Label, *files) for name, files in label_files(self.folder).items()}
+
+    @cached_property
+    def labelled(self) -> set[str]:
+        return {label.case for lines in self._by_rater.values() for _, label in lines}
+
+    @cached_property
+    def labels(self) -> dict[str, Log[Label]]:
+        return {rater: self.sort_out(lines) for rater, lines in self._by_rater.items()}
+
+    @cached_property
+    def causes(self) -> Log[Diagnosis]:
+        return self.sort_out(self.lines(Diagnosis, self.folder / "diagnoses.jsonl"))
+
+    @cached_property
+    def standings(self) -> dict[Key, Consensus]:
+        """Where each case and criterion stands that has a label or a decision."""
+        settled = self.sort_out(self.lines(Decision, self.folder / "settled.jsonl"))
+        votes: dict[Key, dict[str, Label]] = {key: {} for key in settled.current}
+        superseded: dict[Key, list[Signed]] = defaultdict(list)
+        for rater, log in self.labels.items():
+            for key, label in log.current.items():
+                votes.setdefault(key, {})[rater] = label
+            for label in log.superseded:
+                superseded[label.key].append((rater, label))
+        for earlier in settled.superseded:
+            superseded[earlier.key].append(("", earlier))
+        first_causes = self.causes.current | {it.key: it for it in reversed(self.causes.superseded)}
+        found = {}
+        for key, given in votes.items():
+            decision, cause = settled.current.get(key), first_causes.get(key)
+            standing = _weigh(given, decision)
+            if decision or cause or key in superseded:
+                unused: list[Signed] = [
+                    each for each in given.items() if each[0] not in standing.votes
+                ]
+                unused += [("", decision)] if decision and not standing.decision else []
+                standing = replace(
+                    standing,
+                    superseded=superseded[key] + unused,
+                    diagnosed=cause.time if cause else None,
+                )
+                if first := standing.first_label():
+                    standing = standing.since(first)
+            found[key] = standing
+        return found
+
+    def sort_out(self, lines: Sequence[tuple[str, EntryKind]]) -> Log[EntryKind]:
+        """Hold entries against the set's rubric and cases as they read now."""
+        log, last = Log[EntryKind](), {entry.key: place for place, entry in lines}
+        criteria = self.rubric.criteria
+        named = criteria.keys() & {name for _, name in last}
+        wordings = {name: Wording(self.folder, criteria[name]) for name in named}
+        for place, entry in lines:
+            case, criterion = self.cases.get(entry.case), criteria.get(entry.criterion)
+            is_last = last[entry.key] == place
+            if case is None or criterion is None:
+                # What judgekit stamped outlives a removed case. Anything else is a typo.
+                if is_last and entry.case_hash is None:
+                    unknown = f"criterion {entry.criterion!r}" if case else f"case {entry.case!r}"
+                    message = f"{place}: the set has no {unknown}, so this line is not used."
+                    warnings.warn(message, JudgekitWarning, stacklevel=2)
+                continue
+            edited = entry.case_hash is not None and entry.case_hash != case.digest
+            old_wording = None if edited else wordings[entry.criterion].outdated(entry)
+            if edited or old_wording:
+                if is_last:
+                    log.stale[entry.key] = entry
+                    if old_wording:
+                        log.reworded[entry.key] = old_wording
+                continue
+            typed = entry.level if isinstance(entry, Label | Decision) else None
+            if typed is not None and typed not in criterion.levels:
+                if not (is_last or criterion.find_level(typed)):
+                    continue
+                entry = entry.model_copy(update={"level": criterion.level(typed, place)})
+            if is_last:
+                log.current[entry.key] = entry
+            else:
+                log.superseded.append(entry)
+        return log
 
 
 def _weigh(labels: dict[str, Label], decision: Decision | None) -> Consensus:

@@ -6,14 +6,17 @@ set's draws count is for `golden/draws.py` to say.
 
 import json
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from hashlib import sha256
+from math import sqrt
 from typing import Any
 
 from judgekit import workspace
 from judgekit.advice import either, option, step
 from judgekit.cases import Case
 from judgekit.copies import input_names, opening
+from judgekit.cuts import as_number
 from judgekit.display import count
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike, digest, now
@@ -22,25 +25,26 @@ from judgekit.golden.folder import Columns
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.settings import Sampling
 from judgekit.importing.case_rows import CaseRows
+from judgekit.importing.exports import Contents
 from judgekit.importing.intake import Imported, Intake, PerCriterion, set_folder
 from judgekit.importing.outside_runs import holds_run
 from judgekit.importing.scores import OutsideJudge, is_outside_judge, metrics_in
-from judgekit.importing.stratifying import (
-    MIN_PER_STRATUM,
-    Signal,
-    allocate,
-    random_order,
-    signal_in,
-    signal_of,
-    stratify,
-)
-from judgekit.judging.runs import Run, case_of, stored_run
+from judgekit.judging.runs import Run, Verdict, case_of, stored_run
 from judgekit.modes import ModeName
-from judgekit.tables.table import TableSource, source_path
+from judgekit.rubric import Rubric, level_key
+from judgekit.tables.table import TableSource, is_missing, source_path
 
 # A file that holds this share of an earlier draw's cases is that draw's file, a little changed.
 SAME_FILE_SHARE = 0.8
 FIRST_ROWS = 20
+BANDS = 5
+MAX_STRATA = 8
+MIN_PER_STRATUM = 2
+# A run that lacks more of a file's outputs than this was a run on something else.
+MAX_UNJUDGED = 0.05
+
+# For each output, a number or a word that says roughly how good it is.
+Signal = Sequence[float | str]
 
 
 def draw(
@@ -79,20 +83,12 @@ def draw(
         against: The old release's outputs. `size` inputs are then drawn with equal chances, each
             with both releases' answers, which is what `rate` needs to tell which is better.
         seed: The same seed gives the same cases, and another seed adds `size` more.
-        columns: Where a case's fields are, such as {"output": "reply"}. The set remembers them.
-        keep: Other columns to store with the cases. Neither raters nor the judge see them.
-        rubric: A golden.toml that a new set starts from.
-        mode: A new set's mode. By default, pairwise if there is an `output_b`.
-        levels: A new set's levels for what `judge` scored, from worst to best.
         judge: A name for a judge that has already scored these outputs in another tool. The draw
             goes by its scores, and keeps those of the drawn cases, ready to calibrate.
-        judge_prompt: The file with the prompt that this judge is given.
-        judge_model: Its model, if the file does not record it.
-        scores: Each criterion's column of scores, or its metric in an export.
-        cuts: The scores at which each better level starts: one list, or one for each criterion.
-        rename: Translates the judge's words into levels, such as {"good": "pass"}.
-        note_column: The column that explains each score.
-        encoding: The file's encoding, if it is not UTF-8.
+
+    As in `import_cases`, `columns`, `keep` and `encoding` say how to read the file, and `rubric`,
+    `mode` and `levels` start a new set. `judge_prompt`, `judge_model`, `scores`, `cuts`, `rename`
+    and `note_column` describe the `judge` and its scores.
     """
     if against is not None and by:
         raise InputError(
@@ -285,12 +281,12 @@ def _signal(
     contents = outputs.rows.contents
     if not by:
         if outside:
-            return outside.name, signal_in(contents, list(outside.metrics.values()))
+            return outside.name, _signal_in(contents, list(outside.metrics.values()))
         return None, ["all"] * len(outputs.cases)
     if isinstance(by, Run):
         return by.judge.name, signal_of(by, outputs.cases, golden.rubric)
     if by in metrics_in(contents) or contents.table.has(by):
-        return by, signal_in(contents, [by])
+        return by, _signal_in(contents, [by])
     judges = sorted(file.stem for file in (golden.path / "judges").glob("*.toml"))
     if by not in judges:
         names = dict.fromkeys([*metrics_in(contents), *contents.table.columns, *judges])
@@ -321,13 +317,13 @@ def _draw_one(
     if not (more := part.lacking(size, seed)):
         return part
     sizes = {stratum.name: stratum.outputs for stratum in part.draw.strata}
-    shares = allocate(sizes, {name: len(ids) for name, ids in part.ids.items()}, more)
+    shares = _allocate(sizes, {name: len(ids) for name, ids in part.ids.items()}, more)
     # Another release gets other luck, or its unchanged outputs would be labelled a second time.
     labelled = golden.labelled
     others = (d for d in golden.draws if d.sampling and not d.shares_outputs(part.draw))
     luck = f"{seed}/{sum(each.is_begun(labelled) for each in others)}"
     chosen = []
-    for place in random_order(outputs.cases, outputs.hashes, luck):
+    for place in _random_order(outputs.cases, outputs.hashes, luck):
         if shares[strata[place]] > 0 and place not in part.cases:
             shares[strata[place]] -= 1
             chosen.append(place)
@@ -436,3 +432,113 @@ def _is_overtaken(golden: GoldenSet, own: Draw) -> bool:
     labelled = golden.labelled
     is_open = any(case not in labelled for each in since for case in each.cases)
     return is_open and since[-1].request != own.request
+
+
+def _signal_in(contents: Contents, names: Sequence[str]) -> Signal:
+    """What some columns, or an export's metrics, say of each row. Several are halved and joined."""
+    signals = [list(map(_value, _cells(contents, name))) for name in names]
+    if len(signals) == 1:
+        return signals[0]
+    return [", ".join(halves) for halves in zip(*(_banded(s, 2) for s in signals), strict=True)]
+
+
+def signal_of(run: Run, cases: Sequence[Case], rubric: Rubric) -> Signal:
+    """What a judge made of each case: its probability or its level, or the criteria it failed."""
+    said: dict[tuple[str, ...], dict[str, Verdict]] = defaultdict(dict)
+    for verdict in run.verdicts:
+        said[tuple(verdict.texts.values())][verdict.criterion] = verdict
+    verdicts = [said.get(tuple(case.texts.values()), {}) for case in cases]
+    if (unjudged := verdicts.count({})) > MAX_UNJUDGED * len(cases):
+        raise InputError(
+            f"{run.judge.name} has no verdict on {unjudged:,} of these {len(cases):,} outputs. Run "
+            f"it on this whole file, with the same {option('columns')} as here."
+        )
+
+    def signal(by_criterion: Mapping[str, Verdict]) -> float | str:
+        if len(by_criterion) == 1:
+            [only] = by_criterion.values()
+            return (only.score or "") if only.probability is None else only.probability
+        failed = (
+            name
+            for name, verdict in by_criterion.items()
+            if name in rubric.criteria and verdict.score not in rubric[name].passing
+        )
+        return f"fails {', '.join(failed) or 'nothing'}" if by_criterion else ""
+
+    return list(map(signal, verdicts))
+
+
+def stratify(signal: Signal, most: int) -> list[str]:
+    """Each output's stratum: its signal's value or band. The rarest values share one."""
+    most = max(min(most, MAX_STRATA), 1)
+    names = _banded(signal, min(most, BANDS))
+    uses = Counter(names)
+    kept = uses if len(uses) <= most else dict(uses.most_common(most - 1))
+    return [(name or "blank") if name in kept else "other values" for name in names]
+
+
+def _allocate(sizes: Mapping[str, int], drawn: Mapping[str, int], more: int) -> Counter[str]:
+    """Share out more labels, toward shares in proportion to the square roots of the sizes.
+
+    That finds rare failures, and leaves the large strata enough to show what the judge misses.
+    """
+    added: Counter[str] = Counter()
+
+    def claim(name: str) -> tuple[bool, bool, float]:
+        has = drawn.get(name, 0) + added[name]
+        return has < sizes[name], has < MIN_PER_STRATUM, sqrt(sizes[name]) / (has + 0.5)
+
+    for _ in range(min(more, sum(sizes.values()) - sum(drawn.values()))):
+        added[max(sizes, key=claim)] += 1
+    return added
+
+
+def _random_order(cases: Sequence[Case], hashes: Sequence[str], seed: str) -> list[int]:
+    """The places of `cases` in a random order, of which any start has each tag's due share.
+
+    An output's luck depends on the hash of its texts. So two draws from nearly the same file
+    choose nearly the same outputs, as far as their strata allow, and few labels go to waste.
+    """
+    uses, copies = Counter(tag for case in cases for tag in case.tags), Counter[str]()
+    by_tag: dict[str, list[tuple[float, int]]] = defaultdict(list)
+    for place, (case, hashed) in enumerate(zip(cases, hashes, strict=True)):
+        copies[hashed] += 1
+        rarest = min(case.tags, key=lambda tag: (uses[tag], tag)) if case.tags else ""
+        by_tag[rarest].append((_luck(f"{seed}/{hashed}/{copies[hashed]}"), place))
+    positions = [0.0] * len(cases)
+    for members in by_tag.values():
+        members.sort()
+        start = _luck(str(members[0][0]))
+        for rank, (_, place) in enumerate(members):
+            positions[place] = (rank + start) / len(members)
+    return sorted(range(len(cases)), key=positions.__getitem__)
+
+
+def _luck(text: str) -> float:
+    """A number from 0 to 1 that is always the same for a text, and otherwise as good as random."""
+    return int.from_bytes(sha256(text.encode()).digest()[:8]) / 2**64
+
+
+def _cells(contents: Contents, name: str) -> list[Any]:
+    if name not in metrics_in(contents):
+        return contents.table.column(name)
+    grades = ((g for g in item.grades if g.metric == name) for item in contents.items)
+    return [next((grade.value for grade in each if not grade.problem), None) for each in grades]
+
+
+def _value(cell: Any) -> float | str:
+    if (number := as_number(cell)) is not None:
+        return number
+    return "" if is_missing(cell) else level_key(cell)
+
+
+def _banded(values: Signal, bands: int) -> list[str]:
+    """Cut numbers into bands of equal width, so that a thin tail of bad outputs gets its own."""
+    numbers = {value for value in values if not isinstance(value, str)}
+    named = {number: f"{number:g}" for number in numbers} if len(numbers) <= bands else {}
+    if len(numbers) > bands:
+        low = min(numbers)
+        width = max(numbers) / bands - low / bands
+        names = [f"{low + band * width:g} to {low + (band + 1) * width:g}" for band in range(bands)]
+        named = {n: names[min(int(n / width - low / width), bands - 1)] for n in numbers}
+    return [value if isinstance(value, str) else named[value] for value in values]

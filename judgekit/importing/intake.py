@@ -215,7 +215,7 @@ class Intake(SetChanges):
         self.tally.cases_known += 1
         self._unused[unpacked_texts(known)].pop(known.id, None)
         says = row.model_dump(include=self._refreshed, exclude_none=True)
-        if says != known.model_dump(include=set(says)):
+        if says and says != known.model_dump(include=set(says)):
             self.amended[known.id] = says
         return known
 

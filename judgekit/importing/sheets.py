@@ -101,7 +101,8 @@ def _workbook(golden: GoldenSet, rater: str, cases: Sequence[Case]) -> Any:
     from openpyxl.styles import Font
     from openpyxl.worksheet.hyperlink import Hyperlink
 
-    book, mode, criteria = Workbook(), golden.rubric.mode, golden.rubric.criteria
+    book: Any = Workbook()
+    mode, criteria = golden.rubric.mode, golden.rubric.criteria
     sheet, starts = book.worksheets[0], _write_turns(book, golden.rubric, rater, cases)
     shown, order = [_cells(mode, rater, case) for case in cases], list(_headings(mode).values())
     headings = sorted(

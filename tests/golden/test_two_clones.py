@@ -54,6 +54,7 @@ def merged(start, work, *, check=True):
     return [Path(name, SET).resolve() for name in ("one", "two")]
 
 
+@pytest.mark.slow
 def test_labels_decisions_causes_and_imports_merge_in_any_order():
     Path("prompt.txt").write_text("Is it right?")
     prompt = Path("prompt.txt").resolve()

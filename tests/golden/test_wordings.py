@@ -70,6 +70,7 @@ def test_reading_writes_nothing_and_the_next_write_ties_old_labels_to_their_word
     assert counted(reword(PLAIN)) == "abc"
 
 
+@pytest.mark.slow
 def test_labels_from_under_a_placeholder_go_stale_once_a_calibration_has_used_them():
     frame = pd.DataFrame(CASES).assign(verdict=["pass", "fail", "pass"])
     jk.import_cases(frame, reword("TODO").path, labels={"quality": "verdict"})

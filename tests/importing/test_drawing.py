@@ -272,8 +272,9 @@ def test_a_small_draw_cannot_take_the_place_of_a_labelled_one_nor_hide_what_was_
 def test_a_draw_still_lists_and_counts_the_cases_that_were_deleted(outputs):
     golden = label(jk.draw(outputs, SET, size=40).golden)
     write_lines(golden.path / "cases.jsonl", read_lines(golden.path / "cases.jsonl")[:5])
+    assert counting(golden.reload()) == {("outputs.jsonl", 500, 40)}
     with pytest.warns(jk.JudgekitWarning):
-        assert counting(golden.reload()) == {("outputs.jsonl", 500, 40)}
+        assert len(golden.consensus()["helpfulness"]) == 5
 
 
 def test_a_second_release_brings_its_own_cases(outputs):
@@ -299,6 +300,7 @@ def test_a_review_needs_no_criterion_and_gives_way_to_a_later_draw(outputs):
     assert counting(label(golden, 25)) == {("outputs.jsonl", 500, 20)}
 
 
+@pytest.mark.slow
 def test_a_draw_by_a_judge_uses_its_run_and_shows_raters_none_of_it(outputs, cli):
     golden = jk.new_set(SET)
     (golden.path / "judges").mkdir()
