@@ -269,7 +269,7 @@ def read_log(
         return []
     with reading(path):
         whole, torn = _split_torn_line(path.read_bytes())
-        text = whole.decode("utf-8-sig")
+        text = whole.replace(b"\r\n", b"\n").replace(b"\r", b"\n").decode("utf-8-sig")
     if torn:
         message = f"{path}: the last line is half-written and was passed over."
         warnings.warn(message, JudgekitWarning, stacklevel=2)
@@ -324,9 +324,7 @@ def append_log(path: Path, records: Iterable[BaseModel]) -> None:
 
 def _split_torn_line(content: bytes) -> tuple[bytes, bytes]:
     """Separate what a crash in mid-write leaves: a last line that is neither ended nor JSON."""
-    start = content.rfind(b"\n") + 1
-    if b"\r{" in content[start:]:  # Whole lines with other ends, which must not be set aside.
-        return content, b""
+    start = max(content.rfind(b"\n"), content.rfind(b"\r")) + 1
     try:
         json.loads(content[start:].strip() or b"{}")
     except (ValueError, RecursionError):

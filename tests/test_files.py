@@ -131,10 +131,13 @@ def test_a_workbook_on_a_full_disk_gives_one_message_and_leaves_nothing():
     assert [path.name for path in Path().iterdir()] == ["golden"]
 
 
-def test_labels_with_bare_carriage_returns_are_refused_and_none_is_set_aside():
-    golden = make_set(replies(2, 0), {"first": ["pass", "pass"]}, rubric=PASS_FAIL)
+@pytest.mark.parametrize("last_end", [b"\r", b""])
+def test_labels_with_bare_carriage_returns_are_read_and_none_is_set_aside(last_end):
+    golden = make_set(replies(3, 0), {"first": ["pass", "fail"]}, rubric=PASS_FAIL)
     path = golden.labels_file("first")
-    path.write_bytes(saved := path.read_bytes().replace(b"\n", b"\r"))
-    with pytest.raises(jk.InputError, match="not valid JSON"):
-        golden.reload().labels("first")
-    assert path.read_bytes() == saved
+    path.write_bytes(saved := b"\r".join(path.read_bytes().splitlines()) + last_end)
+    assert len(golden.reload().labels("first")) == 2
+    golden.add_label("c2", "quality", "pass", rater="first")
+    levels = [label.level for label in golden.reload().labels("first").values()]
+    assert levels == ["pass", "fail", "pass"]
+    assert path.read_bytes().startswith(saved) and not path.with_suffix(".torn").exists()

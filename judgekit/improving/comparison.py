@@ -17,18 +17,7 @@ from judgekit.calibration.calibration import (
     calibrate_all,
     saved_judge,
 )
-from judgekit.display import (
-    Block,
-    Code,
-    Displayed,
-    Heading,
-    Table,
-    Text,
-    count,
-    number,
-    signed,
-    some,
-)
+from judgekit.display import Block, Code, Displayed, Heading, Table, Text, count, number, signed
 from judgekit.errors import InputError, choices
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.judge import Judge
@@ -91,12 +80,9 @@ class Contender:
         return self.calibration.may_gate(self.criterion)
 
     @property
-    def is_suspended(self) -> bool:
-        return "suspended" in self.calibration.validity.codes(self.criterion)
-
-    @property
     def meets_bars(self) -> bool:
-        return self.result.grade.name == "gate" and not self.is_suspended
+        is_suspended = "suspended" in self.calibration.validity.codes(self.criterion)
+        return self.result.grade.name == "gate" and not is_suspended
 
     @property
     def cost(self) -> float | None:
@@ -116,10 +102,6 @@ class Contender:
             return "unknown"
         return f"${cost:.4f}" if 0 < cost < 0.01 else f"${cost:,.2f}"
 
-    @property
-    def seconds(self) -> float | None:
-        return fmean(times) if (times := self._known("seconds")) else None
-
     def to_dict(self) -> dict[str, Any]:
         return {
             "judge": self.name,
@@ -136,7 +118,7 @@ class Contender:
             **figure("graded_gain", self.graded_gain),
             **figure("gap_to_best", self.gap_to_best),
             "cost_per_1000": self.cost,
-            "seconds": self.seconds,
+            "seconds": fmean(times) if (times := self._known("seconds")) else None,
             "fixed": self.fixed,
             "broke": self.broke,
         }
@@ -180,16 +162,15 @@ class Comparison(Displayed):
         return min(passing, key=lambda each: (each.cost is None, each.cost or 0), default=None)
 
     def to_dict(self) -> dict[str, Any]:
-        criteria = {}
-        for name, contenders in self.criteria.items():
-            cheapest = self.cheapest(name)
-            judges = [each.to_dict() for each in contenders]
-            criteria[name] = {
-                "judges": judges,
+        criteria = {
+            name: {
+                "judges": [each.to_dict() for each in contenders],
                 "best": self.best(name).name,
-                "cheapest": cheapest.name if cheapest else None,
+                "cheapest": getattr(self.cheapest(name), "name", None),
                 "ranking": [each.name for each in self.ranking(name)],
             }
+            for name, contenders in self.criteria.items()
+        }
         return {"criteria": criteria}
 
     def frame(self) -> Frame:
@@ -203,10 +184,19 @@ class Comparison(Displayed):
         )
 
     def blocks(self) -> Iterator[Block]:
-        yield from self._edits()
-        for name in self.criteria:
-            yield from self._figures(name)
-            yield from self._answer(name)
+        diffs = (_diff(first, each) for first, *others in self.criteria.values() for each in others)
+        if edits := list(dict.fromkeys(filter(None, diffs))):
+            yield Heading("What was changed")
+            yield from map(Code, edits)
+        for name, (first, *others) in self.criteria.items():
+            yield Heading(name)
+            yield from _table(self.ranking(name))
+            for other in others:
+                yield Text(
+                    f"{other.name} against {first.name}: {gain_in_words(other.graded_gain)}. It "
+                    f"fixed {count(len(other.fixed), 'case')} and broke {len(other.broke):,}."
+                )
+            yield from _advice(self.cheapest(name) or self.best(name))
 
     def _contenders(self, criterion: str) -> list[Contender]:
         if criterion not in self.criteria:
@@ -214,44 +204,21 @@ class Comparison(Displayed):
             raise InputError(f"{criterion!r} was not compared. {advice}")
         return self.criteria[criterion]
 
-    def _edits(self) -> Iterator[Block]:
-        """How each version of the first judge differs from it. Criteria mostly share that."""
-        diffs = (
-            _diff(first, other) for first, *others in self.criteria.values() for other in others
-        )
-        if found := list(dict.fromkeys(filter(None, diffs))):
-            yield Heading("What was changed")
-            yield from map(Code, found)
-
-    def _figures(self, criterion: str) -> Iterator[Block]:
-        ranking = self.ranking(criterion)
-        yield Heading(criterion)
-        rows = [_summary(each, each is ranking[0]) for each in ranking]
-        # Columns that would tell no two judges apart only crowd the table.
-        optional = ("Scored", "Gap to the best", "Cost per 1,000", "Seconds each")
-        idle = [name for name in optional if len({row[name] for row in rows}) == 1]
-        header = [name for name in rows[0] if name not in idle]
-        yield Table(header, [[row[name] for name in header] for row in rows])
-        if len(ranking) > 1:
-            shared = ranking[0].shared
-            view = f" on {ranking[0].view}" * (len(shared.scale.levels) > 2)
-            cases = f"the {count(shared.scored, 'case')} that all scored and none was tuned on"
-            yield Text(f"Ranked by kappa{view}, over {cases}.", "quiet")
-
-    def _answer(self, criterion: str) -> Iterator[Block]:
-        first, *others = self.criteria[criterion]
-        for other in others:
-            yield Text(
-                f"{other.name} against {first.name}: {gain_in_words(other.graded_gain)}. It "
-                f"fixed {count(len(other.fixed), 'case')} and broke {len(other.broke):,}."
-            )
-        yield from _recommendation(self.cheapest(criterion), self.ranking(criterion))
-
 
 def compare(
     golden: GoldenSet, judges: Iterable[Judge | Run | Calibration], **options: Unpack[RunOptions]
 ) -> Comparison:
-    """What `jk.compare` does, but for the plots."""
+    """Rank judges on the same cases, and name the cheapest that is good enough.
+
+    It writes no certificate. Each judge is recorded as a look at the labels, so the best of many
+    needs more evidence than a first try.
+
+    Args:
+        golden: The labelled set.
+        judges: Judges, or their runs or calibrations. One that is given twice counts once. What
+            each fixed and broke is told against the first.
+        **options: Those of `Judge.run`, for each judge that has to be run.
+    """
     check_options(options)
     runs: list[Run] = []
     sources: list[Judge | None] = []
@@ -293,36 +260,29 @@ def _side_by_side(calibrations: Sequence[Calibration], criterion: str) -> list[C
     golden, tables = calibrations[0].golden, [each[criterion].table for each in calibrations]
     scale, grade_on = Scale.of(golden.rubric[criterion]), golden.bars.grade_on
     shared = set.intersection(*(set(counted(table).case) for table in tables))
-    tables = [_only(table, shared) for table in tables]
+    # All other cases are set aside, and these are weighted to stand for them.
+    tables = [
+        with_judge(table.assign(status=table.status.where(table.case.isin(shared), "pending")), {})
+        for table in tables
+    ]
     shown = [counted(table[~table.held_out]).set_index("case") for table in tables]
-    was_right, *_ = rights = [rows.judge == rows.human for rows in shown]
+    rights = [rows.judge == rows.human for rows in shown]
+    first, was_right = tables[0], rights[0]
     contenders = [
         Contender(
             calibration,
             criterion,
             measure(table, scale),
-            gain=paired_gain(tables[0], table, scale, "levels") if place else None,
-            graded_gain=paired_gain(tables[0], table, scale, grade_on) if place else None,
+            gain=None if table is first else paired_gain(first, table, scale, "levels"),
+            graded_gain=None if table is first else paired_gain(first, table, scale, grade_on),
             fixed=list(right.index[right & ~was_right]),
             broke=list(right.index[was_right & ~right]),
         )
-        for place, (calibration, table, right) in enumerate(
-            zip(calibrations, tables, rights, strict=True)
-        )
+        for calibration, table, right in zip(calibrations, tables, rights, strict=True)
     ]
     best = max(contenders, key=_merit).shared.table
-    return [
-        each
-        if table is best
-        else replace(each, gap_to_best=paired_gain(best, table, scale, grade_on))
-        for each, table in zip(contenders, tables, strict=True)
-    ]
-
-
-def _only(table: Frame, cases: set[str]) -> Frame:
-    """The table with all other cases set aside, and these weighted to stand for them."""
-    status = table.status.where(table.case.isin(cases), "pending")
-    return with_judge(table.assign(status=status), {})
+    gaps = (None if each is best else paired_gain(best, each, scale, grade_on) for each in tables)
+    return [replace(each, gap_to_best=gap) for each, gap in zip(contenders, gaps, strict=True)]
 
 
 def _merit(each: Contender) -> tuple[float, float, float]:
@@ -332,23 +292,26 @@ def _merit(each: Contender) -> tuple[float, float, float]:
     return shared.value if shared else -inf, own.scored, alone.value if alone else -inf
 
 
-def _summary(each: Contender, is_best: bool) -> dict[str, str]:
-    own, shared = each.result.agreement, each.shared
-    now = "yes" if each.may_gate else "suspended" if each.is_suspended else "no"
-    kappas = {"Kappa": number(each.graded_kappa)}
-    if shared.scale.merges("pass"):
-        views = {"pass or fail": shared.pass_kappa, "exact levels": shared.kappa}
-        kappas = {f"Kappa, {view}": number(views[view]) for view in (each.view, *views)}
-    return {
-        "Judge": each.name,
-        "Grade": each.result.grade.name,
-        "May gate now": now,
-        "Scored": f"{own.scored:,} of {own.n:,}",
-        **kappas,
-        "Gap to the best": "best" if is_best else signed(each.gap_to_best),
-        "Cost per 1,000": each.price,
-        "Seconds each": "unknown" if each.seconds is None else f"{each.seconds:.2f}",
-    }
+def _table(ranking: Sequence[Contender]) -> Iterator[Block]:
+    best = ranking[0]
+    rows = [
+        {
+            "Judge": each.name,
+            "Grade": each.result.grade.name,
+            "May gate now": "yes" if each.may_gate else "no",
+            "Scored": f"{each.result.agreement.scored:,} of {each.result.agreement.n:,}",
+            "Kappa": number(each.graded_kappa),
+            "Gap to the best": "best" if each is best else signed(each.gap_to_best),
+            "Cost per 1,000": each.price,
+        }
+        for each in ranking
+    ]
+    yield Table(list(rows[0]), [list(row.values()) for row in rows])
+    yield Text(
+        f"Kappa is on {best.view}, over the {count(best.shared.scored, 'case')} that all scored "
+        "and none was tuned on. Costs come from `prices` or `cost_per_1000` in the judge files.",
+        "quiet",
+    )
 
 
 def _diff(first: Contender, other: Contender) -> str:
@@ -372,32 +335,14 @@ def _diff(first: Contender, other: Contender) -> str:
     return "\n".join(changes)
 
 
-def _recommendation(cheapest: Contender | None, ranking: Sequence[Contender]) -> Iterator[Text]:
-    best = ranking[0]
-    if cheapest is None:
-        closest = f"None of them meets the bars, and {best.name} comes closest."
-        yield Text(closest if ranking[1:] else f"{best.name} misses the bars.", "warning")
-        yield _next_step(best)
-        return
-    found = f"{cheapest.name} meets the bars."
-    if cheapest.cost is not None:
-        cost = f"{cheapest.price} for 1,000 verdicts"
-        found = f"{cheapest.name} is the cheapest judge that meets the bars, at {cost}."
-    if gap := cheapest.gap_to_best:
-        meaning = "worse by more than noise" if gap.high < 0 else "which could be noise"
-        found += f" Against the best, {best.name}, its kappa is {signed(gap)}, {meaning}."
-    if cheapest.may_gate:
+def _advice(chosen: Contender) -> Iterator[Text]:
+    """What to do with the cheapest judge that meets the bars, or else with the best."""
+    found = f"{chosen.name} meets the bars, and no cheaper judge is known to."
+    if not chosen.meets_bars:
+        yield Text(f"No judge here meets the bars. {chosen.name} comes closest.", "warning")
+    elif chosen.may_gate:
         yield Text(f"{found} It may gate releases.", "good")
     else:
         yield Text(f"{found} It may not gate yet.", "warning")
-    if unpriced := [each.name for each in ranking if each.meets_bars and each.cost is None]:
-        yield Text(
-            f"The cost of {some(unpriced)} is unknown. To find the cheapest, add [prices] or "
-            "cost_per_1000 to the judge files."
-        )
-    yield _next_step(cheapest)
-
-
-def _next_step(each: Contender) -> Text:
-    name_subject(each.calibration.golden.short_path, each.name)
-    return Text(f"Next: {each.calibration.next_step}")
+    name_subject(chosen.calibration.golden.short_path, chosen.name)
+    yield Text(f"Next: {chosen.calibration.next_step}")

@@ -7,14 +7,14 @@ tuning cases, never the hold-out. Add a remedy to `REMEDIES`.
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, combinations, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from judgekit.calibration.calibration import calibrate
 from judgekit.calibration.folds import Fold, Heard, goal_of, labelled, sample_of, signals_of
@@ -22,31 +22,25 @@ from judgekit.cases import Case
 from judgekit.certificates.tries import Tries, is_waived
 from judgekit.conversations.judged import shown
 from judgekit.copies import cluster_names
-from judgekit.display import count, share
+from judgekit.display import count, number, share
 from judgekit.errors import InputError, JudgekitWarning
 from judgekit.files import digest
 from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import CAUSES, Diagnosis
 from judgekit.importing.stratifying import MIN_PER_STRATUM
+from judgekit.improving.comparison import gain_in_words
 from judgekit.judging.combining import OWN, is_unsure, judge_of
 from judgekit.judging.judge import Judge
 from judgekit.judging.prompts import describe, tagged
 from judgekit.judging.runner import RunOptions
 from judgekit.judging.runs import Run, Verdict
 from judgekit.judging.settings import Fit, TaskSettings
-from judgekit.measuring.agreement import Agreement, measure, paired_gain
-from judgekit.measuring.table import (
-    Frame,
-    Scale,
-    ranks,
-    set_table,
-    unrelated_cases,
-    with_judge,
-)
+from judgekit.measuring.agreement import Agreement, figure, measure, paired_gain
+from judgekit.measuring.table import Frame, Scale, ranks, set_table, unrelated_cases, with_judge
 from judgekit.rubric import Criterion, Rubric
 from judgekit.stats import fitting
-from judgekit.stats.cut_points import Floats, Goal, Ranks
+from judgekit.stats.cut_points import Floats, Goal, Mask, Ranks
 from judgekit.stats.fitting import Choice, Sample, Weighing
 from judgekit.stats.intervals import Estimate
 
@@ -105,7 +99,7 @@ Answer with one JSON object that has these keys, in this order:
 - "score": add, or none if no rule would help"""
 
 # For each fold, its cases and the choice that was made without them.
-Folded = Sequence[tuple[NDArray[np.bool_], Choice]]
+Folded = Sequence[tuple[Mask, Choice]]
 
 
 @dataclass
@@ -131,6 +125,25 @@ class Bench:
         self.cases = [case for case in settled if case.id in golden.visible]
         self.held_out = [case for case in settled if case.id not in golden.visible]
         self._runs: dict[tuple[str, ...], Run] = {}
+        if self.drafter and self.drafter.kind != "chat":
+            raise InputError(f"{self.drafter.name} cannot write a draft. Name a chat model.")
+        if self.drafter and not self.is_teachable:
+            raise InputError(
+                f"{self.judge.name} takes no drafted guidance on {name}. That needs a chat judge "
+                "that is no cascade, with {{criterion}} in any prompt of its own."
+            )
+
+    @property
+    def settings(self) -> TaskSettings:
+        return self.judge.settings.for_criterion(self.criterion.name)
+
+    @property
+    def is_teachable(self) -> bool:
+        """Whether the judge is a chat model whose prompt has a place for guidance and examples."""
+        with suppress(InputError):
+            is_chat = self.judge.kind == "chat" and not self.judge.second()
+            return is_chat and bool(self.edited({"guidance": "Any."}).tasks(self.rubric))
+        return False
 
     @cached_property
     def teaching(self) -> list[Case]:
@@ -156,15 +169,18 @@ class Bench:
     def verdicts(self, judge: Judge, cases: Sequence[Case]) -> Mapping[str, Verdict]:
         return self.run(judge, cases).by_criterion[self.criterion.name]
 
-    def table(self, run: Run, cases: Iterable[Case]) -> Frame:
-        """A run's table, in which only these cases count. A corrected label is the one to learn."""
-        consensus = {case.id: replace(self.consensus[case.id], former=None) for case in cases}
-        others = self.golden.by_id.keys() - consensus.keys()
-        return set_table(self.golden, run, self.criterion, consensus, tuned=others)
+    def table(self, judge: Judge, cases: Sequence[Case], only: Sequence[Case] = ()) -> Frame:
+        """The table of a judge's run on the cases, in which they count, or `only` some of them."""
+        # A corrected label is the one to learn.
+        labels = {case.id: replace(self.consensus[case.id], former=None) for case in only or cases}
+        others = self.golden.by_id.keys() - labels.keys()
+        return set_table(self.golden, self.run(judge, cases), self.criterion, labels, tuned=others)
 
-    def look(self, judge: Judge, cases: Sequence[Case]) -> None:
-        """Record that this version met these labels. As a sample, it stays out of the history."""
+    def look(self, judge: Judge, cases: Sequence[Case]) -> Frame:
+        """That table, with a record that this version met these labels."""
+        # As a sample, it stays out of the history.
         calibrate(self.golden, replace(self.run(judge, cases), sampled_from=len(self.golden.cases)))
+        return self.table(judge, cases)
 
     def merit(self, table: Frame) -> float:
         """The kappa that the bars go by. An unscored case is a miss, so declining gains nothing."""
@@ -193,6 +209,16 @@ class Trial(NamedTuple):
     after: Estimate | None
     gain: Estimate | None
     is_better: bool
+
+    def __str__(self) -> str:
+        return (
+            f"on {count(self.cases, 'case')}, kappa goes from {number(self.before)} to "
+            f"{number(self.after)}: {gain_in_words(self.gain)}."
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        kappas = figure("kappa_before", self.before) | figure("kappa_after", self.after)
+        return {"n": self.cases} | kappas | figure("kappa_gain", self.gain)
 
 
 class Candidate(NamedTuple):
@@ -236,19 +262,24 @@ def fit_judge(bench: Bench) -> Proposal | None:
     cases = unrelated_cases(bench.cases, [case for case in bench.cases if case.id in taught])
     if len(set(cluster_names(cases))) < 2:
         return None
-    table = bench.table(bench.run(bench.judge, cases), cases)
+    table = bench.table(bench.judge, cases)
     rows = labelled(table)
     heard = {name: Heard(bench.verdicts(each, cases), each.number) for name, each in judges.items()}
     cases = [bench.golden.by_id[case] for case in rows.case]
     signals, offer = signals_of(cases, heard, criterion)
     for name, signal in zip(judges, (offer.own, *offer.jury), strict=True):
-        _refuse_few_scores(judges[name], signals[signal], heard[name].verdicts.values())
+        if (scored := int(np.isfinite(signals[signal]).sum())) < len(cases) / 2:
+            problem = next(each.problem for each in heard[name].verdicts.values() if each.problem)
+            raise InputError(
+                f"{judges[name].name} scored only {scored:,} of {count(len(cases), 'case')} on "
+                f"{criterion.name}, too few to tune with. Mend that first ({problem})."
+            )
     proven = Tries(bench.golden, criterion.name).proven_in_any()
     if any(not is_waived(bench.golden.bars, bias, criterion.name) for bias in proven):
         offer = replace(offer, code={s: sign for s, sign in offer.code.items() if s != PADDABLE})
     sample = sample_of(rows, criterion, signals)
     choice = fitting.choose(sample, offer, bench.goal)
-    folded = list(fitting.choose_in_folds(sample, offer, bench.goal))
+    folded = fitting.choose_in_folds(sample, offer, bench.goal)
 
     def judged_as(found: Ranks) -> Frame:
         levels = [*criterion.levels, None]
@@ -271,18 +302,9 @@ def fit_judge(bench: Bench) -> Proposal | None:
         TITLES[choice.name],
         trial._replace(is_better=trial.is_better and choice.name != fitting.AS_IT_IS),
         candidates=candidates,
-        folds=[_fold(cases, sample, held, each.weighing, final) for held, each in folded],
+        folds=[_fold(cases, sample, held, each, final) for held, each in folded],
         own_cuts=_own_cuts(final, bench.goal),
     )
-
-
-def _refuse_few_scores(judge: Judge, signal: Floats, verdicts: Iterable[Verdict]) -> None:
-    if (scored := int(np.isfinite(signal).sum())) < len(signal) / 2:
-        failed = next(verdict for verdict in verdicts if verdict.problem)
-        raise InputError(
-            f"{judge.name} scored only {scored:,} of {count(len(signal), 'case')} on "
-            f"{failed.criterion}, too few to tune with. Mend that first ({failed.problem})."
-        )
 
 
 def _unseen_ranks(sample: Sample, folded: Folded, candidate: str | None = None) -> Ranks:
@@ -293,15 +315,13 @@ def _unseen_ranks(sample: Sample, folded: Folded, candidate: str | None = None) 
     return ranks
 
 
-def _trade(
-    sample: Sample, folded: Folded, candidate: str, goal: Goal
-) -> tuple[Floats, Floats] | None:
+def _trade(sample: Sample, folded: Folded, name: str, goal: Goal) -> tuple[Floats, Floats] | None:
     """The shares of failures let through and of good cases failed, as the pass line moves."""
     from sklearn.metrics import roc_curve
 
     leads = np.empty(len(sample.human))
     for held, choice in folded:
-        weighing = choice.candidates[candidate]
+        weighing = choice.candidates[name]
         leads[held] = sample.points(weighing)[held] - weighing.cuts[goal.line - 1]
     kept = ~np.isnan(leads) & (sample.weights > 0)
     good = sample.human[kept] >= goal.line
@@ -311,15 +331,9 @@ def _trade(
     return let_through, 1 - passed
 
 
-def _fold(
-    cases: Sequence[Case],
-    sample: Sample,
-    held: NDArray[np.bool_],
-    weighing: Weighing,
-    final: Weighing,
-) -> Fold:
+def _fold(cases: list[Case], sample: Sample, held: Mask, choice: Choice, final: Weighing) -> Fold:
     """What a calibration needs to score these cases as this fold did."""
-    judges = set(map(judge_of, final.weights)) - {None}
+    weighing, judges = choice.weighing, set(map(judge_of, final.weights)) - {None}
     read = {
         s: w for s, w in weighing.weights.items() if s in final.weights or judge_of(s) in judges
     }
@@ -355,7 +369,7 @@ def fit_escalation(bench: Bench) -> Proposal | None:
     task = bench.judge.tasks(bench.rubric)[bench.criterion.name]
     first = bench.judge.edited(escalate_to=None)
     cheap, strong = (bench.verdicts(judge, bench.cases) for judge in (first, second))
-    table = bench.table(bench.run(first, bench.cases), bench.cases)
+    table = bench.table(first, bench.cases)
     rules: list[dict[str, Any]] = [{"unsure_margin": margin} for margin in MARGINS]
     if not (task.cuts or any(verdict.probabilities for verdict in cheap.values())):
         levels = list(task.criterion.levels)
@@ -412,22 +426,10 @@ def teaching_cases(golden: GoldenSet, cases: Sequence[Case]) -> list[Case]:
     return chosen
 
 
-def can_be_taught(bench: Bench) -> bool:
-    """Whether the judge is a chat model whose prompt has a place for guidance and examples."""
-    if bench.judge.kind != "chat" or bench.judge.second():
-        return False
-    try:
-        bench.edited({"guidance": "Any."}).tasks(bench.rubric)
-    except InputError:
-        return False
-    return True
-
-
 def try_examples(bench: Bench) -> Proposal | None:
-    if not can_be_taught(bench):
+    if not bench.is_teachable:
         return None
-    settings = bench.judge.settings.for_criterion(bench.criterion.name)
-    present = [each.model_dump(exclude_none=True) for each in settings.examples]
+    present = [each.model_dump(exclude_none=True) for each in bench.settings.examples]
     examples = (
         each.case.texts | {"level": each.label.level} | ({"note": each.note} if each.note else {})
         for each in _mistakes(bench)
@@ -438,35 +440,12 @@ def try_examples(bench: Bench) -> Proposal | None:
     return _tried_on_others(bench, {"examples": present + added}, description)
 
 
-def check_drafter(bench: Bench) -> None:
-    """Refuse, before any call, a drafter that cannot write or a judge that cannot be guided."""
-    if bench.drafter is None:
-        return
-    if bench.drafter.kind != "chat":
-        raise InputError(f"{bench.drafter.name} cannot write a draft. Name a chat model's judge.")
-    if not can_be_taught(bench):
-        raise InputError(
-            f"{bench.judge.name} takes no drafted guidance on {bench.criterion.name}. That needs a "
-            "chat judge that is no cascade, with {{criterion}} in any prompt of its own."
-        )
-
-
 def try_draft(bench: Bench) -> Proposal | None:
-    if bench.drafter is None:
+    if bench.drafter is None or not (addition := _draft(bench, bench.drafter)):
         return None
-    try:
-        addition = _draft(bench, bench.drafter)
-    except _NoDraftError as why:
-        warnings.warn(f"No draft for {bench.criterion.name}: {why}", JudgekitWarning, stacklevel=2)
-        return None
-    present = (bench.judge.settings.for_criterion(bench.criterion.name).guidance or "").strip()
-    settings = {"guidance": f"{present}\n{addition}".strip()}
+    settings = {"guidance": f"{(bench.settings.guidance or '').strip()}\n{addition}".strip()}
     proposal = _tried_on_others(bench, settings, f"guidance drafted by {bench.drafter.name}")
     return proposal and replace(proposal, draft=addition)
-
-
-class _NoDraftError(Exception):
-    """Why there is nothing to check."""
 
 
 class _Mistake(NamedTuple):
@@ -502,58 +481,47 @@ def _tried_on_others(bench: Bench, settings: dict[str, Any], description: str) -
     """One change, checked on the tuning cases that took no part in it."""
     if not (others := unrelated_cases(bench.cases, bench.teaching)):
         return None
-    before = bench.table(bench.run(bench.judge, bench.cases), others)
-    after = bench.table(bench.run(bench.edited(settings), others), others)
-    bench.look(bench.edited(settings), others)
+    before = bench.table(bench.judge, bench.cases, only=others)
+    after = bench.look(bench.edited(settings), others)
     # These cases still count, so keeping every lucky change would flatter the certificate.
     was_right, is_right = (set(each.case[each.judge == each.human]) for each in (before, after))
-    is_clean = is_right > was_right and len(is_right) >= min(
-        len(was_right) + MIN_FIXED, len(others)
-    )
+    enough = min(len(was_right) + MIN_FIXED, len(others))
+    is_clean = is_right > was_right and len(is_right) >= enough
     trial = bench.trial(before, after)
     is_clear = is_clean or (trial.gain is not None and trial.gain.low > 0)
     trial = trial._replace(is_better=trial.is_better and is_clear)
     return Proposal(settings, description, trial, bench.teaching)
 
 
-def _draft(bench: Bench, drafter: Judge) -> str:
-    if not (mistakes := _mistakes(bench)[:MAX_DISAGREEMENTS]):
-        raise _NoDraftError(
-            f"the judge made no mistake on the {count(len(bench.teaching), 'case')} that the "
-            "drafter may read. With more labels, it can read more."
-        )
-    brief = Case(id="brief", output=_brief(bench, mistakes))
-    [reply] = _as_writer(drafter).run(_DRAFTING, [brief], **bench.options).verdicts
-    if reply.problem:
-        raise _NoDraftError(f"{drafter.name}'s reply could not be used ({reply.problem}).")
-    addition = _as_plain_line(reply.explanation or "")
-    if reply.score == "none" or not addition:
-        raise _NoDraftError(f"{drafter.name} found no rule that would help.")
-    if len(addition) > MAX_DRAFT_CHARACTERS:
-        raise _NoDraftError(
-            f"{drafter.name} wrote {len(addition):,} characters, and the limit is "
-            f"{MAX_DRAFT_CHARACTERS}. Try a stronger drafter."
-        )
-    return addition
+def _draft(bench: Bench, drafter: Judge) -> str | None:
+    """The drafter's addition to the guidance. If there is none to try, a warning says why."""
+    why = "the judge made no mistake on the cases that the drafter may read. Label more"
+    if mistakes := _mistakes(bench)[:MAX_DISAGREEMENTS]:
+        # Only its model and server. Its own prompt and examples could hold cases that count.
+        as_a_judge = {*TaskSettings.model_fields, "criteria", "escalate_to"}
+        keys = drafter.settings.model_dump(exclude_unset=True, exclude=as_a_judge)
+        writer = Judge.create(**keys, name=drafter.name, prompt="{{output}}", evidence="none")
+        [reply] = writer.run(_DRAFTING, [_brief(bench, mistakes)], **bench.options).verdicts
+        addition = _as_plain_line(reply.explanation or "")
+        if reply.score == "add" and 0 < len(addition) <= MAX_DRAFT_CHARACTERS:
+            return addition
+        why = reply.problem or f"it gave no rule of up to {MAX_DRAFT_CHARACTERS} characters"
+    message = f"No draft from {drafter.name} for {bench.criterion.name}: {why.rstrip('.')}."
+    warnings.warn(message, JudgekitWarning, stacklevel=2)
+    return None
 
 
-def _as_writer(drafter: Judge) -> Judge:
-    """Only its model and server. Its own prompt and examples could hold cases that count."""
-    as_a_judge = {*TaskSettings.model_fields, "criteria", "escalate_to"}
-    keys = drafter.settings.model_dump(exclude_unset=True, exclude=as_a_judge)
-    return Judge.create(**keys, name=drafter.name, prompt="{{output}}", evidence="none")
-
-
-def _brief(bench: Bench, mistakes: list[_Mistake]) -> str:
+def _brief(bench: Bench, mistakes: list[_Mistake]) -> Case:
     # The judge's worked examples are left out, as they too could be cases that count.
-    guidance = bench.judge.settings.for_criterion(bench.criterion.name).guidance
-    instructions = describe(bench.criterion, bench.rubric.mode, TaskSettings(guidance=guidance))
+    settings = TaskSettings(guidance=bench.settings.guidance)
+    instructions = describe(bench.criterion, bench.rubric.mode, settings)
     disagreements: list[str] = []
     for text in (_disagreement(bench, each) for each in mistakes):
         size = sum(map(len, (_BRIEF, instructions, *disagreements, text)))
         if size <= MAX_BRIEF_CHARACTERS or not disagreements:
             disagreements.append(text)
-    return _BRIEF.format(instructions=instructions, disagreements="\n\n".join(disagreements))
+    brief = _BRIEF.format(instructions=instructions, disagreements="\n\n".join(disagreements))
+    return Case(id="brief", output=brief)
 
 
 def _disagreement(bench: Bench, mistake: _Mistake) -> str:

@@ -12,32 +12,12 @@ from judgekit import workspace
 from judgekit.advice import option, step
 from judgekit.calibration.folds import MIN_TUNING_CASES, Folds
 from judgekit.certificates.validity import check_certificate
-from judgekit.display import (
-    Block,
-    Code,
-    Displayed,
-    Heading,
-    Table,
-    Text,
-    count,
-    number,
-    percent,
-    some,
-)
+from judgekit.display import Block, Code, Displayed, Heading, Table, Text, count, number, percent
 from judgekit.errors import CertificateError, InputError
-from judgekit.files import now, read_text, validate
+from judgekit.files import now, validate
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.settings import Bars
-from judgekit.improving.comparison import gain_in_words
-from judgekit.improving.remedies import (
-    REMEDIES,
-    Bench,
-    Candidate,
-    Proposal,
-    Trial,
-    can_be_taught,
-    check_drafter,
-)
+from judgekit.improving.remedies import REMEDIES, Bench, Candidate, Proposal, Trial
 from judgekit.judging.backend import Budget
 from judgekit.judging.combining import OWN, in_words
 from judgekit.judging.judge import Judge
@@ -50,8 +30,6 @@ from judgekit.stats.fitting import CODE
 
 # Code alone does as well if its kappa is at most this much lower.
 AS_WELL = 0.02
-
-_COMMENT = "Made from {} by `judgekit tune`: see the criteria with a fit or with tuned_on."
 
 
 def tune(
@@ -80,34 +58,28 @@ def tune(
         max_calls: Stop after this many calls in all.
         progress: Show a progress bar.
     """
-    _check_name(golden, judge, name)
     better, jurors = _unfitted(judge), judge.jury() | _by_name(judge, jury)
     refitted = None if better.settings == judge.settings else judge
     options = RunOptions(max_calls=Budget.of(max_calls), progress=progress)
-    benches = [
-        Bench(golden, golden.rubric[criterion], consensus, better, jurors, drafter, options)
-        for criterion, consensus in golden.consensus().items()
-    ]
     for each in (judge, *jurors.values()):
         _refuse_suspended(golden, each)
-    for bench in benches:
-        check_drafter(bench)
-    criteria = {bench.criterion.name: _tune_criterion(bench) for bench in benches}
-    outcomes = zip(benches, criteria.values(), strict=True)
-    kept = [(bench, tuned.tried[-1]) for bench, tuned in outcomes if tuned.helped]
+    benches = {
+        criterion: Bench(golden, golden.rubric[criterion], labels, better, jurors, drafter, options)
+        for criterion, labels in golden.consensus().items()
+    }
+    criteria = {criterion: _tune_criterion(bench) for criterion, bench in benches.items()}
+    kept = {criterion: each.tried[-1] for criterion, each in criteria.items() if each.helped}
     if not kept:
         return Tuning(criteria, None, golden.bars, refitted)
-    for bench, proposal in kept:
-        criterion, settings = bench.criterion.name, dict(proposal.settings)
+    for criterion, proposal in kept.items():
+        better = better.edited(criterion=criterion, **proposal.settings)
         if spent := {case.id for case in proposal.spent}:
-            settings["tuned_on"] = sorted(
-                spent | {*better.settings.for_criterion(criterion).tuned_on}
-            )
-        better = better.edited(criterion=criterion, **settings)
+            spent.update(better.settings.for_criterion(criterion).tuned_on)
+            better = better.edited(criterion=criterion, tuned_on=sorted(spent))
     better = _saved(golden, better, name)
-    for bench, proposal in kept:
+    for criterion, proposal in kept.items():
         if proposal.folds:
-            _record_fit(bench, proposal, better)
+            _record_fit(benches[criterion], proposal, better)
     return Tuning(criteria, better, golden.bars, refitted)
 
 
@@ -121,7 +93,7 @@ def tuning_outlook(golden: GoldenSet, judge: Judge) -> "Outlook":
     spent, needed = {}, {}
     for name, consensus in golden.consensus().items():
         bench = Bench(golden, golden.rubric[name], consensus, _unfitted(judge))
-        cases = bench.cases if judge.second() else bench.teaching if can_be_taught(bench) else []
+        cases = bench.cases if judge.second() else bench.teaching if bench.is_teachable else []
         left = len(unrelated_cases([*bench.cases, *bench.held_out], cases))
         spent[name], needed[name] = len(cases), max(golden.bars.min_cases - left, 0)
     return Outlook(spent, needed)
@@ -144,10 +116,7 @@ def _on_hold_out(bench: Bench, proposal: Proposal) -> Trial | None:
     # A held-out copy of a tuning case would check nothing.
     if not (held := unrelated_cases(bench.held_out, bench.cases)):
         return None
-    judges = bench.judge, bench.edited(proposal.settings)
-    for judge in judges:
-        bench.look(judge, held)
-    before, after = (bench.table(bench.run(judge, held), held) for judge in judges)
+    before, after = bench.look(bench.judge, held), bench.look(bench.edited(proposal.settings), held)
     return bench.trial(before, after, proposal.tolerance)
 
 
@@ -202,13 +171,6 @@ def _unfitted(judge: Judge) -> Judge:
     return plain
 
 
-def _check_name(golden: GoldenSet, judge: Judge, name: str | None) -> None:
-    """Refuse a name that is taken, before any call, unless this may be a rerun."""
-    path = _file(golden, judge, name) if name else None
-    if path and path.exists() and _COMMENT.format(judge.name) not in read_text(path):
-        raise _taken(path)
-
-
 def _saved(golden: GoldenSet, judge: Judge, name: str | None) -> Judge:
     """The judge in a new file, unless one holds just the same already."""
     if judge.function:  # No file can name it.
@@ -217,24 +179,16 @@ def _saved(golden: GoldenSet, judge: Judge, name: str | None) -> Judge:
         judge = judge.edited(scores_of=judge.scores_name)
     if judge.path and not name and holds(judge.path, judge):
         return Judge.open(judge.path)
-    names = (
-        [name] if name else (f"{judge.name}-tuned{f'-{n}' * (n > 1)}" for n in itertools.count(1))
-    )
-    for path in (_file(golden, judge, each) for each in names):
-        if not path.exists() or holds(path, judge):
-            within = None if judge.path else golden.path
-            return judge.save(path.stem, within=within, comment=_COMMENT.format(judge.name))
-    raise _taken(path)
-
-
-def _file(golden: GoldenSet, judge: Judge, name: str) -> Path:
-    """Beside the original, so that the files which it names are still found."""
-    folder = judge.folder if judge.path else golden.path / "judges"
-    return folder.resolve() / f"{workspace.file_name(name, 'judge')}.toml"
-
-
-def _taken(path: Path) -> InputError:
-    return InputError(f"{path} exists already. Choose another name.")
+    # It lies beside the original, so that the files which it names are still found.
+    folder = (judge.folder if judge.path else golden.path / "judges").resolve()
+    stem = workspace.file_name(name or f"{judge.name}-tuned", "judge")
+    path, numbers = folder / f"{stem}.toml", itertools.count(2)
+    while path.exists() and not holds(path, judge):
+        if name:
+            raise InputError(f"{path} exists already. Choose another name.")
+        path = folder / f"{stem}-{next(numbers)}.toml"
+    comment = f"Made from {judge.name} by `judgekit tune`: see the criteria with a fit or tuned_on."
+    return judge.save(path.stem, within=None if judge.path else golden.path, comment=comment)
 
 
 # What tuning found, and what it will cost in labels.
@@ -306,7 +260,8 @@ class Tuning(Displayed):
             )
         for name, each in self.criteria.items():
             yield Heading(name)
-            yield from self._candidates(each.candidates)
+            if each.candidates:
+                yield from self._candidates(each.candidates)
             yield from _outcome(each)
         if self.judge is None:
             yield Text(
@@ -321,7 +276,7 @@ class Tuning(Displayed):
     def _as_dict(self, tuned: TunedCriterion) -> dict[str, Any]:
         last = tuned.proposal
         drafts = (
-            {"text": each.draft, "kept": tuned.helped and each is last} | _figures(each.trial)
+            {"text": each.draft, "kept": tuned.helped and each is last} | each.trial.to_dict()
             for each in tuned.tried
             if each.draft
         )
@@ -329,8 +284,8 @@ class Tuning(Displayed):
             "helped": tuned.helped,
             "change": last and last.description,
             "own_cuts": last and last.own_cuts,
-            "tuning": last and _figures(last.trial),
-            "holdout": tuned.holdout and _figures(tuned.holdout),
+            "tuning": last and last.trial.to_dict(),
+            "holdout": tuned.holdout and tuned.holdout.to_dict(),
             "draft": next(drafts, None),
             "candidates": {
                 key: figure("kappa", found.kappa_on(self.bars.grade_on))
@@ -341,8 +296,6 @@ class Tuning(Displayed):
         }
 
     def _candidates(self, candidates: Mapping[str, Candidate]) -> Iterator[Block]:
-        if not candidates:
-            return
         kappas = {n: each.agreement.kappa_on(self.bars.grade_on) for n, each in candidates.items()}
         rows = [
             (title.capitalize(), number(kappas[n]), *map(percent, (a.false_pass, a.false_fail)))
@@ -356,42 +309,28 @@ class Tuning(Displayed):
             yield Text("Code alone does as well, so a model may not be worth its calls.", "warning")
 
 
-def _figures(trial: Trial) -> dict[str, Any]:
-    kappas = figure("kappa_before", trial.before) | figure("kappa_after", trial.after)
-    return {"n": trial.cases} | kappas | figure("kappa_gain", trial.gain)
-
-
-def _in_words(trial: Trial) -> str:
-    return (
-        f"on {count(trial.cases, 'case')}, kappa goes from {number(trial.before)} to "
-        f"{number(trial.after)}: {gain_in_words(trial.gain)}."
-    )
-
-
 def _outcome(tuned: TunedCriterion) -> Iterator[Block]:
     if not tuned.tried:
         yield Text(f"There is too little to learn from. It takes {MIN_TUNING_CASES} labels.")
     for each in tuned.tried:
         tried = "the best fit, chosen anew for each fold" if each.folds else each.description
-        yield Text(f"With {tried}, {_in_words(each.trial)}")
+        yield Text(f"With {tried}, {each.trial}")
         if each.draft:
             yield Text("A model wrote this addition. Check that it means what your rubric does:")
             yield Code(f"+ {each.draft}")
     if tuned.holdout:
-        yield Text(f"In the hold-out, {_in_words(tuned.holdout)}")
+        yield Text(f"In the hold-out, {tuned.holdout}")
     if not (tuned.helped and (kept := tuned.proposal)):
         yield Text("Nothing was kept.")
         return
-    sentences = [f"Kept: {kept.description}."]
+    words = f"Kept: {kept.description}."
     if weighed := kept.settings.get("fit", {}).get("weights"):
-        sentences.append(f"It reads {'; '.join(map(in_words, weighed))}.")
+        words += f" It reads {'; '.join(map(in_words, weighed))}."
     if kept.own_cuts:
-        sentences.append(f"Each better level now starts at {some(map(str, kept.own_cuts))}.")
+        words += f" Each better level now starts at {', '.join(map(str, kept.own_cuts))}."
     if kept.spent:
-        sentences.append(
-            f"The {count(len(kept.spent), 'case')} that it learned from stop counting."
-        )
-    yield Text(" ".join(sentences), "good")
+        words += f" The {count(len(kept.spent), 'case')} that it learned from stop counting."
+    yield Text(words, "good")
 
 
 @dataclass(frozen=True, repr=False)
@@ -409,9 +348,7 @@ class Outlook(Displayed):
         for name, spent in self.spent.items():
             words = f"{name}: a fit spends no labels."
             if spent:
-                words += (
-                    f" A change to the judge itself spends {spent:,}, which then stop counting."
-                )
+                words += f" Any other change spends {spent:,}, which then stop counting."
             if needed := self.needed[name]:
                 words += f" A certificate would need {count(needed, 'more label')}."
             yield Text(words)

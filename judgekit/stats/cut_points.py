@@ -11,6 +11,7 @@ from judgekit.stats.intervals import effective_size
 
 Floats = NDArray[np.float64]
 Ranks = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 
 FOLDS = 10
 MAX_PLACES = 200
@@ -66,7 +67,7 @@ def best_cuts(
     return list(between[chosen].tolist()), unseen
 
 
-def folds_of(clusters: Ranks) -> Iterator[NDArray[np.bool_]]:
+def folds_of(clusters: Ranks) -> Iterator[Mask]:
     """Deal whole clusters, which are numbered from 0, into folds. Each marks its cases."""
     folds = (np.random.default_rng(0).permutation(clusters.max() + 1) % FOLDS)[clusters]
     return (folds == fold for fold in np.unique(folds))

@@ -1,15 +1,14 @@
 """Weighing signals by logistic regression, and choosing which of them to weigh at all."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from judgekit.stats.agreement import influence, kappa
-from judgekit.stats.cut_points import Floats, Goal, Ranks, choose_cuts, folds_of
+from judgekit.stats.cut_points import Floats, Goal, Mask, Ranks, choose_cuts, folds_of
 from judgekit.stats.intervals import design_effect, effective_size
 
 AS_IT_IS, CUTS, CODE, WITH_CODE = "as_it_is", "cuts", "code", "with_code"
@@ -39,7 +38,7 @@ class Sample:
     weights: Floats
     clusters: Ranks
 
-    def among(self, kept: NDArray[np.bool_]) -> "Sample":
+    def among(self, kept: Mask) -> "Sample":
         signals = {name: values[kept] for name, values in self.signals.items()}
         clusters = np.unique(self.clusters[kept], return_inverse=True)[1]
         return Sample(signals, self.human[kept], self.weights[kept], clusters)
@@ -121,11 +120,9 @@ def choose(sample: Sample, offer: Offer, goal: Goal) -> Choice:
     return Choice(best if wins else AS_IT_IS, candidates)
 
 
-def choose_in_folds(
-    sample: Sample, offer: Offer, goal: Goal
-) -> Iterator[tuple[NDArray[np.bool_], Choice]]:
+def choose_in_folds(sample: Sample, offer: Offer, goal: Goal) -> list[tuple[Mask, Choice]]:
     """For each fold of whole clusters, its cases and the choice that was made without them."""
-    return ((held, choose(sample.among(~held), offer, goal)) for held in folds_of(sample.clusters))
+    return [(held, choose(sample.among(~held), offer, goal)) for held in folds_of(sample.clusters)]
 
 
 def could_gain(sample: Sample, offer: Offer, goal: Goal) -> bool:
@@ -226,9 +223,8 @@ def _fit(
 
 def _trend(sample: Sample, signal: str) -> float:
     """Positive if the signal rises with the label. One that runs the wrong way is an accident."""
-    return float(
-        np.cov(sample.signals[signal], sample.human, aweights=sample.weights, ddof=0)[0, 1]
-    )
+    covariances = np.cov(sample.signals[signal], sample.human, aweights=sample.weights, ddof=0)
+    return float(covariances[0, 1])
 
 
 def _in_both_orders(sample: Sample) -> Sample:

@@ -36,8 +36,6 @@ def test_a_stated_cost_names_the_cheapest_that_is_good_enough_and_is_no_edit():
     assert (fair["gap_to_best"], dear["gap_to_best"]) == (pytest.approx(fair["kappa"] - 1), None)
     assert poor["gap_to_best_ci"][1] < 0 < fair["gap_to_best_ci"][1]
 
-    page = comparison._repr_html_()
-    assert page.index("<table") < page.index("<img") < page.index("Next:")
     ticks = [tick.get_text() for tick in jk.plot_costs(comparison).get_yticklabels()]
     assert ticks == ["poor\n\\$0.0020", "fair\n\\$0.40", "dear\n\\$12.00"]
     cards = (scripted({}, cost_per_1000=cost).card(golden.rubric) for cost in (1, 2))

@@ -140,10 +140,10 @@ def test_a_draft_that_does_not_help_is_shown_and_spends_nothing():
 @pytest.mark.parametrize(
     ("reply", "why"),
     [
-        ("I would rather not.", "could not be used .unreadable"),
-        (drafted(score="none"), "found no rule"),
-        (drafted(" "), "found no rule"),
-        (drafted(RULE * 50), "750 characters, and the limit is 600"),
+        ("I would rather not.", "unreadable"),
+        (drafted(score="none"), "no rule"),
+        (drafted(" "), "no rule"),
+        (drafted(RULE * 50), "up to 600 characters"),
     ],
 )
 @pytest.mark.slow

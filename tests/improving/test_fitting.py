@@ -119,6 +119,16 @@ def test_a_rerun_writes_nothing_new_and_nor_does_tuning_the_tuned_judge(fitted):
 
 
 @pytest.mark.slow
+def test_another_judges_file_is_never_overwritten(fitted):
+    golden, tuning = fitted
+    judge = jk.Judge.open("judge", within=golden.path)
+    edit(tuning.path, "new_number = -", "new_number = -1")
+    with pytest.raises(jk.InputError, match="exists already"):
+        jk.tune(golden, judge, name="judge-tuned")
+    assert jk.tune(golden, judge).path.name == "judge-tuned-2.toml"
+
+
+@pytest.mark.slow
 def test_fitting_again_claims_no_gain_over_the_earlier_fit(fitted):
     golden, tuning = fitted
     assert tuning.refitted is None
