@@ -55,13 +55,6 @@ def holds_messages(cell: Any) -> bool:
     return False
 
 
-def is_one_reply(value: Any) -> bool:
-    """Whether some messages are one turn of the assistant."""
-    with suppress(ValueError):
-        return [turn.role for turn in read_turns(value)] == ["assistant"]
-    return False
-
-
 def as_messages(value: Any, role: Role) -> list[Any]:
     """A value as a list of messages. Any other JSON is what `role` wrote, as is every text."""
     if is_messages(value):
@@ -172,8 +165,8 @@ def _continued(parts: list[Any], history: tuple[Turn, ...], output: Any) -> tupl
         whole = history[:1] + own if lacks_system else own
         if whole[:1] == history[:1]:
             return whole
-    is_answered = index is not None and all(turn.role != "user" for turn in history[index:])
-    if is_answered and index is not None and len(own) == 1 and not own[0].calls:
+    is_answered = all(turn.role != "user" for turn in history[index:])
+    if index is not None and is_answered and len(own) == 1 and not own[0].calls:
         words = own[0].text.split()
         if words == history[index].text.split() or (not words and index == len(history) - 1):
             return history

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, get_args
 
 from judgekit.conversations.turns import MAX_TURNS, Role, ToolCall, Turn
 from judgekit.files import encodable
@@ -165,7 +165,8 @@ def _in_request(fields: Fields) -> Iterator[Any]:
     for key, role in _LIST_KEYS.items():
         part = _plain(fields.get(key))
         # A call has an `input` too, and in a response `conversation` is an id.
-        if part is None or (role and is_part) or (key == "conversation" and not _is_list(part)):
+        is_id = key == "conversation" and not isinstance(part, list | tuple)
+        if part is None or (role and is_part) or is_id:
             continue
         is_said = isinstance(part, str) and key in ("input", "output")
         held += [{"role": role, "content": part}] if is_said else messages_in(part, role)
@@ -234,9 +235,7 @@ class _Reader:
             # LangChain may give a tool's name as the role of its result.
             names = {_snake(call.name): call.name for call in self._waiting.values()}
             if speaker not in names and _first(message, *_ID_KEYS) is None:
-                raise ValueError(
-                    f"has the role {speaker[:40]!r}. Use system, user, assistant or tool"
-                )
+                raise ValueError(f"has the role {speaker[:40]!r}, not {', '.join(get_args(Role))}")
             role, message = "tool", {"name": names.get(speaker, speaker)} | message
         if role == "tool":
             self._tool_message(message, content)
@@ -447,9 +446,7 @@ def _content(parts: Any) -> Content:
     for part in _listed(parts):
         kind, fields = _typed(part)
         if not kind:
-            raise ValueError(
-                f"has content that is neither text nor a typed part: {_json(part):.40}"
-            )
+            raise ValueError(f"holds {_json(part):.40}, which is neither text nor a typed part")
         if kind in _WORDS:
             text = _first(fields, "text", "refusal", "content", "value")
             if not isinstance(text, str):
@@ -512,7 +509,7 @@ def _result_content(content: Any) -> Content:
     match content:
         case [{"json": value} as only] if len(only) == 1:
             content = value
-    return _json(_without_ciphers(content)), ()
+    return _json(content), ()
 
 
 def _are_parts(content: Any) -> bool:
@@ -526,15 +523,6 @@ def _are_parts(content: Any) -> bool:
 
     parts = list(map(_plain, _listed(content)))
     return bool(parts) and all(isinstance(p, Mapping) and is_part(*_typed(p)) for p in parts)
-
-
-def _without_ciphers(value: Any) -> Any:
-    """A web search's results each carry pages of encrypted text that only the vendor can read."""
-    if isinstance(value, list):
-        return list(map(_without_ciphers, value))
-    if isinstance(value, Mapping) and "encrypted_content" in value:
-        return {**value, "encrypted_content": _NOT_SHOWN}
-    return value
 
 
 def _cleared(text: str) -> str:
@@ -589,13 +577,9 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _is_list(value: Any) -> bool:
-    return isinstance(value, list | tuple)
-
-
 def _listed(value: Any) -> list[Any]:
     value = _plain(value)
-    return [] if value is None else list(value) if _is_list(value) else [value]
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _json(value: Any) -> str:

@@ -5,19 +5,14 @@ import json
 import re
 import warnings
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from judgekit.advice import option
 from judgekit.cases import SOURCE_FIELDS, TEXT_FIELDS, Case, as_text
 from judgekit.conversations.judged import turns_of
-from judgekit.conversations.reading import (
-    PART_FIELDS,
-    holds_messages,
-    is_one_reply,
-    parsed,
-    with_parts,
-)
-from judgekit.conversations.shapes import SYSTEM_KEYS
+from judgekit.conversations.reading import PART_FIELDS, holds_messages, parsed, with_parts
+from judgekit.conversations.shapes import SYSTEM_KEYS, read_turns
 from judgekit.conversations.turns import Transcript
 from judgekit.display import count
 from judgekit.errors import InputError, JudgekitWarning
@@ -102,9 +97,9 @@ def _decode_outputs(rows: Sequence[Row], side: str) -> None:
     write a tool's result or a user's words.
     """
     spelled = [row for row in rows if holds_messages(row[side])]
-    for row in spelled:
+    for row in (row for row in spelled if isinstance(row[side], str)):
         value = parsed(row[side])
-        if len(spelled) == len(rows) or is_one_reply(value):
+        if len(spelled) == len(rows) or [it.role for it in read_turns(value)] == ["assistant"]:
             row[side] = value
 
 
@@ -116,22 +111,17 @@ def message_columns(table: DataTable, names: Collection[str]) -> Iterator[str]:
 
 def hint_at_conversations(contents: Contents, columns: Columns) -> None:
     """Say when tool calls are left out, or messages are read as one text."""
-    table = contents.table
     if columns.get("messages"):
         return
+    table, texts = contents.table, [columns[field] for field in TEXT_FIELDS if field in columns]
     if with_calls := sum(item.drops_calls for item in contents.items):
-        _warn(
-            f"{table.name}: the tool calls in {count(with_calls, 'item')} are left out. To judge "
-            f"them too, read it with {option(columns={'messages': 'messages'})}."
-        )
+        loss, column = f"the tool calls in {count(with_calls, 'item')} are left out", "messages"
+    elif column := next(message_columns(table, texts), ""):
+        loss = f"the column {column!r} holds messages, which are read as one text"
+    else:
         return
-    texts = [columns[field] for field in TEXT_FIELDS if field in columns]
-    if column := next(message_columns(table, texts), None):
-        mapping = {"messages": "messages" if contents.tool else column}
-        _warn(
-            f"{table.name}: the column {column!r} holds messages, which are read as one text. To "
-            f"read them as a conversation, use {option(columns=mapping)} instead."
-        )
+    mapping = option(columns={"messages": "messages" if contents.tool else column})
+    _warn(f"{table.name}: {loss}. To read each as a conversation, use {mapping} instead.")
 
 
 def conversation_notes(columns: Columns, given: Columns, rubric: Rubric) -> Iterator[str]:
@@ -155,18 +145,13 @@ def is_list(cell: object) -> bool:
 
 def unpacked(cell: str) -> str:
     """A list of texts as paragraphs, as it is read from a JSON file. Other cells stay the same."""
-    if not is_list(cell):
-        return cell
-    try:
-        return str(as_text(json.loads(cell)))
-    except ValueError:
-        pass
-    try:
+    if is_list(cell):
+        with suppress(ValueError):
+            return str(as_text(json.loads(cell)))
         # Python only warns of an unknown escape, which shows that it did not write this.
-        with warnings.catch_warnings(action="error"):
+        with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="error"):
             return str(as_text([ast.literal_eval(item) for item in re.findall(_STRING, cell)]))
-    except (SyntaxError, ValueError):
-        return cell
+    return cell
 
 
 def unpacked_texts(case: Case) -> tuple[str, ...]:

@@ -1,12 +1,12 @@
 """Other tools' exports, recognised by their shape. What people said is kept apart from judges.
 
 Every row is kept: one that crashed has an empty `output`, and its `error`. To read another tool,
-write a function that yields an `Item` for each of its outputs, and list it in `_TOOLS`.
+write a function that gives an `Item` for each of its outputs, and add its shape to `_recognised`.
 """
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,6 +33,7 @@ from judgekit.tables.table import (
 _RUBRIC_ASSERTIONS = ("llm-rubric", "g-eval", "model-graded-closedqa", "search-rubric", "pi")
 # Inspect's reasons for an edit that an operator made without reading the output.
 _OPERATOR_EDITS = ("zeroed", "excluded")
+_DEEPEVAL_LISTS = ("testCases", "conversationalTestCases")
 _LABEL_STUDIO_SIDES = {"left": "a", "right": "b"}
 
 
@@ -101,31 +102,52 @@ def read_contents(source: TableSource, wanted: Sequence[str], encoding: str | No
         return Contents(_with_roots(read_table(source, columns=wanted, encoding=encoding)))
     is_archive = path.suffix.lower() == ".eval"
     document = _unpack_inspect(path) if is_archive else read_json(path, encoding)
-    tool = next((tool for tool in _TOOLS if tool.recognises(document)), None)
-    if tool is None:
+    if (found := _recognised(document)) is None:
         if any(is_messages(dig(document, name)) for name in wanted):
             document = [document]  # One conversation, and no wrapper around a table of messages.
         return Contents(_with_roots(json_table(document, path)))
+    tool, outputs = found
     items: list[Item] = []
     try:
-        for item in tool.items(document):
+        for item in outputs:
             item.grades = [grade._replace(metric=one_line(grade.metric)) for grade in item.grades]
             item.ratings = [it._replace(criterion=one_line(it.criterion)) for it in item.ratings]
             items.append(item)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(
-            f"{path}, item {len(items) + 1}: not laid out as {tool.name} does ({error!r}). "
+            f"{path}, item {len(items) + 1}: not laid out as {tool} does ({error!r}). "
             "Export it again, or save it as a table."
         ) from None
-    table = DataTable(str(path), [item.fields for item in items], unit="item")
-    return Contents(table, tool.name, items)
+    table = DataTable(str(path), {n: item.fields for n, item in enumerate(items, 1)}, "item")
+    return Contents(table, tool, items)
+
+
+def _recognised(document: Any) -> tuple[str, Iterator[Item]] | None:
+    """The tool that wrote a document, and its items."""
+    match document:
+        case {"results": {"results": [*_]}}:
+            return "promptfoo", _promptfoo_items(document)
+        case {"eval": {"task": _}}:
+            return "Inspect", _inspect_items(document)
+        case [{"data": {}, "annotations": [*_]}, *_]:
+            return "Label Studio", map(_label_studio_item, document)
+        case {"testRunData": run}:
+            return _recognised(run)
+        case {"cases": [{"entry": {}}, *_]} if not any(map(document.get, _DEEPEVAL_LISTS)):
+            return "DeepEval", (_deepeval_item(each["entry"]) for each in document["cases"])
+        case {"testCases": [*_]} | {"conversationalTestCases": [*_]}:
+            tests = (test for key in _DEEPEVAL_LISTS for test in document.get(key) or ())
+            return "DeepEval", map(_deepeval_item, tests)
+    return None
 
 
 def choose_model(models: Iterable[str | None], named: str | None, where: object) -> str | None:
     """Which of the models that gave a file's verdicts is the judge. Several are never mixed."""
     recorded = list(dict.fromkeys(filter(None, models)))
-    if named in recorded or len(recorded) < 2:
-        return named if named in recorded else next(iter(recorded), None)
+    if named in recorded:
+        return named
+    if len(recorded) < 2:
+        return next(iter(recorded), None)
     # A tool may record a model with its provider or its date, or without.
     if len(alike := [each for each in recorded if named and (named in each or each in named)]) == 1:
         return alike[0]
@@ -144,14 +166,13 @@ def dig(value: Any, *keys: str) -> Any:
 
 def _item(fields: dict[str, Any], asked: Any, error: Any = None) -> Item:
     """An output, or a crash in its place. `asked` is what the system was given."""
+    fields["error"] = None
     if error or fields["output"] is None:
-        fields = fields | {
+        fields |= {
             "output": "",
             "messages": [*as_messages(asked or "", "user"), {"role": "assistant", "content": ""}],
             "error": as_text(error or "no output was recorded"),
         }
-    else:
-        fields = fields | {"error": None}
     keys = ("tool_calls", "toolsCalled", "tools_called")
     has_calls = any(dig(message, key) for message in fields["messages"] or () for key in keys)
     return Item(fields, drops_calls=has_calls)
@@ -280,11 +301,8 @@ def _unpack_inspect(path: Path) -> dict[str, Any]:
                 # An edited sample is appended under its old name, and the last one counts.
                 names = dict.fromkeys(archive.namelist())
                 header = member("header.json" if "header.json" in names else "_journal/start.json")
-                samples = [
-                    member(name)
-                    for name in names
-                    if name.startswith("samples/") and name.endswith(".json")
-                ]
+                logged = (name for name in names if name.startswith("samples/"))
+                samples = [member(name) for name in logged if name.endswith(".json")]
                 return {"status": "started", **header, "samples": samples}
         except InputError:
             raise
@@ -360,9 +378,7 @@ def _by_metric(scorer: str, value: Any) -> dict[str, Any]:
 
 def _grader(task: dict[str, Any], scorer: str, score: dict[str, Any]) -> str | None:
     grading = dig(score, "metadata", "grading")
-    options = (
-        entry.get("options") for entry in task.get("scorers") or () if entry["name"] == scorer
-    )
+    options = (each.get("options") for each in task.get("scorers") or () if each["name"] == scorer)
     candidates = [
         dig(grading[-1], "model") if isinstance(grading, list) and grading else None,
         dig(next(options, None), "model"),
@@ -385,72 +401,46 @@ def _resolved(value: Any, attachments: dict[str, str]) -> Any:
 # DeepEval: a test run.
 
 
-def _deepeval_tests(document: Any) -> list[Any] | None:
-    run = dig(document, "testRunData") or document
-    lists = [dig(run, key) for key in ("testCases", "conversationalTestCases")]
-    tests = [test for each in lists if isinstance(each, list) for test in each]
-    if not tests and isinstance(cases := dig(run, "cases"), list):
-        tests = [dig(each, "entry") for each in cases]
-        return tests if any(isinstance(test, dict) for test in tests) else None
-    return tests if any(isinstance(each, list) for each in lists) else None
+def _deepeval_item(test: dict[str, Any]) -> Item:
+    # Before version 3, a conversation was a list of test cases.
+    exchanges = [message for each in test.get("testCases") or () for message in _exchange(each)]
+    if turns := test.get("turns") or exchanges:
+        # The judge graded the whole conversation, so that is the output.
+        fields = {
+            "input": test.get("scenario"),
+            "reference": test.get("expectedOutcome"),
+            "output": _as_one_text(turns),
+            "messages": [message for turn in turns for message in _with_context(turn)],
+        }
+    else:
+        retrieved, given = test.get("retrievalContext") or [], test.get("context") or []
+        fields = {
+            "context": [*retrieved, *(each for each in given if each not in retrieved)] or None,
+            "reference": test.get("expectedOutput"),
+            "output": test.get("actualOutput"),
+            "messages": _exchange(test),
+        }
+    # A test's name is by default its position, so the texts give the id.
+    item = _item(test | fields | {"id": None}, test.get("input"))
+    # Before version 1, the list and each metric's name had other keys.
+    for metric in test.get("metricsData") or test.get("metricsMetadata") or ():
+        item.grades.append(_metric_score(metric.get("metric") or metric["name"], metric))
+    if expectations := test.get("expectationsData"):
+        item.grades.append(_metric_score("Expectations", expectations))
+    item.grades += _classifications(test.get("classifications") or [])
+    return item
 
 
-def _deepeval_items(document: Any) -> Iterator[Item]:
-    for test in _deepeval_tests(document) or ():
-        if turns := test.get("turns") or _exchanges(test.get("testCases") or []):
-            # The judge graded the whole conversation, so that is the output.
-            fields = {
-                "input": test.get("scenario"),
-                "reference": test.get("expectedOutcome"),
-                "output": _as_one_text(turns),
-                "messages": [message for turn in turns for message in _with_context(turn)],
-            }
-        else:
-            retrieved, given = test.get("retrievalContext") or [], test.get("context") or []
-            fields = {
-                "context": [*retrieved, *(each for each in given if each not in retrieved)] or None,
-                "reference": test.get("expectedOutput"),
-                "output": test.get("actualOutput"),
-                "messages": _exchanges([test]),
-            }
-        # A test's name is by default its position, so the texts give the id.
-        item = _item(test | fields | {"id": None}, test.get("input"))
-        # Before version 1, the list and each metric's name had other keys.
-        for metric in test.get("metricsData") or test.get("metricsMetadata") or ():
-            item.grades.append(_metric_score(metric.get("metric") or metric["name"], metric))
-        if expectations := test.get("expectationsData"):
-            item.grades.append(_metric_score("Expectations", expectations))
-        item.grades += _classifications(test.get("classifications") or [])
-        yield item
+def _exchange(test: dict[str, Any]) -> list[dict[str, Any]]:
+    reply = {"content": test.get("actualOutput"), "toolsCalled": test.get("toolsCalled")}
+    return [{"role": "user", "content": test.get("input")}, {"role": "assistant", **reply}]
 
 
-def _exchanges(tests: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Before version 3, a conversation was a list of test cases."""
-    return [
-        message
-        for test in tests
-        for message in (
-            {"role": "user", "content": test.get("input")},
-            {
-                "role": "assistant",
-                "content": test.get("actualOutput"),
-                "toolsCalled": test.get("toolsCalled"),
-            },
-        )
-    ]
-
-
-def _with_context(turn: Any) -> list[Any]:
+def _with_context(turn: Any) -> Iterator[Any]:
     """What was retrieved for a turn comes before it, as a result that answers no call."""
-    if not (retrieved := dig(turn, "retrievalContext") or dig(turn, "retrieval_context")):
-        return [turn]
-    result = {
-        "role": "tool",
-        "name": "retrieval",
-        "tool_call_id": "",
-        "content": as_text(retrieved),
-    }
-    return [result, turn]
+    if found := dig(turn, "retrievalContext") or dig(turn, "retrieval_context"):
+        yield {"role": "tool", "name": "retrieval", "tool_call_id": "", "content": as_text(found)}
+    yield turn
 
 
 def _metric_score(name: str, result: dict[str, Any]) -> ToolScore:
@@ -479,32 +469,24 @@ def _classifications(entries: list[dict[str, Any]]) -> Iterator[ToolScore]:
 # Label Studio: the full JSON export.
 
 
-def _is_label_studio(document: Any) -> bool:
-    first = document[0] if isinstance(document, list) and document else None
-    return isinstance(dig(first, "data"), dict) and isinstance(dig(first, "annotations"), list)
-
-
-def _label_studio_items(document: Any) -> Iterator[Item]:
-    for task in document:
-        item = Item({"data": task["data"], "meta": task.get("meta"), "id": task["id"]})
-        item.fields |= task["data"]
-        latest: dict[tuple[str | None, str], Rating] = {}
-        for annotation in sorted(task["annotations"], key=lambda a: a.get("updated_at") or ""):
-            if annotation.get("was_cancelled"):
-                continue
-            if _is_prefilled(annotation):
-                item.prefilled += 1
-                continue
-            rater, note = _rater(annotation.get("completed_by")), _free_text(annotation)
-            for name, value in _answers(annotation):
-                latest[rater, name] = Rating(name, value, rater, note)
-        item.ratings += latest.values()
-        # Some exports list only the ids of predictions. A prediction's `score` is its confidence.
-        for prediction in task.get("predictions") or ():
-            model, explanation = as_text(dig(prediction, "model_version")), _free_text(prediction)
-            for name, value in _answers(prediction):
-                item.grades.append(ToolScore(name, value, explanation=explanation, model=model))
-        yield item
+def _label_studio_item(task: dict[str, Any]) -> Item:
+    item = Item({"data": task["data"], "meta": task.get("meta"), "id": task["id"]} | task["data"])
+    latest: dict[tuple[str | None, str], Rating] = {}
+    given = (each for each in task["annotations"] if not each.get("was_cancelled"))
+    for annotation in sorted(given, key=lambda each: each.get("updated_at") or ""):
+        if _is_prefilled(annotation):
+            item.prefilled += 1
+            continue
+        rater, note = _rater(annotation.get("completed_by")), _free_text(annotation)
+        for name, value in _answers(annotation):
+            latest[rater, name] = Rating(name, value, rater, note)
+    item.ratings += latest.values()
+    # Some exports list only the ids of predictions. A prediction's `score` is its confidence.
+    for prediction in task.get("predictions") or ():
+        model, explanation = as_text(dig(prediction, "model_version")), _free_text(prediction)
+        for name, value in _answers(prediction):
+            item.grades.append(ToolScore(name, value, explanation=explanation, model=model))
+    return item
 
 
 def _is_prefilled(annotation: dict[str, Any]) -> bool:
@@ -554,19 +536,3 @@ def _with_roots(table: DataTable) -> DataTable:
             rooted.add(str(traces[row]))
             table.rows[row] |= dict.fromkeys(table.holders("parentObservationId"))
     return table
-
-
-class _Tool(NamedTuple):
-    name: str
-    recognises: Callable[[Any], bool]
-    items: Callable[[Any], Iterator[Item]]
-
-
-_TOOLS = (
-    _Tool(
-        "promptfoo", lambda it: isinstance(dig(it, "results", "results"), list), _promptfoo_items
-    ),
-    _Tool("Inspect", lambda it: dig(it, "eval", "task") is not None, _inspect_items),
-    _Tool("DeepEval", lambda it: _deepeval_tests(it) is not None, _deepeval_items),
-    _Tool("Label Studio", _is_label_studio, _label_studio_items),
-)

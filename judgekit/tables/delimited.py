@@ -94,12 +94,11 @@ def read_rows(path: Path, wanted: Sequence[str], encoding: str | None) -> list[R
     separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
     headers = {separator: find_header(_split(lines, separator), wanted) for separator in separators}
     separator = max(headers, key=lambda separator: headers[separator].fit)
+    start = headers[separator].position
     try:
-        rows = _read(lines, separator, headers[separator].position, path)
+        rows = _read(lines, separator, start, path)
     except InputError:
-        rows = _read(
-            _closed_up("".join(lines), separator), separator, headers[separator].position, path
-        )
+        rows = _read(_closed_up("".join(lines), separator), separator, start, path)
     with reading(path), path.open("rb") as file:
         is_own = file.read(len(_OWN_START)) == _OWN_START
     return [(line, list(map(_unguarded, cells))) for line, cells in rows] if is_own else rows

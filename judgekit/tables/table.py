@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import chain
 from pathlib import Path
@@ -22,30 +23,29 @@ if TYPE_CHECKING:
 TableSource: TypeAlias = "PathLike | pd.DataFrame"
 
 _OTHER_FORMATS = (".xls", ".ods", ".numbers", ".parquet", ".gz", ".zip")
+# In the place of a key that a row lacks, which is not the same as a null.
+_ABSENT = object()
 
 
+@dataclass(eq=False, repr=False)
 class DataTable:
     """Rows by column name. Values are as the file spells them, so a CSV's are all text.
 
-    `blanks` numbers the rows that were passed over, and might have been rows of empty values.
-    `is_flat` says that a list would have been written into its cell as text.
+    `numbered` holds each row under its number in the file, which counts in `unit`. `blanks` numbers
+    the rows that were passed over, and might have been rows of empty values. `is_flat` says that a
+    list would have been written into its cell as text.
     """
 
-    def __init__(
-        self,
-        name: str,
-        rows: list[dict[str, Any]],
-        *,
-        unit: str = "row",
-        numbers: Sequence[int] | None = None,
-        columns: Iterable[str] | None = None,
-        blanks: Sequence[int] = (),
-        is_flat: bool = False,
-    ) -> None:
-        self.is_flat = is_flat
-        self.name, self.rows, self.unit, self.blanks = name, rows, unit, blanks
-        self._numbers = numbers or range(1, len(rows) + 1)
-        self.columns = list(dict.fromkeys(columns or chain.from_iterable(rows)))
+    name: str
+    numbered: dict[int, dict[str, Any]]
+    unit: str
+    columns: Sequence[str] = ()
+    blanks: Sequence[int] = ()
+    is_flat: bool = False
+
+    def __post_init__(self) -> None:
+        self.rows, self._numbers = list(self.numbered.values()), list(self.numbered)
+        self.columns = list(dict.fromkeys(filter(None, self.columns or chain(*self.rows))))
         self._spellings: dict[str, list[str]] = defaultdict(list)
         for column in self.columns:
             self._spellings[column_key(column)].append(column)
@@ -70,23 +70,15 @@ class DataTable:
         if (values := self._find(name)) is None:
             advice = choices(name, (column[:60] for column in self.columns))
             raise InputError(f"{self.name}: there is no column {name!r}. {advice}")
-        return [
-            None if value is _ABSENT else null if _is_null(value) else value for value in values
-        ]
+        return [None if each is _ABSENT else null if _is_null(each) else each for each in values]
 
     def holders(self, name: str) -> list[str]:
         """The columns that a name, dotted or not, draws on."""
         return self._split(name)[0]
 
     def only(self, row_indexes: Sequence[int]) -> Self:
-        return type(self)(
-            self.name,
-            [self.rows[index] for index in row_indexes],
-            unit=self.unit,
-            numbers=[self._numbers[index] for index in row_indexes],
-            columns=self.columns,
-            is_flat=self.is_flat,
-        )
+        kept = {self._numbers[index]: self.rows[index] for index in row_indexes}
+        return replace(self, numbered=kept, blanks=())
 
     def _split(self, name: str) -> tuple[list[str], list[str]]:
         """A column's spellings, the exact one first, and the steps from it into nested JSON."""
@@ -113,9 +105,7 @@ class DataTable:
         if inner and all(value is _ABSENT for value in inner):
             return None
         # Whatever is asked of an empty cell is empty too.
-        return [
-            None if is_missing(cell) else part for cell, part in zip(values, inner, strict=True)
-        ]
+        return [None if is_missing(cell) else it for cell, it in zip(values, inner, strict=True)]
 
 
 def is_missing(value: object) -> bool:
@@ -145,11 +135,11 @@ def read_table(
         return json_table(read_json(path, encoding), path)
     if suffix in workbooks.SUFFIXES:
         sheet = _file_and_sheet(source)[1]
-        where = Path(f"{path}#{sheet}") if sheet else path
-        return rows_table(workbooks.read_rows(path, columns, sheet), where, "row")
+        name = f"{path}#{sheet}" if sheet else str(path)
+        return _from_rows(workbooks.read_rows(path, columns, sheet), name, "row")
     if suffix in _OTHER_FORMATS:
         raise InputError(f"{path}: {suffix} files cannot be read. Save it as CSV, xlsx or JSON.")
-    return rows_table(delimited.read_rows(path, columns, encoding), path, "line")
+    return _from_rows(delimited.read_rows(path, columns, encoding), str(path), "line")
 
 
 def write_table(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -184,25 +174,21 @@ def read_json(path: Path, encoding: str | None) -> Any:
 def json_table(document: Any, path: Path) -> DataTable:
     """An array of objects, bare or as the only array in an object."""
     if isinstance(document, dict):
-        arrays = [
-            value
-            for value in document.values()
-            if isinstance(value, list) and value and isinstance(value[0], dict)
-        ]
-        is_wrapper = len(arrays) == 1 and "output" not in document
-        document = arrays[0] if is_wrapper else [document]
+        lists = (value for value in document.values() if isinstance(value, list) and value)
+        arrays = [each for each in lists if isinstance(each[0], dict)]
+        document = arrays[0] if len(arrays) == 1 and "output" not in document else [document]
     if not isinstance(document, list):
         raise InputError(f"{path}: not a table. It should hold an array of objects.")
     return _from_json(list(enumerate(document, 1)), path, "item")
 
 
-def rows_table(rows: list[RawRow], path: Path, unit: str) -> DataTable:
+def _from_rows(rows: list[RawRow], name: str, unit: str) -> DataTable:
     """A header and the rows below it."""
     if not rows or is_blank(rows[0][1]):
-        raise InputError(f"{path}: the file is empty.")
+        raise InputError(f"{name}: the file is empty.")
     line, header = rows[0]
-    names = column_names(header, f"{path}, {unit} {line}")
-    records, numbers, blanks = [], [], []
+    names = column_names(header, f"{name}, {unit} {line}")
+    kept, blanks = {}, []
     for number, cells in rows[1:]:
         # In a single column, an empty text that is written out is a value like any other.
         if is_blank(cells) and not len(names) == len(cells) == 1:
@@ -211,12 +197,8 @@ def rows_table(rows: list[RawRow], path: Path, unit: str) -> DataTable:
                 blanks.append(number)
         # Files that were joined end to end repeat their header.
         elif len(names) == 1 or cells != header:
-            records.append(dict(zip(names, cells, strict=False)))
-            numbers.append(number)
-    columns = filter(None, names)
-    return DataTable(
-        str(path), records, unit=unit, numbers=numbers, columns=columns, blanks=blanks, is_flat=True
-    )
+            kept[number] = dict(zip(names, cells, strict=False))
+    return DataTable(name, kept, unit, names, blanks, is_flat=True)
 
 
 def _from_json(items: list[tuple[int, Any]], path: Path, unit: str) -> DataTable:
@@ -226,29 +208,20 @@ def _from_json(items: list[tuple[int, Any]], path: Path, unit: str) -> DataTable
     blanks = [number for number, item in items if not item]
     if not (rows := {number: item for number, item in items if item}):
         raise InputError(f"{path}: the file is empty.")
-    return DataTable(str(path), list(rows.values()), unit=unit, numbers=list(rows), blanks=blanks)
+    return DataTable(str(path), rows, unit, blanks=blanks)
 
 
 def _from_frame(frame: Any) -> DataTable:
     names = column_names([encodable(str(name)) for name in frame.columns], "the DataFrame")
     cells = frame.astype(object).where(frame.notna(), None)
-    rows = [
-        dict(zip(names, map(_plain, row), strict=False))
-        for row in cells.itertuples(index=False, name=None)
-    ]
-    kept = {
-        number: row
-        for number, row in enumerate(rows, 1)
-        if len(names) == 1 or not all(map(is_missing, row.values()))
-    }
-    return DataTable(
-        "the DataFrame",
-        list(kept.values()),
-        numbers=list(kept),
-        columns=filter(None, names),
-        blanks=[number for number in range(1, len(rows) + 1) if number not in kept],
-        is_flat=True,
-    )
+    kept, blanks = {}, []
+    for number, row in enumerate(cells.itertuples(index=False, name=None), 1):
+        values = dict(zip(names, map(_plain, row), strict=False))
+        if len(names) != 1 and all(map(is_missing, values.values())):
+            blanks.append(number)
+        else:
+            kept[number] = values
+    return DataTable("the DataFrame", kept, "row", names, blanks, is_flat=True)
 
 
 def _plain(value: Any) -> Any:
@@ -262,9 +235,6 @@ def _plain(value: Any) -> Any:
             return {_plain(key): _plain(inner) for key, inner in fields.items()}
         case other:
             return other
-
-
-_ABSENT = object()
 
 
 def _step_into(value: Any, step: str) -> Any:

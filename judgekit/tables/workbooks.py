@@ -133,7 +133,7 @@ def _spelled_out(text: str) -> str:
 def _load(path: Path, hidden: bool, *, computed: bool) -> dict[str, list[list[Any]]]:
     with _opened(path, computed=computed) as book:
         return {
-            sheet.title: _unmerged(sheet, _texts(sheet, computed))
+            sheet.title: _unmerged(sheet, [_texts(row, computed) for row in sheet.iter_rows()])
             for sheet in book.worksheets
             if hidden or sheet.sheet_state == "visible"
         }
@@ -176,22 +176,14 @@ def _opened(path: Path, *, computed: bool) -> Iterator["Workbook"]:
             ) from None
 
 
-def _texts(sheet: Any, computed: bool) -> list[list[str | None]]:
+def _texts(row: Sequence[Any], computed: bool) -> list[str | None]:
+    """A row up to its last value, which may be an empty text. A result that is lacking is None."""
+    # Cells beyond the last value have only a style.
+    filled = (n for n, cell in enumerate(row, 1) if cell.value is not None or cell.data_type != "n")
     return [
-        [
-            None if computed and cell.value is None and cell.data_type != "str" else _text(cell)
-            for cell in _written(row)
-        ]
-        for row in sheet.iter_rows()
+        None if computed and cell.value is None and cell.data_type != "str" else _text(cell)
+        for cell in row[: max(filled, default=0)]
     ]
-
-
-def _written(row: Sequence[Any]) -> Sequence[Any]:
-    """A row up to its last value, which may be an empty text. Cells beyond it have only a style."""
-    written = (
-        n for n, cell in enumerate(row, 1) if cell.value is not None or cell.data_type != "n"
-    )
-    return row[: max(written, default=0)]
 
 
 def _text(cell: Any) -> str:

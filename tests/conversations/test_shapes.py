@@ -302,6 +302,7 @@ PIXELS = base64.b64encode(bytes(range(256)) * 2).decode()
     "message",
     [
         say("tool", {"page": 1, "screenshot": PIXELS}),
+        typed("web_search_tool_result", content=[typed("result", encrypted_content=PIXELS)]),
         say("tool", json.dumps({"url": f"data:image/png;base64,{PIXELS[:40]}"})),
         say("tool", [typed("text", text="Done"), typed("image", data=PIXELS)]),
         typed("function_call", name="upload", arguments=json.dumps({"file": PIXELS})),
