@@ -133,7 +133,7 @@ def test_a_workbook_on_a_full_disk_gives_one_message_and_leaves_nothing():
 
 @pytest.mark.parametrize("last_end", [b"\r", b""])
 def test_labels_with_bare_carriage_returns_are_read_and_none_is_set_aside(last_end):
-    golden = make_set(replies(3, 0), {"first": ["pass", "fail"]}, rubric=PASS_FAIL)
+    golden = make_set(replies(3, 0), {"first": ["pass", "fail", None]}, rubric=PASS_FAIL)
     path = golden.labels_file("first")
     path.write_bytes(saved := b"\r".join(path.read_bytes().splitlines()) + last_end)
     assert len(golden.reload().labels("first")) == 2
