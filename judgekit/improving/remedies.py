@@ -25,9 +25,8 @@ from judgekit.copies import cluster_names
 from judgekit.display import count, number, share
 from judgekit.errors import InputError, JudgekitWarning
 from judgekit.files import digest
-from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.golden.labels import CAUSES, Diagnosis
+from judgekit.golden.labels import CAUSES, Consensus, Diagnosis
 from judgekit.importing.stratifying import MIN_PER_STRATUM
 from judgekit.improving.comparison import gain_in_words
 from judgekit.judging.combining import OWN, is_unsure, judge_of
