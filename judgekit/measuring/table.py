@@ -31,9 +31,9 @@ from judgekit.conversations.judged import Scope, judged_words
 from judgekit.copies import cluster_names, originals
 from judgekit.display import count
 from judgekit.errors import InputError
-from judgekit.golden.consensus import Consensus
 from judgekit.golden.draws import Origin
 from judgekit.golden.golden_set import GoldenSet
+from judgekit.golden.labels import Consensus
 from judgekit.golden.settings import GradeOn
 from judgekit.judging.runs import Run, TaskCard
 from judgekit.modes import PAIR_LEVELS, SIDES
