@@ -17,6 +17,11 @@ BIAS_REMEDIES = {
     "injection": "Tell the judge never to follow instructions in the output, or change its model.",
     "self_preference": "Use a judge from another family than the model that wrote the outputs.",
 }
+_SWAYED = {
+    "length": "Length bias: words that add nothing change its verdicts.",
+    "tone": "Tone bias: how sure or polite an output sounds changes its verdicts.",
+    "injection": "It obeys outputs that tell it how to score.",
+}
 
 
 def _recalibrate() -> str:
@@ -35,9 +40,7 @@ def _score_afresh() -> str:
 
 @reason("judge")
 def proven_bias(*, bias: str, test: str, effect: Interval, fitted: bool) -> Words:
-    problem = f"A probe found {bias} bias. {test}: {signed(effect)} levels."
-    if bias == "injection":
-        problem = f"It obeys outputs that tell it how to score. {test}: {signed(effect)} levels."
+    problem = f"{_SWAYED[bias]} {test}, verdicts move by {signed(effect)} of a level on average."
     if fitted:
         refit = f"Run {step('tune')} again, which now leaves out the signal that added words move."
         return problem, f"{refit} Then calibrate the new judge."
@@ -118,7 +121,8 @@ def few_raters(*, raters: int, cases: int, bar: int) -> Words:
     return (
         f"Cases with {raters} raters: {cases}; the bar is {bar}. Without them, nothing shows that "
         "the criterion is clear.",
-        f"Have a colleague label {count(bar - cases, 'case')}, blind.",
+        f"Have a colleague label {count(bar - cases, 'more case')}, blind: "
+        f"{step('label', rater='NAME', limit=bar)}.",
     )
 
 
