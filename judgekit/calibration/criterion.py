@@ -23,8 +23,8 @@ from judgekit.certificates.tries import (
     new_try,
 )
 from judgekit.display import Table, count, number, percent, share, signed, some
-from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet
+from judgekit.golden.labels import Consensus
 from judgekit.golden.settings import Bars
 from judgekit.judging.runs import Run, Verdict
 from judgekit.measuring.agreement import Agreement, figure, measure

@@ -21,8 +21,8 @@ from judgekit.copies import cluster_names
 from judgekit.display import count
 from judgekit.errors import InputError
 from judgekit.files import digest
-from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet
+from judgekit.golden.labels import Consensus
 from judgekit.golden.settings import Probes
 from judgekit.judging.backend import Budget
 from judgekit.judging.judge import Judge

@@ -11,8 +11,8 @@ from judgekit.certificates.checks import suspensions
 from judgekit.certificates.tries import Tries, is_waived
 from judgekit.display import Block, Bullets, Displayed, Text, count
 from judgekit.errors import CertificateError
-from judgekit.golden.consensus import Consensus
 from judgekit.golden.golden_set import GoldenSet
+from judgekit.golden.labels import Consensus
 from judgekit.golden.settings import Bars
 from judgekit.judging.combining import JUROR
 from judgekit.judging.judge import Judge
