@@ -155,7 +155,7 @@ class Question:
         if is_waiting and (unfinished := self.labels.unfinished(draws or None)):
             return unfinished
         drawn = max((len(draw.cases) for draw in draws), default=0)
-        would_help = is_about_errors or needed < outputs
+        would_help = (is_about_errors and outputs >= FIRST_DRAW) or needed < outputs
         if not (can_label and would_help and drawn < len(self.release.judged)):
             return next_steps.more_outputs(outputs, needed, self.release.run.sampled_from)
         wanted = next_steps.cases_to_decide(USUAL_ERROR, gap, noise=variance / outputs)
@@ -181,7 +181,8 @@ class Question:
             return next_steps.more_outputs(outputs, needed, self.release.run.sampled_from)
         more = min(change.more_labels or change.labels, MOST_LABELS) / 2 or FIRST_DRAW
         paired = [draw for draw in draws[:1] if draw.against]
-        against = self.against.file if self.against else "OLD_FILE"
+        against = old.release if old.release != self.release.name else "OLD_FILE"
+        against = self.against.file if self.against else against
         draw = self._draw(drawn * bool(paired) + more, paired, against=against)
         if change.corrected:
             return next_steps.unlabelled_outputs(labels=change.labels, draw=draw)

@@ -27,8 +27,9 @@ CASES_TO_VOUCH = 10
 # Lengths are compared in doublings: a case vouches for outputs that are this many away.
 DOUBLINGS = 2
 # Shorter texts than this all count as equally long.
-SHORT = 16
+SHORT = 4
 _LETTERS_READ = 40
+_INVISIBLE = "\u200b\u200c\u200d\u2060\ufeff \n"
 
 
 class _Kind(NamedTuple):
@@ -115,9 +116,10 @@ def check_texts(
 
 def is_empty(verdict: Verdict, criterion: Criterion) -> bool:
     """Whether an output cannot pass, whatever the judge says. An empty one breaks no rule."""
-    if verdict.output and not verdict.output.isspace():
+    if (verdict.output or "").strip().strip(_INVISIBLE):
         return False
-    is_blank = not criterion.allow_empty and judged.is_empty(verdict.texts, criterion.judges)
+    texts = verdict.texts | {"output": ""}
+    is_blank = not criterion.allow_empty and judged.is_empty(texts, criterion.judges)
     return is_blank or verdict.cause == "crashed"
 
 
@@ -178,7 +180,7 @@ def _kinds(case: Case | Verdict, fields: Sequence[str]) -> list[_Kind]:
     return [
         _Kind(has, _script(text), max(len(text), SHORT).bit_length())
         for text in (case.output, case.output_b)
-        if text is not None
+        if text and not text.isspace()
     ]
 
 

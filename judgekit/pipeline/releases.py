@@ -29,6 +29,8 @@ from judgekit.stats.rates import continuity_corrected, product, rate_change
 
 Mask = NDArray[np.bool_]
 
+_NO_ERROR = {"", "0", "false", "no", "none", "null", "nan"}
+
 
 @dataclass(frozen=True)
 class Release:
@@ -51,6 +53,16 @@ class Release:
     @cached_property
     def rows(self) -> Mapping[str, Case | Verdict]:
         return {case.id: case for case in self.cases} if self.cases else self.judged
+
+    @cached_property
+    def errors(self) -> set[str]:
+        """The rows that report an error, whatever text stands in for their output.
+
+        A column `error` that every row fills is taken for part of the task.
+        """
+        cases = self.cases or ()
+        found = {case.id for case in cases if (case.error or "").lower() not in _NO_ERROR}
+        return found if len(found) < len(cases) else set()
 
     @cached_property
     def inputs(self) -> dict[str, str]:
@@ -127,7 +139,7 @@ def measure(
 
     passing = criterion.passing
     said = mask(verdict.score in passing for verdict in by_id.values())
-    empty = mask(is_empty(verdict, criterion) for verdict in by_id.values())
+    empty = mask(case in release.errors or is_empty(x, criterion) for case, x in by_id.items())
     unscored = mask(verdict.score is None for verdict in by_id.values()) & ~empty
     unlike = mask(map(untested_in(release, labels).__contains__, by_id)) & ~empty & ~unscored
     present, passed = mask(True for _ in by_id), said & ~empty

@@ -436,7 +436,9 @@ class GateResult(Displayed, Record):
             yield Text(f"Against {self.baseline}:")
             yield Bullets(self.changes)
         elif self.baseline:
-            yield Text(f"Against {self.baseline}, nothing moved by more than noise.")
+            yield Text(f"Against {self.baseline}, no change is clear.")
+        else:
+            yield Text("With no earlier run to compare, missing inputs would go unnoticed.")
         rows = []
         for name, each in self.criteria.items():
             rows.append((name, "All", f"{each.rate.n:,}", percent(each.rate.raw)))

@@ -133,6 +133,13 @@ def test_empty_and_crashed_outputs_do_not_pass(sound, blank):
     assert answer(sound, changed(outputs("All", 200), 200, **blank), 0.1) == ("red", None)
 
 
+@pytest.mark.parametrize(
+    "row", [{"output": "\u200b"}, {"output": "Try later.", "error": "Timeout"}]
+)
+def test_a_stand_in_for_an_output_does_not_pass(sound, row):
+    assert answer(sound, changed(outputs("New", 100), 90, **row), 0.5) == ("red", None)
+
+
 def test_empty_outputs_without_inputs_are_not_copies_of_one_failure(sound):
     rows = changed(outputs("New", 100), 90, output="", input=None)
     assert answer(sound, rows, 0.9) == ("red", None)
