@@ -1,6 +1,7 @@
 """Changes to a set, gathered and checked in memory, and then saved all together or not at all."""
 
 import copy
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -91,7 +92,7 @@ class SetChanges:
 
     def _cases_text(self, path: Path) -> str:
         """Lines that are there already stay as they were typed, unless they are amended."""
-        lines = files.read_text(path).rstrip().split("\n") if path.exists() else []
+        lines = re.split(r"\n|\r(?!\n)", files.read_text(path).rstrip()) if path.exists() else []
         try:
             for number, row in files.json_lines(path) if self.amended else ():
                 if (case := Case.model_validate(row)).id in self.amended:
