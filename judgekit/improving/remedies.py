@@ -278,7 +278,7 @@ def fit_judge(bench: Bench) -> Proposal | None:
         offer = replace(offer, code={s: sign for s, sign in offer.code.items() if s != PADDABLE})
     sample = sample_of(rows, criterion, signals)
     choice = fitting.choose(sample, offer, bench.goal)
-    folded = fitting.choose_in_folds(sample, offer, bench.goal)
+    folded = list(fitting.choose_in_folds(sample, offer, bench.goal))
 
     def judged_as(found: Ranks) -> Frame:
         levels = [*criterion.levels, None]

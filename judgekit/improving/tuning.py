@@ -346,9 +346,9 @@ class Outlook(Displayed):
 
     def blocks(self) -> Iterator[Block]:
         for name, spent in self.spent.items():
-            words = f"{name}: a fit spends no labels."
+            words = f"On {name}, every label will still count after tuning."
             if spent:
-                words += f" Any other change spends {spent:,}, which then stop counting."
+                words = f"On {name}, tuning may use {spent:,} labels that then stop counting."
             if needed := self.needed[name]:
                 words += f" A certificate would need {count(needed, 'more label')}."
             yield Text(words)

@@ -1,6 +1,6 @@
 """Weighing signals by logistic regression, and choosing which of them to weigh at all."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import NamedTuple
@@ -120,9 +120,9 @@ def choose(sample: Sample, offer: Offer, goal: Goal) -> Choice:
     return Choice(best if wins else AS_IT_IS, candidates)
 
 
-def choose_in_folds(sample: Sample, offer: Offer, goal: Goal) -> list[tuple[Mask, Choice]]:
+def choose_in_folds(sample: Sample, offer: Offer, goal: Goal) -> Iterator[tuple[Mask, Choice]]:
     """For each fold of whole clusters, its cases and the choice that was made without them."""
-    return [(held, choose(sample.among(~held), offer, goal)) for held in folds_of(sample.clusters)]
+    return ((held, choose(sample.among(~held), offer, goal)) for held in folds_of(sample.clusters))
 
 
 def could_gain(sample: Sample, offer: Offer, goal: Goal) -> bool:
@@ -149,7 +149,7 @@ def could_gain(sample: Sample, offer: Offer, goal: Goal) -> bool:
 
 
 def is_better(sample: Sample, old: Ranks, new: Ranks, goal: Goal, lead: float = 0) -> bool:
-    """Whether kappa rises by `lead` standard errors, or holds while lenience is mended."""
+    """Whether kappa rises by `lead` standard errors, or a bar that was missed is now met."""
     (before, old_pulls), (after, new_pulls) = (
         kappa_and_pulls(sample, each, goal) for each in (old, new)
     )
@@ -158,10 +158,13 @@ def is_better(sample: Sample, old: Ranks, new: Ranks, goal: Goal, lead: float = 
     if after - before > lead * np.sqrt(by_cluster @ by_cluster) + 1e-9:
         return True
     failures = sample.weights * (sample.human < goal.line)
-    if not failures.any() or after <= min(before, goal.min_kappa):
+    was, now = (failures @ (each >= goal.line) / (failures.sum() or 1) for each in (old, new))
+    if now > goal.max_false_pass:
         return False
-    was, now = (np.average(each >= goal.line, weights=failures) for each in (old, new))
-    return bool(now <= goal.max_false_pass < was - CLEAR_GAIN * goal.margin(failures))
+    if after >= goal.min_kappa:
+        return bool(before < goal.min_kappa or was > goal.max_false_pass)
+    # It will miss the bars either way, so only clear lenience is worth a new judge.
+    return bool(after > before and was - CLEAR_GAIN * goal.margin(failures) > goal.max_false_pass)
 
 
 def kappa_and_pulls(sample: Sample, ranks: Ranks, goal: Goal) -> tuple[float, Floats]:

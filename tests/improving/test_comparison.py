@@ -94,6 +94,7 @@ def test_the_cheapest_judge_that_meets_the_bars(cli):
             assert found["criteria"]["quality"]["judges"][1]["cost_per_1000"] == pytest.approx(0.24)
 
 
+@pytest.mark.slow
 def test_the_best_judge_is_not_the_last_and_none_is_compared_with_itself():
     cases = replies(20, 20)
     golden = labelled_set(cases)
@@ -108,6 +109,7 @@ def test_the_best_judge_is_not_the_last_and_none_is_compared_with_itself():
     assert "<table" in alone._repr_html_()
 
 
+@pytest.mark.slow
 def test_every_rival_is_a_look_whatever_its_place():
     cases = replies(20, 20)
     golden, rivals = labelled_set(cases), [wrong_on(cases, {f"c{n}"}, f"v{n}") for n in range(3)]

@@ -75,6 +75,7 @@ def test_a_judge_that_misses_the_bars_earns_the_gate_on_all_of_its_labels(fitted
     assert cli(*gate).code == 1
 
 
+@pytest.mark.slow
 def test_the_judge_and_its_fit_are_a_look_each_even_if_neither_is_calibrated(fitted):
     golden, _ = fitted
     assert calibrated(golden, wrong_on(grounded_replies(), {"c0"}))["quality"].looks == 3
@@ -96,6 +97,7 @@ def test_tuning_is_advised_only_where_it_has_something_to_work_with():
     assert (is_advised(golden, lenient), is_advised(golden, guessing)) == (True, False)
 
 
+@pytest.mark.slow
 def test_recorded_scores_of_1_to_5_are_cut_where_that_judge_draws_the_line():
     random = np.random.default_rng(2)
     table = useless_signals.outputs(random, 100, 0.5, 0)
@@ -106,6 +108,21 @@ def test_recorded_scores_of_1_to_5_are_cut_where_that_judge_draws_the_line():
     [cut] = tuning.to_dict()["criteria"]["quality"]["own_cuts"]
     kappa = jk.certify(golden, tuning.judge)["quality"].agreement.kappa.value
     assert 4 < cut < 5 and kappa == pytest.approx(cohen_kappa_score(table.label == "pass", is_high))
+
+
+@pytest.mark.slow
+def test_a_cut_that_meets_a_missed_bar_is_advised_and_kept_though_its_gain_could_be_noise():
+    stars = [5] * 64 + [4] * 6 + [4] * 8 + [3] * 22
+    table = useless_signals.outputs(np.random.default_rng(0), 100, 1, 0)
+    table = table[["output"]].assign(label=["pass"] * 70 + ["fail"] * 30, mine=stars)
+    golden, judge = useless_signals.imported(table, mine=4)
+    run, criterion = judge.run(golden.rubric, golden.cases), golden.rubric["quality"]
+    rows = set_table(golden, run, criterion)
+    assert worth_tuning(rows, golden.by_id, run, criterion, golden.bars)
+    tuning = jk.tune(golden, judge)
+    found = tuning.to_dict()["criteria"]["quality"]
+    assert 4 < found["own_cuts"][0] < 5 and found["tuning"]["kappa_gain_ci"][0] < 0
+    assert jk.certify(golden, tuning.judge)["quality"].agreement.false_pass.value == 0
 
 
 @pytest.mark.slow
@@ -254,6 +271,7 @@ def test_where_code_alone_does_as_well_the_model_is_not_called():
     assert "Code alone does as well" in str(tuning)
 
 
+@pytest.mark.slow
 def test_a_functions_numbers_are_cut_into_ordered_levels():
     rubric = '[criteria.quality]\ndefinition = "Good."\nlevels = {low = "L", mid = "M", top = "T"}'
     cases = [{"id": f"c{n}", "output": str(n)} for n in range(60)]
