@@ -27,7 +27,7 @@ from judgekit.errors import InputError, JudgekitWarning
 from judgekit.files import digest
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import CAUSES, Consensus, Diagnosis
-from judgekit.importing.stratifying import MIN_PER_STRATUM
+from judgekit.importing.drawing import MIN_PER_STRATUM
 from judgekit.improving.comparison import gain_in_words
 from judgekit.judging.combining import OWN, is_unsure, judge_of
 from judgekit.judging.judge import Judge
