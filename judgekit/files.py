@@ -29,6 +29,7 @@ MAX_TEXT_CHARACTERS = 1_000_000
 MAX_NESTING = 100
 
 _CONFLICT_MARKER = re.compile(r"^(?:<{7,}|\|{7,}|={7,}|>{7,})(?: |\r?$)", re.MULTILINE)
+_BARE_CR = re.compile(r"\r(?!\n)")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 # A quick first look, which passes over the pairs that spell emoji.
 _MAYBE_UNPAIRED = re.compile(r"\\u(?i:d[89ab]..(?!\\ud[c-f])|d[c-f](?<![^\\]\\ud[89ab]..\\ud.))")
@@ -186,8 +187,8 @@ def _too_deep(value: Any) -> bool:
 
 def json_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[int, Any]]:
     """Yield the line number and value of each line that is not blank."""
-    # Only "\n" ends a line: str.splitlines would also split at U+2028 inside a text.
-    for number, line in enumerate(read_text(path, encoding).split("\n"), 1):
+    # str.splitlines would also split at U+2028 inside a text.
+    for number, line in enumerate(_BARE_CR.sub("\n", read_text(path, encoding)).split("\n"), 1):
         if line and not line.isspace():
             yield number, parse_json(line, path, number)
 
@@ -269,7 +270,7 @@ def read_log(
         return []
     with reading(path):
         whole, torn = _split_torn_line(path.read_bytes())
-        text = whole.replace(b"\r\n", b"\n").replace(b"\r", b"\n").decode("utf-8-sig")
+        text = _BARE_CR.sub("\n", whole.decode("utf-8-sig"))
     if torn:
         message = f"{path}: the last line is half-written and was passed over."
         warnings.warn(message, JudgekitWarning, stacklevel=2)

@@ -72,6 +72,7 @@ def test_a_value_that_spells_a_wanted_column_is_not_the_header():
     ("name", "text"),
     [
         ("t.jsonl", '{"id": "007"}\r\n\r\n{"ID": 1.10}\n{"id": 1e3}\n{"id": NaN}'),
+        ("t.jsonl", '{"id": "007"}\r{"id": 1.10}\r{"id": 1e3}\r{"id": null}\r'),
         ("t.json", '[{"id": "007"}, {"id": 1.10}, {"id": 1e3}, {"id": " "}]'),
         ("t.jsonl", '[\n{"id": "007"},\n{"id": 1.10}, {"id": 1e3}, {"id": " "}]'),
         ("t.json", '{"rows": [{"id": "007"}, {"id": 1.10}, {"id": 1e3}, {"id": null}]}'),
