@@ -31,6 +31,8 @@ from judgekit.stats.fitting import CODE
 # Code alone does as well if its kappa is at most this much lower.
 AS_WELL = 0.02
 
+_COMMENT = "Made from {} by `judgekit tune`: see the criteria with a fit or with tuned_on."
+
 
 def tune(
     golden: GoldenSet,
@@ -187,8 +189,8 @@ def _saved(golden: GoldenSet, judge: Judge, name: str | None) -> Judge:
         if name:
             raise InputError(f"{path} exists already. Choose another name.")
         path = folder / f"{stem}-{next(numbers)}.toml"
-    comment = f"Made from {judge.name} by `judgekit tune`: see the criteria with a fit or tuned_on."
-    return judge.save(path.stem, within=None if judge.path else golden.path, comment=comment)
+    within = None if judge.path else golden.path
+    return judge.save(path.stem, within=within, comment=_COMMENT.format(judge.name))
 
 
 # What tuning found, and what it will cost in labels.
