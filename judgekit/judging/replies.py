@@ -402,7 +402,9 @@ def is_clearly_cut(question: Question, tokens_read: int | None) -> bool:
 
 
 def unscore_cut_prompts(
-    questions: Sequence[Question], answers: list[Answer], ask: Callable[[Question], Answer]
+    questions: Sequence[Question],
+    answers: list[Answer],
+    ask: Callable[[list[Question]], list[Answer]],
 ) -> list[Question]:
     """Unscore the answers that filled the server's context, and give the questions that did.
 
@@ -422,7 +424,7 @@ def unscore_cut_prompts(
     longest = max((questions[place] for place in suspects), key=lambda each: len(each.prompt))
     output = longest.texts["output"] + " and" * PADDING_WORDS
     padded = replace(longest, texts=longest.texts | {"output": output})
-    answer = ask(padded)
+    [answer] = ask([padded])
     if (now_read := answer.input_tokens) is None:
         was_whole = answer.cause == "too long"  # This server refuses, and so does not cut.
     else:  # A leap shows that it has been given more room since the first, cached, answer.

@@ -225,10 +225,9 @@ class Runner:
             return [task.verdict(case, answer) for (case, task), answer in both]
         questions = list(_questions(assignments, repeats))
         answers = self._answer(questions)
-        if backend.may_cut_prompts:
-            cut = unscore_cut_prompts(questions, answers, lambda one: self._answer([one])[0])
-            # Once the server has more room, they are asked again.
-            with open_cache() as cache:
+        cut = backend.may_cut_prompts and unscore_cut_prompts(questions, answers, self._answer)
+        if cut:
+            with open_cache() as cache:  # Once the server has more room, they are asked again.
                 for key in filter(None, map(backend.key, cut)):
                     cache.put(key, None)
         self._models[backend] |= {each.reported_model for each in answers if each.reported_model}
@@ -247,9 +246,12 @@ class Runner:
         answers, waiting = self._look_up(questions)
         characters = sum(len(questions[positions[0]].prompt) for positions in waiting.values())
         tokens = characters // CHARACTERS_PER_TOKEN, len(waiting) * TOKENS_PER_REPLY
-        firsts = (each for each in assignments if each[0] is assignments[0][0])
+        first_case = [each for each in assignments if each[0] is assignments[0][0]]
+        prompts: dict[str, str] = {}
+        for question in _questions(first_case, range(1)):
+            prompts.setdefault(question.task.criterion.name, question.prompt)
         return plan + Plan(
-            {each[1].criterion.name: next(_questions([each], range(1))).prompt for each in firsts},
+            prompts,
             len(waiting),
             sum(answer is not None for answer in answers),
             *tokens,
@@ -281,14 +283,15 @@ class Runner:
         answers, waiting = self._look_up(questions)
         cached = len(questions) - sum(map(len, waiting.values()))
         self._cached += cached
-        capped: list[OutOfCallsError] = []
+        capped: OutOfCallsError | None = None
 
         def ask(key: Key) -> Reply | None:
+            nonlocal capped
             started = time.monotonic()
             try:
                 reply = call(questions[waiting[key][0]])
             except OutOfCallsError as error:
-                capped.append(error)  # Calls under way were paid for, so they are left to finish.
+                capped = error  # Calls under way were paid for, so they are left to finish.
                 return None
             if not self._is_expected(reply):
                 why = unexpected_model(model=reply.model or "", certified=list(expected or ()))
@@ -319,7 +322,7 @@ class Runner:
             ):
                 self._watch(backend, filter(None, replies), len(waiting), resumed=cached > 0)
         if capped:
-            raise capped[0]
+            raise capped
         return [answer for answer in answers if answer]
 
     def _watch(self, backend: Backend, replies: Iterable[Reply], calls: int, resumed: bool) -> None:
@@ -456,16 +459,14 @@ def in_parallel(
     done: queue.SimpleQueue[Result | BaseException] = queue.SimpleQueue()
 
     def keep_working() -> None:
-        while True:
-            try:
+        with suppress(IndexError):  # Nothing is left.
+            while True:
                 item = todo.popleft()
-            except IndexError:
-                return
-            try:
-                done.put(work(item))
-            except BaseException as error:
-                todo.clear()
-                done.put(error)
+                try:
+                    done.put(work(item))
+                except BaseException as error:
+                    todo.clear()
+                    done.put(error)
 
     try:
         # Daemons, unlike an executor's threads, let an interrupt leave a hung call behind.

@@ -5,9 +5,7 @@ import json
 import threading
 from collections import Counter, defaultdict
 
-import pandas as pd
 import pytest
-from sklearn.metrics import cohen_kappa_score
 
 import judgekit as jk
 from tests.judging.support import PAIRS, judge_at, number_in, rubric_of, scores, shown
@@ -26,6 +24,7 @@ def figures(golden, run):
     return jk.calibrate(golden, run).to_dict()["criteria"]["quality"]
 
 
+@pytest.mark.slow
 def test_an_unreadable_reply_counts_as_neither_pass_nor_fail():
     golden = labelled("PPPPFFFFPP")
     with serve(lambda body: WORDS["PPPFFFFP??"[number_in(body)]]) as server:
@@ -33,7 +32,10 @@ def test_an_unreadable_reply_counts_as_neither_pass_nor_fail():
     assert [found[key] for key in ("n", "scored", "agreement", "kappa")] == [10, 8, 0.75, 0.5]
 
 
+@pytest.mark.slow
 def test_replies_that_arrive_backwards_find_their_own_cases():
+    import pandas as pd
+
     golden, turns = labelled("PPPFF"), [threading.Event() for _ in range(5)]
     frame = pd.DataFrame([case.model_dump() for case in golden.cases], index=[7, 9, 4, 4, 0])
 
@@ -93,6 +95,8 @@ def test_llmbars_recorded_judges_give_the_published_counts(shared, name, counts,
 )
 @pytest.mark.slow
 def test_nq301s_recorded_verdicts_go_through_the_reference_mode(shared, name, scored, kappa):
+    from sklearn.metrics import cohen_kappa_score
+
     def table(source):
         with (shared / f"data/nq301/NQ301_{source}.tsv").open(encoding="utf-8", newline="") as file:
             return list(csv.DictReader(file, delimiter="\t"))

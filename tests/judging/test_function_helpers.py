@@ -164,6 +164,7 @@ def test_f_strings_hash_alike_on_every_python(source, on_python_3_11):
     assert card(file_judge(source, {})).parts["code"] == digest(on_python_3_11)
 
 
+@pytest.mark.slow
 def test_a_helper_that_always_passes_stops_the_gate():
     golden = labelled_set(replies(40, 20))
     helper = "def level(text):\n    return 'pass' if 'good' in text else 'fail'\n"

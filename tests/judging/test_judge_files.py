@@ -135,6 +135,7 @@ def test_what_a_file_cannot_hold_is_refused(judge):
     assert not (SET / "judges/mine.toml").exists()
 
 
+@pytest.mark.slow
 def test_any_guidance_comes_back_as_it_was(judge):
     @settings(max_examples=25, deadline=None, derandomize=True)
     @given(st.text("a\n\r\t\"'\\#\x1bé ", max_size=12))

@@ -83,6 +83,7 @@ def test_an_untrusted_certificate_stops_the_run_and_the_advice_works(company_ser
     assert scores(judge_at(company_server).run(RUBRIC, [CASE])) == ["pass"]
 
 
+@pytest.mark.slow
 def test_the_systems_trust_store_counts(company_server, monkeypatch):
     def system_store(context):
         context.load_verify_locations("company.pem")
@@ -93,6 +94,7 @@ def test_the_systems_trust_store_counts(company_server, monkeypatch):
     assert (scores(run), run.usage.calls) == (["pass"] * 30, 30)
 
 
+@pytest.mark.slow
 def test_dripped_headers_time_out_on_a_reused_encrypted_connection(company_server, monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", "company.pem")
     company_server.reply = in_turn("pass", Fault.DRIP_HEADERS, "fail")

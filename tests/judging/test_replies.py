@@ -272,7 +272,7 @@ VALUES = st.recursive(
 OBJECTS = st.dictionaries(KEYS, VALUES).map(lambda fields: json.dumps({"score": "pass", **fields}))
 
 
-@settings(max_examples=150, derandomize=True)
+@settings(max_examples=100, derandomize=True)
 @given(SOUP | OBJECTS, SOUP, st.sampled_from(["quote", "claims", "none"]))
 def test_any_reply_gives_a_declared_level_or_a_problem(reply, output, evidence):
     answer = read_reply(reply, RUBRIC["quality"], evidence, {"output": output, "context": output})

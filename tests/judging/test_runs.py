@@ -378,6 +378,7 @@ def test_a_crashed_case_costs_no_call_and_is_unscored():
     assert (scores(alone), len(server.requests)) == ([None], 1)
 
 
+@pytest.mark.slow
 def test_a_later_run_leaves_the_verdicts_on_an_earlier_file(cli):
     golden = make_set([CASE.model_dump(exclude_none=True)])
     for name, cases in (("all.jsonl", numbered(30)), ("few.jsonl", numbered(3))):

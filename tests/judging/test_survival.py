@@ -8,9 +8,7 @@ import threading
 from collections import Counter
 from itertools import count
 
-import nbformat
 import pytest
-from nbclient import NotebookClient
 
 from tests.judging.support import (
     MODEL,
@@ -152,6 +150,9 @@ def test_two_processes_share_a_cache(cli):
 
 @pytest.mark.slow
 def test_runs_in_successive_cells_of_a_real_kernel_patch_nothing():
+    import nbformat
+    from nbclient import NotebookClient
+
     with serve("pass") as server:
         cells = [
             "import asyncio\n"
