@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 import judgekit as jk
-from judgekit.importing.stratifying import signal_of, stratify
+from judgekit.importing.drawing import signal_of, stratify
 from tests.judges import honest, judged_output, labelled_set, replies, truth
 from tests.judging.support import (
     CASE,
