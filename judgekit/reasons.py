@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, Literal, ParamSpec
 
-from judgekit.advice import option, step, subject
+from judgekit.advice import either, option, step, subject
 from judgekit.display import Interval, count, number, percent, some
 
 Facts = ParamSpec("Facts")
@@ -201,8 +201,8 @@ def few_cases(*, cases: int, bar: int, copies: bool = False) -> Words:
 @reason()
 def few_failures(*, failures: int, bar: int) -> Words:
     return (
-        f"Only {count(failures, 'case')} failed, too few to show what the judge misses; the bar "
-        f"is {bar}.",
+        f"The labels hold {count(failures, 'failure')}, too few to show what the judge misses; the "
+        f"bar is {bar}.",
         "Add and label more bad outputs.",
     )
 
@@ -229,7 +229,7 @@ def open_cases(*, cases: Mapping[str, int], in_set: bool) -> Words:
     most = max(cases, key=cases.__getitem__)
     amount = count(cases[most], f"{IRREGULAR[most]} case")
     remedies = {
-        "skipped": f"Label the {amount}, hard as they are.",
+        "skipped": f"Label the {amount}{_how(in_set)}, hard as they are.",
         "disputed": f"Settle the {amount} with {step('settle')}."
         if in_set
         else f"Have another rater label the {amount}, and add that column.",
@@ -262,7 +262,7 @@ def worth_tuning() -> Words:
 
 @reason("judge")
 def better_cut(*, cut: float, two_levels: bool) -> Words:
-    remedy = f"Import the table with {step('import_cases')}, and {step('tune')} will move the cut."
+    remedy = f"Make a set with {step('draw')}, and {step('tune')} will move the cut."
     return (
         f"It does better when scores from {cut:g} up pass.",
         f"Measure this judge again with {option(cuts=[cut])}." if two_levels else remedy,
@@ -271,24 +271,25 @@ def better_cut(*, cut: float, two_levels: bool) -> Words:
 
 @reason()
 def label_more(*, cases: int, in_set: bool) -> Words:
-    chosen = "" if in_set else ", chosen as the others were"
+    chosen = _how(in_set) or ", chosen as the others were"
     return "Some cases have no label yet.", f"Label {count(cases, 'more case')}{chosen}."
 
 
 @reason()
-def enlarge_draw(*, size: int, population: str | None = None) -> Words:
-    which = f" on {population}" if population else ""
-    return (
-        "The draw is too small.",
-        f"Repeat {step('draw')}{which} with {option(size=size)}, and label the new cases.",
-    )
+def enlarge_draw(*, size: int, source: str | None, by: str | None, seed: int) -> Words:
+    given = {name: value for name, value in (("by", by), ("seed", seed), ("size", size)) if value}
+    command = step("draw", source or "FILE", _names()[0], **given)
+    python = f"Repeat {step('draw')} on {source or 'those outputs'} with {option(size=size)}"
+    draw = either(terminal=f"Run {command}", python=python)
+    return "The draw is too small.", f"{draw}, and label the new cases."
 
 
 @reason()
 def draw_newer(*, size: int) -> Words:
     return (
         "Every output that was drawn from has a label.",
-        f"Draw from newer outputs with {step('draw', size=size)}, and label the new cases.",
+        f"Draw from newer outputs with {step('draw', 'NEWER_FILE', _names()[0], size=size)}, and "
+        "label the new cases.",
     )
 
 
@@ -302,16 +303,26 @@ def add_cases(*, cases: int, failing: bool = False) -> Words:
 
 @reason()
 def rare_failures(*, size: int, in_set: bool) -> Words:
-    golden, judge = subject() or ("SET", "JUDGE")
+    golden, judge = _names()
+    run = step("Judge.run", golden, judge, cases="WEAKER_FILE")
     draw = step("draw", "WEAKER_FILE", golden, by=judge, size=size)
     return (
         "Failures are too rare in these outputs to test the judge on.",
-        "Failures are rare here, so give it some to catch. Run it on the outputs of a weaker "
-        f"release or model, draw from those with {draw}, and label the new cases."
+        "Failures are rare here, so give it some to catch. Take the outputs of a weaker "
+        f"release or model, judge them with {run}, draw with {draw}, and label the new cases."
         if in_set
         else "Failures are rare here, so give it some to catch: add and label "
         f"{count(size, 'output')} of a weaker release or model.",
     )
+
+
+def _how(in_set: bool) -> str:
+    return f" with {step('label')}" * in_set
+
+
+def _names() -> tuple[str, ...]:
+    """The set and the judge, for a command that can be pasted."""
+    return subject() or ("SET", "JUDGE")
 
 
 def _after(looks: int) -> str:

@@ -110,9 +110,10 @@ class TableAgreement(Displayed):
             )
         parts = self.parity, self.rate, self.difference
         yield from (Text(part.sentence) for part in parts if part)
+        # These rows may have been picked by verdict, which a set that imports them cannot know.
         certify = (
-            f"Only a certificate lets a judge gate releases. {step('import_cases')} turns this "
-            "table into a golden set that can earn one."
+            "Only a certificate lets a judge gate releases. To earn one, make a golden set with "
+            f"{step('draw')} from all of your outputs, and label it."
         )
         yield Text(f"Next: {self.grade.next_step if self.grade.remedy else certify}")
 
@@ -179,13 +180,13 @@ class TableRanking(Displayed):
     @property
     def _order(self) -> str:
         name, best = next(iter(self.judges.items()))
-        view = "pass or fail" if best.agreement.scale.merges(self.grade_on) else "exact levels"
+        view = " on pass or fail" * best.agreement.scale.merges(self.grade_on)
         close = [other for other, gap in self.gaps.items() if gap is None or gap.high >= 0]
         lead = "clearly ahead of the rest"
         if close:
             lead = f"but these labels cannot show that it is better than {some(close)}"
         among = " of the judges that scored enough rows" * (0 < len(self.patchy) < len(self.judges))
-        return f"{name} has the highest kappa on {view}{among}, {lead}."
+        return f"{name} has the highest kappa{view}{among}, {lead}."
 
     @property
     def _best_at_own_cut(self) -> str | None:
@@ -245,7 +246,8 @@ def agree(
         levels: The levels from worst to best, if their order is not evident.
         pass_level: The lowest level that passes. It adds the judge's pass rate and, if some
             rows have no label, the rate that people would find on all of them.
-        rename: New names for values in these columns. A value that becomes "" counts as blank.
+        rename: New names for values in these columns. A label that becomes "" counts as
+            skipped, and is held against the judge.
         cuts: Ascending numbers that cut a judge's numeric scores into the levels. Without them,
             scores on a scale of their own get each judge's best cuts, measured out of fold.
         drawn: How the labelled rows were chosen: at "random", at random within each of the
@@ -322,9 +324,10 @@ def _helps(own: OwnCut | None, found: Agreement) -> bool:
 
 def _rate(found: Agreement) -> PassRate:
     table, scale = found.table, found.scale
-    passed, rated = table.judge.isin(scale.passing).to_numpy(), is_due(table)
+    passed, skipped = table.judge.isin(scale.passing).to_numpy(), table.status == "skipped"
+    rated = is_due(table) & ~skipped.to_numpy()
     groups = None if clusters_of(table) is None else table.cluster.tolist()
-    if rated.all():
+    if is_due(table).all():
         note = "That is of these rows alone. A corrected rate needs the unlabelled rows too."
         return raw_rate(passed.tolist(), groups).model_copy(update={"note": note})
     good, drawn = np.array(passing_shares(table[rated], scale)), strata_of(table[rated], table)
@@ -332,7 +335,11 @@ def _rate(found: Agreement) -> PassRate:
     codes = drawn.codes if drawn else np.zeros(len(good), dtype=np.intp)
     for side, amounts in enumerate((1 - good, good)):
         np.add.at(counts[:, side], (codes, passed[rated].astype(np.intp)), amounts)
-    labels = LabelCounts(counts, drawn.sizes.tolist() if drawn else None, found.design_effect)
+    missing, lacking = np.zeros((len(counts), 3)), strata_of(table[skipped], table)
+    places = lacking.codes if lacking else np.zeros(skipped.sum(), dtype=np.intp)
+    np.add.at(missing, (places, passed[skipped.to_numpy()].astype(np.intp)), 1)
+    sizes = drawn.sizes.tolist() if drawn else None
+    labels = LabelCounts(counts, sizes, found.design_effect, missing)
     return corrected_rate(passed.tolist(), groups, labels, among_them=True, sampled=found.weighted)
 
 

@@ -15,6 +15,8 @@ from judgekit.measuring.table import Frame, Scale, is_due, strata_of
 from judgekit.stats.differences import Release, corrected_difference
 from judgekit.stats.intervals import Estimate
 
+MOST_SKIPPED = 0.05
+
 
 @dataclass(frozen=True)
 class Difference:
@@ -86,12 +88,14 @@ def difference(
             f"{option('between')} compares pass rates. Name the lowest level that passes, with "
             f"{option('pass_level')}."
         )
-    is_drawn = table.stratum.notna().any()
+    # Raters skip the hard rows, so the labels that are left are no random sample.
+    few_skipped = bool((table.status == "skipped").sum() <= MOST_SKIPPED * is_due(table).sum())
+    is_drawn = bool(table.stratum.notna().any())
 
     def release(places: list[int]) -> Release:
         rows = table.iloc[places]
         rows = rows.assign(**strata_by_verdict(rows, scale)) if is_drawn else rows
-        labelled = np.flatnonzero(is_due(rows) & (is_random or is_drawn))
+        labelled = np.flatnonzero(rows.votes.map(bool) & (is_random or is_drawn) & few_skipped)
         passed, rated = rows.judge.isin(scale.passing), rows.iloc[labelled]
         good, groups = passing_shares(rated, scale), rows.cluster.tolist()
         return Release(passed, labelled, good, groups, strata_of(rated, rows))

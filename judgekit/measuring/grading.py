@@ -309,9 +309,8 @@ def _enlarge(table: Frame, more: int) -> Reason | None:
     left = (outputs - table.draw.value_counts()).dropna()
     if not (left > 0).any():
         return None
-    rows = table[table.draw == left.idxmax()]
-    population = rows.population.iloc[0] if len(outputs) > 1 else None
-    return why.enlarge_draw(size=int(len(rows) + min(more, left.max())), population=population)
+    asked = table.drawn_with[table.draw == left.idxmax()].iloc[0]
+    return why.enlarge_draw(**asked | {"size": asked["size"] + int(min(more, left.max()))})
 
 
 def _is_set(table: Frame) -> bool:
@@ -328,9 +327,9 @@ def _cautions(found: Agreement, bars: Bars) -> Iterator[str]:
             "Rely only on its pass or fail.",
         )
     kappa = found.kappa_on(bars.grade_on)
-    if kappa and kappa.value > SUSPICIOUS_KAPPA and found.distinct >= bars.min_cases:
+    if kappa and kappa.low > SUSPICIOUS_KAPPA:
         yield Advised(
-            f"A kappa above {SUSPICIOUS_KAPPA} is rare.",
+            f"A kappa that is surely above {SUSPICIOUS_KAPPA} is rare.",
             "Check that the answer does not leak into the judge's prompt.",
         )
 

@@ -73,6 +73,8 @@ class ScoreTable:
         rows_of_votes = list(zip(*self.votes.values(), strict=True))
         settled = {votes: self._settle(votes) for votes in set(rows_of_votes)}
         self.labels = [settled[votes] for votes in rows_of_votes]
+        # The rows in which a rater wrote something, even if it was renamed to a blank.
+        self.marked = list(map(any, zip(*(self._texts[rater] for rater in raters), strict=True)))
         # By judge, the values that are no level.
         self.unread: dict[str, list[str]] = {}
         self.verdicts = {
@@ -204,10 +206,15 @@ def _rows(
     ]
     rated, settled = np.array(list(map(bool, votes))), np.array(list(map(bool, file.labels)))
     kinds = [kind and str(kind).strip() for kind in file.optional(failure, "failure")]
+    # A mark that most rows carry only says that nobody has looked at them.
+    skipped = np.array(file.marked) & ~rated
+    skipped &= skipped.sum() < rated.sum()
     return {
         "case": range(len(file)),
         "human": file.labels,
-        "status": np.select([settled, rated], ["counted", "disputed"], "pending"),
+        "status": np.select(
+            [settled, rated, skipped], ["counted", "disputed", "skipped"], "pending"
+        ),
         "votes": votes,
         "source": "human",
         "cluster": file.groups(group),

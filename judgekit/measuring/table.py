@@ -12,6 +12,7 @@ Figures, grades, biases and plots are functions of it. It holds no texts. Its co
     stratum_size       How many outputs that part holds.
     draw, population   That draw's id, and the outputs that it was drawn from, in words.
     outputs_hash       The hash of those outputs.
+    drawn_with         The draw's source, by, seed and size, with which it can be repeated.
     weight             How many outputs the row stands for in the figures.
     tags, failure, words, generator, held_out    For slices and biases.
 
@@ -77,6 +78,7 @@ _DEFAULTS: dict[str, Any] = {
     "draw": None,
     "population": None,
     "outputs_hash": None,
+    "drawn_with": None,
     "weight": 0.0,
     "tags": None,
     "failure": None,
@@ -388,7 +390,9 @@ def _drawn(origin: Origin) -> dict[str, dict[str, Any]]:
         source = f" of {draw.source}" if draw.source else ""
         population = f"the {count(draw.outputs, 'output')}{source}"
         which = f" (draw {draws.index(draw.id) + 1})" if len(draws) > 1 else ""
+        seed, size = max(draw.sizes.items(), default=(0, 0))
         columns = {
+            "drawn_with": {"source": draw.source, "by": draw.by, "seed": seed, "size": size},
             "stratum": stratum.name + which,
             "stratum_size": stratum.outputs,
             "draw": draw.id,

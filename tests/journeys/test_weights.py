@@ -4,6 +4,7 @@ The simulations here are a quick part of tests/benchmarks/honesty.py, so their l
 for the luck of a few journeys.
 """
 
+import shlex
 from itertools import product
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 import judgekit as jk
+from judgekit.advice import in_terminal, name_subject
 from tests.journeys.worlds import (
     CRITERION,
     DRAWS,
@@ -223,3 +225,17 @@ def test_following_the_advice_on_public_labels(shared):
     assert sum(advice_on_nq301(shared, "gpt-4", n)[0].name == "gate" for n in range(4)) >= 3
     for judge, outlook in (("GPT-4", "yes"), ("Falcon", "no")):
         assert {advice_on_llmbar(shared, judge, n)[0].outlook for n in range(4)} == {outlook}
+
+
+def test_the_command_that_enlarges_a_draw_can_be_pasted(cli):
+    world = World(0.6, 0, 0, [23], outputs=200)
+    world.file.to_csv("outputs.csv", index=False)
+    jk.new_set(SET)
+    golden = jk.draw("outputs.csv", SET, size=30, by="rough", seed=4).golden
+    label(golden, world.labels())
+    grade = jk.certify(golden, JUDGE, progress=False)[None].grade
+    with in_terminal():
+        name_subject(SET, "judge")
+        assert cli(*shlex.split(grade.next_step.split("`")[1])[1:]).code == 0
+    assert len(golden.reload().cases) == grade.remedy.facts["size"] >= 50
+    assert len(golden.draws) == 1

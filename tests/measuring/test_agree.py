@@ -277,3 +277,20 @@ def test_scores_on_a_scale_of_their_own_are_cut_out_of_fold(levels):
     # In the rows that it was chosen on, the best cut of noise would always look useful.
     noise = [agree(human[:60], random.random(60))["kappa"] for _ in range(5)]
     assert np.mean(noise) < 0.1
+
+
+def test_a_label_that_is_renamed_to_a_blank_is_a_skip_and_is_held_against_the_judge():
+    human = ["pass"] * 70 + ["fail"] * 15 + ["unsure"] * 15
+    judge = ["pass"] * 70 + ["fail"] * 15 + ["pass"] * 15
+    options = {"rename": {"unsure": ""}, "pass_level": "pass"}
+    found = agree(human + [None] * 900, judge * 10, **options)
+    assert (found["kappa"], found["missing"]) == (1, {"skipped": 15})
+    assert (found["grade"], found["remedy"]["code"]) == ("trends", "open_cases")
+    assert found["corrected_pass_rate_ci"][0] < 0.7 < 0.85 < found["corrected_pass_rate_ci"][1]
+    assert agree(human[:85] + ["unsure"] * 915, judge * 10, **options)["missing"] == {}
+
+
+def test_the_way_to_a_certificate_is_a_draw_as_the_rows_may_be_chosen_by_verdict():
+    table = pd.DataFrame({"h": [0, 1] * 50, "j": [0, 1] * 50})
+    shown = str(jk.agree(table, human="h", judge="j"))
+    assert ("jk.draw" in shown, "import" in shown) == (True, False)
