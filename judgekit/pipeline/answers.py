@@ -54,7 +54,7 @@ class Question:
     def answer(self, new: GateResult, old: GateResult | None, old_name: str) -> CheckedCriterion:
         """The criterion's rates in `new`, with their change since `old`, a status and a reason."""
         rates, change, reason = new.criteria[self.labels.criterion], None, None
-        status: Status = "measured" if self.max_drop is None else "no_clear_fall"
+        status: Status = "no_clear_fall" if old and self.max_drop is not None else "measured"
         if old:
             change, may_have_fallen = self._change(new, old, old_name)
             if change.fallen:

@@ -36,6 +36,8 @@ class _Kind(NamedTuple):
     """What can be seen of an output without judging it."""
 
     fields: tuple[bool, ...]
+    # Who has the last turn of a conversation that does not end on a reply.
+    ending: str | None
     script: str
     doublings: int
 
@@ -163,6 +165,7 @@ def _difference(kind: _Kind, tested: Counter[_Kind], needed: int, shorter: int) 
     """The first respect in which fewer than `needed` of the tested cases are like this kind."""
     respects: dict[str, Callable[[_Kind], bool]] = {
         "fields": lambda each: each.fields == kind.fields,
+        "last turn": lambda each: kind.ending in (None, each.ending),
         "script": lambda each: each.script == kind.script,
         "length": lambda each: -shorter <= each.doublings - kind.doublings <= DOUBLINGS,
     }
@@ -177,8 +180,11 @@ def _difference(kind: _Kind, tested: Counter[_Kind], needed: int, shorter: int) 
 def _kinds(case: Case | Verdict, fields: Sequence[str]) -> list[_Kind]:
     """One for an output, and two for a pair."""
     has = tuple([_has(case, field) for field in fields])
+    # A run that died may end on a request or a tool call, and an earlier reply is then judged.
+    last = case.turns[-1] if _has(case, "messages") and case.turns else None
+    ending = last.role if last and (last.role != "assistant" or last.calls) else None
     return [
-        _Kind(has, _script(text), max(len(text), SHORT).bit_length())
+        _Kind(has, ending, _script(text), max(len(text), SHORT).bit_length())
         for text in (case.output, case.output_b)
         if text and not text.isspace()
     ]

@@ -83,7 +83,7 @@ def perfect_threshold() -> Words:
 @reason()
 def missing_outputs(*, outputs: int) -> Words:
     return (
-        f"{count(outputs, 'input')} that the earlier release had {_is(outputs)} missing.",
+        f"{count(outputs, 'input')} that an earlier release had {_is(outputs)} missing.",
         f"Add their outputs, or say with {option(allow_missing=True)} that they were dropped on "
         "purpose.",
     )

@@ -254,9 +254,9 @@ class _Check:
 
         kept = history.read_results(history.folder(*where) / "result.json")
         previous = [each for each in kept if each.outputs_hash != new.outputs_hash]
-        old = [self._measured(release, {}) for release in against]
+        old = [self._measured(release, None) for release in against]
         earlier = {n: each for each in reversed(old or baseline or previous) for n in each.criteria}
-        result = self._measured(new, earlier)
+        result = self._measured(new, None if self.allow_missing else old or baseline or kept)
         # Another judge's verdicts would show a change that never was.
         compared = {
             name: earlier[name]
@@ -320,11 +320,12 @@ class _Check:
     def _labels(self, name: str, release: Release) -> Labels:
         return Labels(self.golden, self.certificate, name, release.run.judge)
 
-    def _measured(self, release: Release, earlier: Mapping[str, GateResult]) -> GateResult:
+    def _measured(self, release: Release, earlier: Sequence[GateResult] | None) -> GateResult:
+        """Missing inputs are looked for in the first of `earlier` that shares its inputs."""
         criteria = {}
         for name in self.rubric.criteria:
-            is_held = name in earlier and not self.allow_missing
-            missing = release.missing_since(earlier[name], name) if is_held else {}
+            lost = (release.missing_since(x, name) for x in earlier or () if name in x.criteria)
+            missing = {} if earlier is None else next((x for x in lost if x is not None), None)
             criteria[name] = measure(release, self._labels(name, release), missing, self.corrected)
         return GateResult(
             command=self.command,

@@ -24,7 +24,7 @@ from judgekit.measuring.pass_rates import PassRate, raw_rate
 from judgekit.pipeline.corrections import Labels
 from judgekit.pipeline.coverage import is_empty, untested
 from judgekit.pipeline.results import OVERALL, Basis, CheckedCriterion, GateResult, TagRate
-from judgekit.stats.intervals import Estimate, effective_cases, linked
+from judgekit.stats.intervals import Estimate, effective_cases, fisher_higher, linked
 from judgekit.stats.rates import continuity_corrected, product, rate_change
 
 Mask = NDArray[np.bool_]
@@ -98,12 +98,14 @@ class Release:
         numbers = {name: n for n, name in enumerate(sizes) if sizes[name] > 1}
         return {case: numbers[name] for case, name in names.items() if name in numbers}
 
-    def missing_since(self, earlier: GateResult, criterion: str) -> dict[str, str]:
+    def missing_since(self, earlier: GateResult, criterion: str) -> dict[str, str] | None:
         """By key, the ids of the earlier release's outputs that this one should have and lacks.
 
-        There are none unless the two mostly answer the same inputs, as they do in a test suite.
+        It is None unless the two mostly answer the same inputs, as they do in a test suite.
         """
         before = earlier.criteria[criterion]
+        if before.missing and not before.missing_ids:
+            return None  # It fell short of the set's draw, which still says what should be there.
         has_inputs = bool(self.inputs and earlier.inputs)
         expected = {earlier.inputs[case] if has_inputs else case: case for case in before.passed}
         if has_inputs == bool(earlier.inputs):
@@ -111,10 +113,29 @@ class Release:
         present = set(self.inputs.values() if has_inputs else self.rows)
         is_whole = self.cases or not self.run.sampled_from
         if not (is_whole and _mostly_shared(set(expected), present)):
-            return {}
+            return None
         lost = [(key, case) for key, case in expected.items() if key not in present]
         # An id may be made from the output itself, so without inputs only a shortfall tells.
         return dict(lost if has_inputs else lost[: max(len(expected) - len(present), 0)])
+
+
+def shortfall(release: Release, labels: Labels) -> int:
+    """How many outputs a release lacks, if the set's draw shows that it lost the bad ones.
+
+    This is for a release that has no earlier run to be held against.
+    """
+    certified, cases = labels.certified, labels.golden.by_id
+    draws = [draw for draw in labels.golden.origin.draws if draw.outputs > len(release.rows)]
+    asked = {copies.opening(row) for row in release.rows.values()} if draws else set()
+    for draw in draws:
+        kept, lost = [], []
+        for case in certified.labels.keys() & draw.cases & cases.keys():
+            failed = certified.labels[case] not in certified.passing
+            (kept if copies.opening(cases[case]) in asked else lost).append(failed)
+        is_same_suite = 4 * len(kept) > len(lost) > 0
+        if is_same_suite and fisher_higher(sum(lost), len(lost), sum(kept), len(kept)) < 0.001:
+            return draw.outputs - len(release.rows)
+    return 0
 
 
 def untested_in(release: Release, labels: Labels, *, failed_checks: bool = False) -> dict[str, str]:
@@ -126,13 +147,20 @@ def untested_in(release: Release, labels: Labels, *, failed_checks: bool = False
 
 
 def measure(
-    release: Release, labels: Labels, missing: Mapping[str, str], corrected: bool | None = None
+    release: Release,
+    labels: Labels,
+    missing: Mapping[str, str] | None,
+    corrected: bool | None = None,
 ) -> CheckedCriterion:
-    """A release's rates on one criterion. `corrected` chooses the correction or the judge's own."""
+    """A release's rates on one criterion. `corrected` chooses the correction or the judge's own.
+
+    `missing` is None if no earlier release says what should be there.
+    """
     criterion = labels.golden.rubric[labels.criterion]
     by_id = release.run.by_criterion[criterion.name]
     # A sample stands for its share of the missing outputs.
-    absent = math.ceil(len(missing) * len(by_id) / len(release.rows))
+    lacking = shortfall(release, labels) if missing is None else len(missing)
+    absent = math.ceil(lacking * len(by_id) / len(release.rows))
 
     def mask(values: Any) -> Mask:
         return np.pad(np.fromiter(values, bool, len(by_id)), (0, absent))
@@ -187,7 +215,7 @@ def measure(
         model_labelled=bool(labels.certified.model_labelled),
         passed=dict(zip(by_id, passed.tolist(), strict=False)),
         unscored_ids=[case for case, lacks in zip(by_id, unscored, strict=False) if lacks],
-        missing_ids=dict(missing),
+        missing_ids=dict(missing or {}),
     )
 
 

@@ -438,7 +438,7 @@ class GateResult(Displayed, Record):
         elif self.baseline:
             yield Text(f"Against {self.baseline}, no change is clear.")
         else:
-            yield Text("With no earlier run to compare, missing inputs would go unnoticed.")
+            yield Text("With no earlier run to compare, missing inputs may go unnoticed.")
         rows = []
         for name, each in self.criteria.items():
             rows.append((name, "All", f"{each.rate.n:,}", percent(each.rate.raw)))

@@ -59,6 +59,13 @@ def test_the_gate_reads_runs_by_the_remembered_column_and_refuses_flat_ones(agen
     assert flat.code == 2 and "--map messages=COLUMN" in flat.err
 
 
+@pytest.mark.parametrize("turns", [3, 4], ids=["on a tool call", "on its result"])
+def test_runs_that_end_unanswered_are_untested(agent, turns):
+    died = [chat_of(row["traj"][:turns], row["id"]) for row in runs(60, 0, "n")]
+    result = jk.gate(*agent, died, min_pass_rate=0.7)
+    assert (result.status, result.reason.facts["respect"]) == ("undecided", "last turn")
+
+
 def test_assert_passes_takes_a_conversation(agent):
     run = booking(day="Monday")
     assert jk.assert_passes(*agent, "quality", messages=run).turns == chat_of(run).turns

@@ -172,6 +172,20 @@ def test_losing_the_bad_outputs_turns_no_gate_green(sound):
     assert answer(sound, outputs("Later", 440, 11), 0.85) == ("green", None)
 
 
+def test_a_run_on_other_inputs_in_between_hides_no_missing_ones(sound):
+    answer(sound, outputs("Old", 180, 120), 0.85)
+    answer(sound, [row | {"input": f"Smoke {row['id']}"} for row in outputs("Smoke", 10)], 0.85)
+    for _ in range(2):
+        assert answer(sound, outputs("New", 180), 0.85) == ("undecided", "missing_outputs")
+
+
+def test_without_an_earlier_run_the_sets_draw_shows_that_the_bad_outputs_were_lost():
+    subject = drawn_and_certified(outputs("Old", 210, 90))
+    for name in ("New", "Next"):
+        assert answer(subject, outputs(name, 210), 0.8) == ("undecided", "missing_outputs")
+    assert answer(subject, outputs("Whole", 300), 0.8) == ("green", None)
+
+
 def test_other_inputs_are_not_missing_ones(sound):
     answer(sound, outputs("Monday", 300), 0.8)
     rows = [row | {"input": f"Another {row['input']}"} for row in outputs("Tuesday", 200)]
