@@ -128,7 +128,7 @@ def shortfall(release: Release, labels: Labels) -> int:
     draws = [draw for draw in labels.golden.origin.draws if draw.outputs > len(release.rows)]
     asked = {copies.opening(row) for row in release.rows.values()} if draws else set()
     for draw in draws:
-        kept, lost = [], []
+        kept, lost = list[bool](), list[bool]()
         for case in certified.labels.keys() & draw.cases & cases.keys():
             failed = certified.labels[case] not in certified.passing
             (kept if copies.opening(cases[case]) in asked else lost).append(failed)
