@@ -31,7 +31,6 @@ def estimates(human, judge, other, groups, levels=2):
         kappa_difference(human, judge, other, levels, groups=groups),
         krippendorff_alpha(list(zip(human, judge, other, strict=True)), levels),
         bias.association(judge, human, other, groups=groups),
-        bias.slope(judge, other, groups=groups),
         bias.slot_preference(sum(passes[0]), 0, len(human)),
         simulation.prediction_powered(*passes),
         simulation.stratified(*passes),
