@@ -12,7 +12,6 @@ from pathlib import Path
 from pydantic import AwareDatetime, Field
 
 from judgekit.cases import texts_digest
-from judgekit.display import count, some
 from judgekit.files import FORMAT, Format, Record, digest, now
 from judgekit.golden.settings import Sampling
 
@@ -191,17 +190,6 @@ class Origin:
     def stratum_of(self) -> dict[str, int]:
         """Each drawn case's place in `strata`."""
         return {case: code for code, (_, each) in enumerate(self.strata) for case in each.cases}
-
-    @property
-    def population(self) -> str | None:
-        """The outputs that weighted figures describe, in a few words."""
-        files = [
-            f"the {count(draw.outputs, 'output')}" + (f" of {draw.source}" * bool(draw.source))
-            for draw in self.draws
-            if draw.sampling
-        ]
-        checks = len(self.draws) - len(files)
-        return some([*files, *[f"those of {count(checks, 'spot check')}"] * bool(checks)]) or None
 
     def spot_check_draw(self, name: str, cases: list[str]) -> Draw:
         """A spot check's cases must count, or the figures would forget what suspended a judge."""

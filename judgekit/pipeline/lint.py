@@ -139,7 +139,7 @@ def _upkeep(golden: GoldenSet) -> Iterator[LintFinding]:
     if copied:
         problem = f"Copies of another case, which add no evidence: {some(copied)}."
         # In a draw they show how often the system says the same thing.
-        drawn = origin.population is not None
+        drawn = bool(origin.draws)
         remedy = "Label more to make up for them." if drawn else "Put new cases in their place."
         yield LintFinding("copies", None, problem, remedy, advice=drawn)
     if origin.weights_unknown:

@@ -15,7 +15,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import nbformat
 from jupyter_server.services.kernels.connection.channels import ZMQChannelsWebsocketConnection
@@ -175,5 +175,5 @@ class _WidgetOnly(ZMQChannelsWebsocketConnection):
 
     def handle_outgoing_message(self, stream: str, outgoing_msg: list[Any]) -> None:
         _, (_signature, header, *_) = self.session.feed_identities(outgoing_msg)
-        if json.loads(bytes(header))["msg_type"] in _TO_PAGE:
+        if json.loads(bytes(cast(bytes, header)))["msg_type"] in _TO_PAGE:
             super().handle_outgoing_message(stream, outgoing_msg)
