@@ -23,6 +23,7 @@ from .importing.intake import new_set as new_set
 from .importing.outside_runs import read_verdicts as read_verdicts
 from .importing.sheets import read_sheet as read_sheet
 from .importing.sheets import write_sheet as write_sheet
+from .improving.comparison import compare as compare
 from .improving.tuning import tune as tune
 from .improving.tuning import tuning_outlook as tuning_outlook
 from .judging.judge import Judge as Judge
@@ -43,7 +44,6 @@ from .rubric import Criterion as Criterion
 from .rubric import Rubric as Rubric
 from .views.ci_formats import write_junit as write_junit
 from .views.ci_formats import write_markdown as write_markdown
-from .views.comparison import compare as compare
 from .views.plots import plot_biases as plot_biases
 from .views.plots import plot_confusion as plot_confusion
 from .views.plots import plot_costs as plot_costs
