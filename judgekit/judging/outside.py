@@ -1,6 +1,6 @@
 """A judge that runs in another tool. judgekit never calls it, and reads its recorded scores."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from pydantic import AwareDatetime
@@ -78,8 +78,11 @@ class Outside(Backend):
     def recorded(self, assignments: Sequence[Assignment]) -> list[Answer]:
         """A case has the score given under its id, or else one given to the same texts."""
         scores: dict[tuple[Task, str | None, str | None], Score] = {}
+        off_scale = {}
         for task in dict.fromkeys(task for _, task in assignments):
-            for score in self._scores_for(task):
+            own = self._scores_for(task)
+            off_scale[task] = self._off_scale(own)
+            for score in own:
                 scores[task, score.case, score.case_hash] = score
                 scores[task, None, score.case_hash] = score
         found = []
@@ -93,13 +96,38 @@ class Outside(Backend):
                 f"outputs. Bring its scores in with {self._importing}, or gate on them with "
                 f"{either(terminal='--verdicts', python='`jk.read_verdicts`')}."
             )
-        return [_answer(score, task) for score, (_, task) in zip(found, assignments, strict=True)]
+        return [
+            Answer(problem=off_scale[task]) if off_scale[task] else _answer(score, task)
+            for score, (_, task) in zip(found, assignments, strict=True)
+        ]
 
-    @cached_property
+    def _off_scale(self, scores: Sequence[Score]) -> str | None:
+        """The problem with scores on another scale than the imported ones, if they are.
+
+        Then none of them can be read: a 1 is the best from 0 to 1, and the worst from 1 to 5.
+        """
+        metric = scores[0].metric.casefold()
+        known = _numbers(each for each in self._imported if each.metric.casefold() == metric)
+        if len(known) < 2:
+            return None
+        # Their range again on each side, and all from 0 to 1, leaves room for a new extreme.
+        low, high = min(known), max(known)
+        least, most = min(2 * low - high, 0), max(2 * high - low, 1)
+        if beyond := [number for number in _numbers(scores) if not least <= number <= most]:
+            return (
+                f"unknown level: these scores are on another scale, with {max(beyond, key=abs):g} "
+                f"where the imported ones go from {low:g} to {high:g}. Give them on that scale, "
+                "or import such scores and calibrate again"
+            )
+        return None
+
+    @property
     def _scores(self) -> Sequence[Score]:
         """Those that the judge was given, or else those imported into the set that holds it."""
-        if self.judge.scores is not None:
-            return self.judge.scores
+        return self._imported if self.judge.scores is None else self.judge.scores
+
+    @cached_property
+    def _imported(self) -> list[Score]:
         file = f"{workspace.file_name(self.judge.scores_name, 'judge')}.jsonl"
         log = read_log(Score, self.judge.set_folder / "imported" / file)
         return list({(each.case, each.metric, each.model): each for _, each in log}.values())
@@ -150,6 +178,10 @@ def prompt_hash(prompt: str) -> str:
 def same_model(one: str, other: str) -> bool:
     """A tool may record a model with its provider or its date, or without."""
     return one in other or other in one
+
+
+def _numbers(scores: Iterable[Score]) -> set[float]:
+    return {number for score in scores if (number := as_number(score.value)) is not None}
 
 
 def _answer(score: Score | None, task: Task) -> Answer:

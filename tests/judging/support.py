@@ -69,13 +69,14 @@ def draft_by(drafter):
     """What it drafts for a judge that is always wrong, which a second tuning must repeat."""
     golden = labelled_set(replies(0, 10))
     with serve("pass") as server:
-        first, again = (
-            jk.tune(golden, judge_at(server), drafter=drafter, max_calls=calls).criteria["quality"]
+        results = [
+            jk.tune(golden, judge_at(server), drafter=drafter, max_calls=calls).to_dict()
             for calls in (None, 0)
-        )
-    assert first.draft.text == again.draft.text
-    assert first.draft.text in prompt_of(server.requests[10])
-    return first.draft.text
+        ]
+    first, again = (each["criteria"]["quality"]["draft"]["text"] for each in results)
+    assert first == again
+    assert first in prompt_of(server.requests[10])
+    return first
 
 
 def scores(run):

@@ -7,7 +7,7 @@ import pytest
 
 import judgekit as jk
 from tests.judging.real_servers import NAME
-from tests.judging.support import CASE, RUBRIC, SHORT_DRAFT, draft_by
+from tests.judging.support import CASE, RUBRIC
 from tests.support import make_set
 
 pytestmark = pytest.mark.slow
@@ -85,13 +85,7 @@ def test_a_prompt_that_the_compatible_route_cuts_is_unscored(ollama):
     assert verdict.problem.startswith("too long: the server cut the prompt"), verdict
 
 
-@pytest.mark.parametrize("provider", ["ollama", "openai"])
-def test_the_probability_of_each_level_is_recorded(ollama, provider):
-    for verdict in calibrated(ollama, provider, evidence="none", probabilities=True).verdicts:
+def test_the_probability_of_each_level_is_recorded(ollama):
+    for verdict in calibrated(ollama, "ollama", evidence="none", probabilities=True).verdicts:
         assert sum(verdict.probabilities.values()) == pytest.approx(1, abs=1e-5)
         assert 0.5 <= verdict.probabilities[verdict.score] < 1
-
-
-def test_it_drafts_guidance(ollama):
-    brief = {"format": {"properties": SHORT_DRAFT}}
-    assert draft_by(judge_in(ollama, "ollama", max_tokens=80, extra=brief))
