@@ -50,6 +50,8 @@ class Draw(Record):
     # How many cases were asked for with each seed, so that asking again adds none.
     sizes: dict[int, int]
     strata: list[Stratum]
+    # When each case joined it, which follows from its files' times.
+    joined: dict[str, AwareDatetime] = Field(default_factory=dict, exclude=True)
 
     @property
     def outputs(self) -> int:
@@ -91,7 +93,9 @@ class Draw(Record):
             for each in later.strata
         ]
         sizes = {seed: max(size, self.sizes.get(seed, 0)) for seed, size in later.sizes.items()}
-        return later.model_copy(update={"strata": strata, "sizes": self.sizes | sizes})
+        joined = dict.fromkeys(later.cases, later.time) | self.joined
+        changes = {"strata": strata, "sizes": self.sizes | sizes, "joined": joined}
+        return later.model_copy(update=changes)
 
     def is_begun(self, labelled: Set[str]) -> bool:
         """Whether people have labelled too much of it for it to be a false start."""

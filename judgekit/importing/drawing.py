@@ -127,6 +127,9 @@ def draw(
     _record(intake, parts, size, seed)
     if outside:
         outside.add_scores(intake, *((part.outputs.rows.contents, part.cases) for part in parts))
+    drawn = {case for part in parts for ids in part.ids.values() for case in ids}
+    waiting = len(drawn - intake.golden.labelled)
+    intake.tally.notes.insert(0, f"The draw has {count(len(drawn), 'case')}, {waiting:,} to label.")
     return intake.finish()
 
 
@@ -135,9 +138,9 @@ def random_sample(
     set_path: PathLike,
     *,
     size: int,
+    owner: str = "",
     seed: int = 0,
     columns: Columns | None = None,
-    keep: Sequence[str] = (),
     encoding: str | None = None,
 ) -> tuple[GoldenSet, list[str]]:
     """Draw outputs to be read, with equal chances. A new set gets no criterion.
@@ -145,8 +148,8 @@ def random_sample(
     Returns the set, and the ids of all of the draw's cases in a random order.
     """
     folder = set_folder(set_path)
-    outputs = _Outputs(source, columns, keep=keep, encoding=encoding, folder=folder)
-    intake = Intake.open(folder, outputs.cases, values={})
+    outputs = _Outputs(source, columns, encoding=encoding, folder=folder)
+    intake = Intake.open(folder, outputs.cases, values={}, owner=owner)
     if intake.rubric.mode.compares:
         raise InputError(
             "These are pairs, and a review reads one output at a time. Name a new set, and leave "

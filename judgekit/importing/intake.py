@@ -201,7 +201,7 @@ class Intake(SetChanges):
         if rows.has_texts and rows.others:
             self.tally.notes.append(
                 f"Left out {count(len(rows.others), 'column')}: {some(rows.others, 10)}. "
-                f"{option(columns={'input': 'COLUMN'})} shows one to raters and the judge, and "
+                f"{option(columns={'context': 'COLUMN'})} shows one to raters and the judge, and "
                 f"{option('keep')} stores one that neither sees."
             )
 

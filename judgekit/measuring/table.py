@@ -19,6 +19,7 @@ Figures, grades, biases and plots are functions of it. It holds no texts. Its co
 pandas is imported only where a table is made, so that reading a certificate does without it.
 """
 
+import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -186,7 +187,7 @@ def set_table(
         **(first_labels or {}),
     }
     drawn, verdicts, rows = _drawn(golden.origin), run.by_criterion[name], []
-    reached, tuned = _reached(golden, {*consensus, *first_labels}), set(tuned)
+    reached, tuned = _reached(golden, consensus, first_labels), set(tuned)
     cases = zip(golden.cases, cluster_names(golden.cases), originals(golden.cases), strict=True)
     for case, cluster, original in cases:
         standing, verdict = consensus.get(case.id), verdicts.get(case.id)
@@ -403,16 +404,32 @@ def _drawn(origin: Origin) -> dict[str, dict[str, Any]]:
     return found
 
 
-def _reached(golden: GoldenSet, labelled: Collection[str]) -> set[str]:
-    """The cases that raters have come to. They go through each draw in the set's order."""
+def _reached(
+    golden: GoldenSet, consensus: Mapping[str, Consensus], once_labelled: Collection[str]
+) -> set[str]:
+    """The cases that raters have come to. They go through each draw in the set's order.
+
+    So a label shows that they passed the cases before it, if those were in the draw by then.
+    """
+    labelled = dict.fromkeys(once_labelled, math.inf) | {
+        case: min((x.time.timestamp() for x in each.votes.values() if x.time), default=math.inf)
+        for case, each in consensus.items()
+    }
     draws = {case: draw.id for draw in (*golden.draws, *golden.origin.draws) for case in draw.cases}
+    due: dict[str, float] = {}
+    for asked in sorted(golden.draws, key=lambda draw: draw.for_review):
+        due = {case: time.timestamp() for case, time in asked.joined.items()} | due
     batches: dict[tuple[str | None, str], list[str]] = {}
     for case in golden.by_id:
         batches.setdefault((draws.get(case), _SPOT_CHECK.findall(case)[0]), []).append(case)
-    reached: set[str] = set()
+    reached = set(labelled)
     for (draw, _), ids in batches.items():
         places = [place for place, case in enumerate(ids) if case in labelled]
         # Labels on a scattered few of an imported file are a choice of cases, as an import is.
         if places and (draw or 2 * len(places) > places[-1]):
-            reached.update(ids[: places[-1]])
-    return reached | set(labelled)
+            latest = -math.inf
+            for case in reversed(ids[: places[-1] + 1]):
+                latest = max(latest, labelled.get(case, latest))
+                if latest >= due.get(case, latest):
+                    reached.add(case)
+    return reached

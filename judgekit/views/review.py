@@ -60,7 +60,7 @@ def review(
     """
     rater = workspace.file_name(getpass.getuser() if rater is None else rater, "rater")
     golden, sample = random_sample(
-        source, set_path, size=size, seed=seed, columns=columns, encoding=encoding
+        source, set_path, size=size, owner=rater, seed=seed, columns=columns, encoding=encoding
     )
     return Review(golden, sample, rater)
 
@@ -95,6 +95,8 @@ class Outlook(NamedTuple):
             return f"Group the {count(self.ungrouped, 'note')} left, to see if any is a new kind."
         since, most = self.since_new_kind, share(self.unseen.high)
         unseen = f"kinds not seen yet could affect up to {most} of all outputs"
+        if self.read < QUIET_OUTPUTS:
+            return f"Read on. Too few are read to tell, and {unseen}."
         if self.not_fine and since < QUIET_OUTPUTS:
             last = f"output {self.read - since} of {self.read}"
             return f"Read on. New kinds still turn up, the last at {last}, and {unseen}."

@@ -13,7 +13,7 @@ import judgekit as jk
 from judgekit.measuring.agreement import measure, paired_gain
 from judgekit.measuring.grading import grade
 from judgekit.measuring.table import Scale, combine, held_against, make_table, set_table, with_judge
-from tests.judges import scripted, truth, wrong_on
+from tests.judges import replies, scripted, truth, wrong_on
 from tests.support import make_set, write_lines
 
 SCALE = Scale(("fail", "pass"), ("pass",))
@@ -158,3 +158,23 @@ def test_criteria_with_different_levels_share_a_table():
 def test_reading_a_grade_needs_no_pandas():
     code = "import sys, judgekit.measuring.grading, judgekit.measuring.raters; print(*sys.modules)"
     assert "pandas" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
+
+
+def test_cases_that_join_a_draw_after_its_labels_are_not_skipped_until_a_rater_passes_them():
+    def label(cases):
+        for case in cases:
+            golden.add_label(case.id, "quality", truth(case.output), rater="a")
+
+    def statuses():
+        return table_of(golden, scripted({})).status.value_counts().to_dict()
+
+    source = write_lines("outputs.jsonl", replies(200, 100))
+    golden = make_set([])
+    jk.review(source, golden.path, rater="a")  # Its cases come first in the set, and are drawn.
+    golden = jk.draw(source, golden.path, size=40).golden
+    label(golden.first(40))
+    golden = jk.draw(source, golden.path, size=100).golden
+    assert (statuses()["counted"], statuses().get("skipped", 0)) == (40, 0)
+    waiting = [case for case in golden.first(100) if case.id not in golden.labelled]
+    label(waiting[2:10])
+    assert (statuses()["counted"], statuses()["skipped"]) == (48, 2)

@@ -239,7 +239,7 @@ function wording(screen, form) {
     "div.jk-main.jk-questions",
     {},
     h("h3", { dir: "auto" }, `A criterion against “${screen.kind}”`),
-    remark("Raters and the judge will read exactly these words. Enter goes from field to field."),
+    remark("Raters and the judge will read exactly these words. Press n to start typing."),
     field("name", "Name", "The good quality, such as grounded", { readonly: screen.made }),
     field("definition", "What is judged", "One thing, in one sentence"),
     field("passes", "It passes when", "What a good output is like"),
