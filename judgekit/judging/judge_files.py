@@ -35,31 +35,24 @@ def new_judge(
         name: The judge's name, which is also the file's.
         model: The provider and the model. By default, a small one that runs on this machine.
         base_url: The server's address, if it is not the provider's usual one.
-        update: If the file exists, use it if it names this model and address. Else write it anew,
-            unless someone has edited it.
+        update: If the file exists, give it this model and address, and keep the rest of it. A
+            model or an address that was changed by hand is never overwritten.
     """
     path = workspace.locate(set_path) / "judges" / f"{workspace.file_name(name, 'judge')}.toml"
     wanted = Judge.create(model, name=name, base_url=base_url)
-    if path.exists():
-        if not update:
-            raise InputError(f"{path} exists already. Edit it, or choose another name.")
-        if _aim(present := Judge.open(path)) == _aim(wanted):
-            return present
-        untouched = Judge.create(present.settings.model, base_url=present.settings.base_url)
-        if read_text(path).replace("\r\n", "\n") != _starter(untouched):
-            raise InputError(
-                f"{path} was edited and names {_aim(present)}, but {_aim(wanted)} is asked for. "
-                "Write the one that you mean in both places, or choose another name for the judge."
-            )
-    write_text(path, _starter(wanted))
+    if not path.exists():
+        write_text(path, _starter(wanted))
+    elif not update:
+        raise InputError(f"{path} exists already. Edit it, or choose another name.")
+    elif _aim(present := Judge.open(path)) != _aim(wanted):
+        write_text(path, _aimed_at(wanted, present, path))
     return Judge.open(path)
 
 
 def _starter(judge: Judge) -> str:
-    """Its first line repeats the model and address, so that changing them shows as an edit."""
     model = json.dumps(judge.settings.model, ensure_ascii=False)
     return (
-        f"# Started for {_aim(judge)}\nformat = {FORMAT}\n\n"
+        f"{_stamp(judge)}format = {FORMAT}\n\n"
         "# provider/model. Name a dated version if there is one: an alias can change under you.\n"
         f"model = {model}\n\n{judge.backend().starter()}"
     )
@@ -67,6 +60,30 @@ def _starter(judge: Judge) -> str:
 
 def _aim(judge: Judge) -> str:
     return " at ".join(filter(None, (judge.settings.model, judge.settings.base_url)))
+
+
+def _stamp(judge: Judge) -> str:
+    """A comment by which a later update can tell whether a person has changed these two keys."""
+    return f"# Started for {_aim(judge)}\n"
+
+
+def _aimed_at(wanted: Judge, present: Judge, path: Path) -> str:
+    """The present judge's file, with the wanted model and address."""
+    text, new, old = read_text(path).replace("\r\n", "\n"), wanted.settings, present.settings
+    if _stamp(present) not in text:
+        raise InputError(
+            f"{path} names {_aim(present)}, but {_aim(wanted)} is asked for. Write the one that "
+            "you mean in both places, or choose another name for the judge."
+        )
+    untouched = Judge.create(old.model, base_url=old.base_url)
+    if text == _starter(untouched):
+        return _starter(wanted)
+    changes: Keys = {"model": new.model, "base_url": new.base_url}
+    if old.temperature == untouched.settings.temperature:
+        changes["temperature"] = new.temperature
+    document = tomlkit.parse(text.replace(_stamp(present), _stamp(wanted)))
+    _update(document, _keys(old), _keys(present.edited(**changes).settings))
+    return document.as_string()
 
 
 def save_judge(judge: Judge, path: Path, *, replace: bool, comment: str | None) -> None:

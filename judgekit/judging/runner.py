@@ -110,12 +110,13 @@ class Plan(Displayed):
             yield Code(prompt or "(A function has no prompt.)")
         yield Heading("The run")
         yield from (Text(f"Judged by {destination}") for destination in self.destinations)
-        money = "" if self.cost is None else f", about ${self.cost:,.4f}"
-        yield Text(
-            f"{count(self.calls, 'call')} to make and {self.cached:,} in the cache. Roughly "
-            f"{self.input_tokens:,} tokens in and {self.output_tokens:,} out{money}. "
-            "A chat model that reasons first writes many more."
-        )
+        money = "" if self.cost is None else f" That costs about ${self.cost:,.4f}."
+        yield Text(f"{count(self.calls, 'call')} to make and {self.cached:,} in the cache.{money}")
+        if self.input_tokens:
+            yield Text(
+                f"Roughly {self.input_tokens:,} tokens in and {self.output_tokens:,} out. "
+                "A chat model that reasons first writes many more."
+            )
         if self.escalations:
             yield Text(f"The second judge adds up to {count(self.escalations, 'call')}.")
 

@@ -185,12 +185,20 @@ def test_a_new_judge_follows_corrected_settings_as_if_they_had_been_the_first():
         jk.new_judge(SET, "mine")
 
 
-@pytest.mark.parametrize(
-    ("old", "new"), [("# max_tokens", "max_tokens"), (f'"{MODEL}"', '"vllm/own"')]
-)
-def test_following_the_settings_loses_no_edit(old, new):
-    path = follow(MODEL).path
-    path.write_text(by_hand := path.read_text().replace(old, new))
-    with pytest.raises(jk.InputError, match=r"was edited and names .*but openai/other"):
-        follow("openai/other")
-    assert follow(jk.Judge.open(path).settings.model).path.read_text() == by_hand
+def test_following_the_settings_loses_no_edit():
+    path = follow(MODEL, "http://localhost:1/v1").path
+    path.write_text(path.read_text() + '\n# Mine.\n[criteria.quality]\nguidance = "Be kind."\n')
+    for model, url, temperature in (
+        ("openai/gpt-6-sol", None, None),
+        (MODEL, "http://localhost:2", 0),
+    ):
+        now = follow(model, url).settings
+        assert (now.model, now.base_url, now.temperature) == (model, url, temperature)
+        assert (now.criteria["quality"].guidance, "# Mine." in path.read_text()) == (
+            "Be kind.",
+            True,
+        )
+    path.write_text(by_hand := path.read_text().replace(f'"{MODEL}"', '"vllm/chosen"'))
+    with pytest.raises(jk.InputError, match=f"names vllm/chosen.*but {MODEL}"):
+        follow(MODEL, "http://localhost:2")
+    assert follow("vllm/chosen", "http://localhost:2").path.read_text() == by_hand

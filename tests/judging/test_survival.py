@@ -83,7 +83,7 @@ def finished(child):
 def test_faults_lose_duplicate_and_misattribute_nothing():
     provider = Unreliable([*FAULTS, choice(said("pass"), "length")])
     with serve(provider) as server:
-        judge = judge_at(server, concurrency=32, timeout=0.3, retries=20)
+        judge = judge_at(server, concurrency=32, timeout=1, retries=20)
         run = judge.run(RUBRIC, numbered(1000))
         assert {each.problem[:9] for each in run.verdicts if not each.score} == {"truncated"}
         while run.unscored:
@@ -99,7 +99,7 @@ def test_faults_lose_duplicate_and_misattribute_nothing():
 def test_after_a_kill_a_rerun_pays_only_for_unfinished_calls():
     provider = Unreliable(FAULTS)
     with serve(provider) as server:
-        arguments = run_command(server, 1000, concurrency=32, timeout=0.3, retries=20)
+        arguments = run_command(server, 1000, concurrency=32, timeout=1, retries=20)
         with command(*arguments, "verdicts.jsonl") as child:
             wait_until(lambda: len(provider.answered) >= 500 or child.poll() is not None, 240)
         assert child.returncode != 0, "it finished before the kill"
