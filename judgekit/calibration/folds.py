@@ -13,8 +13,8 @@ from judgekit.cases import Case
 from judgekit.copies import cluster_names
 from judgekit.cuts import as_number
 from judgekit.files import Record
+from judgekit.golden.folder import LedgerRecord
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.golden.ledger import LedgerRecord
 from judgekit.golden.settings import Bars
 from judgekit.judging.combining import (
     CODE_SIGNALS,

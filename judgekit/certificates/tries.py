@@ -20,9 +20,9 @@ from judgekit import migrate_certificates as migrate
 from judgekit.certificates.certificate import case_hash
 from judgekit.certificates.model_watch import same_models
 from judgekit.files import digest, now, validate
+from judgekit.golden.folder import LedgerRecord
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Consensus, FirstLabel, Source
-from judgekit.golden.ledger import LedgerRecord
 from judgekit.golden.settings import Bars
 from judgekit.judging.runs import JudgeCard, Run, Verdict
 from judgekit.stats.bias import finding

@@ -15,17 +15,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from judgekit import advice
-from judgekit.cli import (
-    agree,
-    calibrating,
-    demo,
-    improving,
-    judges,
-    monitoring,
-    pipeline,
-    sets,
-    workbench,
-)
+from judgekit.cli import demo, judges, monitoring, pipeline, sets, workbench
 from judgekit.cli.console import show
 from judgekit.display import Text
 from judgekit.errors import JudgekitError, NoAnswerError
@@ -37,7 +27,7 @@ app = typer.Typer(
     add_completion=False,
 )
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Start": [demo.demo, calibrating.init, agree.agree, workbench.lab],
+    "Start": [demo.demo, sets.init, judges.agree, workbench.lab],
     "Build a golden set": [
         workbench.review,
         sets.import_file,
@@ -47,8 +37,8 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         workbench.settle,
         sets.keep_labels,
     ],
-    "Calibrate": [judges.run, calibrating.calibrate, calibrating.report, calibrating.export],
-    "Improve": [workbench.explore, improving.compare, improving.tune],
+    "Calibrate": [judges.run, judges.calibrate, judges.report, judges.export],
+    "Improve": [workbench.explore, judges.compare, judges.tune],
     "Keep it honest": [
         pipeline.gate,
         pipeline.rate,

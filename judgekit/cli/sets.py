@@ -272,3 +272,11 @@ def _lists(options: list[str], name: str, convert: Callable[[str], object]) -> o
     if len(options) == 1 and "=" not in options[0]:
         return split(options[0])
     return {criterion: split(text) for criterion, text in pairs(options, name).items()}
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: JsonOption = False
+) -> None:
+    """Make a workspace with the notebooks and the example sets."""
+    done = f"{jk.init(folder)} is ready. Next: go there and run `judgekit lab`."
+    emit([Text(done)], {"workspace": folder}, as_json=as_json)

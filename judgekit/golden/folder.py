@@ -1,11 +1,8 @@
-"""A set's cases.jsonl and columns.jsonl, and what lets two clones of a set merge with plain git.
-
-Git keeps both sides' new lines of a set's line files. Their order then means nothing: the latest
-entry wins by its time, and a case may come twice. Other records get a new file each time.
-"""
+"""A set's folder: its cases, its remembered columns, its ledger, and git's rules for merging."""
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import ClassVar, Self
 
 from pydantic import AwareDatetime
 
@@ -17,9 +14,11 @@ from judgekit.files import (
     FORMAT,
     Format,
     Record,
+    digest,
     json_lines,
     now,
     read_log,
+    read_record,
     read_text,
     validate,
     write_text,
@@ -118,3 +117,29 @@ def check_fields(columns: Columns) -> None:
             raise InputError(
                 f"{option('columns')}: {field!r} is not a field. {choices(field, _MAPPED)}"
             )
+
+
+class LedgerRecord(Record):
+    """A fact that no later edit or rerun undoes, in ledger/<kind>/. It holds no case text.
+
+    Each file is written once and named after its content, so two clones never conflict.
+    """
+
+    kind: ClassVar[str]
+
+    format: Format = FORMAT
+    time: AwareDatetime
+    criterion: str
+    # The hash of what it is about: a criterion's wording, or a judge's fingerprint.
+    subject: str
+
+    @classmethod
+    def find(cls, folder: Path, criterion: str, subject: str = "*") -> list[Self]:
+        """The records in a set's folder, oldest first."""
+        files = (folder / "ledger" / cls.kind).glob(f"{digest(criterion)[:8]}-{subject}-*.json")
+        return sorted((read_record(cls, file) for file in sorted(files)), key=lambda x: x.time)
+
+    def save(self, folder: Path) -> None:
+        text = self.model_dump_json() + "\n"
+        name = f"{digest(self.criterion)[:8]}-{self.subject}-{digest(text)}.json"
+        write_text(folder / "ledger" / self.kind / name, text)

@@ -19,7 +19,7 @@ from pydantic import AwareDatetime
 from judgekit.cases import Case, Name
 from judgekit.errors import JudgekitWarning
 from judgekit.files import FORMAT, Format, Record, by_time, digest, now, read_log
-from judgekit.golden.ledger import LedgerRecord
+from judgekit.golden.folder import LedgerRecord
 from judgekit.modes import Mode
 from judgekit.rubric import Criterion, Rubric
 
