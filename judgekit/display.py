@@ -9,6 +9,9 @@ from typing import Literal
 Tone = Literal["plain", "good", "warning", "bad", "quiet"]
 Interval = tuple[float, float, float]
 
+# A command or an argument, as advice names it.
+_ADVISED = re.compile(r"`((?:judgekit |jk\.|[a-z_]+=)[^`]+|[a-z_]+)`")
+
 
 @dataclass(frozen=True)
 class Heading:
@@ -125,7 +128,7 @@ def to_html(blocks: Iterable[Block]) -> str:
 
 def prose(text: str) -> str:
     """Escaped text, with the commands and arguments that advice names set as code."""
-    return re.sub(r"`((?:judgekit |jk\.|[a-z_]+=)[^`]+|[a-z_]+)`", r"<code>\1</code>", escape(text))
+    return _ADVISED.sub(r"<code>\1</code>", escape(text))
 
 
 def _html(block: Block) -> str:
@@ -153,24 +156,29 @@ def _html_row(tag: str, cells: Sequence[object]) -> str:
     return f"<tr>{inner}</tr>"
 
 
+def _inert(text: str) -> str:
+    text = re.sub(r"[\\`*_\[\]<>|$~&#]", r"\\\g<0>", text)
+    return re.sub(r"@|:(?=//)|www(?=\.)", "\\g<0>\u200b", text)
+
+
 def to_markdown(blocks: Iterable[Block], *, literal: bool = True) -> str:
     """With `literal`, users' text cannot become a link, a mention, maths or markup."""
 
-    def inline(value: object) -> str:
+    def inline(value: object, *, code: bool = False) -> str:
         text = " ".join(printable(str(value)).split())
         if not literal:
             return text
-        text = re.sub(r"[\\`*_\[\]<>|$~&#]", r"\\\g<0>", text)
-        return re.sub(r"@|:(?=//)|www(?=\.)", "\\g<0>\u200b", text)
+        parts = _ADVISED.split(text) if code else [text]
+        return "".join(f"`{part}`" if n % 2 else _inert(part) for n, part in enumerate(parts))
 
     def markdown(block: Block) -> str:
         match block:
             case Heading(text):
                 return f"### {inline(text)}"
             case Text(text):
-                return inline(text)
+                return inline(text, code=True)
             case Bullets(items):
-                return "\n".join(f"- {inline(item)}" for item in items)
+                return "\n".join(f"- {inline(item, code=True)}" for item in items)
             case Code(text):
                 return "\n".join(f"    {printable(line)}" for line in text.splitlines())
             case Table(header, rows):

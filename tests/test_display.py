@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from judgekit import advice
-from judgekit.display import number, percent
+from judgekit.display import Text, number, percent, to_markdown
 
 
 @pytest.mark.parametrize(
@@ -32,6 +32,11 @@ def test_a_share_is_shown_on_its_own_side_of_the_bar(passed, bar):
     shown = float(percent((passed / 100_000, 0, 1), bar / 100).split("%")[0])
     assert (shown < bar, shown > bar) == (passed < bar * 1000, passed > bar * 1000)
     assert (shown in (0, 100)) == (passed in (0, 100_000))
+
+
+def test_in_markdown_a_command_is_code_and_other_text_is_literal():
+    written = to_markdown([Text("`<b>` @a_b: run `judgekit label my_set`.")])
+    assert written == "\\`\\<b\\>\\` @\u200ba\\_b: run `judgekit label my_set`."
 
 
 @given(st.text(st.characters(exclude_characters="`\0"), min_size=1))
