@@ -18,6 +18,8 @@ from judgekit.modes import SIDES, Mode
 # What an output is judged by, and then all that a rater or a judge may see of a case.
 SOURCE_FIELDS = ("input", "context", "reference")
 TEXT_FIELDS = (*SOURCE_FIELDS, *SIDES)
+# How tables spell that a row has no error.
+_NO_ERROR = {"", "0", "0.0", "false", "no", "none", "null", "nan"}
 
 # A character of Chinese or Japanese, or up to four of Thai, Lao, Tibetan, Burmese or Khmer.
 _UNSPACED_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[\u0e00-\u109f\u1780-\u17ff]{1,4}")
@@ -77,7 +79,7 @@ class Case(BaseModel):
         generator: The model that wrote `output`.
         generator_b: The model that wrote `output_b`.
         group: The same for cases that share a source, and so are not independent evidence.
-        error: Why there is no output, if the system under test crashed.
+        error: What went wrong, if the system under test crashed.
     """
 
     model_config = ConfigDict(extra="allow", frozen=True)
@@ -126,8 +128,8 @@ class Case(BaseModel):
 
     @property
     def crashed(self) -> bool:
-        """Whether the system under test gave an error in place of an output."""
-        return self.error is not None and not self.output.strip()
+        """Whether the system under test gave an error, whatever text stands in for its output."""
+        return (self.error or "").lower() not in _NO_ERROR
 
     def keeping(self) -> "Case":
         """The case without the fields that judgekit does not read."""

@@ -6,8 +6,11 @@ clear fall. Everything in between is undecided.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import mode
 from typing import Any
+
+import numpy as np
 
 from judgekit.golden.draws import Draw
 from judgekit.pipeline import next_steps
@@ -114,6 +117,7 @@ class Question:
             finding=found,
             moved=moved,
             fallen=fallen,
+            newly_failed=comparison.newly_failed,
             drawn_unlabelled=len(drawn - self.labels.certified.labels.keys()),
             **(labelled._asdict() if labelled else {}),
         )
@@ -149,19 +153,30 @@ class Question:
         is_labelled = rates.basis == "people"
         # If the judge's own rate is clear, the doubt is about its errors, which only labels show.
         is_about_errors = not is_labelled and against_bar(rates.rate.raw, threshold) != "undecided"
-        can_label = self.corrected is not False and not self.release.run.sampled_from
+        sampled_from = self.release.run.sampled_from
+        can_label = self.corrected is not False and not sampled_from
         draws = self.labels.draws_from(self.release.outputs_hash)
         is_waiting = can_label and (draws or rates.rate.disputed)
         if is_waiting and (unfinished := self.labels.unfinished(draws or None)):
             return unfinished
         drawn = max((len(draw.cases) for draw in draws), default=0)
-        would_help = (is_about_errors and outputs >= FIRST_DRAW) or needed < outputs
+        groups = self.release.groups
+        distinct = outputs - len(groups) + len(set(groups.values()))
+        worth = distinct if 2 * distinct < outputs else outputs
+        would_help = (is_about_errors and worth >= FIRST_DRAW) or needed < worth
         if not (can_label and would_help and drawn < len(self.release.judged)):
-            return next_steps.more_outputs(outputs, needed, self.release.run.sampled_from)
+            suffice = partial(self._would_decide, rates, threshold)
+            return next_steps.more_outputs(outputs, needed, sampled_from, worth, suffice)
         wanted = next_steps.cases_to_decide(USUAL_ERROR, gap, noise=variance / outputs)
         labels = rates.rate.labels if is_labelled else 0
         size = min(max(wanted, FIRST_DRAW, 1.5 * drawn), drawn + MOST_LABELS)
         return next_steps.unlabelled_outputs(labels=labels, draw=self._draw(size, draws[-1:]))
+
+    def _would_decide(self, rates: CheckedCriterion, threshold: float, size: int) -> bool:
+        """Whether so many outputs like these would, with the labels that there are."""
+        rate = self.labels.carried_rate(np.arange(size) < rates.rate.raw.value * size, None)
+        estimate = {None: rate.likely, True: rate.corrected, False: rate.raw}[self.corrected]
+        return estimate is not None and against_bar(estimate, threshold) != "undecided"
 
     def _to_confirm(
         self, rates: CheckedCriterion, change: Change, old: GateResult
@@ -170,7 +185,7 @@ class Question:
         if change.corrected and change.finding != "unclear":
             return None
         if rates.missing:
-            return next_steps.missing_outputs(outputs=rates.missing)
+            return self._gap(rates, ["missing"])
         draws = self._draws_from_both(old)
         if unfinished := self.labels.unfinished(draws):
             return unfinished
@@ -181,8 +196,9 @@ class Question:
             return next_steps.more_outputs(outputs, needed, self.release.run.sampled_from)
         more = min(change.more_labels or change.labels, MOST_LABELS) / 2 or FIRST_DRAW
         paired = [draw for draw in draws[:1] if draw.against]
-        against = old.release if old.release != self.release.name else "OLD_FILE"
-        against = self.against.file if self.against else against
+        against = old.file or old.release
+        if against == self.release.file:  # The new outputs were written over the old.
+            against = "OLD_FILE"
         draw = self._draw(drawn * bool(paired) + more, paired, against=against)
         if change.corrected:
             return next_steps.unlabelled_outputs(labels=change.labels, draw=draw)
@@ -192,7 +208,7 @@ class Question:
         """The step for the commonest of these kinds of output that have no verdict to go by."""
         commonest = max(gaps, key=lambda gap: getattr(rates, gap))
         if commonest == "missing":
-            return next_steps.missing_outputs(outputs=rates.missing)
+            return next_steps.missing_outputs(outputs=len(rates.missing_ids) or rates.missing)
         if commonest == "unscored":
             first = self.release.run.by_criterion[self.labels.criterion][rates.unscored_ids[0]]
             return next_steps.unscored_outputs(outputs=rates.unscored, cause=first.cause)
@@ -210,15 +226,19 @@ class Question:
 
     def _draw(self, size: float, earlier: Sequence[Draw], **options: Any) -> dict[str, Any]:
         """The facts of a draw from this release, which enlarges the earlier one if there is one."""
+        judge, release = self.labels.judge, self.release
+        is_saved = (self.labels.golden.path / "judges" / f"{judge.name}.toml").is_file()
+        if is_saved and release.cases and not (release.run.sampled_from or "against" in options):
+            options["by"] = judge.name
         for draw in earlier:
             options |= {"by": draw.by, "seed": min(draw.sizes, default=0)}
         options |= {"columns": self.reading["columns"], "encoding": self.reading["encoding"]}
-        if not (judge := self.labels.judge).can_be_probed:
+        if not judge.can_be_probed:
             options |= {"by": None, "judge": judge.name, "scores": self.reading["scores"]}
         return {
             "set_path": self.labels.golden.short_path,
             "judge": judge.name,
-            "file": self.release.file,
-            "size": min(round_up(size), len(self.release.rows)),
+            "file": release.file,
+            "size": min(round_up(size), len(release.rows)),
             "options": {name: value for name, value in options.items() if value},
         }

@@ -117,12 +117,14 @@ def check_texts(
 
 
 def is_empty(verdict: Verdict, criterion: Criterion) -> bool:
-    """Whether an output cannot pass, whatever the judge says. An empty one breaks no rule."""
-    if (verdict.output or "").strip().strip(_INVISIBLE):
-        return False
-    texts = verdict.texts | {"output": ""}
-    is_blank = not criterion.allow_empty and judged.is_empty(texts, criterion.judges)
-    return is_blank or verdict.cause == "crashed"
+    """Whether there is no answer to pass, whatever the judge says. Silence breaks no rule."""
+    if verdict.cause == "crashed" or criterion.allow_empty:
+        return verdict.cause == "crashed"
+    if not (verdict.output or "").strip().strip(_INVISIBLE):
+        return judged.is_empty(verdict.texts | {"output": ""}, criterion.judges)
+    # If the user spoke again, an earlier reply was judged. Nothing tells thanks from a request.
+    later = verdict.turns[judged.shared_turns(verdict.texts) :] if _has(verdict, "messages") else ()
+    return criterion.judges == "last_reply" and any(turn.role == "user" for turn in later)
 
 
 def untested(

@@ -4,7 +4,7 @@ No fact here is a case's text, so these words may go into the files that CI show
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from judgekit.advice import either, option, step
@@ -37,21 +37,36 @@ def cases_to_decide(variance: float, gap: float, noise: float = 0) -> float:
     return variance / room if room > 0 else math.inf
 
 
-def more_outputs(outputs: int, needed: float, sampled_from: int | None = None) -> Reason:
-    """For an interval that only more outputs would narrow."""
+def more_outputs(
+    outputs: int,
+    needed: float,
+    sampled_from: int | None = None,
+    distinct: int | None = None,
+    suffice: Callable[[int], bool] = lambda _: True,
+) -> Reason:
+    """For an interval that takes more outputs. `suffice` says if so many need no new labels."""
     if sampled_from and sampled_from > outputs:
         size = min(round_up(min(max(needed, 2 * outputs), sampled_from)), sampled_from)
         return small_sample(sample=outputs, needed=size, outputs=sampled_from)
     if needed > MOST_OUTPUTS:
         return too_close()
-    return few_outputs(outputs=outputs, needed=round_up(max(needed, 1.5 * outputs)))
+    distinct = distinct or outputs
+    size = round_up(max(needed, 1.5 * distinct))
+    return few_outputs(outputs=outputs, needed=size, distinct=distinct, labelled=not suffice(size))
 
 
 @reason()
-def few_outputs(*, outputs: int, needed: int) -> Words:
+def few_outputs(*, outputs: int, needed: int, distinct: int = 0, labelled: bool = False) -> Words:
+    given, wanted = count(outputs, "output"), "outputs"
+    if 0 < distinct < outputs:
+        given, wanted = (
+            f"{given}, but only {distinct:,} without copies and groups",
+            "unrelated ones",
+        )
+    labels = ", and have people label a draw from them, as the judge errs too" * labelled
     return (
-        f"With {count(outputs, 'output')}, chance could explain the gap.",
-        f"Check about {needed:,} outputs.",
+        f"With {given}, chance could explain the gap.",
+        f"Check about {needed:,} {wanted}{labels}.",
     )
 
 

@@ -19,7 +19,7 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.importing.outside_runs import read_outputs
 from judgekit.judging.judge import Judge
 from judgekit.judging.runner import Budget, check_options
-from judgekit.judging.runs import Run, Verdict
+from judgekit.judging.runs import Run, Verdict, store_run
 from judgekit.measuring.pass_rates import PassRate
 from judgekit.pipeline import coverage, history, next_steps
 from judgekit.pipeline.answers import Question
@@ -215,7 +215,9 @@ def assert_passes(
     run = coverage.covered_run(golden, judge, rubric, [case], certificate, {"progress": False})
     [verdict], passing = run.verdicts, rubric[criterion].passing
     if coverage.is_empty(verdict, rubric[criterion]):
-        raise AssertionError(f"The output is empty, and {criterion} has no allow_empty = true.")
+        raise AssertionError(
+            f"The output is empty, or the user spoke last. {criterion} needs a reply."
+        )
     if verdict.score is None:
         raise AssertionError(f"{criterion} is unscored: {verdict.problem}")
     if verdict.score not in passing:
@@ -283,6 +285,9 @@ class _Check:
 
         folder = history.folder(*where, sampled=result.sampled)
         new.run.save(folder / "verdicts.jsonl")
+        draws = (each.reason.facts.get("draw") for each in criteria.values() if each.reason)
+        if new.cases and not result.sampled and any(d and "by" in d["options"] for d in draws):
+            store_run(new.run, golden.name, new.cases)  # The advised draw goes by it.
         before = [] if result.sampled else [*old, *kept]
         history.write_results(folder / "result.json", [result, *before], releases=2)
         if new_baseline:
@@ -333,6 +338,7 @@ class _Check:
             set=self.golden.name,
             judge=self.judge.name,
             release=release.name,
+            file=release.file,
             outputs_hash=release.outputs_hash,
             sampled=bool(release.run.sampled_from),
             sampled_from=release.run.sampled_from,

@@ -29,8 +29,6 @@ from judgekit.stats.rates import continuity_corrected, product, rate_change
 
 Mask = NDArray[np.bool_]
 
-_NO_ERROR = {"", "0", "false", "no", "none", "null", "nan"}
-
 
 @dataclass(frozen=True)
 class Release:
@@ -53,16 +51,6 @@ class Release:
     @cached_property
     def rows(self) -> Mapping[str, Case | Verdict]:
         return {case.id: case for case in self.cases} if self.cases else self.judged
-
-    @cached_property
-    def errors(self) -> set[str]:
-        """The rows that report an error, whatever text stands in for their output.
-
-        A column `error` that every row fills is taken for part of the task.
-        """
-        cases = self.cases or ()
-        found = {case.id for case in cases if (case.error or "").lower() not in _NO_ERROR}
-        return found if len(found) < len(cases) else set()
 
     @cached_property
     def inputs(self) -> dict[str, str]:
@@ -167,7 +155,7 @@ def measure(
 
     passing = criterion.passing
     said = mask(verdict.score in passing for verdict in by_id.values())
-    empty = mask(case in release.errors or is_empty(x, criterion) for case, x in by_id.items())
+    empty = mask(is_empty(verdict, criterion) for verdict in by_id.values())
     unscored = mask(verdict.score is None for verdict in by_id.values()) & ~empty
     unlike = mask(map(untested_in(release, labels).__contains__, by_id)) & ~empty & ~unscored
     present, passed = mask(True for _ in by_id), said & ~empty
@@ -273,6 +261,11 @@ class Comparison:
         old_open, new_open = set(before.unscored_ids), set(after.unscored_ids)
         is_open = [case in old_open for case in old_ids] + [c in new_open for c in after.passed]
         self._is_open = np.array(is_open + [True] * len(lost), dtype=bool)
+        self.newly_failed = [
+            case
+            for key, (case, passes) in zip(new_keys, after.passed.items(), strict=True)
+            if self.is_paired and not passes and key in old_keys and before.passed[old_keys[key]]
+        ]
 
         sides = (old, old_ids), (new, after.passed), (old, lost_ids)
         self._clusters = _numbers(keys, {})

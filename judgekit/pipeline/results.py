@@ -118,10 +118,14 @@ class Rates(Record):
     by_tag: dict[str, TagRate]
 
     @property
+    def slices(self) -> dict[str, TagRate]:
+        return {OVERALL: TagRate(n=self.rate.n, rate=self.rate.raw), **self.by_tag}
+
+    @property
     def gaps(self) -> str:
         """The outputs that have no verdict to go by."""
         kinds = {
-            "empty or crashed": self.empty,
+            "with no reply (empty, crashed, or the user spoke last)": self.empty,
             "missing": self.missing,
             "unscored": self.unscored,
             "unlike any that people labelled": self.untested,
@@ -144,7 +148,7 @@ class Change(Record):
 
     `estimate` is people's if there is one, and else the judge's, widened for outputs that have no
     verdict. `moved` holds the judge's changes that are more than noise, overall and by tag.
-    `fallen` names those that are clearly over `max_drop`.
+    `fallen` names those that are clearly over `max_drop`. `newly_failed` outputs passed before.
     """
 
     between: tuple[str, str]
@@ -155,6 +159,7 @@ class Change(Record):
     finding: Finding
     moved: dict[str, Estimate]
     fallen: list[str] = Field(default_factory=list)
+    newly_failed: list[str] = Field(default_factory=list)
     corrected: Estimate | None = None
     labels_only: Estimate | None = None
     labels: int = 0
@@ -164,12 +169,10 @@ class Change(Record):
     @property
     def answer(self) -> str:
         """Better, worse or not clear, as a sentence that lacks its full stop."""
-        old, new = self.between
+        (old, new), tags = self.between, some(filter(None, self.fallen))
         if self.fallen and self.finding != "worse":
-            tags = some(filter(None, self.fallen))
-            return f"{new} is worse than {old}" + (
-                f" on {tags} cases" if tags else ", by the judge"
-            )
+            where = f" on {tags} cases" if tags else ", by the judge"
+            return f"{new} is worse than {old}{where}"
         if self.finding == "unclear":
             return f"It is not clear whether {new} is better or worse than {old}"
         return f"{new} is {self.finding} than {old}"
@@ -264,12 +267,10 @@ class CheckedCriterion(Rates):
             return ""
         if self.change is None:
             return "There is no earlier release to measure a fall from."
-        if not self.change.fallen:
+        if not (fallen := self.change.fallen):
             is_open = self.threshold is None and self.status == "undecided"
             return "" if is_open else f"There is no clear fall of over {limit(self.max_drop)}."
-        where = (
-            "overall" if OVERALL in self.change.fallen else f"on {some(self.change.fallen)} cases"
-        )
+        where = "overall" if OVERALL in fallen else f"on {some(fallen)} cases"
         return f"The pass rate clearly fell by over {limit(self.max_drop)} {where}."
 
     @property
@@ -309,6 +310,7 @@ class GateResult(Displayed, Record):
     set: str
     judge: str
     release: str
+    file: str | None = None
     outputs_hash: str
     sampled: bool
     sampled_from: int | None = None
@@ -356,12 +358,9 @@ class GateResult(Displayed, Record):
 
     @property
     def sample_note(self) -> str:
-        if not self.sampled:
-            return ""
         size = len(next(iter(self.criteria.values())).passed)
-        return f", on a sample of {size:,}" + (
-            f" from {self.sampled_from:,}" if self.sampled_from else ""
-        )
+        whole = f" from {self.sampled_from:,}" if self.sampled_from else ""
+        return f", on a sample of {size:,}{whole}" if self.sampled else ""
 
     def point(self, criterion: str) -> HistoryPoint:
         """This release as an entry of the history.
@@ -405,8 +404,7 @@ class GateResult(Displayed, Record):
 
         rows: list[tuple[object, ...]] = []
         for name, each in self.criteria.items():
-            rows.append((name, None, each.rate.n, *each.rate.raw))
-            rows += [(name, tag, found.n, *found.rate) for tag, found in each.by_tag.items()]
+            rows += [(name, tag or None, x.n, *x.rate) for tag, x in each.slices.items()]
         return pd.DataFrame(rows, columns=["criterion", "tag", "n", "pass_rate", "low", "high"])
 
     def blocks(self, *, ids: bool = True) -> Iterator[Block]:
@@ -425,7 +423,7 @@ class GateResult(Displayed, Record):
                 how = either(terminal=option("report"), python=step("gate_report"))
                 yield Text(f"Not passed: {some(failed)}. The report ({how}) says why.", "quiet")
             if ids and each.missing_ids:
-                yield Text(f"Missing: {some(each.missing_ids.values())}.", "quiet")
+                yield Text(f"Missing from the file: {some(each.missing_ids.values())}.", "quiet")
         yield from (Text(warning, "warning") for warning in self.warnings)
         yield Heading("By the judge alone")
         yield from self.details()
@@ -441,10 +439,13 @@ class GateResult(Displayed, Record):
             yield Text("With no earlier run to compare, missing inputs may go unnoticed.")
         rows = []
         for name, each in self.criteria.items():
-            rows.append((name, "All", f"{each.rate.n:,}", percent(each.rate.raw)))
-            tags = sorted(each.by_tag.items(), key=lambda item: item[1].rate.high)
-            rows += [(name, t, f"{r.n:,}", percent(r.rate)) for t, r in tags[:MAX_TAGS_SHOWN]]
+            now, before = each.slices, each.change.old.slices if each.change else {}
+            tags = sorted(each.by_tag, key=lambda tag: now[tag].rate.high)
+            for tag in (OVERALL, *tags[:MAX_TAGS_SHOWN]):
+                was = percent(before[tag].rate) if tag in before else ""
+                rows.append((name, tag or "All", f"{now[tag].n:,}", percent(now[tag].rate), was))
             if len(tags) > MAX_TAGS_SHOWN:
-                rows.append((name, count(len(tags) - MAX_TAGS_SHOWN, "better tag"), "", ""))
-        yield Table(("Criterion", "Tag", "Outputs", "Passed"), rows)
+                rows.append((name, count(len(tags) - MAX_TAGS_SHOWN, "better tag"), "", "", ""))
+        header = ["Criterion", "Tag", "Outputs", "Passed"] + ["Before"] * bool(self.baseline)
+        yield Table(header, [row[: len(header)] for row in rows])
         yield Text(f"{self.release}, judged by {self.judge}. {self.usage}", "quiet")

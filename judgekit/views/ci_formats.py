@@ -29,23 +29,16 @@ def write_junit(outcome: Outcome, path: PathLike) -> None:
     """
     command = "gate"
     if isinstance(outcome, GateResult):
-        command, tests = (
-            outcome.command,
-            [_test(outcome, *each) for each in outcome.criteria.items()],
-        )
+        command = outcome.command
+        tests = [_test(outcome, *each) for each in outcome.criteria.items()]
     elif isinstance(outcome, Validity):
         tests = [("certificate", _QUIET if outcome.valid else "error", str(outcome))]
     else:
         tests = [("gate", "error", "\n".join(_without_texts(outcome)))]
     kinds = [kind for _, kind, _ in tests]
-    totals = {
-        "tests": len(tests),
-        "failures": kinds.count("failure"),
-        "errors": kinds.count("error"),
-    }
     suites = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(suites, "testsuite", {k: str(v) for k, v in totals.items()})
-    suite.set("name", "judgekit")
+    suite = ElementTree.SubElement(suites, "testsuite", name="judgekit", tests=str(len(tests)))
+    suite.attrib |= {f"{kind}s": str(kinds.count(kind)) for kind in _ELEMENTS.values()}
     for name, kind, message in tests:
         test = ElementTree.SubElement(
             suite, "testcase", classname=f"judgekit.{command}", name=printable(name)
@@ -82,9 +75,7 @@ def _test(result: GateResult, name: str, checked: CheckedCriterion) -> tuple[str
 
 
 def _without_texts(error: JudgekitError) -> list[str]:
-    reason = error.reason or next_steps.check_not_finished(
-        is_bad_input=isinstance(error, InputError)
-    )
     if isinstance(error, CertificateError):
         return [line.strip(" -") for line in str(error).splitlines()]
-    return [each.text for each in next_steps.advice(reason)]
+    stand_in = next_steps.check_not_finished(is_bad_input=isinstance(error, InputError))
+    return [each.text for each in next_steps.advice(error.reason or stand_in)]

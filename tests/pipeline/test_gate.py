@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from itertools import cycle
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -80,6 +81,7 @@ def test_a_correction_never_counts_for_outputs_that_nobody_labelled():
     assert answer(subject, rows, 0.73, corrected=False)[0] == "red"
 
 
+@pytest.mark.slow
 def test_on_the_outputs_that_were_drawn_from_people_decide():
     rows = release("New", [1] * 400 + [0] * 200, [0] * 40 + [1] * 360 + [0] * 200)
     subject = drawn_and_certified(rows, size=400)
@@ -94,6 +96,28 @@ def test_a_few_outputs_are_never_green_and_the_advised_number_is(sound):
     assert answer(sound, outputs("New", result.reason.facts["needed"]), 0.95) == ("green", None)
 
 
+@pytest.mark.slow
+def test_more_outputs_alone_are_advised_only_where_they_would_decide():
+    sound = new_set(release("Labelled", [1] * 120 + [0] * 120, [1] * 126 + [0] * 114))
+    jk.certify(*sound)
+    near, far = (
+        jk.gate(*sound, cases(outputs("New", good, 20 - good)), min_pass_rate=0.625).reason.facts
+        for good in (13, 16)
+    )
+    assert (near["labelled"], far["labelled"]) == (True, False)
+    for facts, rate, status in ((near, 0.65, "undecided"), (far, 0.8, "green")):
+        good = round(rate * facts["needed"])
+        assert answer(sound, outputs("More", good, facts["needed"] - good), 0.625)[0] == status
+        forget_runs()
+
+
+def test_copies_are_named_where_they_make_the_interval_wide(sound):
+    rows = [row | {"id": f"{row['id']}-{n}"} for row in outputs("New", 5) for n in range(40)]
+    reason = jk.gate(*sound, cases(rows), min_pass_rate=0.8).reason
+    assert (reason.code, reason.facts["distinct"]) == ("few_outputs", 5)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("corrected", [None, True, False])
 def test_a_lucky_handful_is_green_only_where_it_would_be_rare(sound, corrected):
     for size in (1, 2, 3, 5, 8):
@@ -109,6 +133,7 @@ def test_no_number_of_outputs_shows_perfection(sound):
     assert answer(sound, outputs("New", 190, 10), 1) == ("red", None)
 
 
+@pytest.mark.slow
 def test_a_sample_says_so_and_carries_its_noise(sound):
     rows = cases(outputs("New", 950, 50))
     small = jk.gate(*sound, rows, min_pass_rate=0.88, sample=10)
@@ -136,8 +161,27 @@ def test_empty_and_crashed_outputs_do_not_pass(sound, blank):
 @pytest.mark.parametrize(
     "row", [{"output": "\u200b"}, {"output": "Try later.", "error": "Timeout"}]
 )
-def test_a_stand_in_for_an_output_does_not_pass(sound, row):
-    assert answer(sound, changed(outputs("New", 100), 90, **row), 0.5) == ("red", None)
+@pytest.mark.parametrize("amount", [90, 100])
+def test_a_stand_in_for_an_output_does_not_pass(sound, row, amount):
+    given = cases(changed(changed(outputs("New", 100), 100, error="False"), amount, **row))
+    for source in (given, sound[1].run(sound[0].rubric, given).save("v.jsonl")):
+        result = jk.gate(*sound, source, min_pass_rate=0.5)
+        assert (result.status, figures(result)["empty"]) == ("red", amount)
+
+
+def test_a_conversation_in_which_the_user_spoke_last_has_no_reply_to_pass():
+    def chats(rows, *after):
+        said = (zip(cycle(["user", "assistant"]), [r["input"], r["output"], *after]) for r in rows)
+        messages = ([{"role": role, "content": text} for role, text in each] for each in said)
+        return [jk.Case.from_messages(each, id=f"q{n}") for n, each in enumerate(messages)]
+
+    labelled = chats(outputs("Labelled", 40, 20), "Thanks.")
+    subject = new_set([case.model_dump(exclude_none=True) for case in labelled])
+    jk.certify(*subject)
+    died = chats(outputs("New", 100), "Now refund my order.")
+    result = jk.gate(*subject, died, min_pass_rate=0.7)
+    assert (result.status, figures(result)["empty"]) == ("red", 100)
+    assert jk.gate(*subject, chats(outputs("New", 100)), min_pass_rate=0.7).status == "green"
 
 
 def test_empty_outputs_without_inputs_are_not_copies_of_one_failure(sound):
@@ -167,7 +211,8 @@ def test_losing_the_bad_outputs_turns_no_gate_green(sound):
     assert answer(sound, outputs("Old", 440, 160), 0.85)[0] == "red"
     for name in ("New", "New", "Next"):
         assert answer(sound, outputs(name, 440, 11), 0.85) == ("undecided", "missing_outputs")
-    assert answer(sound, outputs("Next", 440, 11), 0.85, sample=300)[1] == "missing_outputs"
+    sampled = jk.gate(*sound, cases(outputs("Next", 440, 11)), min_pass_rate=0.85, sample=300)
+    assert (sampled.reason.code, sampled.reason.facts["outputs"]) == ("missing_outputs", 149)
     assert answer(sound, outputs("Next", 440, 11), 0.85, allow_missing=True) == ("green", None)
     assert answer(sound, outputs("Later", 440, 11), 0.85) == ("green", None)
 
@@ -179,6 +224,7 @@ def test_a_run_on_other_inputs_in_between_hides_no_missing_ones(sound):
         assert answer(sound, outputs("New", 180), 0.85) == ("undecided", "missing_outputs")
 
 
+@pytest.mark.slow
 def test_without_an_earlier_run_the_sets_draw_shows_that_the_bad_outputs_were_lost():
     subject = drawn_and_certified(outputs("Old", 210, 90))
     for name in ("New", "Next"):
@@ -244,7 +290,7 @@ def test_doubt_about_the_judges_errors_is_settled_by_the_advised_labels(sound, c
     assert found["reason"]["code"] == "unlabelled_outputs"
     assert found["reason"]["facts"]["draw"]["size"] <= len(rows)
     draw, calibrate = map(shlex.split, re.findall("`judgekit (.+?)`", found["next_step"]))
-    assert cli(*draw).code == 0
+    assert (draw[-2:], cli(*draw).code) == (["--by", "rule"], 0)
     assert gate(cli, rows, 0.572, "--json").json["reason"]["code"] == "unfinished_labels"
     label(sound[0])
     cli(*calibrate, "--no-report")
@@ -253,6 +299,7 @@ def test_doubt_about_the_judges_errors_is_settled_by_the_advised_labels(sound, c
 
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.integers(0, 40), min_size=4, max_size=4).filter(any), st.floats(0.05, 1))
+@pytest.mark.slow
 def test_every_answer_is_earned_or_comes_with_a_step_within_reach(sound, counts, threshold):
     good, bad, empty, garbled = counts
     rows = outputs("New", empty + garbled + good, bad)
@@ -318,6 +365,7 @@ def test_assert_passes(sound):
         judged("This one is good.")
 
 
+@pytest.mark.slow
 def test_skipped_labels_widen_the_correction_until_it_holds_the_truth():
     """The judge misses half of the failures, and the rater skips those."""
     rows = release("New", [1] * 700 + [0] * 300, [1] * 850 + [0] * 150)

@@ -160,18 +160,20 @@ def test_what_earlier_releases_stored_still_opens(name, golden, tmp_path):
         assert trend <= {point.rate.value for point in result.history}
 
 
+@pytest.mark.slow
 def test_an_earlier_result_gets_no_report(sound):
     green, _ = (gate(sound, outputs("New", n, 10 - n)) for n in (9, 0))
     with pytest.raises(jk.InputError, match="later run"):
         jk.gate_report(sound[0], green)
 
 
+@pytest.mark.slow
 def test_the_report_shows_unscored_and_empty_outputs(sound):
     rows = outputs("New", 0, 10)
     rows[0]["output"], rows[1]["output"] = "This is garbled.", ""
     assert figures(gate(sound, rows))["unscored"] == 1
     shown = jk.GateReport(sound[0], "reports/replies/rule/gate").worst_cases().markup
-    assert re.search("<b>q0</b> <span>unscored", shown) and "<b>q1</b> <span>empty" in shown
+    assert re.search("<b>q0</b> <span>unscored", shown) and "<b>q1</b> <span>no reply" in shown
 
 
 def files_under(patterns):

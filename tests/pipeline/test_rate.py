@@ -64,6 +64,7 @@ def test_a_fall_is_worse_by_any_judge_and_a_rise_is_better_only_by_a_certified_o
 
 
 @pytest.mark.parametrize("earlier", ["previous", "baseline", "against"])
+@pytest.mark.slow
 def test_the_alarm_fires_on_a_clear_fall_and_never_claims_a_pass(rough, cli, earlier):
     command = ("rate", SET, "rule", "--max-drop", "0.05", "--junit", "j.xml", "--markdown", "m.md")
     write_lines("old.jsonl", outputs("Old", 180, 20))
@@ -75,6 +76,21 @@ def test_the_alarm_fires_on_a_clear_fall_and_never_claims_a_pass(rough, cli, ear
         assert (outcome.code, outcome.json["status"]) == (code, status)
         assert ElementTree.parse("j.xml").find("testsuite").get("failures") == str(code)
         assert not re.search("green|passed", Path("m.md").read_text() + Path("j.xml").read_text())
+
+
+@pytest.mark.slow
+def test_a_first_run_says_so_and_the_next_names_its_file_rate_and_new_failures(rough, cli):
+    Path("monday").mkdir()
+    write_lines("monday/out.jsonl", outputs("Old", 70, 30))
+    write_lines("out.jsonl", outputs("New", 50, 50))
+    command = ("rate", SET, "rule", "--max-drop", "0.05", "--markdown", "m.md", "--cases")
+    assert "no earlier release" in cli(*command, "monday/out.jsonl").out
+    cli(*command, "out.jsonl")
+    markdown = Path("m.md").read_text()
+    assert f"`judgekit draw out.jsonl {SET} --size 60 --against monday/out.jsonl`" in markdown
+    assert "| 50% (40% to 60%) | 70% (60% to 78%) |" in markdown
+    page = jk.GateReport(rough[0], "reports/replies/rule/rate").worst_cases().markup
+    assert set(re.findall(r"Question (\d+)", page)) == set(map(str, range(50, 70)))
 
 
 def test_the_alarm_fires_on_a_tag_alone(rough):
@@ -101,6 +117,7 @@ def test_a_fall_is_a_share(rough, drop):
         jk.rate(*rough, [], max_drop=drop)
 
 
+@pytest.mark.slow
 def test_a_release_is_no_better_for_losing_its_bad_outputs():
     rated = labelled_pair(outputs("Old", 440, 160), outputs("New", 440, 11), size=100)
     result = rated()
@@ -110,16 +127,19 @@ def test_a_release_is_no_better_for_losing_its_bad_outputs():
     assert figures(rated(allow_missing=True))["finding"] == "better"
 
 
+@pytest.mark.slow
 def test_the_history_and_its_chart_go_by_tag(rough):
     jk.rate(*rough, write_lines("v1.jsonl", outputs("One", 100)))
     result = jk.rate(*rough, write_lines("v2.jsonl", release("Two", [1, 0] * 50)))
     history = [(x["release"], x["pass_rate"]) for x in result.to_dict()["history"]]
     assert history == [("v1.jsonl", 1), ("v2.jsonl", 0.5)]
     assert chart(result) == {"All": [1, 0.5], "even": [1, 1], "odd": [1, 0]}
+    assert not any(np.round(100 * jk.plot_rates(result).get_yticks(), 6) % 1)
     assert list(result.frame().pass_rate) == [0.5, 1, 0]
     assert chart(jk.rate(*rough, "v1.jsonl", against="v2.jsonl"))["All"] == [0.5, 1]
 
 
+@pytest.mark.slow
 def test_people_overrule_a_judge_that_likes_the_new_style_and_the_chart_follows_them():
     result = labelled_pair(*styled(0), size=300)()
     found = figures(result)
@@ -154,6 +174,7 @@ def test_another_judges_verdicts_and_other_bad_input_are_refused(rough, cli):
         jk.rate(make_set([], rubric=PAIRWISE, path="golden/pairs"), rough[1], [])
 
 
+@pytest.mark.slow
 def test_it_never_asks_for_more_labels_than_there_are_outputs(rough):
     assert compared(rough, *styled(0, 25)).reason.facts["draw"]["size"] == 25
     all_labelled = labelled_pair(outputs("Old", 30, 10), outputs("New", 28, 12), size=40)
@@ -238,6 +259,7 @@ def agent_runs(name, *, ids, wording="Refund"):
     [("n", "Refund", True), ("o", "Please refund", True), ("n", "Please refund", False)],
     ids=["by request", "by id", "by nothing"],
 )
+@pytest.mark.slow
 def test_conversations_are_paired(ids, wording, paired):
     runs = agent_runs("old", ids="o"), agent_runs("new", ids=ids, wording=wording)
     found = figures(labelled_pair(*runs, size=20, columns={"messages": "messages"})())
@@ -250,6 +272,7 @@ def test_a_few_shared_inputs_make_neither_pairs_nor_missing_outputs(rough):
     assert (found["paired"], found["missing"]) == (False, 0)
 
 
+@pytest.mark.slow
 def test_labels_that_the_judge_was_tuned_on_do_not_count_and_more_are_asked_for():
     golden, judge = new_set(outputs("Labelled", 10, 10))
     old, new = write(*styled(0, 100))
@@ -275,6 +298,7 @@ def test_a_judge_that_was_fitted_on_the_labels_does_not_narrow_the_interval():
     assert found["difference_ci"] == pytest.approx(found["labels_only_difference_ci"])
 
 
+@pytest.mark.slow
 def test_an_outside_judges_advised_draw_brings_its_scores_along(cli):
     old, new = styled(0, 30)
     for name, rows in (("old.csv", old), ("new.csv", [*old[:5], *new[5:]])):

@@ -195,6 +195,7 @@ def test_check_refuses_what_it_would_ignore(chat, cli, options):
 
 
 @pytest.mark.parametrize("way", ["red", "sample", "no certificate", "bad judge", "bad outputs"])
+@pytest.mark.slow
 def test_no_report_outlives_the_next_run(chat, cli, way):
     old = [write_lines(REPORT, ["Green"]), write_lines(REPORT.with_suffix(".ipynb"), ["Green"])]
     old.append(write_lines(REPORT.parents[1] / "gate-sample/report.html", ["Green"]))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from judgekit import workspace
 from judgekit.display import Heading, Text, count, some, to_html
@@ -84,7 +84,7 @@ class GateReport:
         return Html(to_html(self.result.details()))
 
     def worst_cases(self) -> Html:
-        """The outputs that scored lowest, and some that could not be scored."""
+        """The new failures, the outputs that scored lowest, and some that could not be scored."""
         run, parts = Run.load(self.folder / "verdicts.jsonl"), []
         for name, checked in self.result.criteria.items():
             criterion = self.golden.rubric[name]
@@ -92,18 +92,25 @@ class GateReport:
             failed = [v for v in run.by_criterion[name].values() if not checked.passed[v.case]]
             unscored = [verdict for verdict in failed if verdict.score is None]
             scored = [verdict for verdict in failed if verdict.score is not None]
-            scored.sort(key=lambda v: (ranks.get(v.score or "", 0), v.probability or 0))
+            new = set(checked.change.newly_failed if checked.change else ())
+            scored.sort(
+                key=lambda v: (v.case not in new, ranks.get(v.score or "", 0), v.probability or 0)
+            )
             shown = scored[:WORST_CASES] + unscored[:UNSCORED_CASES]
             note = f"{count(len(failed), 'output')} did not pass"
             note += f", {len(unscored):,} of them unscored." if unscored else "."
-            note += f" {len(shown)} follow, the worst first." if len(shown) < len(failed) else ""
+            note += f" {len(new):,} passed before." if new else ""
+            first = "the new failures" if new else "the worst"
+            note += f" {len(shown)} follow, {first} first." if len(shown) < len(failed) else ""
             parts.append(to_html([Heading(name), Text(note)]))
             parts += [
                 case_card(
                     verdict,
                     self.golden.rubric,
-                    headline="empty" if verdict.score in criterion.passing else judge_said(verdict),
-                    remarks=verdict.tags,
+                    headline="no reply"
+                    if verdict.score in criterion.passing
+                    else judge_said(verdict),
+                    remarks=["passed before"] * (verdict.case in new) + [*verdict.tags],
                     texts=self.texts,
                     expanded=place < EXPANDED_CASES,
                 )
@@ -128,9 +135,8 @@ def plot_rates(result: GateResult, criterion: str | None = None, *, ax: Axes | N
 
 def _plot_overall(result: GateResult, criterion: str, *, ax: Axes) -> Axes:
     """The pass rate of each release."""
-    panels([criterion], ax, lambda ax, name: _draw(ax, result, name, tags=0)).set_title(
-        "", loc="left"
-    )
+    panels([criterion], ax, lambda ax, name: _draw(ax, result, name, tags=0))
+    ax.set_title("", loc="left")
     return ax
 
 
@@ -162,6 +168,7 @@ def _draw(ax: Axes, result: GateResult, name: str, tags: int) -> None:
         for point in points
     ]
     ax.set_xticks(places, names, **(SLANTED if len(points) > 3 else {}))
+    ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     # At least twenty points are in view, so that noise does not look like a cliff.
     bottom, top = ax.get_ylim()

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from judgekit.pipeline.release_check import gate as gate

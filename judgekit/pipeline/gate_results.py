@@ -1,3 +1,0 @@
-"""Moved."""
-
-from judgekit.pipeline.results import GateResult as GateResult
