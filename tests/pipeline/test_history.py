@@ -87,6 +87,7 @@ def two_criteria():
 
 
 @pytest.mark.parametrize("named", [None, "launch"])
+@pytest.mark.slow
 def test_gating_one_criterion_keeps_the_others_baseline(two_criteria, named):
     for n, criterion in enumerate(("quality", "tone", "tone", "tone")):
         gate(two_criteria, replies(100, 0, prefix=f"a{n}"), criteria=criterion, save_baseline=named)

@@ -84,6 +84,7 @@ STALE = {
 
 
 @pytest.mark.parametrize("way", STALE)
+@pytest.mark.slow
 def test_a_stale_certificate_stops_the_gate_before_any_call(chat, cli, way):
     STALE[way]()
     outcome = cli(*GATE, "--cases", "new.jsonl", *CI_FILES, "--json")

@@ -94,6 +94,7 @@ def test_the_answers(pairs, cli, old, new, code, record, reason):
     assert (outcome.json["next_step"] or "") in regress(cli, old, new).out
 
 
+@pytest.mark.slow
 def test_the_allowed_fall_can_be_set(pairs, cli):
     releases = "g" * 400, "g" * 380 + "b" * 20
     assert [regress(cli, *releases, "--max-drop", x).code for x in ("10%", 0.05, 0.01)] == [0, 3, 1]
