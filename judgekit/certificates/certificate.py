@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol, Self
 
 from pydantic import ConfigDict, Field
 
-from judgekit import migrate_certificates as migrate
+from judgekit import migrate
 from judgekit.cases import Case
 from judgekit.certificates.model_watch import CertifiedModels, certificate_path
 from judgekit.errors import InputError

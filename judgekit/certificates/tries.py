@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import Field
 
-from judgekit import migrate_certificates as migrate
+from judgekit import migrate
 from judgekit.certificates.certificate import case_hash
 from judgekit.certificates.model_watch import same_models
 from judgekit.files import digest, now, validate

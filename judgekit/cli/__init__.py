@@ -15,7 +15,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from judgekit import advice
-from judgekit.cli import demo, judges, monitoring, pipeline, sets, workbench
+from judgekit.cli import demo, judges, pipeline, sets, workbench
 from judgekit.cli.console import show
 from judgekit.display import Text
 from judgekit.errors import JudgekitError, NoAnswerError
@@ -43,8 +43,8 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         pipeline.gate,
         pipeline.rate,
         pipeline.regress,
-        monitoring.spot_check,
-        monitoring.lint,
+        pipeline.spot_check,
+        pipeline.lint,
     ],
 }
 for panel, commands in _COMMANDS.items():

@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 
 from pydantic import AwareDatetime
 
+from judgekit import migrate
 from judgekit.advice import option
 from judgekit.cases import Case
 from judgekit.conversations.reading import PART_FIELDS
@@ -52,7 +53,7 @@ def stored_cases(path: Path) -> list[Case]:
     """The cases in a cases.jsonl, of which two clones may each have added the same."""
     found: dict[str, tuple[int, Case]] = {}
     for line, row in json_lines(path) if path.exists() else ():
-        case = validate(Case, row, f"{path}, line {line}")
+        case = validate(Case, migrate.stored_case(row), f"{path}, line {line}")
         first_line, first = found.setdefault(case.id, (line, case))
         if first is not case:
             where = f"{path}, lines {first_line} and {line}"

@@ -66,7 +66,7 @@ from judgekit.golden.labels import (
 )
 from judgekit.golden.notes import failures
 from judgekit.golden.settings import SetSettings
-from judgekit.migrate_sets import upgrade_draws
+from judgekit.migrate import upgrade_draws
 from judgekit.rubric import Criterion, Rubric
 
 ONE_SIDED_SHARE = 0.85

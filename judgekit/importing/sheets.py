@@ -26,7 +26,7 @@ from judgekit.files import FORMAT, Format, PathLike, Record, digest, parse_json,
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Key, Label, Source, turned_level, turned_texts
 from judgekit.importing.intake import Imported, Intake
-from judgekit.migrate_sets import STAMP_TAB, sheet_stamp_from_tab
+from judgekit.migrate import STAMP_TAB, sheet_stamp_from_tab
 from judgekit.modes import Mode
 from judgekit.rubric import Criterion, Rubric
 from judgekit.tables import workbooks

@@ -15,7 +15,7 @@ from judgekit.files import FORMAT, PathLike, read_text, read_toml, validate, wri
 from judgekit.judging.judge import Judge
 from judgekit.judging.model_names import EMBEDDED_MODEL
 from judgekit.judging.settings import JudgeSettings
-from judgekit.migrate_judging import judge_document
+from judgekit.migrate import judge_document
 
 Keys = dict[str, Any]
 

@@ -31,7 +31,7 @@ from judgekit.files import (
     replacing,
     write_record,
 )
-from judgekit.migrate_judging import judge_table, run_lacks_verdicts
+from judgekit.migrate import judge_table, run_lacks_verdicts
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,7 +9,7 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 from judgekit.cases import LongText, Name
 from judgekit.conversations.reading import with_parts
 from judgekit.files import FORMAT, Format, Keyword, Many, Settings
-from judgekit.migrate_judging import judge_table
+from judgekit.migrate import judge_table
 
 Evidence = Literal["quote", "claims", "none"]
 ServiceTier = Literal["auto", "default", "flex", "priority"]

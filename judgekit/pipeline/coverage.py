@@ -29,6 +29,7 @@ DOUBLINGS = 2
 # Shorter texts than this all count as equally long.
 SHORT = 4
 _LETTERS_READ = 40
+_QUESTION_MARKS = frozenset("?？؟")
 _INVISIBLE = "\u200b\u200c\u200d\u2060\ufeff \n"
 
 
@@ -122,9 +123,10 @@ def is_empty(verdict: Verdict, criterion: Criterion) -> bool:
         return verdict.cause == "crashed"
     if not (verdict.output or "").strip().strip(_INVISIBLE):
         return judged.is_empty(verdict.texts | {"output": ""}, criterion.judges)
-    # If the user spoke again, an earlier reply was judged. Nothing tells thanks from a request.
+    # A question after the last reply went unanswered. Other endings are left to `untested`.
     later = verdict.turns[judged.shared_turns(verdict.texts) :] if _has(verdict, "messages") else ()
-    return criterion.judges == "last_reply" and any(turn.role == "user" for turn in later)
+    asked = (turn.role == "user" and _QUESTION_MARKS.intersection(turn.text) for turn in later)
+    return criterion.judges == "last_reply" and any(asked)
 
 
 def untested(

@@ -216,7 +216,7 @@ def assert_passes(
     [verdict], passing = run.verdicts, rubric[criterion].passing
     if coverage.is_empty(verdict, rubric[criterion]):
         raise AssertionError(
-            f"The output is empty, or the user spoke last. {criterion} needs a reply."
+            f"The output is empty, or a question is unanswered. {criterion} needs a reply."
         )
     if verdict.score is None:
         raise AssertionError(f"{criterion} is unscored: {verdict.problem}")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from pydantic import AwareDatetime, Field, model_validator
 
-from judgekit import migrate_pipeline
+from judgekit import migrate
 from judgekit.advice import either, option, step
 from judgekit.display import (
     Block,
@@ -89,7 +89,7 @@ class HistoryPoint(Record):
     people: Estimate | None = None
     by_tag: dict[str, TagRate]
 
-    _upgraded = model_validator(mode="before")(migrate_pipeline.upgraded_history_point)
+    _upgraded = model_validator(mode="before")(migrate.upgraded_history_point)
 
     def to_dict(self) -> dict[str, Any]:
         about = {"time", "release", "criterion", "fingerprint"}
@@ -324,7 +324,7 @@ class GateResult(Displayed, Record):
     warnings: list[str] = Field(default_factory=list)
     usage: str
 
-    _upgraded = model_validator(mode="before")(migrate_pipeline.upgraded_release_check)
+    _upgraded = model_validator(mode="before")(migrate.upgraded_release_check)
 
     @property
     def status(self) -> Status:

@@ -169,7 +169,7 @@ def test_a_stand_in_for_an_output_does_not_pass(sound, row, amount):
         assert (result.status, figures(result)["empty"]) == ("red", amount)
 
 
-def test_a_conversation_in_which_the_user_spoke_last_has_no_reply_to_pass():
+def test_a_conversation_that_ends_on_a_question_has_no_reply_to_pass():
     def chats(rows, *after):
         said = (zip(cycle(["user", "assistant"]), [r["input"], r["output"], *after]) for r in rows)
         messages = ([{"role": role, "content": text} for role, text in each] for each in said)
@@ -178,10 +178,12 @@ def test_a_conversation_in_which_the_user_spoke_last_has_no_reply_to_pass():
     labelled = chats(outputs("Labelled", 40, 20), "Thanks.")
     subject = new_set([case.model_dump(exclude_none=True) for case in labelled])
     jk.certify(*subject)
-    died = chats(outputs("New", 100), "Now refund my order.")
+    died = chats(outputs("New", 100), "Can you refund my order?")
     result = jk.gate(*subject, died, min_pass_rate=0.7)
     assert (result.status, figures(result)["empty"]) == ("red", 100)
-    assert jk.gate(*subject, chats(outputs("New", 100)), min_pass_rate=0.7).status == "green"
+    for closing in (), ("Thank you.",):
+        ended = chats(outputs("New", 100), *closing)
+        assert jk.gate(*subject, ended, min_pass_rate=0.7).status == "green"
 
 
 def test_empty_outputs_without_inputs_are_not_copies_of_one_failure(sound):

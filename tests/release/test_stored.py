@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import judgekit as jk
+from tests.judges import labelled_set, replies, scripted
 from tests.pages import text_of
 from tests.release.facts import (
     AREAS,
@@ -64,3 +65,9 @@ def test_every_released_name_and_flag_is_there_or_has_an_upgrade_step():
     gone = set((HERE / "recorded/interface.txt").read_text().splitlines()) - set(interface())
     assert gone == set(REMOVED)
     assert all(words in text_of("CHANGELOG.md") for words in REMOVED.values())
+
+
+def test_a_stored_column_called_error_is_kept_and_is_no_crash():
+    golden = labelled_set(replies(2, 1, error="E404"))
+    assert golden.cases[0].model_dump()["error_note"] == "E404"
+    assert scripted({}).run(golden.rubric, golden.cases).unscored == 0

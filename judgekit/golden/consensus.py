@@ -1,4 +1,0 @@
-"""Moved."""
-
-from judgekit.golden.labels import Consensus as Consensus
-from judgekit.golden.labels import FirstLabel as FirstLabel

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from judgekit.golden.folder import allow_merges as allow_merges

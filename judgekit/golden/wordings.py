@@ -1,3 +1,0 @@
-"""Moved."""
-
-from judgekit.golden.labels import SameWording as SameWording

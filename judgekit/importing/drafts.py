@@ -1,3 +1,0 @@
-"""Moved."""
-
-from judgekit.importing.intake import new_set as new_set

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from judgekit.importing.intake import Imported as Imported

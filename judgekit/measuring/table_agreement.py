@@ -1,3 +1,0 @@
-"""Moved."""
-
-from judgekit.measuring.agree import agree as agree

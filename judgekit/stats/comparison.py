@@ -1,3 +1,0 @@
-"""Moved."""
-
-from judgekit.stats.agreement import kappa_difference as kappa_difference

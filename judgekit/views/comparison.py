@@ -1,3 +1,0 @@
-"""Moved."""
-
-from judgekit.improving.comparison import compare as compare
