@@ -6,7 +6,7 @@ import unicodedata
 from pathlib import Path
 
 from judgekit.errors import InputError
-from judgekit.files import PathLike, read_text, remove, write_text, writing
+from judgekit.files import PathLike, remove, write_text, writing
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries notebooks/ and golden/ inside the package; a clone has them beside it.
@@ -88,14 +88,6 @@ def init(folder: PathLike) -> Path:
         for source in sorted((BUNDLED / kind).glob("[!.]*")):
             _copy_missing(source, folder / kind / source.name)
     return folder
-
-
-def keep_texts_out_of_git(folder: Path) -> None:
-    path = folder / ".gitignore"
-    present = read_text(path) if path.exists() else ""
-    listed = {line.strip().strip("/*") for line in present.splitlines()}
-    if missing := [entry for entry in ("reports/",) if entry.strip("/") not in listed]:
-        write_text(path, "\n".join([*present.splitlines(), *missing, ""]))
 
 
 def _copy_missing(source: Path, target: Path) -> Path:
