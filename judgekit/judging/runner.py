@@ -446,7 +446,7 @@ def _progress_bar(title: str, calls: int, wanted: bool) -> "tqdm[NoReturn]":
     """In plain text, since a widget's bar is broken when its notebook is opened again."""
     from tqdm import tqdm
 
-    in_notebook = "ipykernel" in sys.modules
+    in_notebook = type(sys.stdout).__module__.startswith("ipykernel")
     file = sys.stdout if in_notebook else sys.stderr  # A notebook shows standard error in red.
     is_watched = wanted and (in_notebook or file.isatty())
     return tqdm(desc=title, total=calls, unit="call", file=file, disable=not is_watched)

@@ -295,7 +295,7 @@ def test_progress_shows_only_in_a_terminal_and_on_standard_error(
     monkeypatch, capsys, terminal, wanted
 ):
     monkeypatch.setattr("sys.stderr.isatty", lambda: terminal)
-    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    monkeypatch.setitem(sys.modules, "ipykernel", sys)  # As after a report; that is no notebook.
     jk.Judge.from_function(lambda *_: "pass").run(RUBRIC, numbered(3), progress=wanted)
     out, err = capsys.readouterr()
     assert (out, "3/3" in err) == ("", terminal and wanted)

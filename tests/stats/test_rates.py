@@ -59,8 +59,8 @@ def test_stratified_coverage(judge):
         human, said = outputs(random, 400, judge)
         drawn = np.concatenate([np.flatnonzero(said)[:30], np.flatnonzero(~said)[:30]])
         found = stratified(human[drawn], said[drawn], np.delete(said, drawn))
-        # It describes these very outputs, so each set has a truth of its own.
-        errors.append(Estimate(*np.subtract(found, human.mean())))
+        # Outputs are a sample of what the system writes, so the truth is the system's rate.
+        errors.append(Estimate(*np.subtract(found, JUDGES[judge][0])))
     assert 0.92 <= coverage(f"stratified, {judge} judge", errors, 0) <= 0.995
 
 
