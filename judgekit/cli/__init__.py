@@ -3,13 +3,14 @@
 Commands reach the library through the lazy `judgekit` namespace, so --help loads nothing heavy.
 """
 
+import gc
 import io
 import json
 import sys
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -78,7 +79,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     command = typer.main.get_command(app)
     _list_flags_without_a_type(command)
     as_json = "--json" in (sys.argv if arguments is None else arguments)
-    with _escaping_output(), warnings.catch_warnings(), advice.in_terminal():
+    with _process_settings(), warnings.catch_warnings(), advice.in_terminal():
         warnings.showwarning = _show_warning
         try:
             command(arguments, prog_name="judgekit")
@@ -120,18 +121,17 @@ def _list_flags_without_a_type(command: Any) -> None:
 
 
 @contextmanager
-def _escaping_output() -> Iterator[None]:
-    """Redirected output on Windows has a narrow encoding, and users' texts may not fit it."""
-    stdout = sys.stdout
-    if not isinstance(stdout, io.TextIOWrapper):
+def _process_settings() -> Iterator[None]:
+    """They are put back afterwards, as `main` can be called from another program."""
+    with ExitStack() as undo:
+        # A large run makes millions of objects and frees none. Looking for cycles costs a sixth.
+        undo.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(1_000_000)
+        # Redirected output on Windows has a narrow encoding, and users' texts may not fit it.
+        if isinstance(stdout := sys.stdout, io.TextIOWrapper):
+            undo.callback(stdout.reconfigure, errors=stdout.errors)
+            stdout.reconfigure(errors="backslashreplace")
         yield
-        return
-    errors = stdout.errors
-    stdout.reconfigure(errors="backslashreplace")
-    try:
-        yield
-    finally:
-        stdout.reconfigure(errors=errors)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -1,4 +1,5 @@
 import csv
+import gc
 import io
 import json
 import os
@@ -75,7 +76,7 @@ def test_the_version_is_the_projects(cli):
 
 def test_a_command_leaves_the_process_as_it_found_it(cli):
     def settings():
-        return sys.stdout.errors, sys.excepthook
+        return gc.get_threshold(), sys.stdout.errors, sys.excepthook
 
     before = settings()
     assert cli("lint", "golden/missing").code == 2
