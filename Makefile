@@ -23,7 +23,7 @@ lint: .venv/installed
 	$(BIN)/nbstripout --verify notebooks/*.ipynb
 
 benchmark: .venv/installed
-	for name in run scale_run scale release conversations keypress honesty; do $(BIN)/python -m tests.benchmarks.$$name || exit; done
+	for name in run scale_run scale release conversations keypress honesty gates; do $(BIN)/python -m tests.benchmarks.$$name || exit; done
 
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "judgekit needs Python 3.11 or later: make PYTHON=python3.12")'
