@@ -87,6 +87,11 @@ def reason(
     return register
 
 
+def advice_keys(why: Reason | None) -> dict[str, Any]:
+    """The two keys with which every JSON answer says what stands in the way."""
+    return {"reason": why and why.to_dict(), "next_step": why and why.remedy}
+
+
 def irregular(cases: Mapping[str, int]) -> str:
     """Counts of cases by their status, in words."""
     return ", ".join(f"{amount:,} {IRREGULAR[status]}" for status, amount in cases.items())

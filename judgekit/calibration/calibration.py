@@ -21,7 +21,7 @@ from judgekit.certificates.validity import Validity, check_card
 from judgekit.display import Block, Bullets, Displayed, Heading, Text, Tone, count, some
 from judgekit.errors import InputError, JudgekitWarning, choices
 from judgekit.files import PathLike, Record, now, read_record, remove, write_record
-from judgekit.golden.golden_set import GoldenSet
+from judgekit.golden.golden_set import GoldenSet, stale_notice
 from judgekit.judging.judge import Judge
 from judgekit.judging.model_names import alias_warning
 from judgekit.judging.runs import Run
@@ -141,7 +141,7 @@ class Calibration(Displayed):
             f"A model, not a person, labelled {count(by_model, 'case')}." if by_model else None,
             alias_warning(judge.model, self.run.models.get(judge.model, ())),
             shared_family(self.golden, judge.family),
-            self.golden.stale_notice() if lacking else None,
+            stale_notice(self.golden) if lacking else None,
         )
         return list(filter(None, found))
 
@@ -281,7 +281,7 @@ def labels_of(golden: GoldenSet) -> Labels:
     consensus = golden.consensus()
     if not any(consensus.values()):
         label = f"It has no labels yet. Label it: {step('label', golden.short_path)}."
-        raise InputError(f"{golden.name} cannot be calibrated. {golden.stale_notice() or label}")
+        raise InputError(f"{golden.name} cannot be calibrated. {stale_notice(golden) or label}")
     return consensus
 
 

@@ -22,7 +22,7 @@ from judgekit.certificates.model_watch import same_models
 from judgekit.files import digest, now, validate
 from judgekit.golden.folder import LedgerRecord
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.golden.labels import Consensus, FirstLabel, Source
+from judgekit.golden.labels import Consensus, FirstLabel, Source, Wording, note_wordings
 from judgekit.golden.settings import Bars
 from judgekit.judging.runs import JudgeCard, Run, Verdict
 from judgekit.stats.bias import finding
@@ -92,7 +92,7 @@ class Tries:
 
     def __init__(self, golden: GoldenSet, criterion: str) -> None:
         self._golden, self._criterion = golden, criterion
-        wordings = {None, *golden.wording_hashes(criterion)}
+        wordings = {None, *Wording(golden.path, golden.rubric[criterion]).hashes}
         self.all = [x for x in _read(golden, criterion) if x.wording in wordings]
 
     def add(self, new: Try) -> None:
@@ -100,7 +100,7 @@ class Tries:
         unsaid = {"time"} if new.findings else {"time", "findings", "rewordings"}
         known = (each.model_dump(exclude=unsaid) for each in self._own(new.subject, new.models))
         if new.model_dump(exclude=unsaid) not in known:
-            self._golden.note_wordings()
+            note_wordings(self._golden.path, self._golden.rubric)
             new.save(self._golden.path)
             self.all.append(new)
 

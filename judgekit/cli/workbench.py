@@ -22,6 +22,7 @@ from judgekit.cli.console import (
 )
 from judgekit.display import Text, count, some
 from judgekit.errors import InputError
+from judgekit.golden.golden_set import stale_notice
 
 LOOPBACK = "127.0.0.1"
 
@@ -134,7 +135,7 @@ def _settle_by_majority(golden: "jk.GoldenSet", by: str) -> None:
                 f"have another rater fill in {sheet}, import it, and go by the majority again."
             )
         )
-    if notice := golden.stale_notice():
+    if notice := stale_notice(golden):
         blocks.append(Text(notice, "warning"))
     show(blocks)
 

@@ -18,7 +18,9 @@ from judgekit.errors import InputError
 from judgekit.golden.draws import Draw
 from judgekit.golden.folder import allow_merges
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.golden.labels import Decision, Label
+from judgekit.golden.labels import Decision, Label, note_wordings
+from judgekit.golden.settings import SetSettings
+from judgekit.rubric import Criterion
 
 
 class SetChanges:
@@ -87,7 +89,7 @@ class SetChanges:
             for path, records in logs.items():
                 files.append_log(path, records)
             allow_merges(self.path)
-        self._original.reload().note_wordings()
+        note_wordings(self.path, self._original.reload().rubric)
         return self._original
 
     def _cases_text(self, path: Path) -> str:
@@ -102,6 +104,20 @@ class SetChanges:
         except PydanticSerializationError as error:
             raise InputError(f"{path}: a value cannot be stored as JSON: {error}.") from None
         return "".join(f"{line}\n" for line in lines if line)
+
+
+def set_criterion(golden: GoldenSet, criterion: Criterion) -> None:
+    """Add a criterion to golden.toml, or put it in the place of the one with its name."""
+    note_wordings(golden.path, golden.rubric)
+    path = golden.path / "golden.toml"
+    document = tomlkit.parse(files.read_text(path))
+    unsaid = {"name"} if criterion.ordered else {"name", "levels"}
+    table = criterion.model_dump(by_alias=True, exclude_none=True, exclude=unsaid)
+    document.setdefault("criteria", tomlkit.table(is_super_table=True))
+    document["criteria"][criterion.name] = table
+    files.validate(SetSettings, document.unwrap(), path)
+    files.write_text(path, document.as_string())
+    golden.reload()
 
 
 @contextmanager

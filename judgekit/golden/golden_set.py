@@ -8,7 +8,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
-import tomlkit
 from pydantic import BaseModel
 
 from judgekit import workspace
@@ -23,15 +22,10 @@ from judgekit.files import (
     digest,
     now,
     parse_json,
-    read_log,
-    read_record,
     read_text,
     read_toml,
     reading,
-    remove,
     validate,
-    write_record,
-    write_text,
 )
 from judgekit.golden.draws import (
     Draw,
@@ -60,14 +54,15 @@ from judgekit.golden.labels import (
     Labelling,
     Log,
     Source,
-    WaitingNotes,
     Wording,
+    files_of,
     label_files,
+    note_wordings,
 )
 from judgekit.golden.notes import failures
 from judgekit.golden.settings import SetSettings
 from judgekit.migrate import upgrade_draws
-from judgekit.rubric import Criterion, Rubric
+from judgekit.rubric import Rubric
 
 ONE_SIDED_SHARE = 0.85
 _LABELLING_FILES = (
@@ -158,9 +153,21 @@ class GoldenSet(Displayed):
         return Origin([], f"Draw again with {again}, label the new cases, and calibrate.")
 
     @property
+    def labelling(self) -> Labelling:
+        """Every rater's labels, with the decisions and the causes, as they are on disk now."""
+        # Comparing the files' contents is far quicker than working everything out again.
+        contents = {}
+        for path in chain(*map(self.path.glob, _LABELLING_FILES)):
+            with reading(path):
+                contents[path] = path.read_bytes()
+        if self._cached is None or self._cached[0] != contents:
+            self._cached = contents, self._reader()
+        return self._cached[1]
+
+    @property
     def labelled(self) -> set[str]:
         """The ids that ever had a label, so that no edit or deletion changes which draws count."""
-        return self._labelling().labelled
+        return self.labelling.labelled
 
     @property
     def columns(self) -> dict[str, str]:
@@ -170,19 +177,6 @@ class GoldenSet(Displayed):
     def remember_columns(self, columns: Columns) -> None:
         """Keep a mapping such as {"output": "reply"}, so that `columns` need not be given again."""
         self._append(self.path / "columns.jsonl", new_columns(self.path, columns))
-
-    def set_criterion(self, criterion: Criterion) -> None:
-        """Add `criterion` to golden.toml, or put it in the place of the one with its name."""
-        self.note_wordings()
-        path = self.path / "golden.toml"
-        document = tomlkit.parse(read_text(path))
-        unsaid = {"name"} if criterion.ordered else {"name", "levels"}
-        table = criterion.model_dump(by_alias=True, exclude_none=True, exclude=unsaid)
-        document.setdefault("criteria", tomlkit.table(is_super_table=True))
-        document["criteria"][criterion.name] = table
-        validate(SetSettings, document.unwrap(), path)
-        write_text(path, document.as_string())
-        self.reload()
 
     def case(self, case_id: str) -> Case:
         """The case whose id is `case_id`."""
@@ -216,11 +210,11 @@ class GoldenSet(Displayed):
 
     def labels_file(self, rater: str) -> Path:
         """The file that takes the labels of `rater`."""
-        return self._label_files(rater)[0]
+        return files_of(self.path, rater)[0]
 
     def label_log(self, rater: str) -> Log[Label]:
         """All the labels that `rater` gave to the set's cases: current, stale and superseded."""
-        reader, files = self._reader(), self._label_files(rater)
+        reader, files = self._reader(), files_of(self.path, rater)
         lines = reader.lines(Label, *files)
         self._label_times[files[0]] = _latest_times(lines)
         return reader.sort_out(lines)
@@ -228,42 +222,6 @@ class GoldenSet(Displayed):
     def labels(self, rater: str) -> dict[Key, Label]:
         """The latest label by `rater` for each (case, criterion), without the stale ones."""
         return self.label_log(rater).current
-
-    def stale_notice(self, criterion: str | None = None) -> str | None:
-        """How many labels are stale, on one `criterion` or all, and what to do. None if none."""
-        edits = [
-            (rater, key[1] if key in log.reworded else None)
-            for rater, log in self._labelling().labels.items()
-            for key in log.stale
-            if criterion in (None, key[1])
-        ]
-        if not edits:
-            return None
-        raters, criteria = map(dict.fromkeys, zip(*edits, strict=True))
-        keeping = step("GoldenSet.keep_labels", self.short_path)
-        return (
-            f"An edit of {some(name or 'a case' for name in criteria)} made "
-            f"{count(len(edits), 'label')} stale. Have {some(raters)} label again"
-            + (f" or, if only a typo was corrected, run {keeping}." if any(criteria) else ".")
-        )
-
-    def waiting_notes(self, rater: str) -> dict[str, str]:
-        """By case id, the notes by `rater` that have no label to go with yet."""
-        path = self.notes_file(rater)
-        return read_record(WaitingNotes, path).notes if path.exists() else {}
-
-    def keep_waiting_note(self, case: str, note: str | None, *, rater: str) -> None:
-        """Keep a `note` by `rater` on the id `case` until it has a label, or with None drop it."""
-        before, path = self.waiting_notes(rater), self.notes_file(rater)
-        notes = {id_: text for id_, text in (before | {case: note}).items() if text is not None}
-        if not notes:
-            remove(path)
-        elif notes != before:
-            write_record(path, WaitingNotes(notes=notes))
-
-    def notes_file(self, rater: str) -> Path:
-        """The file that takes the waiting notes of `rater`."""
-        return self.labels_file(rater).with_suffix(".notes.json")
 
     def keep_labels(
         self,
@@ -281,33 +239,16 @@ class GoldenSet(Displayed):
             by: Who says so, for the record.
             all_wordings: Also keep the labels of wordings before the last one.
         """
-        rubric, logs = self.rubric.only(criteria), self._labelling().labels.values()
+        rubric, logs = self.rubric.only(criteria), self.labelling.labels.values()
         rubric.require_written()
-        self.note_wordings()
+        note_wordings(self.path, self.rubric)
         stale = by_time((old, log.stale[key]) for log in logs for key, old in log.reworded.items())
         wordings = [Wording(self.path, criterion) for criterion in rubric.criteria.values()]
         # All are checked before any is declared.
         for wording, hashes in [(w, w.to_keep(stale, all_wordings)) for w in wordings]:
             for hashed in hashes:
                 wording.link(hashed, declared=True, by=by)
-        return len(stale) - sum(len(log.reworded) for log in self._labelling().labels.values())
-
-    def wording_hashes(self, criterion: str) -> list[str]:
-        """The hashes of all wordings of `criterion` whose labels count, the present one too."""
-        return sorted(Wording(self.path, self.rubric[criterion]).hashes)
-
-    def note_wordings(self) -> None:
-        """Tie the labels to the wordings as they are now. Whatever writes to a set calls this.
-
-        Labels that were imported under a placeholder then go stale at the next edit, and no label
-        does at an edit of white space.
-        """
-        unworded = r'(?m:^)(?=.*"case_hash")(?!.*"criterion_hash")'
-        files = chain(*label_files(self.path).values())
-        labels = [label for file in files for _, label in read_log(Label, file, matching=unworded)]
-        for criterion in self.rubric.criteria.values():
-            Wording(self.path, criterion).record(labels)
-        self._wordings_noted = True
+        return len(stale) - sum(len(log.reworded) for log in self.labelling.labels.values())
 
     def diagnoses(self, judge: str | None = None) -> dict[Key, Diagnosis]:
         """The latest cause recorded for each (case, criterion).
@@ -322,7 +263,7 @@ class GoldenSet(Displayed):
 
     def consensus(self) -> dict[str, dict[str, Consensus]]:
         """Where each labelled case stands, by criterion and then by case id, in the set's order."""
-        found = self._labelling().standings
+        found = self.labelling.standings
         return {
             name: {case: found[case, name] for case in self.by_id if (case, name) in found}
             for name in self.rubric.criteria
@@ -454,23 +395,8 @@ class GoldenSet(Displayed):
         diagnosis = validate(Diagnosis, self.stamp(case, criterion) | fields, "diagnosis")
         return self._add(self.path / "diagnoses.jsonl", diagnosis)
 
-    def _label_files(self, rater: str) -> list[Path]:
-        rater = workspace.file_name(rater, "rater")
-        known = {name.casefold(): files for name, files in label_files(self.path).items()}
-        return known.get(rater.casefold(), [self.path / "labels" / f"{rater}.jsonl"])
-
     def _reader(self, case: str | None = None) -> Labelling:
         return Labelling(self.path, self.rubric, self.stored, case)
-
-    def _labelling(self) -> Labelling:
-        """Comparing the files' contents is far quicker than working everything out again."""
-        contents = {}
-        for path in chain(*map(self.path.glob, _LABELLING_FILES)):
-            with reading(path):
-                contents[path] = path.read_bytes()
-        if self._cached is None or self._cached[0] != contents:
-            self._cached = contents, self._reader()
-        return self._cached[1]
 
     def _add(
         self, path: Path, entry: EntryKind, times: dict[Key, datetime] | None = None
@@ -491,7 +417,8 @@ class GoldenSet(Displayed):
         if not (self.path / ".gitattributes").exists():
             allow_merges(self.path)
         if not self._wordings_noted:
-            self.note_wordings()
+            note_wordings(self.path, self.rubric)
+            self._wordings_noted = True
         append_log(path, records)
 
     def blocks(self) -> Iterator[Block]:
@@ -513,7 +440,7 @@ class GoldenSet(Displayed):
         for name, cases in consensus.items():
             if warning := one_sided(name, (standing.level for standing in cases.values())):
                 yield Text(warning, "warning")
-        if notice := self.stale_notice():
+        if notice := stale_notice(self):
             yield Text(notice, "warning")
 
 
@@ -541,3 +468,22 @@ def one_sided(criterion: str, levels: Iterable[str | None]) -> str | None:
         f"{most} of {tally.total()} labels for {criterion} are {level!r}.",
         "A judge that always says so would look right: add cases of the other levels.",
     )
+
+
+def stale_notice(golden: GoldenSet, criterion: str | None = None) -> str | None:
+    """How many labels are stale, on one criterion or all, and what to do. None if none is."""
+    stale = [
+        (rater, key[1] if key in log.reworded else "a case")
+        for rater, log in golden.labelling.labels.items()
+        for key in log.stale
+        if criterion in (None, key[1])
+    ]
+    if not stale:
+        return None
+    raters, edited = map(dict.fromkeys, zip(*stale, strict=True))
+    notice = f"An edit of {some(edited)} made {count(len(stale), 'label')} stale."
+    notice += f" Have {some(raters)} label again"
+    if edited.keys().isdisjoint(golden.rubric.criteria):
+        return f"{notice}."
+    keeping = step("GoldenSet.keep_labels", golden.short_path)
+    return f"{notice} or, if only a typo was corrected, run {keeping}."

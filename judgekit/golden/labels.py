@@ -22,6 +22,7 @@ from judgekit.files import FORMAT, Format, Record, by_time, digest, now, read_lo
 from judgekit.golden.folder import LedgerRecord
 from judgekit.modes import Mode
 from judgekit.rubric import Criterion, Rubric
+from judgekit.workspace import file_name
 
 Source = Literal["human", "model"]
 Cause = Literal["judge_wrong", "label_wrong", "criterion_unclear"]
@@ -79,13 +80,6 @@ class Diagnosis(Entry):
     note: str | None = None
     judge: str | None = None
     by: str | None = None
-
-
-class WaitingNotes(Record):
-    """labels/<rater>.notes.json: by case id, the notes that have no label to go with yet."""
-
-    format: Format = FORMAT
-    notes: dict[str, str]
 
 
 EntryKind = TypeVar("EntryKind", bound=Entry)
@@ -311,6 +305,13 @@ def label_files(folder: Path) -> dict[str, list[Path]]:
     return dict(sorted((files[0].stem, files) for files in found.values()))
 
 
+def files_of(folder: Path, rater: str) -> list[Path]:
+    """One rater's files. New labels go to the first, which need not exist yet."""
+    rater = file_name(rater, "rater")
+    known = {name.casefold(): files for name, files in label_files(folder).items()}
+    return known.get(rater.casefold(), [folder / "labels" / f"{rater}.jsonl"])
+
+
 @dataclass
 class Labelling:
     """What the entries in a set's `folder` come to. Each part is worked out once, when asked for.
@@ -462,3 +463,16 @@ def turned_texts(mode: Mode, rater: str, case: Case) -> dict[str, str]:
 def turned_level(mode: Mode, rater: str, case_id: str, level: str) -> str:
     """The set's level as this rater sees it, or the rater's level as the set keeps it."""
     return Mode.swap_level(level) if mode.compares and is_swapped(rater, case_id) else level
+
+
+def note_wordings(folder: Path, rubric: Rubric) -> None:
+    """Tie a set's labels to the wordings as they are now. Whatever writes to a set calls this.
+
+    Labels that were imported under a placeholder then go stale at the next edit, and no label does
+    at an edit of white space.
+    """
+    unworded = r'(?m:^)(?=.*"case_hash")(?!.*"criterion_hash")'
+    files = [file for own in label_files(folder).values() for file in own]
+    labels = [label for file in files for _, label in read_log(Label, file, matching=unworded)]
+    for criterion in rubric.criteria.values():
+        Wording(folder, criterion).record(labels)

@@ -1,7 +1,7 @@
 """What people note while reading outputs, and the kinds of failure that they sort the notes into.
 
 Like labels, both are only ever appended, and the latest line wins. Unlike labels, they are never
-evidence about a judge.
+evidence about a judge. A note that a rater types in the labeller waits here for its label.
 """
 
 from collections.abc import Iterable
@@ -11,7 +11,18 @@ from pathlib import Path
 from pydantic import AwareDatetime, Field
 
 from judgekit.cases import Case, Name
-from judgekit.files import FORMAT, Format, Record, append_log, by_time, now, read_log
+from judgekit.files import (
+    FORMAT,
+    Format,
+    Record,
+    append_log,
+    by_time,
+    now,
+    read_log,
+    read_record,
+    remove,
+    write_record,
+)
 
 NOTE_FILES = ("notes/[!.]*.jsonl", "kinds.jsonl")
 
@@ -108,3 +119,29 @@ def failures(folder: Path) -> dict[str, str]:
         return {}
     notes = Notes(folder)
     return {case: kind for case in notes.by_case if (kind := notes.kind(case))}
+
+
+class WaitingNotes(Record):
+    """labels/<rater>.notes.json: by case id, the notes that have no label to go with yet."""
+
+    format: Format = FORMAT
+    notes: dict[str, str]
+
+
+def waiting_file(labels_file: Path) -> Path:
+    return labels_file.with_suffix(".notes.json")
+
+
+def waiting_notes(labels_file: Path) -> dict[str, str]:
+    """By case id, the notes of this file's rater that have no label to go with yet."""
+    path = waiting_file(labels_file)
+    return read_record(WaitingNotes, path).notes if path.exists() else {}
+
+
+def keep_waiting_note(labels_file: Path, case: str, note: str | None) -> None:
+    """Keep a note until the case has a label, or with None drop it."""
+    notes = waiting_notes(labels_file) | {case: note}
+    if kept := {id_: text for id_, text in notes.items() if text is not None}:
+        write_record(waiting_file(labels_file), WaitingNotes(notes=kept))
+    else:
+        remove(waiting_file(labels_file))

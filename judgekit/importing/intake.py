@@ -19,8 +19,9 @@ from judgekit.errors import InputError, choices
 from judgekit.files import PathLike
 from judgekit.golden.changes import SetChanges
 from judgekit.golden.folder import FIELDS, new_columns
-from judgekit.golden.golden_set import GoldenSet, one_sided
-from judgekit.golden.labels import Label, WaitingNotes
+from judgekit.golden.golden_set import GoldenSet, one_sided, stale_notice
+from judgekit.golden.labels import Label, Wording
+from judgekit.golden.notes import WaitingNotes, waiting_file, waiting_notes
 from judgekit.golden.settings import SetSettings, set_text
 from judgekit.importing.case_rows import CaseRows
 from judgekit.importing.cells import conversation_notes, unpacked_texts
@@ -248,7 +249,7 @@ class Intake(SetChanges):
         """
         golden, tally = self.golden, self.tally
         log, new = golden.label_log(rater), []
-        wordings = {name: golden.wording_hashes(name) for name in self.rubric.criteria}
+        wordings = {x.name: Wording(golden.path, x).hashes for x in self.rubric.criteria.values()}
 
         def identity(label: Label) -> tuple[object, ...]:
             level = self.rubric[label.criterion].find_level(label.level)
@@ -280,7 +281,8 @@ class Intake(SetChanges):
 
     def take_notes(self, rater: str, notes: Mapping[str, str]) -> None:
         """Keep a rater's notes, by case id, that have no label to go with."""
-        waiting = self.golden.waiting_notes(rater)
+        labels_file = self.golden.labels_file(rater)
+        waiting = waiting_notes(labels_file)
         said = {(label.case, label.note) for label in self.golden.labels(rater).values()}
         new = {
             case: note if old in note else f"{old}\n{note}"
@@ -289,7 +291,7 @@ class Intake(SetChanges):
         }
         if new:
             record = WaitingNotes(notes=waiting | new)
-            self.texts[self.golden.notes_file(rater)] = record.model_dump_json(indent=2) + "\n"
+            self.texts[waiting_file(labels_file)] = record.model_dump_json(indent=2) + "\n"
             self.tally.notes_added += len(new)
 
     def finish(self) -> Imported:
@@ -298,7 +300,7 @@ class Intake(SetChanges):
         if stale := tally.labels_stale:
             tally.warnings.append(
                 f"Left out {count(stale, 'label')} that the set holds as stale: a file cannot show "
-                f"which wording its raters read. {golden.stale_notice()}"
+                f"which wording its raters read. {stale_notice(golden)}"
             )
         # A draw, such as a spot check, is as one-sided as the outputs really are.
         if not golden.origin.draws:

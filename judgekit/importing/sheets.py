@@ -24,7 +24,16 @@ from judgekit.display import count, some
 from judgekit.errors import InputError
 from judgekit.files import FORMAT, Format, PathLike, Record, digest, parse_json, reading, validate
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.golden.labels import Key, Label, Source, turned_level, turned_texts
+from judgekit.golden.labels import (
+    Key,
+    Label,
+    Source,
+    Wording,
+    note_wordings,
+    turned_level,
+    turned_texts,
+)
+from judgekit.golden.notes import waiting_notes
 from judgekit.importing.intake import Imported, Intake
 from judgekit.migrate import STAMP_TAB, sheet_stamp_from_tab
 from judgekit.modes import Mode
@@ -91,7 +100,7 @@ def write_sheet(golden: GoldenSet, path: PathLike, *, rater: str, limit: int | N
     cases.sort(key=lambda c: "" if c.id in drawn else digest("order", rater.casefold(), c.id))
 
     workbooks.save(lambda: _workbook(golden, rater, cases), path)
-    golden.note_wordings()
+    note_wordings(golden.path, golden.rubric)
     return path
 
 
@@ -110,7 +119,7 @@ def _workbook(golden: GoldenSet, rater: str, cases: Sequence[Case]) -> Any:
         key=lambda heading: order.index(heading.partition(" (")[0]),
     )
     _append(sheet, ["id", *headings, *map(_level_heading, criteria), "note", STAMP], bold=True)
-    own, waiting = golden.labels(rater), golden.waiting_notes(rater)
+    own, waiting = golden.labels(rater), waiting_notes(golden.labels_file(rater))
     wordings = {name: criterion.digest for name, criterion in criteria.items()}
     for row, (case, texts) in enumerate(zip(cases, shown, strict=True), 2):
         labels = (own.get((case.id, name)) for name in criteria)
@@ -333,7 +342,9 @@ def _labels(
     ids, notes = table.column("id"), _notes(table)
     labels, left_out, mistyped = dict[Key, Label](), dict[str, list[str]](), list[str]()
     for name, wording in stamp.criteria.items():
-        is_edited = name not in criteria or wording not in golden.wording_hashes(name)
+        is_edited = (
+            name not in criteria or wording not in Wording(golden.path, criteria[name]).hashes
+        )
         for row, value in enumerate(table.column(_level_heading(name))):
             case = ids[row]
             if case not in stamp.cases and (value is not None or (case and notes[row])):

@@ -13,7 +13,7 @@ from judgekit.certificates.checks import every_check
 from judgekit.copies import originals
 from judgekit.display import Block, Displayed, Table, Text, count, some
 from judgekit.files import now
-from judgekit.golden.golden_set import GoldenSet, one_sided
+from judgekit.golden.golden_set import GoldenSet, one_sided, stale_notice
 from judgekit.golden.labels import Consensus
 from judgekit.judging.judge import Judge
 from judgekit.judging.model_names import alias_warning, suits_zero_temperature
@@ -184,7 +184,7 @@ def _labels(golden: GoldenSet, name: str, cases: Mapping[str, Consensus]) -> Ite
     bars = golden.bars
     by_people = any(standing.source == "human" for standing in cases.values())
     # Stale labels matter while the set is short of current ones.
-    if stale := (not by_people or len(cases) < len(golden.cases)) and golden.stale_notice(name):
+    if stale := (not by_people or len(cases) < len(golden.cases)) and stale_notice(golden, name):
         problem = "Labels from before an edit no longer count."
         enough = by_people and len(cases) >= bars.min_cases
         yield LintFinding("stale-labels", name, problem, stale, advice=enough)

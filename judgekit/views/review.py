@@ -13,6 +13,7 @@ from judgekit.conversations.judged import Scope, judged_words
 from judgekit.display import count, share
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike, validate
+from judgekit.golden.changes import set_criterion
 from judgekit.golden.folder import Columns
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.notes import NOTE_FILES, Note, Notes
@@ -283,7 +284,7 @@ class Review:
         criterion = validate(Criterion, fields | rest, f"criteria.{name}")
         if criterion.unwritten:
             raise InputError(f"criteria.{name} still says {PLACEHOLDER}. Word it first.")
-        self.golden.set_criterion(criterion)
+        set_criterion(self.golden, criterion)
         if self._notes.criteria.get(kind) != name:
             self._group([], kind, name)
         return criterion

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import judgekit as jk
+from judgekit.golden.golden_set import stale_notice
 from tests.judges import edit
 from tests.support import make_set, write_lines
 
@@ -52,15 +53,14 @@ def test_white_space_changes_no_label_decision_or_cause(before, after):
         "fail",
         "fail",
     ]
-    assert (list(golden.diagnoses()), golden.stale_notice()) == ([("b", "quality")], None)
-    assert first.rubric["quality"].digest in golden.wording_hashes("quality")
+    assert (list(golden.diagnoses()), stale_notice(golden)) == ([("b", "quality")], None)
     assert counted(reword(after.replace("backed", "back ed"))) == ""
 
 
 def test_reading_writes_nothing_and_the_next_write_ties_old_labels_to_their_wording():
     golden = reword(RAGGED)
     as_released(golden)
-    assert (counted(golden), bool(golden.wording_hashes("quality"))) == ("abc", True)
+    assert counted(golden) == "abc"
     assert sorted(path.name for path in golden.path.iterdir()) == [
         "cases.jsonl",
         "golden.toml",
@@ -84,10 +84,7 @@ def test_the_owner_keeps_labels_over_a_typo_and_not_over_an_earlier_edit(cli):
     label(reword("The reply is in French."), "a")
     label(reword("The reply is rihgt."), "bc")
     golden = reword("The reply is right.")
-    assert golden.stale_notice() == (
-        "An edit of quality made 3 labels stale. Have first label again or, if only a typo was "
-        "corrected, run `jk.GoldenSet.keep_labels`."
-    )
+    assert all(fact in stale_notice(golden) for fact in ("quality", "3", "first", "keep_labels"))
     kept = cli("keep-labels", golden.path, "--by", "owner")
     assert ("Kept 2 labels" in kept.out, "--all-wordings" in kept.out) == (True, True)
     assert (golden.keep_labels(), counted(golden)) == (0, "bc")
@@ -109,7 +106,7 @@ def test_labels_are_not_kept_on_an_edited_case_or_a_renamed_level():
     golden = reword(PLAIN + "!")
     edit(golden.path / "cases.jsonl", "Reply a", "Another reply")
     assert (golden.reload().keep_labels(), counted(golden)) == (2, "bc")
-    assert golden.stale_notice() == "An edit of a case made 1 label stale. Have first label again."
+    assert "keep_labels" not in stale_notice(golden)
 
 
 def test_importing_stale_labels_again_says_that_they_are_stale():

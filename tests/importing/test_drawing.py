@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import judgekit as jk
+from judgekit.golden.changes import set_criterion
 from judgekit.importing.drawing import random_sample
 from tests.importing.test_sheets import fill
 from tests.support import read_lines, write_lines
@@ -292,7 +293,7 @@ def test_a_review_needs_no_criterion_and_gives_way_to_a_later_draw(outputs):
     with pytest.raises(jk.InputError, match="no criterion"):
         jk.write_sheet(golden, "sheet.xlsx", rater="first")
     levels = {"unhelpful": "No.", "helpful": "Yes."}
-    golden.set_criterion(jk.Criterion(name="helpfulness", definition="It helps.", levels=levels))
+    set_criterion(golden, jk.Criterion(name="helpfulness", definition="It helps.", levels=levels))
     drawn = jk.draw(outputs, SET, size=20, by="verdict").golden.draws[-1].cases
     golden, more = random_sample(outputs, SET, size=60)
     assert more[:30] == read

@@ -6,6 +6,7 @@ import openpyxl
 import pytest
 
 import judgekit as jk
+from judgekit.golden.notes import waiting_notes
 from tests.support import PAIRWISE, PASS_FAIL, make_set, write_lines
 from tests.views.conversations import POLICY, REFUND, WHOLE, conversation_set, says
 
@@ -241,7 +242,7 @@ def test_no_note_is_lost_with_or_without_a_level():
     golden = make_set(CASES, rubric=PASS_FAIL.replace("is right", "is kind"))
     fill(lambda _: {"note": "Too late"})
     jk.read_sheet(golden, "sheet.xlsx")
-    assert golden.waiting_notes("first")["7"] == "Unsure of 7\nToo late"
+    assert waiting_notes(golden.labels_file("first"))["7"] == "Unsure of 7\nToo late"
 
 
 def test_a_drawn_sets_sheet_has_the_order_of_the_labeller():

@@ -12,6 +12,7 @@ from judgekit.files import (
 )
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Key, Label, Source, turned_level, turned_texts
+from judgekit.golden.notes import keep_waiting_note, waiting_file, waiting_notes
 from judgekit.views.widgets.panel import (
     WORDING,
     Actions,
@@ -155,7 +156,7 @@ class RaterLabels:
         self._asked = [criteria] if isinstance(criteria, str) else list(criteria or ())
         self._wording = Watch(golden.path, *WORDING)
         # Other raters' files are left out: their work must not slow this one's.
-        self._own = Watch(labels_file.parent, labels_file.name, golden.notes_file(rater).name)
+        self._own = Watch(labels_file.parent, labels_file.name, waiting_file(labels_file).name)
 
     def refresh(self) -> bool:
         """Read what was changed elsewhere, as in another tab, and say whether anything was."""
@@ -206,7 +207,7 @@ class RaterLabels:
             self._keep_waiting(case, note if waits else None)
 
     def _read(self, golden: GoldenSet) -> None:
-        self._waiting = golden.waiting_notes(self.rater)
+        self._waiting = waiting_notes(golden.labels_file(self.rater))
         log = golden.label_log(self.rater)
         self._labels, self.stale = log.current, log.stale
 
@@ -224,7 +225,7 @@ class RaterLabels:
     def _keep_waiting(self, case: Case, note: str | None) -> None:
         if note == self._waiting.get(case.id):
             return
-        self.golden.keep_waiting_note(case.id, note, rater=self.rater)
+        keep_waiting_note(self.golden.labels_file(self.rater), case.id, note)
         self._waiting.pop(case.id, None)
         if note is not None:
             self._waiting[case.id] = note

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from judgekit.errors import InputError
 from judgekit.files import PathLike, digest
-from judgekit.golden.golden_set import GoldenSet
+from judgekit.golden.golden_set import GoldenSet, stale_notice
 from judgekit.golden.labels import Consensus, Key
 from judgekit.measuring.raters import Raters, compare_raters
 from judgekit.views.widgets.panel import (
@@ -59,7 +59,7 @@ class Settler(Panel):
     def refresh(self) -> None:
         if self._set.refresh():
             self._raters = compare_raters(self._set.golden)
-            self._stale = self._set.golden.stale_notice()
+            self._stale = stale_notice(self._set.golden)
             self.progress.update(
                 {
                     key: bool(consensus.decision)
