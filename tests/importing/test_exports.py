@@ -344,7 +344,7 @@ def test_a_damaged_export_is_refused():
 
 def follow_recipe(cli, heading):
     """Run the commands under a heading of the manual."""
-    manual = (PROJECT / "docs/exports.md").read_text(encoding="utf-8")
+    manual = "".join(page.read_text(encoding="utf-8") for page in PROJECT.glob("docs/*.md"))
     commands = manual.split(f"## {heading}\n")[1].split("```")[1].removeprefix("sh")
     for command in commands.replace("\\\n", " ").strip().splitlines():
         outcome = cli(*shlex.split(command)[1:])
