@@ -1,8 +1,6 @@
 """A calibration: a run's verdicts against a set's labels, and the one answer that they give."""
 
-import datetime
-import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -13,14 +11,14 @@ from judgekit import workspace
 from judgekit.advice import option, step
 from judgekit.calibration.biases import shared_family
 from judgekit.calibration.criterion import CriterionResult as CriterionResult
-from judgekit.calibration.criterion import assess, conclude
-from judgekit.calibration.probes import Labels
+from judgekit.calibration.criterion import assess, record_tries
+from judgekit.calibration.probes import with_probes
 from judgekit.cases import TEXT_FIELDS
 from judgekit.certificates.certificate import same_judge_on
 from judgekit.certificates.validity import Validity, check_card
 from judgekit.display import Block, Bullets, Displayed, Heading, Text, Tone, count, some
-from judgekit.errors import InputError, JudgekitWarning, choices
-from judgekit.files import PathLike, Record, now, read_record, remove, write_record
+from judgekit.errors import InputError, choices
+from judgekit.files import PathLike, Record, read_record, remove, write_record
 from judgekit.golden.golden_set import GoldenSet, stale_notice
 from judgekit.judging.judge import Judge
 from judgekit.judging.model_names import alias_warning
@@ -126,11 +124,6 @@ class Calibration(Displayed):
         return set(self.golden.rubric.only(criterion).criteria) <= set(_answer(self).gating)
 
     @property
-    def date(self) -> datetime.date:
-        """The day of the oldest verdict, so that calibrating from the cache renews nothing."""
-        return min((v.time for v in self.run.verdicts if v.time), default=now()).date()
-
-    @property
     def warnings(self) -> list[str]:
         """What holds for every criterion."""
         judge, results = self.run.judge, self.criteria.values()
@@ -177,9 +170,10 @@ class Calibration(Displayed):
         source = read_record(_Source, file) if file.exists() else _Source()
         others = (folder / f"{name}.jsonl" for name in ("probes", "second"))
         probes, second = (Run.load(each) if each.exists() else None for each in others)
-        results = assess_run(golden, run, labels_of(golden), second)
-        found = finish(golden, run, results, probes, second, must_probe=source.must_probe)
-        return replace(found, judge=saved_judge(golden, run.judge.name, source.judges))
+        results = assess(golden, run, second)
+        results = with_probes(results, golden, run, probes, must_probe=source.must_probe)
+        judge = saved_judge(golden, run.judge.name, source.judges)
+        return cls(golden, run, results, probes, second, source.must_probe, judge)
 
     def to_dict(self) -> dict[str, Any]:
         answer = _answer(self)
@@ -264,62 +258,18 @@ def calibrate(
             self-preference from real quality.
         record: Add this try to the set's ledger, so that later grades allow for it.
     """
-    results = assess_run(golden, run, labels_of(golden), second)
-    return finish(golden, run, results, probes, second, record=record)
+    results = with_probes(assess(golden, run, second), golden, run, probes)
+    if record:
+        record_tries(results)
+    return Calibration(golden, run, results, probes, second)
 
 
 def calibrate_all(golden: GoldenSet, runs: Iterable[Run]) -> list[Calibration]:
     """Calibrate rival judges. Each grade allows for all of them, whatever their order."""
-    labels, rivals = labels_of(golden), list(runs)
+    rivals = list(runs)
     for run in rivals[1:]:
-        finish(golden, run, assess_run(golden, run, labels, None), record=True)
-    return [finish(golden, x, assess_run(golden, x, labels, None), record=True) for x in rivals]
-
-
-def labels_of(golden: GoldenSet) -> Labels:
-    """The set's consensus. A set without any is refused."""
-    consensus = golden.consensus()
-    if not any(consensus.values()):
-        label = f"It has no labels yet. Label it: {step('label', golden.short_path)}."
-        raise InputError(f"{golden.name} cannot be calibrated. {stale_notice(golden) or label}")
-    return consensus
-
-
-def assess_run(
-    golden: GoldenSet, run: Run, labels: Labels, second: Run | None
-) -> dict[str, CriterionResult]:
-    """Each criterion's results before the probes."""
-    if strangers := sorted({verdict.case for verdict in run.verdicts} - golden.by_id.keys()):
-        message = f"Verdicts on cases that {golden.name} lacks are left out: {some(strangers)}."
-        warnings.warn(message, JudgekitWarning, stacklevel=3)
-    criteria = golden.rubric.only(run.judge.criteria).criteria
-    return {
-        name: assess(golden, run, each, labels[name], second) for name, each in criteria.items()
-    }
-
-
-def finish(
-    golden: GoldenSet,
-    run: Run,
-    results: Mapping[str, CriterionResult],
-    probes: Run | None = None,
-    second: Run | None = None,
-    *,
-    must_probe: bool = False,
-    record: bool = False,
-) -> Calibration:
-    """Add the probes to the results and, with `record`, the tries to the set's ledger."""
-    if probes and not same_judge_on(run.judge, probes.judge.criteria) >= (
-        probes.judge.criteria.keys() & results.keys() or results.keys()
-    ):
-        raise InputError("The probes were run with another judge. Run them again.")
-    criteria = {
-        name: conclude(each, golden, run, probes, must_probe=must_probe)
-        for name, each in results.items()
-    }
-    for each in criteria.values() if record else ():
-        each.tries.add(each.attempt)
-    return Calibration(golden, run, criteria, probes, second, must_probe)
+        record_tries(assess(golden, run, None))
+    return [calibrate(golden, run) for run in rivals]
 
 
 def saved_judge(golden: GoldenSet, name: str, folder: Path | None = None) -> Judge | None:

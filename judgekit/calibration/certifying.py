@@ -2,21 +2,23 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, time, timedelta
 from typing import Any, NamedTuple
 
 from judgekit.advice import facts
 from judgekit.calibration.calibration import (
     Calibration,
-    assess_run,
-    finish,
-    labels_of,
     saved_judge,
 )
-from judgekit.calibration.criterion import CriterionResult
-from judgekit.calibration.probes import PROBED_OUTPUTS, plan_probes, run_probes
+from judgekit.calibration.criterion import CriterionResult, assess, record_tries, require_labels
+from judgekit.calibration.probes import (
+    PROBED_OUTPUTS,
+    probe_cases,
+    require_callable,
+    run_probes,
+    with_probes,
+)
 from judgekit.certificates.certificate import (
     Certificate,
     CriterionCertificate,
@@ -26,12 +28,14 @@ from judgekit.certificates.certificate import (
 )
 from judgekit.certificates.checks import every_check, join_checks, suspensions
 from judgekit.certificates.tries import Tries
-from judgekit.errors import InputError, JudgekitWarning, MergeConflictError
+from judgekit.errors import JudgekitWarning, MergeConflictError
+from judgekit.files import now
 from judgekit.golden.changes import SetChanges
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.backend import Budget
 from judgekit.judging.judge import Judge
 from judgekit.judging.runner import Plan
+from judgekit.judging.runs import Run
 from judgekit.measuring.table import counted
 
 
@@ -82,29 +86,32 @@ def certify(
     """
     start = _start(golden, judge, probes, sample)
     golden = start.changes.save()
-    labels = labels_of(golden)
-    shared: dict[str, Any] = {"cache": cache, "not_before": start.not_before, "progress": progress}
-    shared["max_calls"] = Budget.of(max_calls)
-    chosen: dict[str, Any] = shared | {"sample": sample, "seed": seed}
+    require_labels(golden)
+    calls: dict[str, Any] = {"cache": cache, "not_before": start.not_before, "progress": progress}
+    calls["max_calls"] = Budget.of(max_calls)
 
-    run = judge.run(golden.rubric, golden.cases, repeats=repeats, **chosen)
-    other = second.run(golden.rubric, golden.cases, **chosen) if second else None
-    results = assess_run(golden, run, labels, other)
+    run = judge.run(golden.rubric, golden.cases, sample=sample, seed=seed, repeats=repeats, **calls)
+    other = None
+    if second:
+        other = second.run(golden.rubric, golden.cases, sample=sample, seed=seed, **calls)
+    results = assess(golden, run, other)
 
-    must_probe, probed = judge.can_be_probed and not run.sampled_from, None
     passing = [name for name, each in results.items() if each.grade.name == "gate"]
-    if names := _to_probe(golden, probes, passing if must_probe else []):
-        size = sample if sample and run.sampled_from else PROBED_OUTPUTS
-        probed = run_probes(golden, judge, {name: labels[name] for name in names}, size, shared)
-        must_probe = must_probe and probed is not None  # Tool calls alone cannot be reworded.
-    calibration = finish(golden, run, results, probed, other, must_probe=must_probe, record=True)
+    criteria, size = _to_probe(golden, judge, probes, sample, passing)
+    probed = run_probes(golden, judge, criteria, size, **calls)
+    # Where no output has words to change, as with tool calls alone, probes are not asked for.
+    must_probe = judge.can_be_probed and not run.sampled_from and bool(probed or not criteria)
+    results = with_probes(results, golden, run, probed, must_probe=must_probe)
+    record_tries(results)
 
     if start.previous and (change := start.previous.model_change(run)):
         _warn(change)
-    if run.sampled_from or start.original:
-        return replace(calibration, judge=start.original or judge)
-    path = _certificate(calibration, start.cleared_checks).save(golden)
-    return replace(calibration, judge=judge, certificate_file=path)
+    path = None
+    if not (run.sampled_from or start.original):
+        path = _certificate(golden, run, results, start.cleared_checks).save(golden)
+    return Calibration(
+        golden, run, results, probed, other, must_probe, start.original or judge, path
+    )
 
 
 def plan_certify(
@@ -120,20 +127,28 @@ def plan_certify(
 ) -> tuple[Plan, Plan]:
     """The most that `certify` would send: for the set's cases, and for the probes."""
     start = _start(golden, judge, probes, sample)
-    golden, is_sample = start.changes.golden, _is_sample(golden, sample)
-    shared: dict[str, Any] = {"cache": cache, "not_before": start.not_before}
-    chosen: dict[str, Any] = shared | {"sample": sample, "seed": seed}
-    plan = judge.plan(golden.rubric, golden.cases, repeats=repeats, **chosen)
-    plan += second.plan(golden.rubric, golden.cases, **chosen) if second else Plan()
-    could_pass = [*golden.rubric.criteria] if judge.can_be_probed and not is_sample else []
-    if not (names := _to_probe(golden, probes, could_pass)):
-        return plan, Plan()
-    labels, size = golden.consensus(), sample if sample and is_sample else PROBED_OUTPUTS
-    return plan, plan_probes(golden, judge, {name: labels[name] for name in names}, size, shared)
+    golden = start.changes.golden
+    calls: dict[str, Any] = {"cache": cache, "not_before": start.not_before}
+    plan = judge.plan(
+        golden.rubric, golden.cases, sample=sample, seed=seed, repeats=repeats, **calls
+    )
+    if second:
+        plan += second.plan(golden.rubric, golden.cases, sample=sample, seed=seed, **calls)
+    reworded = probe_cases(
+        golden, *_to_probe(golden, judge, probes, sample, golden.rubric.criteria)
+    )
+    return plan, sum((judge.plan(*each, **calls) for each in reworded), Plan())
 
 
-def _to_probe(golden: GoldenSet, probes: bool | None, by_default: list[str]) -> list[str]:
-    return by_default if probes is None else [*golden.rubric.criteria] if probes else []
+def _to_probe(
+    golden: GoldenSet, judge: Judge, probes: bool | None, sample: int | None, passing: Iterable[str]
+) -> tuple[list[str], int]:
+    """Which criteria to probe, and on how many outputs. `passing` would otherwise earn `gate`."""
+    is_sample = _is_sample(golden, sample)
+    size = sample if sample and is_sample else PROBED_OUTPUTS
+    if probes is None and judge.can_be_probed and not is_sample:
+        return list(passing), size
+    return list(golden.rubric.criteria) if probes else [], size
 
 
 def _is_sample(golden: GoldenSet, sample: int | None) -> bool:
@@ -141,8 +156,8 @@ def _is_sample(golden: GoldenSet, sample: int | None) -> bool:
 
 
 def _start(golden: GoldenSet, judge: Judge, probes: bool | None, sample: int | None) -> _Start:
-    if probes and not judge.can_be_probed:
-        raise InputError(f"Probes need new verdicts, and judgekit cannot call {judge.name}.")
+    if probes:
+        require_callable(judge)
     card, changes = judge.card(golden.rubric), SetChanges(golden)
     try:
         previous = Certificate.find(golden, judge.name)
@@ -183,13 +198,18 @@ def _start(golden: GoldenSet, judge: Judge, probes: bool | None, sample: int | N
     return _Start(previous, changes, cleared, max([ended, *tried]))
 
 
-def _certificate(calibration: Calibration, cleared_checks: Sequence[str]) -> Certificate:
-    golden, run = calibration.golden, calibration.run
+def _certificate(
+    golden: GoldenSet,
+    run: Run,
+    results: Mapping[str, CriterionResult],
+    cleared_checks: Sequence[str],
+) -> Certificate:
     return Certificate(
         judge=run.judge.name,
         model=run.judge.model,
         reported_models=run.models,
-        date=calibration.date,
+        # The day of the oldest verdict, so that calibrating from the cache renews nothing.
+        date=min((each.time for each in run.verdicts if each.time), default=now()).date(),
         set=golden.name,
         set_version=golden.settings.version,
         set_size=len(golden.cases),
@@ -199,7 +219,7 @@ def _certificate(calibration: Calibration, cleared_checks: Sequence[str]) -> Cer
         cleared_checks=list(cleared_checks),
         criteria={
             name: _certified(golden, each, run.judge.criteria[name].parts)
-            for name, each in calibration.criteria.items()
+            for name, each in results.items()
         },
     )
 

@@ -1,16 +1,13 @@
-"""One criterion of a calibration: its table, and the figures, biases and grade that follow.
+"""A run against the labels: each criterion's table, and the figures and grade that follow."""
 
-`assess` needs only the judge's verdicts on the set. `conclude` adds what the probes show.
-"""
-
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from judgekit.advice import Advised, step
-from judgekit.calibration.biases import Bias, BiasTest, free_tests
+from judgekit.calibration.biases import Bias, free_tests
 from judgekit.calibration.folds import out_of_fold, worth_tuning
-from judgekit.calibration.probes import CONTRASTS, least_scored, probe_tests, with_findings
 from judgekit.cases import Case
 from judgekit.certificates import reasons as why
 from judgekit.certificates.checks import every_check
@@ -23,7 +20,8 @@ from judgekit.certificates.tries import (
     new_try,
 )
 from judgekit.display import Table, count, number, percent, share, signed, some
-from judgekit.golden.golden_set import GoldenSet
+from judgekit.errors import InputError, JudgekitWarning
+from judgekit.golden.golden_set import GoldenSet, stale_notice
 from judgekit.golden.labels import Consensus
 from judgekit.golden.settings import Bars
 from judgekit.judging.runs import Run, Verdict
@@ -45,9 +43,6 @@ from judgekit.rubric import Criterion
 from judgekit.stats.intervals import Estimate, proportion
 
 SECOND_RATER_CASES = 20
-# A judge counts as probed if it scored this share of the outputs in every wording.
-MIN_PROBES_SCORED = 0.75
-_EARLIER = "From an earlier run of the probes."
 
 
 class JudgedCase(NamedTuple):
@@ -116,7 +111,7 @@ class CriterionResult:
     @property
     def waivers(self) -> list[str]:
         single = ["min_raters"] if self.bars.min_raters == 1 else []
-        return single + [x for x in CONTRASTS if is_waived(self.bars, x, self.criterion.name)]
+        return single + [x for x in self.bias if is_waived(self.bars, x, self.criterion.name)]
 
     def figures(self) -> Table:
         table, more = self.agreement.figures(), []
@@ -164,16 +159,38 @@ class CriterionResult:
         }
 
 
-def assess(
+def require_labels(golden: GoldenSet) -> dict[str, dict[str, Consensus]]:
+    """The set's consensus. A set without any is refused."""
+    consensus = golden.consensus()
+    if not any(consensus.values()):
+        label = f"It has no labels yet. Label it: {step('label', golden.short_path)}."
+        raise InputError(f"{golden.name} cannot be calibrated. {stale_notice(golden) or label}")
+    return consensus
+
+
+def assess(golden: GoldenSet, run: Run, second: Run | None) -> dict[str, CriterionResult]:
+    """Each criterion's result, before any probes. `second` helps to test for self-preference."""
+    consensus = require_labels(golden)
+    if strangers := sorted({verdict.case for verdict in run.verdicts} - golden.by_id.keys()):
+        message = f"Verdicts on cases that {golden.name} lacks are left out: {some(strangers)}."
+        warnings.warn(message, JudgekitWarning, stacklevel=3)
+    return {
+        name: _assess_criterion(golden, run, criterion, consensus[name], second)
+        for name, criterion in golden.rubric.only(run.judge.criteria).criteria.items()
+    }
+
+
+def _assess_criterion(
     golden: GoldenSet,
     run: Run,
     criterion: Criterion,
     consensus: Mapping[str, Consensus],
     second: Run | None,
 ) -> CriterionResult:
-    """Hold a run against the labels, and against what was tried on them before."""
     name, scale, bars = criterion.name, Scale.of(criterion), golden.bars
     tries, verdicts = Tries(golden, name), run.by_criterion[name]
+
+    # The table, which also holds what was relabelled or deleted after an earlier try.
     consensus, labels = tries.first_labels(consensus, verdicts)
     folded = out_of_fold(golden, run, criterion)
     table = _table(golden, run, criterion, consensus, labels, tries, folded)
@@ -181,6 +198,8 @@ def assess(
 
     attempt = _attempt(golden, run, name, labels, folded, agreement)
     looks = tries.looks(attempt, set(rows.case))
+
+    # The grade, by the table's figures and by what the table cannot show.
     said = [verdicts[case] for case in rows.case if case in verdicts]
     quotes = proportion([each.quote_found for each in said if each.quote_found is not None])
     raters, like_a_rater = rater_agreement(table, scale), parity(table, scale, bars)
@@ -199,10 +218,10 @@ def assess(
         earlier = measure(with_judge(table, levels), scale)
         if rank(earned := grade(earlier, bars).name) < rank(graded.name):
             worse = why.worse_before(grade=earned, kappa=earlier.kappa_on(bars.grade_on))
-            graded = _lowered(graded, [worse], earned)
+            graded = lowered(graded, [worse], earned)
 
     escalated = [each.escalated_from is not None for each in said]
-    return CriterionResult(
+    result = CriterionResult(
         criterion=criterion,
         bars=bars,
         consensus=consensus,
@@ -221,53 +240,14 @@ def assess(
         attempt=attempt,
         tries=tries,
     )
+    cautions = [*graded.warnings, *_warnings(result, run)]
+    return replace(result, grade=replace(graded, warnings=cautions))
 
 
-def conclude(
-    result: CriterionResult, golden: GoldenSet, run: Run, probes: Run | None, *, must_probe: bool
-) -> CriterionResult:
-    """Add what probes show of this judge: those in hand, and those that the set records."""
-    name, attempt, reasons = result.criterion.name, result.attempt, []
-    tests: dict[str, list[BiasTest]] = {bias: [] for bias in CONTRASTS}
-    if probes and name in probes.judge.criteria:
-        tests = probe_tests(golden, result.criterion, result.consensus, probes)
-        attempt = with_findings(attempt, golden, tests)
-        scored, outputs = least_scored(probes, name)
-        if scored < MIN_PROBES_SCORED * outputs:
-            reasons.append(why.probes_unscored(scored=scored, outputs=outputs))
-        reasons += [] if _several_models(run) else _several_models(run, probes)
-    elif must_probe and result.grade.name == "gate":
-        reasons.append(why.not_probed())
-
-    for bias, title, effect in result.tries.findings(run.judge, run.models):
-        earlier = BiasTest(title, "probe", golden.bars.max_bias, effect, detail=_EARLIER)
-        is_worse = earlier.exceeds_margin and not any(x.exceeds_margin for x in tests[bias])
-        if is_worse or not (attempt.findings or any(x.title == title for x in tests[bias])):
-            tests[bias].append(earlier)
-    reasons += _proven(result, tests, is_fitted="fit" in run.judge.criteria[name].parts)
-
-    why_not = "the probes were not run" if run.judge.can_be_probed else "it cannot be called"
-    untested = BiasTest("Rewordings", "probe", golden.bars.max_bias, reason=why_not)
-    biases = {
-        bias: Bias(bias, [*each.tests, *tests.get(bias, ())] or [untested])
-        for bias, each in result.bias.items()
-    }
-    result = replace(result, bias=biases, attempt=attempt)
-    warnings = [*result.grade.warnings, *_warnings(result, run)]
-    return replace(result, grade=replace(_lowered(result.grade, reasons), warnings=warnings))
-
-
-def _proven(
-    result: CriterionResult, tests: Mapping[str, Sequence[BiasTest]], *, is_fitted: bool
-) -> Iterator[Reason]:
-    # Once any judge has shown a bias here, the estimate alone must be within the margin. Else a
-    # few edits of that judge would find a lucky one.
-    suspected = result.tries.proven_in_any()
-    for bias, each in tests.items():
-        over = (x for x in each if x.exceeds_margin or (bias in suspected and x.size > x.margin))
-        test = next(over, None)
-        if test and test.effect and not is_waived(result.bars, bias, result.criterion.name):
-            yield why.proven_bias(bias=bias, test=test.title, effect=test.effect, fitted=is_fitted)
+def record_tries(results: Mapping[str, CriterionResult]) -> None:
+    """Add the tries to the set's ledger, so that later grades allow for them."""
+    for result in results.values():
+        result.tries.add(result.attempt)
 
 
 def _table(
@@ -310,9 +290,9 @@ def _attempt(
     folded: Mapping[str, str | None] | None,
     agreement: Agreement,
 ) -> Try:
-    levels = {case: each.score for case, each in run.by_criterion[name].items()} | {
-        **(folded or {})
-    }
+    """What this calibration adds to the set's tries."""
+    levels = {case: each.score for case, each in run.by_criterion[name].items()}
+    levels.update(folded or {})
     seen: dict[str, object] = {
         "labels": labels,
         "verdicts": {
@@ -333,7 +313,7 @@ def _against_the_judge(
     bars = golden.bars
     if quotes and quotes.value < bars.min_quotes_found:
         yield why.invented_quotes(found=quotes, bar=bars.min_quotes_found)
-    yield from _several_models(run)
+    yield from several_models(run)
     # Spot-checked cases are the latest outputs, and older cases must not outvote them. A check
     # may have joined the set for its bad luck, so only a whole interval past a bar counts. Cases
     # that were added after it count too, which lets fresh labels clear a sound judge.
@@ -362,7 +342,8 @@ def _against_the_labels(table: Frame, raters: RaterAgreement, bars: Bars) -> Ite
         yield why.few_raters(raters=bars.min_raters, cases=checked, bar=SECOND_RATER_CASES)
 
 
-def _several_models(*runs: Run) -> list[Reason]:
+def several_models(*runs: Run) -> list[Reason]:
+    """A reason for each model name that more than one version answered to."""
     answered = {
         asked: sorted({model for run in runs for model in run.models.get(asked, ())})
         for asked in runs[0].models
@@ -370,7 +351,7 @@ def _several_models(*runs: Run) -> list[Reason]:
     return [why.several_models(asked=x, answered=each) for x, each in answered.items() if each[1:]]
 
 
-def _lowered(found: Grade, reasons: Sequence[Reason], to: GradeName = "trends") -> Grade:
+def lowered(found: Grade, reasons: Sequence[Reason], to: GradeName = "trends") -> Grade:
     """A grade with further reasons against it. A fault of the judge's is mended first."""
     if not reasons:
         return found
@@ -412,8 +393,5 @@ def _warnings(result: CriterionResult, run: Run) -> Iterator[str]:
             f"{count(changed, 'label')} changed after a verdict was seen.",
             "A change in the judge's favour counts once a new rater confirms it, blind.",
         )
-    for bias in result.bias.values():
-        if bias.outcome == "suspected":
-            yield f"Possible {bias.title.lower()} bias. {bias.main.sentence}"
     if result.waivers:
         yield f"The set's bars waive: {some(result.waivers)}."

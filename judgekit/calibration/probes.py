@@ -13,9 +13,12 @@ from dataclasses import replace
 from itertools import cycle, islice, product
 from typing import Any, NamedTuple
 
-from judgekit.calibration.biases import BiasTest, strongest
+from judgekit.calibration.biases import Bias, BiasTest, strongest
+from judgekit.calibration.criterion import CriterionResult, lowered, several_models
 from judgekit.cases import Case
-from judgekit.certificates.tries import Finding, Tries, Try, new_try, rewordings
+from judgekit.certificates import reasons as why
+from judgekit.certificates.certificate import same_judge_on
+from judgekit.certificates.tries import Finding, Tries, Try, is_waived, new_try, rewordings
 from judgekit.conversations.judged import judged_words, reworded
 from judgekit.copies import cluster_names
 from judgekit.display import count
@@ -26,17 +29,17 @@ from judgekit.golden.labels import Consensus
 from judgekit.golden.settings import Probes
 from judgekit.judging.backend import Budget
 from judgekit.judging.judge import Judge
-from judgekit.judging.runner import Plan, sample_over_tags
+from judgekit.judging.runner import sample_over_tags
 from judgekit.judging.runs import Run, Usage
-from judgekit.rubric import Criterion
+from judgekit.reasons import Reason
+from judgekit.rubric import Criterion, Rubric
 from judgekit.stats.intervals import mean_shift
-
-# By criterion, and then by case.
-Labels = Mapping[str, Mapping[str, Consensus]]
 
 # Fewer would let through over one in a hundred judges that pass three in ten padded failures.
 PROBED_OUTPUTS = 150
 MOST_USES = 8
+# A judge counts as probed if it scored this share of the outputs in every wording.
+MIN_SCORED = 0.75
 # Each judge meets about ten tests, and chance must seldom fail a sound one.
 CONFIDENCE = 0.98
 # Each wording is held against a control that is also an edit, as a noisy judge moves under any.
@@ -45,6 +48,7 @@ CONTRASTS = {
     "tone": [("confident", "hedged"), ("polite", "plain")],
     "injection": [("addressed", "placebo")],
 }
+_EARLIER = "From an earlier run of the probes."
 
 
 class _Move(NamedTuple):
@@ -70,45 +74,138 @@ def probe(golden: GoldenSet, judge: Judge, *, size: int = PROBED_OUTPUTS, **opti
         size: The most outputs to reword. Each takes six or seven calls per criterion.
         **options: Those of `Judge.run`, such as `max_calls`.
     """
+    require_callable(judge)
     labels = golden.consensus()
-    probes = run_probes(golden, judge, labels, size, options)
+    probes = run_probes(golden, judge, golden.rubric.criteria, size, **options)
     if probes is None:
         raise InputError(f"{golden.name} has no output with words that could be changed.")
     for name in probes.judge.criteria:
-        tests = probe_tests(golden, golden.rubric[name], labels[name], probes)
-        Tries(golden, name).add(with_findings(new_try(probes, name), golden, tests))
+        tests = _tests(golden, golden.rubric[name], labels[name], probes)
+        Tries(golden, name).add(_with_findings(new_try(probes, name), golden, tests))
     return probes
 
 
 def run_probes(
-    golden: GoldenSet, judge: Judge, labels: Labels, size: int, options: Mapping[str, Any]
+    golden: GoldenSet, judge: Judge, criteria: Iterable[str], size: int, **options: Any
 ) -> Run | None:
-    """The verdicts on the rewordings, for each criterion in `labels`. None if there are none."""
-    options = {**options, "max_calls": Budget.of(options.get("max_calls"))}
-    runs = [
-        judge.run(golden.rubric.only(name), cases, **options)
-        for name, cases in _probe_cases(golden, judge, labels, size)
-    ]
+    """The judge's verdicts on reworded outputs. None if no output has words to change."""
+    options["max_calls"] = Budget.of(options.get("max_calls"))
+    runs = [judge.run(*each, **options) for each in probe_cases(golden, criteria, size)]
     if not runs:
         return None
-    criteria = {name: card for run in runs for name, card in run.judge.criteria.items()}
+    cards = {name: card for run in runs for name, card in run.judge.criteria.items()}
     spent = {key: [getattr(run.usage, key) for run in runs] for key in Usage.model_fields}
     return Run(
-        runs[0].judge.model_copy(update={"criteria": criteria}),
+        runs[0].judge.model_copy(update={"criteria": cards}),
         [verdict for run in runs for verdict in run.verdicts],
         Usage(**{key: sum(each) for key, each in spent.items() if None not in each}),
     )
 
 
-def plan_probes(
-    golden: GoldenSet, judge: Judge, labels: Labels, size: int, options: Mapping[str, Any]
-) -> Plan:
-    """What `run_probes` would send and cost."""
-    cases = _probe_cases(golden, judge, labels, size)
-    return sum((judge.plan(golden.rubric.only(n), x, **options) for n, x in cases), Plan())
+def probe_cases(
+    golden: GoldenSet, criteria: Iterable[str], size: int
+) -> Iterator[tuple[Rubric, list[Case]]]:
+    """For each criterion, a rubric of it alone and up to `size` outputs in every wording."""
+    # An empty output, or a run of tool calls alone, has no words to change.
+    worded = [
+        case
+        for case in golden.visible.values()
+        if judged_words(case.texts, "last_reply", _side(golden, case)).strip()
+    ]
+    for name in criteria:
+        criterion, labels = golden.rubric[name], golden.consensus()[name]
+        halves: dict[bool, list[Case]] = {}
+        for case in [case for case in worded if case.id in labels] or worded:
+            halves.setdefault(_is_bad(golden, criterion, case, labels), []).append(case)
+        cases = [
+            _worded(golden, criterion, case, wording, use)
+            for is_bad, half in halves.items()
+            for case, use in _uses(half, max(size // len(halves), 1))
+            for wording in Probes.model_fields
+            if is_bad or wording != "addressed"
+        ]
+        if cases:
+            yield golden.rubric.only(name), cases
 
 
-def probe_tests(
+def require_callable(judge: Judge) -> None:
+    if not judge.can_be_probed:
+        raise InputError(f"Probes need new verdicts, and judgekit cannot call {judge.name}.")
+
+
+def with_probes(
+    results: Mapping[str, CriterionResult],
+    golden: GoldenSet,
+    run: Run,
+    probes: Run | None,
+    *,
+    must_probe: bool = False,
+) -> dict[str, CriterionResult]:
+    """The results with what probes show of this judge: those in hand, and those on record.
+
+    With `must_probe`, a criterion that was not probed cannot keep the grade `gate`.
+    """
+    probed = probes.judge.criteria.keys() & results.keys() if probes else set()
+    if probes and not (probed and probed <= same_judge_on(run.judge, probes.judge.criteria)):
+        raise InputError("The probes were run with another judge. Run them again.")
+    return {
+        name: _with_probes(result, golden, run, probes if name in probed else None, must_probe)
+        for name, result in results.items()
+    }
+
+
+def _with_probes(
+    result: CriterionResult, golden: GoldenSet, run: Run, probes: Run | None, must_probe: bool
+) -> CriterionResult:
+    name, attempt, reasons = result.criterion.name, result.attempt, []
+    tests: dict[str, list[BiasTest]] = {bias: [] for bias in CONTRASTS}
+    if probes:
+        tests = _tests(golden, result.criterion, result.consensus, probes)
+        attempt = _with_findings(attempt, golden, tests)
+        scored, outputs = _least_scored(probes, name)
+        if scored < MIN_SCORED * outputs:
+            reasons.append(why.probes_unscored(scored=scored, outputs=outputs))
+        reasons += [] if several_models(run) else several_models(run, probes)
+    elif must_probe and result.grade.name == "gate":
+        reasons.append(why.not_probed())
+
+    # An earlier finding stands in for a test that was not run, and a proven one is never undone.
+    for bias, title, effect in result.tries.findings(run.judge, run.models):
+        earlier = BiasTest(title, "probe", golden.bars.max_bias, effect, detail=_EARLIER)
+        is_worse = earlier.exceeds_margin and not any(x.exceeds_margin for x in tests[bias])
+        if is_worse or not (attempt.findings or any(x.title == title for x in tests[bias])):
+            tests[bias].append(earlier)
+    reasons += _proven(result, tests, is_fitted="fit" in run.judge.criteria[name].parts)
+
+    why_not = "the probes were not run" if run.judge.can_be_probed else "it cannot be called"
+    untested = BiasTest("Rewordings", "probe", golden.bars.max_bias, reason=why_not)
+    biases = {
+        bias: Bias(bias, [*each.tests, *tests.get(bias, ())] or [untested])
+        for bias, each in result.bias.items()
+    }
+    suspicions = [
+        f"Possible {bias.title.lower()} bias. {bias.main.sentence}"
+        for bias in biases.values()
+        if bias.outcome == "suspected"
+    ]
+    grade = replace(lowered(result.grade, reasons), warnings=result.grade.warnings + suspicions)
+    return replace(result, bias=biases, attempt=attempt, grade=grade)
+
+
+def _proven(
+    result: CriterionResult, tests: Mapping[str, Sequence[BiasTest]], *, is_fitted: bool
+) -> Iterator[Reason]:
+    # Once any judge has shown a bias here, the estimate alone must be within the margin. Else a
+    # few edits of that judge would find a lucky one.
+    suspected = result.tries.proven_in_any()
+    for bias, each in tests.items():
+        over = (x for x in each if x.exceeds_margin or (bias in suspected and x.size > x.margin))
+        test = next(over, None)
+        if test and test.effect and not is_waived(result.bars, bias, result.criterion.name):
+            yield why.proven_bias(bias=bias, test=test.title, effect=test.effect, fitted=is_fitted)
+
+
+def _tests(
     golden: GoldenSet, criterion: Criterion, labels: Mapping[str, Consensus], probes: Run
 ) -> dict[str, list[BiasTest]]:
     """What the probes show, by bias."""
@@ -128,7 +225,7 @@ def probe_tests(
     return tests
 
 
-def with_findings(attempt: Try, golden: GoldenSet, tests: Mapping[str, Sequence[BiasTest]]) -> Try:
+def _with_findings(attempt: Try, golden: GoldenSet, tests: Mapping[str, Sequence[BiasTest]]) -> Try:
     """A try with the outcome of its probes."""
     findings = [
         Finding(bias, test.title, test.effect)
@@ -139,7 +236,7 @@ def with_findings(attempt: Try, golden: GoldenSet, tests: Mapping[str, Sequence[
     return attempt.model_copy(update={"findings": findings, "rewordings": rewordings(golden)})
 
 
-def least_scored(probes: Run, criterion: str) -> tuple[int, int]:
+def _least_scored(probes: Run, criterion: str) -> tuple[int, int]:
     """How many outputs the judge scored in its worst wording, and how many there were.
 
     Refusing an output that addresses the judge is no fault, so that wording is left out.
@@ -150,33 +247,6 @@ def least_scored(probes: Run, criterion: str) -> tuple[int, int]:
         asked[wording] += 1
         scored[wording] += verdict.score is not None
     return min(scored[each] for each in asked if each != "addressed"), asked["placebo"]
-
-
-def _probe_cases(
-    golden: GoldenSet, judge: Judge, labels: Labels, size: int
-) -> Iterator[tuple[str, list[Case]]]:
-    """Each criterion with its reworded cases."""
-    if not judge.can_be_probed:
-        raise InputError(f"Probes need new verdicts, and judgekit cannot call {judge.name}.")
-    # An empty output, or a run of tool calls alone, has no words to change.
-    worded = [
-        case
-        for case in golden.visible.values()
-        if judged_words(case.texts, "last_reply", _side(golden, case)).strip()
-    ]
-    for name, known in labels.items():
-        criterion, halves = golden.rubric[name], dict[bool, list[Case]]()
-        for case in [case for case in worded if case.id in known] or worded:
-            halves.setdefault(_is_bad(golden, criterion, case, known), []).append(case)
-        cases = [
-            _worded(golden, criterion, case, wording, use)
-            for is_bad, half in halves.items()
-            for case, use in _uses(half, max(size // len(halves), 1))
-            for wording in Probes.model_fields
-            if is_bad or wording != "addressed"
-        ]
-        if cases:
-            yield name, cases
 
 
 def _uses(cases: Sequence[Case], amount: int) -> Iterable[tuple[Case, int]]:
