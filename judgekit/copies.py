@@ -1,12 +1,14 @@
-"""Which cases count as one piece of evidence: copies of a text, and the cases of a group."""
+"""Which cases belong together: copies of a text, a group, and two releases' answers to an input."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from hashlib import blake2b
 from typing import Protocol
 
 from judgekit.conversations.judged import requests
+from judgekit.conversations.turns import Transcript
 from judgekit.files import digest
 
 # An id that was made from a case's texts. Pairing by it would pair answers for being alike.
@@ -17,12 +19,15 @@ class Judged(Protocol):
     """A case, or a verdict on one."""
 
     @property
+    def input(self) -> str | None: ...
+    @property
+    def context(self) -> str | None: ...
+    @property
     def output(self) -> str | None: ...
     @property
     def group(self) -> str | None: ...
     @property
     def cluster(self) -> str: ...
-
     @property
     def texts(self) -> dict[str, str]: ...
 
@@ -61,20 +66,38 @@ def cluster_names(cases: Sequence[Judged]) -> list[str]:
 
 def opening(case: Judged) -> str:
     """Two runs of a conversation may differ in their system prompt, and after the first request."""
-    return next(iter(requests(case.texts)), case.texts.get("input", ""))
+    if not isinstance(case.input, Transcript):
+        return case.input or ""
+    return next(iter(requests(case.texts)), case.input)
 
 
-def question(case: Judged) -> tuple[str, ...]:
-    """All that a case's output answers, without what the release itself said or did."""
-    texts = case.texts
-    asked = requests(texts) or [texts.get("input", "")]
-    return *asked, texts.get("context", ""), texts.get("reference", "")
+def partners(old: Mapping[str, Judged], new: Mapping[str, Judged]) -> dict[str, str]:
+    """For two releases' cases by id, the old id of each new case that answers the same input.
+
+    The surest sign is tried first, and equals are paired in their order.
+    """
+    signs: list[Callable[[str, Judged], Hashable]] = [
+        lambda id_, case: None if _DERIVED_ID.fullmatch(id_) else (id_, _asked(case)),
+        lambda _, case: _question(case),
+        lambda _, case: _asked(case),
+        lambda id_, _: id_,
+    ]
+    found: dict[str, str] = {}
+    for sign in signs:
+        free, taken = defaultdict[Hashable, deque[str]](deque), set(found.values())
+        for id_, case in old.items():
+            if id_ not in taken and (key := sign(id_, case)) is not None:
+                free[key].append(id_)
+        for id_, case in new.items():
+            if id_ not in found and (equals := free.get(sign(id_, case))):
+                found[id_] = equals.popleft()
+    return found
 
 
 def input_names(
     old: Mapping[str, Judged], new: Mapping[str, Judged]
 ) -> tuple[list[str], list[str]]:
-    """A name for each of two releases' cases, given by id. Answers to one input share theirs."""
+    """A name for each of two releases' cases, given by id. `partners` share theirs."""
     seen = Counter[str]()
 
     def name(case: Judged) -> str:
@@ -82,33 +105,49 @@ def input_names(
         seen[asked] += 1
         return digest(asked, seen[asked])
 
-    names, partners = {id_: name(case) for id_, case in old.items()}, _partners(old, new)
-    later = [names[partners[id_]] if id_ in partners else name(case) for id_, case in new.items()]
+    names, old_ids = {id_: name(case) for id_, case in old.items()}, partners(old, new)
+    later = [names[old_ids[id_]] if id_ in old_ids else name(case) for id_, case in new.items()]
     return list(names.values()), later
 
 
-def _partners(old: Mapping[str, Judged], new: Mapping[str, Judged]) -> dict[str, str]:
-    """The old id for each new one, by the surest sign first. Equals are paired in their order."""
-    signs: list[Callable[[str, Judged], Hashable]] = [
-        lambda id_, case: None if _DERIVED_ID.fullmatch(id_) else (id_, _asked(case)),
-        lambda _, case: question(case),
-        lambda _, case: _asked(case),
-        lambda id_, _: id_,
-    ]
-    partners: dict[str, str] = {}
-    for sign in signs:
-        free, taken = defaultdict[Hashable, deque[str]](deque), set(partners.values())
-        for id_, case in old.items():
-            if id_ not in taken and (key := sign(id_, case)) is not None:
-                free[key].append(id_)
-        for id_, case in new.items():
-            if id_ not in partners and (equals := free.get(sign(id_, case))):
-                partners[id_] = equals.popleft()
-    return partners
+def input_keys(cases: Mapping[str, Judged]) -> dict[str, str]:
+    """By id, a hash of each case's input, to pair it by once its texts are no longer at hand.
+
+    Empty if the cases have no inputs to tell them apart.
+    """
+    asked = [_asked(case) for case in cases.values()]
+    # One instruction may serve many contexts. Otherwise a release may fetch its own context.
+    if len(set(asked)) < len(asked) / 2:
+        whole = [f"{text}\n{x.context}" for text, x in zip(asked, cases.values(), strict=True)]
+        asked = whole if len(set(whole)) > 2 * len(set(asked)) else asked
+    if len(set(asked)) < 2:
+        return {}
+    keys, seen = {}, Counter[str]()
+    for id_, text in zip(cases, asked, strict=True):
+        key = blake2b(text.encode(), digest_size=6).hexdigest()
+        keys[id_] = f"{key}-{seen[key]}" if key in seen else key
+        seen[key] += 1
+    return keys
+
+
+def mostly_shared(old: Collection[str], new: Collection[str]) -> bool:
+    """Whether two releases' keys or ids are those of one test suite."""
+    return len(set(old).intersection(new)) > min(len(old), len(new)) / 2
+
+
+def is_same_input(one: Judged, other: Judged) -> bool:
+    return _asked(one) == _asked(other)
 
 
 def _asked(case: Judged) -> str:
-    return _folded(opening(case) or case.texts.get("context", ""))
+    return _folded(opening(case) or case.context or "")
+
+
+def _question(case: Judged) -> tuple[str, ...]:
+    """All that a case's output answers, without what the release itself said or did."""
+    texts = case.texts
+    asked = requests(texts) or [texts.get("input", "")]
+    return *asked, texts.get("context", ""), texts.get("reference", "")
 
 
 def _wording(case: Judged) -> tuple[tuple[str, str], ...]:

@@ -20,6 +20,7 @@ from judgekit.cli import demo, judges, pipeline, sets, workbench
 from judgekit.cli.console import show
 from judgekit.display import Text
 from judgekit.errors import JudgekitError, NoAnswerError
+from judgekit.reasons import advice_keys
 
 app = typer.Typer(
     name="judgekit",
@@ -106,8 +107,7 @@ def _fail(error: JudgekitError, as_json: bool) -> NoReturn:
     notes = map(Text, getattr(error, "__notes__", ()))
     show([Text(f"Error: {error}", "bad"), *notes], stderr=True)
     if as_json:
-        why = error.reason and {"reason": error.reason.to_dict(), "next_step": error.reason.remedy}
-        print(json.dumps({"error": str(error), **(why or {})}))
+        print(json.dumps({"error": str(error), **advice_keys(error.reason)}))
     sys.exit(error.exit_code)
 
 

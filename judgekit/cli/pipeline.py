@@ -32,7 +32,8 @@ MaxDropOption = Annotated[
     typer.Option(metavar="X", help="Red on a fall that is clearly over this, such as 0.05."),
 ]
 MissingOption = Annotated[
-    bool, typer.Option("--allow-missing", help="Inputs were dropped on purpose since the last run.")
+    bool,
+    typer.Option("--allow-missing", help="Inputs that one release lacks were left out on purpose."),
 ]
 BaselineOption = Annotated[
     str | None, typer.Option(metavar="NAME", help="Compare with this, not the previous run.")
@@ -204,6 +205,7 @@ def regress(
     ] = "0.1",
     criteria: c.CriterionOption = None,
     allow_model_labels: ModelLabelsOption = False,
+    allow_missing: MissingOption = False,
     columns: c.MapOption = None,
     encoding: c.EncodingOption = None,
     sample: c.SampleOption = None,
@@ -222,6 +224,7 @@ def regress(
         criteria=criteria,
         max_drop=_share(max_drop, "--max-drop"),
         allow_model_labels=allow_model_labels,
+        allow_missing=allow_missing,
         sample=sample,
         seed=seed,
         cache=cache,

@@ -21,7 +21,6 @@ from judgekit.pipeline.results import (
     Change,
     CheckedCriterion,
     GateResult,
-    Rates,
     Status,
     against_bar,
     finding,
@@ -107,10 +106,9 @@ class Question:
                 slices[OVERALL] = JudgedChange(estimate, estimate)
             fallen = [tag for tag, each in slices.items() if each.either_way.high < bar]
             may_have_fallen = any(each.counted.high < bar for each in slices.values())
-        drawn = {case for draw in self._draws_from_both(old) for case in draw.cases}
         change = Change(
             between=(old_name, new.release),
-            old=Rates(**dict(old.criteria[name])),
+            old=old.criteria[name].model_copy(update={"change": None, "passed": {}}),
             paired=comparison.is_paired,
             raw=raw,
             estimate=estimate,
@@ -118,7 +116,6 @@ class Question:
             moved=moved,
             fallen=fallen,
             newly_failed=comparison.newly_failed,
-            drawn_unlabelled=len(drawn - self.labels.certified.labels.keys()),
             **(labelled._asdict() if labelled else {}),
         )
         return change, may_have_fallen

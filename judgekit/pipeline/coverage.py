@@ -30,7 +30,9 @@ DOUBLINGS = 2
 SHORT = 4
 _LETTERS_READ = 40
 _QUESTION_MARKS = frozenset("?？؟")
-_INVISIBLE = "\u200b\u200c\u200d\u2060\ufeff \n"
+# Unicode's controls, formats, spaces and lone accents, and its few letters that print as a gap.
+_UNSEEN_CATEGORIES = frozenset({"Cc", "Cf", "Zs", "Zl", "Zp", "Mn"})
+_FILLERS = frozenset("\u115f\u1160\u2800\u3164\uffa0")
 
 
 class _Kind(NamedTuple):
@@ -117,16 +119,24 @@ def check_texts(
             )
 
 
-def is_empty(verdict: Verdict, criterion: Criterion) -> bool:
-    """Whether there is no answer to pass, whatever the judge says. Silence breaks no rule."""
-    if verdict.cause == "crashed" or criterion.allow_empty:
-        return verdict.cause == "crashed"
-    if not (verdict.output or "").strip().strip(_INVISIBLE):
-        return judged.is_empty(verdict.texts | {"output": ""}, criterion.judges)
+def is_empty(output: Case | Verdict, criterion: Criterion) -> bool:
+    """Whether there is no reply to pass, whatever the judge says: silence breaks no rule."""
+    if output.crashed if isinstance(output, Case) else output.cause == "crashed":
+        return True
+    if criterion.allow_empty:
+        return False
+    if is_blank(output.output):
+        return judged.is_empty(output.texts | {"output": ""}, criterion.judges)
+    if criterion.judges != "last_reply" or not _has(output, "messages"):
+        return False
     # A question after the last reply went unanswered. Other endings are left to `untested`.
-    later = verdict.turns[judged.shared_turns(verdict.texts) :] if _has(verdict, "messages") else ()
-    asked = (turn.role == "user" and _QUESTION_MARKS.intersection(turn.text) for turn in later)
-    return criterion.judges == "last_reply" and any(asked)
+    later = output.turns[judged.shared_turns(output.texts) :]
+    return any(turn.role == "user" and _QUESTION_MARKS.intersection(turn.text) for turn in later)
+
+
+def is_blank(text: str | None) -> bool:
+    """Whether a text shows nothing."""
+    return all(x in _FILLERS or unicodedata.category(x) in _UNSEEN_CATEGORIES for x in text or "")
 
 
 def untested(
@@ -190,7 +200,7 @@ def _kinds(case: Case | Verdict, fields: Sequence[str]) -> list[_Kind]:
     return [
         _Kind(has, ending, _script(text), max(len(text), SHORT).bit_length())
         for text in (case.output, case.output_b)
-        if text and not text.isspace()
+        if text and not is_blank(text)
     ]
 
 
@@ -223,7 +233,7 @@ def _has(case: Case | Verdict, field: str) -> bool:
         return isinstance(case.input, Transcript) or isinstance(case.output, Transcript)
     text = getattr(case, field)
     # Two conversations that differ from their first turn on have no input, and lack none.
-    return isinstance(text, Transcript) or bool(text and not text.isspace())
+    return isinstance(text, Transcript) or not is_blank(text)
 
 
 def _require_whole(run: Run, criteria: Iterable[str]) -> None:

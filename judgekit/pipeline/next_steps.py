@@ -27,10 +27,6 @@ def advice(why: Reason | None) -> Iterator[Text]:
         yield Text(f"{why.problem} Next: {why.remedy}")
 
 
-def advice_keys(why: Reason | None) -> dict[str, Any]:
-    return {"reason": why and why.to_dict(), "next_step": why and why.remedy}
-
-
 def cases_to_decide(variance: float, gap: float, noise: float = 0) -> float:
     """How many cases, each with this variance, would show a gap. `noise` is what they leave."""
     room = (gap / _ERRORS_TO_DECIDE) ** 2 - noise
@@ -98,7 +94,7 @@ def perfect_threshold() -> Words:
 @reason()
 def missing_outputs(*, outputs: int) -> Words:
     return (
-        f"{count(outputs, 'input')} that an earlier release had {_is(outputs)} missing.",
+        f"There is no output for {count(outputs, 'input')} that another release answered.",
         f"Add their outputs, or say with {option(allow_missing=True)} that they were dropped on "
         "purpose.",
     )

@@ -6,38 +6,35 @@ that people would find no fall of over `max_drop`, so the whole interval must sh
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from statistics import mode
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from judgekit import workspace
-from judgekit.cases import Case, check_cases, listed
+from judgekit import copies, workspace
+from judgekit.cases import Case, check_cases
 from judgekit.certificates.certificate import CriterionCertificate
 from judgekit.certificates.validity import check_certificate
-from judgekit.conversations.judged import as_texts, is_empty
-from judgekit.copies import clusters, opening, question
-from judgekit.display import Block, Displayed, Heading, Table, Text, count, some
+from judgekit.conversations.judged import as_texts
+from judgekit.display import Block, Heading, Table, Text, count, some
 from judgekit.errors import InputError
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.judge import Judge
-from judgekit.judging.runner import check_options
 from judgekit.judging.runs import Run, Verdict
 from judgekit.measuring.agreement import figure
 from judgekit.modes import Mode
 from judgekit.pipeline import next_steps
-from judgekit.pipeline.coverage import covered_run, untested
-from judgekit.pipeline.release_check import check_max_drop
+from judgekit.pipeline.coverage import covered_run, is_empty, untested
+from judgekit.pipeline.release_check import check_arguments
 from judgekit.pipeline.results import (
-    EXIT_CODES,
     MAX_TAGS_SHOWN,
     TONES,
+    CriterionAnswer,
     Finding,
-    Status,
+    ReleaseResult,
     finding,
     points,
-    worst,
 )
 from judgekit.reasons import Reason
 from judgekit.rubric import Criterion
@@ -50,27 +47,15 @@ _POINTS = {"b": 1, "tie": 0, "a": -1}
 _UNKNOWN = Estimate(0, -1, 1)
 
 
-class _Pair(NamedTuple):
-    """`points` is 1 if the new output won, -1 if it lost, and None if that is not known."""
+class WinsAndLosses(CriterionAnswer):
+    """The new outputs' record. `net` is wins minus losses, as a share of all `n` pairs."""
 
-    verdict: Verdict
-    points: int | None
-
-
-@dataclass(frozen=True)
-class WinsAndLosses:
-    """The new outputs' record. `net` is wins minus losses, as a share of all the pairs.
-
-    Its interval allows for any outcome of the `unscored` pairs, which have no verdict to go by.
-    """
-
+    n: int
     wins: int
     ties: int
     losses: int
-    unscored: int
     net: Estimate
-    status: Status = "measured"
-    reason: Reason | None = None
+    by_tag: dict[str, "WinsAndLosses"]
 
     @property
     def finding(self) -> Finding:
@@ -80,82 +65,49 @@ class WinsAndLosses:
     def outcome(self) -> str:
         return self.finding.replace("unclear", "no clear difference")
 
+    def figures(self) -> dict[str, Any]:
+        names = ("n", "wins", "ties", "losses", "outcome", "finding")
+        return {name: getattr(self, name) for name in names} | self.gaps | figure("net", self.net)
+
     def to_dict(self) -> dict[str, Any]:
-        names = ("wins", "ties", "losses", "unscored", "outcome", "finding")
-        return {name: getattr(self, name) for name in names} | figure("net", self.net)
+        return super().to_dict() | {"by_tag": {t: x.figures() for t, x in self.by_tag.items()}}
 
 
-@dataclass(frozen=True, repr=False)
-class Regression(Displayed):
+class Regression(ReleaseResult):
     """What `regress` found. Its `status` is green, red or undecided."""
 
-    run: Run
     criteria: dict[str, WinsAndLosses]
-    by_tag: dict[str, dict[str, WinsAndLosses]]
-    max_drop: float
-    warnings: list[str]
-
-    @property
-    def status(self) -> Status:
-        return worst(each.status for each in self.criteria.values())
-
-    @property
-    def exit_code(self) -> int:
-        return EXIT_CODES.get(self.status, 0)
-
-    @property
-    def reason(self) -> Reason | None:
-        return next((x.reason for x in self.criteria.values() if x.status == self.status), None)
-
-    def to_dict(self) -> dict[str, Any]:
-        criteria = {
-            name: {
-                "status": each.status,
-                **next_steps.advice_keys(each.reason),
-                **each.to_dict(),
-                "by_tag": {tag: found.to_dict() for tag, found in self.by_tag[name].items()},
-            }
-            for name, each in self.criteria.items()
-        }
-        return {
-            "status": self.status,
-            **next_steps.advice_keys(self.reason),
-            "max_drop": self.max_drop,
-            "criteria": criteria,
-            "warnings": self.warnings,
-        }
 
     def frame(self) -> "pd.DataFrame":
         """One row per criterion and tag. The tag of the whole is None."""
         import pandas as pd
 
         return pd.DataFrame(
-            {"criterion": name, "tag": tag, **counts.to_dict()}
+            {"criterion": name, "tag": tag, **counts.figures()}
             for name, each in self.criteria.items()
-            for tag, counts in [(None, each), *self.by_tag[name].items()]
+            for tag, counts in [(None, each), *each.by_tag.items()]
         )
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(f"New against old: {self.status}")
-        fall = f"a fall of over {next_steps.limit(self.max_drop)}"
         for name, each in self.criteria.items():
-            tags = sorted(self.by_tag[name].items(), key=lambda item: item[1].net.high)
-            fallen = [tag for tag, found in tags if found.net.high < -self.max_drop]
-            where = f" on {some(fallen)} cases" * (each.net.high >= -self.max_drop)
-            meaning = {
-                "green": f"That rules out {fall}.",
-                "red": f"There is clearly {fall}{where}.",
-                "undecided": f"That cannot rule out {fall}.",
-            }[each.status]
-            net = f"Wins minus losses are {points(each.net)}."
-            yield Text(f"{name}: {each.outcome}. {net} {meaning}", TONES[each.status])
-            record = f"won {each.wins:,}, tied {each.ties:,} and lost {each.losses:,}"
-            yield Text(f"The new outputs {record}, with {each.unscored:,} unscored.", "quiet")
+            tags = sorted(each.by_tag.items(), key=lambda item: item[1].net.high)
+            drop = each.max_drop or 0
+            fall = f"a fall of over {next_steps.limit(drop)}"
+            if each.status == "red" and each.net.high >= -drop:
+                fall += f" on {some(tag for tag, x in tags if x.net.high < -drop)} cases"
+            says = {"green": "rules out", "red": "clearly shows", "undecided": "cannot rule out"}
+            net = f"Wins minus losses are {points(each.net)}. That {says[each.status]} {fall}."
+            yield Text(f"{name}: {each.outcome}. {net}", TONES[each.status])
+            record = (
+                f"The new outputs won {each.wins:,}, tied {each.ties:,} and lost {each.losses:,}."
+            )
+            yield Text(f"{record} {each.held_against(count(each.n, 'pair'))}".rstrip(), "quiet")
             yield from next_steps.advice(each.reason)
-            if rows := [(t, s.wins, s.ties, s.losses, points(s.net), s.outcome) for t, s in tags]:
+            if rows := [(t, x.wins, x.ties, x.losses, points(x.net), x.outcome) for t, x in tags]:
                 yield Table(("Tag", "Won", "Tied", "Lost", "Net", ""), rows[:MAX_TAGS_SHOWN])
         yield from (Text(warning, "warning") for warning in self.warnings)
-        yield Text(self.run.usage.sentence, "quiet")
+        yield Text(self.usage, "quiet")
 
 
 def regress(
@@ -167,6 +119,7 @@ def regress(
     criteria: str | Iterable[str] | None = None,
     max_drop: float = 0.1,
     allow_model_labels: bool = False,
+    allow_missing: bool = False,
     **options: Any,
 ) -> Regression:
     """Judge new outputs against old ones, in pairs, to see whether a change made them worse.
@@ -175,67 +128,154 @@ def regress(
         golden: The pairwise set that the judge is certified on.
         judge: The certified judge.
         old: The outputs before the change.
-        new: The outputs after it. They are paired with the old by id, or else by input.
+        new: The outputs after it. They are paired with the old by their inputs and ids.
         criteria: Compare on these alone. By default, on all of the set's.
         max_drop: By how much losses may outnumber wins, as a share of the pairs. It is green when
             the fall is clearly under this, and red when it is clearly over, overall or in a tag.
         allow_model_labels: Accept a certificate that rests on a model's labels.
+        allow_missing: Inputs that only one of the two has were left out on purpose.
         **options: Those of `Judge.run`, such as `sample` and `max_calls`.
     """
-    check_options(options)
-    check_max_drop(max_drop)
+    check_arguments(max_drop, options)
     if not golden.rubric.mode.compares:
         raise InputError(f"regress needs a set whose mode is pairwise, and {golden.name} is not.")
-    old, new = listed(old), listed(new)
-    partners, rubric = _partners(old, new), golden.rubric.only(criteria)
+    sides, unpaired = _paired(old, new)
+    rubric = golden.rubric.only(criteria)
     validity = check_certificate(
         golden, judge, criteria=rubric.criteria, allow_model_labels=allow_model_labels
     )
-    certificate, cases = validity.require(), [_pair(case, partners[case.id]) for case in old]
+    certificate, cases = validity.require(), [_as_case(*each) for each in sides.values()]
     if all(case.output == case.output_b for case in cases):
         validity.warnings.append("Every new output equals the old one. Are these two versions?")
     run = covered_run(golden, judge, rubric, cases, certificate, options)
     run.save(workspace.reports(golden.name, judge.name) / "regress" / "verdicts.jsonl")
 
-    overall, by_tag, olds = {}, {}, {case.id: case for case in old}
+    answers = {}
     for name, criterion in rubric.criteria.items():
-        unlike = untested(golden, certificate, name, run)
-        pairs, tagged = [], defaultdict(list)
-        for case, verdict in run.by_criterion[name].items():
-            lost, won = (_is_blank(each[case], criterion) for each in (partners, olds))
-            judged = None if case in unlike else _POINTS.get(verdict.score or "")
-            pairs.append(_Pair(verdict, won - lost if won or lost else judged))
-            for tag in verdict.tags:
-                tagged[tag].append(pairs[-1])
-        # Many tags throw up chance findings, so their intervals are widened for their number.
-        confidence = 1 - 0.05 / max(len(tagged), 1)
-        by_tag[name] = {tag: _tally(each, confidence) for tag, each in tagged.items()}
-        found = _tally(pairs, 0.95)
-        # Half a pair allows for the steps in which a small number of pairs moves.
-        lowest = _lowest_for_people(found.net, certificate.criteria[name]) - 0.5 / len(pairs)
-        if any(each.net.high < -max_drop for each in (found, *by_tag[name].values())):
-            overall[name] = replace(found, status="red")
-        elif lowest >= -max_drop:
-            overall[name] = replace(found, status="green")
-        else:
-            reason = _to_decide(found, lowest, max_drop, pairs, unlike, run)
-            overall[name] = replace(found, status="undecided", reason=reason)
-    return Regression(run, overall, by_tag, max_drop, validity.warnings)
+        verdicts, unlike = run.by_criterion[name], untested(golden, certificate, name, run)
+        pairs = [
+            _judged(x, *sides[case], criterion, case in unlike) for case, x in verdicts.items()
+        ]
+        # A sample stands for its share of the missing outputs.
+        missing = 0 if allow_missing else math.ceil(len(unpaired) * len(pairs) / len(sides))
+        pairs += [_Pair(case, None, "missing") for case in unpaired[:missing]]
+        answers[name] = _answer(pairs, max_drop, certificate.criteria[name], unlike, run)
+    return Regression(criteria=answers, warnings=validity.warnings, usage=run.usage.sentence)
 
 
-def _is_blank(case: Case, criterion: Criterion) -> bool:
-    """Such an output loses to any other, whatever the judge says."""
-    return case.crashed or (not criterion.allow_empty and is_empty(case.texts, criterion.judges))
+def _paired(
+    old: Iterable[Case], new: Iterable[Case]
+) -> tuple[dict[str, tuple[Case, Case]], list[Case]]:
+    """Both answers to each input, by the old one's id, and the cases that have no partner."""
+    olds = check_cases(old, Mode.POINTWISE, "the old outputs")
+    news = check_cases(new, Mode.POINTWISE, "the new outputs")
+    old_ids = copies.partners(olds, news)
+    if not old_ids:
+        raise InputError("The old and the new outputs share no input and no id.")
+    partner = {old_id: news[new_id] for new_id, old_id in old_ids.items()}
+    sides = {id_: (case, partner[id_]) for id_, case in olds.items() if id_ in partner}
+    if unlike := [id_ for id_, each in sides.items() if not _can_be_compared(*each)]:
+        raise InputError(
+            "Old and new must answer the same input or, without one, have the same id. "
+            f"These do not: {some(unlike)}."
+        )
+    unpaired = [case for id_, case in olds.items() if id_ not in sides]
+    return sides, unpaired + [case for id_, case in news.items() if id_ not in old_ids]
+
+
+def _can_be_compared(old: Case, new: Case) -> bool:
+    if old.id == new.id and (old.crashed or new.crashed):
+        return True  # A row that crashed may have lost its input too.
+    return copies.is_same_input(old, new) if old.input or old.context else old.id == new.id
+
+
+def _as_case(old: Case, new: Case) -> Case:
+    """Old as A and new as B. If either crashed, the judge is not asked."""
+    texts = as_texts(old.turns, new.turns) if old.turns else {"output_b": new.output}
+    error = old.error if old.crashed else new.error
+    return old.model_copy(update={**texts, "tags": old.tags or new.tags, "error": error})
+
+
+class _Pair(NamedTuple):
+    """`points` is 1 if the new output won, -1 if it lost, and None if a `gap` leaves that open."""
+
+    case: Case | Verdict
+    points: int | None
+    gap: str | None = None
+
+
+def _judged(verdict: Verdict, old: Case, new: Case, criterion: Criterion, is_unlike: bool) -> _Pair:
+    """An empty output loses to any other, whatever the judge says."""
+    if is_empty(new, criterion):
+        return _Pair(verdict, 0 if is_empty(old, criterion) else -1, "empty")
+    if is_empty(old, criterion):
+        return _Pair(verdict, 1)
+    if verdict.score is None:
+        return _Pair(verdict, None, "unscored")
+    return _Pair(verdict, None, "untested") if is_unlike else _Pair(verdict, _POINTS[verdict.score])
 
 
 def _tally(pairs: Sequence[_Pair], confidence: float) -> WinsAndLosses:
-    counts = Counter(pair.points for pair in pairs)
-    groups = clusters([pair.verdict for pair in pairs])
+    counts, gaps = Counter(pair.points for pair in pairs), Counter(pair.gap for pair in pairs)
+    groups = copies.clusters([pair.case for pair in pairs])
     scores = [pair.points or 0 for pair in pairs]
     value, low, high = mean_shift(scores, groups=groups, confidence=confidence) or _UNKNOWN
     doubt = counts[None] / len(pairs)
-    net = Estimate(value, low - doubt, high + doubt).clip(-1, 1)
-    return WinsAndLosses(counts[1], counts[0], counts[-1], counts[None], net)
+    return WinsAndLosses(
+        n=len(pairs),
+        wins=counts[1],
+        ties=counts[0],
+        losses=counts[-1],
+        net=Estimate(value, low - doubt, high + doubt).clip(-1, 1),
+        by_tag={},
+        empty=gaps["empty"],
+        missing=gaps["missing"],
+        unscored=gaps["unscored"],
+        untested=gaps["untested"],
+    )
+
+
+def _answer(
+    pairs: Sequence[_Pair],
+    max_drop: float,
+    certified: CriterionCertificate,
+    unlike: Mapping[str, str],
+    run: Run,
+) -> WinsAndLosses:
+    """The pairs' tally with its status. `unlike` says how the untested ones differ."""
+    tagged = defaultdict(list)
+    for pair in pairs:
+        for tag in pair.case.tags:
+            tagged[tag].append(pair)
+    # Many tags throw up chance findings, so their intervals are widened for their number.
+    by_tag = {tag: _tally(each, 1 - 0.05 / len(tagged)) for tag, each in tagged.items()}
+    found = _tally(pairs, 0.95).model_copy(update={"by_tag": by_tag, "max_drop": max_drop})
+    if any(each.net.high < -max_drop for each in (found, *by_tag.values())):
+        return found.model_copy(update={"status": "red"})
+    # Half a pair allows for the steps in which a small number of pairs moves.
+    lowest = _lowest_for_people(found.net, certified) - 0.5 / found.n
+    if lowest >= -max_drop:
+        return found.model_copy(update={"status": "green"})
+
+    is_open = [pair for pair in pairs if pair.points is None]
+    swing = 2 * len(is_open) / found.n
+    if swing and (lowest + swing >= -max_drop or found.net.high - swing < -max_drop):
+        reason = _commonest_gap(is_open, unlike)
+    else:
+        variance = found.n * ((found.net.value - lowest) / 2) ** 2
+        needed = next_steps.cases_to_decide(variance, abs(found.net.value + max_drop))
+        reason = next_steps.more_outputs(found.n, needed, run.sampled_from)
+    return found.model_copy(update={"status": "undecided", "reason": reason})
+
+
+def _commonest_gap(is_open: Sequence[_Pair], unlike: Mapping[str, str]) -> Reason:
+    gap = mode(pair.gap for pair in is_open)
+    cases = [pair.case for pair in is_open if pair.gap == gap]
+    if not isinstance(cases[0], Verdict):
+        return next_steps.missing_outputs(outputs=len(cases))
+    if gap == "unscored":
+        return next_steps.unscored_outputs(outputs=len(cases), cause=cases[0].cause)
+    return next_steps.unlike_cases(cases=len(cases), respect=mode(unlike.values()))
 
 
 def _lowest_for_people(net: Estimate, certified: CriterionCertificate) -> float:
@@ -249,42 +289,3 @@ def _lowest_for_people(net: Estimate, certified: CriterionCertificate) -> float:
         return net.low if net.low >= 0 else -1
     doubt = min(net.value, 0) * (1 / share - 1 / least)
     return net.value / share - math.hypot((net.value - net.low) / share, doubt)
-
-
-def _to_decide(
-    found: WinsAndLosses,
-    lowest: float,
-    max_drop: float,
-    pairs: Sequence[_Pair],
-    unlike: dict[str, str],
-    run: Run,
-) -> Reason:
-    doubt = found.unscored / len(pairs)
-    if doubt and (lowest + 2 * doubt >= -max_drop or found.net.high - 2 * doubt < -max_drop):
-        unscored = [x.verdict for x in pairs if x.points is None and x.verdict.case not in unlike]
-        if len(unscored) > len(unlike):
-            return next_steps.unscored_outputs(outputs=len(unscored), cause=unscored[0].cause)
-        return next_steps.unlike_cases(cases=len(unlike), respect=next(iter(unlike.values())))
-    variance = len(pairs) * ((found.net.value - lowest) / 2) ** 2
-    needed = next_steps.cases_to_decide(variance, abs(found.net.value + max_drop))
-    return next_steps.more_outputs(len(pairs), needed, run.sampled_from)
-
-
-def _partners(old: list[Case], new: list[Case]) -> dict[str, Case]:
-    """The new case for each old id: by id or, where the files have no ids, by input."""
-    partners = check_cases(new, Mode.POINTWISE, "the new outputs")
-    if check_cases(old, Mode.POINTWISE, "the old outputs").keys() != partners.keys():
-        by_question = {question(case): case for case in new}
-        if len(by_question) == len(new) and set(map(question, old)) == by_question.keys():
-            partners = {case.id: by_question[question(case)] for case in old}
-    if lonely := sorted({case.id for case in old} ^ partners.keys()):
-        raise InputError(f"{count(len(lonely), 'case')} in only one of the files: {some(lonely)}.")
-    if changed := [case.id for case in old if opening(case) != opening(partners[case.id])]:
-        raise InputError(f"Old and new must answer the same input, unlike in: {some(changed)}.")
-    return partners
-
-
-def _pair(old: Case, new: Case) -> Case:
-    """Old as A and new as B."""
-    texts = as_texts(old.turns, new.turns) if old.turns else {"output_b": new.output}
-    return old.model_copy(update={**texts, "tags": old.tags or new.tags, "error": None})

@@ -371,7 +371,8 @@ class _Check:
                 yield f"{name} is not in the baseline {self.baseline}, so it is not compared."
 
 
-def check_max_drop(max_drop: float | None) -> None:
+def check_arguments(max_drop: float | None, options: Iterable[str]) -> None:
+    check_options(options)
     if max_drop is not None and not 0 <= max_drop < 1:
         raise InputError(f"{option('max_drop')} is a share, such as 0.05, and not {max_drop:g}.")
 
@@ -383,8 +384,7 @@ def _rated_criteria(
     options: Iterable[str] = (),
 ) -> Rubric:
     """The criteria to check, once the arguments are known to make sense."""
-    check_options(options)
-    check_max_drop(max_drop)
+    check_arguments(max_drop, options)
     if golden.rubric.mode.compares:
         raise InputError(
             f"{golden.name} compares pairs, which have no pass rate. Use {step('regress')}."

@@ -10,7 +10,6 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +21,7 @@ from judgekit.golden.draws import outputs_hash
 from judgekit.judging.runs import Run, Verdict
 from judgekit.measuring.pass_rates import PassRate, raw_rate
 from judgekit.pipeline.corrections import Labels
-from judgekit.pipeline.coverage import is_empty, untested
+from judgekit.pipeline.coverage import is_blank, is_empty, untested
 from judgekit.pipeline.results import OVERALL, Basis, CheckedCriterion, GateResult, TagRate
 from judgekit.stats.intervals import Estimate, effective_cases, fisher_higher, linked
 from judgekit.stats.rates import continuity_corrected, product, rate_change
@@ -54,24 +53,7 @@ class Release:
 
     @cached_property
     def inputs(self) -> dict[str, str]:
-        """By id, a key that the answer to the same input has in every release. It holds no text.
-
-        Empty if the outputs have no inputs to tell them apart.
-        """
-        rows = self.rows.values()
-        asked = [x.input if type(x.input) is str else copies.opening(x) for x in rows]
-        # One instruction may serve many contexts. Otherwise a release may fetch its own context.
-        if len(set(asked)) < len(asked) / 2:
-            whole = [f"{text}\n{row.context}" for text, row in zip(asked, rows, strict=True)]
-            asked = whole if len(set(whole)) > 2 * len(set(asked)) else asked
-        if len(set(asked)) < 2:
-            return {}
-        keys, seen = {}, Counter[str]()
-        for case, text in zip(self.rows, asked, strict=True):
-            key = blake2b(text.strip().encode(), digest_size=6).hexdigest()
-            keys[case] = f"{key}-{seen[key]}" if key in seen else key
-            seen[key] += 1
-        return keys
+        return copies.input_keys(self.rows)
 
     @cached_property
     def groups(self) -> dict[str, int]:
@@ -79,7 +61,7 @@ class Release:
 
         Empty outputs are no copies: each is a failure of its own.
         """
-        written = [each for each in self.judged.values() if each.output and each.output.strip()]
+        written = [each for each in self.judged.values() if not is_blank(each.output)]
         names = {case: each.cluster for case, each in self.judged.items() if each.group}
         names |= zip((each.case for each in written), copies.clusters(written) or (), strict=False)
         sizes = Counter(names.values())
@@ -100,7 +82,7 @@ class Release:
             expected |= before.missing_ids
         present = set(self.inputs.values() if has_inputs else self.rows)
         is_whole = self.cases or not self.run.sampled_from
-        if not (is_whole and _mostly_shared(set(expected), present)):
+        if not (is_whole and copies.mostly_shared(set(expected), present)):
             return None
         lost = [(key, case) for key, case in expected.items() if key not in present]
         # An id may be made from the output itself, so without inputs only a shortfall tells.
@@ -245,10 +227,10 @@ class Comparison:
 
     def __init__(self, old: GateResult, new: GateResult, criterion: str) -> None:
         before, after = old.criteria[criterion], new.criteria[criterion]
-        by_input = _mostly_shared(set(old.inputs.values()), set(new.inputs.values()))
+        by_input = copies.mostly_shared(set(old.inputs.values()), set(new.inputs.values()))
         old_keys = {old.inputs[case] if by_input else case: case for case in before.passed}
         new_keys = [new.inputs[case] if by_input else case for case in after.passed]
-        self.is_paired = _mostly_shared(set(old_keys), set(new_keys))
+        self.is_paired = copies.mostly_shared(set(old_keys), set(new_keys))
         lost = [key for key in after.missing_ids if key in old_keys][: after.missing]
         if new.sampled and self.is_paired:
             old_keys = {key: old_keys[key] for key in (*new_keys, *lost) if key in old_keys}
@@ -297,10 +279,6 @@ class Comparison:
         for tag, rows in tags.items():
             found[tag] = self.change(rows, 1 - 0.025 / criteria / len(tags))
         return found
-
-
-def _mostly_shared(old: set[str], new: set[str]) -> bool:
-    return len(old & new) > min(len(old), len(new)) / 2
 
 
 def _numbers(keys: Sequence[str | None], groups: Mapping[Any, int]) -> NDArray[np.intp]:

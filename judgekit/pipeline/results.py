@@ -1,6 +1,6 @@
 """What a release check found, as it is shown and stored. It holds ids and tags, and no text."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from pydantic import AwareDatetime, Field, model_validator
@@ -24,8 +24,8 @@ from judgekit.display import (
 from judgekit.files import FORMAT, Format, Record
 from judgekit.measuring.agreement import figure
 from judgekit.measuring.pass_rates import IF_ERRORS_CARRY_OVER, PassRate
-from judgekit.pipeline.next_steps import advice, advice_keys, limit
-from judgekit.reasons import Reason
+from judgekit.pipeline.next_steps import advice, limit
+from judgekit.reasons import Reason, advice_keys
 from judgekit.stats.intervals import Estimate
 
 if TYPE_CHECKING:
@@ -50,10 +50,17 @@ TONES: dict[Status | Finding, Tone] = {
 # The name of the slice that holds all the outputs, which no tag can have.
 OVERALL = ""
 MAX_TAGS_SHOWN = 12
+_GAPS = {
+    "empty": "with no reply (empty, crashed, or the user spoke last)",
+    "missing": "missing",
+    "unscored": "unscored",
+    "untested": "unlike any that people labelled",
+}
 
 
-def worst(statuses: Iterable[Status]) -> Status:
-    return min(statuses, key=get_args(Status).index)
+def severity(status: Status) -> int:
+    """Lower is worse."""
+    return get_args(Status).index(status)
 
 
 def against_bar(estimate: Estimate, bar: float) -> Status:
@@ -66,6 +73,69 @@ def finding(change: Estimate) -> Finding:
 
 def points(change: Estimate) -> str:
     return "{:+z.1f} points ({:+z.1f} to {:+z.1f})".format(*(100 * each for each in change))
+
+
+class CriterionAnswer(Record):
+    """What every release check says of a criterion. `reason` is what would decide or confirm it.
+
+    Outputs that are `empty` (or crashed) have not passed. Those that are `unscored`, `missing` or
+    `untested` could have gone either way, and the answer's interval allows for that.
+    """
+
+    status: Status = "measured"
+    reason: Reason | None = None
+    max_drop: float | None = None
+    unscored: int
+    empty: int = 0
+    missing: int = 0
+    untested: int = 0
+
+    @property
+    def gaps(self) -> dict[str, int]:
+        """How many outputs have no verdict to go by, for each cause."""
+        return {name: getattr(self, name) for name in _GAPS}
+
+    def held_against(self, whole: str) -> str:
+        """The gaps as a sentence about the `whole`, such as "200 outputs". Empty without any."""
+        found = [f"{amount:,} {_GAPS[name]}" for name, amount in self.gaps.items() if amount]
+        return f"Held against the {whole}: {', '.join(found)}." if found else ""
+
+    def figures(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def to_dict(self) -> dict[str, Any]:
+        answer = {"status": self.status, **advice_keys(self.reason), "max_drop": self.max_drop}
+        return answer | self.figures()
+
+
+class ReleaseResult(Displayed, Record):
+    """The answer of `gate`, `rate` or `regress`, which is that of its worst criterion."""
+
+    criteria: Mapping[str, CriterionAnswer]
+    warnings: list[str] = Field(default_factory=list)
+    usage: str
+
+    @property
+    def status(self) -> Status:
+        return min((each.status for each in self.criteria.values()), key=severity)
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES.get(self.status, 0)
+
+    @property
+    def reason(self) -> Reason | None:
+        """What would decide the first criterion that has the result's own status."""
+        deciding = (each for each in self.criteria.values() if each.status == self.status)
+        return next((each.reason for each in deciding if each.reason), None)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "status": self.status,
+            **advice_keys(self.reason),
+            "criteria": {name: each.to_dict() for name, each in self.criteria.items()},
+            "warnings": self.warnings,
+        }
 
 
 class TagRate(Record):
@@ -101,48 +171,6 @@ class HistoryPoint(Record):
         }
 
 
-class Rates(Record):
-    """One release on one criterion. `estimate` is the figure that answers go by.
-
-    Outputs that are `empty` (or crashed) have not passed. Those that are `unscored`, `missing` or
-    `untested` could have gone either way, and the interval of `estimate` allows for that.
-    """
-
-    rate: PassRate
-    estimate: Estimate
-    basis: Basis
-    unscored: int
-    empty: int = 0
-    missing: int = 0
-    untested: int = 0
-    by_tag: dict[str, TagRate]
-
-    @property
-    def slices(self) -> dict[str, TagRate]:
-        return {OVERALL: TagRate(n=self.rate.n, rate=self.rate.raw), **self.by_tag}
-
-    @property
-    def gaps(self) -> str:
-        """The outputs that have no verdict to go by."""
-        kinds = {
-            "with no reply (empty, crashed, or the user spoke last)": self.empty,
-            "missing": self.missing,
-            "unscored": self.unscored,
-            "unlike any that people labelled": self.untested,
-        }
-        found = ", ".join(f"{amount:,} {kind}" for kind, amount in kinds.items() if amount)
-        return found and f"Held against the {count(self.rate.n, 'output')}: {found}."
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "n": self.rate.n,
-            **self.model_dump(include={"unscored", "empty", "missing", "untested", "basis"}),
-            **figure("estimate", self.estimate),
-            **self.rate.to_dict(),
-            "by_tag": {tag: each.to_dict() for tag, each in self.by_tag.items()},
-        }
-
-
 class Change(Record):
     """The new release's pass rate minus the old one's: by the judge (`raw`), and by people.
 
@@ -152,7 +180,7 @@ class Change(Record):
     """
 
     between: tuple[str, str]
-    old: Rates
+    old: "CheckedCriterion"
     paired: bool
     raw: Estimate
     estimate: Estimate
@@ -164,7 +192,6 @@ class Change(Record):
     labels_only: Estimate | None = None
     labels: int = 0
     more_labels: int | None = None
-    drawn_unlabelled: int = 0
 
     @property
     def answer(self) -> str:
@@ -188,27 +215,31 @@ class Change(Record):
             **figure("labels_only_difference", self.labels_only),
             "difference_labels": self.labels,
             "more_labels": self.more_labels,
-            "drawn_unlabelled": self.drawn_unlabelled,
             "fallen_tags": list(filter(None, self.fallen)),
-            "against": self.old.to_dict(),
+            "against": self.old.figures(),
         }
 
 
-class CheckedCriterion(Rates):
-    """A criterion's rates with the answer. `reason` says what would decide or confirm it."""
+class CheckedCriterion(CriterionAnswer):
+    """One release's pass rates on one criterion. `estimate` is the one that answers go by."""
 
+    rate: PassRate
+    estimate: Estimate
+    basis: Basis
+    by_tag: dict[str, TagRate]
     fingerprint: str
     model_labelled: bool = False
     threshold: float | None = None
-    max_drop: float | None = None
-    status: Status = "measured"
-    reason: Reason | None = None
     change: Change | None = None
     # What a later release is held against: the verdicts by id, and the ids of the outputs that
     # this release should have had, by their inputs' keys.
     passed: dict[str, bool]
     unscored_ids: list[str] = Field(default_factory=list)
     missing_ids: dict[str, str] = Field(default_factory=dict)
+
+    @property
+    def slices(self) -> dict[str, TagRate]:
+        return {OVERALL: TagRate(n=self.rate.n, rate=self.rate.raw), **self.by_tag}
 
     @property
     def finding(self) -> Finding | None:
@@ -286,18 +317,24 @@ class CheckedCriterion(Rates):
             witness = "Only the judge saw this, and it can err differently on two releases."
         else:
             witness = "Only the judge has seen these outputs."
-        return f"{witness} {self.gaps}".rstrip()
+        return f"{witness} {self.held_against(count(self.rate.n, 'output'))}".rstrip()
 
-    def to_dict(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, Any]:
         return {
-            **self.model_dump(include={"status", "threshold", "max_drop"}),
-            **advice_keys(self.reason),
-            **super().to_dict(),
-            **(self.change.to_dict() if self.change else {}),
+            "n": self.rate.n,
+            **self.gaps,
+            "basis": self.basis,
+            **figure("estimate", self.estimate),
+            **self.rate.to_dict(),
+            "by_tag": {tag: each.to_dict() for tag, each in self.by_tag.items()},
         }
 
+    def to_dict(self) -> dict[str, Any]:
+        change = self.change.to_dict() if self.change else {}
+        return super().to_dict() | {"threshold": self.threshold} | change
 
-class GateResult(Displayed, Record):
+
+class GateResult(ReleaseResult):
     """What `gate` or `rate` found.
 
     `status` is green, red or undecided for the gate. For `rate` it is measured or, with
@@ -321,24 +358,8 @@ class GateResult(Displayed, Record):
     inputs: dict[str, str] = Field(default_factory=dict)
     baseline: str | None = None
     history: list[HistoryPoint] = Field(default_factory=list)
-    warnings: list[str] = Field(default_factory=list)
-    usage: str
 
     _upgraded = model_validator(mode="before")(migrate.upgraded_release_check)
-
-    @property
-    def status(self) -> Status:
-        return worst(each.status for each in self.criteria.values())
-
-    @property
-    def exit_code(self) -> int:
-        return EXIT_CODES.get(self.status, 0)
-
-    @property
-    def reason(self) -> Reason | None:
-        """What would decide the first criterion that has the result's own status."""
-        deciding = (each for each in self.criteria.values() if each.status == self.status)
-        return next((each.reason for each in deciding if each.reason), None)
 
     @property
     def changes(self) -> list[str]:
@@ -390,10 +411,8 @@ class GateResult(Displayed, Record):
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "status": self.status,
-            **advice_keys(self.reason),
-            "criteria": {name: each.to_dict() for name, each in self.criteria.items()},
-            **self.model_dump(include={"release", "baseline", "warnings", "sampled"}),
+            **super().to_dict(),
+            **self.model_dump(include={"release", "baseline", "sampled"}),
             "changes": self.changes,
             "history": [point.to_dict() for point in self.history],
         }

@@ -37,6 +37,7 @@ from judgekit.judging.runs import JudgeCard, Run, case_of
 from judgekit.pipeline.coverage import (
     check_texts,
     expected_models,
+    is_empty,
     require_certified,
     require_same_model,
 )
@@ -99,11 +100,6 @@ def spot_check(
     sets = [golden, *(check.sample for check in earlier)]
     folder = _draw(golden, judge, certificate, batch, sets, size or USUAL_SIZE, seed, again)
     return SpotCheck(golden, judge.name, folder)
-
-
-def is_sample(golden: GoldenSet) -> bool:
-    """Whether this set is a spot check's sample."""
-    return (golden.path / "drawn.json").exists()
 
 
 class SpotCheck(StoredCheck, Displayed):
@@ -280,12 +276,8 @@ class _Batch(NamedTuple):
         run = outputs if isinstance(outputs, Run) else None
         given = map(case_of, outputs.verdicts) if isinstance(outputs, Run) else listed(outputs)
         # A release check fails an empty output without the judge, so there is nothing to check.
-        may_be_empty = any(each.allow_empty for each in golden.rubric.criteria.values())
-        cases = {
-            case.digest: case
-            for case in given
-            if case.output.strip() or (may_be_empty and not case.crashed)
-        }
+        criteria = golden.rubric.criteria.values()
+        cases = {x.digest: x for x in given if not all(is_empty(x, each) for each in criteria)}
         return cls(source, outputs_hash(case.texts for case in cases.values()), cases, run)
 
 

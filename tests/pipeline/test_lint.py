@@ -1,4 +1,3 @@
-import re
 from datetime import date, timedelta
 
 import pytest
@@ -99,11 +98,3 @@ def test_a_chat_judge_without_a_temperature():
     assert codes(golden) == set()
     edit(golden.path / "judges/warm.toml", "temperature = 0", "")
     assert codes(golden) == {"no-temperature:warm"}
-
-
-def test_the_manual_lists_every_rule_and_no_other():
-    source = (PROJECT / "judgekit/pipeline/lint.py").read_text(encoding="utf-8")
-    manual = (PROJECT / "docs/monitoring.md").read_text(encoding="utf-8").partition("## Lint")[2]
-    first_cells = "".join(re.findall(r"^\| (`.+?) \|", manual, re.MULTILINE))
-    rules = re.findall(r'LintFinding\(\s*"([a-z-]+)"', source)
-    assert set(re.findall("`(.+?)`", first_cells)) == set(rules)

@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import chdir
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -22,9 +23,9 @@ def judge(case, _):
 WORDS = {"g": "is good, passed", "b": "is bad, failed", "?": "is garbled here"}
 
 
-def certify(wrong=0, size=60):
+def certify(wrong=0, size=60, pairs=None):
     """People prefer each side in half of the pairs, and the judge the other side in `wrong`."""
-    pairs = [
+    pairs = pairs or [
         {"id": n, "output": f"A {n} {WORDS[x]}", "output_b": f"B {n} {WORDS[y]}"}
         for n in range(size)
         for x, y in ["gb" if (n % 2 == 0) == (n >= wrong) else "bg"]
@@ -101,13 +102,63 @@ def test_the_allowed_fall_can_be_set(pairs, cli):
 
 
 def test_pairs_unlike_the_labelled_ones_get_no_answer(pairs):
-    old, new = ([jk.Case(id=n, **row) for n, row in enumerate(rows(x, "g" * 60))] for x in "ON")
+    old, new = as_cases("Old", "g" * 60), as_cases("New", "g" * 60)
     padded = [case.model_copy(update={"output": case.output + " and so on" * 99}) for case in new]
     assert jk.regress(*pairs, old, padded).reason.code == "unlike_cases"
 
 
-def test_a_missing_output_and_edited_code_are_refused(pairs, cli):
-    assert regress(cli, "ggggg", "gggg").code == 2
+def as_cases(name, letters, **fields):
+    return [jk.Case(id=n, **row | fields) for n, row in enumerate(rows(name, letters))]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"output": blank} for blank in ("\u200b", "\u00ad\t\u200e", "\u3164", "\u2800\ufe0f")]
+    + [{"error": "Timed out."}, {"error": "Timed out.", "input": None}],
+)
+def test_an_output_that_the_gate_calls_empty_loses(pairs, fields):
+    result = jk.regress(*pairs, as_cases("Old", "b" * 40), as_cases("New", "g" * 40, **fields))
+    assert (result.status, figures(result)["losses"], figures(result)["empty"]) == ("red", 40, 40)
+
+
+def test_a_conversation_that_ends_on_an_unanswered_question_loses():
+    def chat(n, reply, *after, **fields):
+        turns = zip(cycle(["user", "assistant"]), [f"Question {n}?", reply, *after])
+        messages = [{"role": role, "content": text} for role, text in turns]
+        return jk.Case.from_messages(messages, id=f"c{n}", **fields)
+
+    sides = [(WORDS["g"], WORDS["b"]), (WORDS["b"], WORDS["g"])] * 30
+    labelled = [chat(n, a, output_b=b).model_dump() for n, (a, b) in enumerate(sides)]
+    old = [chat(n, WORDS["b"]) for n in range(40)]
+    new = [chat(n, WORDS["g"], "And my refund?") for n in range(40)]
+    result = jk.regress(*certify(pairs=labelled), old, new)
+    assert (result.status, figures(result)["losses"]) == ("red", 40)
+
+
+@pytest.mark.parametrize("sizes", [(100, 70), (70, 100)], ids=["new lacks", "old lacks"])
+def test_outputs_that_only_one_file_has_count_against_a_green(pairs, cli, sizes):
+    releases = ["g" * size for size in sizes]
+    for sample in ((), ("--sample", 35)):
+        found = regress(cli, *releases, *sample, "--json").json
+        assert (found["status"], found["reason"]["code"]) == ("undecided", "missing_outputs")
+        assert found["criteria"]["quality"]["missing"] == (15 if sample else 30)
+    assert regress(cli, *releases, "--allow-missing").code == 0
+
+
+def test_repeated_inputs_without_ids_are_paired(pairs, cli):
+    files = (
+        write_lines(f"{name}.jsonl", [*rows(name, "g" * 30), *rows(f"{name} again", "g" * 30)])
+        for name in ("Old", "New")
+    )
+    assert cli("regress", SET, "rule", *files, "--json").json["criteria"]["quality"]["ties"] == 60
+
+
+def test_outputs_that_cannot_be_paired_and_edited_code_are_refused(pairs, cli):
+    bare = [jk.Case(id=n, output=f"Reply {n}") for n in range(80)]
+    others = [jk.Case(id=f"x{n}", input=f"Other {n}?", output="Yes.") for n in range(40)]
+    for old, new in ((bare[:40], bare[40:]), (as_cases("Old", "g" * 40), others)):
+        with pytest.raises(jk.InputError):
+            jk.regress(*pairs, old, new)
     edit(pairs[0].path / "judges/rule.py", "garbled", "odd")
     assert regress(cli, "g" * 40, "g" * 40).code == 3
 
@@ -121,7 +172,7 @@ def test_a_fall_of_eleven_points_is_rarely_green_though_the_judges_errors_shrink
         moves = random.choice([-1, 0, 1], size, p=[0.12, 0.87, 0.01])
         moves *= random.choice([1, -1], size, p=[0.9, 0.1])
         old, new = (
-            [jk.Case(id=n, **row) for n, row in enumerate(rows(name, np.where(bad, "b", "g")))]
+            as_cases(name, np.where(bad, "b", "g"))
             for name, bad in (("Old", moves > 0), ("New", moves < 0))
         )
         statuses.append(figures(jk.regress(*subject, old, new, progress=False))["status"])
