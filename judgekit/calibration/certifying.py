@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, time, timedelta
 from typing import Any, NamedTuple
 
-from judgekit.advice import facts
 from judgekit.calibration.calibration import (
     Calibration,
     saved_judge,
@@ -236,8 +235,8 @@ def _certified(
     for case, standing in settled.items():
         for rater, level in standing.levels.items():
             raters[rater][case] = level
-    # Advice is worded where it is shown, so only its facts are stored.
-    figures = result.to_dict() | {"warnings": facts(result.grade.warnings)}
+    # The step is worded where it is shown, so only its code and facts are stored.
+    figures = result.to_dict()
     del figures["next_step"]
     return CriterionCertificate(
         **figures,

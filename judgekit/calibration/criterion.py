@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from judgekit.advice import Advised, step
+from judgekit.advice import step
 from judgekit.calibration.biases import Bias, free_tests
 from judgekit.calibration.folds import out_of_fold, worth_tuning
 from judgekit.cases import Case
@@ -191,9 +191,10 @@ def _assess_criterion(
     tries, verdicts = Tries(golden, name), run.by_criterion[name]
 
     # The table, which also holds what was relabelled or deleted after an earlier try.
-    consensus, labels = tries.first_labels(consensus, verdicts)
+    labels, changed = tries.first_labels(consensus, verdicts)
     folded = out_of_fold(golden, run, criterion)
-    table = _table(golden, run, criterion, consensus, labels, tries, folded)
+    first = {case: labels[case].level for case in changed}
+    table = _table(golden, run, criterion, consensus, first, tries, folded)
     rows, agreement = counted(table), measure(table, scale)
 
     attempt = _attempt(golden, run, name, labels, folded, agreement)
@@ -255,14 +256,14 @@ def _table(
     run: Run,
     criterion: Criterion,
     consensus: Mapping[str, Consensus],
-    labels: Mapping[str, SeenLabel],
+    first_labels: Mapping[str, str],
     tries: Tries,
     folded: Mapping[str, str | None] | None,
 ) -> Frame:
     """The table, with the labels and the cases that were taken away after a verdict."""
     fingerprint = run.judge.criteria[criterion.name].fingerprint
     levels, deleted = dict(folded or {}), dict[str, tuple[str, str]]()
-    first = {case: label.level for case, label in labels.items() if case not in consensus}
+    first = dict(first_labels)
     drawn = golden.origin.stratum_of
     for case, (label, verdict) in tries.deleted(fingerprint, consensus).items():
         if case not in golden.by_id:
@@ -382,16 +383,16 @@ def _warnings(result: CriterionResult, run: Run) -> Iterator[str]:
     if result.out_of_fold:
         yield "Each case that it was fitted on is scored by a fit that did not see its group."
     elif run.judge.criteria[result.criterion.name].fitted_on:
-        yield Advised(
-            "The judge has changed since it was fitted, or the set's ledger lacks that fit.",
-            f"To count those cases, run {step('tune')} again.",
+        yield (
+            "The judge has changed since it was fitted, or the set's ledger lacks that fit. To "
+            "count those cases, tune it again."
         )
     if result.escalated and not result.escalated.value:
         yield "No verdict was escalated, so these figures say nothing of the second judge."
     if changed := result.changed_after_verdict:
-        yield Advised(
-            f"{count(changed, 'label')} changed after a verdict was seen.",
-            "A change in the judge's favour counts once a new rater confirms it, blind.",
+        yield (
+            f"{count(changed, 'label')} changed after a verdict was seen. A change in the judge's "
+            "favour counts once a new rater confirms it, blind."
         )
     if result.waivers:
         yield f"The set's bars waive: {some(result.waivers)}."

@@ -22,7 +22,15 @@ from judgekit.certificates.model_watch import same_models
 from judgekit.files import digest, now, validate
 from judgekit.golden.folder import LedgerRecord
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.golden.labels import Consensus, FirstLabel, Source, Wording, note_wordings
+from judgekit.golden.labels import (
+    Consensus,
+    Decision,
+    FirstLabel,
+    Label,
+    Source,
+    Wording,
+    note_wordings,
+)
 from judgekit.golden.settings import Bars
 from judgekit.judging.runs import JudgeCard, Run, Verdict
 from judgekit.stats.bias import finding
@@ -106,12 +114,12 @@ class Tries:
 
     def first_labels(
         self, consensus: Mapping[str, Consensus], verdicts: Mapping[str, Verdict]
-    ) -> tuple[dict[str, Consensus], dict[str, SeenLabel]]:
-        """The consensus with its changes since a verdict marked, and the labels for a new try.
+    ) -> tuple[dict[str, SeenLabel], set[str]]:
+        """Each case's label from before any verdict on it, and the cases where that has changed.
 
-        The second also has the labels that were removed after a verdict.
+        Removing a label is a change. One that a new rater has confirmed, blind, is none.
         """
-        marked, seen, recorded = dict(consensus), {}, self._labels()
+        seen, changed, recorded = {}, set(), self._labels()
         times = [each.time for each in self.all]
         for case in self._golden.cases:
             standing, verdict, texts = consensus.get(case.id), verdicts.get(case.id), case.digest
@@ -119,17 +127,24 @@ class Tries:
             if standing is None:
                 if first := next((each for each in known if each.source == "human"), None):
                     seen[case.id] = SeenLabel(texts, *first)
-            elif known := [each for each in known if not standing.outranks(each)]:
-                marked[case.id] = standing.since(known[0], _later_votes(known))
-                seen[case.id] = SeenLabel(texts, known[0].level, known[0].source, standing.levels)
+                    changed.add(case.id)
+                continue
+            if known := [each for each in known if not standing.outranks(each)]:
+                first = known[0]
+                seen[case.id] = SeenLabel(texts, first.level, first.source, standing.levels)
             elif verdict and verdict.score and standing.level:
                 # The logs show a change since the judge was asked, even if nobody calibrated.
                 asked = [*times, verdict.time] if verdict.time else times
                 has_past = standing.superseded or standing.decision
                 first = standing.first_label(asked) if has_past else None
                 first = first or FirstLabel(standing.level, standing.source, standing.levels)
-                marked[case.id], seen[case.id] = standing.since(first), SeenLabel(texts, *first)
-        return marked, seen
+                seen[case.id] = SeenLabel(texts, *first)
+            else:
+                continue
+            differs = standing.level not in (None, first.level)
+            if differs and not _is_confirmed(standing, known or [first]):
+                changed.add(case.id)
+        return seen, changed
 
     def deleted(self, fingerprint: str, labelled: Collection[str]) -> dict[str, tuple[str, str]]:
         """The label and the verdict to count for each case whose texts have left the set.
@@ -278,7 +293,29 @@ def _read(golden: GoldenSet, criterion: str) -> list[Try]:
     return sorted([*tries, *Try.find(golden.path, criterion)], key=lambda x: x.time)
 
 
-def _later_votes(known: list[FirstLabel]) -> dict[str, str]:
-    """What each rater who came after the first verdict had said when first recorded."""
-    votes = (vote for each in reversed(known[1:]) for vote in each.votes.items())
-    return {rater: level for rater, level in votes if rater not in known[0].votes}
+def _is_confirmed(standing: Consensus, recorded: list[FirstLabel]) -> bool:
+    """Whether raters who are new to a case chose its present level at their first try.
+
+    `recorded` is where the case stood at each try, from the first verdict on.
+    """
+    first_votes = {rater: x for each in reversed(recorded) for rater, x in each.votes.items()}
+    logged = {rater: entry.level for rater, entry in reversed(standing.superseded) if rater}
+    first_tries = standing.levels | first_votes | logged
+    newcomers = [
+        rater
+        for rater, label in standing.votes.items()
+        if rater not in recorded[0].votes
+        and label.source == standing.source
+        and not _decided_first(standing.decision, rater, label)
+    ]
+    agreeing = sum(first_tries[x] == standing.levels[x] == standing.level for x in newcomers)
+    # A new name in the place of a deleted one may be the same person.
+    gone = sum(x not in standing.votes and first_votes[x] != standing.level for x in first_votes)
+    return agreeing > gone + len(newcomers) - agreeing
+
+
+def _decided_first(decision: Decision | None, rater: str, label: Label) -> bool:
+    """Whether a rater settled the case before labelling it, and so was not blind."""
+    if decision is None or (decision.by or "").casefold() != rater.casefold():
+        return False
+    return not (label.time and decision.time and label.time < decision.time)

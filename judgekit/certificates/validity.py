@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from judgekit.advice import Advised, is_in_terminal, step
+from judgekit.advice import is_in_terminal, step
 from judgekit.certificates import reasons as why
 from judgekit.certificates.certificate import Certificate, CriterionCertificate, case_hash
 from judgekit.certificates.checks import suspensions
@@ -321,9 +321,9 @@ def _warnings(
         for case in certified.cases.keys() & consensus.keys()
         for rater in consensus[case].votes
     ):
-        yield Advised(f"{name}: there are new labels.", "Calibrate again to use them.")
+        yield f"{name}: there are new labels. Calibrate again to use them."
     if certified.grade == "gate" and judge.can_be_probed and not certified.probed:
-        yield Advised(
-            f"{name}: the judge was never probed, so only outputs like the labelled ones count.",
-            f"{step('certify')} probes it.",
+        yield (
+            f"{name}: the judge was never probed, so only outputs like the labelled ones count. "
+            "Calibrate again to probe it."
         )

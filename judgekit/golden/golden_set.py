@@ -11,7 +11,7 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from judgekit import workspace
-from judgekit.advice import Advised, option, step
+from judgekit.advice import option, step
 from judgekit.cases import Case, check_cases
 from judgekit.display import Block, Displayed, Heading, Table, Text, count, some
 from judgekit.errors import InputError, choices
@@ -464,9 +464,9 @@ def one_sided(criterion: str, levels: Iterable[str | None]) -> str | None:
     level, most = tally.most_common(1)[0]
     if most < ONE_SIDED_SHARE * tally.total():
         return None
-    return Advised(
-        f"{most} of {tally.total()} labels for {criterion} are {level!r}.",
-        "A judge that always says so would look right: add cases of the other levels.",
+    return (
+        f"{most} of {tally.total()} labels for {criterion} are {level!r}. A judge that always says "
+        "so would look right: add cases of the other levels."
     )
 
 

@@ -205,9 +205,6 @@ class Consensus:
     decision: Decision | None
     level: str | None
     source: Source
-    # Whether the level differs from the one that it had when a verdict was first seen.
-    after_verdict: bool = False
-    # That earlier level, until another rater confirms the new one blind.
     former: str | None = None
     # The labels and decisions that no longer count, oldest first.
     superseded: Sequence[Signed] = ()
@@ -264,37 +261,14 @@ class Consensus:
             return FirstLabel(other, self.source, self.levels)
         return None
 
-    def since(self, first: FirstLabel, later_votes: dict[str, str] | None = None) -> "Consensus":
-        """Mark a change from the first label. `later_votes` are what other raters first said."""
-        if self.level in (None, first.level):
-            return replace(self, after_verdict=False, former=None) if self.after_verdict else self
-        confirmed = self._is_confirmed(first, later_votes or {})
-        return replace(self, after_verdict=True, former=None if confirmed else first.level)
+    @property
+    def after_verdict(self) -> bool:
+        """Whether the logs show that the level was changed after a verdict had been seen."""
+        first = self.first_label()
+        return first is not None and self.level not in (None, first.level)
 
-    def _is_confirmed(self, first: FirstLabel, later_votes: dict[str, str]) -> bool:
-        """Whether raters who are new to the case chose its present level at their first try."""
-        logged = {rater: entry.level for rater, entry in reversed(self.superseded) if rater}
-        first_tries = self.levels | later_votes | logged
-        newcomers = [
-            rater
-            for rater, label in self.votes.items()
-            if rater not in first.votes
-            and label.source == self.source
-            and not self._decided_before(rater, label)
-        ]
-        agreeing = sum(first_tries[r] == self.votes[r].level == self.level for r in newcomers)
-        # A new name in the place of a deleted one may be the same person.
-        known = first.votes | later_votes
-        gone = sum(
-            rater not in self.votes and level != self.level for rater, level in known.items()
-        )
-        return agreeing > gone + len(newcomers) - agreeing
-
-    def _decided_before(self, rater: str, label: Label) -> bool:
-        decision = self.decision
-        if decision is None or (decision.by or "").casefold() != rater.casefold():
-            return False
-        return not (label.time and decision.time and label.time < decision.time)
+    def since(self, first: FirstLabel) -> "Consensus":
+        return self
 
 
 def label_files(folder: Path) -> dict[str, list[Path]]:
@@ -381,8 +355,6 @@ class Labelling:
                     superseded=superseded[key] + unused,
                     diagnosed=cause.time if cause else None,
                 )
-                if first := standing.first_label():
-                    standing = standing.since(first)
             found[key] = standing
         return found
 
