@@ -19,6 +19,7 @@ from tests.judges import honest, truth
 from tests.pages import commands, examples, text_of
 from tests.provider import serve
 from tests.support import PROJECT, write_lines
+from tests.test_wording import ROOT, flags
 
 PAGES = sorted([*PROJECT.glob("*.md"), *PROJECT.glob("docs/*.md")])
 OUTPUTS = [f"Reply {n} is {'good' if n % 4 else 'bad'}." for n in range(400)]
@@ -35,7 +36,7 @@ def review_and_word(*arguments, review=jk.review, **options):
     reading.add_criterion("no answer", name="helpfulness", definition="It helps.", **LEVELS)
 
 
-def label_twice(golden, *, rater, limit):
+def label_twice(golden, *, rater, limit=None):
     """What a careful rater does in the labeller, and a second one by link."""
     for name, cases in (rater, golden.first(limit)), ("second", golden.first(20)):
         for case in cases:
@@ -70,6 +71,7 @@ def test_the_readme_and_the_pipeline_page_lead_to_a_green_gate(cells, cli):
     newer = [{"input": f"Why {n}?", "output": f"New reply {n} is good."} for n in range(400)]
     write_lines("outputs.jsonl", newer)
     exec("".join(examples(text_of("docs/pipeline.md"), "python")), names)
+    assert names["check"].reveal().exit_code == 0
     names["test_the_reply_is_helpful"]()
     workflows = map(yaml.safe_load, examples(text_of("docs/pipeline.md"), "yaml"))
     steps = [step for each in workflows for job in each["jobs"].values() for step in job["steps"]]
@@ -99,11 +101,11 @@ def test_actionlint_accepts_the_workflows(number):
 
 def test_the_documented_set_opens_with_the_documented_bars():
     [settings] = examples(text_of("docs/formats.md"), "toml")
-    more = examples(text_of("docs/improving.md") + text_of("docs/monitoring.md"), "toml")
+    more = examples(text_of("docs/improving.md") + text_of("docs/pipeline.md"), "toml")
     more = [each for each in more if not {"model", "criteria"} & {*tomllib.loads(each)}]  # Judges
     Path("golden.toml").write_text("\n".join([settings, *more]), encoding="utf-8")
     documented = re.findall(
-        r'\| `(m\w+|grade_on)` \| ([\d.]+|"\w+") \|', text_of("docs/formats.md")
+        r'\| `(m\w+|grade_on)` \| ([\d.]+|"\w+") \|', text_of("docs/workflow.md")
     )
     bars = jk.GoldenSet.open(".").bars.model_dump(exclude={"waive_bias"})
     assert tomllib.loads("\n".join(map("=".join, documented))) == bars
@@ -112,6 +114,19 @@ def test_the_documented_set_opens_with_the_documented_bars():
 def test_the_reference_names_the_whole_public_interface():
     code = " ".join(re.findall(r"`([^`\n]+)`", text_of("docs/python.md")))
     assert set(jk.__all__) - set(re.findall(r"\w+", code)) == set()
+
+
+def test_the_manual_lists_every_lint_rule_and_no_other():
+    section = text_of("docs/pipeline.md").split("## Lint")[1].split("\n## ")[0]
+    listed = re.findall("`(.+?)`", "".join(re.findall("^- .+", section, re.MULTILINE)))
+    rules = re.findall(r'LintFinding\(\s*"([a-z-]+)"', text_of("judgekit/pipeline/lint.py"))
+    assert set(listed) == set(rules)
+
+
+def test_every_option_that_the_manual_names_exists():
+    pages = "".join(map(text_of, set(PAGES) - {PROJECT / "CHANGELOG.md"}))
+    prose = re.sub("```yaml.*?```", "", pages, flags=re.DOTALL)  # The workflows are run above.
+    assert set(re.findall(r"(?<![\w-])--[a-z-]*[a-z]", prose)) - flags(ROOT) == {"--help"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
