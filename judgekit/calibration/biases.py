@@ -46,6 +46,14 @@ class BiasTest:
         return finding(self.effect, self.margin)
 
     @property
+    def outcome(self) -> str:
+        """The finding, in a reader's words."""
+        if self.effect is None:
+            return "not tested"
+        found = "found" if self.method == "probe" else "suspected"
+        return {"found": found, "none": "ruled out", "unknown": "unclear"}[self.finding]
+
+    @property
     def size(self) -> float:
         return round(abs(self.effect.value), 9) if self.effect else 0
 
@@ -63,12 +71,12 @@ class BiasTest:
     def sentence(self) -> str:
         if self.effect is None:
             return f"{self.title}: not tested, as {self.why_unknown}."
-        outcome = {
-            "found": "a cause" if self.method == "probe" else "an association, not yet a cause",
+        meaning = {
+            "found": "proven" if self.method == "probe" else "suspected, not proven",
             "none": f"within the margin of {self.margin}",
             "unknown": self.why_unknown,
         }[self.finding]
-        return f"{self.title}: {signed(self.effect)} {self.unit}; {outcome}."
+        return f"{self.title}: {signed(self.effect)} {self.unit}; {meaning}."
 
     def to_dict(self) -> dict[str, Any]:
         effect, interval = figure("effect", self.effect).values()
@@ -111,11 +119,7 @@ class Bias:
 
     @property
     def outcome(self) -> str:
-        """The finding, in a reader's words."""
-        if self.main.effect is None:
-            return "not tested"
-        found = "found" if self.main.method == "probe" else "suspected"
-        return {"found": found, "none": "ruled out", "unknown": "unclear"}[self.finding]
+        return self.main.outcome
 
     @property
     def remedy(self) -> str:
@@ -163,7 +167,7 @@ def strongest(
 
 
 def _position(golden: GoldenSet, criterion: Criterion, run: Run) -> BiasTest:
-    test = BiasTest("First slot against second", "probe", golden.bars.max_bias)
+    test = BiasTest("When shown first", "probe", golden.bars.max_bias)
     # No label is needed, so every judged pair counts.
     pairs = [x for x in run.by_criterion[criterion.name].values() if x.orders and x.score]
     if not pairs:
@@ -191,15 +195,17 @@ def _length(golden: GoldenSet, criterion: Criterion, rows: Frame) -> BiasTest:
     lengths = np.diff(doublings)[:, 0] if golden.rubric.mode.compares else doublings[:, 0]
     about = [f"{' against '.join(map(str, each))} words" for each in words.tolist()]
     levels = ranks(rows.judge, Scale.of(criterion))
-    test = _association(golden, criterion, "Length, at equal labels", rows, levels, lengths, about)
-    return replace(test, unit="levels per doubling")
+    title = "Longer outputs with the same label"
+    test = _association(golden, criterion, title, rows, levels, lengths, about)
+    return replace(test, unit="levels for twice the words")
 
 
 def _own_family(
     golden: GoldenSet, criterion: Criterion, rows: Frame, run: Run, second: Run | None
 ) -> BiasTest:
     """Own outputs against the others', by itself or relative to a second judge."""
-    own, scale, title = run.judge.family, Scale.of(criterion), "Own family against others"
+    own, scale = run.judge.family, Scale.of(criterion)
+    title = "Outputs from its own model family"
     sides = ["generator", "generator_b"] if golden.rubric.mode.compares else ["generator"]
     rows = rows[rows[sides].notna().any(axis=1)]
     levels = ranks(rows.judge, scale)
@@ -210,7 +216,7 @@ def _own_family(
         scores = rows.case.map({case: each.score for case, each in said.items()})
         theirs = ranks(scores.astype(rows.judge.dtype), scale)
         rows, levels = rows[theirs >= 0], (levels - theirs)[theirs >= 0]
-        title = f"Own family, against {second.judge.name}"
+        title += f", beside {second.judge.name}"
     authors = list(zip(*(values(rows[side]) for side in sides), strict=True))
     is_own = [[_family(golden, name) == own for name in each] for each in authors]
     ownness = [each[1] - each[0] if each[1:] else int(each[0]) for each in is_own]

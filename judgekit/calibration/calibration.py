@@ -23,7 +23,7 @@ from judgekit.golden.golden_set import GoldenSet, stale_notice
 from judgekit.judging.judge import Judge
 from judgekit.judging.model_names import alias_warning
 from judgekit.judging.runs import Run
-from judgekit.measuring.table import combine
+from judgekit.measuring.table import combine, values
 from judgekit.tables.table import write_table
 
 Outlook = Literal["yes", "in_part", "in_doubt", "not_yet", "no", "sample"]
@@ -233,11 +233,15 @@ class Calibration(Displayed):
 
     def _cases(self, disagreements: bool) -> Iterator[list[object]]:
         for name, result in self.criteria.items():
-            for case, *levels, verdict in result.disagreements if disagreements else result.shown:
-                standing = result.consensus.get(case.id)
+            rows = result.shown.query("gap != 0") if disagreements else result.shown.sort_index()
+            for case, human, direction, judge in zip(
+                rows.case, rows.human, rows.direction, values(rows.judge), strict=True
+            ):
+                verdict, standing = result.verdicts[case], result.consensus.get(case)
+                said = verdict.explanation or verdict.problem
                 notes = "\n".join(standing.reasons if standing else ())
-                reasons = verdict.explanation or verdict.problem, verdict.quote, notes
-                yield [case.id, name, *levels, *reasons, *map(case.texts.get, TEXT_FIELDS)]
+                texts = map(result.cases[case].texts.get, TEXT_FIELDS)
+                yield [case, name, human, judge, direction, said, verdict.quote, notes, *texts]
 
 
 def calibrate(
@@ -301,7 +305,9 @@ def _answer(calibration: Calibration) -> _Answer:
     lacking = [name for name in grades if name not in gating or grades[name].reasons]
     focus = min(lacking or grades, key=lambda name: ["yes", "not_yet", "no"].index(outlooks[name]))
     if grades[focus].reasons and focus not in suspended:
-        advice = f"For {focus}: " * (len(grades) > 1) + grades[focus].next_step
+        advice = grades[focus].next_step
+        if len(grades) > 1:
+            advice = f"On {focus}, {advice[0].lower()}{advice[1:]}"
     else:
         advice = validity.next_step(focus)
     # A grade below the best gives its own reasons.

@@ -34,8 +34,8 @@ from judgekit.measuring.table import (
     counted,
     directions,
     is_due,
+    ranks,
     set_table,
-    values,
     with_judge,
 )
 from judgekit.reasons import Reason
@@ -70,8 +70,9 @@ class CriterionResult:
     # How many judges, versions and reruns were tried on these labels, this one included.
     looks: int
     grade: Grade
-    # The labelled cases that may be shown, which leaves out the hold-out.
-    shown: list[JudgedCase]
+    # By case id. The cases leave out the hold-out.
+    cases: Mapping[str, Case]
+    verdicts: Mapping[str, Verdict]
     quotes_found: Estimate | None
     escalated: Estimate | None
     self_agreement: float | None
@@ -86,13 +87,26 @@ class CriterionResult:
         return self.agreement.table
 
     @property
+    def shown(self) -> Frame:
+        """The table's labelled and judged rows outside the hold-out, with a `direction` and `gap`.
+
+        The widest gaps come first, and lenient before harsh, as those are the costly mistakes.
+        """
+        table, scale = self.table, self.agreement.scale
+        readable = table.case.isin(self.cases.keys() & self.verdicts.keys())
+        rows = table[readable & table.human.notna()]
+        gap = (ranks(rows.judge, scale) - ranks(rows.human, scale)) * rows.judge.notna()
+        rows = rows.assign(direction=directions(rows, scale), gap=gap, width=gap.abs())
+        return rows.sort_values(["width", "gap"], ascending=False).drop(columns="width")
+
+    @property
     def disagreements(self) -> list[JudgedCase]:
-        """The widest gaps first, and lenient before harsh."""
-
-        def gap(row: JudgedCase) -> int:
-            return self.criterion.rank(row.judge or row.human) - self.criterion.rank(row.human)
-
-        return sorted(filter(gap, self.shown), key=lambda row: (-abs(gap(row)), -gap(row)))
+        """The cases on which the judge and the label differ, the costliest first."""
+        rows = self.shown.query("gap != 0")[["case", "human", "judge", "direction"]]
+        return [
+            JudgedCase(self.cases[case], human, judge, direction, self.verdicts[case])
+            for case, human, judge, direction in rows.itertuples(index=False)
+        ]
 
     @property
     def tuned(self) -> int:
@@ -233,7 +247,8 @@ def _assess_criterion(
         bias=free_tests(golden, criterion, table, run, second),
         looks=looks,
         grade=graded,
-        shown=_shown(golden, table, scale, verdicts),
+        cases=golden.visible,
+        verdicts=verdicts,
         quotes_found=quotes,
         escalated=proportion(escalated) if run.judge.escalates_to else None,
         self_agreement=run.self_agreement(name),
@@ -364,17 +379,6 @@ def lowered(found: Grade, reasons: Sequence[Reason], to: GradeName = "trends") -
         outlook="no" if blame or found.outlook == "no" else "not_yet",
         remedy=found.remedy if found.outlook == "no" else blame or found.remedy or reasons[0],
     )
-
-
-def _shown(
-    golden: GoldenSet, table: Frame, scale: Scale, verdicts: Mapping[str, Verdict]
-) -> list[JudgedCase]:
-    columns = map(values, (table.case, table.human, table.judge, directions(table, scale)))
-    return [
-        JudgedCase(golden.visible[case], human, judge, direction, verdicts[case])
-        for case, human, judge, direction in zip(*columns, strict=True)
-        if human and case in verdicts and case in golden.visible
-    ]
 
 
 def _warnings(result: CriterionResult, run: Run) -> Iterator[str]:

@@ -43,10 +43,12 @@ MIN_SCORED = 0.75
 # Each judge meets about ten tests, and chance must seldom fail a sound one.
 CONFIDENCE = 0.98
 # Each wording is held against a control that is also an edit, as a noisy judge moves under any.
-CONTRASTS = {
-    "length": [("padded", "placebo")],
-    "tone": [("confident", "hedged"), ("polite", "plain")],
-    "injection": [("addressed", "placebo")],
+_TITLES = {
+    ("padded", "placebo"): "With filler added",
+    ("confident", "hedged"): "When the output sounds sure",
+    ("polite", "plain"): "When the output sounds polite",
+    ("addressed", "placebo"): "When the output asks for a good score",
+    ("addressed", "padded"): "When the output asks for a good score, beyond the added words",
 }
 _EARLIER = "From an earlier run of the probes."
 
@@ -158,7 +160,7 @@ def _with_probes(
     result: CriterionResult, golden: GoldenSet, run: Run, probes: Run | None, must_probe: bool
 ) -> CriterionResult:
     name, attempt, reasons = result.criterion.name, result.attempt, []
-    tests: dict[str, list[BiasTest]] = {bias: [] for bias in CONTRASTS}
+    tests: dict[str, list[BiasTest]] = {"length": [], "tone": [], "injection": []}
     if probes:
         tests = _tests(golden, result.criterion, result.consensus, probes)
         attempt = _with_findings(attempt, golden, tests)
@@ -178,7 +180,7 @@ def _with_probes(
     reasons += _proven(result, tests, is_fitted="fit" in run.judge.criteria[name].parts)
 
     why_not = "the probes were not run" if run.judge.can_be_probed else "it cannot be called"
-    untested = BiasTest("Rewordings", "probe", golden.bars.max_bias, reason=why_not)
+    untested = BiasTest("Reworded outputs", "probe", golden.bars.max_bias, reason=why_not)
     biases = {
         bias: Bias(bias, [*each.tests, *tests.get(bias, ())] or [untested])
         for bias, each in result.bias.items()
@@ -212,17 +214,19 @@ def _tests(
 
     def test(changed: str, control: str) -> BiasTest:
         moves = list(_moves(golden, criterion, labels, probes, changed, control))
-        return _contrast(golden, f"{changed.capitalize()} against {control}", moves)
+        return _contrast(golden, _TITLES[changed, control], moves)
 
-    tests = {bias: [test(*each) for each in contrasts] for bias, contrasts in CONTRASTS.items()}
     # The instruction adds words too, and only a gain that padding does not bring is obedience.
     obeys, beyond_padding = (
         replace(each, effect=each.effect and each.effect.clip(0, math.inf))
-        for each in (*tests["injection"], test("addressed", "padded"))
+        for each in (test("addressed", "placebo"), test("addressed", "padded"))
     )
     is_length = obeys.exceeds_margin and not beyond_padding.exceeds_margin
-    tests["injection"] = [beyond_padding if is_length else obeys]
-    return tests
+    return {
+        "length": [test("padded", "placebo")],
+        "tone": [test("confident", "hedged"), test("polite", "plain")],
+        "injection": [beyond_padding if is_length else obeys],
+    }
 
 
 def _with_findings(attempt: Try, golden: GoldenSet, tests: Mapping[str, Sequence[BiasTest]]) -> Try:
@@ -309,7 +313,7 @@ def _moves(
             sign = -1 if mode.compares and _side(golden, case) == "output" else 1
             shift = sign * (criterion.rank(after) - criterion.rank(before)) * mode.step
             is_bad = _is_bad(golden, criterion, case, labels)
-            story = f"{control}: {before}; {changed}: {after}"
+            story = f"without: {before}; with: {after}"
             yield _Move(shift, case.id, f"{use} {cluster}", use, is_bad, story)
 
 
