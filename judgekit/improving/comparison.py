@@ -4,27 +4,27 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import inf
 from statistics import fmean
 from typing import Any, Unpack
 
 import numpy as np
+import pandas as pd
 
 from judgekit.advice import name_subject
 from judgekit.calibration.calibration import (
     Calibration,
-    CriterionResult,
     calibrate_all,
     saved_judge,
 )
-from judgekit.display import Block, Code, Displayed, Heading, Table, Text, count, number, signed
+from judgekit.display import Block, Code, Displayed, Heading, Text, count, signed
 from judgekit.errors import InputError, choices
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.judge import Judge
 from judgekit.judging.runner import RunOptions, check_options
 from judgekit.judging.runs import Run
-from judgekit.measuring.agreement import Agreement, figure, measure, paired_gain
-from judgekit.measuring.table import Frame, Scale, counted, with_judge
+from judgekit.measuring.agreement import Agreement, figure, paired_gain
+from judgekit.measuring.ranking import Rival, best_first, ranking_blocks, with_gaps
+from judgekit.measuring.table import Frame, counted, weighed
 from judgekit.stats.intervals import Estimate
 
 MAX_DIFF_LINES = 16
@@ -32,47 +32,23 @@ MAX_DIFF_LINES = 16
 _HASH = re.compile(r"[0-9a-f]{16}")
 
 
-@dataclass(frozen=True)
-class Contender:
-    """One judge on one criterion. `shared` has its figures on the cases that all the judges scored.
+@dataclass(frozen=True, kw_only=True)
+class Contender(Rival):
+    """One judge on one criterion, with `shared` figures on the cases that all the judges scored.
 
-    `gain`, `graded_gain`, `fixed` and `broke` hold it against the first judge. `gain` is in kappa
-    on exact levels, and `graded_gain` in the kappa that the bars go by. So is `gap_to_best`, which
-    is None for the best judge itself.
+    `gain`, `fixed` and `broke` hold it against the first judge, by the kappa that the bars go by.
     """
 
     calibration: Calibration
     criterion: str
-    shared: Agreement
     gain: Estimate | None
-    graded_gain: Estimate | None
     fixed: list[str]
     broke: list[str]
-    gap_to_best: Estimate | None = None
-
-    @property
-    def name(self) -> str:
-        return self.calibration.run.judge.name
 
     @property
     def judge(self) -> Judge | None:
         """The judge itself, unless it came as a run and the set has no file of its name."""
         return self.calibration.judge
-
-    @property
-    def result(self) -> CriterionResult:
-        return self.calibration[self.criterion]
-
-    @property
-    def graded_kappa(self) -> Estimate | None:
-        """The kappa that the bars go by, on the cases that all the judges share."""
-        return self.shared.kappa_on(self.calibration.golden.bars.grade_on)
-
-    @property
-    def view(self) -> str:
-        """What that kappa is about."""
-        merges = self.shared.scale.merges(self.calibration.golden.bars.grade_on)
-        return "pass or fail" if merges else "exact levels"
 
     @property
     def may_gate(self) -> bool:
@@ -115,7 +91,6 @@ class Contender:
             **figure("kappa_gain", self.gain),
             **figure("pass_agreement", self.shared.pass_agreement),
             **figure("pass_kappa", self.shared.pass_kappa),
-            **figure("graded_gain", self.graded_gain),
             **figure("gap_to_best", self.gap_to_best),
             "cost_per_1000": self.cost,
             "seconds": fmean(times) if (times := self._known("seconds")) else None,
@@ -140,7 +115,7 @@ class Comparison(Displayed):
         Args:
             criterion: The criterion's name.
         """
-        return sorted(self._contenders(criterion), key=_merit, reverse=True)
+        return best_first(self._contenders(criterion))
 
     def best(self, criterion: str | None = None) -> Contender:
         """The judge with the highest kappa. Its `judge` is ready to be saved or certified.
@@ -150,7 +125,7 @@ class Comparison(Displayed):
         """
         columns = [self._contenders(criterion)] if criterion else self.criteria.values()
         judges: list[tuple[Contender, ...]] = list(zip(*columns, strict=True))
-        return max(judges, key=lambda own: np.mean([*map(_merit, own)], axis=0).tolist())[0]
+        return max(judges, key=lambda own: np.mean([x.merit for x in own], axis=0).tolist())[0]
 
     def cheapest(self, criterion: str) -> Contender | None:
         """Of the judges that meet the bars, the cheapest. One of unknown cost comes last.
@@ -175,8 +150,6 @@ class Comparison(Displayed):
 
     def frame(self) -> Frame:
         """One row per criterion and judge."""
-        import pandas as pd
-
         return pd.DataFrame(
             {"criterion": name, **each.to_dict()}
             for name, contenders in self.criteria.items()
@@ -190,10 +163,19 @@ class Comparison(Displayed):
             yield from map(Code, edits)
         for name, (first, *others) in self.criteria.items():
             yield Heading(name)
-            yield from _table(self.ranking(name))
+            ranking = self.ranking(name)
+            gating = ["yes" if each.may_gate else "no" for each in ranking]
+            prices = [each.price for each in ranking]
+            yield from ranking_blocks(ranking, {"May gate now": gating, "Cost per 1,000": prices})
+            yield Text(
+                f"Kappa is on {first.view}, over the {count(first.shared.scored, 'case')} that all "
+                "scored and none was tuned on. Costs come from `prices` or `cost_per_1000` in the "
+                "judge files.",
+                "quiet",
+            )
             for other in others:
                 yield Text(
-                    f"{other.name} against {first.name}: {gain_in_words(other.graded_gain)}. It "
+                    f"{other.name} against {first.name}: {gain_in_words(other.gain)}. It "
                     f"fixed {count(len(other.fixed), 'case')} and broke {len(other.broke):,}."
                 )
             yield from _advice(self.cheapest(name) or self.best(name))
@@ -257,61 +239,34 @@ def _is_same_judge(run: Run, other: Run) -> bool:
 
 
 def _side_by_side(calibrations: Sequence[Calibration], criterion: str) -> list[Contender]:
-    golden, tables = calibrations[0].golden, [each[criterion].table for each in calibrations]
-    scale, grade_on = Scale.of(golden.rubric[criterion]), golden.bars.grade_on
-    shared = set.intersection(*(set(counted(table).case) for table in tables))
-    # All other cases are set aside, and these are weighted to stand for them.
-    tables = [
-        with_judge(table.assign(status=table.status.where(table.case.isin(shared), "pending")), {})
-        for table in tables
-    ]
-    shown = [counted(table[~table.held_out]).set_index("case") for table in tables]
-    rights = [rows.judge == rows.human for rows in shown]
-    first, was_right = tables[0], rights[0]
-    contenders = [
-        Contender(
-            calibration,
-            criterion,
-            measure(table, scale),
-            gain=None if table is first else paired_gain(first, table, scale, "levels"),
-            graded_gain=None if table is first else paired_gain(first, table, scale, grade_on),
-            fixed=list(right.index[right & ~was_right]),
-            broke=list(right.index[was_right & ~right]),
+    bars, results = calibrations[0].golden.bars, [each[criterion] for each in calibrations]
+    shared = set.intersection(*(set(counted(each.table).case) for each in results))
+    contenders: list[Contender] = []
+    for calibration, result in zip(calibrations, results, strict=True):
+        # All other cases are set aside, and these are weighted to stand for them.
+        status = result.table.status.where(result.table.case.isin(shared), "pending")
+        found = Agreement(weighed(result.table.assign(status=status)), result.agreement.scale)
+        first = contenders[0].shared if contenders else found
+        was_right, is_right = _right_cases(first), _right_cases(found)
+        contender = Contender(
+            name=calibration.run.judge.name,
+            result=result,
+            shared=found,
+            bars=bars,
+            calibration=calibration,
+            criterion=criterion,
+            gain=paired_gain(first, found, bars.grade_on) if contenders else None,
+            fixed=list(is_right.difference(was_right, sort=False)),
+            broke=list(was_right.difference(is_right, sort=False)),
         )
-        for calibration, table, right in zip(calibrations, tables, rights, strict=True)
-    ]
-    best = max(contenders, key=_merit).shared.table
-    gaps = (None if each is best else paired_gain(best, each, scale, grade_on) for each in tables)
-    return [replace(each, gap_to_best=gap) for each, gap in zip(contenders, gaps, strict=True)]
+        contenders.append(contender)
+    return with_gaps(contenders)
 
 
-def _merit(each: Contender) -> tuple[float, float, float]:
-    """A tie goes to the judge that scored more cases, and then to its kappa on all of its own."""
-    own = each.result.agreement
-    shared, alone = each.graded_kappa, own.kappa_on(each.calibration.golden.bars.grade_on)
-    return shared.value if shared else -inf, own.scored, alone.value if alone else -inf
-
-
-def _table(ranking: Sequence[Contender]) -> Iterator[Block]:
-    best = ranking[0]
-    rows = [
-        {
-            "Judge": each.name,
-            "Grade": each.result.grade.name,
-            "May gate now": "yes" if each.may_gate else "no",
-            "Scored": f"{each.result.agreement.scored:,} of {each.result.agreement.n:,}",
-            "Kappa": number(each.graded_kappa),
-            "Gap to the best": "best" if each is best else signed(each.gap_to_best),
-            "Cost per 1,000": each.price,
-        }
-        for each in ranking
-    ]
-    yield Table(list(rows[0]), [list(row.values()) for row in rows])
-    yield Text(
-        f"Kappa is on {best.view}, over the {count(best.shared.scored, 'case')} that all scored "
-        "and none was tuned on. Costs come from `prices` or `cost_per_1000` in the judge files.",
-        "quiet",
-    )
+def _right_cases(found: Agreement) -> "pd.Index[str]":
+    """Those on which the judge agrees with the label, without the hold-out."""
+    rows = counted(found.table).set_index("case")
+    return rows.index[(rows.judge == rows.human) & ~rows.held_out]
 
 
 def _diff(first: Contender, other: Contender) -> str:

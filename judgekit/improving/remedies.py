@@ -35,13 +35,12 @@ from judgekit.judging.prompts import describe, tagged
 from judgekit.judging.runner import RunOptions
 from judgekit.judging.runs import Run, Verdict
 from judgekit.judging.settings import Fit, TaskSettings
-from judgekit.measuring.agreement import Agreement, figure, measure, paired_gain
+from judgekit.measuring.agreement import Agreement, figure, paired_gain
 from judgekit.measuring.table import Frame, Scale, ranks, set_table, unrelated_cases, with_judge
 from judgekit.rubric import Criterion, Rubric
 from judgekit.stats import fitting
-from judgekit.stats.cut_points import Floats, Goal, Mask, Ranks
-from judgekit.stats.fitting import Choice, Sample, Weighing
-from judgekit.stats.intervals import Estimate
+from judgekit.stats.fitting import Choice, Goal, Sample, Weighing
+from judgekit.stats.intervals import Estimate, Floats, Mask, Ranks
 
 # A prompt may learn from this share of the labels, up to so many cases.
 TEACHING_SHARE, MAX_TEACHING_CASES = 0.2, 50
@@ -195,9 +194,9 @@ class Bench:
         else:
             was, now = (ranks(rows.judge, self.scale) for rows in (old, new))
             is_better = fitting.is_better(sample_of(old, self.criterion), was, now, self.goal)
-        kappas = (measure(table, self.scale).kappa_on(view) for table in (before, after))
-        gain = paired_gain(before, after, self.scale, view)
-        return Trial(len(old), next(kappas), next(kappas), gain, is_better)
+        first, second = Agreement(before, self.scale), Agreement(after, self.scale)
+        gain = paired_gain(first, second, view)
+        return Trial(len(old), first.kappa_on(view), second.kappa_on(view), gain, is_better)
 
 
 class Trial(NamedTuple):
@@ -287,7 +286,7 @@ def fit_judge(bench: Bench) -> Proposal | None:
     candidates = {
         name: Candidate(
             TITLES[name],
-            measure(judged_as(_unseen_ranks(sample, folded, name)), bench.scale),
+            Agreement(judged_as(_unseen_ranks(sample, folded, name)), bench.scale),
             None if name == fitting.AS_IT_IS else _trade(sample, folded, name, bench.goal),
         )
         for name in choice.candidates

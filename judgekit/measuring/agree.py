@@ -1,45 +1,25 @@
 """`agree`: measuring judges from a file of labels and scores, with no golden set."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
+import pandas as pd
 
 from judgekit import reasons as why
 from judgekit.advice import option, step
-from judgekit.display import (
-    Block,
-    Displayed,
-    Heading,
-    Table,
-    Text,
-    count,
-    number,
-    percent,
-    signed,
-    some,
-)
+from judgekit.display import Block, Displayed, Heading, Text, number
 from judgekit.errors import InputError, choices
 from judgekit.golden.settings import Bars, GradeOn
-from judgekit.measuring.agreement import Agreement, figure, measure, paired_gain
-from judgekit.measuring.differences import Difference, difference, passing_shares
-from judgekit.measuring.grading import Grade, grade
-from judgekit.measuring.pass_rates import LabelCounts, PassRate, corrected_rate, raw_rate
+from judgekit.measuring.agreement import Agreement, figure
+from judgekit.measuring.grading import Assessment, Grade, grade
+from judgekit.measuring.pass_rates import Difference, PassRate, table_difference, table_rate
+from judgekit.measuring.ranking import Rival, best_first, ranking_blocks, with_gaps
 from judgekit.measuring.raters import Parity, parity
-from judgekit.measuring.score_table import HowDrawn, ScoreTable, file_tables, quoted
-from judgekit.measuring.table import (
-    Frame,
-    Scale,
-    clusters_of,
-    is_closed,
-    is_due,
-    ratings,
-    strata_of,
-)
-from judgekit.rubric import MAX_LEVELS
-from judgekit.stats.cut_points import Goal, best_cuts
+from judgekit.measuring.score_table import HowDrawn, ScoreTable
+from judgekit.measuring.table import is_closed
+from judgekit.stats.fitting import Goal, best_cuts
 from judgekit.stats.intervals import Estimate
 from judgekit.tables.table import TableSource, read_table
 
@@ -54,37 +34,32 @@ class OwnCut(NamedTuple):
     kappa: Estimate
     false_pass: Estimate | None
 
+    def beats(self, found: Agreement) -> bool:
+        """Whether it is clearly better than a judge as it is."""
+        return self.kappa.value >= (found.pass_kappa.value if found.pass_kappa else 0) + CLEAR_GAIN
+
+    def __str__(self) -> str:
+        return (
+            f"kappa {number(self.kappa)} when scores from {self.cut:g} up pass, on rows that "
+            "played no part in choosing that cut"
+        )
+
 
 @dataclass(frozen=True, repr=False)
-class TableAgreement(Displayed):
-    """One judge against the labels."""
+class TableAgreement(Displayed, Assessment):
+    """One judge against a file's labels, with the pass rates that were asked for."""
 
-    agreement: Agreement
-    grade: Grade
-    rate: PassRate | None = None
-    parity: Parity | None = None
-    difference: Difference | None = None
-    own_cut: OwnCut | None = None
-
-    @property
-    def table(self) -> Frame:
-        """A row for each of the file's, with both levels, its status and its weight."""
-        return self.agreement.table
+    rate: PassRate | None
+    difference: Difference | None
+    own_cut: OwnCut | None
 
     @property
     def unsettled(self) -> int:
         """How many rows have no label because their raters are split."""
         return self.agreement.missing.get("disputed", 0)
 
-    @property
-    def cut_helps(self) -> bool:
-        """Whether the judge does clearly better at its own cut."""
-        return _helps(self.own_cut, self.agreement)
-
     def to_dict(self) -> dict[str, Any]:
-        found = self.agreement.to_dict() | self.grade.to_dict()
-        if self.parity:
-            found |= {"unsettled": self.unsettled, "parity": self.parity.to_dict()}
+        found = super().to_dict() | {"unsettled": self.unsettled}
         if own := self.own_cut:
             figures = figure("kappa", own.kappa) | figure("false_pass", own.false_pass)
             found["best_cut"] = {"cut": own.cut, **figures}
@@ -92,10 +67,8 @@ class TableAgreement(Displayed):
             found |= part.to_dict() if part else {}
         return found
 
-    def frame(self) -> Frame:
+    def frame(self) -> pd.DataFrame:
         """The figures as one row."""
-        import pandas as pd
-
         return pd.DataFrame([self.to_dict()])
 
     def blocks(self) -> Iterator[Block]:
@@ -103,11 +76,8 @@ class TableAgreement(Displayed):
         yield self.agreement.figures()
         yield self.agreement.confusion_table()
         yield from self.agreement.slice_blocks()
-        if self.own_cut and self.cut_helps:
-            yield Text(
-                f"It does better when scores from {self.own_cut.cut:g} up pass: kappa "
-                f"{number(self.own_cut.kappa)}, on rows that played no part in choosing that cut."
-            )
+        if self.own_cut and self.own_cut.beats(self.agreement):
+            yield Text(f"It does better at its own cut: {self.own_cut}.")
         parts = self.parity, self.rate, self.difference
         yield from (Text(part.sentence) for part in parts if part)
         # These rows may have been picked by verdict, which a set that imports them cannot know.
@@ -120,102 +90,52 @@ class TableAgreement(Displayed):
 
 @dataclass(frozen=True, repr=False)
 class TableRanking(Displayed):
-    """Several judges against the same labels, best first.
-
-    `gaps` holds each later judge's kappa minus the first one's, on the rows that both scored.
-    The `patchy` judges scored too few rows to be ranked with the others, and come last.
-    """
+    """Several judges against the same labels. Both `judges` and `rivals` have the best first."""
 
     judges: dict[str, TableAgreement]
-    gaps: dict[str, Estimate | None]
-    grade_on: GradeOn
-    patchy: Sequence[str] = ()
+    rivals: list[Rival]
 
     @property
     def ranking(self) -> list[str]:
         return list(self.judges)
 
     @property
-    def table(self) -> Frame:
+    def table(self) -> pd.DataFrame:
         """Every judge's table, with its column's name under `judge_name`."""
-        import pandas as pd
-
         tables = (each.table.assign(judge_name=name) for name, each in self.judges.items())
         return pd.concat(tables, ignore_index=True)
 
     def to_dict(self) -> dict[str, Any]:
         judges = {
-            name: each.to_dict() | figure("gap_to_best", self.gaps.get(name))
-            for name, each in self.judges.items()
+            each.name: each.result.to_dict() | figure("gap_to_best", each.gap_to_best)
+            for each in self.rivals
         }
-        return {"judges": judges, "ranking": self.ranking, "grade_on": self.grade_on}
+        return {"judges": judges, "ranking": self.ranking, "grade_on": self.rivals[0].bars.grade_on}
 
-    def frame(self) -> Frame:
+    def frame(self) -> pd.DataFrame:
         """The figures, with a row for each judge."""
-        import pandas as pd
-
         return pd.DataFrame.from_dict(self.to_dict()["judges"], orient="index")
 
     def blocks(self) -> Iterator[Block]:
-        name, best = next(iter(self.judges.items()))
-        yield Text(f"{self._order} Its grade is {best.grade.name}.", best.grade.headline[1])
-        if hint := self._best_at_own_cut:
-            yield Text(hint, "warning")
-        rows = list(map(self._row, self.judges))
-        yield Table(list(rows[0]), [list(row.values()) for row in rows])
+        best, more = self.rivals[0], {}
+        cuts = {name: each.own_cut for name, each in self.judges.items() if each.own_cut}
+        if cuts:
+            cells = {name: f"{x.kappa.value:z.2f} from {x.cut:g}" for name, x in cuts.items()}
+            more["At its own cut"] = [cells.get(name, "–") for name in self.judges]
+        findings = [x.parity.finding if x.parity else "unknown" for x in self.judges.values()]
+        if set(findings) != {"unknown"}:
+            more["Against a rater"] = [each.replace("_", " ") for each in findings]
+        yield from ranking_blocks(self.rivals, more)
+        leader = max(cuts, key=lambda name: cuts[name].kappa, default=None)
+        if leader and cuts[leader].beats(best.shared):
+            yield Text(f"At its own best cut, {leader} does better: {cuts[leader]}.", "warning")
         yield Text(
-            "Each gap rests on the rows that both judges scored. The best of several is often "
-            f"lucky, so the grades allow for {len(self.judges):,} tries.",
+            f"Kappa is on {best.view}, and each gap rests on the rows that both judges scored. The "
+            f"best of several is often lucky, so the grades allow for {len(self.judges):,} tries.",
             "quiet",
         )
-        if self.patchy:
-            yield Text(
-                f"Many rows have no score from {some(self.patchy)}, which may flatter a kappa. "
-                "Such a judge ranks after those that scored the rest: go by its gap.",
-                "warning",
-            )
-        yield Heading(name)
-        yield from best.blocks()
-
-    @property
-    def _order(self) -> str:
-        name, best = next(iter(self.judges.items()))
-        view = " on pass or fail" * best.agreement.scale.merges(self.grade_on)
-        close = [other for other, gap in self.gaps.items() if gap is None or gap.high >= 0]
-        lead = "clearly ahead of the rest"
-        if close:
-            lead = f"but these labels cannot show that it is better than {some(close)}"
-        among = " of the judges that scored enough rows" * (0 < len(self.patchy) < len(self.judges))
-        return f"{name} has the highest kappa{view}{among}, {lead}."
-
-    @property
-    def _best_at_own_cut(self) -> str | None:
-        """A judge that would lead if each were cut where it does best."""
-        cuts = {n: each.own_cut for n, each in self.judges.items() if each.own_cut}
-        name = max(cuts, key=lambda name: cuts[name].kappa, default=None)
-        if not (name and _helps(cuts[name], self.judges[self.ranking[0]].agreement)):
-            return None
-        return (
-            f"At its own best cut, {name} does better: kappa {number(cuts[name].kappa)} when "
-            f"scores from {cuts[name].cut:g} up pass."
-        )
-
-    def _row(self, name: str) -> dict[str, str]:
-        result = self.judges[name]
-        found, own = result.agreement, result.own_cut
-        row = {"Judge": name, "Grade": result.grade.name}
-        row["Scored"] = f"{found.scored:,} of {found.n:,}"
-        row["Kappa"] = number(found.kappa_on(self.grade_on))
-        row["Gap to the best"] = signed(self.gaps[name]) if name in self.gaps else "–"
-        if found.scale.passing:
-            row["Failures let through"] = percent(found.false_pass)
-        if any(each.own_cut for each in self.judges.values()):
-            row["At its own cut"] = f"{own.kappa.value:z.2f} from {own.cut:g}" if own else "–"
-        if any(each.parity and each.parity.finding != "unknown" for each in self.judges.values()):
-            row["Against a rater"] = (
-                result.parity.finding.replace("_", " ") if result.parity else "–"
-            )
-        return row
+        yield Heading(best.name)
+        yield from self.judges[best.name].blocks()
 
 
 def agree(
@@ -277,101 +197,71 @@ def agree(
         rename=rename,
         cuts=cuts,
     )
-    bars, scale = Bars(grade_on=grade_on), file.scale
-    tables = file_tables(file, bars, drawn, tags=tags, failure=failure, group=group)
-    releases = None if between is None else file.two_values(between)
-
-    results = {}
-    for name, table in tables.items():
-        found, own = measure(table, scale), _own_cut(table, scale, bars)
-        as_rater = parity(table, scale, bars) or (Parity(0, bars.min_kappa) if raters[1:] else None)
-        instead = as_rater.reason if as_rater else None
-        if own and not instead and _helps(own, found):
-            instead = why.better_cut(cut=own.cut, two_levels=len(scale.levels) == 2)
-        reasons = [why.unordered_levels()] * (not (scale.ordered or scale.compares))
-        reasons += [why.unknown_chances()] * (drawn == "by_verdict" and not found.strata)
-        warnings, looks = list(_warnings(file, name)), len(judges)
-        results[name] = TableAgreement(
-            found,
-            grade(found, bars, looks=looks, reasons=reasons, warnings=warnings, instead=instead),
-            None if pass_level is None else _rate(found),
-            as_rater,
-            difference(table, scale, releases, is_random=drawn == "random") if releases else None,
-            own,
+    bars, scale, results = Bars(grade_on=grade_on), file.scale, {}
+    if between and not scale.passing:
+        raise InputError(
+            f"{option('between')} compares pass rates. Name the lowest level that passes, with "
+            f"{option('pass_level')}."
         )
-    return _ranked(results, bars) if len(judges) > 1 else results[judges[0]]
+    tables = file.tables(bars, drawn, tags=tags, failure=failure, group=group, release=between)
+    for name, table in tables.items():
+        found = Agreement(table, scale)
+        own_cut, as_rater = _own_cut(found, bars), parity(table, scale, bars)
+        if len(raters) > 1 and as_rater is None:
+            as_rater = Parity(0, bars.min_kappa)
+        warnings = list(file.warnings(name))
+        results[name] = TableAgreement(
+            agreement=found,
+            grade=_grade(found, bars, len(judges), drawn, warnings, as_rater, own_cut),
+            parity=as_rater,
+            rate=None if pass_level is None else table_rate(found),
+            difference=table_difference(found, is_random=drawn == "random") if between else None,
+            own_cut=own_cut,
+        )
+    if len(judges) == 1:
+        return results[judges[0]]
+    rivals = [Rival(name=n, result=x, shared=x.agreement, bars=bars) for n, x in results.items()]
+    rivals = best_first(with_gaps(rivals))
+    return TableRanking({each.name: results[each.name] for each in rivals}, rivals)
 
 
-def _own_cut(table: Frame, scale: Scale, bars: Bars) -> OwnCut | None:
+def _grade(
+    found: Agreement,
+    bars: Bars,
+    looks: int,
+    drawn: HowDrawn,
+    warnings: Sequence[str],
+    as_rater: Parity | None,
+    own_cut: OwnCut | None,
+) -> Grade:
+    """The usual grade, with the reasons and the steps that only a file can have."""
+    reasons, scale = [], found.scale
+    if not (scale.ordered or scale.compares):
+        reasons.append(why.unordered_levels())
+    if drawn == "by_verdict" and not found.strata:
+        reasons.append(why.unknown_chances())
+    instead = unclear = as_rater.reason if as_rater else None
+    if not unclear and own_cut and own_cut.beats(found):
+        instead = why.better_cut(cut=own_cut.cut, two_levels=len(scale.levels) == 2)
+    graded = grade(
+        found, bars, looks=looks, reasons=reasons, warnings=warnings, instead=lambda: instead
+    )
+    # Where the raters themselves miss the bar, settling their disputes would not help.
+    if unclear and any(each.code == "open_cases" for each in graded.reasons):
+        return replace(graded, remedy=unclear)
+    return graded
+
+
+def _own_cut(found: Agreement, bars: Bars) -> OwnCut | None:
     """Where a judge with graded scores or levels should have its pass line."""
-    rows, levels = table[is_closed(table)], ratings(table, scale)
+    rows, sides = found.table[is_closed(found.table)], found.sides
     scores = rows.score.to_numpy()
-    if not scale.passing or np.isnan(scores).any() or len(np.unique(scores)) < 3:
+    if sides is None or np.isnan(scores).any() or len(np.unique(scores)) < 3:
         return None
-    sides, goal = levels.merged(scale.line), Goal(2, 1, max_false_pass=bars.max_false_pass)
+    goal = Goal(levels=2, line=1, max_false_pass=bars.max_false_pass)
     if not (best := best_cuts(scores, sides.human, rows.weight, rows.cluster, goal)):
         return None
     [cut], unseen = best
     sides = replace(sides, judge=unseen)
     kappa, lowest = sides.kappa(), min(scores[scores >= cut], default=cut)
-    return kappa and OwnCut(float(lowest), kappa, sides.false_pass())
-
-
-def _helps(own: OwnCut | None, found: Agreement) -> bool:
-    now = found.pass_kappa.value if found.pass_kappa else 0
-    return bool(own and own.kappa.value >= now + CLEAR_GAIN)
-
-
-def _rate(found: Agreement) -> PassRate:
-    table, scale = found.table, found.scale
-    passed, skipped = table.judge.isin(scale.passing).to_numpy(), table.status == "skipped"
-    rated = is_due(table) & ~skipped.to_numpy()
-    groups = None if clusters_of(table) is None else table.cluster.tolist()
-    if is_due(table).all():
-        note = "That is of these rows alone. A corrected rate needs the unlabelled rows too."
-        return raw_rate(passed.tolist(), groups).model_copy(update={"note": note})
-    good, drawn = np.array(passing_shares(table[rated], scale)), strata_of(table[rated], table)
-    counts = np.zeros((len(drawn.sizes) if drawn else 1, 2, 2))
-    codes = drawn.codes if drawn else np.zeros(len(good), dtype=np.intp)
-    for side, amounts in enumerate((1 - good, good)):
-        np.add.at(counts[:, side], (codes, passed[rated].astype(np.intp)), amounts)
-    missing, lacking = np.zeros((len(counts), 3)), strata_of(table[skipped], table)
-    places = lacking.codes if lacking else np.zeros(skipped.sum(), dtype=np.intp)
-    np.add.at(missing, (places, passed[skipped.to_numpy()].astype(np.intp)), 1)
-    sizes = drawn.sizes.tolist() if drawn else None
-    labels = LabelCounts(counts, sizes, found.design_effect, missing)
-    return corrected_rate(passed.tolist(), groups, labels, among_them=True, sampled=found.weighted)
-
-
-def _ranked(results: Mapping[str, TableAgreement], bars: Bars) -> TableRanking:
-    """A judge that skips the hard rows gets a flattering kappa, so it comes after the rest."""
-    found = {name: each.agreement for name, each in results.items()}
-    patchy = [name for name, each in found.items() if each.scored_share < bars.min_scored]
-
-    def merit(judge: str) -> tuple[bool, float]:
-        kappa = found[judge].kappa_on(bars.grade_on)
-        return judge not in patchy, kappa.value if kappa else -math.inf
-
-    best, *rest = order = sorted(results, key=merit, reverse=True)
-    table, scale = found[best].table, found[best].scale
-    gaps = {judge: paired_gain(table, found[judge].table, scale, bars.grade_on) for judge in rest}
-    return TableRanking({judge: results[judge] for judge in order}, gaps, bars.grade_on, patchy)
-
-
-def _warnings(file: ScoreTable, judge: str) -> Iterator[str]:
-    if file.totals:
-        yield f"Left out as a total: {file.totals}."
-    if judge in file.uncut:
-        yield (
-            "Its scores are cut where they match the labels best. Each labelled row is judged by "
-            "cuts that were chosen without it."
-        )
-    if unread := file.unread.get(judge):
-        yield (
-            f"The judge's column has {count(len(unread), 'value')} that no label uses, counted "
-            f"as unscored: {quoted(unread)}. If they are levels, list all with "
-            f"{option('levels')} or translate them with {option('rename')}; if they are "
-            f"numeric scores, use {option('cuts')}."
-        )
-    if (levels := len(file.scale.levels)) > MAX_LEVELS:
-        yield f"Nobody tells {levels} levels apart reliably. Use 2 to {MAX_LEVELS}."
+    return OwnCut(float(lowest), kappa, sides.false_pass()) if kappa else None

@@ -1,34 +1,31 @@
 """How far a judge's levels match people's on one criterion: the figures of a table."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
 from judgekit.display import Block, Table, Text, count, number, percent, signed, some
 from judgekit.files import Record
 from judgekit.golden.settings import GradeOn
 from judgekit.measuring.table import (
+    Column,
     Frame,
-    Mask,
     Scale,
     clusters_of,
     in_sample,
     is_closed,
     is_due,
+    pools,
     ranks,
     ratings,
-    strata,
     strata_of,
-    values,
 )
 from judgekit.reasons import irregular
-from judgekit.stats.agreement import confusion, kappa_difference
-from judgekit.stats.intervals import Estimate, SliceRate, effective_size, share_of, slice_rates
-from judgekit.stats.strata import Array
+from judgekit.stats.agreement import Ratings, cross_table, kappa_difference
+from judgekit.stats.intervals import Estimate, Mask, SliceRate, slice_rates
 
 BLIND_SPOT_CASES = 3
 MAX_SLICES_SHOWN = 25
@@ -53,47 +50,53 @@ class LabelledStratum(Record):
         return self.raised_to or self.outputs
 
 
-@dataclass(frozen=True)
 class Agreement:
-    """Of the cases that are `due`, `n` have a label, and the figures rest on the `scored` ones."""
+    """The figures of one criterion's table. One that is undefined is None.
 
-    table: Frame = field(repr=False, compare=False)
-    scale: Scale
-    due: int
-    n: int
-    scored: int
-    # The due cases that are not simply counted, by their status.
-    missing: dict[str, int]
-    confusion: list[list[int]]
-    agreement: Estimate | None
-    kappa: Estimate | None
-    kappa_linear: Estimate | None
-    kappa_quadratic: Estimate | None
-    # The same for pass against fail, where there is a pass line.
-    pass_agreement: Estimate | None
-    pass_kappa: Estimate | None
-    # The judge's level minus people's, on average.
-    direction: Estimate | None
-    failures: int
-    false_pass: Estimate | None
-    false_fail: Estimate | None
-    disagreement_by_tag: dict[str, SliceRate]
-    missed_by_tag: dict[str, SliceRate]
-    missed_by_failure: dict[str, SliceRate]
-    # Without the copies: the scored texts, and those of them that people failed.
-    distinct: int
-    distinct_failures: int
-    # How many cases are worth one independent case, for counting the judge's errors.
-    design_effect: float
-    # The due cases without a label, by the judge's level, with the unscored ones last.
-    unlabelled: list[int]
-    strata: list[LabelledStratum] | None
+    In a drawn set they are weighted, and cases from outside the draw count only in the slices.
+
+    Attributes:
+        due: How many cases should have both levels.
+        n: How many of those have a label.
+        scored: How many have both, which the figures rest on.
+        missing: How many of the due cases are not simply counted, by their status.
+        failures: How many of the scored cases people failed.
+        distinct: The scored cases, without the copies. Likewise `distinct_failures`.
+        population: In words, the outputs that the cases were drawn from, if they were.
+    """
+
+    def __init__(self, table: Frame, scale: Scale) -> None:
+        self.table, self.scale = table, scale
+        # The cases as arrays: by exact levels and, where there is a pass line, as fail and pass.
+        self.ratings = ratings(table, scale)
+        self.sides = self.ratings.merged(scale.line) if scale.passing else None
+        self._closed = table[is_closed(table)]
+        self._due = due = table[is_due(table) & in_sample(table)]
+        scored = due[is_closed(due)]
+        failed = scored[self._fails(scored)]
+
+        self.due, self.n, self.scored = len(due), int(due.human.count()), len(scored)
+        statuses = due.status.value_counts(sort=False).drop("counted")
+        self.missing = {str(status): int(cases) for status, cases in statuses.items() if cases}
+        self.failures = len(failed)
+        self.distinct, self.distinct_failures = scored.original.nunique(), failed.original.nunique()
+        self.population = some(dict.fromkeys(pool.population for pool in table.pool.dropna()))
+
+    # What the bars go by.
+
+    def graded(self, grade_on: GradeOn) -> Ratings:
+        """The cases as the bars see them: as fail and pass, or by exact levels.
+
+        Args:
+            grade_on: The set's `bars.grade_on`. Without a pass line, the levels count either way.
+        """
+        return self.sides if self.sides and self.scale.merges(grade_on) else self.ratings
 
     def kappa_on(self, grade_on: GradeOn) -> Estimate | None:
         """The kappa that the bars go by.
 
         Args:
-            grade_on: The set's `bars.grade_on`. Without a pass line, the levels count either way.
+            grade_on: As for `graded`.
         """
         return self.pass_kappa if self.scale.merges(grade_on) else self.kappa
 
@@ -101,34 +104,120 @@ class Agreement:
         """The agreement that the bars go by.
 
         Args:
-            grade_on: The set's `bars.grade_on`. Without a pass line, the levels count either way.
+            grade_on: As for `graded`.
         """
-        return self.pass_agreement if self.scale.merges(grade_on) else self.agreement
+        return self.graded(grade_on).agreement()
+
+    # The figures. An interval takes thousands of simulated tables, so each waits to be asked for.
+
+    @cached_property
+    def agreement(self) -> Estimate | None:
+        return self.ratings.agreement()
+
+    @cached_property
+    def kappa(self) -> Estimate | None:
+        return self.ratings.kappa()
+
+    @cached_property
+    def kappa_linear(self) -> Estimate | None:
+        return self.ratings.kappa(weights="linear") if self._has_distances else None
+
+    @cached_property
+    def kappa_quadratic(self) -> Estimate | None:
+        return self.ratings.kappa(weights="quadratic") if self._has_distances else None
+
+    @cached_property
+    def pass_agreement(self) -> Estimate | None:
+        return self.sides.agreement() if self.sides else None
+
+    @cached_property
+    def pass_kappa(self) -> Estimate | None:
+        return self.sides.kappa() if self.sides else None
+
+    @cached_property
+    def false_pass(self) -> Estimate | None:
+        """The share of people's failures that the judge lets through."""
+        return self.sides.false_pass() if self.sides else None
+
+    @cached_property
+    def false_fail(self) -> Estimate | None:
+        """The share of people's passes that the judge fails."""
+        return self.sides.false_fail() if self.sides else None
+
+    @cached_property
+    def direction(self) -> Estimate | None:
+        """The judge's level minus people's, on average."""
+        return self.ratings.direction() if self.scale.ordered else None
 
     @property
-    def population(self) -> str:
-        """The outputs that the cases were drawn from, if they were."""
-        return some(self.table.population.dropna().unique())
+    def leaning(self) -> str | None:
+        if self.direction is None:
+            return None
+        if self.direction.low > 0:
+            return "lenient"
+        return "harsh" if self.direction.high < 0 else "no clear lean"
 
     @property
-    def weighted(self) -> bool:
-        return bool(self.population)
+    def kappa_undefined(self) -> str | None:
+        """Why there is no kappa."""
+        if self.kappa is not None:
+            return None
+        if not self.scored:
+            return "no case has both a label and a score"
+        return "labels and judge used one and the same level throughout, as chance alone would"
 
     @property
     def scored_share(self) -> float:
         return self.scored / max(self.n, 1)
 
+    # The counts that a certificate keeps, to correct the pass rates of later releases.
+
     @property
-    def description(self) -> str:
-        """What the figures describe, in one sentence."""
-        cases = count(self.n, "labelled case")
-        if not self.population:
-            return f"These figures describe only the {cases}, and not your outputs at large."
-        how = f"weighted back from {cases}" if len(self.strata or ()) > 1 else f"from {cases}"
-        aside = int((is_due(self.table) & ~in_sample(self.table)).sum())
-        return f"These figures describe {self.population}, {how}" + (
-            f"; they leave out {count(aside, 'case')} from outside the draw." if aside else "."
-        )
+    def confusion(self) -> list[list[int]]:
+        """The scored cases by people's level (rows) and the judge's (columns)."""
+        return [row[:-1] for row in self._tally(self._due)[:-1]]
+
+    @property
+    def unlabelled(self) -> list[int]:
+        """The due cases without a label, by the judge's level, with the unscored ones last."""
+        return self._tally(self._due)[-1]
+
+    @cached_property
+    def strata(self) -> list[LabelledStratum] | None:
+        """Both of those for each stratum, if the cases were drawn."""
+        found = []
+        for name, pool in pools(self.table).items():
+            *counts, missing = self._tally(self._due[self._due.stratum == name])
+            stratum = LabelledStratum(
+                name=name,
+                outputs=pool.outputs,
+                outputs_hash=pool.draw.outputs_hash if pool.draw else None,
+                counts=counts,
+                missing=missing,
+                raised_to=pool.weight if pool.weight != pool.outputs else None,
+            )
+            found.append(stratum)
+        return found or None
+
+    @property
+    def design_effect(self) -> float:
+        """How many cases are worth one independent case, for counting the judge's errors."""
+        return self.ratings.merged(self.scale.line).design_effect()
+
+    # Slices.
+
+    @cached_property
+    def disagreement_by_tag(self) -> dict[str, SliceRate]:
+        return _by_slice(self._closed, "tags", self._closed.human != self._closed.judge)
+
+    @cached_property
+    def missed_by_tag(self) -> dict[str, SliceRate]:
+        """The share of people's failures that the judge lets through, by tag."""
+        return self._missed_by("tags")
+
+    @cached_property
+    def missed_by_failure(self) -> dict[str, SliceRate]:
+        return self._missed_by("failure")
 
     @property
     def blind_spots(self) -> dict[str, SliceRate]:
@@ -140,21 +229,18 @@ class Agreement:
             if missed.count >= BLIND_SPOT_CASES and missed.hits > 1 and missed.rate.value > 0.5
         }
 
-    @property
-    def kappa_undefined(self) -> str | None:
-        if self.kappa is not None:
-            return None
-        if not self.scored:
-            return "no case has both a label and a score"
-        return "labels and judge used one and the same level throughout, as chance alone would"
+    # Showing them.
 
     @property
-    def leaning(self) -> str | None:
-        if self.direction is None:
-            return None
-        if self.direction.low > 0:
-            return "lenient"
-        return "harsh" if self.direction.high < 0 else "no clear lean"
+    def description(self) -> str:
+        """What the figures describe, in one sentence."""
+        cases = count(self.n, "labelled case")
+        if not self.population:
+            return f"These figures describe only the {cases}, and not your outputs at large."
+        how = f"weighted back from {cases}" if len(self.strata or ()) > 1 else f"from {cases}"
+        if aside := int(is_due(self.table).sum()) - self.due:
+            how += f"; they leave out {count(aside, 'case')} from outside the draw"
+        return f"These figures describe {self.population}, {how}."
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -162,7 +248,7 @@ class Agreement:
             "scored": self.scored,
             "missing": self.missing,
             "distinct": self.distinct,
-            "weighted": self.weighted,
+            "weighted": bool(self.population),
             "describes": self.description,
             "design_effect": self.design_effect,
             "strata": self.strata and [each.model_dump() for each in self.strata],
@@ -239,124 +325,57 @@ class Agreement:
         if len(self.strata or ()) > 1 and (failures or tags):
             yield Text("The counts are cases, and the percentages are weighted.", "quiet")
 
+    @property
+    def _has_distances(self) -> bool:
+        """Whether one miss can be called further than another. Of two levels, all are alike."""
+        return self.scale.ordered or self.scale.compares or len(self.scale.levels) == 2
 
-def measure(table: Frame, scale: Scale) -> Agreement:
-    """The figures of one criterion's table. In a drawn set, other cases count only in slices."""
-    levels, size = ratings(table, scale), len(scale.levels)
-    sides, has_line = levels.merged(scale.line), bool(scale.passing)
-    agreement, kappa, merges = levels.agreement(), levels.kappa(), scale.merges("pass")
-    linear = quadratic = kappa if size == 2 else None
-    if size > 2 and (scale.ordered or scale.compares):
-        linear, quadratic = levels.kappa(weights="linear"), levels.kappa(weights="quadratic")
+    def _fails(self, rows: Frame) -> Mask:
+        """Which of these labelled rows people failed. Without a pass line, none."""
+        return ~rows.human.isin(self.scale.passing or self.scale.levels).to_numpy()
 
-    due = table[is_due(table) & in_sample(table)]
-    kept, closed = due[is_closed(due)], table[is_closed(table)]
-    human, judge = ranks(closed.human, scale), ranks(closed.judge, scale)
-    failed, passed = (human < scale.line) & has_line, judge >= scale.line
-    kept_failed = (levels.human < scale.line) & has_line
-    return Agreement(
-        table=table,
-        scale=scale,
-        due=len(due),
-        n=int(due.human.count()),
-        scored=len(kept),
-        missing={
-            str(status): int(cases)
-            for status, cases in due.status.value_counts(sort=False).items()
-            if cases and status != "counted"
-        },
-        confusion=confusion(levels.human, levels.judge, size).tolist(),
-        agreement=agreement,
-        kappa=kappa,
-        kappa_linear=linear,
-        kappa_quadratic=quadratic,
-        pass_agreement=sides.agreement() if merges else agreement if has_line else None,
-        pass_kappa=sides.kappa() if merges else kappa if has_line else None,
-        direction=levels.direction() if scale.ordered else None,
-        failures=int(kept_failed.sum()),
-        false_pass=sides.false_pass() if has_line else None,
-        false_fail=sides.false_fail() if has_line else None,
-        disagreement_by_tag=_by_slice(closed, "tags", human != judge),
-        missed_by_tag=_by_slice(closed[failed], "tags", passed[failed]),
-        missed_by_failure=_by_slice(closed[failed], "failure", passed[failed]),
-        distinct=kept.original.nunique(),
-        distinct_failures=kept.original[kept_failed].nunique(),
-        design_effect=sides.design_effect(),
-        unlabelled=_tally(ranks(due.human, scale), ranks(due.judge, scale), scale)[-1],
-        strata=_labelled_strata(table, due, scale),
-    )
+    def _missed_by(self, column: str) -> dict[str, SliceRate]:
+        failed = self._closed[self._fails(self._closed)]
+        return _by_slice(failed, column, failed.judge.isin(self.scale.passing))
+
+    def _tally(self, rows: Frame) -> list[list[int]]:
+        """The confusion table, with a last row and column for the cases that lack a level."""
+        size = len(self.scale.levels) + 1
+        human, judge = ranks(rows.human, self.scale) % size, ranks(rows.judge, self.scale) % size
+        return list(cross_table(size, human, judge).tolist())
 
 
-def paired_gain(before: Frame, after: Frame, scale: Scale, grade_on: GradeOn) -> Estimate | None:
-    """The later table's kappa minus the earlier one's, on the cases that count in both."""
-    later = after[is_closed(after)].set_index("case").judge
-    rows = before[is_closed(before) & in_sample(before) & before.case.isin(later.index)]
+measure = Agreement
+
+
+def paired_gain(before: Agreement, after: Agreement, grade_on: GradeOn) -> Estimate | None:
+    """The later kappa minus the earlier one, on the cases that count in both tables."""
+    table, later = before.table, after.table[is_closed(after.table)].set_index("case").judge
+    rows = table[is_closed(table) & in_sample(table) & table.case.isin(later.index)]
     if rows.empty:
         return None
-    rank, size = scale.ranks(grade_on)
-    graded = np.array(list(rank.values()))
+    rank, size = before.scale.ranks(grade_on)
     columns = rows.human, rows.judge, later.loc[rows.case]
-    human, old, new = (graded[ranks(column, scale)] for column in columns)
-    drawn = strata_of(rows, before)
+    human, old, new = (column.map(rank).to_numpy(np.intp) for column in columns)
+    drawn = strata_of(rows, table)
     return kappa_difference(human, old, new, size, groups=clusters_of(rows), strata=drawn)
-
-
-def _tally(human: NDArray[np.intp], judge: NDArray[np.intp], scale: Scale) -> list[list[int]]:
-    """The confusion table, with a last row and column for the cases that lack a level."""
-    size = len(scale.levels) + 1
-    return list(confusion(human % size, judge % size, size).tolist())
-
-
-def _labelled_strata(table: Frame, due: Frame, scale: Scale) -> list[LabelledStratum] | None:
-    human, judge, names = ranks(due.human, scale), ranks(due.judge, scale), due.stratum.to_numpy()
-    every, found = strata(table), []
-    sizes = every.stratum_size.astype(int), every.pooled_size.astype(int)
-    for name, outputs, pooled, hashed in zip(
-        every.index, *sizes, values(every.outputs_hash), strict=True
-    ):
-        *counts, missing = _tally(human[names == name], judge[names == name], scale)
-        found.append(
-            LabelledStratum(
-                name=name,
-                outputs=outputs,
-                outputs_hash=hashed,
-                counts=counts,
-                missing=missing,
-                raised_to=pooled if pooled != outputs else None,
-            )
-        )
-    return found or None
-
-
-def _by_slice(rows: Frame, column: str, hits: Mask) -> dict[str, SliceRate]:
-    names = rows[column].reset_index(drop=True).explode().dropna()
-    members = {str(name): places.tolist() for name, places in names.groupby(names).groups.items()}
-    if not members:
-        return {}
-    rates = slice_rates(hits, members, groups=clusters_of(rows))
-    weights = rows.weight.to_numpy()
-    if rows.stratum.isna().all():
-        return rates
-    # A case from outside the draw weighs as much as the average drawn one.
-    weights = np.where(weights > 0, weights, weights[weights > 0].mean())
-    return {
-        name: _reweighted(rate, hits[members[name]], weights[members[name]])
-        for name, rate in rates.items()
-    }
-
-
-def _reweighted(plain: SliceRate, hits: Mask, weights: Array) -> SliceRate:
-    """A slice's weighted rate, with an interval that is no narrower than its plain one."""
-    value = float(np.average(hits, weights=weights))
-    wide = share_of(value, effective_size(weights))
-    low, high = min(wide.low, plain.rate.low), max(wide.high, plain.rate.high)
-    return plain._replace(rate=Estimate(value, low, high))
 
 
 def figure(name: str, estimate: Estimate | None) -> dict[str, Any]:
     """An estimate as the two JSON keys `name` and `name_ci`."""
-    value, interval = (estimate.value, list(estimate[1:])) if estimate else (None, None)
+    value, interval = (estimate.value, [estimate.low, estimate.high]) if estimate else (None, None)
     return {name: value, f"{name}_ci": interval}
+
+
+def _by_slice(rows: Frame, column: str, hits: Column) -> dict[str, SliceRate]:
+    """The rate of hits among the rows of each value in a column, which may hold lists."""
+    names = rows[column].reset_index(drop=True).explode().dropna()
+    members = {str(name): places.tolist() for name, places in names.groupby(names).groups.items()}
+    weights = None
+    if rows.stratum.notna().any():
+        # A case from outside the draw weighs as much as the average drawn one.
+        weights = rows.weight.replace(0, rows.weight[rows.weight > 0].mean()).to_numpy()
+    return slice_rates(hits, members, groups=clusters_of(rows), weights=weights)
 
 
 def _slices_dict(slices: dict[str, SliceRate]) -> dict[str, Any]:

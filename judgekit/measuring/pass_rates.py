@@ -1,21 +1,32 @@
-"""The judge's raw pass rate, and the rate that people would find."""
+"""The judge's raw pass rate, the rate that people would find, and its change between releases."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from judgekit.display import Block, Displayed, Text, percent
+from judgekit.display import Block, Displayed, Text, count, percent
 from judgekit.files import Record
-from judgekit.measuring.agreement import figure
+from judgekit.measuring.agreement import Agreement, figure
+from judgekit.measuring.table import (
+    Frame,
+    Scale,
+    clusters_of,
+    is_due,
+    strata_by_verdict,
+    strata_of,
+    values,
+)
 from judgekit.stats import rates
-from judgekit.stats.intervals import Estimate, Groups, effective_cases, share_of
+from judgekit.stats.intervals import Estimate, Floats, Groups, effective_cases, share_of
 from judgekit.stats.strata import WeightedTable
 
 IF_ERRORS_CARRY_OVER = "If the judge errs here as it did on the labelled cases"
+# With more of its rows skipped, a file's labels are no sample to correct a difference by.
+MOST_SKIPPED = 0.05
 # By estimator: what it assumes, and why it may have no answer.
 _NOTES = {
     "ppi++": (
@@ -64,8 +75,8 @@ class PassRate(Displayed, Record):
         """
         if self.corrected is None or self.is_confirmed:
             return self.corrected
-        values, lows, highs = zip(self.raw, self.corrected, strict=True)
-        return Estimate(min(values), min(lows), max(highs))
+        middles, lows, highs = zip(self.raw, self.corrected, strict=True)
+        return Estimate(min(middles), min(lows), max(highs))
 
     @property
     def sentence(self) -> str:
@@ -127,21 +138,22 @@ def spanning(estimates: Sequence[Estimate | None]) -> Estimate | None:
     known = [each for each in estimates if each]
     if len(known) < len(estimates):
         return None
-    values, lows, highs = zip(*known, strict=True)
-    return Estimate((min(values) + max(values)) / 2, min(lows), max(highs))
+    middles, lows, highs = zip(*known, strict=True)
+    return Estimate((min(middles) + max(middles)) / 2, min(lows), max(highs))
 
 
 def pass_table(counts: ArrayLike, passing: int) -> NDArray[np.intp]:
     """Merge levels into fail and pass. A column beyond the levels is unscored, so not passed."""
     table = np.asarray(counts)
-    passes = np.arange(table.shape[1])
-    sides = np.eye(2, dtype=np.intp)[((len(table) - passing <= passes) & (passes < len(table))) * 1]
+    ranks = np.arange(table.shape[1])
+    passes = (ranks >= len(table) - passing) & (ranks < len(table))
+    sides = np.column_stack([~passes, passes]).astype(np.intp)
     return np.asarray(sides[: len(table)].T @ table @ sides)
 
 
 def raw_rate(passed: ArrayLike, groups: Groups = None) -> PassRate:
-    values = np.asarray(passed, dtype=float)
-    return PassRate(n=len(values), raw=share_of(values.mean(), effective_cases(values, groups)))
+    passes = np.asarray(passed, dtype=float)
+    return PassRate(n=len(passes), raw=share_of(passes.mean(), effective_cases(passes, groups)))
 
 
 def corrected_rate(
@@ -152,19 +164,19 @@ def corrected_rate(
     `among_them`: the labelled cases are among the judged ones. `sampled`: they were drawn from
     those, with known chances.
     """
-    values = np.asarray(passed, dtype=float)
-    verdicts = np.array([len(values) - values.sum(), values.sum()])
-    worth = effective_cases(values, groups) / len(values)
+    passes = np.asarray(passed, dtype=float)
+    verdicts = np.array([len(passes) - passes.sum(), passes.sum()])
+    worth = effective_cases(passes, groups) / len(passes)
     corrected, alone = [], []
     for each in labels.outcomes():
-        others = np.maximum(verdicts - each.tables.sum(axis=(0, 1)) * among_them, 0)
+        others = np.maximum(verdicts - each.tables.sum(axis=(0, 1)), 0) if among_them else verdicts
         estimator, estimate = _estimate(each, others * worth, sampled=sampled)
         corrected.append(estimate)
         alone.append(estimate and each.alone)
     found = spanning(corrected)
     return PassRate(
-        n=len(values),
-        raw=share_of(values.mean(), worth * len(values)),
+        n=len(passes),
+        raw=share_of(passes.mean(), worth * len(passes)),
         corrected=found,
         estimator=estimator,
         note=_NOTES[estimator][found is None],
@@ -185,3 +197,119 @@ def _estimate(
         return "stratified", rates.stratified(labels.tables, labels.sizes, labels.effect)
     weighted = WeightedTable(labels.tables, labels.sizes)
     return "rogan_gladen", rates.weighted_rogan_gladen(weighted, others, labels.effect)
+
+
+# The rates of a file in which only some of the judged rows have a label.
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The pass rate of `second` minus that of `first`: by the judge (`raw`), and by people.
+
+    It is `paired` if most of the outputs that it rests on have a partner in the other release.
+    `labels_only` is what as many random labels would show without the judge. `more_labels` would
+    decide which is better.
+    """
+
+    first: str
+    second: str
+    raw: float
+    paired: bool
+    corrected: Estimate | None = None
+    labels_only: Estimate | None = None
+    more_labels: int | None = None
+
+    @property
+    def sentence(self) -> str:
+        order = f"{self.second} minus {self.first}"
+        if self.corrected is None:
+            return (
+                f"By the judge alone, {order} is {100 * self.raw:+z.1f} points of pass rate. It "
+                "may err differently on each, so a correction needs labels on a random sample of "
+                "both, in two groups or more and in every part of a draw."
+            )
+        answer = f"It is not clear whether {self.second} is better than {self.first}."
+        if self.corrected.low > 0 or self.corrected.high < 0:
+            direction = "better" if self.corrected.low > 0 else "worse"
+            answer = f"{self.second} is {direction} than {self.first}."
+        value, low, high = (f"{100 * each:+z.1f}" for each in self.corrected)
+        pairs = ", compared in pairs" if self.paired else ""
+        words = (
+            f"{answer} In people's pass rate, {order} is {value} points ({low} to {high}){pairs}. "
+            f"The judge alone says {100 * self.raw:+z.1f}."
+        )
+        if self.more_labels:
+            words += f" Roughly {count(self.more_labels, 'more label')} may decide."
+        return words
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "between": [self.first, self.second],
+            "paired": self.paired,
+            "raw_difference": self.raw,
+            **figure("difference", self.corrected),
+            **figure("labels_only_difference", self.labels_only),
+            "more_labels": self.more_labels,
+        }
+
+
+def table_rate(found: Agreement) -> PassRate:
+    """The judge's rate on all of a file's rows, corrected by those that have a label."""
+    table, due = found.table, found.table[is_due(found.table)]
+    passed, groups = table.judge.isin(found.scale.passing), clusters_of(table)
+    if len(due) == len(table):
+        note = "That is of these rows alone. A corrected rate needs the unlabelled rows too."
+        return raw_rate(passed, groups).model_copy(update={"note": note})
+    drawn, good = strata_of(due, table), _passing_shares(due, found.scale)
+    # Each row adds to people's fails and passes, or to those that lack a label.
+    amounts = np.nan_to_num([1 - good, good, np.isnan(good)]).T
+    counts = np.zeros((len(drawn.sizes) if drawn else 1, 3, 3))
+    np.add.at(counts, (drawn.codes if drawn else 0, passed[due.index].astype(int)), amounts)
+    tables, missing = counts[:, :2, :2].swapaxes(1, 2), counts[:, :, 2]
+    labels = LabelCounts(
+        tables, drawn.sizes.tolist() if drawn else None, found.design_effect, missing
+    )
+    return corrected_rate(passed, groups, labels, among_them=True, sampled=bool(found.population))
+
+
+def table_difference(found: Agreement, *, is_random: bool) -> Difference:
+    """Between the two values in the table's `release`. Only labels on a sample correct it."""
+    table, scale, is_drawn = found.table, found.scale, found.strata is not None
+    # Raters skip the hard rows, so the labels that are left are no random sample.
+    few_skipped = found.missing.get("skipped", 0) <= MOST_SKIPPED * found.due
+    is_usable = table.votes.map(bool) & few_skipped & (is_random or is_drawn)
+    names, releases = table.release.unique().tolist(), []
+    for name in names:
+        rows = table[table.release == name]
+        rows = rows.assign(**strata_by_verdict(rows, scale)) if is_drawn else rows
+        rated = rows[is_usable[rows.index]]
+        release = rates.Release(
+            passed=rows.judge.isin(scale.passing),
+            labelled=rows.index.get_indexer(rated.index),
+            good=_passing_shares(rated, scale),
+            groups=rows.cluster.tolist(),
+            strata=strata_of(rated, rows),
+        )
+        releases.append(release)
+    before, after = (float(np.mean(np.asarray(each.passed))) for each in releases)
+    corrected = rates.corrected_difference(*releases)
+    rests_on = table[is_usable] if corrected else table
+    paired = rests_on.groupby("cluster").release.transform("nunique").eq(2).mean() > 0.5
+    difference = Difference(names[0], names[1], after - before, bool(paired))
+    if corrected is None:
+        return difference
+    return replace(
+        difference,
+        corrected=corrected.corrected,
+        labels_only=corrected.labels_only,
+        more_labels=corrected.more_labels,
+    )
+
+
+def _passing_shares(rows: Frame, scale: Scale) -> Floats:
+    """Split rows are the hard ones, so each counts by its share of passing votes. A skip is NaN."""
+    shares = []
+    for label, votes in zip(values(rows.human), rows.votes, strict=True):
+        passes = [level in scale.passing for level in ([label] if label else votes.values())]
+        shares.append(sum(passes) / len(passes) if passes else np.nan)
+    return np.array(shares)

@@ -19,7 +19,7 @@ from judgekit.measuring.table import (
     in_sample,
     is_due,
     make_table,
-    strata,
+    pools,
     strata_of,
 )
 from judgekit.reasons import Reason, raters_miss_bar
@@ -245,7 +245,7 @@ def parity(table: Frame, scale: Scale, bars: Bars) -> Parity | None:
     if not found:
         return Parity(len(rows), bars.min_kappa)
     is_partial = bool(drawn and 1 - drawn.weights.sum() / drawn.sizes.sum() > MOST_UNSEEN)
-    outputs = max(len(table), int(strata(table).stratum_size.sum()))
+    outputs = max(len(table), sum(pool.outputs for pool in pools(table).values()))
     return Parity(len(rows), bars.min_kappa, *found, is_partial, others=outputs - len(rows))
 
 

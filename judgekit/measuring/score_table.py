@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from statistics import median
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from judgekit.advice import option
 from judgekit.cases import as_tags
@@ -15,9 +15,21 @@ from judgekit.cuts import as_number, check_cuts, cut_level
 from judgekit.display import count, some
 from judgekit.errors import InputError, choices
 from judgekit.golden.settings import Bars
-from judgekit.measuring.table import Frame, Scale, is_closed, is_due, make_table, ranks, with_judge
-from judgekit.rubric import level_key, order_levels, renamer
-from judgekit.stats.cut_points import Goal, best_cuts
+from judgekit.measuring.table import (
+    Column,
+    Frame,
+    Pool,
+    Scale,
+    is_closed,
+    is_due,
+    make_table,
+    ranks,
+    strata_by_verdict,
+    weighed,
+    with_judge,
+)
+from judgekit.rubric import MAX_LEVELS, level_key, order_levels, renamer
+from judgekit.stats.fitting import Goal, best_cuts
 from judgekit.stats.intervals import ALPHA, fisher_higher
 from judgekit.tables.delimited import column_key
 from judgekit.tables.table import DataTable, is_missing
@@ -31,13 +43,13 @@ _SUMMARY = re.compile(r"(sum|average|mean):?")
 
 
 class ScoreTable:
-    """Each row's votes, label and verdicts. None is a missing label, or an unscored row."""
+    """A file's columns of labels and of scores, read on one `scale`. `agree` has the options."""
 
     def __init__(
         self,
-        table: DataTable,
-        raters: Sequence[str],
-        judges: Sequence[str],
+        file: DataTable,
+        raters: list[str],
+        judges: list[str],
         *,
         levels: Sequence[str] | None,
         pass_level: str | None,
@@ -45,198 +57,174 @@ class ScoreTable:
         cuts: Sequence[float],
     ) -> None:
         _check_columns(raters, judges)
-        rows = _rows_above_totals(table, [*raters, *judges])
-        self.totals = table.place(*range(rows, len(table))) if rows < len(table) else None
-        self._table = table.only(range(rows)) if self.totals else table
-        self._new_name, self._cuts = renamer(rename), cuts
-        self._texts = {
-            name: ["" if value is None else str(value) for value in self._table.column(name)]
-            for name in (*raters, *judges)
-        }
+        rows = _rows_above_totals(file, [*raters, *judges])
+        self._totals = file.place(*range(rows, len(file))) if rows < len(file) else None
+        self._file = file.only(range(rows)) if self._totals else file
+        self._raters, self._cuts = raters, cuts
+        # The cells as they are written and as they are renamed. A blank one is "".
+        cells = {name: self._file.column(name) for name in (*raters, *judges)}
+        self._texts = pd.DataFrame(cells, dtype=object).map(lambda x: "" if x is None else str(x))
+        self._renamed = self._texts.map(cache(renamer(rename))).where(self._texts != "", "")
+        for rater in raters:
+            if not any(self._renamed[rater]):
+                raise InputError(f"{file.name}: the column {rater!r} holds no labels.")
 
-        labels = {rater: self._renamed(rater) for rater in raters}
-        for rater, column in labels.items():
-            if not any(column):
-                raise InputError(f"{table.name}: the column {rater!r} holds no labels.")
-        every_label = [text for column in labels.values() for text in column]
-        named = {level_key(text) for text in {*every_label, *(levels or ())}}
+        labels = self._renamed[raters].to_numpy().ravel("F").tolist()
+        named = set(map(level_key, {*labels, *(levels or ())}))
         # The judges whose scores are on a scale of their own, which no cuts were given for.
-        self.uncut = [judge for judge in judges if not cuts and self._is_graded(judge, named)]
-        scaled = [] if cuts else [judge for judge in judges if judge not in self.uncut]
-        scores = [text for judge in scaled for text in set(self._renamed(judge))]
-        self.scale = _scale(table.name, every_label, scores, levels, pass_level)
-        self._by_key = {level_key(level): level for level in self.scale.levels}
-        if cuts:
-            check_cuts(cuts, self.scale.levels)
-
-        self.votes = {rater: self._as_levels(column) for rater, column in labels.items()}
-        rows_of_votes = list(zip(*self.votes.values(), strict=True))
-        settled = {votes: self._settle(votes) for votes in set(rows_of_votes)}
-        self.labels = [settled[votes] for votes in rows_of_votes]
-        # The rows in which a rater wrote something, even if it was renamed to a blank.
-        self.marked = list(map(any, zip(*(self._texts[rater] for rater in raters), strict=True)))
-        # By judge, the values that are no level.
-        self.unread: dict[str, list[str]] = {}
-        self.verdicts = {
-            judge: [None] * rows if judge in self.uncut else self._verdicts(judge)
-            for judge in judges
-        }
-        if self.uncut and not self.scale.ordered:
+        self._uncut = [x for x in judges if not cuts and _is_graded(self._renamed[x], named)]
+        on_scale = [] if cuts else [judge for judge in judges if judge not in self._uncut]
+        scores = set(self._renamed[on_scale].to_numpy().flat)
+        self.scale = _scale(file.name, labels, scores, levels, pass_level)
+        check_cuts(cuts, self.scale.levels)
+        if self._uncut and not self.scale.ordered:
             raise InputError(
-                f"{table.name}: {self.uncut[0]!r} holds scores, but the levels have no order. "
+                f"{file.name}: {self._uncut[0]!r} holds scores, but the levels have no order. "
                 f"List them from worst to best with {option('levels')}."
             )
+        self._votes = pd.DataFrame({rater: self._read_votes(rater) for rater in raters})
+        self._verdicts = {judge: self._read_verdicts(judge) for judge in judges}
 
-    def __len__(self) -> int:
-        return len(self._table)
+    def tables(self, bars: Bars, drawn: HowDrawn, **columns: str | None) -> dict[str, Frame]:
+        """The table of each judge. `columns` names the file's tags, failure, group and release."""
+        shared, tables = self._shared_columns(**columns), {}
+        for judge, verdicts in self._verdicts.items():
+            scores = self._texts[judge].map(cache(as_number)).where(self._renamed[judge] != "")
+            tables[judge] = make_table(self.scale, {**shared, "judge": verdicts, "score": scores})
+        tables = self._cut(tables, bars)
+        if drawn == "curated" or "pending" not in shared["status"]:
+            return tables
+        # The labelled rows are a sample of the file's: a random one, or one by a judge's verdict.
+        by = next(iter(tables)) if drawn == "by_verdict" else _chosen_by(tables, self.scale)
+        if by is None:
+            pool = Pool(f"the {count(len(self._file), 'row')}", len(self._file), len(self._file))
+            return {judge: table.assign(pool=pool) for judge, table in tables.items()}
+        strata = strata_by_verdict(tables[by], self.scale)
+        return self._cut({judge: weighed(x.assign(**strata)) for judge, x in tables.items()}, bars)
 
-    def scores(self, judge: str) -> list[float | None]:
-        """A judge's numbers, where it gave some and they were not renamed to a blank."""
-        texts = self._texts[judge]
-        numbers = {text: as_number(text) if self._new_name(text) else None for text in set(texts)}
-        return [numbers[text] for text in texts]
-
-    def optional(self, column: str | None, usual: str) -> list[Any]:
-        """The named column or, without a name, the usual one. Empty if the table lacks that."""
-        return self._table.column(column or usual) if column or self._table.has(usual) else []
-
-    def groups(self, column: str | None) -> list[str]:
-        """Each row's group. A row without one stands alone."""
-        names = enumerate(self.optional(column, "group") or [None] * len(self))
-        return [f"row:{n}" if name is None else f"group:{str(name).strip()}" for n, name in names]
-
-    def two_values(self, column: str) -> dict[str, list[int]]:
-        """The rows of each of a column's two values, in the order of the file."""
-        spellings: dict[str, str] = {}
-        rows: dict[str, list[int]] = {}
-        for row, value in enumerate(self._table.column(column)):
-            if value is None:
-                raise InputError(f"{self._table.place(row)}: {column!r} is blank. Fill it in.")
-            text = str(value).strip()
-            rows.setdefault(spellings.setdefault(text.casefold(), text), []).append(row)
-        if len(rows) != 2:
-            raise InputError(
-                f"{self._table.name}: {option('between')} needs a column with two values, and "
-                f"{column!r} has {len(rows):,}: {quoted(list(rows))}."
+    def warnings(self, judge: str) -> Iterator[str]:
+        """What was left out, or decided for the user, in reading this judge's table."""
+        if self._totals:
+            yield f"Left out as a total: {self._totals}."
+        if judge in self._uncut:
+            yield (
+                "Its scores are cut where they match the labels best. Each labelled row is judged "
+                "by cuts that were chosen without it."
             )
-        return rows
+        elif unread := sorted({*self._renamed[judge][self._verdicts[judge].isna()]} - {""}):
+            yield (
+                f"The judge's column has {count(len(unread), 'value')} that no label uses, counted "
+                f"as unscored: {_quoted(unread)}. If they are levels, list all with "
+                f"{option('levels')} or translate them with {option('rename')}; if they are "
+                f"numeric scores, use {option('cuts')}."
+            )
+        if (levels := len(self.scale.levels)) > MAX_LEVELS:
+            yield f"Nobody tells {levels} levels apart reliably. Use 2 to {MAX_LEVELS}."
 
-    def _is_graded(self, judge: str, levels: Collection[str]) -> bool:
-        """Whether a column holds three numbers or more, most of which are no level."""
-        numbers = [text for text in set(self._renamed(judge)) if as_number(text) is not None]
-        known = sum(level_key(text) in levels for text in numbers)
-        return len(numbers) > 2 and known < len(numbers) / 2
+    def _as_levels(self, name: str) -> Column:
+        """A column's levels, however they are spelled. Anything else is missing."""
+        by_key = {level_key(level): level for level in self.scale.levels}
+        return self._renamed[name].map(cache(level_key)).map(by_key).astype(object)
 
-    def _renamed(self, column: str) -> list[str]:
-        texts = self._texts[column]
-        renamed = {text: text and self._new_name(text) for text in set(texts)}
-        return [renamed[text] for text in texts]
-
-    def _as_levels(self, labels: list[str]) -> list[str | None]:
-        levels = {text: self._by_key.get(level_key(text)) for text in dict.fromkeys(labels)}
-        for text, level in levels.items():
-            if text and level is None:
-                raise InputError(
-                    f"{self._table.place(labels.index(text))}: {text[:80]!r} is not a level. "
-                    f"{choices(text, self.scale.levels)} To skip it, add "
-                    f"{option(rename={'VALUE': ''})}."
-                )
-        return [levels[text] for text in labels]
-
-    def _settle(self, votes: Sequence[str | None]) -> str | None:
-        """The median where the levels have an order, and else the majority, if there is one."""
-        ranks = sorted(self.scale.levels.index(vote) for vote in votes if vote)
-        if not ranks:
-            return None
-        if self.scale.ordered:
-            middle, is_between = divmod(median(ranks), 1)
-            return None if is_between else self.scale.levels[int(middle)]
-        rank, voters = Counter(ranks).most_common(1)[0]
-        return self.scale.levels[rank] if voters > len(ranks) / 2 else None
-
-    def _verdicts(self, judge: str) -> list[str | None]:
-        texts = self._texts[judge]
-        given = {text: name for text in set(texts) if text and (name := self._new_name(text))}
-        levels = {text: self._level(text, name) for text, name in given.items()}
-        unread = self.unread[judge] = sorted({given[text] for text in given if not levels[text]})
-        if unread and not any(levels.values()):
+    def _read_votes(self, rater: str) -> Column:
+        texts, votes = self._renamed[rater], self._as_levels(rater)
+        for row in np.flatnonzero(votes.isna() & (texts != "")):
             raise InputError(
-                f"{self._table.name}: no value in {judge!r} ({quoted(unread)}) is one of the "
-                f"levels ({quoted(self.scale.levels)}). Translate them with "
+                f"{self._file.place(row)}: {texts[row][:80]!r} is not a level. "
+                f"{choices(texts[row], self.scale.levels)} To skip it, add "
+                f"{option(rename={'VALUE': ''})}."
+            )
+        return votes
+
+    def _read_verdicts(self, judge: str) -> Column:
+        verdicts, renamed = self._as_levels(judge), self._renamed[judge]
+        if judge in self._uncut:
+            return verdicts.mask(renamed.notna())
+        if self._cuts:
+            # A number is cut as it stands, even if a label of the same spelling has a new name.
+            level_of = cache(lambda text: cut_level(text, self._cuts, self.scale.levels))
+            for texts in (renamed, self._texts[judge]):
+                cut = texts.map(level_of)
+                verdicts = verdicts.mask(cut.notna() & (renamed != ""), cut)
+        if verdicts.isna().all() and (given := sorted({*renamed} - {""})):
+            raise InputError(
+                f"{self._file.name}: no value in {judge!r} ({_quoted(given)}) is one of the "
+                f"levels ({_quoted(self.scale.levels)}). Translate them with "
                 f"{option(rename={'VALUE': 'LEVEL'})} or, if they are numeric scores, use "
                 f"{option('cuts')}."
             )
-        return [levels.get(text) for text in texts]
+        return verdicts
 
-    def _level(self, score: str, renamed: str) -> str | None:
-        """A number is cut as it stands, even if a label of the same spelling has a new name."""
-        for text in (score, renamed) if self._cuts else ():
-            if level := cut_level(text, self._cuts, self.scale.levels):
-                return level
-        return self._by_key.get(level_key(renamed))
+    def _shared_columns(
+        self, *, tags: str | None, failure: str | None, group: str | None, release: str | None
+    ) -> dict[str, Any]:
+        """The columns that are the same for every judge."""
+        labels, rated = _settled(self._votes, self.scale), self._votes.notna().any(axis=1)
+        # A label that was renamed to a blank is a skip. But a mark that most rows carry only says
+        # that nobody has looked at them.
+        skipped = (self._texts[self._raters] != "").any(axis=1) & ~rated
+        skipped &= skipped.sum() < rated.sum()
+        status = np.select(
+            [labels.notna(), rated, skipped], ["counted", "disputed", "skipped"], "pending"
+        )
+        votes = self._votes.fillna("").to_dict("records")
+        groups = enumerate(self._optional(group, "group"))
+        return {
+            "case": labels.index,
+            "human": labels,
+            "status": status,
+            "votes": [{rater: level for rater, level in row.items() if level} for row in votes],
+            "source": "human",
+            "cluster": [f"row:{n}" if x is None else f"group:{str(x).strip()}" for n, x in groups],
+            "original": labels.index,
+            "tags": list(map(as_tags, self._optional(tags, "tags"))),
+            "failure": [str(x).strip() if x else None for x in self._optional(failure, "failure")],
+            **({"release": self._releases(release)} if release else {}),
+        }
 
+    def _optional(self, column: str | None, usual: str) -> list[Any]:
+        """The named column or, without a name, the usual one. Blank if the file lacks that."""
+        if column or self._file.has(usual):
+            return self._file.column(column or usual)
+        return [None] * len(self._file)
 
-def file_tables(
-    file: ScoreTable,
-    bars: Bars,
-    drawn: HowDrawn,
-    *,
-    tags: str | None,
-    failure: str | None,
-    group: str | None,
-) -> dict[str, Frame]:
-    """The table of each judge. Labelled rows that were chosen by verdict are weighted by it."""
-    rows, judges = _rows(file, tags, failure, group), list(file.verdicts)
-    tables = {name: _judged(file, rows, name, bars) for name in judges}
-    if drawn == "curated" or not (rows["status"] == "pending").any():
-        return tables
-    sample = {"population": f"the {count(len(file), 'row')}"}
-    if by := judges[0] if drawn == "by_verdict" else _chosen_by(tables, file.scale):
-        sample |= strata_by_verdict(tables[by], file.scale)
-    return {name: _judged(file, rows | sample, name, bars) for name in judges}
+    def _releases(self, column: str) -> list[str]:
+        """A column of two values, each in the spelling that it has first."""
+        cells = self._file.column(column)
+        if None in cells:
+            place = self._file.place(cells.index(None))
+            raise InputError(f"{place}: {column!r} is blank. Fill it in.")
+        spellings: dict[str, str] = {}
+        texts = (str(cell).strip() for cell in cells)
+        releases = [spellings.setdefault(text.casefold(), text) for text in texts]
+        if len(spellings) != 2:
+            raise InputError(
+                f"{self._file.name}: {option('between')} needs a column with two values, and "
+                f"{column!r} has {len(spellings):,}: {_quoted(spellings.values())}."
+            )
+        return releases
 
-
-def _rows(
-    file: ScoreTable, tags: str | None, failure: str | None, group: str | None
-) -> dict[str, Any]:
-    """The columns that are the same for every judge."""
-    votes = [
-        {rater: level for rater, level in zip(file.votes, levels, strict=True) if level}
-        for levels in zip(*file.votes.values(), strict=True)
-    ]
-    rated, settled = np.array(list(map(bool, votes))), np.array(list(map(bool, file.labels)))
-    kinds = [kind and str(kind).strip() for kind in file.optional(failure, "failure")]
-    # A mark that most rows carry only says that nobody has looked at them.
-    skipped = np.array(file.marked) & ~rated
-    skipped &= skipped.sum() < rated.sum()
-    return {
-        "case": range(len(file)),
-        "human": file.labels,
-        "status": np.select(
-            [settled, rated, skipped], ["counted", "disputed", "skipped"], "pending"
-        ),
-        "votes": votes,
-        "source": "human",
-        "cluster": file.groups(group),
-        "original": range(len(file)),
-        "tags": list(map(as_tags, file.optional(tags, "tags"))) or None,
-        "failure": [kind or None for kind in kinds] or None,
-    }
+    def _cut(self, tables: dict[str, Frame], bars: Bars) -> dict[str, Frame]:
+        return tables | {x: _at_best_cuts(x, tables[x], self.scale, bars) for x in self._uncut}
 
 
-def _judged(file: ScoreTable, rows: Mapping[str, Any], judge: str, bars: Bars) -> Frame:
-    """One judge's table. Scores on a scale of their own are cut, for labelled rows out of fold."""
-    verdicts, scale = file.verdicts[judge], file.scale
-    unscored = (rows["status"] == "counted") & np.array([each is None for each in verdicts])
-    status = np.where(unscored, "unscored", rows["status"])
-    columns = {"judge": verdicts, "score": file.scores(judge), "status": status}
-    table = make_table(scale, {**rows, **columns})
-    if judge not in file.uncut:
-        return table
-    scored = table[table.score.notna()]
+def _settled(votes: Frame, scale: Scale) -> Column:
+    """Each row's median where the levels have an order, and else its majority, if it has one."""
+    if scale.ordered:
+        places = votes.apply(lambda each: each.map(scale.ranks("levels")[0])).astype(float)
+        return places.median(axis=1).map(dict(enumerate(scale.levels)))
+    labels = pd.Series(None, index=votes.index, dtype=object)
+    for level in scale.levels:
+        labels[votes.eq(level).sum(axis=1) > votes.count(axis=1) / 2] = level
+    return labels
+
+
+def _at_best_cuts(judge: str, table: Frame, scale: Scale, bars: Bars) -> Frame:
+    """The table with its scores cut into levels: a labelled row by cuts that did not see it."""
+    scored, levels = table[table.score.notna()], np.array(scale.levels, dtype=object)
     # Any level will do to give the scored rows their weights.
     table = with_judge(table, dict.fromkeys(scored.case, scale.levels[0]))
-    fitted, line = table[is_closed(table)], scale.line * bool(scale.passing)
+    fitted, line = table[is_closed(table)], scale.line if scale.passing else 0
     goal = Goal(len(scale.levels), line, scale.merges(bars.grade_on), bars.max_false_pass)
     best = best_cuts(fitted.score, ranks(fitted.human, scale), fitted.weight, fitted.cluster, goal)
     if best is None:
@@ -244,43 +232,36 @@ def _judged(file: ScoreTable, rows: Mapping[str, Any], judge: str, bars: Bars) -
             f"{judge!r} holds scores, and the labels are too few to show where to cut them. Say "
             f"where, with {option('cuts')}."
         )
-    levels = np.array(scale.levels, dtype=object)
-    cut = dict(
-        zip(scored.case, levels[np.searchsorted(best[0], scored.score, "right")], strict=True)
-    )
-    return with_judge(table, cut | dict(zip(fitted.case, levels[best[1]], strict=True)))
+    cuts, unseen = best
+    cut = dict(zip(scored.case, levels[np.searchsorted(cuts, scored.score, "right")], strict=True))
+    return with_judge(table, cut | dict(zip(fitted.case, levels[unseen], strict=True)))
 
 
 def _chosen_by(tables: Mapping[str, Frame], scale: Scale) -> str | None:
     """The judge whose verdicts on the labelled rows are least like a random sample's, if any is."""
-    chances = {}
-    for name, table in tables.items():
-        rated, verdicts = is_due(table), ranks(table.judge, scale)
-        kinds = [verdicts >= scale.line] if scale.passing else []
-        kinds = kinds or [verdicts == rank for rank in range(len(scale.levels))]
-        chances[name] = (
-            len(tables)
-            * len(kinds)
-            * min(
-                2
-                * fisher_higher(hits[rated].sum(), rated.sum(), hits[~rated].sum(), (~rated).sum())
-                for kind in kinds
-                for hits in (kind, ~kind)
-            )
+    kinds = [scale.passing] if scale.passing else [(level,) for level in scale.levels]
+
+    def chance(judge: str) -> float:
+        """That of a random sample holding as many, or as few, of some kind of verdict."""
+        rated, given = is_due(tables[judge]), [tables[judge].judge.isin(kind) for kind in kinds]
+        return 2 * min(
+            fisher_higher(hits[rated].sum(), rated.sum(), hits[~rated].sum(), (~rated).sum())
+            for each in given
+            for hits in (each, ~each)
         )
-    name = min(chances, key=chances.__getitem__)
-    return name if chances[name] < ALPHA else None
+
+    judge = min(tables, key=chance)
+    return judge if chance(judge) * len(tables) * len(kinds) < ALPHA else None
 
 
-def strata_by_verdict(table: Frame, scale: Scale) -> dict[str, Any]:
-    """A stratum for each level or, if a level has no label, for pass and for fail."""
-    names = table.judge.astype(object).fillna("unscored")
-    if scale.passing and names[is_due(table)].nunique() < names.nunique():
-        names = names.isin(scale.passing).map({True: "passed", False: "not passed"})
-    return {"stratum": names, "stratum_size": names.map(names.value_counts())}
+def _is_graded(texts: Column, levels: Collection[str]) -> bool:
+    """Whether a column holds three numbers or more, most of which are no level."""
+    numbers = [text for text in texts.unique() if as_number(text) is not None]
+    known = sum(level_key(text) in levels for text in numbers)
+    return len(numbers) > 2 and known < len(numbers) / 2
 
 
-def quoted(texts: Sequence[str]) -> str:
+def _quoted(texts: Iterable[str]) -> str:
     return some(repr(text[:30]) for text in texts)
 
 
@@ -316,7 +297,7 @@ def _rows_above_totals(table: DataTable, scores: Sequence[str]) -> int:
 def _scale(
     where: str,
     labels: list[str],
-    scores: list[str],
+    scores: set[str],
     declared: Sequence[str] | None,
     pass_level: str | None,
 ) -> Scale:
@@ -327,7 +308,8 @@ def _scale(
             f"needs a few levels. Check the columns, or cut scores up with {option('cuts')}."
         )
     if pass_level is None:
-        return Scale(tuple(levels), tuple(levels[1:]) * (ordered and len(levels) == 2), ordered)
+        passing = levels[1:] if ordered and len(levels) == 2 else []
+        return Scale(tuple(levels), tuple(passing), ordered)
     keys, asked = [level_key(level) for level in levels], option(pass_level=pass_level)
     if level_key(pass_level) not in keys:
         raise InputError(f"{asked} is not a level. {choices(str(pass_level), levels)}")
@@ -343,7 +325,7 @@ def _scale(
 
 
 def _levels(
-    where: str, labels: list[str], scores: list[str], declared: Sequence[str] | None
+    where: str, labels: list[str], scores: set[str], declared: Sequence[str] | None
 ) -> tuple[list[str], bool]:
     """The levels, and whether they are known to run from worst to best."""
     try:

@@ -1,6 +1,7 @@
 """The table: a row per case and criterion, with people's level and the judge's.
 
-Figures, grades, biases and plots are functions of it. It holds no texts. Its columns:
+`set_table` makes it from a golden set and a run, and score_table.py from a file. Figures, grades,
+biases and plots are functions of it. It holds no texts. Its columns:
 
     case, criterion    What the row is about.
     human, judge       The two levels, as categoricals. Either may be missing.
@@ -8,11 +9,7 @@ Figures, grades, biases and plots are functions of it. It holds no texts. Its co
     status             "counted", or why not. See `STATUSES`.
     votes, source      Each rater's level, and whether a "human" or a "model" gave the label.
     cluster, original  Equal for cases that share a source or a text, and for copies of a text.
-    stratum            The part of a draw that the case came from, if it was drawn.
-    stratum_size       How many outputs that part holds.
-    draw, population   That draw's id, and the outputs that it was drawn from, in words.
-    outputs_hash       The hash of those outputs.
-    drawn_with         The draw's source, by, seed and size, with which it can be repeated.
+    stratum, pool      For a drawn case, the name of its part of the draw, and that part's `Pool`.
     weight             How many outputs the row stands for in the figures.
     tags, failure, words, generator, held_out    For slices and biases.
 
@@ -21,19 +18,19 @@ pandas is imported only where a table is made, so that reading a certificate doe
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from judgekit.cases import Case, word_count
 from judgekit.conversations.judged import Scope, judged_words
 from judgekit.copies import cluster_names, originals
 from judgekit.display import count
 from judgekit.errors import InputError
-from judgekit.golden.draws import Origin
+from judgekit.golden.draws import Draw
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Consensus
 from judgekit.golden.settings import GradeOn
@@ -41,6 +38,7 @@ from judgekit.judging.runs import Run, TaskCard
 from judgekit.modes import PAIR_LEVELS, SIDES
 from judgekit.rubric import Criterion, level_key
 from judgekit.stats.agreement import Ratings
+from judgekit.stats.intervals import Mask, Ranks
 from judgekit.stats.strata import Strata
 
 if TYPE_CHECKING:
@@ -48,49 +46,22 @@ if TYPE_CHECKING:
 
 Frame: TypeAlias = "pd.DataFrame"
 Column: TypeAlias = "pd.Series[Any]"
-Mask: TypeAlias = NDArray[np.bool_]
 
-# A row with both levels is in the figures, so changing a label or deleting a case gains nothing.
-# A row that lacks one is open, and `held_against` fills it in. A case that raters have not
-# reached is pending, and stands aside like one that the judge was tuned on.
-STATUSES = (
-    "counted",
-    "not_blind",
-    "deleted",
-    "skipped",
-    "disputed",
-    "unscored",
-    "pending",
-    "tuned",
+COLUMNS = (
+    *("case", "criterion", "human", "judge", "score", "status", "votes", "source"),
+    *("cluster", "original", "stratum", "pool", "weight"),
+    *("tags", "failure", "words", "generator", "held_out"),
 )
-_DEFAULTS: dict[str, Any] = {
-    "case": None,
-    "criterion": None,
-    "human": None,
-    "judge": None,
-    "score": np.nan,
-    "status": None,
-    "votes": None,
-    "source": None,
-    "cluster": None,
-    "original": None,
-    "stratum": None,
-    "stratum_size": np.nan,
-    "draw": None,
-    "population": None,
-    "outputs_hash": None,
-    "drawn_with": None,
-    "weight": 0.0,
-    "tags": None,
-    "failure": None,
-    "words": np.nan,
-    "generator": None,
-    "held_out": False,
-}
+# A row is "due" if it should have both levels. If it has them it is "closed", and is in the
+# figures, so changing a label or deleting a case gains nothing. Otherwise it is "open".
+DUE = ("counted", "not_blind", "deleted", "skipped", "disputed", "unscored")
+# The other rows stand aside: raters have not reached them, or the judge was tuned on them.
+STATUSES = (*DUE, "pending", "tuned")
+
 # A case of any draw weighs at least this share of a case of the heaviest one, on average.
 LIGHTEST_DRAW = 0.5
 # How the id of a case starts that joined the set from a spot check.
-_SPOT_CHECK = re.compile(r"[^/]+/\d{4}-\d\d-\d\d[^/]*/|")
+_SPOT_CHECK = re.compile(r"[^/]+/\d{4}-\d\d-\d\d[^/]*/")
 
 
 @dataclass(frozen=True)
@@ -136,18 +107,23 @@ class Scale:
         return max(list(among) or self.levels, key=distance)
 
 
-def make_table(scale: Scale, columns: "Mapping[str, Any] | Sequence[Mapping[str, Any]]") -> Frame:
-    """A table from the columns, or rows, that are known. The weights follow from those."""
-    import pandas as pd
+@dataclass(frozen=True, eq=False, repr=False)
+class Pool:
+    """Some `outputs` that all had the same chance of being labelled: a stratum of a `population`.
 
-    table = pd.DataFrame(columns, dtype=object)
-    lacking = {name: value for name, value in _DEFAULTS.items() if name not in table}
-    table = table.assign(**lacking)[list(dict.fromkeys([*_DEFAULTS, *table.columns]))]
-    levels = pd.CategoricalDtype(list(scale.levels), ordered=scale.ordered)
-    numbers = dict.fromkeys(("score", "stratum_size", "words"), float)
-    kinds = {"human": levels, "judge": levels, "status": pd.CategoricalDtype(list(STATUSES))}
-    table["held_out"] = table.held_out.eq(True)
-    return _weighed(table.astype(numbers | kinds))
+    It weighs as much as `weight` outputs, which is more if a far larger file would drown it out.
+    """
+
+    population: str
+    outputs: int
+    weight: int
+    draw: Draw | None = None
+
+    def __repr__(self) -> str:
+        return count(self.outputs, "output")
+
+
+# Making a table.
 
 
 def set_table(
@@ -182,58 +158,104 @@ def set_table(
     if tuned is None:
         unseen = unrelated_cases(golden.cases, learned_cases(golden, card))
         tuned = golden.by_id.keys() - {case.id for case in unseen}
-    first_labels = {
-        **{case: each.former for case, each in consensus.items() if each.former},
-        **(first_labels or {}),
-    }
-    drawn, verdicts, rows = _drawn(golden.origin), run.by_criterion[name], []
-    reached, tuned = _reached(golden, consensus, first_labels), set(tuned)
+    blind: dict[str, str | None] = {case: x.former for case, x in consensus.items() if x.former}
+    blind.update(first_labels or {})
+    drawn, reached, tuned = _drawn(golden), _reached(golden, consensus, blind), set(tuned)
+
+    rows = []
     cases = zip(golden.cases, cluster_names(golden.cases), originals(golden.cases), strict=True)
     for case, cluster, original in cases:
-        standing, verdict = consensus.get(case.id), verdicts.get(case.id)
+        label, verdict = consensus.get(case.id), run.by_criterion[name].get(case.id)
         if verdict and verdict.texts != case.texts:
-            if standing:
-                raise InputError(
-                    f"Case {case.id!r} was edited after its verdict. Run the judge again."
-                )
+            if label:
+                problem = f"Case {case.id!r} was edited after its verdict."
+                raise InputError(f"{problem} Run the judge again.")
             verdict = None
-        human = standing.level if standing else None
+        human = label.level if label else None
         judge = (levels or {}).get(case.id, verdict.score if verdict else None)
-        if case.id in first_labels:
-            first = first_labels[case.id]
-            human = first and scale.furthest(judge, filter(None, (first, human)))
-        exceptions = {
-            "tuned": case.id in tuned,
-            "pending": case.id not in reached or bool(run.sampled_from and not verdict),
-            "not_blind": case.id in first_labels,
-            "skipped": standing is None,
-            "disputed": human is None,
-            "unscored": judge is None,
-        }
+        status = "counted" if human else "disputed" if label else "skipped"
+        if case.id in blind:
+            # Of the label that was given blind and today's, the less favourable one counts.
+            status, first = "not_blind", blind[case.id]
+            human = scale.furthest(judge, [first, human or first]) if first else None
+        if case.id in tuned:
+            status = "tuned"
+        elif case.id not in reached or (run.sampled_from and not verdict):
+            status = "pending"
         rows.append(
             {
-                **_facts(case, criterion.judges),
-                **drawn.get(case.id, {}),
+                "case": case.id,
                 "human": human,
                 "judge": judge,
-                "score": verdict and verdict.probability,
-                "status": next(filter(exceptions.get, exceptions), "counted"),
-                "votes": standing.levels if standing else {},
-                "source": standing and standing.source,
+                "score": verdict.probability if verdict else None,
+                "status": status,
+                "votes": label.levels if label else {},
+                "source": label.source if label else None,
                 "cluster": cluster,
                 "original": golden.cases[original].id,
                 "held_out": case.id not in golden.visible,
+                **_features(case, criterion.judges),
+                **drawn.get(case.id, {}),
             }
         )
-    gone = {**dict.fromkeys(drawn, (None, None)), **(deleted or {})}
-    rows += [
-        dict.fromkeys(("case", "cluster", "original"), case)
-        | {"human": human, "judge": judge, "status": "deleted", "votes": {}, "tags": ()}
-        | drawn.get(case, {})
-        for case, (human, judge) in gone.items()
-        if case not in golden.by_id
-    ]
+    # A draw must account for each of its cases, even for those that have left the set.
+    for gone, (human, judge) in {**dict.fromkeys(drawn, (None, None)), **(deleted or {})}.items():
+        if gone not in golden.by_id:
+            row = {"case": gone, "human": human, "judge": judge, "status": "deleted"}
+            alone = {"cluster": gone, "original": gone, "votes": {}, "tags": ()}
+            rows.append({**row, **alone, **drawn.get(gone, {})})
     return make_table(scale, rows).assign(criterion=name)
+
+
+def make_table(scale: Scale, known: "Mapping[str, Any] | Sequence[Mapping[str, Any]]") -> Frame:
+    """A table from the columns, or the rows, that are known."""
+    import pandas as pd
+
+    table = pd.DataFrame(known, dtype=object)
+    table = table.assign(**{name: None for name in COLUMNS if name not in table})
+    table = table[[*COLUMNS, *(name for name in table if name not in COLUMNS)]]
+    levels = pd.CategoricalDtype(list(scale.levels), ordered=scale.ordered)
+    kinds = {"human": levels, "judge": levels, "status": pd.CategoricalDtype(list(STATUSES))}
+    table = table.astype({**kinds, "score": float, "words": float})
+    return weighed(table.assign(held_out=table.held_out.eq(True)))
+
+
+def weighed(table: Frame) -> Frame:
+    """The table with what follows from its levels: which rows are unscored, and the weights."""
+    kept, weights = is_closed(table) & in_sample(table), np.zeros(len(table))
+    drawn = strata_of(table[kept], table)
+    weights[kept] = drawn.weights if drawn else 1
+    status = table.status.mask(table.status == "unscored", "counted")
+    status = status.mask((status == "counted") & table.judge.isna(), "unscored")
+    return table.assign(status=status, weight=weights)
+
+
+def with_judge(table: Frame, levels: Mapping[str, str | None]) -> Frame:
+    """The same table with other levels from the judge, for the cases that `levels` names."""
+    judge = table.judge.astype(object).mask(table.case.isin(list(levels)), table.case.map(levels))
+    return weighed(table.assign(judge=judge.astype(table.judge.dtype)))
+
+
+def held_against(table: Frame, scale: Scale) -> Frame:
+    """The table with each open row filled in as badly for the judge as it could turn out."""
+    human, judge = values(table.human), values(table.judge)
+    status, votes = table.status.tolist(), table.votes.tolist()
+    for row in np.flatnonzero(is_due(table) & ~is_closed(table)):
+        possible = votes[row].values() if status[row] == "disputed" else ()
+        human[row] = human[row] or scale.furthest(judge[row], possible)
+        judge[row] = judge[row] or scale.furthest(human[row])
+    kinds = {"human": table.human.dtype, "judge": table.judge.dtype}
+    return weighed(table.assign(human=human, judge=judge).astype(kinds))
+
+
+def strata_by_verdict(table: Frame, scale: Scale) -> dict[str, Column]:
+    """The columns of a stratum for each level or, if a level has no label, for pass and fail."""
+    names = table.judge.astype(object).fillna("unscored")
+    if scale.passing and names[is_due(table)].nunique() < names.nunique():
+        names = names.isin(scale.passing).map({True: "passed", False: "not passed"})
+    population, sizes = f"the {count(len(table), 'row')}", names.value_counts().items()
+    by_name = {name: Pool(population, size, size) for name, size in sizes}
+    return {"stratum": names, "pool": names.map(by_name)}
 
 
 def combine(tables: Iterable[Frame]) -> Frame:
@@ -247,27 +269,17 @@ def combine(tables: Iterable[Frame]) -> Frame:
     return pd.concat(recoded, ignore_index=True).astype({"human": kind, "judge": kind})
 
 
-def with_judge(table: Frame, levels: Mapping[str, str | None]) -> Frame:
-    """The same table with other levels from the judge, for the cases that `levels` names."""
-    judge = table.judge.astype(object).mask(table.case.isin(list(levels)), table.case.map(levels))
-    status = table.status.mask(table.status == "unscored", "counted")
-    status = status.mask((status == "counted") & judge.isna(), "unscored")
-    return _weighed(table.assign(judge=judge.astype(table.judge.dtype), status=status))
-
-
-def counted(table: Frame) -> Frame:
-    """The cases that have both levels and count, without any that have left the set."""
-    return table[is_closed(table) & (table.status != "deleted")]
-
-
-def is_closed(table: Frame) -> Mask:
-    """Which rows count and have both levels."""
-    return is_due(table) & (_codes(table.human) >= 0) & (_codes(table.judge) >= 0)
+# Choosing rows.
 
 
 def is_due(table: Frame) -> Mask:
     """Which rows should have both levels."""
-    return _codes(table.status) < STATUSES.index("pending")
+    return table.status.isin(DUE).to_numpy()
+
+
+def is_closed(table: Frame) -> Mask:
+    """Which rows should have both levels, and do."""
+    return is_due(table) & table.human.notna().to_numpy() & table.judge.notna().to_numpy()
 
 
 def in_sample(table: Frame) -> Mask:
@@ -276,20 +288,16 @@ def in_sample(table: Frame) -> Mask:
     return drawn if drawn.any() else ~drawn
 
 
-def held_against(table: Frame, scale: Scale) -> Frame:
-    """The table with each open row filled in as badly for the judge as it could turn out."""
-    human, judge = (values(table[name]) for name in ("human", "judge"))
-    status, votes = table.status.tolist(), table.votes.tolist()
-    for row in np.flatnonzero(is_due(table) & ~is_closed(table)):
-        possible = votes[row].values() if status[row] == "disputed" else ()
-        human[row] = human[row] or scale.furthest(judge[row], possible)
-        judge[row] = judge[row] or scale.furthest(human[row])
-    kinds = {"human": table.human.dtype, "judge": table.judge.dtype}
-    return _weighed(table.assign(human=human, judge=judge).astype(kinds))
+def counted(table: Frame) -> Frame:
+    """The closed rows, without the cases that have left the set."""
+    return table[is_closed(table) & (table.status != "deleted")]
+
+
+# From columns to the arrays that stats/ takes.
 
 
 def ratings(table: Frame, scale: Scale) -> Ratings:
-    """The rows that the figures rest on, as arrays."""
+    """The rows that the figures rest on."""
     rows = table[is_closed(table) & in_sample(table)]
     human, judge = ranks(rows.human, scale), ranks(rows.judge, scale)
     return Ratings(human, judge, len(scale.levels), clusters_of(rows), strata_of(rows, table))
@@ -300,57 +308,44 @@ def values(column: Column) -> list[Any]:
     return list(column.astype(object).where(column.notna(), None))
 
 
-def ranks(column: Column, scale: Scale) -> NDArray[np.intp]:
+def ranks(column: Column, scale: Scale) -> Ranks:
     """A column of levels as their places on the scale, with -1 for a missing one."""
-    known = column.cat.categories
-    places = [scale.levels.index(level) if level in scale.levels else -1 for level in known]
-    return np.array([*places, -1], dtype=np.intp)[_codes(column)]
+    return np.asarray(column.cat.set_categories(scale.levels).cat.codes, dtype=np.intp)
 
 
 def directions(table: Frame, scale: Scale) -> Column:
     """How the judge's level lies to people's. It is missing for a row without a label."""
     human, judge = ranks(table.human, scale), ranks(table.judge, scale)
-    tests = {
-        "unscored": judge < 0,
-        "agrees": judge == human,
-        "differs": np.full(len(table), not scale.ordered),
-        "lenient": judge > human,
-    }
-    found = np.select(list(tests.values()), list(tests), "harsh")
+    miss = np.where(judge > human, "lenient", "harsh") if scale.ordered else "differs"
+    found = np.select([judge < 0, judge == human], ["unscored", "agrees"], miss)
     return table.assign(direction=found).direction.where(human >= 0)
 
 
-def clusters_of(rows: Frame) -> NDArray[np.intp] | None:
+def clusters_of(rows: Frame) -> Ranks | None:
     """A number for each row's cluster, or None if every row stands alone."""
     codes, names = rows.cluster.factorize()
     return None if len(names) in (0, len(rows)) else codes
 
 
+def pools(table: Frame) -> dict[str, Pool]:
+    """Each stratum's pool, under its name."""
+    drawn = table.stratum.notna()
+    return dict(zip(table.stratum[drawn].tolist(), table.pool[drawn].tolist(), strict=True))
+
+
 def strata_of(rows: Frame, table: Frame) -> Strata | None:
     """The strata of some drawn rows, among all those of their table. None if it was not drawn."""
-    if table.stratum.isna().all():
+    if not (by_name := pools(table)):
         return None
-    sizes = strata(table).pooled_size
-    return Strata(
-        sizes.index.get_indexer(rows.set_index("stratum").index), sizes.to_numpy(dtype=np.intp)
-    )
+    codes = rows.stratum.map({name: code for code, name in enumerate(by_name)})
+    return Strata(codes.to_numpy(np.intp), np.array([pool.weight for pool in by_name.values()]))
 
 
-def strata(table: Frame) -> Frame:
-    """A row for each stratum, under its name. `pooled_size` is its weight among all the draws.
-
-    That is its number of outputs, unless a far larger file would then drown out its own.
-    """
-    firsts = table[table.stratum.notna() & ~table.stratum.duplicated()]
-    found = firsts[["stratum", "stratum_size", "draw", "outputs_hash"]].set_index("stratum")
-    if found.draw.nunique() < 2:
-        return found.assign(pooled_size=found.stratum_size)
-    per_case = found.groupby("draw").stratum_size.sum() / table.draw.value_counts()
-    raised = (LIGHTEST_DRAW * per_case.max() / per_case).clip(lower=1)
-    return found.assign(pooled_size=(found.stratum_size * found.draw.map(raised)).round())
+# What `set_table` reads from a set.
 
 
 def learned_cases(golden: GoldenSet, card: TaskCard) -> list[Case]:
+    """The set's cases that a judge was tuned or fitted on."""
     return [golden.by_id[case] for case in card.learned_from if case in golden.by_id]
 
 
@@ -363,73 +358,63 @@ def unrelated_cases(cases: Sequence[Case], seen: Sequence[Case]) -> list[Case]:
     return [case for case, name in zip(cases, names[len(seen) :], strict=True) if name not in spent]
 
 
-def _codes(column: Column) -> NDArray[np.intp]:
-    return np.asarray(column.cat.codes, dtype=np.intp)
-
-
-def _weighed(table: Frame) -> Frame:
-    kept, weights = is_closed(table) & in_sample(table), np.zeros(len(table))
-    drawn = strata_of(table[kept], table)
-    weights[kept] = drawn.weights if drawn else 1
-    return table.assign(weight=weights)
-
-
-def _facts(case: Case, judges: Scope) -> dict[str, Any]:
-    facts: dict[str, Any] = {"case": case.id, "tags": case.tags, "failure": case.failure}
+def _features(case: Case, judges: Scope) -> dict[str, Any]:
+    """The columns for slices and biases. A pair's second output adds words_b and generator_b."""
+    found: dict[str, Any] = {"tags": case.tags, "failure": case.failure}
     for side, suffix in zip(SIDES, ("", "_b"), strict=True):
         if side in case.texts:
-            facts[f"words{suffix}"] = word_count(judged_words(case.texts, judges, side))
-            facts[f"generator{suffix}"] = getattr(case, f"generator{suffix}")
-    return facts
+            found[f"words{suffix}"] = word_count(judged_words(case.texts, judges, side))
+            found[f"generator{suffix}"] = getattr(case, f"generator{suffix}")
+    return found
 
 
-def _drawn(origin: Origin) -> dict[str, dict[str, Any]]:
-    """The columns of the draw, by the id of each drawn case."""
+def _drawn(golden: GoldenSet) -> dict[str, dict[str, Any]]:
+    """The stratum and the pool of each drawn case, by its id."""
+    draws = [draw for draw in golden.origin.draws if draw.cases]
     found: dict[str, dict[str, Any]] = {}
-    draws = list(dict.fromkeys(draw.id for draw, _ in origin.strata))
-    for draw, stratum in origin.strata:
+    per_case = [draw.outputs / len(draw.cases) for draw in draws]
+    for place, draw in enumerate(draws):
         source = f" of {draw.source}" if draw.source else ""
-        population = f"the {count(draw.outputs, 'output')}{source}"
-        which = f" (draw {draws.index(draw.id) + 1})" if len(draws) > 1 else ""
-        seed, size = max(draw.sizes.items(), default=(0, 0))
-        columns = {
-            "drawn_with": {"source": draw.source, "by": draw.by, "seed": seed, "size": size},
-            "stratum": stratum.name + which,
-            "stratum_size": stratum.outputs,
-            "draw": draw.id,
-            "outputs_hash": draw.outputs_hash,
-            "population": population if draw.sampling else "the outputs of spot checks",
-        }
-        found |= dict.fromkeys(stratum.cases, columns)
+        outputs = f"the {count(draw.outputs, 'output')}{source}"
+        population = outputs if draw.sampling else "the outputs of spot checks"
+        which = f" (draw {place + 1})" if len(draws) > 1 else ""
+        raised = max(LIGHTEST_DRAW * max(per_case) / per_case[place], 1)
+        for stratum in draw.strata:
+            pool = Pool(population, stratum.outputs, round(stratum.outputs * raised), draw)
+            found |= {id_: {"stratum": stratum.name + which, "pool": pool} for id_ in stratum.cases}
     return found
 
 
 def _reached(
     golden: GoldenSet, consensus: Mapping[str, Consensus], once_labelled: Collection[str]
 ) -> set[str]:
-    """The cases that raters have come to. They go through each draw in the set's order.
+    """The cases that raters have come to, so that a missing label on one of them is a skip.
 
-    So a label shows that they passed the cases before it, if those were in the draw by then.
+    Raters go through each draw, import or spot check in the set's order. So a label shows that
+    they passed the cases before it, if those had joined the draw by then.
     """
-    labelled = dict.fromkeys(once_labelled, math.inf) | {
-        case: min((x.time.timestamp() for x in each.votes.values() if x.time), default=math.inf)
-        for case, each in consensus.items()
-    }
-    draws = {case: draw.id for draw in (*golden.draws, *golden.origin.draws) for case in draw.cases}
-    due: dict[str, float] = {}
-    for asked in sorted(golden.draws, key=lambda draw: draw.for_review):
-        due = {case: time.timestamp() for case, time in asked.joined.items()} | due
-    batches: dict[tuple[str | None, str], list[str]] = {}
+    labelled_at = dict.fromkeys(once_labelled, math.inf)
+    for case, each in consensus.items():
+        times = (vote.time.timestamp() for vote in each.votes.values() if vote.time)
+        labelled_at[case] = min(times, default=math.inf)
+    joined_at: dict[str, float] = {}
+    for draw in sorted(golden.draws, key=lambda draw: draw.for_review):
+        joined_at = {case: time.timestamp() for case, time in draw.joined.items()} | joined_at
+
+    draw_of = {case: x.id for x in (*golden.draws, *golden.origin.draws) for case in x.cases}
+    queues = defaultdict(list)
     for case in golden.by_id:
-        batches.setdefault((draws.get(case), _SPOT_CHECK.findall(case)[0]), []).append(case)
-    reached = set(labelled)
-    for (draw, _), ids in batches.items():
-        places = [place for place, case in enumerate(ids) if case in labelled]
+        check = _SPOT_CHECK.match(case)
+        queues[draw_of.get(case), check and check[0]].append(case)
+
+    reached = set(labelled_at)
+    for (draw_id, _), queue in queues.items():
+        places = [place for place, case in enumerate(queue) if case in labelled_at]
         # Labels on a scattered few of an imported file are a choice of cases, as an import is.
-        if places and (draw or 2 * len(places) > places[-1]):
-            latest = -math.inf
-            for case in reversed(ids[: places[-1] + 1]):
-                latest = max(latest, labelled.get(case, latest))
-                if latest >= due.get(case, latest):
+        if places and (draw_id or 2 * len(places) > places[-1]):
+            passed_at = -math.inf
+            for case in reversed(queue[: places[-1] + 1]):
+                passed_at = max(passed_at, labelled_at.get(case, passed_at))
+                if passed_at >= joined_at.get(case, passed_at):
                     reached.add(case)
     return reached

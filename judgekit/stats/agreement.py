@@ -13,7 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 from judgekit.stats.intervals import (
     ALPHA,
     Estimate,
+    Floats,
     Groups,
+    Ranks,
     design_effect,
     draws_for,
     effective_cases,
@@ -22,7 +24,7 @@ from judgekit.stats.intervals import (
     mean_shift,
     share_of,
 )
-from judgekit.stats.strata import Array, Strata, WeightedCases, share
+from judgekit.stats.strata import Strata, WeightedCases, share
 
 Weights: TypeAlias = Literal["linear", "quadratic"] | None
 
@@ -35,10 +37,10 @@ class Ratings:
     and is the one that `times` as many cases like these would give.
     """
 
-    human: NDArray[np.intp]
-    judge: NDArray[np.intp]
+    human: Ranks
+    judge: Ranks
     levels: int
-    groups: NDArray[np.intp] | None = None
+    groups: Ranks | None = None
     strata: Strata | None = None
 
     def merged(self, line: int) -> Self:
@@ -67,7 +69,7 @@ class Ratings:
         """
         if self._weighted:
             return self._weighted.estimate(partial(kappa_of_each, weights=weights), alpha, times)
-        table = confusion(self.human, self.judge, self.levels)
+        table = cross_table(self.levels, self.human, self.judge)
         if (value := kappa(table, weights=weights)) is None:
             return None
         effect = self._effect(influence(table, weights)[self.human, self.judge])
@@ -94,7 +96,7 @@ class Ratings:
             return None
         return WeightedCases(self.strata, self.levels, self.human, self.judge, groups=self.groups)
 
-    def _effect(self, pulls: Array) -> float:
+    def _effect(self, pulls: Floats) -> float:
         if self.groups is None or not len(pulls):
             return 1
         return design_effect(pulls, group_codes(self.groups, len(pulls)))
@@ -113,12 +115,7 @@ class Ratings:
         return share_of(hits.mean(), cases * times, alpha)
 
 
-def confusion(human: ArrayLike, judge: ArrayLike, levels: int) -> NDArray[np.intp]:
-    """Count the cases by human level (rows) and judge's level (columns)."""
-    return cross_table(levels, human, judge)
-
-
-def cross_table(levels: int, *raters: ArrayLike) -> NDArray[np.intp]:
+def cross_table(levels: int, *raters: ArrayLike) -> Ranks:
     """Count the cases with one axis for each rater. A rank outside the levels is a ValueError."""
     ranks = np.array(raters, dtype=np.intp)
     shape = (levels,) * len(raters)
@@ -137,12 +134,12 @@ def kappa(table: ArrayLike, *, weights: Weights = None) -> float | None:
     return value if np.isfinite(value) else None
 
 
-def draw_tables(counts: NDArray[Any], alpha: float = ALPHA) -> NDArray[np.float64]:
+def draw_tables(counts: NDArray[Any], alpha: float = ALPHA) -> Floats:
     """A stack of Dirichlet draws. They are left unscaled, since kappa ignores the total."""
     return np.random.default_rng(0).standard_gamma(counts, (draws_for(alpha), *counts.shape))
 
 
-def kappa_of_each(tables: NDArray[Any], weights: Weights = None) -> NDArray[np.float64]:
+def kappa_of_each(tables: NDArray[Any], weights: Weights = None) -> Floats:
     """Kappa over the last two axes, NaN where it is undefined."""
     cost = _miss_costs(tables.shape[-1], weights)
     rows, columns = np.einsum("...ij->...i", tables), np.einsum("...ij->...j", tables)
@@ -152,16 +149,16 @@ def kappa_of_each(tables: NDArray[Any], weights: Weights = None) -> NDArray[np.f
         return np.asarray(1 - observed / by_chance)
 
 
-def influence(table: NDArray[Any], weights: Weights = None) -> NDArray[np.float64]:
+def influence(table: NDArray[Any], weights: Weights = None) -> Floats:
     """How much one more case in each cell would lower kappa, up to a constant. A miss is 1."""
     cost, shares = _miss_costs(len(table), weights), table / table.sum()
     by_chance = np.add.outer(cost @ shares.sum(axis=0), shares.sum(axis=1) @ cost)
     return np.asarray(cost - (1 - kappa_of_each(table, weights)) * by_chance)
 
 
-def _miss_costs(levels: int, weights: Weights) -> NDArray[np.float64]:
+def _miss_costs(levels: int, weights: Weights) -> Floats:
     distance = np.abs(np.subtract.outer(np.arange(levels), np.arange(levels))).astype(float)
-    costs: dict[Weights, NDArray[np.float64]] = {
+    costs: dict[Weights, Floats] = {
         None: np.sign(distance),
         "linear": distance,
         "quadratic": distance**2,
@@ -196,11 +193,11 @@ def kappa_difference(
     return from_draws(new_kappa - old_kappa, _gain(tables))
 
 
-def _gain(tables: Array) -> Array:
+def _gain(tables: Floats) -> Floats:
     return kappa_of_each(tables.sum(axis=-2)) - kappa_of_each(tables.sum(axis=-1))
 
 
-def _imagined_cases(levels: int) -> NDArray[np.float64]:
+def _imagined_cases(levels: int) -> Floats:
     """For each judge, one case that only it gets right, so that a few lucky ones prove nothing."""
     truth, old, new = np.indices((levels,) * 3)
     only_one_right = (old == truth) != (new == truth)

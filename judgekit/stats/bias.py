@@ -4,9 +4,18 @@ import math
 from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from judgekit.stats.intervals import Estimate, Groups, around, group_codes, mean_shift, t_critical
+from judgekit.stats.intervals import (
+    Estimate,
+    Floats,
+    Groups,
+    Ranks,
+    around,
+    group_codes,
+    mean_shift,
+    t_critical,
+)
 
 BiasFinding = Literal["found", "none", "unknown"]
 
@@ -49,16 +58,14 @@ def association(
     )
 
 
-def _centred(values: NDArray[np.float64], strata: NDArray[np.intp]) -> NDArray[np.float64]:
+def _centred(values: Floats, strata: Ranks) -> Floats:
     means = np.bincount(strata, values) / np.bincount(strata)
     centred = values - means[strata]
     # What rounding leaves of a constant must not pass for variation.
     return np.where(np.abs(centred) > 1e-9 * np.abs(values), centred, 0)
 
 
-def _regress(
-    y: NDArray[np.float64], x: NDArray[np.float64], codes: NDArray[np.intp], freedom: int
-) -> Estimate | None:
+def _regress(y: Floats, x: Floats, codes: Ranks, freedom: int) -> Estimate | None:
     """Least squares through the origin, with the variance from leaving out a group at a time."""
     spread = np.bincount(codes, x**2)
     total = spread.sum()

@@ -5,7 +5,8 @@ from statistics import NormalDist
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+
+from judgekit.stats.intervals import Floats
 
 # The chance that one stretch of weeks crosses the line by luck. A quarter holds many stretches:
 # simulation sets these so that both alarms together suspend under 10% of sound judges in it.
@@ -56,7 +57,7 @@ def _line(risk: float) -> float:
     return NormalDist().inv_cdf(risk) ** 2 / 2
 
 
-def _evidence(errors: NDArray[np.float64], checked: NDArray[np.float64]) -> NDArray[np.float64]:
+def _evidence(errors: Floats, checked: Floats) -> Floats:
     """After each week, the log likelihood ratio for the likeliest moment that errors rose.
 
     Like a CUSUM it looks for the worst recent stretch. Unlike one, it compares that stretch with
@@ -73,7 +74,7 @@ def _evidence(errors: NDArray[np.float64], checked: NDArray[np.float64]) -> NDAr
     return np.asarray(np.max(ratio, axis=1, where=rose, initial=0))
 
 
-def _fit(errors: NDArray[np.float64], checked: NDArray[np.float64]) -> NDArray[np.float64]:
+def _fit(errors: Floats, checked: Floats) -> Floats:
     """The log likelihood of the counts at their own rate."""
     rate = np.clip(errors / np.maximum(checked, 1), 1e-15, 1 - 1e-15)
     return np.asarray(errors * np.log(rate) + (checked - errors) * np.log1p(-rate))

@@ -11,6 +11,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+Floats: TypeAlias = NDArray[np.float64]
+Ranks: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
+# A name for each case, which is equal for cases that are not independent.
 Groups: TypeAlias = Collection[Hashable] | None
 
 ALPHA = 0.05  # how often an interval may miss the truth, or a test raise a false alarm
@@ -52,7 +56,7 @@ def draws_for(alpha: float) -> int:
     return DRAWS if alpha >= ALPHA / 5 else 4 * DRAWS
 
 
-def from_draws(value: float, *draws: NDArray[np.float64], alpha: float = ALPHA) -> Estimate:
+def from_draws(value: float, *draws: Floats, alpha: float = ALPHA) -> Estimate:
     """An interval that holds the middle of each set of simulated values that are defined."""
     defined = (each[np.isfinite(each)] for each in draws)
     ends = [np.quantile(each, [alpha / 2, 1 - alpha / 2]) for each in defined if len(each)]
@@ -100,7 +104,7 @@ def mean_shift(
     return around(values.mean(), centre - reach, centre + reach)
 
 
-def effective_cases(values: NDArray[np.float64], groups: Groups) -> float:
+def effective_cases(values: Floats, groups: Groups) -> float:
     """How many independent cases would tell as much about the mean as these do."""
     if groups is None:
         return len(values)
@@ -130,7 +134,7 @@ def round_up(labels: float) -> int:
     return unit * max(math.ceil(round(labels / unit, 6)), 1)
 
 
-def group_codes(groups: Groups, cases: int) -> NDArray[np.intp]:
+def group_codes(groups: Groups, cases: int) -> Ranks:
     """Number the groups from 0, in order of appearance. Without groups, each case is its own."""
     if groups is None:
         return np.arange(cases)
@@ -140,7 +144,7 @@ def group_codes(groups: Groups, cases: int) -> NDArray[np.intp]:
     return np.array([codes.setdefault(name, len(codes)) for name in groups], dtype=np.intp)
 
 
-def linked(*keys: Sequence[Hashable]) -> NDArray[np.intp]:
+def linked(*keys: Sequence[Hashable]) -> Ranks:
     """Number the groups that chains of shared keys make. Each argument has one key per case.
 
     The key None joins nothing.
@@ -160,22 +164,17 @@ def linked(*keys: Sequence[Hashable]) -> NDArray[np.intp]:
     return np.asarray(csgraph.connected_components(links, directed=False)[1], dtype=np.intp)
 
 
-def effective_size(weights: NDArray[np.float64]) -> float:
+def effective_size(weights: Floats | Ranks) -> float:
     """How many cases of equal weight would tell as much (Kish)."""
     return float(weights.sum() ** 2 / (weights**2).sum()) if weights.any() else 0
 
 
-def effective_groups(codes: NDArray[np.intp]) -> float:
-    """The number of groups, lowered when a few large ones hold most of the cases (Kish)."""
-    return len(codes) ** 2 / float(np.sum(np.bincount(codes) ** 2))
-
-
-def design_effect(values: NDArray[np.float64], codes: NDArray[np.intp]) -> float:
+def design_effect(values: Floats, codes: Ranks) -> float:
     """How many of these cases are worth one independent case, for estimating their mean.
 
     It lies between 1 (the groups do not matter) and the typical group's size (they are copies).
     """
-    count = effective_groups(codes)
+    count = effective_size(np.bincount(codes))
     size = len(codes) / count
     if size == 1 or count == 1:
         return size
@@ -225,16 +224,23 @@ class SliceRate(NamedTuple):
 
 
 def slice_rates(
-    hits: ArrayLike, slices: Mapping[str, Sequence[int]], *, groups: Groups = None
+    hits: ArrayLike,
+    slices: Mapping[str, Sequence[int]],
+    *,
+    groups: Groups = None,
+    weights: Floats | None = None,
 ) -> dict[str, SliceRate]:
-    """The rate of hits in each slice, which is a list of row indexes. Empty slices are left out."""
+    """The rate of hits in each slice, which is a list of row indexes. Empty slices are left out.
+
+    A rate with `weights` has an interval that is no narrower than without them.
+    """
     values = np.asarray(hits, dtype=bool).astype(float)
-    if not len(values):
+    if not (len(values) and slices):
         return {}
     codes = group_codes(groups, len(values))
     all_hits, overall_effect = int(values.sum()), design_effect(values, codes)
 
-    def effect_among(rows: NDArray[np.intp]) -> float:
+    def effect_among(rows: Ranks) -> float:
         if groups is None:
             return 1
         return design_effect(values[rows], np.unique(codes[rows], return_inverse=True)[1])
@@ -245,7 +251,12 @@ def slice_rates(
         if not len(rows):
             continue
         count, found, effect = len(rows), int(values[rows].sum()), effect_among(rows)
-        rates[name] = SliceRate(count, found, share_of(found / count, count / effect), False)
+        rate = share_of(found / count, count / effect)
+        if weights is not None:
+            own = weights[rows]
+            value, low, high = share_of(np.average(values[rows], weights=own), effective_size(own))
+            rate = Estimate(value, min(low, rate.low), max(high, rate.high))
+        rates[name] = SliceRate(count, found, rate, False)
         if others := len(values) - count:
             # A small slice leaves nearly the whole set, which saves a pass over it for each one.
             other_effect = overall_effect

@@ -4,11 +4,20 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from judgekit.stats.agreement import draw_tables, kappa_of_each
-from judgekit.stats.intervals import DRAWS, Estimate, Groups, design_effect, from_draws, group_codes
-from judgekit.stats.strata import Array, Strata, WeightedTable, slopes
+from judgekit.stats.intervals import (
+    DRAWS,
+    Estimate,
+    Floats,
+    Groups,
+    Ranks,
+    design_effect,
+    from_draws,
+    group_codes,
+)
+from judgekit.stats.strata import Strata, WeightedTable, slopes
 
 PATTERNS_AT_ONCE = 500  # bounds the memory when many raters give many distinct patterns
 # Spread over the table of rater by rater by judge. With two levels it is a quarter for each cell.
@@ -47,13 +56,13 @@ def krippendorff_alpha(ratings: ArrayLike, levels: int) -> Estimate | None:
     return from_draws(float(value), _alpha(drawn, total))
 
 
-def _coincidences(votes: NDArray[np.intp]) -> NDArray[np.float64]:
+def _coincidences(votes: Ranks) -> Floats:
     """For each case, how often two of its raters gave each pair of levels; a rating weighs 1."""
     pairs = votes[:, :, None] * (votes[:, None, :] - np.eye(votes.shape[1]))
     return np.asarray(pairs / (votes.sum(axis=1) - 1)[:, None, None])
 
 
-def _alpha(pairs: NDArray[np.float64], ratings: int) -> NDArray[np.float64]:
+def _alpha(pairs: Floats, ratings: int) -> Floats:
     used = pairs.sum(axis=-1)
     cost = 1 - np.eye(pairs.shape[-1])
     observed = np.sum(pairs * cost, axis=(-2, -1))
@@ -116,7 +125,7 @@ def rater_gap(
     return RaterGap(float(raters), float(judged), gap)
 
 
-def _pairings(table: NDArray[np.intp]) -> NDArray[np.intp]:
+def _pairings(table: Ranks) -> Ranks:
     """Four rows: the case, a number for the pair of raters, and the rank that each of them gave."""
     rated, entries, numbered = table >= 0, [], 0
     shared = rated.T.astype(float) @ rated
@@ -130,11 +139,11 @@ def _pairings(table: NDArray[np.intp]) -> NDArray[np.intp]:
     return np.concatenate(entries, axis=1)
 
 
-def _kappas(tables: Array) -> tuple[Array, Array]:
+def _kappas(tables: Floats) -> tuple[Floats, Floats]:
     with_first, with_second = (kappa_of_each(tables.sum(axis=axis)) for axis in (-2, -3))
     return kappa_of_each(tables.sum(axis=-1)), (with_first + with_second) / 2
 
 
-def _gap(tables: Array) -> Array:
+def _gap(tables: Floats) -> Floats:
     raters, judge = _kappas(tables)
     return judge - raters

@@ -6,12 +6,28 @@ outputs without a label. Counts need not be whole: divide them by their design e
 """
 
 import math
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from judgekit.stats.intervals import DRAWS, Estimate, from_draws, share_of, t_critical
-from judgekit.stats.strata import Array, WeightedTable, share
+from judgekit.stats.intervals import (
+    DRAWS,
+    Estimate,
+    Floats,
+    Mask,
+    Ranks,
+    around,
+    design_effect,
+    effective_size,
+    from_draws,
+    group_codes,
+    round_up,
+    share_of,
+    t_critical,
+)
+from judgekit.stats.strata import Strata, WeightedTable, share
 
 _IF_BAD = share([[0, 1], [0, 0]], among=[[1, 1], [0, 0]])
 _IF_GOOD = share([[0, 0], [0, 1]], among=[[0, 0], [1, 1]])
@@ -93,34 +109,10 @@ def product(first: Estimate, second: Estimate) -> Estimate:
     return Estimate(value, value - down, value + up).clip(0, 1)
 
 
-def rate_change(
-    passed: NDArray[np.bool_],
-    is_new: NDArray[np.bool_],
-    clusters: NDArray[np.intp],
-    confidence: float = 0.95,
-) -> Estimate:
-    """The new release's pass rate minus the old one's. Each array covers the outputs of both.
-
-    The variance is summed by cluster, so two answers to one input are compared as a pair. Each
-    release gets one imagined miss, which keeps a handful of moves from being a finding.
-    """
-    codes = np.unique(clusters, return_inverse=True)[1]
-    pulls, change, imagined, fewest = np.zeros(codes.max() + 1), 0.0, 0.0, math.inf
-    for sign, rows in ((-1, ~is_new), (1, is_new)):
-        rate, outputs = passed[rows].mean(), rows.sum()
-        change += sign * rate
-        pulls += sign * np.bincount(codes[rows], passed[rows] - rate, len(pulls)) / outputs
-        count = outputs**2 / np.sum(np.bincount(codes[rows]) ** 2)
-        imagined, fewest = imagined + count**-2, min(fewest, count)
-    variance = pulls @ pulls * fewest / max(fewest - 1, 1) + imagined
-    reach = t_critical(confidence, fewest - 1) * math.sqrt(variance)
-    return Estimate(change, change - reach, change + reach).clip(-1, 1)
-
-
-def _undo_errors(seen: Array, *draws: Array) -> Estimate | None:
+def _undo_errors(seen: Floats, *draws: Floats) -> Estimate | None:
     """Each argument holds the judge's pass rate overall, on bad outputs and on good ones."""
 
-    def corrected(rates: Array) -> Array:
+    def corrected(rates: Floats) -> Floats:
         raw, if_bad, if_good = rates
         return np.asarray((raw - if_bad) / np.maximum(if_good - if_bad, 1e-9))
 
@@ -129,16 +121,190 @@ def _undo_errors(seen: Array, *draws: Array) -> Estimate | None:
     value = float(corrected(seen))
     # A value beyond 0 or 1 takes its interval back with it; clipping alone could leave no width.
     overshoot = value - min(max(value, 0), 1)
-    return from_draws(value - overshoot, *(corrected(each) - overshoot for each in draws)).clip(
-        0, 1
-    )
+    shifted = (corrected(each) - overshoot for each in draws)
+    return from_draws(value - overshoot, *shifted).clip(0, 1)
 
 
-def _draw_rate(counts: Array, random: np.random.Generator) -> NDArray[np.float64]:
+def _draw_rate(counts: Floats, random: np.random.Generator) -> Floats:
     """Pass rates that could have given these fails and passes (Jeffreys' prior)."""
     fails, passes = counts
     return random.beta(passes + 0.5, fails + 0.5, DRAWS)
 
 
-def _variance(values: Array, shares: Array) -> float:
+def _variance(values: Floats, shares: Floats) -> float:
     return float(np.sum(shares * (values - np.sum(shares * values)) ** 2))
+
+
+# The change between two releases. Variances are summed by group, so that answers to the same input
+# are compared in pairs.
+
+
+def rate_change(
+    passed: Mask,
+    is_new: Mask,
+    clusters: Ranks,
+    confidence: float = 0.95,
+) -> Estimate:
+    """The new release's pass rate minus the old one's. Each array covers the outputs of both.
+
+    Each release gets one imagined miss, which keeps a handful of moves from being a finding.
+    """
+    codes = np.unique(clusters, return_inverse=True)[1]
+    pulls, change, imagined, fewest = np.zeros(codes.max() + 1), 0.0, 0.0, math.inf
+    for sign, rows in ((-1, ~is_new), (1, is_new)):
+        rate, outputs = passed[rows].mean(), rows.sum()
+        change += sign * rate
+        pulls += sign * np.bincount(codes[rows], passed[rows] - rate, len(pulls)) / outputs
+        count = effective_size(np.bincount(codes[rows]))
+        imagined, fewest = imagined + count**-2, min(fewest, count)
+    variance = pulls @ pulls * fewest / max(fewest - 1, 1) + imagined
+    reach = t_critical(confidence, fewest - 1) * math.sqrt(variance)
+    return Estimate(change, change - reach, change + reach).clip(-1, 1)
+
+
+class Release(NamedTuple):
+    """One release's outputs, and labels for a random sample of them.
+
+    `passed` is the judge's decision on every output. `labelled` gives the places of the outputs
+    with a label, and `good` whether people passed each of those. Outputs that share a name in
+    `groups`, within a release or across the two, belong together. `strata` is for the labelled
+    outputs, if they were drawn within strata.
+    """
+
+    passed: ArrayLike
+    labelled: ArrayLike
+    good: ArrayLike
+    groups: Sequence[Hashable] | None = None
+    strata: Strata | None = None
+
+
+class RateDifference(NamedTuple):
+    """The second release's rate minus the first's.
+
+    `labels_only` is what as many random labels would show without the judge. `more_labels`, over
+    both releases, would move the interval off zero. It is None if the interval is off zero
+    already, or if labelling every output would not do. There are `labels` so far.
+    """
+
+    corrected: Estimate
+    labels_only: Estimate
+    more_labels: int | None
+    labels: int
+
+
+class _Mean(NamedTuple):
+    """A mean, and how far each group pulls it. The squares of the pulls sum to its variance."""
+
+    value: float
+    pulls: Floats
+
+    def minus(self, other: "_Mean") -> "_Mean":
+        return _Mean(self.value - other.value, self.pulls - other.pulls)
+
+
+class _Parts(NamedTuple):
+    """What one release adds to the difference."""
+
+    labels: _Mean
+    unweighted: _Mean  # as if the labels had been drawn with equal chances
+    correction: _Mean  # the judge's rate on all the outputs, minus that on the labelled ones
+    imagined: float  # the variance from misses that the sample happened to lack
+    imagined_unweighted: float
+    between_strata: float
+    groups: float
+
+
+def corrected_difference(first: Release, second: Release) -> RateDifference | None:
+    """None unless each release has labels in two groups or more, and in each of its strata.
+
+    A judge can err differently on each release, so each is corrected by its own labels.
+    Random labels are joined with the judge's verdicts (PPI++). Stratified ones are weighted.
+    """
+    names = [_group_names(release, side) for side, release in enumerate((first, second))]
+    codes = group_codes([*names[0], *names[1]], sum(map(len, names)))
+    count = codes.max(initial=0) + 1
+    old, new = (
+        _parts(first, codes[: len(names[0])], count),
+        _parts(second, codes[len(names[0]) :], count),
+    )
+    if old is None or new is None:
+        return None
+    labels, correction = new.labels.minus(old.labels), new.correction.minus(old.correction)
+    groups = min(old.groups, new.groups)
+    critical = t_critical(0.95, groups - 1)
+
+    def variance(pulls: Floats, added: float) -> float:
+        return float(pulls @ pulls) * groups / (groups - 1) + added
+
+    def estimate(value: float, variance: float) -> Estimate:
+        value, reach = min(max(value, -1), 1), critical * math.sqrt(variance)
+        return around(value, value - reach, value + reach).clip(-1, 1)
+
+    # The judge gets the weight that minimises the variance: none, if it tells us nothing.
+    spread = correction.pulls @ correction.pulls
+    best = float(-labels.pulls @ correction.pulls / spread) if spread > 1e-15 else 0
+    weight = min(max(best, 0), 1)
+    added = old.imagined + new.imagined + old.between_strata + new.between_strata
+    with_judge = variance(labels.pulls + weight * correction.pulls, added)
+    added = old.imagined_unweighted + new.imagined_unweighted
+    alone = variance(new.unweighted.minus(old.unweighted).pulls, added)
+    corrected = estimate(labels.value + weight * correction.value, with_judge)
+    more, labelled = None, int(np.size(first.labelled) + np.size(second.labelled))
+    if corrected.low <= 0 <= corrected.high:
+        wanted = (corrected.value / critical) ** 2
+        more = _labels_for(wanted, with_judge, alone * labelled / len(codes), labelled, len(codes))
+    return RateDifference(corrected, estimate(labels.value, alone), more, labelled)
+
+
+def _group_names(release: Release, side: int) -> Sequence[Hashable]:
+    if release.groups is None:
+        return [(side, place) for place in range(np.size(release.passed))]
+    return release.groups
+
+
+def _parts(release: Release, codes: Ranks, count: int) -> _Parts | None:
+    passed, good = np.asarray(release.passed, dtype=float), np.asarray(release.good, dtype=float)
+    rows = np.asarray(release.labelled, dtype=np.intp)
+    strata = release.strata or Strata(np.zeros(len(rows), dtype=np.intp), np.array([len(passed)]))
+    labels_in = np.bincount(strata.codes, minlength=len(strata.sizes))
+    if len(set(codes[rows])) < 2 or np.any((strata.sizes > 0) & (labels_in == 0)):
+        return None
+
+    def by_group(values: Floats) -> Floats:
+        return np.asarray(np.bincount(codes[rows], values, count), dtype=float)
+
+    def one_miss(weights: Floats) -> float:
+        """The variance from one imagined miss, in a group of the usual weight."""
+        sums = by_group(weights)
+        return float(sums @ sums / sums.sum()) ** 2
+
+    weights = strata.weights / strata.sizes.sum()
+    rate = float(weights @ good)
+    of_stratum = np.bincount(strata.codes, good)[strata.codes] / labels_in[strata.codes]
+    correction, between = _Mean(0, np.zeros(count)), 0.0
+    if np.count_nonzero(labels_in) == 1:
+        overall, sampled = passed.mean(), passed[rows].mean()
+        pulls = np.bincount(codes, passed - overall, count) / len(passed)
+        correction = _Mean(overall - sampled, pulls - by_group(weights * (passed[rows] - sampled)))
+    else:
+        # Other outputs of this release would fall into the strata in other shares.
+        effect = design_effect(passed, np.unique(codes, return_inverse=True)[1])
+        between = float(weights @ (of_stratum - rate) ** 2) * effect / len(passed)
+    return _Parts(
+        _Mean(rate, by_group(weights * (good - of_stratum))),
+        _Mean(rate, by_group(np.sqrt(weights / len(rows)) * (good - rate))),
+        correction,
+        sum(one_miss(weights * (strata.codes == code)) for code in np.flatnonzero(labels_in)),
+        one_miss(np.full(len(rows), 1 / len(rows))),
+        between,
+        effective_size(np.bincount(codes[rows])),
+    )
+
+
+def _labels_for(wanted: float, now: float, lowest: float, labels: int, outputs: int) -> int | None:
+    """The further labels for a wanted variance. It is `lowest` when every output has a label."""
+    if wanted <= lowest or labels >= outputs:
+        return None
+    left = min((wanted - lowest) / (now - lowest), 1) if now > lowest else 1
+    needed = outputs / (1 + left * (outputs / labels - 1))
+    return min(round_up(needed - labels), outputs - labels)

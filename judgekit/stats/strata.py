@@ -6,24 +6,25 @@ to the stratum's size. Its interval comes from drawing each stratum's table from
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from judgekit.stats.intervals import (
     ALPHA,
     Estimate,
+    Floats,
     Groups,
+    Ranks,
     design_effect,
     draws_for,
     from_draws,
     group_codes,
 )
 
-Array: TypeAlias = NDArray[np.float64]
 # Takes a table or a stack of them, and gives NaN where it is undefined.
-Figure: TypeAlias = Callable[[Array], Array]
+Figure: TypeAlias = Callable[[Floats], Floats]
 
 # Imagined cases stand for the kinds of case that a small sample happened to miss. The stratum
 # whose cases weigh most gets this many, and the others fewer. With less, a sample that holds no
@@ -35,23 +36,13 @@ IMAGINED_CASES = 1.3
 class Strata:
     """`codes` gives each case's stratum, and `sizes` the number of outputs in each stratum."""
 
-    codes: NDArray[np.intp]
-    sizes: NDArray[np.intp]
+    codes: Ranks
+    sizes: Ranks
 
     @property
-    def weights(self) -> Array:
+    def weights(self) -> Floats:
         """How many outputs each case stands for."""
         return np.asarray(self.sizes[self.codes] / np.bincount(self.codes)[self.codes])
-
-    def among(self, rows: Any) -> Self:
-        """Some of the cases, which then make up for the others of their stratum."""
-        return type(self)(self.codes[rows], self.sizes)
-
-    def count(self, levels: int, *columns: ArrayLike) -> NDArray[np.intp]:
-        """A table for each stratum, with an axis for each column of ranks."""
-        counts = np.zeros((len(self.sizes), *[levels] * len(columns)), dtype=np.intp)
-        np.add.at(counts, (self.codes, *np.asarray(columns, dtype=np.intp)), 1)
-        return counts
 
 
 class WeightedTable:
@@ -61,13 +52,13 @@ class WeightedTable:
     """
 
     def __init__(
-        self, counts: ArrayLike, sizes: ArrayLike, *, imagined: Array | None = None
+        self, counts: ArrayLike, sizes: ArrayLike, *, imagined: Floats | None = None
     ) -> None:
         tables = np.asarray(counts, dtype=float)
         labelled = tables.reshape(len(tables), -1).any(axis=1)
         self._counts, self._sizes = tables[labelled], np.asarray(sizes, dtype=float)[labelled]
         self._own_imagined = imagined
-        self._drawn: dict[tuple[float, int], tuple[Array, Array]] = {}
+        self._drawn: dict[tuple[float, int], tuple[Floats, Floats]] = {}
         self.total = _summed(self._counts[None], self._sizes)[0]
 
     def estimate(self, figure: Figure, effect: float = 1, alpha: float = ALPHA) -> Estimate | None:
@@ -78,12 +69,12 @@ class WeightedTable:
                 return None
             return from_draws(float(value), *map(figure, self.draws(effect, alpha)), alpha=alpha)
 
-    def as_counts(self) -> Array:
+    def as_counts(self) -> Floats:
         """The weighted table, scaled to as many equal cases as these are worth (Kish)."""
         cases = self._counts.reshape(len(self._counts), -1).sum(axis=1)
         return np.asarray(self.total * self._sizes.sum() / np.sum(self._sizes**2 / cases))
 
-    def draws(self, effect: float = 1, alpha: float = ALPHA) -> tuple[Array, Array]:
+    def draws(self, effect: float = 1, alpha: float = ALPHA) -> tuple[Floats, Floats]:
         """Tables that the outputs could have, with the imagined cases and without.
 
         An interval holds both, so that imagined cases only ever widen it.
@@ -98,7 +89,7 @@ class WeightedTable:
             self._drawn[effect, draws] = _summed(seen + imagined, sizes), _summed(seen, sizes)
         return self._drawn[effect, draws]
 
-    def _imagined(self) -> Array:
+    def _imagined(self) -> Floats:
         """Any label is possible, beside the verdicts that the stratum can hold."""
         strata, levels = self._counts.shape[:2]
         verdicts = self._counts.sum(axis=1).reshape(strata, -1)
@@ -125,7 +116,9 @@ class WeightedCases:
     ) -> None:
         self._strata, self._groups = strata, groups
         self._cells = np.asarray(columns, dtype=np.intp)
-        self.table = WeightedTable(strata.count(levels, *columns), strata.sizes)
+        counts = np.zeros((len(strata.sizes), *[levels] * len(columns)))
+        np.add.at(counts, (strata.codes, *self._cells), 1)
+        self.table = WeightedTable(counts, strata.sizes)
 
     def estimate(self, figure: Figure, alpha: float = ALPHA, times: float = 1) -> Estimate | None:
         """The figure, with the interval that it would have from `times` as many cases."""
@@ -151,13 +144,13 @@ def share(cells: ArrayLike, among: ArrayLike = True) -> Figure:
     return lambda tables: (tables * values * within).sum(axes) / (tables * within).sum(axes)
 
 
-def _summed(tables: Array, sizes: Array) -> Array:
+def _summed(tables: Floats, sizes: Floats) -> Floats:
     flat = tables.reshape(*tables.shape[:2], -1)
     total = np.einsum("dsc,ds->dc", flat, sizes / flat.sum(axis=2))
     return np.asarray(total.reshape(len(tables), *tables.shape[2:]))
 
 
-def slopes(figure: Figure, table: Array) -> Array:
+def slopes(figure: Figure, table: Floats) -> Floats:
     """How far a little more of each cell moves the figure."""
     shares = table / table.sum() + 1e-9
     nudges = 1e-6 * np.eye(table.size).reshape(-1, *table.shape)

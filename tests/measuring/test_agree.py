@@ -168,7 +168,7 @@ def test_judges_are_ranked_with_paired_gaps(shared, cli):
     alone = cli(*command[:5], "--json").json
     assert found["judges"]["BEM"].items() >= alone.items()
     assert found["judges"]["BEM"]["gap_to_best_ci"][1] < 0
-    assert "better than text-davinci-003." in " ".join(cli(*command).out.split())
+    assert found["judges"]["text-davinci-003"]["gap_to_best_ci"][1] > 0
 
 
 def test_a_judge_that_skips_the_hard_rows_does_not_lead():
@@ -179,7 +179,7 @@ def test_a_judge_that_skips_the_hard_rows_does_not_lead():
     found = jk.agree(table, human="human", judge=["easy", "whole"])
     assert found.judges["easy"].agreement.kappa.value > found.judges["whole"].agreement.kappa.value
     assert found.ranking == ["whole", "easy"]
-    assert "Many rows have no score from easy" in str(found)
+    assert [each.is_patchy for each in found.rivals] == [False, True]
 
 
 def test_the_ranking_goes_by_the_view():
@@ -189,7 +189,7 @@ def test_the_ranking_goes_by_the_view():
     assert jk.agree(table, **options, grade_on="levels").ranking == ["matches", "decides"]
     on_pass = jk.agree(table, **options)
     assert on_pass.frame()["grade"].to_dict() == {"decides": "gate", "matches": "unusable"}
-    assert on_pass.gaps["matches"].value == pytest.approx(-1)
+    assert on_pass.frame().gap_to_best["matches"] == pytest.approx(-1)
 
 
 def test_the_pass_figures_are_weighted():

@@ -12,7 +12,7 @@ import judgekit as jk
 from judgekit.advice import in_terminal
 from judgekit.golden.settings import Bars
 from judgekit.measuring.grading import grade
-from judgekit.reasons import Reason, blind_spot, raters_miss_bar
+from judgekit.reasons import Reason, blind_spot, raters_miss_bar, worth_tuning
 
 
 def frame(caught, missed, failed_good, passed_good, unlabelled=0):
@@ -96,9 +96,9 @@ def test_a_lucky_edit_does_not_clear_the_bar_on_failures():
 
 def test_tune_is_advised_only_where_it_can_help_and_the_criterion_comes_first():
     found, unclear = agree(15, 15, 1, 69).agreement, raters_miss_bar(kappa=0.3, bar=0.6)
-    assert "tune" not in grade(found, Bars()).next_step
-    assert grade(found, Bars(), can_tune=True).remedy.code == "worth_tuning"
-    assert grade(found, Bars(), can_tune=True, reasons=[unclear]).remedy == unclear
+    assert grade(found, Bars()).remedy.code == "weak_kappa"
+    assert grade(found, Bars(), instead=worth_tuning).remedy.code == "worth_tuning"
+    assert grade(found, Bars(), instead=worth_tuning, reasons=[unclear]).remedy == unclear
 
 
 def test_a_reason_is_worded_the_same_after_it_was_stored():

@@ -10,7 +10,7 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 import judgekit as jk
-from judgekit.measuring.agreement import measure, paired_gain
+from judgekit.measuring.agreement import Agreement, paired_gain
 from judgekit.measuring.grading import grade
 from judgekit.measuring.table import Scale, combine, held_against, make_table, set_table, with_judge
 from tests.judges import replies, scripted, truth, wrong_on
@@ -36,7 +36,7 @@ def labelled(without=(), cases=CASES):
 
 
 def graded(golden, judge, **options):
-    found = measure(table_of(golden, judge, **options), SCALE)
+    found = Agreement(table_of(golden, judge, **options), SCALE)
     return found, grade(found, golden.bars)
 
 
@@ -124,13 +124,18 @@ def test_a_dispute_is_held_to_the_votes_that_were_cast():
     assert ("".join(worst.human), "".join(worst.judge)) == ("32431", "43214")
 
 
-def test_a_small_draw_is_not_drowned_by_a_far_larger_file():
-    def weights(size):
-        columns = {"human": ["pass"] * 20, "judge": "pass", "status": "counted"}
-        draws = {"draw": ["a", "b"] * 10, "stratum": ["a", "b"] * 10}
-        return make_table(SCALE, columns | draws | {"stratum_size": [1000, size] * 10}).weight[:2]
-
-    assert (weights(700).tolist(), weights(20).tolist()) == ([100, 70], [100, 50])
+@pytest.mark.parametrize(("outputs", "weight"), [(700, 35), (40, 25)])
+def test_a_small_draw_is_not_drowned_by_a_far_larger_file(outputs, weight):
+    golden = make_set([])
+    for name, size in (("large", 1000), ("small", outputs)):
+        source = write_lines(f"{name}.jsonl", replies(size // 2, size // 2, prefix=name))
+        golden = jk.draw(source, golden.path, size=20).golden
+        rows = [
+            {"case": c.id, "criterion": "quality", "level": truth(c.output)} for c in golden.cases
+        ]
+        write_lines(golden.path / "labels/a.jsonl", rows)
+    table = table_of(golden.reload(), scripted({}))
+    assert table.weight.value_counts().to_dict() == {50: 20, weight: 20}
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -143,7 +148,8 @@ def test_the_gain_is_paired_and_goes_by_the_view(seed):
     assert after.status[:2].tolist() == ["unscored", "counted"]
     for view, merge in (("levels", 1), ("pass", 2)):
         kappas = [cohen_kappa_score(human[1:] // merge, each[1:] // merge) for each in (old, new)]
-        assert paired_gain(before, after, scale, view).value == pytest.approx(np.diff(kappas)[0])
+        gain = paired_gain(Agreement(before, scale), Agreement(after, scale), view)
+        assert gain.value == pytest.approx(np.diff(kappas)[0])
 
 
 def test_criteria_with_different_levels_share_a_table():

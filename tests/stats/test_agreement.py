@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
-from judgekit.stats.agreement import Ratings, confusion, kappa, kappa_difference
+from judgekit.stats.agreement import Ratings, cross_table, kappa, kappa_difference
 from tests.stats.simulation import alike_in_groups, coverage, excludes_zero, noisy, report
 
 SCENARIOS = [
@@ -41,7 +41,7 @@ def test_matches_scikit_learn(data, levels, weights):
     with warnings.catch_warnings(action="ignore"):
         expected = cohen_kappa_score(human, judge, labels=range(levels), weights=weights)
     assert (
-        confusion(human, judge, levels) == confusion_matrix(human, judge, labels=range(levels))
+        cross_table(levels, human, judge) == confusion_matrix(human, judge, labels=range(levels))
     ).all()
     estimate = ratings(human, judge, levels).kappa(weights=weights)
     if np.isnan(expected):
@@ -60,7 +60,7 @@ def test_kappa_is_undefined_only_when_both_sides_use_one_level():
 @pytest.mark.parametrize("rank", [-1, 3])
 def test_a_rank_outside_the_levels_is_refused(rank):
     with pytest.raises(ValueError, match="invalid entry"):
-        confusion([1], [rank], 3)
+        cross_table(3, [1], [rank])
 
 
 def test_the_order_of_cases_does_not_matter():

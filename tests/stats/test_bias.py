@@ -94,6 +94,7 @@ TIED = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("test", "wrong_labels"), [*product(PROBES, [0]), *product(UNTIED + TIED, [0, 0.05])]
 )
@@ -101,11 +102,13 @@ def test_a_planted_bias_is_found(test, wrong_labels):
     assert found_rate(test, planted=True, wrong_labels=wrong_labels) >= 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("test", PROBES + UNTIED + TIED)
 def test_a_fair_judge_is_rarely_flagged(test):
     assert found_rate(test, planted=False, wrong_labels=0) <= 0.07
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("test", UNTIED)
 def test_wrong_labels_do_not_mislead_an_association_with_an_unrelated_feature(test):
     assert found_rate(test, planted=False, wrong_labels=0.05) <= 0.07
@@ -148,12 +151,14 @@ def test_wrong_labels_do_not_hide_a_bias_from_a_probe(bias, moved):
     assert (test.method, test.finding, test.effect.value) == ("probe", "found", moved)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("test", TIED)
 def test_wrong_labels_mislead_an_association_with_a_feature_tied_to_quality(test):
     """A known limit, and the reason that an association only warns."""
     assert 0.05 < found_rate(test, planted=False, wrong_labels=0.05) < 0.4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "size", "power"), [(20, 5, 0.8), (10, 10, 0.5), (5, 20, 0.3)])
 def test_length_on_grouped_cases(count, size, power):
     random, groups = np.random.default_rng(0), np.repeat(np.arange(count), size)

@@ -30,6 +30,7 @@ def test_the_weights_are_those_of_scikit_learns_defaults():
     assert [*choice.weighing.weights.values()] == pytest.approx(slopes / scaler.scale_, rel=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("own", "code", "name"), [(2, 0, "cuts"), (0, 2, "code"), (2, -2, "cuts")])
 def test_a_signal_that_is_useless_or_runs_the_wrong_way_is_usually_left_out(own, code, name):
     chosen = [choose(sample(seed, 200, own=own, code=code), OFFER, GOAL).name for seed in range(10)]
@@ -44,6 +45,7 @@ def test_no_label_reaches_the_fit_or_the_choice_that_scores_its_group():
     assert next(choose_in_folds(flipped, OFFER, GOAL))[1] == choice
 
 
+@pytest.mark.slow
 def test_with_rare_failures_the_cut_still_keeps_under_the_limit():
     fresh, through = sample(99, 20_000, passing=0.9), []
     for seed in range(20):
@@ -85,6 +87,7 @@ def test_a_judges_own_cut_is_found_on_any_scale(scale):
     assert (unseen == (stars >= 3)).all()
 
 
+@pytest.mark.slow
 def test_the_best_cut_of_noise_gains_nothing_out_of_fold():
     kappas = []
     for random in map(np.random.default_rng, range(30)):

@@ -121,6 +121,7 @@ def test_extreme_rates_stay_in_range_and_keep_a_width(estimator, passed):
     assert high - low > 0.02
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shared_inputs", [200, 100, 0])
 def test_a_change_is_covered_whether_or_not_the_inputs_are_the_same(shared_inputs):
     random, is_new, found = np.random.default_rng(0), np.arange(400) >= 200, []
