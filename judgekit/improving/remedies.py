@@ -169,8 +169,7 @@ class Bench:
 
     def table(self, judge: Judge, cases: Sequence[Case], only: Sequence[Case] = ()) -> Frame:
         """The table of a judge's run on the cases, in which they count, or `only` some of them."""
-        # A corrected label is the one to learn.
-        labels = {case.id: replace(self.consensus[case.id], former=None) for case in only or cases}
+        labels = {case.id: self.consensus[case.id] for case in only or cases}
         others = self.golden.by_id.keys() - labels.keys()
         return set_table(self.golden, self.run(judge, cases), self.criterion, labels, tuned=others)
 

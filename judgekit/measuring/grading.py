@@ -14,7 +14,7 @@ from typing import Any, Literal, Self, get_args
 import numpy as np
 
 from judgekit import reasons as why
-from judgekit.advice import Advised, step
+from judgekit.advice import step
 from judgekit.display import Block, Bullets, Text, Tone, number
 from judgekit.golden.settings import Bars
 from judgekit.measuring.agreement import Agreement
@@ -272,10 +272,9 @@ def _open_cases(
 def _weak_on_levels(found: Agreement, bars: Bars) -> Iterator[str]:
     exact, kappa = found.kappa, found.pass_kappa
     if exact and kappa and exact.value <= bars.min_kappa < kappa.value:
-        yield Advised(
+        yield (
             f"It is weak on exact levels, with a kappa of {number(exact)}, but sound on pass or "
-            f"fail, with {number(kappa)}.",
-            "Rely only on its pass or fail.",
+            f"fail, with {number(kappa)}. Rely only on its pass or fail."
         )
 
 

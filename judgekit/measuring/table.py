@@ -158,8 +158,7 @@ def set_table(
     if tuned is None:
         unseen = unrelated_cases(golden.cases, learned_cases(golden, card))
         tuned = golden.by_id.keys() - {case.id for case in unseen}
-    blind: dict[str, str | None] = {case: x.former for case, x in consensus.items() if x.former}
-    blind.update(first_labels or {})
+    blind = first_labels or {}
     drawn, reached, tuned = _drawn(golden), _reached(golden, consensus, blind), set(tuned)
 
     rows = []
