@@ -1,6 +1,7 @@
 """How far a judge's levels match people's on one criterion: the figures of a table."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -50,6 +51,7 @@ class LabelledStratum(Record):
         return self.raised_to or self.outputs
 
 
+@dataclass(init=False, eq=False, repr=False)
 class Agreement:
     """The figures of one criterion's table. One that is undefined is None.
 
@@ -65,7 +67,10 @@ class Agreement:
         population: In words, the outputs that the cases were drawn from, if they were.
     """
 
-    def __init__(self, table: Frame, scale: Scale) -> None:
+    table: Frame
+    scale: Scale
+
+    def __init__(self, table: Frame, scale: Scale, **_: object) -> None:
         self.table, self.scale = table, scale
         # The cases as arrays: by exact levels and, where there is a pass line, as fail and pass.
         self.ratings = ratings(table, scale)
