@@ -6,8 +6,15 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import cohen_kappa_score
 from sklearn.preprocessing import StandardScaler
 
-from judgekit.stats.cut_points import Goal, best_cuts, choose_cuts
-from judgekit.stats.fitting import Offer, Sample, choose, choose_in_folds
+from judgekit.stats.fitting import (
+    Goal,
+    Offer,
+    Sample,
+    best_cuts,
+    choose,
+    choose_cuts,
+    choose_in_folds,
+)
 
 GOAL, OFFER = Goal(2, 1, max_false_pass=0.2), Offer("level", "own", {"code": 1})
 
