@@ -1,16 +1,37 @@
 """From messages and passages, as objects or written into a table's cell, to a case's texts."""
 
-import ast
 import json
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from typing import Any, get_args
 
 from judgekit.conversations.judged import as_texts
-from judgekit.conversations.shapes import is_messages, messages_in, read_turns
-from judgekit.conversations.turns import Passage, Passages, Role, Turn, is_stored, last_reply
+from judgekit.conversations.shapes import (
+    Call,
+    Result,
+    Start,
+    Step,
+    Words,
+    is_messages,
+    looks_like_json,
+    messages_in,
+    parsed,
+    steps_of,
+)
+from judgekit.conversations.turns import (
+    MAX_TURNS,
+    Passage,
+    Passages,
+    Role,
+    ToolCall,
+    Turn,
+    is_stored,
+    last_reply,
+)
 from judgekit.files import encodable
+
+MAX_PARTS = 1_000
 
 # What a mapping may name beside a case's own fields, and the field that each takes the place of.
 PART_FIELDS = {"messages": "input", "system": "input", "passages": "context"}
@@ -50,7 +71,7 @@ def holds_messages(cell: Any) -> bool:
     if not isinstance(cell, str):
         return isinstance(cell, list | tuple | dict) and is_messages(cell)
     with suppress(ValueError, RecursionError):
-        if _looks_like_json(cell) and is_messages(value := parsed(cell)):
+        if looks_like_json(cell) and is_messages(value := parsed(cell)):
             return bool(read_turns(value))
     return False
 
@@ -61,23 +82,6 @@ def as_messages(value: Any, role: Role) -> list[Any]:
         return list(messages_in(value, role))
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
     return [{"role": role, "content": text}]
-
-
-def parsed(cell: Any) -> Any:
-    """A list or an object that was written into a cell, as JSON or by pandas."""
-    if not isinstance(cell, str):
-        return cell
-    try:
-        value = json.loads(cell)
-        # Some exports encode a cell's JSON twice.
-        return parsed(value) if isinstance(value, str) and _looks_like_json(value) else value
-    except json.JSONDecodeError as error:
-        not_python = (SyntaxError, ValueError, TypeError, MemoryError)
-        with suppress(*not_python), warnings.catch_warnings(action="error"):
-            return ast.literal_eval(cell.strip())
-        raise ValueError(
-            f"not a list in JSON ({error.msg}, at character {error.pos + 1:,} of {len(cell):,})"
-        ) from None
 
 
 def read_passages(value: Any) -> Passages:
@@ -112,10 +116,6 @@ def _passage(item: Any, place: int) -> Passage:
     return Passage(number, text, ", ".join(dict.fromkeys(sources)) or None)
 
 
-def _looks_like_json(cell: str) -> bool:
-    return cell.lstrip().removeprefix('"').startswith(("[", "{"))
-
-
 def _passages_in(cell: Any) -> Any:
     with suppress(ValueError):
         if isinstance(value := parsed(cell), list | dict):
@@ -128,7 +128,7 @@ def _passages_in(cell: Any) -> Any:
 def _conversation(fields: Mapping[str, Any]) -> dict[str, str]:
     messages, system = fields["messages"], fields.get("system")
     has_output = fields.get("output") is not None
-    if has_output and isinstance(messages, str) and not _looks_like_json(messages):
+    if has_output and isinstance(messages, str) and not looks_like_json(messages):
         messages = [{"role": "user", "content": messages}]
     parts = [parsed(messages)]
     if not (history := read_turns(*parts)):
@@ -171,3 +171,111 @@ def _continued(parts: list[Any], history: tuple[Turn, ...], output: Any) -> tupl
         if words == history[index].text.split() or (not words and index == len(history) - 1):
             return history
     return read_turns(*parts, reply) if own else (*history, Turn("assistant"))
+
+
+def read_turns(*logs: Any) -> tuple[Turn, ...]:
+    """The turns of some logs, each of which continues the one before.
+
+    A log is a list of messages, one message, or a whole request or response. A ValueError names
+    the message that is malformed.
+    """
+    conversation = _Conversation()
+    for log in logs:
+        for place, message in enumerate(messages_in(log), 1):
+            try:
+                for step in steps_of(message):
+                    conversation.add(step)
+            except ValueError as error:
+                raise ValueError(f"message {place} {error}") from None
+            if len(conversation.turns) > MAX_TURNS:
+                raise ValueError(f"there are over {MAX_TURNS:,} turns. Split the conversation")
+        conversation.close_turn()
+    return tuple(conversation.turns)
+
+
+class _Conversation:
+    """Gathers steps into turns, and joins each result to its call: by id, by name, or in order."""
+
+    def __init__(self) -> None:
+        self.turns: list[Turn] = []
+        # How many parts the last turn has, or 0 once no more may join it.
+        self._parts = 0
+        self._calls, self._instructions = 0, ""
+        # By id or else by number, the calls that have no result yet, and whether each has failed.
+        self._waiting: dict[str | int, tuple[ToolCall, bool]] = {}
+
+    def close_turn(self) -> None:
+        self._parts = 0
+
+    def add(self, step: Step) -> None:
+        match step:
+            case Start():
+                self._start(step)
+            case Words():
+                self._say(step)
+            case Call():
+                self._call(step)
+            case Result():
+                self._answer(step, *self._call_of(step))
+
+    def _start(self, start: Start) -> None:
+        if start.instructions not in ("", self._instructions):
+            self._instructions = start.instructions
+            self.turns.append(Turn("system", start.instructions))
+        # A turn that holds only reasoning belongs with the words that follow.
+        last = self.turns[-1] if self.turns else Turn("user")
+        if last.text or last.calls or not (last.not_shown and start.role == "assistant"):
+            self.close_turn()
+
+    def _open_turn(self, role: Role) -> Turn:
+        if not self._parts or self.turns[-1].role != role:
+            self.turns.append(Turn(role))
+            self._parts = 0
+        self._parts += 1
+        if self._parts > MAX_PARTS:
+            raise ValueError(f"has over {MAX_PARTS:,} parts and tool calls in one turn")
+        return self.turns[-1]
+
+    def _say(self, words: Words) -> None:
+        if words.text and self.turns and self.turns[-1].calls:
+            self.close_turn()
+        turn = self._open_turn(words.role)
+        before, after = turn.text, words.text
+        # Parts are paragraphs, except where one plainly carries on the other's sentence.
+        runs_on = not (before and after) or before[-1].isspace() or after[0] in " \n.,;:!?)"
+        text = before + after if runs_on or words.runs_on else f"{before}\n\n{after}"
+        self.turns[-1] = replace(turn, text=text, not_shown=turn.not_shown + words.not_shown)
+
+    def _call(self, step: Call) -> None:
+        self._calls += 1
+        call, turn = ToolCall(self._calls, step.name, step.arguments), self._open_turn("assistant")
+        self.turns[-1] = replace(turn, calls=(*turn.calls, call))
+        if step.result:
+            self._answer(step.result, call, step.failed)
+        elif not step.is_over:
+            key = call.number if step.id is None or step.id in self._waiting else step.id
+            self._waiting[key] = call, step.failed
+
+    def _call_of(self, result: Result) -> tuple[ToolCall | None, bool]:
+        """The waiting call that a result answers, and whether that call has failed."""
+        if result.id is not None and (result.id in self._waiting or result.id_is_the_calls):
+            return self._waiting.pop(result.id, (None, False))
+        for key, (call, _) in self._waiting.items():
+            if call.name == (result.odd_role or result.tool):
+                return self._waiting.pop(key)
+        if result.odd_role is not None:
+            roles = ", ".join(get_args(Role))
+            raise ValueError(f"has the role {result.odd_role[:40]!r}, not {roles}")
+        return self._waiting.pop(next(iter(self._waiting), ""), (None, False))
+
+    def _answer(self, result: Result, call: ToolCall | None, has_failed: bool) -> None:
+        turn = Turn(
+            "tool",
+            result.words.text,
+            tool=call.name if call else result.tool,
+            answers=call.number if call else None,
+            failed=result.failed or has_failed,
+            not_shown=result.words.not_shown,
+        )
+        self.turns.append(turn)
+        self.close_turn()

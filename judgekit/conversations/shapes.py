@@ -1,126 +1,157 @@
-"""Reading logged messages into turns, whichever vendor or framework wrote them.
+"""What logged messages say, whichever vendor or framework wrote them.
 
 The logs differ mostly in the names of their keys, so the tables below describe them and one reader
 serves all. Keys and types are compared in snake case: `toolCallId` is `tool_call_id`. To read a new
 shape, add its names to the tables.
+
+`messages_in` finds the messages in a value, and `steps_of` says what one holds. What is unknown is
+named as not shown, or refused with a ValueError.
 """
 
+import ast
 import base64
 import json
 import re
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import lru_cache
-from typing import Any, get_args
+from typing import Any, NamedTuple
 
-from judgekit.conversations.turns import MAX_TURNS, Role, ToolCall, Turn
+from judgekit.conversations.turns import Role
 from judgekit.files import encodable
 
 Fields = dict[str, Any]
-# The words of some content, and names for whatever in it is not words.
-Content = tuple[str, tuple[str, ...]]
 
-MAX_PARTS = 1_000
 
-# A request or a response: its system prompt, its messages with who speaks where no role is given,
-# and its alternative replies.
-SYSTEM_KEYS = ("system", "instructions", "system_instruction", "system_instructions")
-_LIST_KEYS: dict[str, Role | None] = {
-    **dict.fromkeys(("chat_history", "messages", "conversations", "conversation", "turns")),
-    **dict.fromkeys(("contents", "input"), "user"),
-    "output": "assistant",
-}
-_CHOICE_KEYS = ("choices", "candidates", "generations")
+def _table(**names: str) -> dict[str, Any]:
+    """What each name means, given all the names of each meaning with spaces between them."""
+    return {name: meaning for meaning, listed in names.items() for name in listed.split()}
+
+
+# A request or a response: its system prompt, its messages, and its alternative replies.
+SYSTEM_KEYS = ("system", "instructions", "system_instruction", "system_instructions", "preamble")
+_HISTORY_KEYS = ("chat_history", "messages", "conversations", "conversation", "turns")
+_SIDE_KEYS = _table(user="contents input inputs prompt", assistant="output outputs new_items")
+_CHOICE_KEYS = ("choices", "candidates", "generations", "replies")
 # Only a provider writes these, so an object with one is a reply's wrapper and not the reply.
 _WRAPPER_KEYS = {"finish_reason", "stop_reason", "done_reason", "usage_metadata", "tool_calls"}
 
 # A message: who speaks, what is said, and what stands beside that.
 _ROLE_KEYS = ("role", "from", "author", "speaker", "sender")
-_ROLES: dict[str, Role] = {
-    **dict.fromkeys(("system", "developer"), "system"),
-    **dict.fromkeys(("user", "human"), "user"),
-    **dict.fromkeys(("assistant", "gpt", "ai", "model", "bot", "chatbot"), "assistant"),
-    **dict.fromkeys(("tool", "function", "observation", "ipython"), "tool"),
-    "function_call": "assistant",
-}
-_ROLES_AS_TYPES: dict[str, Role] = {
-    **{name: _ROLES[name] for name in ("system", "user", "human", "assistant", "ai", "tool")},
-    **dict.fromkeys(("request", "user_prompt"), "user"),
-    "response": "assistant",
-    "system_prompt": "system",
-    "function_execution_result": "tool",
-}
-_CONTENT_KEYS = ("parts", "content", "contents", "blocks", "items", "value", "text", "message")
+_ROLES: dict[str, Role] = _table(
+    system="system developer",
+    user="user human customer",
+    assistant="assistant gpt ai model bot chatbot agent function_call tool_call",
+    tool="tool function observation ipython tool_response function_response",
+)
+_ROLES_AS_TYPES: dict[str, Role] = _table(
+    system="system system_prompt",
+    user="user human request user_prompt",
+    assistant="assistant ai response",
+    tool="tool function_execution_result",
+)
+_CONTENT_KEYS = ("content", "contents", "blocks", "items", "value", "text", "message", "tool_plan")
 _REPLY_KEYS = ("completion", "response")
 _CALL_LISTS = ("tool_calls", "function_call", "tools_called", "tool_invocations")
-_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
-_MEDIA_KEYS = {"audio": "audio", "images": "image"}
-_ATTACHMENT_KEYS = ("attachments", "experimental_attachments")
+_RESULT_LISTS = ("tool_results", "responses")
+_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "thought")
+_MEDIA_KEYS = _table(audio="audio", image="images", file="attachments experimental_attachments")
+_SAYING_KEYS = {"parts", *_CONTENT_KEYS, *_CALL_LISTS}
+_KNOWN_KEYS = {*_SAYING_KEYS, *_REPLY_KEYS, *_MEDIA_KEYS, *_WRAPPER_KEYS, *_RESULT_LISTS}
 
-# A part of a message, by its type. One without a type is named by the key that holds it.
-_TYPE_KEYS = ("type", "part_kind", "block_type", "kind")
-_WORDS = {"text", "input_text", "output_text", "text_content", "refusal", "system_prompt"}
-_CALLS = {"function", "tool_use", "tool_invocation", "dynamic_tool", "function_call_content"}
-_CALL_ENDINGS = ("_call", "_tool_use")
-_RESULTS = {"function_response", "function_result", "function_result_content", "tool_return"}
-_RESULT_ENDINGS = ("tool_result", "_call_output", "_call_response", "execution_result")
-_MEDIA = {
-    **dict.fromkeys(("image", "image_url", "input_image", "computer_screenshot"), "image"),
-    **dict.fromkeys(("file", "input_file", "document", "text_plain", "resource"), "file"),
-    **dict.fromkeys(("blob", "uri", "inline_data", "file_data", "media"), "file"),
-    **dict.fromkeys(("audio", "input_audio"), "audio"),
-    "video": "video",
-}
-_REASONING = {"reasoning", "thinking", "redacted_thinking", "reasoning_content"}
-_MARKERS = {"step_start", "cache_point"}
-_HOLDERS = {
-    *("function_call", "function_response", "tool_call", "tool_use", "tool_result"),
-    *("tool_invocation", "executable_code", "code_execution_result", "reasoning_content"),
-    *_MEDIA,
-    *_MARKERS,
-}
+# A part of a message, by its type or by the key that holds it. Markers say nothing.
+_TYPE_KEYS = ("type", "part_kind", "block_type", "kind", "content_type", "message_type")
+_KINDS = _table(
+    text="text input_text output_text refusal system_prompt generation guard citations",
+    call="function tool_use tool_invocation dynamic_tool executable_code",
+    result="function_response function_result tool_error retry_prompt",
+    image="image image_url input_image computer_screenshot",
+    audio="audio audio_url input_audio",
+    video="video video_url",
+    file="file input_file document document_url text_plain resource binary blob uri inline_data "
+    "file_data media",
+    reasoning="reasoning thinking redacted_thinking text_reasoning",
+    marker="step_start cache_point thought_signature usage",
+)
+_KIND_ENDINGS = _table(
+    call="_call _tool_use",
+    result="tool_result tool_return _call_output _call_response _call_result execution_result",
+)
+_MEDIA = ("image", "audio", "video", "file")
+_TEXT_KEYS = ("text", "refusal", "content", "value")
 
 # A call, its result, and a file.
 _ID_KEYS = ("tool_call_id", "tool_use_id", "call_id")
 _NAME_KEYS = ("tool_name", "name", "function_name", "function")
 _ARGUMENT_KEYS = ("arguments", "input", "args", "input_parameters", "parameters", "action")
-_BUILT_IN_ARGUMENT_KEYS = ("queries", "code", "operation")
+_MORE_ARGUMENT_KEYS = ("tool_kwargs", "queries", "code", "operation", "server_tool_call")
 _OUTPUT_KEYS = ("output", "outputs", "result", "results", "error", "error_text")
 _RESULT_KEYS = ("content", "output", "response", "result")
-_FAILED = {"failed", "error", "output_error", "outcome_failed", "outcome_deadline_exceeded"}
+_MORE_RESULT_KEYS = ("outputs", "response_data", "text", "server_tool_call_response")
+_FAILURE_KEYS = ("is_error", "error", "tool_call_error")
+_FAILURES = {"failed", "error", "output_error", "output_denied", "tool_error", "retry_prompt"}
+_FAILURES |= {"outcome_failed", "outcome_deadline_exceeded"}
 _DATA_KEYS = ("data", "file_data", "base64", "bytes", "blob", "content")
-_MIME_KEYS = ("mime_type", "media_type")
+_MIME_KEYS = ("mime_type", "media_type", "format")
+_TEXT_FORMATS = ("text/", "application/json", "txt", "md", "csv", "html")
 
+# An object under one of these keys stands for the one that holds it.
+_ENVELOPES = ("raw_item", "message_content")
+_KEY_PREFIX = re.compile(r"^(?:\$|(?:message(?:_content|_role)?|tool_call(?:\.function)?)\.)")
 _DATA_ADDRESS = re.compile(r"data:([\w/.+-]*)(?:;[\w=-]+)*;base64,([\w+/=-]+)")
 _ENCODED = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{256,}+=*")
 _NOT_SHOWN = "(not shown)"
 
 
-def read_turns(*parts: Any) -> tuple[Turn, ...]:
-    """The turns of some messages, and of any further `parts` that continue them.
+class Start(NamedTuple):
+    """The beginning of a message, with any system prompt that it carries."""
 
-    A part is a list of messages, one message, or a whole request or response. A ValueError names
-    the message that is malformed.
-    """
-    reader = _Reader()
-    for part in parts:
-        for place, message in enumerate(messages_in(part), 1):
-            try:
-                reader.add(_fields(message))
-            except ValueError as error:
-                raise ValueError(f"message {place} {error}") from None
-            if len(reader.turns) > MAX_TURNS:
-                raise ValueError(f"there are over {MAX_TURNS:,} turns. Split the conversation")
-        reader.is_open = False
-    return tuple(reader.turns)
+    role: Role
+    instructions: str = ""
 
 
-def is_messages(value: Any) -> bool:
-    """Whether a value reads as messages, and so is not merely some JSON that a model wrote."""
-    with suppress(ValueError):
-        return any(_is_message(_fields(each)) for each in messages_in(value))
-    return False
+class Words(NamedTuple):
+    """Text, and names for whatever is not text. With `runs_on`, it continues a paragraph."""
+
+    role: Role
+    text: str = ""
+    not_shown: tuple[str, ...] = ()
+    runs_on: bool = False
+
+
+class Result(NamedTuple):
+    """What a tool returned. Unless `id_is_the_calls`, its `id` may be that of its own message."""
+
+    words: Words
+    failed: bool
+    id: str | None = None
+    id_is_the_calls: bool = False
+    tool: str | None = None
+    # Its message's role, if that can only be meant as the name of a tool.
+    odd_role: str | None = None
+
+
+class Call(NamedTuple):
+    """A request to a tool. If it `is_over`, no result follows but the one that it may hold."""
+
+    id: str | None
+    name: str
+    arguments: str
+    failed: bool
+    is_over: bool
+    result: Result | None
+
+
+Step = Start | Words | Call | Result
+
+
+class _Part(NamedTuple):
+    """A piece of a message. Its `kind` is a meaning in `_KINDS`, or else its `type` as logged."""
+
+    kind: str
+    type: str
+    fields: Fields
 
 
 def messages_in(value: Any, role: Role | None = None) -> Iterator[Any]:
@@ -132,6 +163,10 @@ def messages_in(value: Any, role: Role | None = None) -> Iterator[Any]:
             for item in map(_plain, items):
                 is_nested = isinstance(item, Mapping | list | tuple)
                 yield from messages_in(item, role) if is_nested or role else [item]
+        case {"author": str(), "content": {"role": _} as said}:  # An event of Google's ADK.
+            yield from messages_in(said)
+        case {"response": {"messages": [*steps]}}:  # A result of the AI SDK.
+            yield from messages_in(steps)
         case {**fields}:
             yield from _unwrapped(_fields(fields), role)
         case str(text) if role:
@@ -141,388 +176,381 @@ def messages_in(value: Any, role: Role | None = None) -> Iterator[Any]:
 
 
 def _unwrapped(fields: Fields, role: Role | None) -> Iterator[Any]:
-    content = None if _speaker(fields) else fields.get("content")
-    inner = _plain(_first(fields, "kwargs", "data", "message") or content)
-    is_wrapped = isinstance(inner, Mapping)
-    if is_wrapped and "lc" in fields:  # LangChain's `id` ends in the name of the class.
-        yield from messages_in({"type": str(_listed(fields.get("id") or "")[-1]), **inner}, role)
-    elif _first(fields, *_ROLE_KEYS) is not None:
+    if _first(fields, *_ROLE_KEYS) is not None:
         yield fields
-    elif is_wrapped and (_speaker(_fields(inner)) or "parts" in inner):
+        return
+    speaker = _speaker(fields)
+    inner = _first(fields, "kwargs", "data", "message") or (not speaker and fields.get("content"))
+    if not isinstance(inner := _plain(inner), Mapping):
+        inner = {}
+    if inner and "lc" in fields:  # LangChain's `id` ends in the name of the class.
+        yield from messages_in({"type": str(_listed(fields.get("id") or "")[-1]), **inner}, role)
+    elif _speaker(_fields(inner)) or "parts" in inner or "lc" in inner:
         yield from messages_in(inner, role)
-    elif is_wrapped and _speaker(fields) and "content" in inner:
-        yield from messages_in({**inner, "type": _speaker(fields)})
-    elif held := list(_in_request(fields)):
+    elif speaker and "content" in inner:
+        yield from messages_in({**inner, "type": speaker})
+    elif held := _in_request(fields):
         yield from held
     else:
         yield fields | {"implied_role": role} if role else fields
 
 
-def _in_request(fields: Fields) -> Iterator[Any]:
+def _in_request(fields: Fields) -> list[Any]:
     """The messages of a request or a response. Anything else has none."""
-    is_part = _first(fields, "type", "tool_name") is not None
     held: list[Any] = []
-    for key, role in _LIST_KEYS.items():
-        part = _plain(fields.get(key))
-        # A call has an `input` too, and in a response `conversation` is an id.
-        is_id = key == "conversation" and not isinstance(part, list | tuple)
-        if part is None or (role and is_part) or is_id:
-            continue
-        is_said = isinstance(part, str) and key in ("input", "output")
-        held += [{"role": role, "content": part}] if is_said else messages_in(part, role)
-    if not held and isinstance(fields.get("prompt"), str | list):
-        held += messages_in(fields["prompt"], "user")
+    for key in _HISTORY_KEYS:
+        # In a response, `conversation` is an id.
+        is_id = key == "conversation" and not isinstance(_plain(fields.get(key)), list | tuple)
+        if fields.get(key) is not None and not is_id:
+            held += messages_in(fields[key])
+    if "chat_history" in fields and (asked := _first(fields, "message", "question", "query")):
+        held += messages_in(asked, "user")
+    # A call has an `input` and an `output` too.
+    is_call = _first(fields, "type", "tool_name") is not None
+    for key, role in _SIDE_KEYS.items():
+        side = None if is_call else _plain(fields.get(key))
+        # Beside messages, a `prompt` repeats them or names a template.
+        is_spare = key == "prompt" and bool(held or isinstance(side, Mapping))
+        if isinstance(side, str) and key in ("input", "output"):
+            held.append({"role": role, "content": side})
+        elif side is not None and not is_spare:
+            held += messages_in(side, role)
+    if held and fields.get("images"):
+        held.append({"type": "image", "implied_role": "user"})
     choices = _listed(_first(fields, *_CHOICE_KEYS))
     if choices and isinstance(_plain(choices[0]), Mapping | list):
         held += messages_in(choices[0], "assistant")
         held += [{"type": "another choice"}] * len(choices[1:])
     config = _plain(fields.get("config"))
     settings = (_fields(config) if isinstance(config, Mapping) else {}) | fields
-    if held and (system := _first(settings, *SYSTEM_KEYS)):
-        yield {"role": "system", "content": system}
-    yield from held
+    system = _first(settings, *SYSTEM_KEYS)
+    return [{"role": "system", "content": system}, *held] if held and system else held
 
 
-def _is_message(fields: Fields) -> bool:
-    if _WRAPPER_KEYS & fields.keys():
-        return True
-    if speaker := _speaker(fields):
-        return speaker in _ROLES and not fields.keys().isdisjoint((*_CONTENT_KEYS, *_CALL_LISTS))
-    kind = _typed(fields)[0]
-    return kind in _WORDS if _type(fields) and not _is_call(kind) else _is_bare_call(fields)
+def is_messages(value: Any) -> bool:
+    """Whether a value reads as messages, and so is not merely some JSON that a model wrote."""
+
+    def is_message(fields: Fields) -> bool:
+        if _WRAPPER_KEYS & fields.keys():
+            return True
+        if speaker := _speaker(fields):
+            return speaker in _ROLES and not _SAYING_KEYS.isdisjoint(fields)
+        return _is_bare_call(fields) or bool(_type(fields) and _part(fields).kind == "text")
+
+    with suppress(ValueError):
+        return any(is_message(_fields(each)) for each in messages_in(value))
+    return False
 
 
 def _is_bare_call(fields: Fields) -> bool:
     """With a type or an id, that is: a name and arguments alone may be a model's own JSON."""
-    kind, call = _typed(fields)
     is_marked = _first(fields, "type", "id", "function_call", *_ID_KEYS) is not None
-    return is_marked and _is_call(kind) and _first(call, *_NAME_KEYS) is not None
+    part = _part(fields)
+    return is_marked and part.kind == "call" and _name(part.fields) is not None
 
 
-class _Reader:
-    """Gathers turns, and joins each result to its call: by id, by name, or else in order."""
-
-    def __init__(self) -> None:
-        self.turns: list[Turn] = []
-        # Whether further parts may add to the last turn.
-        self.is_open = False
-        self._calls = self._parts = 0
-        self._waiting: dict[str | int, ToolCall] = {}
-        self._failed: set[ToolCall] = set()
-
-    def add(self, item: Fields) -> None:
-        if speaker := _speaker(item):
-            self._message(item, speaker)
-        elif _type(item) or _is_bare_call(item):
-            self._part(item.get("implied_role") or "assistant", item)
-        elif _WRAPPER_KEYS & item.keys():
-            self._message(item, "assistant")
-        elif role := item.get("implied_role"):
-            is_part = _typed(item)[0] in _HOLDERS
-            self._message({"content": item} if is_part else item, role)
-        elif item and item.keys() <= _ROLES.keys():
-            for name, text in item.items():
-                self._message({"content": text}, name)
-        else:
-            raise ValueError(f"has no role. Its keys are: {', '.join(item):.80}")
-
-    def _message(self, message: Fields, speaker: str) -> None:
-        if isinstance(extra := message.get("additional_kwargs"), Mapping):
-            message = message | {k: v for k, v in _fields(extra).items() if not message.get(k)}
-        content, calls = _said(message), _calls_of(message)
-        role = _ROLES.get(speaker)
-        if role is None:
-            # LangChain may give a tool's name as the role of its result.
-            names = {_snake(call.name): call.name for call in self._waiting.values()}
-            if speaker not in names and _first(message, *_ID_KEYS) is None:
-                raise ValueError(f"has the role {speaker[:40]!r}, not {', '.join(get_args(Role))}")
-            role, message = "tool", {"name": names.get(speaker, speaker)} | message
-        if role == "tool":
-            self._tool_message(message, content)
-            return
-        if speaker == "function_call":
-            content, calls = None, [_fields(call) for call in _listed(_parsed(content))]
-        elif not (role == "assistant" and self.is_open and self._is_silent()):
-            self.is_open = False
-        before = len(self.turns) - self.is_open
-        parts = _parts_of(message, content, calls)
-        # Citations cut a paragraph into several parts.
-        is_cited = any(isinstance(part, Mapping) and part.get("citations") for part in parts)
-        for part in parts:
-            self._part(role, part, runs_on=is_cited)
-        if len(self.turns) == before:
-            self.turns.append(Turn(role))
-        self.is_open = self.turns[-1].role == "assistant"
-
-    def _tool_message(self, message: Fields, content: Any) -> None:
-        parts = [_typed(part) for part in _listed(content)]
-        kinds = [kind for kind, _ in parts]
-        is_answer = _first(message, *_ID_KEYS) is not None
-        has_results = any(_is_result(kind) and (_type(it) or not is_answer) for kind, it in parts)
-        if has_results:
-            for part in _listed(content):
-                self._part("user", part)
-        # Langfuse logs each tool's definition as a message of the tool.
-        elif is_answer or kinds != ["function"] or "parameters" not in parts[0][1]:
-            self._result(message, content)
-
-    def _is_silent(self) -> bool:
-        """Whether the last turn holds only reasoning, which belongs with the words that follow."""
-        last = self.turns[-1]
-        return bool(last.not_shown) and not (last.text or last.calls)
-
-    def _part(self, role: Role, part: Any, *, runs_on: bool = False) -> None:
-        kind, fields = _typed(part)
-        if _is_result(kind):
-            self._result(fields, _first(fields, *_RESULT_KEYS), kind)
-        elif _is_call(kind):
-            self._call(kind, fields)
-        elif kind == "user_prompt":
-            for each in _listed(fields.get("content")):
-                self._part("user", each)
-        else:
-            text, not_shown = _content([part])
-            if text or not_shown:
-                is_after_calls = bool(text and self.turns and self.turns[-1].calls)
-                turn = self._open(_ROLES_AS_TYPES.get(kind, role), fresh=is_after_calls)
-                words = turn.text + text if runs_on else _joined(turn.text, text)
-                self.turns[-1] = replace(turn, text=words, not_shown=turn.not_shown + not_shown)
-
-    def _open(self, role: Role, *, fresh: bool = False) -> Turn:
-        if fresh or not self.is_open or self.turns[-1].role != role:
-            self.turns.append(Turn(role))
-            self._parts = 0
-        self.is_open, self._parts = True, self._parts + 1
-        if self._parts > MAX_PARTS:
-            raise ValueError(f"has over {MAX_PARTS:,} parts and tool calls in one turn")
-        return self.turns[-1]
-
-    def _call(self, kind: str, fields: Fields) -> None:
-        is_built_in = not kind.endswith(("tool_call", "function_call", "_use")) and "_call" in kind
-        name = _first(fields, *_NAME_KEYS) or (is_built_in and kind.removesuffix("_call"))
-        if not isinstance(name, str) or not name:
-            raise ValueError("has a tool call without a name")
-        given = _first(fields, *_ARGUMENT_KEYS, *_BUILT_IN_ARGUMENT_KEYS)
-        parsed = _parsed(given)
-        arguments = encodable(given) if isinstance(parsed, str) else _json(parsed)
-        self._calls += 1
-        call = ToolCall(self._calls, encodable(name), "" if given is None else _cleared(arguments))
-        turn = self._open("assistant")
-        self.turns[-1] = replace(turn, calls=(*turn.calls, call))
-        key = _id(fields)
-        self._waiting[call.number if key is None or key in self._waiting else key] = call
-        # The vendor ran it, so no result will follow.
-        is_over = is_built_in and "call_id" not in fields
-        output = _first(fields, *_OUTPUT_KEYS)
-        if output is not None or (is_over and _has_failed(fields)):
-            image = {"type": "image", "data": output}
-            self._answer(call, fields, image if kind == "image_generation_call" else output)
-        elif is_over:
-            self._waiting.popitem()
-        elif _has_failed(fields):
-            self._failed.add(call)
-
-    def _result(self, fields: Fields, content: Any, kind: str = "") -> None:
-        given, name = _first(fields, *_ID_KEYS), _first(fields, *_NAME_KEYS)
-        call = self._waiting.get(_id(fields) or "")
-        if call is None and given is None:
-            waiting = self._waiting.values()
-            call = next((each for each in waiting if each.name == name), next(iter(waiting), None))
-        # Gemini has no flag for a failure, but a key for it.
-        if kind == "function_response" and isinstance(content, Mapping) and "error" in content:
-            fields = fields | {"is_error": content["error"]}
-        self._answer(call, fields, content)
-
-    def _answer(self, call: ToolCall | None, fields: Fields, content: Any) -> None:
-        if call:
-            del self._waiting[next(key for key, each in self._waiting.items() if each is call)]
-        name = call.name if call else _first(fields, *_NAME_KEYS)
-        error = fields.get("error")
-        content, is_error = _returned(error if error and content in (None, "") else content)
-        text, not_shown = _result_content(content)
-        self.turns.append(
-            Turn(
-                "tool",
-                _cleared(text),
-                tool=encodable(str(name)) if name else None,
-                answers=call.number if call else None,
-                failed=is_error or _has_failed(fields) or call in self._failed,
-                not_shown=not_shown,
-            )
-        )
-        self.is_open = False
+def steps_of(message: Any) -> Iterator[Step]:
+    """What one of `messages_in` holds. A part that stands alone continues the turn before it."""
+    fields = _fields(message)
+    implied = fields.get("implied_role")
+    if speaker := _speaker(fields):
+        yield from _message_steps(fields, speaker)
+    elif _type(fields) or _is_bare_call(fields):
+        yield from _part_steps(_part(fields), implied or "assistant")
+    elif _WRAPPER_KEYS & fields.keys():
+        yield from _message_steps(fields, "assistant")
+    elif implied:
+        is_part = _part(fields).type
+        yield from _message_steps({"content": fields} if is_part else fields, implied)
+    elif fields and fields.keys() <= _ROLES.keys():
+        for speaker, text in fields.items():
+            yield from _message_steps({"content": text}, speaker)
+    else:
+        raise ValueError(f"has no role. Its keys are: {', '.join(fields):.80}")
 
 
 def _speaker(fields: Fields) -> str | None:
-    """Who a message is from, as it is spelled. A part of a message has no speaker."""
+    """Who a message is from, in snake case. A part of a message has no speaker."""
     if (given := _plain(_first(fields, *_ROLE_KEYS))) is not None:
         if isinstance(given, Mapping):
             given = _first(_fields(given), "role", "value", "label")
-        return _snake(str(given).strip()).removeprefix("message_role.")
-    return _ROLES_AS_TYPES.get(_type(fields).removesuffix("_chunk").removesuffix("_message"))
+        return _snake(str(given).strip())
+    logged = _type(fields)
+    role = _ROLES_AS_TYPES.get(logged.removesuffix("_chunk").removesuffix("_message"))
+    if not role and logged.endswith(("_message", "_event")) and "source" in fields:
+        # AutoGen gives each agent's own name.
+        return "user" if str(fields["source"]).lower().startswith("user") else "assistant"
+    return role
 
 
-def _said(message: Fields) -> Any:
+def _message_steps(message: Fields, speaker: str) -> Iterator[Step]:
+    if isinstance(extra := message.get("additional_kwargs"), Mapping):
+        message = message | {k: v for k, v in _fields(extra).items() if not message.get(k)}
+    role = _ROLES.get(speaker)
+    content = _content_of(message, role)
+    if role is None:
+        # LangChain may give a tool's name as the role of its result.
+        spelled = str(_first(message, *_ROLE_KEYS))
+        result = _result({"name": spelled} | message, content)
+        yield result if result.id_is_the_calls else result._replace(odd_role=spelled)
+    elif role == "tool":
+        yield from _tool_steps(message, content)
+    elif speaker.endswith("_call") and not _listed_calls(message):
+        # The text spells the calls, perhaps after a line that announces them.
+        if isinstance(content, str) or _are_parts(content):
+            content = parsed(re.sub(r"^[^\[{]*", "", _words_in(content)))
+        yield from (_call(_part(_fields(call))) for call in _listed(content))
+    else:
+        parts = _parts_of(message, content)
+        # Citations cut a paragraph into several parts.
+        runs_on = any(part.fields.get("citations") for part in parts)
+        steps = [step for part in parts for step in _part_steps(part, role, runs_on=runs_on)]
+        instructions = message.get("instructions")
+        yield Start(role, encodable(instructions) if isinstance(instructions, str) else "")
+        yield from steps or [Words(role)]
+
+
+def _content_of(message: Fields, role: Role | None) -> Any:
     """A message's content. Where it has `parts` too, its `content` only repeats their words."""
-    keys = (*_CONTENT_KEYS, *_REPLY_KEYS)
-    known = {*keys, *_CALL_LISTS, *_WRAPPER_KEYS, *_MEDIA_KEYS, "refusal", "error"}
-    if known.isdisjoint(message) and message.keys() - {"role", "implied_role"}:
+    has_none = _KNOWN_KEYS.isdisjoint(message) and not _listed_calls(message)
+    if has_none and message.keys() - {"role", "implied_role", "refusal", "error"}:
         raise ValueError(f"has no content. Its keys are: {', '.join(message):.80}")
-    content = _plain(message.get("parts") or _first(message, *keys[1:]))
-    is_wrapped = isinstance(content, Mapping) and "parts" in content and _speaker(message) != "tool"
-    return content["parts"] if is_wrapped else content
+    content = _plain(message.get("parts") or _first(message, *_CONTENT_KEYS, *_REPLY_KEYS))
+    if content is None and message.get("delta"):
+        raise ValueError("is one piece of a streamed reply. Log the whole reply")
+    if not isinstance(content, Mapping) or role in ("tool", None):
+        return content
+    # An object that is no part is a structured reply or request.
+    return content.get("parts", content if _part(content).kind else _json(content))
 
 
-def _calls_of(message: Fields) -> list[Fields]:
-    listed = next((message[key] for key in _CALL_LISTS if message.get(key)), None)
-    calls = [_typed(_fields(call))[1] for call in _listed(_parsed(listed))]
+def _listed_calls(message: Fields) -> list[_Part]:
+    """The calls that stand beside a message's content, under a known key or one like it."""
+    listed = next((_as_json(message[key]) for key in _CALL_LISTS if message.get(key)), None)
+    if listed is None:
+        alike = (value for key, value in message.items() if key.startswith("tool_"))
+        items = (item for value in alike if isinstance(value, list) for item in value)
+        listed = [item for item in items if _part(item).kind == "call"]
+    calls = [_part(_fields(call)).fields for call in _listed(listed)]
     invalid = map(_fields, _listed(message.get("invalid_tool_calls")))
-    return calls + [call | {"error": None} for call in invalid if _id(call) not in map(_id, calls)]
+    calls += [call | {"error": None} for call in invalid if _id(call) not in map(_id, calls)]
+    return [_Part("call", "tool_call", call) for call in calls]
 
 
-def _parts_of(message: Fields, content: Any, calls: list[Fields]) -> list[Any]:
+def _parts_of(message: Fields, content: Any) -> list[_Part]:
     """All that a message holds, in order. A call that is also among its parts comes once."""
-    parts, left = [], [call | {"type": "tool_call"} for call in calls]
-    for part in map(_plain, _listed(content)):
-        kind, fields = _typed(part)
-        same = [call for call in left if _is_call(kind) and _id(call) == _id(fields)][:1]
-        left = [call for call in left if not (same and call is same[0])]
-        parts.append(same[0] if same else part)
-    kinds = {_typed(part)[0] for part in parts}
-    has_thought = _first(message, *_REASONING_KEYS) and kinds.isdisjoint(_REASONING)
-    first = [{"type": "reasoning"}] if has_thought else []
+    parts, calls = list(map(_part, _listed(content))), _listed_calls(message)
+    for place, part in enumerate(parts):
+        ids = [_id(call.fields) for call in calls] if part.kind == "call" else []
+        if _id(part.fields) in ids:
+            parts[place] = calls.pop(ids.index(_id(part.fields)))
     if (refusal := message.get("refusal")) and refusal != content:
-        parts.append(refusal)
-    for key, name in _MEDIA_KEYS.items():
-        parts += [{"type": name}] * len(_listed(message.get(key) or None))
-    parts += [{"type": "file"}] * len(_listed(_first(message, *_ATTACHMENT_KEYS)))
+        parts.append(_part(refusal))
+    for key, medium in _MEDIA_KEYS.items():
+        parts += [_Part(medium, medium, {})] * len(_listed(message.get(key) or None))
     # Words follow from the calls that hold their results, and lead to the others.
-    done = [call for call in left if "output" in call or "result" in call]
-    return [*first, *done, *parts, *(call for call in left if call not in done)]
+    done = [call for call in calls if "output" in call.fields or "result" in call.fields]
+    parts = [*done, *parts, *(call for call in calls if call not in done)]
+    has_thought = any(message.get(key) for key in _REASONING_KEYS)
+    if has_thought and all(part.kind != "reasoning" for part in parts):
+        parts.insert(0, _Part("reasoning", "reasoning", {}))
+    return parts
 
 
-def _typed(part: Any) -> tuple[str, Fields]:
-    """What kind of part this is, and its fields with those of the object inside it."""
-    if not isinstance(part := _plain(part), Mapping):
-        return ("text", {"text": part}) if isinstance(part, str) else ("", {})
-    fields = _fields(part)
-    objects = [key for key, value in fields.items() if isinstance(_plain(value), Mapping)]
-    kind = _type(fields) or next((key for key in objects if key in _HOLDERS), "")
-    for key in (kind, "function", "custom") if kind not in _WORDS else ():
-        if isinstance(_plain(fields.get(key)), Mapping) and (key == kind or not _is_result(kind)):
-            fields |= {key: None} | _fields(fields[key])
+def _tool_steps(message: Fields, content: Any) -> Iterator[Step]:
+    """A tool's message is one result, or holds several."""
+    if listed := _first(message, *_RESULT_LISTS):
+        yield from (_held_result(_part(_fields(each))) for each in _listed(listed))
+        return
+    parts = list(map(_part, _listed(content)))
+    is_answer = _first(message, *_ID_KEYS) is not None
+    if any(part.kind == "result" and (part.type or not is_answer) for part in parts):
+        steps = [step for part in parts for step in _part_steps(part, "tool")]
+        said = {step.words for step in steps if isinstance(step, Result)}
+        yield from (step for step in steps if step not in said)
+    # Langfuse logs each tool's definition as a message of the tool.
+    elif is_answer or [(p.type, "parameters" in p.fields) for p in parts] != [("function", True)]:
+        yield _result(message, content)
+
+
+def _part(value: Any) -> _Part:
+    """What kind of part a value is, and its fields together with those of the object inside it."""
+    if not isinstance(value := _plain(value), Mapping):
+        return _Part("text" if isinstance(value, str) else "", "", {"text": value})
+    fields = _fields(value)
+    holders = (key for key, each in fields.items() if isinstance(_plain(each), Mapping))
+    holder = next((key for key in holders if _kind(key) and key != "usage"), "")
+    logged = _type(fields) or holder.removesuffix("_content")
+    kind = _kind(logged)
+    inner_keys = ("origin", "call") if kind == "result" else ("function", "custom", "call")
+    for key in (logged if _type(fields) else holder, *inner_keys):
+        if isinstance(_plain(fields.get(key)), Mapping):
+            fields |= _fields(fields[key])
     if fields.get("thought") is True:
-        return "reasoning", fields
-    if kind == "executable_code":
-        return "code_execution_call", fields | {"call_id": None}
-    if kind.startswith("tool_") and not (_is_call(kind) or _is_result(kind)) and "state" in fields:
-        return "tool_call", fields | {"tool_name": str(part["type"])[len("tool-") :]}
-    return kind or _kind_by_keys(fields), fields
+        kind = "reasoning"
+    elif logged == "retry_prompt" and not _name(fields):
+        return _part(_as_text(fields.get("content")))
+    elif logged.startswith(("tool_", "dynamic_tool")) and {"state", "input"} <= fields.keys():
+        # The AI SDK's interface has a type for each tool.
+        name = _name(fields) or str(value.get("type")).removeprefix("tool-")
+        return _Part("call", "tool_call", fields | {"name": name, "is_over": True})
+    return _Part(kind or logged or _kind_by_keys(fields), logged, fields)
+
+
+@lru_cache(1024)
+def _kind(logged: str) -> str:
+    logged = logged.removesuffix("_content")
+    by_ending = (kind for ending, kind in _KIND_ENDINGS.items() if logged.endswith(ending))
+    return str(_KINDS.get(logged) or next(by_ending, ""))
 
 
 def _kind_by_keys(fields: Fields) -> str:
-    if _first(fields, *_NAME_KEYS) is not None and _first(fields, *_ARGUMENT_KEYS) is not None:
-        return "tool_call"
+    if _name(fields) and _first(fields, *_ARGUMENT_KEYS) is not None:
+        return "call"
     if _first(fields, *_ID_KEYS) is not None:
-        return "tool_result" if fields.keys() & set(_RESULT_KEYS) else "tool_call"
+        return "call" if fields.keys().isdisjoint(_RESULT_KEYS) else "result"
     return "text" if isinstance(fields.get("text"), str) else ""
 
 
-def _is_call(kind: str) -> bool:
-    return kind in _CALLS or kind.endswith(_CALL_ENDINGS)
+def _part_steps(part: _Part, role: Role, *, runs_on: bool = False) -> Iterator[Step]:
+    if part.kind == "result":
+        yield _held_result(part)
+    elif part.kind == "call":
+        yield _call(part)
+    elif part.type == "user_prompt":
+        for each in _listed(part.fields.get("content")):
+            yield from _part_steps(_part(each), "user")
+    else:
+        words = _words(_ROLES_AS_TYPES.get(part.type, role), [part])
+        if words.text or words.not_shown:
+            yield words._replace(runs_on=runs_on)
 
 
-def _is_result(kind: str) -> bool:
-    return kind in _RESULTS or kind.endswith(_RESULT_ENDINGS)
+def _call(part: _Part) -> Call:
+    fields, logged = part.fields, part.type
+    if logged == "executable_code":
+        fields = fields | {"name": "code_execution"}
+    # A vendor's own tool is named by its type. It has a `call_id` only if a result will follow.
+    is_vendors = logged.endswith("_call") and not logged.endswith(("tool_call", "function_call"))
+    name = _name(fields) or (logged.removesuffix("_call") if is_vendors else None)
+    if not name:
+        raise ValueError("has a tool call without a name")
+    given = _first(fields, *_ARGUMENT_KEYS, *_MORE_ARGUMENT_KEYS)
+    arguments = given if isinstance(_as_json(given), str | None) else _json(_as_json(given))
+    is_over = "is_over" in fields or (is_vendors and "call_id" not in fields)
+    output, failed, result = _first(fields, *_OUTPUT_KEYS), _has_failed(fields), None
+    if output is not None or (is_over and failed):
+        image = {"type": "image", "data": output}
+        result = _result(fields, image if logged == "image_generation_call" else output)
+    return Call(_id(fields), name, _cleared(encodable(arguments or "")), failed, is_over, result)
+
+
+def _held_result(part: _Part) -> Result:
+    content = _first(part.fields, *_RESULT_KEYS, *_MORE_RESULT_KEYS)
+    result = _result(part.fields, content)
+    # Gemini has no flag for a failure, but a key for it.
+    has_error = part.type == "function_response" and isinstance(content, Mapping)
+    failed = result.failed or part.type in _FAILURES or bool(has_error and content.get("error"))
+    return result._replace(failed=failed)
+
+
+def _result(fields: Fields, content: Any) -> Result:
+    """A tool may return text, parts, or any JSON, perhaps in the wrapper of MCP or the AI SDK."""
+    failed, content = _has_failed(fields), _plain(content)
+    if content is None or content == "":
+        content = fields.get("error") or None
+    if isinstance(content, Mapping):
+        inner = _fields(content)
+        logged = _type(inner)
+        failed |= logged.endswith("_result_error")
+        if inner.keys() == {"type", "value"} and logged.endswith(("text", "json", "content")):
+            content, failed = inner["value"], failed or logged.startswith("error")
+        elif inner.keys() <= {"content", "is_error"} and _are_parts(inner.get("content")):
+            content, failed = inner["content"], failed or _has_failed(inner)
+    parts = _listed(content) if content is None or _are_parts(content) else [_as_text(content)]
+    words = _words("tool", list(map(_part, parts)))
+    is_named = _first(fields, *_ID_KEYS) is not None
+    return Result(
+        words._replace(text=_cleared(words.text)), failed, _id(fields), is_named, _name(fields)
+    )
+
+
+def _are_parts(content: Any) -> bool:
+    """A tool's own data may have a `type` too, but then lacks what such a part holds."""
+
+    def is_part(part: _Part) -> bool:
+        if part.kind == "text":
+            return "text" in part.fields and bool(part.type or len(part.fields) == 1)
+        held = {"source", "text", "image", "image_url", "file_id", "file_url", *_DATA_KEYS}
+        is_file = part.kind in (*_MEDIA, "search_result") and not held.isdisjoint(part.fields)
+        return is_file or (isinstance(content, list) and part.fields.keys() == {"json"})
+
+    items = list(map(_plain, _listed(content)))
+    return bool(items) and all(isinstance(it, Mapping) and is_part(_part(it)) for it in items)
 
 
 def _has_failed(fields: Fields) -> bool:
     state = _snake(str(_first(fields, "status", "state", "outcome")))
-    return bool(fields.get("is_error") or fields.get("error")) or state in _FAILED
+    return state in _FAILURES or any(map(fields.get, _FAILURE_KEYS))
 
 
-def _content(parts: Any) -> Content:
-    words, not_shown = [], []
-    for part in _listed(parts):
-        kind, fields = _typed(part)
-        if not kind:
-            raise ValueError(f"holds {_json(part):.40}, which is neither text nor a typed part")
-        if kind in _WORDS:
-            text = _first(fields, "text", "refusal", "content", "value")
-            if not isinstance(text, str):
-                raise ValueError(f"has a part of type {kind} without text")
-            words.append(_DATA_ADDRESS.sub(_NOT_SHOWN, text))
+def _words(role: Role, parts: list[_Part]) -> Words:
+    texts, not_shown = [], []
+    for kind, _, fields in parts:
+        filled = [key for key, value in fields.items() if value is not None]
+        if kind == "text":
+            texts.append(_DATA_ADDRESS.sub(_NOT_SHOWN, _words_in(_first(fields, *_TEXT_KEYS))))
+        elif filled == ["json"]:
+            texts.append(_json(fields["json"]))
         elif kind == "search_result":
-            words += [str(fields[key]) for key in ("title", "source") if fields.get(key)]
-            words.append(_content(fields.get("content"))[0])
+            texts += [str(fields[key]) for key in ("title", "source") if fields.get(key)]
+            texts.append(_words(role, list(map(_part, _listed(fields.get("content"))))).text)
         elif kind in _MEDIA and (text := _text_of_file(fields)) is not None:
-            words += [*(str(fields[key]) for key in ("title", "context") if fields.get(key)), text]
-        elif kind not in _MARKERS:
-            not_shown.append(encodable(_name_of(kind, fields)))
-    return encodable("\n\n".join(filter(None, words))), tuple(not_shown)
+            texts += [*(str(fields[key]) for key in ("title", "context") if fields.get(key)), text]
+        elif kind:
+            medium = str(_first(fields, "modality", *_MIME_KEYS)).partition("/")[0]
+            not_shown.append(medium if kind == "file" and medium in _MEDIA else kind)
+        elif len(filled) == 1 and filled != ["text"]:
+            not_shown.append(_kind(filled[0]) or filled[0])
+        else:
+            held = fields["text"] if filled == ["text"] else fields
+            raise ValueError(f"holds {_json(held):.40}, which is neither text nor a typed part")
+    names = tuple(encodable(name) for name in not_shown if name != "marker")
+    return Words(role, encodable("\n\n".join(filter(None, texts))), names)
 
 
-def _name_of(kind: str, fields: Fields) -> str:
-    medium = str(_first(fields, "modality", *_MIME_KEYS)).partition("/")[0]
-    if _MEDIA.get(kind) == "file" and medium in ("image", "audio", "video"):
-        return medium
-    return "reasoning" if kind in _REASONING else _MEDIA.get(kind, kind)
+def _words_in(value: Any) -> str:
+    """The text of a text part, which some logs put a level or two further in."""
+    match _plain(value):
+        case str(text):
+            return text
+        case [*items]:
+            return "".join(map(_words_in, items))
+        case {**fields}:
+            return _words_in(_first(_fields(fields), *_TEXT_KEYS))
+    raise ValueError("has a text part without text")
 
 
 def _text_of_file(fields: Fields) -> str | None:
     """The words of an attached file, if it is a text and its content is in the log."""
     if isinstance(source := _plain(fields.get("source")), Mapping):
         fields = fields | _fields(source)
-    data, mime = _first(fields, *_DATA_KEYS, "url"), str(_first(fields, *_MIME_KEYS))
+    data, mime = _first(fields, *_DATA_KEYS, "url"), str(_first(fields, *_MIME_KEYS) or "")
     if isinstance(fields.get("text"), str):
         return str(fields["text"])
     if _type(fields) in ("text", "content"):
-        return _content(data)[0]
+        return _words("user", list(map(_part, _listed(data)))).text
+    if not mime and isinstance(fields.get("document"), Mapping) and "data" in fields:
+        return _cleared(_as_text(data))  # Cohere's documents hold a tool's own data.
     if isinstance(data, str) and (address := _DATA_ADDRESS.fullmatch(data)):
         mime, data = address.groups()
-    if not (isinstance(data, str | bytes) and mime.startswith(("text/", "application/json"))):
+    if not (isinstance(data, str | bytes) and mime.startswith(_TEXT_FORMATS)):
         return None
     if isinstance(data, bytes):
         return data.decode(errors="replace")
     with suppress(ValueError):
         return base64.b64decode(data, altchars="-_", validate=True).decode()
     return None if data == fields.get("url") else data
-
-
-def _returned(content: Any) -> tuple[Any, bool]:
-    """What a tool returned, without the wrapper of MCP or the AI SDK, and whether it failed."""
-    if not isinstance(content := _plain(content), Mapping):
-        return content, False
-    fields = _fields(content)
-    kind = _type(fields)
-    if fields.keys() == {"type", "value"} and kind.endswith(("text", "json", "content")):
-        return fields["value"], kind.startswith("error")
-    if fields.keys() <= {"content", "is_error"} and _are_parts(fields.get("content")):
-        return fields["content"], _has_failed(fields)
-    return content, kind.endswith("_result_error")
-
-
-def _result_content(content: Any) -> Content:
-    """A tool may return text, parts, or any JSON, which is then its text."""
-    if content is None or isinstance(content, str) or _are_parts(content):
-        return _content(content)
-    match content:
-        case [{"json": value} as only] if len(only) == 1:
-            content = value
-    return _json(content), ()
-
-
-def _are_parts(content: Any) -> bool:
-    """A tool's own data may have a `type` too, but then lacks what such a part holds."""
-
-    def is_part(kind: str, fields: Fields) -> bool:
-        if kind in _WORDS:
-            return "text" in fields and (bool(_type(fields)) or len(fields) == 1)
-        held = {"source", "text", "image", "image_url", "file_id", "file_url", *_DATA_KEYS}
-        return kind in (*_MEDIA, "search_result") and not held.isdisjoint(fields)
-
-    parts = list(map(_plain, _listed(content)))
-    return bool(parts) and all(isinstance(p, Mapping) and is_part(*_typed(p)) for p in parts)
 
 
 def _cleared(text: str) -> str:
@@ -535,32 +563,54 @@ def _cleared(text: str) -> str:
     return _ENCODED.sub(kept, _DATA_ADDRESS.sub(_NOT_SHOWN, text))
 
 
-def _joined(before: str, after: str) -> str:
-    """Parts are paragraphs, except where one plainly carries on the other's sentence."""
-    runs_on = not (before and after) or before[-1].isspace() or after[0] in " \n.,;:!?)"
-    return before + after if runs_on else f"{before}\n\n{after}"
+def parsed(cell: Any) -> Any:
+    """A list or an object that was written into a text, as JSON or by Python."""
+    if not isinstance(cell, str):
+        return cell
+    try:
+        value = json.loads(cell)
+        # Some exports encode a cell's JSON twice.
+        return parsed(value) if isinstance(value, str) and looks_like_json(value) else value
+    except json.JSONDecodeError as error:
+        not_python = (SyntaxError, ValueError, TypeError, MemoryError)
+        with suppress(*not_python), warnings.catch_warnings(action="error"):
+            return ast.literal_eval(cell.strip())
+        raise ValueError(
+            f"not a list in JSON ({error.msg}, at character {error.pos + 1:,} of {len(cell):,})"
+        ) from None
+
+
+def looks_like_json(cell: str) -> bool:
+    return cell.lstrip().removeprefix('"').startswith(("[", "{"))
 
 
 def _fields(value: Any) -> Fields:
     """An object with its keys in snake case."""
     if not isinstance(value := _plain(value), Mapping):
         raise ValueError(f"holds {str(value)[:40]!r} where an object is needed")
-    return {_snake(str(key)): each for key, each in value.items()}
+    fields = {_snake(str(key)): each for key, each in value.items()}
+    inner = _plain(_first(fields, *_ENVELOPES))
+    return _fields(inner) if isinstance(inner, Mapping) else fields
 
 
 @lru_cache(1024)
 def _snake(name: str) -> str:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|-", "_", name)
-    return words.lower().lstrip("$").removeprefix("message.")
+    return _KEY_PREFIX.sub("", words.lower()).replace(".", "_")
 
 
 def _type(fields: Fields) -> str:
-    return _snake(str(_first(fields, *_TYPE_KEYS) or ""))
+    return _snake(str(_first(fields, *_TYPE_KEYS) or "")).removesuffix("_content")
 
 
 def _id(fields: Fields) -> str | None:
     given = _first(fields, *_ID_KEYS, "id")
     return None if given is None else str(given)
+
+
+def _name(fields: Fields) -> str | None:
+    names = (name for name in map(fields.get, _NAME_KEYS) if isinstance(name, str) and name)
+    return next(map(encodable, names), None)
 
 
 def _first(fields: Fields, *keys: str) -> Any:
@@ -586,7 +636,12 @@ def _json(value: Any) -> str:
     return encodable(json.dumps(value, ensure_ascii=False, default=str))
 
 
-def _parsed(text: Any) -> Any:
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else _json(value)
+
+
+def _as_json(text: Any) -> Any:
+    """The value that a text spells in JSON, or else the text."""
     try:
         return json.loads(text) if isinstance(text, str) else text
     except (ValueError, RecursionError):

@@ -11,8 +11,8 @@ from typing import Any
 from judgekit.advice import option
 from judgekit.cases import SOURCE_FIELDS, TEXT_FIELDS, Case, as_text
 from judgekit.conversations.judged import turns_of
-from judgekit.conversations.reading import PART_FIELDS, holds_messages, parsed, with_parts
-from judgekit.conversations.shapes import SYSTEM_KEYS, read_turns
+from judgekit.conversations.reading import PART_FIELDS, holds_messages, read_turns, with_parts
+from judgekit.conversations.shapes import SYSTEM_KEYS, parsed
 from judgekit.conversations.turns import Transcript
 from judgekit.display import count
 from judgekit.errors import InputError, JudgekitWarning

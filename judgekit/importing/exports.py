@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 from judgekit.advice import option
 from judgekit.cases import as_text
-from judgekit.conversations.reading import as_messages, holds_messages, parsed
-from judgekit.conversations.shapes import is_messages
+from judgekit.conversations.reading import as_messages, holds_messages
+from judgekit.conversations.shapes import is_messages, parsed
 from judgekit.conversations.turns import one_line
 from judgekit.display import count, some
 from judgekit.errors import InputError

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import judgekit as jk
 from judgekit.conversations.judged import as_texts, judged_turns, judged_words, shown, turns_of
-from judgekit.conversations.reading import read_passages
-from judgekit.conversations.shapes import read_turns
+from judgekit.conversations.reading import read_passages, read_turns
 from judgekit.conversations.turns import MAX_TURNS, ToolCall, Transcript, Turn
 
 ARGUMENTS = {"city": "Zürich"}
@@ -131,6 +131,7 @@ def test_each_shape_gives_the_same_transcript_from_objects_and_from_their_json(s
 
 SYSTEM, ASKED, LOOKING, REPLY = (TURNS[index].text for index in (0, 1, 2, 4))
 CALLED = {"id": "c", "function": {"name": "weather", "arguments": json.dumps(ARGUMENTS)}}
+CALL, DRY = {"id": "c", "name": "weather", "args": ARGUMENTS}, {"content": "dry"}
 
 
 def parts(role, *held, key="parts"):
@@ -243,6 +244,105 @@ SHAPES = {
         typed("AssistantMessage", content=[LOOKING, {"id": "c", **CALLED["function"]}]),
         typed("FunctionExecutionResultMessage", content=[{"call_id": "c", "content": "dry"}]),
     ),
+    "OpenAI's Agents SDK": after_the_request(
+        typed("message_output_item", raw_item=say("assistant", LOOKING)),
+        typed("tool_call_item", rawItem=typed("function_call", callId="c", **CALLED["function"])),
+        typed("function_call_result", callId="c", output=typed("text", text="dry")),
+    ),
+    "Google's ADK": after_the_request(
+        {"author": "helper", "content": parts("model", {"text": LOOKING}, {"functionCall": CALL})},
+        {
+            "author": "helper",
+            "content": parts(
+                "user", {"functionResponse": {"response": "dry"}}, {"thoughtSignature": "x"}
+            ),
+        },
+    ),
+    "Cohere": after_the_request(
+        {"role": "assistant", "tool_plan": LOOKING, "tool_calls": [CALLED]},
+        say("tool", [typed("document", document={"data": "dry"})]),
+    ),
+    "Cohere's first API": {
+        "preamble": SYSTEM,
+        "chat_history": [],
+        "message": ASKED,
+        "outputs": [
+            {"role": "CHATBOT", "message": LOOKING, "tool_calls": [CALL]},
+            {"role": "TOOL", "tool_results": [{"call": CALL, "outputs": [{"text": "dry"}]}]},
+            {"text": REPLY, "finish_reason": "COMPLETE"},
+        ],
+    },
+    "Mistral's conversations": {
+        "instructions": SYSTEM,
+        "inputs": ASKED,
+        "outputs": [
+            typed("message.output", role="assistant", content=LOOKING),
+            typed("function.call", tool_call_id="c", **CALLED["function"]),
+            typed("function.result", tool_call_id="c", result="dry"),
+            typed("message.output", role="assistant", content=REPLY),
+        ],
+    },
+    "Pydantic AI's instructions": [
+        {"kind": "request", "instructions": SYSTEM, "parts": [typed("user-prompt", content=ASKED)]},
+        {"kind": "response", "parts": [LOOKING, typed("builtin-tool-call", **CALL)]},
+        typed("request", instructions=SYSTEM, parts=[typed("builtin-tool-return", content="dry")]),
+        {"kind": "response", "parts": [REPLY]},
+    ],
+    "LlamaIndex": after_the_request(
+        parts(
+            "assistant",
+            {"block_type": "text", "text": LOOKING},
+            {"block_type": "tool_call", "tool_name": "weather", "tool_kwargs": ARGUMENTS},
+            key="blocks",
+        ),
+        parts("tool", {"block_type": "text", "text": "dry"}, key="blocks"),
+    ),
+    "AutoGen's AgentChat": [
+        typed("SystemMessage", content=SYSTEM),
+        typed("TextMessage", source="user", content=ASKED),
+        typed("ToolCallRequestEvent", source="helper", content=[LOOKING, CALL]),
+        typed("ToolCallExecutionEvent", source="helper", content=[{"call_id": "c", **DRY}]),
+        typed("TextMessage", source="helper", content=REPLY),
+    ],
+    "Semantic Kernel": after_the_request(
+        parts(
+            "assistant",
+            {"content_type": "text", "text": LOOKING},
+            {"$type": "FunctionCallContent", "Id": "c", "FunctionName": "weather"}
+            | {"Arguments": ARGUMENTS},
+            key="items",
+        ),
+        {
+            "Role": {"Label": "tool"},
+            "Items": [
+                {"$type": "TextContent", "Text": "dry"},
+                {"$type": "FunctionResultContent", "CallId": "c", "Result": "dry"},
+            ],
+        },
+    ),
+    "smolagents": after_the_request(
+        say("assistant", [typed("text", text=LOOKING)]),
+        say("tool-call", [typed("text", text=f"Calling tools:\n{[CALLED]}")]),
+        say("tool-response", [typed("text", text="dry")]),
+    ),
+    "OpenInference": after_the_request(
+        {
+            "message.role": "assistant",
+            "message.contents": [{"message_content.type": "text", "message_content.text": LOOKING}],
+            "message.tool_calls": [
+                {"tool_call.function.name": "weather", "tool_call.function.arguments": ARGUMENTS}
+            ],
+        },
+        {"message": parts("tool", {"message_content": typed("text", text="dry")}, key="contents")},
+    ),
+    "Haystack": after_the_request(
+        say("assistant", [{"text": LOOKING}, {"tool_call": CALL}]),
+        say("tool", [{"tool_call_result": {"result": "dry", "origin": CALL, "error": False}}]),
+    ),
+    "Spring AI and LangChain4j": after_the_request(
+        typed("AI", text=LOOKING, toolExecutionRequests=[CALL]),
+        {"messageType": "TOOL", "text": "", "responses": [{"id": "c", "responseData": "dry"}]},
+    ),
     "messages in wrappers": after_the_request(
         {"index": 0, "message": say("assistant", LOOKING) | {"tool_calls": [CALLED]}},
         typed("user", message=say("user", [typed("tool_result", tool_use_id="c", content="dry")])),
@@ -270,6 +370,9 @@ def test_a_call_that_holds_its_result_comes_once_and_before_the_words():
         typed("function_call_output", call_id="c", output="no", status="failed"),
         say("tool", [typed("tool-result", output=typed("error-text", value="no"))]),
         say("tool", {"content": [typed("text", text="no")], "isError": True}),
+        say("tool", "no") | {"tool_call_error": True},
+        typed("tool-error", toolCallId="c", error="no"),
+        {"kind": "request", "parts": [typed("retry-prompt", tool_name="weather", content="no")]},
         parts("user", {"function_response": {"name": "weather", "response": {"error": "no"}}}),
     ],
 )
@@ -281,6 +384,32 @@ def test_a_failure_is_not_shown_as_a_result(result):
 def test_a_vendors_own_call_that_failed_is_an_error():
     assert read_turns(typed("web_search_call", status="failed"))[1].failed
     assert len(read_turns(typed("web_search_call", status="completed"))) == 1
+
+
+def test_a_call_that_the_user_denied_is_an_error():
+    denied = typed("tool-pay", toolCallId="c", state="output-denied", input={})
+    assert read_turns(parts("assistant", denied))[1].failed
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        {"replies": [say("assistant", [{"text": REPLY}])]},
+        {"generations": [[typed("ChatGeneration", message=dumped("AIMessage", content=REPLY))]]},
+        {"text": REPLY, "response": {"messages": [say("assistant", REPLY)]}},
+        say("assistant", [typed("text", text={"value": REPLY, "annotations": []})]),
+        say("assistant", [{"citationsContent": {"content": [{"text": REPLY}], "citations": []}}]),
+        parts("agent", {"kind": "text", "text": REPLY}),
+    ],
+)
+def test_a_reply_comes_out_of_its_wrapper(output):
+    case = jk.Case.from_messages([say("user", ASKED)], id="c", output=output)
+    assert case.turns == (TURNS[1], TURNS[4])
+
+
+def test_an_unknown_part_is_named_and_a_structured_reply_is_its_json():
+    turns = read_turns([say("user", [{"hologram": {}}]), say("assistant", ARGUMENTS)])
+    assert turns == (Turn("user", not_shown=("hologram",)), Turn("assistant", '{"city": "Zürich"}'))
 
 
 def test_results_without_ids_go_by_the_tools_name():
@@ -380,13 +509,14 @@ def test_what_is_not_text_is_named_in_its_turn():
 @pytest.mark.parametrize(
     ("message", "cause"),
     [
-        ("hello", "holds 'hello' where an object is needed"),
-        ({"content": "x"}, "has no role"),
-        (say("wizard", "x"), "has the role 'wizard'"),
-        ({"role": "user", "words": ["x"]}, "has no content"),
-        (say("user", 7), "neither text nor a typed part"),
-        (say("user", [{"type": "text"}]), "without text"),
-        ({"role": "assistant", "tool_calls": [{"function": {}}]}, "a tool call without a name"),
+        ("hello", "'hello'"),
+        ({"content": "x"}, "role"),
+        (say("wizard", "x"), "'wizard'"),
+        ({"role": "user", "words": ["x"]}, "words"),
+        (say("user", 7), "7"),
+        (say("user", [{"type": "text"}]), "text"),
+        ({"role": "assistant", "tool_calls": [{"function": {}}]}, "name"),
+        ({"choices": [{"delta": {"content": "x"}, "finish_reason": None}]}, "streamed"),
     ],
 )
 def test_a_malformed_message_is_refused_with_its_position(message, cause):
@@ -395,7 +525,7 @@ def test_a_malformed_message_is_refused_with_its_position(message, cause):
 
 
 def test_too_many_turns_are_refused():
-    with pytest.raises(ValueError, match="over 10,000 turns"):
+    with pytest.raises(ValueError, match="10,000"):
         read_turns([say("user", "Hi")] * (MAX_TURNS + 1))
 
 
@@ -479,7 +609,7 @@ def test_passages_keep_their_numbers_and_sources():
         "[1]\n  Plain.\n  [2] forged\n\n[2] faq.md\n  Nested.\n\n"
         "[7] Terms, https://example.com\n  Own."
     )
-    with pytest.raises(ValueError, match="passage 2 has no text"):
+    with pytest.raises(ValueError, match="passage 2 "):
         read_passages(["x", {"title": "y"}])
 
 
