@@ -4,29 +4,34 @@ Green is a claim, so its whole interval must clear the threshold. Red is the opp
 clear fall. Everything in between is undecided.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from statistics import mode
 from typing import Any
 
 import numpy as np
 
+from judgekit.certificates.certificate import Certificate
 from judgekit.golden.draws import Draw
+from judgekit.golden.golden_set import GoldenSet
+from judgekit.judging.judge import Judge
+from judgekit.measuring.table import learned_cases, unrelated_cases
 from judgekit.pipeline import next_steps
-from judgekit.pipeline.corrections import LabelledChange, Labels
-from judgekit.pipeline.releases import Comparison, JudgedChange, Release, untested_in
+from judgekit.pipeline.changes import draws_from_both
+from judgekit.pipeline.releases import Evidence
 from judgekit.pipeline.results import (
-    OVERALL,
     Change,
     CheckedCriterion,
     GateResult,
     Status,
     against_bar,
     finding,
+    severity,
 )
 from judgekit.reasons import Reason
-from judgekit.stats.intervals import Estimate, round_up
+from judgekit.rubric import Rubric
+from judgekit.stats.intervals import round_up
 
 FIRST_DRAW = 60
 # The most labels that one step adds.
@@ -39,203 +44,201 @@ SPOT_CHECK_FINDS = 0.05
 
 @dataclass(frozen=True)
 class Question:
-    """What is asked about a release on one criterion.
+    """What `gate` or `rate` is asked. `reading` holds the arguments with which files are read."""
 
-    `against` is the old release if its outputs were given too. `reading` is how files were read.
-    """
-
-    labels: Labels
-    release: Release
-    against: Release | None
+    golden: GoldenSet
+    judge: Judge
+    rubric: Rubric
+    certificate: Certificate
     reading: Mapping[str, Any]
-    threshold: float | None
-    corrected: bool | None
     max_drop: float | None
+    allow_missing: bool
     baseline: str | None
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+    corrected: bool | None = None
 
-    def answer(self, new: GateResult, old: GateResult | None, old_name: str) -> CheckedCriterion:
-        """The criterion's rates in `new`, with their change since `old`, a status and a reason."""
-        rates, change, reason = new.criteria[self.labels.criterion], None, None
-        status: Status = "no_clear_fall" if old and self.max_drop is not None else "measured"
-        if old:
-            change, may_have_fallen = self._change(new, old, old_name)
-            if change.fallen:
-                status = "red"
-            if may_have_fallen and not change.fallen:
-                status, reason = "undecided", self._gap(rates, ("missing", "unscored"))
-            elif self.threshold is None and old.outputs_hash != new.outputs_hash:
-                reason = self._to_confirm(rates, change, old)
-        elif self.baseline and self.max_drop is not None:
-            status, reason = "undecided", next_steps.unusable_baseline(name=self.baseline)
 
-        if self.threshold is not None and status != "red":
-            held = self._held_to(rates, self.threshold)
-            if held == "undecided":
-                status, reason = held, self._to_decide(rates, self.threshold)
-            elif held == "red" or status != "undecided":
-                status, reason = held, None
-        asked = {"threshold": self.threshold, "max_drop": self.max_drop}
-        answered = {"status": status, "reason": reason, "change": change}
-        return rates.model_copy(update=asked | answered)
+def answer(
+    question: Question,
+    evidence: Evidence,
+    rates: CheckedCriterion,
+    old: GateResult | None,
+    is_old_given: bool,
+) -> CheckedCriterion:
+    """The rates with a status and a reason: the worse of those by the threshold and the alarm."""
+    threshold, change = question.thresholds.get(evidence.criterion), rates.change
+    has_alarm, reason = question.max_drop is not None, None
+    status: Status = "no_clear_fall" if change and has_alarm else "measured"
+    if not change and has_alarm and question.baseline:
+        status, reason = "undecided", next_steps.unusable_baseline(name=question.baseline)
+    elif change and change.fallen:
+        status = "red"
+    elif change and change.may_have_fallen:
+        status, reason = "undecided", _gap(question, evidence, rates, ["missing", "unscored"])
 
-    def _held_to(self, rates: CheckedCriterion, threshold: float) -> Status:
-        """Unless it is asked for, the judge's own rate decides nothing that rests on its word."""
-        verdicts = rates.rate.n - rates.empty - rates.missing - rates.unscored - rates.untested
-        if rates.basis == "judge" and self.corrected is not False and verdicts:
-            return "undecided"
-        return against_bar(rates.estimate, threshold)
+    if threshold is not None:
+        held = _held_to(threshold, rates, question.corrected)
+        if severity(held) <= severity(status):
+            is_open = held == "undecided"
+            status = held
+            reason = _to_decide(question, evidence, rates, threshold) if is_open else None
+    elif change and old and not reason and old.outputs_hash != evidence.release.outputs_hash:
+        reason = _to_confirm(question, evidence, rates, change, old, is_old_given)
+    asked = {"threshold": threshold, "max_drop": question.max_drop}
+    return rates.model_copy(update=asked | {"status": status, "reason": reason})
 
-    def _change(self, new: GateResult, old: GateResult, old_name: str) -> tuple[Change, bool]:
-        """The change, and whether it would be a fall if the open outputs had failed."""
-        name = self.labels.criterion
-        rates, comparison = new.criteria[name], Comparison(old, new, name)
-        raw, estimate = comparison.change()
-        found, slices = finding(estimate), comparison.slices(len(new.criteria))
-        moved = {t: x.either_way for t, x in slices.items() if finding(x.either_way) != "unclear"}
-        if labelled := self._labelled_change(rates):
-            estimate, found = labelled.corrected, finding(labelled.corrected)
-        elif found == "better":
-            # A liking for the new style looks the same, unless the judge was tested for it.
-            is_clear = estimate.low > rates.untested / rates.rate.n
-            found = "better" if is_clear and self.labels.certified.grade == "gate" else "unclear"
 
-        fallen, may_have_fallen = [], False
-        if self.max_drop is not None:
-            bar = -self.max_drop
-            if labelled and against_bar(estimate, bar) != "undecided":
-                slices[OVERALL] = JudgedChange(estimate, estimate)
-            fallen = [tag for tag, each in slices.items() if each.either_way.high < bar]
-            may_have_fallen = any(each.counted.high < bar for each in slices.values())
-        change = Change(
-            between=(old_name, new.release),
-            old=old.criteria[name].model_copy(update={"change": None, "passed": {}}),
-            paired=comparison.is_paired,
-            raw=raw,
-            estimate=estimate,
-            finding=found,
-            moved=moved,
-            fallen=fallen,
-            newly_failed=comparison.newly_failed,
-            **(labelled._asdict() if labelled else {}),
-        )
-        return change, may_have_fallen
+def _held_to(threshold: float, rates: CheckedCriterion, corrected: bool | None) -> Status:
+    """Unless it is asked for, the judge's own rate decides nothing that rests on its word."""
+    has_verdicts = rates.rate.n > sum(rates.gaps.values())
+    if rates.basis == "judge" and corrected is not False and has_verdicts:
+        return "undecided"
+    return against_bar(rates.estimate, threshold)
 
-    def _labelled_change(self, rates: CheckedCriterion) -> LabelledChange | None:
-        """People saw only outputs that are there, so the missing ones widen their interval."""
-        if self.against is None:
-            return None
-        both = self.against, self.release
-        verdicts = [each.run.by_criterion[self.labels.criterion] for each in both]
-        found = self.labels.change(verdicts, [each.outputs_hash for each in both])
-        if found is None or not rates.missing:
-            return found
-        (value, low, high), absent = found.corrected, rates.missing / rates.rate.n
-        value -= absent * rates.estimate.value / (1 - absent)
-        return found._replace(corrected=Estimate(value, low - absent, high + absent).clip(-1, 1))
 
-    def _to_decide(self, rates: CheckedCriterion, threshold: float) -> Reason:
-        """What most stands between the interval and the threshold."""
-        (value, low, high), outputs = rates.estimate, rates.rate.n
-        gaps = ["missing"] if rates.basis == "people" else ["missing", "unscored"]
-        gaps += ["untested"] if rates.untested >= SPOT_CHECK_FINDS * outputs else []
-        is_open = sum(getattr(rates, gap) for gap in gaps) / outputs
-        if is_open and (low + is_open >= threshold or high - is_open < threshold):
-            return self._gap(rates, gaps)
-        if threshold == 1:
-            return next_steps.perfect_threshold()
+def _to_decide(
+    question: Question, evidence: Evidence, rates: CheckedCriterion, threshold: float
+) -> Reason:
+    """What most stands between the interval and the threshold: gaps, labels, or more outputs."""
+    (value, low, high), outputs, release = rates.estimate, rates.rate.n, evidence.release
+    is_labelled = rates.basis == "people"
+    gaps = ["missing"] if is_labelled else ["missing", "unscored"]
+    gaps += ["untested"] if rates.untested >= SPOT_CHECK_FINDS * outputs else []
+    is_open = sum(rates.gaps[gap] for gap in gaps) / outputs
+    if is_open and (low + is_open >= threshold or high - is_open < threshold):
+        return _gap(question, evidence, rates, gaps)
+    if threshold == 1:
+        return next_steps.perfect_threshold()
 
-        gap = abs(value - threshold)
-        variance = max(rate * (1 - rate) for rate in (value, threshold))
-        needed = next_steps.cases_to_decide(variance, gap)
-        is_labelled = rates.basis == "people"
-        # If the judge's own rate is clear, the doubt is about its errors, which only labels show.
-        is_about_errors = not is_labelled and against_bar(rates.rate.raw, threshold) != "undecided"
-        sampled_from = self.release.run.sampled_from
-        can_label = self.corrected is not False and not sampled_from
-        draws = self.labels.draws_from(self.release.outputs_hash)
-        is_waiting = can_label and (draws or rates.rate.disputed)
-        if is_waiting and (unfinished := self.labels.unfinished(draws or None)):
-            return unfinished
-        drawn = max((len(draw.cases) for draw in draws), default=0)
-        groups = self.release.groups
-        distinct = outputs - len(groups) + len(set(groups.values()))
-        worth = distinct if 2 * distinct < outputs else outputs
-        would_help = (is_about_errors and worth >= FIRST_DRAW) or needed < worth
-        if not (can_label and would_help and drawn < len(self.release.judged)):
-            suffice = partial(self._would_decide, rates, threshold)
-            return next_steps.more_outputs(outputs, needed, sampled_from, worth, suffice)
-        wanted = next_steps.cases_to_decide(USUAL_ERROR, gap, noise=variance / outputs)
-        labels = rates.rate.labels if is_labelled else 0
+    can_label = question.corrected is not False and not release.run.sampled_from
+    draws = evidence.draws_from(release.outputs_hash)
+    is_waiting = can_label and (draws or rates.rate.disputed)
+    if is_waiting and (unfinished := _unfinished(evidence, draws or None)):
+        return unfinished
+
+    distance, variance = abs(value - threshold), max(x * (1 - x) for x in (value, threshold))
+    needed = next_steps.cases_to_decide(variance, distance)
+    distinct = outputs - len(release.groups) + len(set(release.groups.values()))
+    worth = distinct if 2 * distinct < outputs else outputs
+    # If the judge's own rate is clear, the doubt is about its errors, which only labels show.
+    is_about_errors = not is_labelled and against_bar(rates.rate.raw, threshold) != "undecided"
+    labels_would_help = (is_about_errors and worth >= FIRST_DRAW) or needed < worth
+    drawn = _largest(draws)
+    if can_label and labels_would_help and drawn < len(release.judged):
+        wanted = next_steps.cases_to_decide(USUAL_ERROR, distance, noise=variance / outputs)
         size = min(max(wanted, FIRST_DRAW, 1.5 * drawn), drawn + MOST_LABELS)
-        return next_steps.unlabelled_outputs(labels=labels, draw=self._draw(size, draws[-1:]))
+        draw = _draw(question, evidence, size, draws[-1:])
+        return next_steps.unlabelled_outputs(
+            labels=rates.rate.labels if is_labelled else 0, draw=draw
+        )
 
-    def _would_decide(self, rates: CheckedCriterion, threshold: float, size: int) -> bool:
+    def would_decide(size: int) -> bool:
         """Whether so many outputs like these would, with the labels that there are."""
-        rate = self.labels.carried_rate(np.arange(size) < rates.rate.raw.value * size, None)
-        estimate = {None: rate.likely, True: rate.corrected, False: rate.raw}[self.corrected]
+        rate = evidence.carried_rate(np.arange(size) < rates.rate.raw.value * size, None)
+        estimate = {None: rate.likely, True: rate.corrected, False: rate.raw}[question.corrected]
         return estimate is not None and against_bar(estimate, threshold) != "undecided"
 
-    def _to_confirm(
-        self, rates: CheckedCriterion, change: Change, old: GateResult
-    ) -> Reason | None:
-        """For a change that is not clear, or that people have not confirmed."""
-        if change.corrected and change.finding != "unclear":
-            return None
-        if rates.missing:
-            return self._gap(rates, ["missing"])
-        draws = self._draws_from_both(old)
-        if unfinished := self.labels.unfinished(draws):
-            return unfinished
-        drawn, outputs = max((len(draw.cases) for draw in draws), default=0), rates.rate.n
-        if (self.against and drawn >= outputs) or self.release.run.sampled_from:
-            value, low, high = change.estimate
-            needed = next_steps.cases_to_decide(outputs * ((high - low) / 4) ** 2, abs(value))
-            return next_steps.more_outputs(outputs, needed, self.release.run.sampled_from)
-        more = min(change.more_labels or change.labels, MOST_LABELS) / 2 or FIRST_DRAW
-        paired = [draw for draw in draws[:1] if draw.against]
-        against = old.file or old.release
-        if against == self.release.file:  # The new outputs were written over the old.
-            against = "OLD_FILE"
-        draw = self._draw(drawn * bool(paired) + more, paired, against=against)
-        if change.corrected:
-            return next_steps.unlabelled_outputs(labels=change.labels, draw=draw)
-        return next_steps.unconfirmed_change(judge_sees=finding(change.raw), draw=draw)
+    return next_steps.more_outputs(outputs, needed, release.run.sampled_from, worth, would_decide)
 
-    def _gap(self, rates: CheckedCriterion, gaps: Sequence[str]) -> Reason:
-        """The step for the commonest of these kinds of output that have no verdict to go by."""
-        commonest = max(gaps, key=lambda gap: getattr(rates, gap))
-        if commonest == "missing":
-            return next_steps.missing_outputs(outputs=len(rates.missing_ids) or rates.missing)
-        if commonest == "unscored":
-            first = self.release.run.by_criterion[self.labels.criterion][rates.unscored_ids[0]]
-            return next_steps.unscored_outputs(outputs=rates.unscored, cause=first.cause)
-        unlike = untested_in(self.release, self.labels)
-        return next_steps.unlike_outputs(
-            outputs=rates.untested,
-            respect=mode(unlike.values()),
-            draw=self._draw(FIRST_DRAW, []),
-            is_judged=self.release.cases is None,
-            checked=len(untested_in(self.release, self.labels, failed_checks=True)) < len(unlike),
-        )
 
-    def _draws_from_both(self, old: GateResult) -> Sequence[Draw]:
-        return next(self.labels.draws_from_both(old.outputs_hash, self.release.outputs_hash), [])
+def _to_confirm(
+    question: Question,
+    evidence: Evidence,
+    rates: CheckedCriterion,
+    change: Change,
+    old: GateResult,
+    is_old_given: bool,
+) -> Reason | None:
+    """For a change that is not clear, or that people have not confirmed."""
+    if change.corrected and change.finding != "unclear":
+        return None
+    if rates.missing:
+        return _gap(question, evidence, rates, ["missing"])
+    draws = next(draws_from_both(evidence, old.outputs_hash), [])
+    if unfinished := _unfinished(evidence, draws):
+        return unfinished
+    release, outputs = evidence.release, rates.rate.n
+    if (is_old_given and _largest(draws) >= outputs) or release.run.sampled_from:
+        value, low, high = change.estimate
+        needed = next_steps.cases_to_decide(outputs * ((high - low) / 4) ** 2, abs(value))
+        return next_steps.more_outputs(outputs, needed, release.run.sampled_from)
+    # Each drawn input takes two labels.
+    size = min(change.more_labels or change.labels, MOST_LABELS) / 2 or FIRST_DRAW
+    if paired := [draw for draw in draws[:1] if draw.against]:
+        size += _largest(draws)
+    against = old.file or old.release
+    if against == release.file:  # The new outputs were written over the old.
+        against = "OLD_FILE"
+    draw = _draw(question, evidence, size, paired, against)
+    if change.corrected:
+        return next_steps.unlabelled_outputs(labels=change.labels, draw=draw)
+    return next_steps.unconfirmed_change(judge_sees=finding(change.raw), draw=draw)
 
-    def _draw(self, size: float, earlier: Sequence[Draw], **options: Any) -> dict[str, Any]:
-        """The facts of a draw from this release, which enlarges the earlier one if there is one."""
-        judge, release = self.labels.judge, self.release
-        is_saved = (self.labels.golden.path / "judges" / f"{judge.name}.toml").is_file()
-        if is_saved and release.cases and not (release.run.sampled_from or "against" in options):
-            options["by"] = judge.name
-        for draw in earlier:
-            options |= {"by": draw.by, "seed": min(draw.sizes, default=0)}
-        options |= {"columns": self.reading["columns"], "encoding": self.reading["encoding"]}
-        if not judge.can_be_probed:
-            options |= {"by": None, "judge": judge.name, "scores": self.reading["scores"]}
-        return {
-            "set_path": self.labels.golden.short_path,
-            "judge": judge.name,
-            "file": release.file,
-            "size": min(round_up(size), len(release.rows)),
-            "options": {name: value for name, value in options.items() if value},
-        }
+
+def _gap(
+    question: Question, evidence: Evidence, rates: CheckedCriterion, gaps: Sequence[str]
+) -> Reason:
+    """The step for the commonest of these kinds of output that have no verdict to go by."""
+    commonest = max(gaps, key=rates.gaps.__getitem__)
+    if commonest == "missing":
+        return next_steps.missing_outputs(outputs=len(rates.missing_ids) or rates.missing)
+    if commonest == "unscored":
+        cause = evidence.verdicts[rates.unscored_ids[0]].cause
+        return next_steps.unscored_outputs(outputs=rates.unscored, cause=cause)
+    unlike = evidence.untested()
+    return next_steps.unlike_outputs(
+        outputs=rates.untested,
+        respect=mode(unlike.values()),
+        draw=_draw(question, evidence, FIRST_DRAW, []),
+        is_judged=evidence.release.cases is None,
+        checked=len(evidence.untested(failed_checks=True)) < len(unlike),
+    )
+
+
+def _unfinished(evidence: Evidence, draws: Sequence[Draw] | None) -> Reason | None:
+    """What the cases of some draws, or of the whole set, need before their labels count."""
+    golden = evidence.golden
+    ids = golden.by_id.keys() - evidence.certified.labels.keys()
+    if draws is not None:
+        ids &= {case for draw in draws for case in draw.cases}
+    settled, needs = golden.consensus()[evidence.criterion], Counter[str]()
+    cases = [golden.by_id[case] for case in ids]
+    for case in unrelated_cases(cases, learned_cases(golden, evidence.card)):
+        found = settled.get(case.id)
+        needs["label" if found is None else "certify" if found.level else "settle"] += 1
+    for need in ("label", "settle", "certify"):
+        if cases_left := needs[need]:
+            set_path = golden.short_path
+            return next_steps.unfinished_labels(cases=cases_left, needs=need, set_path=set_path)
+    return None
+
+
+def _largest(draws: Sequence[Draw]) -> int:
+    return max((len(draw.cases) for draw in draws), default=0)
+
+
+def _draw(
+    question: Question,
+    evidence: Evidence,
+    size: float,
+    earlier: Sequence[Draw],
+    against: str | None = None,
+) -> dict[str, Any]:
+    """The facts of a draw from this release, which enlarges the earlier one if there is one."""
+    golden, judge, release = question.golden, question.judge, evidence.release
+    options: dict[str, Any] = {"against": against}
+    is_saved = (golden.path / "judges" / f"{judge.name}.toml").is_file()
+    if is_saved and release.cases and not (release.run.sampled_from or against):
+        options["by"] = judge.name
+    for draw in earlier:
+        options |= {"by": draw.by, "seed": min(draw.sizes, default=0)}
+    options |= {name: question.reading[name] for name in ("columns", "encoding")}
+    if not judge.can_be_probed:
+        options |= {"by": None, "judge": judge.name, "scores": question.reading["scores"]}
+    return {
+        "set_path": golden.short_path,
+        "judge": judge.name,
+        "file": release.file,
+        "size": min(round_up(size), len(release.rows)),
+        "options": {name: value for name, value in options.items() if value},
+    }

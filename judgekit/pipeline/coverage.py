@@ -144,7 +144,6 @@ def untested(
     certificate: Certificate,
     criterion: str,
     run: Run,
-    *,
     failed_checks: bool = False,
 ) -> dict[str, str]:
     """The outputs unlike those on which people tested the judge: by id, the way they differ.

@@ -4,14 +4,14 @@ A release is known by the hash of its outputs. So checking it again adds no poin
 and holds it against the same earlier release as before.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from pydantic import Field
 
 from judgekit import workspace
-from judgekit.advice import either, facts, option, step
+from judgekit.advice import either, option, step
 from judgekit.errors import InputError, choices
 from judgekit.files import append_log, read_log, read_record, write_text
 from judgekit.golden.golden_set import GoldenSet
@@ -63,22 +63,32 @@ def read_results(path: Path) -> list[GateResult]:
     return [kept, *kept.earlier]
 
 
-def write_results(path: Path, results: Sequence[GateResult], *, releases: int) -> None:
+def keep(
+    result: GateResult, run: Run, earlier: Sequence[GateResult], baseline: Path | None
+) -> None:
+    """Store a result with its verdicts, and as a `baseline` if that is asked for."""
+    own = folder(result.set, result.judge, result.command, sampled=result.sampled)
+    run.save(own / "verdicts.jsonl")
+    _write(own / "result.json", [result] if result.sampled else [result, *earlier], releases=2)
+    if baseline:
+        saved = result.model_copy(update={"history": []})
+        _write(baseline, [saved, *read_results(baseline)], releases=1)
+
+
+def _write(path: Path, results: Sequence[GateResult], *, releases: int) -> None:
     """Keep the first result, and of the others what makes up `releases` for each criterion."""
-    seen: dict[str, set[str]] = {}
-    kept: list[dict[str, Any]] = []
+    seen: dict[str, set[str]] = defaultdict(set)
+    kept = []
     for result in results:
         criteria = {}
         for name, each in result.criteria.items():
-            hashes = seen.setdefault(name, set())
-            if len(hashes) < releases and result.outputs_hash not in hashes:
-                hashes.add(result.outputs_hash)
+            if len(seen[name]) < releases and result.outputs_hash not in seen[name]:
+                seen[name].add(result.outputs_hash)
                 criteria[name] = each
         if criteria:
-            fields = {name: getattr(result, name) for name in GateResult.model_fields}
-            kept.append(fields | {"criteria": criteria, "warnings": facts(result.warnings)})
-    earlier = [GateResult(**each | {"history": []}) for each in kept[1:]]
-    write_text(path, _Kept(**kept[0], earlier=earlier).model_dump_json() + "\n")
+            kept.append(result.model_copy(update={"criteria": criteria}))
+    earlier = [each.model_copy(update={"history": []}) for each in kept[1:]]
+    write_text(path, _Kept(**dict(kept[0]), earlier=earlier).model_dump_json() + "\n")
 
 
 def extend(results: Sequence[GateResult], compared: dict[str, GateResult]) -> list[HistoryPoint]:

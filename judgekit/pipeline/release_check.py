@@ -3,15 +3,15 @@
 `rate` is that check for a judge of any grade, and `gate` is the same with a threshold.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from os import PathLike as FilePath
 from pathlib import Path
 from typing import Any
 
 from judgekit.advice import option, step
 from judgekit.cases import Case, case_with_parts, listed
-from judgekit.certificates.certificate import Certificate
 from judgekit.certificates.validity import check_certificate, require_calibrated
 from judgekit.errors import InputError
 from judgekit.files import PathLike, now
@@ -22,9 +22,9 @@ from judgekit.judging.runner import Budget, check_options
 from judgekit.judging.runs import Run, Verdict, store_run
 from judgekit.measuring.pass_rates import PassRate
 from judgekit.pipeline import coverage, history, next_steps
-from judgekit.pipeline.answers import Question
-from judgekit.pipeline.corrections import Labels
-from judgekit.pipeline.releases import Release, measure
+from judgekit.pipeline.answers import Question, answer
+from judgekit.pipeline.changes import change_between
+from judgekit.pipeline.releases import Evidence, Release, measure
 from judgekit.pipeline.results import Command, GateResult
 from judgekit.rubric import Rubric
 
@@ -77,21 +77,21 @@ def gate(
     validity = check_certificate(
         golden, judge, criteria=rubric.criteria, allow_model_labels=allow_model_labels
     )
-    check = _Check(
-        "gate",
+    reading = {"columns": columns, "scores": scores, "encoding": encoding}
+    question = Question(
         golden,
         judge,
         rubric,
         validity.require(),
-        validity.warnings,
-        reading={"columns": columns, "scores": scores, "encoding": encoding},
-        thresholds=thresholds,
-        corrected=corrected,
+        reading,
         max_drop=max_drop,
         allow_missing=allow_missing,
         baseline=baseline,
+        thresholds=thresholds,
+        corrected=corrected,
     )
-    return check.run([(_names(None, outputs)[1], outputs)], save_baseline, options)
+    given = [(_names(None, outputs)[1], outputs)]
+    return _check(question, given, validity.warnings, save_baseline, options)
 
 
 def rate(
@@ -136,24 +136,18 @@ def rate(
     """
     history.discard_reports(golden.name, judge.name, "rate")
     rubric = _rated_criteria(golden, criteria, max_drop, options)
-    for name in (name for name, criterion in rubric.criteria.items() if not criterion.passing):
-        raise InputError(f"{name} has no pass line, and so no pass rate. Set pass in golden.toml.")
+    if lacking := [name for name, each in rubric.criteria.items() if not each.passing]:
+        raise InputError(f"{lacking[0]} has no pass line. Set pass in golden.toml.")
     if against is not None and baseline:
         raise InputError(f"Give {option('against')} or {option('baseline')}, not both.")
-    check = _Check(
-        "rate",
-        golden,
-        judge,
-        rubric,
-        *require_calibrated(golden, judge.card(rubric)),
-        reading={"columns": columns, "scores": scores, "encoding": encoding},
-        max_drop=max_drop,
-        allow_missing=allow_missing,
-        baseline=baseline,
+    certificate, warnings = require_calibrated(golden, judge.card(rubric))
+    reading = {"columns": columns, "scores": scores, "encoding": encoding}
+    question = Question(
+        golden, judge, rubric, certificate, reading, max_drop, allow_missing, baseline
     )
     old, new = names or _names(against, outputs)
     given = [(new, outputs)] if against is None else [(old, against), (new, outputs)]
-    return check.run(given, save_baseline, options)
+    return _check(question, given, warnings, save_baseline, options)
 
 
 def pass_rate(golden: GoldenSet, run: Run, criterion: str) -> PassRate:
@@ -171,7 +165,7 @@ def pass_rate(golden: GoldenSet, run: Run, criterion: str) -> PassRate:
     own = {key: card for key, card in run.judge.criteria.items() if key == name}
     certificate, _ = require_calibrated(golden, run.judge.model_copy(update={"criteria": own}))
     coverage.require_covered(certificate, run, [name])
-    return measure(Release("", "", run), Labels(golden, certificate, name, run.judge), {}).rate
+    return measure(Evidence(golden, certificate, Release("", "", run), name)).rate
 
 
 def assert_passes(
@@ -222,153 +216,134 @@ def assert_passes(
         raise AssertionError(f"{criterion} is unscored: {verdict.problem}")
     if verdict.score not in passing:
         raise AssertionError(_why_not_passed(verdict, passing))
-    for respect in coverage.untested(golden, certificate, verdict.criterion, run).values():
-        raise coverage.refusal(next_steps.unlike_cases(cases=1, respect=respect))
+    if unlike := coverage.untested(golden, certificate, verdict.criterion, run):
+        raise coverage.refusal(next_steps.unlike_cases(cases=1, respect=unlike[case.id]))
     return verdict
 
 
-@dataclass(frozen=True)
-class _Check:
-    """What is asked of one release check, and the steps that answer it."""
+def _check(
+    question: Question,
+    given: Sequence[tuple[str, Outputs]],
+    warnings: Sequence[str],
+    save_as: str | None,
+    options: Mapping[str, Any],
+) -> GateResult:
+    """`given` has the release with its name, after the old one if that was given too."""
+    golden, command = question.golden, _command(question)
+    new_baseline = history.baseline_path(golden, save_as) if save_as else None
+    baseline = history.read_baseline(golden, question.baseline) if question.baseline else []
+    releases = _judged(question, given, options)
+    against, release = releases[0] if len(releases) > 1 else None, releases[-1]
 
-    command: Command
-    golden: GoldenSet
-    judge: Judge
-    rubric: Rubric
-    certificate: Certificate
-    warnings: list[str]
-    reading: Mapping[str, Any]
-    thresholds: Mapping[str, float] = field(default_factory=dict)
-    corrected: bool | None = None
-    max_drop: float | None = None
-    allow_missing: bool = False
-    baseline: str | None = None
+    folder = history.folder(golden.name, question.judge.name, command)
+    kept = history.read_results(folder / "result.json")
+    old = [_measured(question, against, None)] if against else []
+    result = _measured(
+        question, release, None if question.allow_missing else old or baseline or kept
+    )
+    earlier = old or baseline or [x for x in kept if x.outputs_hash != release.outputs_hash]
 
-    def run(
-        self, given: Sequence[tuple[str, Outputs]], save_as: str | None, options: dict[str, Any]
-    ) -> GateResult:
-        """`given` has the release with its name, after the old one if that was given too."""
-        golden, where = self.golden, (self.golden.name, self.judge.name, self.command)
-        new_baseline = history.baseline_path(golden, save_as) if save_as else None
-        baseline = history.read_baseline(golden, self.baseline) if self.baseline else []
-        releases = self._judged(given, options)
-        *against, new = releases
-
-        kept = history.read_results(history.folder(*where) / "result.json")
-        previous = [each for each in kept if each.outputs_hash != new.outputs_hash]
-        old = [self._measured(release, None) for release in against]
-        earlier = {n: each for each in reversed(old or baseline or previous) for n in each.criteria}
-        result = self._measured(new, None if self.allow_missing else old or baseline or kept)
-        # Another judge's verdicts would show a change that never was.
-        compared = {
-            name: earlier[name]
-            for name, each in result.criteria.items()
-            if name in earlier and earlier[name].criteria[name].fingerprint == each.fingerprint
-        }
-        titles = {n: self._title(each, result, bool(old)) for n, each in compared.items()}
-        criteria = {
-            name: self._question(name, new, *against).answer(
-                result, compared.get(name), titles.get(name, "")
+    criteria, compared, warnings = {}, {}, list(warnings)
+    for name, rates in result.criteria.items():
+        evidence = Evidence(golden, question.certificate, release, name)
+        before = next((each for each in earlier if name in each.criteria), None)
+        if before and before.criteria[name].fingerprint == rates.fingerprint:
+            compared[name], title = before, _title(question, before, result, bool(against))
+            old_evidence = replace(evidence, release=against) if against else None
+            change = change_between(
+                before, result, old_evidence, evidence, title, question.max_drop
             )
-            for name in result.criteria
-        }
-        usage = (f"{each.name}: " * bool(old) + each.run.usage.sentence for each in releases)
-        result = result.model_copy(
-            update={
-                "criteria": criteria,
-                "baseline": ", ".join(sorted(set(titles.values()))) or None,
-                "history": history.extend([*old, result], compared),
-                "warnings": [*self.warnings, *self._not_compared(earlier, compared)],
-                "usage": " ".join(usage),
-            }
-        )
-
-        folder = history.folder(*where, sampled=result.sampled)
-        new.run.save(folder / "verdicts.jsonl")
-        draws = (each.reason.facts.get("draw") for each in criteria.values() if each.reason)
-        if new.cases and not result.sampled and any(d and "by" in d["options"] for d in draws):
-            store_run(new.run, golden.name, new.cases)  # The advised draw goes by it.
-        before = [] if result.sampled else [*old, *kept]
-        history.write_results(folder / "result.json", [result, *before], releases=2)
-        if new_baseline:
-            saved = [result.model_copy(update={"history": []}), *history.read_results(new_baseline)]
-            history.write_results(new_baseline, saved, releases=1)
-        return result
-
-    def _judged(
-        self, given: Sequence[tuple[str, Outputs]], options: dict[str, Any]
-    ) -> list[Release]:
-        """Every file is read before any call, and one cap on calls covers them all."""
-        read = [self._read(outputs) for _, outputs in given]
-        is_sample = options.get("sample") or any(getattr(x, "sampled_from", None) for x in read)
-        if len(read) > 1 and is_sample:
-            raise InputError(f"Two releases are compared whole. Leave out {option('sample')}.")
-        options = options | {"max_calls": Budget.of(options.get("max_calls"))}
-        subject = self.golden, self.judge, self.rubric
-        return [
-            Release(
-                name,
-                str(_path(source) or name),
-                coverage.covered_run(*subject, outputs, self.certificate, options),
-                None if isinstance(outputs, Run) else outputs,
+            rates = rates.model_copy(update={"change": change})
+        elif before:  # Another judge's verdicts would show a change that never was.
+            warnings.append(
+                f"{name} is not compared with the earlier run: another judge scored it."
             )
-            for (name, source), outputs in zip(given, read, strict=True)
-        ]
+        elif baseline:
+            warnings.append(f"{name} is not in the baseline {question.baseline}, so not compared.")
+        criteria[name] = answer(question, evidence, rates, compared.get(name), bool(against))
+    titles = {each.change.between[0] for each in criteria.values() if each.change}
+    usage = (f"{each.name}: {each.run.usage.sentence}" for each in releases)
+    result = result.model_copy(
+        update={
+            "criteria": criteria,
+            "baseline": ", ".join(sorted(titles)) or None,
+            "history": history.extend([*old, result], compared),
+            "warnings": warnings,
+            "usage": " ".join(usage) if against else result.usage,
+        }
+    )
 
-    def _read(self, outputs: Outputs) -> list[Case] | Run:
+    draws = (each.reason.facts.get("draw") for each in criteria.values() if each.reason)
+    if release.cases and not result.sampled and any(x and "by" in x["options"] for x in draws):
+        store_run(release.run, golden.name, release.cases)  # The advised draw goes by it.
+    history.keep(result, release.run, [*old, *kept], new_baseline)
+    return result
+
+
+def _command(question: Question) -> Command:
+    return "gate" if question.thresholds else "rate"
+
+
+def _judged(
+    question: Question, given: Sequence[tuple[str, Outputs]], options: Mapping[str, Any]
+) -> list[Release]:
+    """Every file is read before any call, and one cap on calls covers them all."""
+    golden, judge, rubric = question.golden, question.judge, question.rubric
+
+    def read(outputs: Outputs) -> list[Case] | Run:
         if isinstance(outputs, str | FilePath):
-            return read_outputs(
-                outputs, self.judge, self.rubric, golden=self.golden, **self.reading
-            )
+            return read_outputs(outputs, judge, rubric, golden=golden, **question.reading)
         return outputs if isinstance(outputs, Run) else listed(outputs)
 
-    def _labels(self, name: str, release: Release) -> Labels:
-        return Labels(self.golden, self.certificate, name, release.run.judge)
-
-    def _measured(self, release: Release, earlier: Sequence[GateResult] | None) -> GateResult:
-        """Missing inputs are looked for in the first of `earlier` that shares its inputs."""
-        criteria = {}
-        for name in self.rubric.criteria:
-            lost = (release.missing_since(x, name) for x in earlier or () if name in x.criteria)
-            missing = {} if earlier is None else next((x for x in lost if x is not None), None)
-            criteria[name] = measure(release, self._labels(name, release), missing, self.corrected)
-        return GateResult(
-            command=self.command,
-            time=now(),
-            set=self.golden.name,
-            judge=self.judge.name,
-            release=release.name,
-            file=release.file,
-            outputs_hash=release.outputs_hash,
-            sampled=bool(release.run.sampled_from),
-            sampled_from=release.run.sampled_from,
-            criteria=criteria,
-            tags={case: each.tags for case, each in release.judged.items() if each.tags},
-            groups=release.groups,
-            inputs={case: key for case, key in release.inputs.items() if case in release.judged},
-            usage=release.run.usage.sentence,
+    found = [read(outputs) for _, outputs in given]
+    is_sample = options.get("sample") or any(isinstance(x, Run) and x.sampled_from for x in found)
+    if len(found) > 1 and is_sample:
+        raise InputError(f"Two releases are compared whole. Leave out {option('sample')}.")
+    options = {**options, "max_calls": Budget.of(options.get("max_calls"))}
+    return [
+        Release(
+            name,
+            str(_path(source) or name),
+            coverage.covered_run(golden, judge, rubric, outputs, question.certificate, options),
+            None if isinstance(outputs, Run) else outputs,
         )
+        for (name, source), outputs in zip(given, found, strict=True)
+    ]
 
-    def _question(self, name: str, release: Release, against: Release | None = None) -> Question:
-        asked = self.thresholds.get(name), self.corrected, self.max_drop, self.baseline
-        return Question(self._labels(name, release), release, against, self.reading, *asked)
 
-    def _title(self, old: GateResult, new: GateResult, is_given: bool) -> str:
-        """What to call the release that a check is held against."""
-        if self.baseline:
-            return f"the baseline {self.baseline} ({old.time.date()})"
-        if is_given or old.release != new.release:
-            return old.release
-        return f"the previous run ({old.time.date()})"
+def _measured(
+    question: Question, release: Release, earlier: Sequence[GateResult] | None
+) -> GateResult:
+    """A release's rates, not yet compared or answered. `earlier` is as for `measure`."""
+    evidence = partial(Evidence, question.golden, question.certificate, release)
+    return GateResult(
+        command=_command(question),
+        time=now(),
+        set=question.golden.name,
+        judge=question.judge.name,
+        release=release.name,
+        file=release.file,
+        outputs_hash=release.outputs_hash,
+        sampled=bool(release.run.sampled_from),
+        sampled_from=release.run.sampled_from,
+        criteria={
+            name: measure(evidence(name), earlier, question.corrected)
+            for name in question.rubric.criteria
+        },
+        tags={case: each.tags for case, each in release.judged.items() if each.tags},
+        groups=release.groups,
+        inputs={case: key for case, key in release.inputs.items() if case in release.judged},
+        usage=release.run.usage.sentence,
+    )
 
-    def _not_compared(
-        self, earlier: Mapping[str, GateResult], compared: Mapping[str, GateResult]
-    ) -> Iterator[str]:
-        for name in (name for name in self.rubric.criteria if name not in compared):
-            if name in earlier:
-                yield f"{name} is not compared with the earlier run, which another judge scored."
-            elif self.baseline:
-                yield f"{name} is not in the baseline {self.baseline}, so it is not compared."
+
+def _title(question: Question, old: GateResult, new: GateResult, is_given: bool) -> str:
+    """What to call the release that a check is held against."""
+    if question.baseline:
+        return f"the baseline {question.baseline} ({old.time.date()})"
+    if is_given or old.release != new.release:
+        return old.release
+    return f"the previous run ({old.time.date()})"
 
 
 def check_arguments(max_drop: float | None, options: Iterable[str]) -> None:
@@ -401,7 +376,7 @@ def _thresholds(rubric: Rubric, given: float | Mapping[str, float]) -> dict[str,
                 f"The pass rate for {criterion.name} must be above 0 and at most 1, as in 0.9, "
                 f"not {threshold:g}."
             )
-    for name in rubric.criteria.keys() - named.keys():
+    if name := next((name for name in rubric.criteria if name not in named), ""):
         raise InputError(
             f"{name} has no threshold. Add {option(min_pass_rate={name: 0.9})}, or gate on the "
             f"other criteria alone with {option('criteria')}."

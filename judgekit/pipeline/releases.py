@@ -1,4 +1,4 @@
-"""One release's outputs, counted; and the judge's change from one release to the next.
+"""One release's pass rate: by the judge, and as people would find it by the certificate's labels.
 
 The books are closed first: every row of the file counts, and so does every input of the release
 before. An empty or crashed output has not passed. One that is missing, unscored or unlike the
@@ -10,21 +10,28 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from judgekit import copies
 from judgekit.cases import Case
-from judgekit.golden.draws import outputs_hash
-from judgekit.judging.runs import Run, Verdict
-from judgekit.measuring.pass_rates import PassRate, raw_rate
-from judgekit.pipeline.corrections import Labels
-from judgekit.pipeline.coverage import is_blank, is_empty, untested
-from judgekit.pipeline.results import OVERALL, Basis, CheckedCriterion, GateResult, TagRate
-from judgekit.stats.intervals import Estimate, effective_cases, fisher_higher, linked
-from judgekit.stats.rates import continuity_corrected, product, rate_change
+from judgekit.certificates.certificate import Certificate, CriterionCertificate, unknown_weights
+from judgekit.golden.draws import Draw, outputs_hash
+from judgekit.golden.golden_set import GoldenSet
+from judgekit.judging.runs import Run, TaskCard, Verdict
+from judgekit.measuring.pass_rates import (
+    LabelCounts,
+    PassRate,
+    corrected_rate,
+    pass_table,
+    raw_rate,
+)
+from judgekit.pipeline import coverage
+from judgekit.pipeline.results import Basis, CheckedCriterion, GateResult, TagRate
+from judgekit.stats.intervals import Estimate, effective_cases, fisher_higher
+from judgekit.stats.rates import continuity_corrected, product
 
 Mask = NDArray[np.bool_]
 
@@ -44,12 +51,12 @@ class Release:
         return {verdict.case: verdict for verdict in self.run.verdicts}
 
     @cached_property
-    def outputs_hash(self) -> str:
-        return outputs_hash(verdict.texts for verdict in self.judged.values())
-
-    @cached_property
     def rows(self) -> Mapping[str, Case | Verdict]:
         return {case.id: case for case in self.cases} if self.cases else self.judged
+
+    @cached_property
+    def outputs_hash(self) -> str:
+        return outputs_hash(verdict.texts for verdict in self.judged.values())
 
     @cached_property
     def inputs(self) -> dict[str, str]:
@@ -61,42 +68,201 @@ class Release:
 
         Empty outputs are no copies: each is a failure of its own.
         """
-        written = [each for each in self.judged.values() if not is_blank(each.output)]
+        written = [each for each in self.judged.values() if not coverage.is_blank(each.output)]
         names = {case: each.cluster for case, each in self.judged.items() if each.group}
         names |= zip((each.case for each in written), copies.clusters(written) or (), strict=False)
         sizes = Counter(names.values())
         numbers = {name: n for n, name in enumerate(sizes) if sizes[name] > 1}
         return {case: numbers[name] for case, name in names.items() if name in numbers}
 
-    def missing_since(self, earlier: GateResult, criterion: str) -> dict[str, str] | None:
-        """By key, the ids of the earlier release's outputs that this one should have and lacks.
 
-        It is None unless the two mostly answer the same inputs, as they do in a test suite.
-        """
-        before = earlier.criteria[criterion]
-        if before.missing and not before.missing_ids:
-            return None  # It fell short of the set's draw, which still says what should be there.
-        has_inputs = bool(self.inputs and earlier.inputs)
-        expected = {earlier.inputs[case] if has_inputs else case: case for case in before.passed}
-        if has_inputs == bool(earlier.inputs):
-            expected |= before.missing_ids
-        present = set(self.inputs.values() if has_inputs else self.rows)
-        is_whole = self.cases or not self.run.sampled_from
-        if not (is_whole and copies.mostly_shared(set(expected), present)):
-            return None
-        lost = [(key, case) for key, case in expected.items() if key not in present]
-        # An id may be made from the output itself, so without inputs only a shortfall tells.
-        return dict(lost if has_inputs else lost[: max(len(expected) - len(present), 0)])
+@dataclass(frozen=True)
+class Evidence:
+    """What is known of one release on one criterion: the judge's verdicts, and people's labels."""
+
+    golden: GoldenSet
+    certificate: Certificate
+    release: Release
+    criterion: str
+
+    @property
+    def verdicts(self) -> dict[str, Verdict]:
+        return self.release.run.by_criterion[self.criterion]
+
+    @property
+    def card(self) -> TaskCard:
+        return self.release.run.judge.criteria[self.criterion]
+
+    @property
+    def certified(self) -> CriterionCertificate:
+        return self.certificate.criteria[self.criterion]
+
+    def draws_from(self, outputs_hash: str) -> list[Draw]:
+        return [draw for draw in self.golden.draws if draw.outputs_hash == outputs_hash]
+
+    @cached_property
+    def own_labels(self) -> LabelCounts | None:
+        """The labels on these very outputs, if some of every part of their draw have one."""
+        strata = self.certified.strata or ()
+        own = [each for each in strata if each.outputs_hash == self.release.outputs_hash]
+        if own and all(np.any(each.counts) for each in own if each.outputs):
+            return self._counts([(x.counts, x.missing) for x in own], [x.outputs for x in own])
+        return None
+
+    def untested(self, *, failed_checks: bool = False) -> dict[str, str]:
+        """By id, how an output differs from all on which people have tested the judge."""
+        if self.own_labels:
+            return {}
+        run, name = self.release.run, self.criterion
+        return coverage.untested(self.golden, self.certificate, name, run, failed_checks)
+
+    def carried_rate(self, passed: Mask, clusters: NDArray[np.intp] | None) -> PassRate:
+        """For outputs on which the judge is taken to err as it did on the labelled ones."""
+        certified = self.certified
+        if certified.grade != "gate":
+            note = "Below the gate grade, only labels on these very outputs can correct that."
+        elif unknown_weights(self.golden, self.certificate):
+            note = "No correction can be made, as the set's draw recorded no weights."
+        else:
+            strata = certified.strata or ()
+            tables = [(x.counts, x.missing) for x in strata]
+            sizes = [each.pooled_size for each in strata] or None
+            labels = self._counts(tables or [(certified.confusion, certified.unlabelled)], sizes)
+            return corrected_rate(passed, clusters, labels, among_them=False, sampled=False)
+        return raw_rate(passed, clusters).model_copy(update={"note": note})
+
+    def _counts(
+        self, strata: Sequence[tuple[Any, Sequence[int]]], sizes: Sequence[int] | None
+    ) -> LabelCounts:
+        """Merge levels into fail and pass, in each stratum's table and its unlabelled cases."""
+        passing = len(self.certified.passing)
+        failing = len(self.certified.levels) - passing
+        tables, missing = [], []
+        for table, unlabelled in strata:
+            *levels, unscored = unlabelled or [0]
+            tables.append(pass_table(table, passing))
+            missing.append([sum(levels[:failing]), sum(levels[failing:]), unscored])
+        effect = self.certified.design_effect or 1
+        return LabelCounts(np.array(tables), sizes, effect, np.array(missing))
 
 
-def shortfall(release: Release, labels: Labels) -> int:
-    """How many outputs a release lacks, if the set's draw shows that it lost the bad ones.
+def measure(
+    evidence: Evidence, earlier: Sequence[GateResult] | None = None, corrected: bool | None = None
+) -> CheckedCriterion:
+    """A release's rates. `corrected` chooses the correction or the judge's own.
 
-    This is for a release that has no earlier run to be held against.
+    `earlier` holds the results that say what should be there. With None, nothing is missing.
     """
-    certified, cases = labels.certified, labels.golden.by_id
-    draws = [draw for draw in labels.golden.origin.draws if draw.outputs > len(release.rows)]
-    asked = {copies.opening(row) for row in release.rows.values()} if draws else set()
+    release, verdicts = evidence.release, evidence.verdicts
+    lacking, missing_ids = (0, {}) if earlier is None else _missing(evidence, earlier)
+    # A sample stands for its share of the missing outputs.
+    absent = math.ceil(lacking * len(verdicts) / len(release.rows))
+    criterion, unlike = evidence.golden.rubric[evidence.criterion], evidence.untested()
+
+    def status_of(verdict: Verdict) -> str:
+        if coverage.is_empty(verdict, criterion):
+            return "empty"
+        if verdict.score is None:
+            return "unscored"
+        return "untested" if verdict.case in unlike else "counted"
+
+    # Each array has a row for every output, the missing ones last.
+    statuses, passing = (
+        [*map(status_of, verdicts.values()), *["missing"] * absent],
+        criterion.passing,
+    )
+    status = np.array(statuses, dtype=object)
+    said = np.array([verdict.score in passing for verdict in verdicts.values()] + [False] * absent)
+    groups = np.array([release.groups.get(case, -1) for case in verdicts] + [-1] * absent)
+    clusters = np.where(groups < 0, -1 - np.arange(len(groups)), groups)
+    passed, untested = said & (status != "empty"), status == "untested"
+    is_open = untested | (status == "missing") | (status == "unscored")
+
+    def among(rows: Any = slice(None)) -> NDArray[np.intp] | None:
+        return clusters[rows] if release.groups else None
+
+    def share(hits: Mask, rows: Any = slice(None)) -> Estimate:
+        return raw_rate(hits[rows], among(rows)).raw
+
+    if labels := evidence.own_labels:
+        # People's sample stands for every row of the file, whatever the judge made of it.
+        known = status != "missing"
+        rate = corrected_rate(said[known], among(known), labels, among_them=True, sampled=True)
+    elif (known := status == "counted").any():
+        rate = evidence.carried_rate(passed[known], among(known))
+    else:
+        rate = PassRate(n=0, raw=share(passed), note="No verdict here can be corrected.")
+    if (people := rate.corrected) and not known.all():
+        # From their rate on the known rows to that on all, of which the open ones may pass.
+        value, low, high = product(people, share(known))
+        value, high = value + np.mean(passed & untested), high + np.mean(is_open & ~known)
+        people = Estimate(value, low, high).clip(0, 1)
+    rate = rate.model_copy(update={"n": len(passed), "raw": share(passed), "corrected": people})
+    by_judge = Estimate(rate.raw.value, share(passed & ~untested).low, share(passed | is_open).high)
+    basis, estimate = _estimate(rate, by_judge, corrected)
+
+    tagged = defaultdict(list)
+    for place, verdict in enumerate(verdicts.values()):
+        for tag in verdict.tags:
+            tagged[tag].append(place)
+    return CheckedCriterion(
+        rate=rate,
+        estimate=continuity_corrected(estimate, effective_cases(passed.astype(float), among())),
+        basis=basis,
+        unscored=statuses.count("unscored"),
+        empty=statuses.count("empty"),
+        missing=absent,
+        untested=statuses.count("untested"),
+        by_tag={
+            tag: TagRate(n=len(rows), rate=share(passed, rows)) for tag, rows in tagged.items()
+        },
+        fingerprint=evidence.card.fingerprint,
+        model_labelled=bool(evidence.certified.model_labelled),
+        passed=dict(zip(verdicts, passed.tolist(), strict=False)),
+        unscored_ids=[x for x, each in zip(verdicts, statuses, strict=False) if each == "unscored"],
+        missing_ids=missing_ids,
+    )
+
+
+def _estimate(rate: PassRate, by_judge: Estimate, corrected: bool | None) -> tuple[Basis, Estimate]:
+    """Whose rate the answer goes by, and that rate."""
+    if rate.corrected is None or corrected is False:
+        return "judge", by_judge
+    if rate.is_confirmed or corrected:
+        return "people" if rate.is_confirmed else "correction", rate.corrected
+    return "both", rate.model_copy(update={"raw": by_judge}).likely or by_judge
+
+
+def _missing(evidence: Evidence, earlier: Sequence[GateResult]) -> tuple[int, dict[str, str]]:
+    """How many outputs the release lacks and, by their inputs' keys, the ids that they had.
+
+    It goes by the first result that mostly answers the same inputs, as a test suite's do.
+    """
+    release = evidence.release
+    is_whole = release.cases or not release.run.sampled_from
+    for result in earlier if is_whole else ():
+        before = result.criteria.get(evidence.criterion)
+        # One that fell short of the set's draw cannot say what should be there, as the draw can.
+        if before is None or (before.missing and not before.missing_ids):
+            continue
+        has_inputs = bool(release.inputs and result.inputs)
+        expected = {result.inputs[case] if has_inputs else case: case for case in before.passed}
+        if has_inputs == bool(result.inputs):
+            expected |= before.missing_ids
+        present = set(release.inputs.values() if has_inputs else release.rows)
+        if copies.mostly_shared(expected, present):
+            lost = [(key, case) for key, case in expected.items() if key not in present]
+            # An id may be made from the output itself, so without inputs only a shortfall tells.
+            lost = lost if has_inputs else lost[: max(len(expected) - len(present), 0)]
+            return len(lost), dict(lost)
+    return _short_of_the_draw(evidence), {}
+
+
+def _short_of_the_draw(evidence: Evidence) -> int:
+    """How many outputs a release lacks, if the set's draw shows that it lost the bad ones."""
+    certified, cases, rows = evidence.certified, evidence.golden.by_id, evidence.release.rows
+    draws = [draw for draw in evidence.golden.origin.draws if draw.outputs > len(rows)]
+    asked = {copies.opening(row) for row in rows.values()} if draws else set()
     for draw in draws:
         kept, lost = list[bool](), list[bool]()
         for case in certified.labels.keys() & draw.cases & cases.keys():
@@ -104,186 +270,5 @@ def shortfall(release: Release, labels: Labels) -> int:
             (kept if copies.opening(cases[case]) in asked else lost).append(failed)
         is_same_suite = 4 * len(kept) > len(lost) > 0
         if is_same_suite and fisher_higher(sum(lost), len(lost), sum(kept), len(kept)) < 0.001:
-            return draw.outputs - len(release.rows)
+            return draw.outputs - len(rows)
     return 0
-
-
-def untested_in(release: Release, labels: Labels, *, failed_checks: bool = False) -> dict[str, str]:
-    """By id, how an output differs from all on which people have tested the judge."""
-    if labels.are_drawn_from(release.outputs_hash):
-        return {}
-    subject = labels.golden, labels.certificate, labels.criterion
-    return untested(*subject, release.run, failed_checks=failed_checks)
-
-
-def measure(
-    release: Release,
-    labels: Labels,
-    missing: Mapping[str, str] | None,
-    corrected: bool | None = None,
-) -> CheckedCriterion:
-    """A release's rates on one criterion. `corrected` chooses the correction or the judge's own.
-
-    `missing` is None if no earlier release says what should be there.
-    """
-    criterion = labels.golden.rubric[labels.criterion]
-    by_id = release.run.by_criterion[criterion.name]
-    # A sample stands for its share of the missing outputs.
-    lacking = shortfall(release, labels) if missing is None else len(missing)
-    absent = math.ceil(lacking * len(by_id) / len(release.rows))
-
-    def mask(values: Any) -> Mask:
-        return np.pad(np.fromiter(values, bool, len(by_id)), (0, absent))
-
-    passing = criterion.passing
-    said = mask(verdict.score in passing for verdict in by_id.values())
-    empty = mask(is_empty(verdict, criterion) for verdict in by_id.values())
-    unscored = mask(verdict.score is None for verdict in by_id.values()) & ~empty
-    unlike = mask(map(untested_in(release, labels).__contains__, by_id)) & ~empty & ~unscored
-    present, passed = mask(True for _ in by_id), said & ~empty
-    books = _Books(_numbers([*by_id, *[None] * absent], release.groups) if release.groups else None)
-
-    is_open = ~present | unscored | unlike
-    raw = books.share(passed)
-    own = Estimate(raw.value, books.share(passed & ~unlike).low, books.share(passed | is_open).high)
-    if labels.are_drawn_from(release.outputs_hash):
-        # People's sample stands for every row, whatever the judge made of it.
-        rate = labels.own_rate(said[present], books.among(present), release.outputs_hash)
-        rate = books.of_all(rate, present, ~present)
-    elif (known := ~is_open & ~empty).any():
-        rate = labels.carried_rate(passed[known], books.among(known))
-        rate = books.of_all(rate, known, is_open, float(np.mean(passed & unlike)))
-    else:
-        rate = PassRate(n=0, raw=raw, note="No verdict here can be corrected.")
-    rate = rate.model_copy(update={"n": len(passed), "raw": raw})
-
-    basis: Basis = "people" if rate.is_confirmed else "correction" if corrected else "both"
-    if rate.corrected is None or corrected is False:
-        basis, estimate = "judge", own
-    elif basis == "both":
-        estimate = rate.model_copy(update={"raw": own}).likely or own
-    else:
-        estimate = rate.corrected
-    tagged = defaultdict(list)
-    for place, verdict in enumerate(by_id.values()):
-        for tag in verdict.tags:
-            tagged[tag].append(place)
-    return CheckedCriterion(
-        rate=rate,
-        estimate=continuity_corrected(
-            estimate, effective_cases(passed.astype(float), books.clusters)
-        ),
-        basis=basis,
-        unscored=int(unscored.sum()),
-        empty=int(empty.sum()),
-        missing=absent,
-        untested=int(unlike.sum()),
-        by_tag={
-            t: TagRate(n=len(rows), rate=books.share(passed, rows)) for t, rows in tagged.items()
-        },
-        fingerprint=labels.card.fingerprint,
-        model_labelled=bool(labels.certified.model_labelled),
-        passed=dict(zip(by_id, passed.tolist(), strict=False)),
-        unscored_ids=[case for case, lacks in zip(by_id, unscored, strict=False) if lacks],
-        missing_ids=dict(missing or {}),
-    )
-
-
-class _Books(NamedTuple):
-    """Shares of a release's rows, which count for less where they share a cluster."""
-
-    clusters: NDArray[np.intp] | None
-
-    def among(self, rows: Any) -> NDArray[np.intp] | None:
-        return None if self.clusters is None else self.clusters[rows]
-
-    def share(self, hits: Mask, rows: Any = slice(None)) -> Estimate:
-        return raw_rate(hits[rows], self.among(rows)).raw
-
-    def of_all(self, rate: PassRate, rows: Mask, is_open: Mask, presumed: float = 0) -> PassRate:
-        """From people's rate on some rows to that on all, of which the open ones may pass.
-
-        `presumed` is the share that is open, and that the judge passes.
-        """
-        if rate.corrected is None or rows.all():
-            return rate
-        value, low, high = product(rate.corrected, self.share(rows))
-        corrected = Estimate(value + presumed, low, high + is_open.mean()).clip(0, 1)
-        return rate.model_copy(update={"corrected": corrected})
-
-
-class JudgedChange(NamedTuple):
-    """The judge's rate on the new outputs minus the old, in which an open output has not passed.
-
-    `either_way` allows for any outcome of the open ones.
-    """
-
-    counted: Estimate
-    either_way: Estimate
-
-
-class Comparison:
-    """Two releases' outputs on one criterion, lined up by their inputs or else by their ids."""
-
-    def __init__(self, old: GateResult, new: GateResult, criterion: str) -> None:
-        before, after = old.criteria[criterion], new.criteria[criterion]
-        by_input = copies.mostly_shared(set(old.inputs.values()), set(new.inputs.values()))
-        old_keys = {old.inputs[case] if by_input else case: case for case in before.passed}
-        new_keys = [new.inputs[case] if by_input else case for case in after.passed]
-        self.is_paired = copies.mostly_shared(set(old_keys), set(new_keys))
-        lost = [key for key in after.missing_ids if key in old_keys][: after.missing]
-        if new.sampled and self.is_paired:
-            old_keys = {key: old_keys[key] for key in (*new_keys, *lost) if key in old_keys}
-
-        old_ids, lost_ids = list(old_keys.values()), [old_keys[key] for key in lost]
-        keys = [*old_keys, *new_keys, *lost]
-        self._is_new = np.arange(len(keys)) >= len(old_ids)
-        passed = [*map(before.passed.get, old_ids), *after.passed.values(), *[False] * len(lost)]
-        self._passed = np.array(passed, dtype=bool)
-        old_open, new_open = set(before.unscored_ids), set(after.unscored_ids)
-        is_open = [case in old_open for case in old_ids] + [c in new_open for c in after.passed]
-        self._is_open = np.array(is_open + [True] * len(lost), dtype=bool)
-        self.newly_failed = [
-            case
-            for key, (case, passes) in zip(new_keys, after.passed.items(), strict=True)
-            if self.is_paired and not passes and key in old_keys and before.passed[old_keys[key]]
-        ]
-
-        sides = (old, old_ids), (new, after.passed), (old, lost_ids)
-        self._clusters = _numbers(keys, {})
-        if old.groups or new.groups:
-            groups = (
-                (side is new, side.groups[case]) if case in side.groups else None
-                for side, ids in sides
-                for case in ids
-            )
-            self._clusters = linked(keys, list(groups))
-        self._tagged = defaultdict(list)
-        for place, tags in enumerate(side.tags.get(c, ()) for side, ids in sides for c in ids):
-            for tag in tags:
-                self._tagged[tag].append(place)
-
-    def change(self, rows: Any = slice(None), confidence: float = 0.95) -> JudgedChange:
-        is_new, is_open = self._is_new[rows], self._is_open[rows]
-        found = rate_change(self._passed[rows], is_new, self._clusters[rows], confidence)
-        low, high = found.low - is_open[~is_new].mean(), found.high + is_open[is_new].mean()
-        return JudgedChange(found, Estimate(found.value, low, high).clip(-1, 1))
-
-    def slices(self, criteria: int) -> dict[str, JudgedChange]:
-        """The change overall and in each tag, widened for the number of these that are looked at.
-
-        Each criterion gets its part of a 5% chance of a fluke, and its tags share half as much.
-        """
-        tags = {t: rows for t, rows in self._tagged.items() if len(set(self._is_new[rows])) == 2}
-        found = {OVERALL: self.change(confidence=1 - 0.05 / criteria)}
-        for tag, rows in tags.items():
-            found[tag] = self.change(rows, 1 - 0.025 / criteria / len(tags))
-        return found
-
-
-def _numbers(keys: Sequence[str | None], groups: Mapping[Any, int]) -> NDArray[np.intp]:
-    """The same number for rows with the same key or group. The key None stands alone."""
-    first: dict[Any, int] = {}
-    names = (groups.get(key, key) for key in keys)
-    places = [n if name is None else first.setdefault(name, n) for n, name in enumerate(names)]
-    return np.array(places, dtype=np.intp)

@@ -176,7 +176,8 @@ class Change(Record):
 
     `estimate` is people's if there is one, and else the judge's, widened for outputs that have no
     verdict. `moved` holds the judge's changes that are more than noise, overall and by tag.
-    `fallen` names those that are clearly over `max_drop`. `newly_failed` outputs passed before.
+    `fallen` names those that are clearly over `max_drop`, and `may_have_fallen` says that one would
+    be if the outputs without a verdict had failed. `newly_failed` outputs passed before.
     """
 
     between: tuple[str, str]
@@ -187,6 +188,7 @@ class Change(Record):
     finding: Finding
     moved: dict[str, Estimate]
     fallen: list[str] = Field(default_factory=list)
+    may_have_fallen: bool = False
     newly_failed: list[str] = Field(default_factory=list)
     corrected: Estimate | None = None
     labels_only: Estimate | None = None
