@@ -21,9 +21,8 @@ from judgekit.pipeline.results import (
     against_bar,
     finding,
 )
-from judgekit.stats.differences import Release, corrected_difference
 from judgekit.stats.intervals import Estimate, linked
-from judgekit.stats.rates import rate_change
+from judgekit.stats.rates import Release, corrected_difference, rate_change
 from judgekit.stats.strata import Strata
 
 
