@@ -1,24 +1,24 @@
-"""What the runner works with: tasks, their questions, the backend that answers, and the cache.
+"""What the runner works with: a task, its questions, and the backend that replies to them.
 
 Each kind of judge is a subclass of `Backend`, listed in `judge.BACKENDS`.
 """
 
-import sqlite3
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from judgekit import workspace
 from judgekit.advice import option
 from judgekit.cases import Case
+from judgekit.conversations.judged import shown
 from judgekit.conversations.turns import format_for
 from judgekit.display import count
 from judgekit.errors import InputError, RunStoppedError
 from judgekit.files import digest, read_merged_text
-from judgekit.judging.combining import JUROR, OWN, check_fit
+from judgekit.judging.combining import JUROR, OWN, both_orders, check_fit
 from judgekit.judging.prompts import Render
 from judgekit.judging.runs import Answer, TaskCard, Verdict, answer_values
 from judgekit.modes import Mode
@@ -118,6 +118,26 @@ class Task:
         """This task and those of the other judges that it asks."""
         return list(filter(None, (self, self.second, *self.jury.values())))
 
+    def questions(self, cases: Iterable[Case], repeat: int) -> list["Question"]:
+        """One question for each case or, for a pair, one in each order."""
+        questions = []
+        for case in cases:
+            texts = case.texts
+            if not self.mode.compares:
+                texts.pop("output_b", None)
+            texts = shown(texts, self.criterion.judges)
+            questions.append(Question(self, texts, repeat))
+            if self.mode.compares:
+                questions.append(Question(self, Mode.swap(texts), repeat))
+        return questions
+
+    def verdicts(self, cases: Sequence[Case], answers: Sequence[Answer]) -> list[Verdict]:
+        """The verdicts that follow from the answers to `questions`."""
+        if not self.mode.compares:
+            return list(map(self.verdict, cases, answers))
+        pairs = zip(cases, answers[::2], answers[1::2], strict=True)
+        return [both_orders(self.verdict(case, given), swapped) for case, given, swapped in pairs]
+
     def verdict(self, case: Case, answer: Answer) -> Verdict:
         """An answer, with the case and the judge that it rests on."""
         texts: dict[str, Any] = case.texts
@@ -151,10 +171,6 @@ def _read_prompt(path: Path) -> str:
     raise InputError(f"prompt_file: {path.name} is empty.")
 
 
-# One verdict to be given.
-Assignment = tuple[Case, Task]
-
-
 @dataclass(slots=True)
 class Question:
     """One call's worth of work. It holds only the texts that a judge may see."""
@@ -166,6 +182,22 @@ class Question:
     @property
     def prompt(self) -> str:
         return self.task.render(self.texts)
+
+    def answer(self, reply: "Reply") -> Answer:
+        """What a reply to this question says, with the record of its call."""
+        backend = self.task.backend
+        if reply.problem:
+            answer = Answer(problem=reply.problem, raw=reply.text)
+        else:
+            answer = backend.read(self, reply)
+        answer.reported_model, answer.system_fingerprint = reply.model, reply.system_fingerprint
+        answer.input_tokens, answer.output_tokens = reply.input_tokens, reply.output_tokens
+        answer.seconds, answer.time = reply.seconds, datetime.fromtimestamp(reply.time or 0, UTC)
+        answer.host = reply.host
+        answer.cost = backend.settings.cost(
+            reply.input_tokens, reply.output_tokens, reply.cache_write_tokens, reply.service_tier
+        )
+        return answer
 
 
 class Reply(NamedTuple):
@@ -272,7 +304,7 @@ class Backend:
         """Whether its server may drop part of a long prompt without saying so."""
         return False
 
-    def recorded(self, assignments: Sequence[Assignment]) -> list[Answer] | None:
+    def recorded(self, task: Task, cases: Sequence[Case]) -> list[Answer] | None:
         """The answers, for a judge that gave them elsewhere. It is then never called."""
         return None
 
@@ -291,87 +323,10 @@ class Backend:
         """The level and the evidence in a reply that came without a problem."""
         raise NotImplementedError
 
-    def cost(self, reply: Reply) -> float | None:
-        """What a reply cost, in US dollars."""
-        tokens = reply.input_tokens, reply.output_tokens, reply.cache_write_tokens
-        return self.settings.cost(*tokens, reply.service_tier)
-
     def number(self, verdict: Verdict) -> float | None:
         """The number that the judge gave, if it gives any. A fit can read one that is no level."""
         return None
 
-    def warnings(self, models: Collection[str], paid: Sequence[Reply]) -> Iterable[str]:
-        """What needs a look after a run, given who answered and the replies that were paid for."""
+    def warnings(self, models: Collection[str]) -> Iterable[str]:
+        """What needs a look after a run, in which these models answered."""
         return ()
-
-
-# The cache: replies already paid for, in SQLite, which several processes can share
-
-
-_COLUMNS = ", ".join(Reply._fields)
-_BATCH = 500
-_REPLACE = f"REPLACE INTO replies (key, {_COLUMNS}) VALUES (?{', ?' * len(Reply._fields)})"
-_DISK_ERRORS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
-
-
-class Cache:
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database, self._lock = database, threading.Lock()
-
-    def get(self, keys: Sequence[bytes | None]) -> Iterator[Reply | None]:
-        """The reply for each key, in order. Only a batch at a time is held in memory."""
-        for start in range(0, len(keys), _BATCH):
-            batch = keys[start : start + _BATCH]
-            query = (
-                f"SELECT key, {_COLUMNS} FROM replies WHERE key IN ({','.join('?' * len(batch))})"
-            )
-            found = {row[0]: Reply._make(row[1:]) for row in self._database.execute(query, batch)}
-            yield from map(found.get, batch)
-
-    def put(self, key: bytes, reply: Reply | None) -> None:
-        """Committed at once, so that a killed run keeps it. None forgets the earlier reply."""
-        with self._lock:
-            if reply is None:
-                self._database.execute("DELETE FROM replies WHERE key = ?", (key,))
-            else:
-                self._database.execute(_REPLACE, (key, *reply))
-
-    def close(self) -> None:
-        with self._lock:  # After an interrupt, a worker may still be writing.
-            self._database.close()
-
-
-@contextmanager
-def open_cache() -> Iterator[Cache]:
-    """The workspace's cache."""
-    path = workspace.scratch("cache.sqlite")
-    try:
-        database = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
-        with closing(Cache(database)) as cache:
-            _prepare(database)
-            yield cache
-    except sqlite3.DatabaseError as error:
-        # The low byte is the kind of error. A full disk can also show as a failure to write.
-        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DISK_ERRORS:
-            raise InputError(
-                f"{path}: cannot be written ({error}). Check that the disk has room, then run "
-                "again. Keep this file: it holds the replies that were paid for."
-            ) from None
-        raise InputError(
-            f"{path}: the cache cannot be used ({error}). It holds nothing but replies that can "
-            "be asked for again, so it is safe to delete."
-        ) from None
-
-
-def _prepare(database: sqlite3.Connection) -> None:
-    # This does not wait for a lock. If two processes start together, one switches for both.
-    with suppress(sqlite3.OperationalError):
-        database.execute("PRAGMA journal_mode = WAL")
-    database.execute("PRAGMA synchronous = NORMAL")
-    database.execute("BEGIN IMMEDIATE")
-    database.execute("CREATE TABLE IF NOT EXISTS replies (key BLOB PRIMARY KEY) WITHOUT ROWID")
-    present = {row[1] for row in database.execute("PRAGMA table_info(replies)")}
-    for column in Reply._fields:
-        if column not in present:
-            database.execute(f"ALTER TABLE replies ADD COLUMN {column}")
-    database.execute("COMMIT")

@@ -7,7 +7,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -19,8 +19,9 @@ from judgekit.errors import InputError
 from judgekit.judging.backend import Backend, Budget, Call, Question, Reply, Task, stopped
 from judgekit.judging.model_names import model_warnings
 from judgekit.judging.prompts import Render, chat_prompt, reply_schema, template_prompt
-from judgekit.judging.replies import level_probabilities, read_reply
+from judgekit.judging.replies import read_reply
 from judgekit.judging.runs import Answer, plain_text, storable
+from judgekit.judging.tokens import is_clearly_cut, level_probabilities, without_score
 from judgekit.rubric import Criterion
 
 if TYPE_CHECKING:
@@ -81,6 +82,8 @@ class Chat(Backend):
         self.provider = PROVIDERS[settings.provider]
         self.headers = {"content-type": "application/json"}
         self._hashes: dict[Task, Any] = {}
+        # The service tiers that the server said it used.
+        self._tiers: set[str | None] = set()
 
     def request(self, schema: Json | None) -> Json:
         """This format's fields of a request, apart from the model and the messages."""
@@ -189,18 +192,19 @@ class Chat(Backend):
         answer = read_reply(
             reply.text or "", task.criterion, task.settings.evidence, question.texts
         )
+        if reply.input_tokens and is_clearly_cut(question, reply.input_tokens):
+            return without_score(answer, reply.input_tokens)
         if reply.probabilities and answer.score is not None:
             # The cache holds only the levels' own, as the pass line can move without a new call.
             answer.probabilities = json.loads(reply.probabilities)
             answer.probability = _as_one_number(answer.probabilities, task.criterion)
         return answer
 
-    def warnings(self, models: Collection[str], paid: Sequence[Reply]) -> Iterator[str]:
+    def warnings(self, models: Collection[str]) -> Iterator[str]:
         model = self.settings.model
         if models:
             yield from model_warnings(model, models)
-        tiers = {reply.service_tier for reply in paid if reply.model}
-        if self.settings.service_tier == "flex" and tiers - {"flex"}:
+        if self.settings.service_tier == "flex" and self._tiers - {"flex"}:
             yield f"{model} did not confirm the flex tier, so those calls count at the full price."
 
     def _body(self, task: Task) -> Json:
@@ -215,6 +219,7 @@ class Chat(Backend):
 
     def _unpack(self, question: Question, body: Json) -> Reply:
         reply, task = self.reply(body), question.task
+        self._tiers.add(reply.service_tier)
         if not (task.settings.probabilities and reply.text):
             return reply
         score, judged = self.read(question, reply).score, "\n".join(question.texts.values())

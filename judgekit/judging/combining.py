@@ -1,8 +1,9 @@
-"""Judges that are made of others.
+"""Verdicts that are made of several answers.
 
-A cascade hands the verdicts that it is unsure of to a stronger judge. A fitted judge weighs
-signals: its own model's answer, a jury's, and measures of the texts. Users' files hold weights for
-those, so no signal's definition may change. None measures length, which is the easiest to game.
+A pair is judged in both orders. A cascade hands the verdicts that it is unsure of to a stronger
+judge. A fitted judge weighs signals: its own model's answer, a jury's, and measures of the texts.
+Users' files hold weights for those, so no signal's definition may change. None measures length,
+which is the easiest to game.
 """
 
 import math
@@ -37,6 +38,36 @@ _SUREST = 0.999999
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+")
 _NUMBER = re.compile(r"\d+(?:,\d{3}(?!\d))*(?:\.\d+)?")
 _LIST_MARK = re.compile(r"^\s*\d{1,2}[.)]\s", re.MULTILINE)
+
+
+def both_orders(verdict: Verdict, swapped: Answer) -> Verdict:
+    """A pair's verdict, with the answer that came once its two outputs had changed places.
+
+    Both orders must be scored, and a verdict that changes with the order is a tie.
+    """
+    given = Answer(*answer_values(verdict))
+    back = replace(swapped, score=swapped.score and Mode.swap_level(swapped.score))
+    both = replace(
+        verdict,
+        orders=[given, back],
+        input_tokens=total(given.input_tokens, back.input_tokens),
+        output_tokens=total(given.output_tokens, back.output_tokens),
+        cost=total(given.cost, back.cost),
+        seconds=total(given.seconds, back.seconds),
+        quote_found=given.quote_found and back.quote_found,
+        probability=None,
+        probabilities=None,
+    )
+    if shares := swapped.probabilities:
+        back.probabilities = {level: shares[Mode.swap_level(level)] for level in shares}
+    if (first := given.probabilities) and (second := back.probabilities):
+        both.probabilities = {level: (first[level] + second[level]) / 2 for level in first}
+    if given.score is None or back.score is None:
+        both.score, both.problem = None, given.problem or back.problem
+    elif given.score != back.score:
+        both.score = "tie"
+        both.explanation = f"A tie, as the judge said {given.score}, and {back.score} once swapped."
+    return both
 
 
 def is_unsure(verdict: Verdict, settings: TaskSettings, cuts: Sequence[float]) -> bool:
@@ -79,10 +110,8 @@ def weighed_tasks(task: "Task") -> dict[str, "Task"]:
     return task.jury if fit and OWN not in fit.judges else {OWN: task, **task.jury}
 
 
-def weigh(case: Case, task: "Task", heard: Mapping[str, Verdict]) -> Verdict:
-    """The verdict that follows from those of the `weighed_tasks`."""
-    if (fit := task.settings.fit) is None:
-        return heard[OWN]
+def weigh(case: Case, task: "Task", fit: Fit, heard: Mapping[str, Verdict]) -> Verdict:
+    """A fitted judge's verdict, from those of its `weighed_tasks`."""
     values: dict[str, float] = {}
     for name, member in weighed_tasks(task).items():
         said = heard[name]

@@ -85,7 +85,7 @@ class Function(Backend):
     def connect(self, budget: Budget) -> Iterator[Call]:
         def call(question: Question) -> Reply:
             budget.spend()
-            blind = Case.model_validate({"id": "unseen", **question.texts})
+            blind = unseen.model_copy(update=question.texts)
             try:
                 result = function(blind, question.task.criterion)
                 if not isinstance(result, str):
@@ -95,6 +95,7 @@ class Function(Backend):
                 return Reply(problem=f"failed: {_describe(error)}")
             return Reply(text=result, model=name)
 
+        unseen = Case(id="unseen", output="")
         # Loaded only now, so that a dry run executes none of the user's code.
         name, given = self.settings.model_name, self.judge.function
         source = nullcontext(given) if given else _loaded(self._file, name.rpartition(":")[2])

@@ -7,12 +7,12 @@ from pydantic import AwareDatetime
 
 from judgekit import workspace
 from judgekit.advice import either, step
-from judgekit.cases import Name
+from judgekit.cases import Case, Name
 from judgekit.cuts import as_number, check_cuts, cut_level
 from judgekit.display import some
 from judgekit.errors import InputError, choices
 from judgekit.files import FORMAT, Format, Record, digest, read_log
-from judgekit.judging.backend import Assignment, Backend, Task
+from judgekit.judging.backend import Backend, Task
 from judgekit.judging.runs import Answer, Verdict
 from judgekit.rubric import level_key
 
@@ -75,31 +75,25 @@ class Outside(Backend):
     def destination(self) -> str:
         return f"{self.settings.model}, from its recorded scores"
 
-    def recorded(self, assignments: Sequence[Assignment]) -> list[Answer]:
+    def recorded(self, task: Task, cases: Sequence[Case]) -> list[Answer]:
         """A case has the score given under its id, or else one given to the same texts."""
-        scores: dict[tuple[Task, str | None, str | None], Score] = {}
-        off_scale = {}
-        for task in dict.fromkeys(task for _, task in assignments):
-            own = self._scores_for(task)
-            off_scale[task] = self._off_scale(own)
-            for score in own:
-                scores[task, score.case, score.case_hash] = score
-                scores[task, None, score.case_hash] = score
+        scores = self._scores_for(task)
+        by_id = {(score.case, score.case_hash): score for score in scores}
+        by_texts = {score.case_hash: score for score in scores}
         found = []
-        for case, task in assignments:
+        for case in cases:
             hashed = case.digest
-            keys = (task, case.id, hashed), (task, case.id, None), (task, None, hashed)
-            found.append(next(filter(None, map(scores.get, keys)), None))
+            own = by_id.get((case.id, hashed)) or by_id.get((case.id, None))
+            found.append(own or by_texts.get(hashed))
         if not any(found):
             raise InputError(
                 f"{self.judge.name} runs outside judgekit, and has no recorded score for these "
-                f"outputs. Bring its scores in with {self._importing}, or gate on them with "
+                f"outputs on {task.criterion.name}. Bring its scores in with {self._importing}, "
+                "or gate on them with "
                 f"{either(terminal='--verdicts', python='`jk.read_verdicts`')}."
             )
-        return [
-            Answer(problem=off_scale[task]) if off_scale[task] else _answer(score, task)
-            for score, (_, task) in zip(found, assignments, strict=True)
-        ]
+        off_scale = self._off_scale(scores)
+        return [Answer(problem=off_scale) if off_scale else _answer(each, task) for each in found]
 
     def _off_scale(self, scores: Sequence[Score]) -> str | None:
         """The problem with scores on another scale than the imported ones, if they are.

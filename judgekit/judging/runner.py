@@ -5,44 +5,43 @@ A plan, or dry run, stops after the second step.
 
 import queue
 import random
+import sqlite3
 import sys
 import threading
 import time
 import warnings
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    closing,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from contextvars import copy_context
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, NoReturn, TypedDict, TypeVar
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, TypedDict, TypeVar
 
+from judgekit import workspace
 from judgekit.advice import option, step
 from judgekit.cases import Case, check_cases
-from judgekit.conversations.judged import shown
 from judgekit.display import Block, Code, Displayed, Heading, Text, count, some
 from judgekit.errors import CertificateError, InputError, JudgekitWarning, choices
-from judgekit.judging.backend import (
-    Assignment,
-    Backend,
-    OutOfCallsError,
-    Question,
-    Reply,
-    open_cache,
-    stopped,
-)
+from judgekit.judging.backend import Backend, Call, OutOfCallsError, Question, Reply, Task, stopped
 from judgekit.judging.backend import Budget as Budget
 from judgekit.judging.combining import escalated, is_unsure, weigh, weighed_tasks
 from judgekit.judging.model_names import known_family
-from judgekit.judging.replies import is_clearly_cut, unscore_cut_prompts, without_score
 from judgekit.judging.runs import Answer, Run, Usage, Verdict, cases_hash, total
+from judgekit.judging.tokens import unscore_cut_prompts
 from judgekit.modes import Mode
 from judgekit.reasons import Words, reason
 from judgekit.rubric import Rubric
 
 if TYPE_CHECKING:
-    from tqdm import tqdm
-
     from judgekit.judging.judge import Judge
 
 MAX_SAME_FAILURES = 8
@@ -94,7 +93,8 @@ class Plan(Displayed):
 
     def __add__(self, other: "Plan") -> "Plan":
         return Plan(
-            prompts=other.prompts | self.prompts,
+            # In this order, and with the earlier prompt where both have one.
+            prompts=self.prompts | other.prompts | self.prompts,
             calls=self.calls + other.calls,
             cached=self.cached + other.cached,
             input_tokens=self.input_tokens + other.input_tokens,
@@ -137,45 +137,47 @@ class Runner:
         rubric.require_written()
         self._card, self._tasks = judge.card(rubric), judge.tasks(rubric).values()
         self._options, self._budget = options, Budget.of(options.get("max_calls"))
-        size, repeats = options.get("sample"), options.get("repeats", 1)
-        if repeats < 1 or (size is not None and size < 1):
+        size, self._repeats = options.get("sample"), options.get("repeats", 1)
+        if self._repeats < 1 or (size is not None and size < 1):
             raise InputError(f"{option('sample')} and {option('repeats')} must be 1 or more.")
-        self._repeats, self._sampled_from = range(repeats), None
+        self._sampled_from = None
         if size and size < len(self._cases):
             self._sampled_from = len(self._cases)
             self._cases = sample_over_tags(self._cases, size, options.get("seed"))
-        # A crashed case has no output to judge.
-        self._assignments = [
-            (case, task) for case in self._cases if not case.crashed for task in self._tasks
-        ]
+        self._with_output = [case for case in self._cases if not case.crashed]
+        # The cache and each backend's connection, which open on first use.
+        self._resources = ExitStack()
+        self._calls: dict[Backend, Call] = {}
         self._cached = 0
-        self._paid: dict[Backend, list[Reply]] = defaultdict(list)
+        self._paid: list[Answer] = []
         self._models: dict[Backend, set[str]] = defaultdict(set)
 
     def plan(self) -> Plan:
         """What `run` would send and cost. It makes no call and needs no key."""
-        shares = _shares(self._assignments).values()
-        return sum((self._plan(list(share.values())) for share in shares), Plan())
+        asked = [each for task in self._tasks for each in weighed_tasks(task).values()]
+        with self._resources:
+            plans = (self._plan(task, repeat) for task in asked for repeat in range(self._repeats))
+            return sum(plans, Plan())
 
     def run(self) -> Run:
         """Get a verdict for each case and task."""
         calls_before, card = self._budget.calls, self._card
-        judged, crashed = iter(self._verdicts()), Answer(problem="crashed")
+        with self._resources:
+            judged = {task: iter(self._repeated(task)) for task in self._tasks}
         verdicts = [
-            task.verdict(case, crashed) if case.crashed else next(judged)
+            task.verdict(case, Answer(problem="crashed")) if case.crashed else next(judged[task])
             for case in self._cases
             for task in self._tasks
         ]
         for backend, models in self._models.items():
-            for message in backend.warnings(models, self._paid[backend]):
+            for message in backend.warnings(models):
                 warnings.warn(message, JudgekitWarning, stacklevel=3)
-        paid = [(backend, reply) for backend, replies in self._paid.items() for reply in replies]
         usage = Usage(
             calls=self._budget.calls - calls_before,
             cached=self._cached,
-            input_tokens=total(*(reply.input_tokens for _, reply in paid)),
-            output_tokens=total(*(reply.output_tokens for _, reply in paid)),
-            cost=total(*(backend.cost(reply) for backend, reply in paid)),
+            input_tokens=total(*(answer.input_tokens for answer in self._paid)),
+            output_tokens=total(*(answer.output_tokens for answer in self._paid)),
+            cost=total(*(answer.cost for answer in self._paid)),
         )
         # A deployment's name gives no family away, but that of the model that answered may.
         own = next(iter(self._tasks)).backend
@@ -184,168 +186,147 @@ class Runner:
             card = card.model_copy(update={"family": reported})
         return Run(card, verdicts, usage, self._sampled_from)
 
-    def _verdicts(self) -> list[Verdict]:
-        if not any(task.settings.fit for task in self._tasks):
-            return self._with_second(self._assignments, self._repeats)
-        # Each repeat is weighed by itself, so that repeats show how steady the fitted judge is.
-        verdicts, *later = (self._weighed(range(n, n + 1)) for n in self._repeats)
-        for first, *others in zip(verdicts, *later, strict=True):
-            first.repeats = [each.score for each in (first, *others)] if others else None
-        return verdicts
-
-    def _weighed(self, repeats: range) -> list[Verdict]:
-        """Verdicts of a fitted judge, which weighs those of each judge that it reads."""
-        heard: list[dict[str, Verdict]] = [{} for _ in self._assignments]
-        for name, share in _shares(self._assignments).items():
-            verdicts = self._with_second(list(share.values()), repeats)
-            for position, verdict in zip(share, verdicts, strict=True):
-                heard[position][name] = verdict
-        both = zip(self._assignments, heard, strict=True)
-        return [weigh(case, task, said) for (case, task), said in both]
-
-    def _with_second(self, assignments: Sequence[Assignment], repeats: range) -> list[Verdict]:
-        """One model's verdicts. In a cascade, the second judge's replace the unsure ones."""
-        verdicts = self._ask(assignments, repeats)
-        unsure = {
-            position: (case, task.second)
-            for position, (case, task) in enumerate(assignments)
-            if task.second and is_unsure(verdicts[position], task.settings, task.cuts)
-        }
-        seconds = self._ask(list(unsure.values()), repeats)
-        for position, second in zip(unsure, seconds, strict=True):
-            verdicts[position] = escalated(verdicts[position], second)
-        return verdicts
-
-    def _ask(self, assignments: Sequence[Assignment], repeats: range) -> list[Verdict]:
-        """The verdicts of the one backend that the assignments share."""
-        if not assignments:
-            return []
-        backend = assignments[0][1].backend
-        if (recorded := backend.recorded(assignments)) is not None:
-            both = zip(assignments, recorded, strict=True)
-            return [task.verdict(case, answer) for (case, task), answer in both]
-        questions = list(_questions(assignments, repeats))
-        answers = self._answer(questions)
-        cut = backend.may_cut_prompts and unscore_cut_prompts(questions, answers, self._answer)
-        if cut:
-            with open_cache() as cache:  # Once the server has more room, they are asked again.
-                for key in filter(None, map(backend.key, cut)):
-                    cache.put(key, None)
-        self._models[backend] |= {each.reported_model for each in answers if each.reported_model}
-        del questions  # In a large run, they take much of the memory.
-        return list(_as_verdicts(assignments, answers, len(repeats)))
-
-    def _plan(self, assignments: Sequence[Assignment]) -> Plan:
-        backend, second = assignments[0][1].backend, assignments[0][1].second
-        questions = list(_questions(assignments, self._repeats))
+    def _plan(self, task: Task, repeat: int) -> Plan:
+        backend, second = task.backend, task.second
+        questions = task.questions(self._with_output, repeat)
         plan = Plan(
             escalations=len(questions) if second else 0,
-            destinations=(backend.destination, *([second.backend.destination] if second else ())),
+            destinations=tuple(each.backend.destination for each in (task, second) if each),
         )
-        if backend.recorded(assignments) is not None:
+        if not questions or backend.recorded(task, self._with_output) is not None:
             return plan
         answers, waiting = self._look_up(questions)
         characters = sum(len(questions[positions[0]].prompt) for positions in waiting.values())
-        tokens = characters // CHARACTERS_PER_TOKEN, len(waiting) * TOKENS_PER_REPLY
-        first_case = [each for each in assignments if each[0] is assignments[0][0]]
-        prompts: dict[str, str] = {}
-        for question in _questions(first_case, range(1)):
-            prompts.setdefault(question.task.criterion.name, question.prompt)
+        read, written = characters // CHARACTERS_PER_TOKEN, len(waiting) * TOKENS_PER_REPLY
         return plan + Plan(
-            prompts,
-            len(waiting),
-            sum(answer is not None for answer in answers),
-            *tokens,
-            cost=backend.settings.cost(*tokens, service_tier=backend.settings.service_tier),
+            prompts={task.criterion.name: questions[0].prompt},
+            calls=len(waiting),
+            cached=len(answers),
+            input_tokens=read,
+            output_tokens=written,
+            cost=backend.settings.cost(read, written, service_tier=backend.settings.service_tier),
         )
+
+    def _repeated(self, task: Task) -> list[Verdict]:
+        """The first round's verdicts, each with the scores of all rounds if there are more."""
+        verdicts = self._weighed(task, 0)
+        for repeat in range(1, self._repeats):
+            for first, later in zip(verdicts, self._weighed(task, repeat), strict=True):
+                first.repeats = [*(first.repeats or [first.score]), later.score]
+        return verdicts
+
+    def _weighed(self, task: Task, repeat: int) -> list[Verdict]:
+        """One round's verdicts. A fitted judge weighs those of each judge that it reads."""
+        if (fit := task.settings.fit) is None:
+            return self._escalated(task, repeat)
+        heard = {name: self._escalated(each, repeat) for name, each in weighed_tasks(task).items()}
+        return [
+            weigh(case, task, fit, {name: verdicts[position] for name, verdicts in heard.items()})
+            for position, case in enumerate(self._with_output)
+        ]
+
+    def _escalated(self, task: Task, repeat: int) -> list[Verdict]:
+        """One judge's verdicts. In a cascade, the second judge's replace the unsure ones."""
+        verdicts = self._ask(task, self._with_output, repeat)
+        if task.second:
+            unsure = {
+                position: case
+                for position, case in enumerate(self._with_output)
+                if is_unsure(verdicts[position], task.settings, task.cuts)
+            }
+            seconds = self._ask(task.second, list(unsure.values()), repeat)
+            for position, second in zip(unsure, seconds, strict=True):
+                verdicts[position] = escalated(verdicts[position], second)
+        return verdicts
+
+    def _ask(self, task: Task, cases: Sequence[Case], repeat: int) -> list[Verdict]:
+        """One model's verdicts."""
+        if not cases:
+            return []
+        backend = task.backend
+        if (recorded := backend.recorded(task, cases)) is not None:
+            return list(map(task.verdict, cases, recorded))
+        questions = task.questions(cases, repeat)
+        answers = self._answer(questions)
+        if backend.may_cut_prompts:
+            for question in unscore_cut_prompts(questions, answers, self._answer):
+                self._cache.put(backend.key(question), None)  # The server may get more room.
+        self._models[backend] |= {each.reported_model for each in answers if each.reported_model}
+        del questions  # In a large run, they take much of the memory.
+        return task.verdicts(cases, answers)
+
+    def _answer(self, questions: Sequence[Question]) -> list[Answer]:
+        """An answer for each of a task's questions: from the cache, or else from a call."""
+        answers, waiting = self._look_up(questions)
+        self._cached += len(answers)
+        if waiting:
+            self._send(questions, waiting, answers)
+        return [answers[position] for position in range(len(questions))]
 
     def _look_up(
         self, questions: Sequence[Question]
-    ) -> tuple[list[Answer | None], dict[Key, list[int]]]:
-        """The cached answers, and the positions of the others by request, as some are the same."""
-        answers: list[Answer | None] = [None] * len(questions)
-        waiting: dict[Key, list[int]] = defaultdict(list)
+    ) -> tuple[dict[int, Answer], dict[Key, list[int]]]:
+        """The cached answers by position, and the other positions by request, as some share one."""
+        answers, waiting = {}, defaultdict[Key, list[int]](list)
         keys = [question.task.backend.key(question) for question in questions]
         not_before = self._options.get("not_before")
         oldest = not_before.timestamp() if not_before else 0
-        with open_cache() as cache:
-            replies = cache.get(keys) if self._options.get("cache", True) else [None] * len(keys)
-            for position, reply in enumerate(replies):
-                counts = reply and (reply.time or 0) >= oldest and self._is_expected(reply)
-                if reply and counts and (answer := _read(questions[position], reply)).score:
-                    answers[position] = answer
-                else:
-                    waiting[keys[position] or position].append(position)
+        uses_cache = self._options.get("cache", True) and any(keys)
+        replies = self._cache.get(keys) if uses_cache else [None] * len(keys)
+        for position, reply in enumerate(replies):
+            counts = reply and (reply.time or 0) >= oldest and self._is_expected(reply)
+            if reply and counts and (answer := questions[position].answer(reply)).score:
+                answers[position] = answer
+            else:
+                waiting[keys[position] or position].append(position)
         return answers, waiting
 
-    def _answer(self, questions: Sequence[Question]) -> list[Answer]:
-        """An answer for each question, in order: from the cache, or else from a call."""
-        backend, expected = questions[0].task.backend, self._options.get("expect_models")
-        answers, waiting = self._look_up(questions)
-        cached = len(questions) - sum(map(len, waiting.values()))
-        self._cached += cached
-        capped: OutOfCallsError | None = None
+    def _send(
+        self,
+        questions: Sequence[Question],
+        waiting: dict[Key, list[int]],
+        answers: dict[int, Answer],
+    ) -> None:
+        """Make the waiting requests, and add their answers."""
+        task, is_resumed = questions[0].task, bool(answers)
+        cache, call = self._cache, self._connect(task.backend)
 
-        def ask(key: Key) -> Reply | None:
-            nonlocal capped
+        def send(key: Key) -> Answer:
             started = time.monotonic()
-            try:
-                reply = call(questions[waiting[key][0]])
-            except OutOfCallsError as error:
-                capped = error  # Calls under way were paid for, so they are left to finish.
-                return None
+            reply = call(questions[waiting[key][0]])
             if not self._is_expected(reply):
-                why = unexpected_model(model=reply.model or "", certified=list(expected or ()))
+                certified = list(self._options["expect_models"])
+                why = unexpected_model(model=reply.model or "", certified=certified)
                 raise CertificateError(f"{why.problem} {why.remedy}", reason=why)
             seconds = round(reply.seconds or time.monotonic() - started, 3)
             reply = reply._replace(seconds=seconds, time=time.time())
             for position in waiting[key]:
-                answers[position] = answer = _read(questions[position], reply)
+                answers[position] = answer = questions[position].answer(reply)
             # The worker itself stores the reply, so an interrupt finds none waiting in a queue.
             if isinstance(key, bytes):
                 cache.put(key, reply if answer.score else None)
-            return reply
+            return answer
 
-        def ask_all() -> Generator[Reply | None, None, None]:
-            # Where a model is expected, one call goes ahead, so that another model costs only one.
-            keys, ahead = list(waiting), 1 if expected else 0
-            yield from in_parallel(ask, keys[:ahead], 1)
-            yield from in_parallel(ask, keys[ahead:], backend.workers)
+        title = f"{task.backend.judge.name}, {task.criterion.name}"
+        wants_bar = self._options.get("progress", True)
+        with (
+            closing(in_parallel(send, list(waiting), task.backend.workers)) as arriving,
+            _progress_bar(arriving, title, len(waiting), wants_bar) as counted,
+        ):
+            self._paid += _until_failures_repeat(counted, title, is_resumed)
 
-        if waiting:
+    def _connect(self, backend: Backend) -> Call:
+        if backend not in self._calls:
             # Every judge must have its key before any of them pays for a call.
-            for member in (member for task in self._tasks for member in task.members):
-                member.backend.check_credentials()
-            with (
-                open_cache() as cache,
-                backend.connect(self._budget) as call,
-                closing(ask_all()) as replies,
-            ):
-                self._watch(backend, filter(None, replies), len(waiting), resumed=cached > 0)
-        if capped:
-            raise capped
-        return [answer for answer in answers if answer]
+            for task in self._tasks:
+                for member in task.members:
+                    member.backend.check_credentials()
+            self._calls[backend] = self._resources.enter_context(backend.connect(self._budget))
+        return self._calls[backend]
 
-    def _watch(self, backend: Backend, replies: Iterable[Reply], calls: int, resumed: bool) -> None:
-        """Show progress and count what is paid for. Stop if call after call fails alike."""
-        name, kind, in_a_row = backend.judge.name, "", 0
-        # Cases that the provider rejects are never cached, so a rerun begins with all of them.
-        among_leftovers = resumed
-        with _progress_bar(name, calls, self._options.get("progress", True)) as bar:
-            for reply in replies:
-                self._paid[backend].append(reply)
-                bar.update()
-                among_leftovers &= reply.problem is not None
-                # The provider's own words are left out, as they can hold a new id each time.
-                earlier, kind = kind, ":".join((reply.problem or "").split(":")[:2])
-                in_a_row = in_a_row + 1 if kind == earlier else 1
-                fatal = ("failed",) if among_leftovers else ("failed", "rejected")
-                if in_a_row >= MAX_SAME_FAILURES and kind.startswith(fatal):
-                    raise stopped(
-                        f"{name}: stopped after {in_a_row} calls in a row ended alike ({kind}).",
-                        "Finished calls are cached: mend this, then run again.",
-                        note=f"The last one: {reply.problem}",
-                    )
+    @cached_property
+    def _cache(self) -> "Cache":
+        return self._resources.enter_context(open_cache())
 
     def _is_expected(self, reply: Reply) -> bool:
         expected = self._options.get("expect_models")
@@ -360,104 +341,51 @@ def unexpected_model(*, model: str, certified: list[str]) -> Words:
     )
 
 
-def _shares(assignments: Sequence[Assignment]) -> dict[str, dict[int, Assignment]]:
-    """For each judge that has a say, the assignments on which it has one, by position."""
-    shares: dict[str, dict[int, Assignment]] = defaultdict(dict)
-    for position, (case, task) in enumerate(assignments):
-        for name, member in weighed_tasks(task).items():
-            shares[name][position] = case, member
-    return shares
+def _until_failures_repeat(
+    answers: Iterable[Answer], title: str, is_resumed: bool
+) -> Iterator[Answer]:
+    """Pass the answers on, and stop the run if call after call fails alike."""
+    kind, in_a_row = "", 0
+    # Cases that the provider rejects are never cached, so a rerun begins with all of them.
+    among_leftovers = is_resumed
+    for answer in answers:
+        among_leftovers = among_leftovers and answer.score is None
+        # The provider's own words are left out, as they can hold a new id each time.
+        earlier, kind = kind, ":".join((answer.problem or "").split(":")[:2])
+        in_a_row = in_a_row + 1 if kind == earlier else 1
+        fatal = ("failed",) if among_leftovers else ("failed", "rejected")
+        if in_a_row >= MAX_SAME_FAILURES and kind.startswith(fatal):
+            raise stopped(
+                f"{title}: stopped after {in_a_row} calls in a row ended alike ({kind}).",
+                "Finished calls are cached: mend this, then run again.",
+                note=f"The last one: {answer.problem}",
+            )
+        yield answer
 
 
-def _questions(assignments: Sequence[Assignment], repeats: range) -> Iterator[Question]:
-    """For each assignment and repeat, one question or, for a pair, one in each order."""
-    for case, task in assignments:
-        texts = case.texts
-        if not task.mode.compares:
-            texts.pop("output_b", None)
-        texts = shown(texts, task.criterion.judges)
-        for repeat in repeats:
-            yield Question(task, texts, repeat)
-            if task.mode.compares:
-                yield Question(task, Mode.swap(texts), repeat)
-
-
-def _read(question: Question, reply: Reply) -> Answer:
-    backend = question.task.backend
-    if reply.problem:
-        answer = Answer(problem=reply.problem, raw=reply.text)
-    else:
-        answer = backend.read(question, reply)
-    answer.reported_model, answer.system_fingerprint = reply.model, reply.system_fingerprint
-    answer.input_tokens, answer.output_tokens = reply.input_tokens, reply.output_tokens
-    answer.seconds, answer.time = reply.seconds, datetime.fromtimestamp(reply.time or 0, UTC)
-    answer.cost, answer.host = backend.cost(reply), reply.host
-    return without_score(answer) if is_clearly_cut(question, reply.input_tokens) else answer
-
-
-def _as_verdicts(
-    assignments: Sequence[Assignment], answers: list[Answer], repeats: int
-) -> Iterator[Verdict]:
-    """`answers` come in the order of `_questions`. They are used up, to free their memory."""
-    answers.reverse()
-    for case, task in assignments:
-        orders = None
-        if task.mode.compares:
-            pairs = [[answers.pop(), _mapped_back(answers.pop())] for _ in range(repeats)]
-            orders, rounds = pairs[0], [_reconciled(*pair) for pair in pairs]
-        else:
-            rounds = [answers.pop() for _ in range(repeats)]
-        verdict = task.verdict(case, rounds[0])
-        verdict.orders = orders
-        verdict.repeats = [answer.score for answer in rounds] if repeats > 1 else None
-        yield verdict
-
-
-def _mapped_back(swapped: Answer) -> Answer:
-    back = replace(swapped, score=swapped.score and Mode.swap_level(swapped.score))
-    if given := swapped.probabilities:
-        back.probabilities = {level: given[Mode.swap_level(level)] for level in given}
-    return back
-
-
-def _reconciled(given: Answer, swapped: Answer) -> Answer:
-    """Both orders must be scored, and a verdict that changes with the order is a tie."""
-    both = replace(
-        given,
-        input_tokens=total(given.input_tokens, swapped.input_tokens),
-        output_tokens=total(given.output_tokens, swapped.output_tokens),
-        cost=total(given.cost, swapped.cost),
-        seconds=total(given.seconds, swapped.seconds),
-        quote_found=swapped.quote_found if given.quote_found else given.quote_found,
-        probability=None,
-        probabilities=None,
-    )
-    if (first := given.probabilities) and (second := swapped.probabilities):
-        both.probabilities = {level: (first[level] + second[level]) / 2 for level in first}
-    if given.score is None or swapped.score is None:
-        return replace(both, score=None, problem=given.problem or swapped.problem)
-    if given.score != swapped.score:
-        explanation = f"A tie, as the judge said {given.score}, and {swapped.score} once swapped."
-        return replace(both, score="tie", explanation=explanation)
-    return both
-
-
-def _progress_bar(title: str, calls: int, wanted: bool) -> "tqdm[NoReturn]":
+def _progress_bar(
+    answers: Iterable[Answer], title: str, calls: int, is_wanted: bool
+) -> AbstractContextManager[Iterable[Answer]]:
     """In plain text, since a widget's bar is broken when its notebook is opened again."""
+    in_notebook = type(sys.stdout).__module__.startswith("ipykernel")
+    if not (is_wanted and (in_notebook or sys.stderr.isatty())):
+        return nullcontext(answers)
     from tqdm import tqdm
 
-    in_notebook = type(sys.stdout).__module__.startswith("ipykernel")
     file = sys.stdout if in_notebook else sys.stderr  # A notebook shows standard error in red.
-    is_watched = wanted and (in_notebook or file.isatty())
-    return tqdm(desc=title, total=calls, unit="call", file=file, disable=not is_watched)
+    return tqdm(answers, desc=title, total=calls, unit="call", file=file)
 
 
 def in_parallel(
-    work: Callable[[Item], Result], items: Collection[Item], workers: int
+    work: Callable[[Item], Result], items: Sequence[Item], workers: int
 ) -> Generator[Result, None, None]:
-    """Yield results as they come. After an error, or once closed, no more work is started."""
-    todo = deque(items)
-    done: queue.SimpleQueue[Result | BaseException] = queue.SimpleQueue()
+    """Yield results as they come. After an error, or once closed, no more work is started.
+
+    The first item goes alone, so that a wrong key, setting or model costs one call.
+    """
+    todo: deque[Item] = deque()
+    # A worker's results, and then its error or None.
+    done: queue.SimpleQueue[Result | BaseException | None] = queue.SimpleQueue()
 
     def keep_working() -> None:
         with suppress(IndexError):  # Nothing is left.
@@ -468,17 +396,30 @@ def in_parallel(
                 except BaseException as error:
                     todo.clear()
                     done.put(error)
+        done.put(None)
 
     try:
-        # Daemons, unlike an executor's threads, let an interrupt leave a hung call behind.
-        for _ in range(min(workers, len(items))):
-            # A copy of the context each, so that a worker words its advice as its caller would.
-            threading.Thread(target=copy_context().run, args=[keep_working], daemon=True).start()
-        for _ in items:
-            outcome = _next(done)
-            if isinstance(outcome, BaseException):
-                raise outcome
-            yield outcome
+        for batch in (items[:1], items[1:]):
+            todo += batch
+            working, capped = min(workers, len(batch)), None
+            for _ in range(working):
+                # A daemon lets an interrupt leave a hung call behind. With a copy of the context,
+                # it words its advice as its caller would.
+                threading.Thread(
+                    target=copy_context().run, args=[keep_working], daemon=True
+                ).start()
+            while working:
+                outcome = _next(done)
+                if outcome is None:
+                    working -= 1
+                elif isinstance(outcome, OutOfCallsError):
+                    capped = outcome  # Calls under way were paid for, so they are left to finish.
+                elif isinstance(outcome, BaseException):
+                    raise outcome
+                else:
+                    yield outcome
+            if capped:
+                raise capped
     finally:
         todo.clear()
 
@@ -505,3 +446,69 @@ def sample_over_tags(cases: Sequence[Case], size: int, seed: int | None = None) 
     start = chance.randrange(len(cases))
     chosen = {lined_up[(start + taken * len(cases)) // size].id for taken in range(size)}
     return [case for case in cases if case.id in chosen]
+
+
+_COLUMNS = ", ".join(Reply._fields)
+_BATCH = 500
+_REPLACE = f"REPLACE INTO replies (key, {_COLUMNS}) VALUES (?{', ?' * len(Reply._fields)})"
+
+
+class Cache:
+    """The replies that were paid for, in SQLite, which several processes can share."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database, self._lock = database, threading.Lock()
+        # This does not wait for a lock. If two processes start together, one switches for both.
+        with suppress(sqlite3.OperationalError):
+            database.execute("PRAGMA journal_mode = WAL")
+        database.execute("PRAGMA synchronous = NORMAL")
+        database.execute("BEGIN IMMEDIATE")
+        database.execute("CREATE TABLE IF NOT EXISTS replies (key BLOB PRIMARY KEY) WITHOUT ROWID")
+        present = {row[1] for row in database.execute("PRAGMA table_info(replies)")}
+        for column in Reply._fields:
+            if column not in present:
+                database.execute(f"ALTER TABLE replies ADD COLUMN {column}")
+        database.execute("COMMIT")
+
+    def get(self, keys: Sequence[bytes | None]) -> Iterator[Reply | None]:
+        """The reply for each key, in order. Only a batch at a time is held in memory."""
+        for start in range(0, len(keys), _BATCH):
+            batch = keys[start : start + _BATCH]
+            slots = ",".join("?" * len(batch))
+            query = f"SELECT key, {_COLUMNS} FROM replies WHERE key IN ({slots})"
+            found = {row[0]: Reply._make(row[1:]) for row in self._database.execute(query, batch)}
+            yield from map(found.get, batch)
+
+    def put(self, key: bytes | None, reply: Reply | None) -> None:
+        """Committed at once, so that a killed run keeps it. None forgets the earlier reply."""
+        with self._lock:
+            if reply is None:
+                self._database.execute("DELETE FROM replies WHERE key = ?", (key,))
+            else:
+                self._database.execute(_REPLACE, (key, *reply))
+
+    def close(self) -> None:
+        with self._lock:  # After an interrupt, a worker may still be writing.
+            self._database.close()
+
+
+@contextmanager
+def open_cache() -> Iterator[Cache]:
+    """The workspace's cache."""
+    path = workspace.scratch("cache.sqlite")
+    try:
+        database = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+        with closing(database), closing(Cache(database)) as cache:
+            yield cache
+    except sqlite3.DatabaseError as error:
+        # The low byte is the kind of error. A full disk can also show as a failure to write.
+        kind = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if kind in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            raise InputError(
+                f"{path}: cannot be written ({error}). Check that the disk has room, then run "
+                "again. Keep this file: it holds the replies that were paid for."
+            ) from None
+        raise InputError(
+            f"{path}: the cache cannot be used ({error}). It holds nothing but replies that can "
+            "be asked for again, so it is safe to delete."
+        ) from None

@@ -1,6 +1,7 @@
 """What a judge said: an answer per call, a verdict per case and criterion, and a whole run."""
 
 import hashlib
+import os
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -28,6 +29,7 @@ from judgekit.files import (
     read_record,
     reading,
     refuse_conflict,
+    remove,
     replacing,
     write_record,
 )
@@ -38,6 +40,8 @@ if TYPE_CHECKING:
 
 Amount = TypeVar("Amount", int, float)
 _Text = Annotated[str, READS_PARTS, WRITES_PARTS]
+# For each judge, the runs on so many files of outputs are kept for a draw to go by.
+KEPT_FILES = 3
 
 # Answers and verdicts are slotted dataclasses, not pydantic models: a run makes a great many.
 
@@ -377,13 +381,16 @@ def cases_hash(cases: Iterable[Case]) -> str:
 
 
 def store_run(run: Run, set_name: str, whole_file: Iterable[Case] | None) -> Path:
-    """Save a run as the judge's latest. One on a `whole_file` outlives runs on other outputs."""
+    """Save a run as the judge's latest. One on a `whole_file` is kept until `KEPT_FILES` follow."""
     latest = run.save(workspace.run_file(set_name, run.judge.name))
     if whole_file is not None:
         kept = latest.with_stem(cases_hash(whole_file))
         for suffix in (".run.json", ".jsonl"):
             with replacing(kept.with_suffix(suffix)) as draft:
                 shutil.copyfile(latest.with_suffix(suffix), draft)
+        others = set(latest.parent.glob("[0-9a-f]" * 16 + ".jsonl")) - {kept}
+        for old in sorted(others, key=os.path.getmtime, reverse=True)[KEPT_FILES - 1 :]:
+            remove(old, old.with_suffix(".run.json"))
     return latest
 
 

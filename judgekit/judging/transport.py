@@ -67,18 +67,18 @@ class Failure(NamedTuple):
 
 
 class Transport:
-    """Posts a judge's requests. A shared pool is slow, so each thread has its own connection."""
+    """Posts a judge's requests. A shared pool is slow, so each call has its own connection."""
 
     def __init__(self, chat: Chat, budget: Budget) -> None:
         self._settings = settings = chat.settings
         self._credentials, self._budget = Credentials(chat), budget
-        self._connections: dict[int, Connection] = {}
+        self._connections: list[Connection] = []
+        self._idle: list[Connection] = []
         self._throttle = Throttle(chat.workers)
         # The requests that timed out since the last answer, and when one was last counted.
         self._timed_out: list[bytes] = []
         self._counted_at = -math.inf
-        self._stopped = threading.Event()
-        self._stop = RunStoppedError("The run was interrupted.")
+        self._closed = threading.Event()
         self._has_answered = self._has_succeeded = False
         is_flex = settings.service_tier == "flex"
         self._longest_wait = MAX_FLEX_WAIT_SECONDS if is_flex else MAX_WAIT_SECONDS
@@ -86,22 +86,23 @@ class Transport:
         self._megabytes = MAX_MEGABYTES_WITH_PROBABILITIES if is_large else MAX_MEGABYTES
         try:
             self._url = httpx.URL(chat.url)
-            self._connection()
+            self._idle.append(self._new_connection())
         except (httpx.InvalidURL, ImportError, OSError, ValueError) as error:
             raise stopped(
                 f"{settings.model}: no connection can be set up ({type(error).__name__}).",
                 "Check base_url, and SSL_CERT_FILE and the proxy variables in the environment.",
             ) from None
+        threading.Thread(target=self._hang_up_when_late, daemon=True).start()
 
     def close(self) -> None:
-        self._stopped.set()
-        for connection in list(self._connections.values()):
-            connection.close()
+        self._closed.set()
+        for connection in self._connections:
+            connection.client.close()
 
     def get(self, url: str) -> Any:
         """A JSON document that is nice to have, or None."""
         try:
-            return _parsed(self._connection().send(url, None, min(10, self._settings.timeout))[1])
+            return _parsed(self._send(url, None, min(10, self._settings.timeout))[1])
         except httpx.HTTPError:
             return None
 
@@ -109,46 +110,36 @@ class Transport:
         """Ask until there is a reply or a reason to give up."""
         for attempt in range(self._settings.retries + 1):
             with self._throttle.slot():
-                if self._stopped.is_set():
-                    raise self._stop
+                if self._closed.is_set():
+                    raise RunStoppedError("The run was interrupted.")
                 self._budget.spend()
                 sent, raw = time.monotonic(), None
                 try:
-                    response, raw = self._connection().send(self._url, body, self._settings.timeout)
-                except httpx.HTTPError as error:
-                    failure = self._unanswered(error, body, attempt, sent)
-                else:
+                    response, raw = self._send(self._url, body, self._settings.timeout)
                     outcome = self._answered(response, raw, prompt, unpack)
-                    if isinstance(outcome, Reply):
-                        self._has_succeeded = True
-                        self._throttle.speed_up()
-                        return outcome._replace(seconds=time.monotonic() - sent)
-                    failure = outcome
+                except httpx.HTTPError as error:
+                    outcome = self._unanswered(error, body, attempt, sent)
+                if isinstance(outcome, Reply):
+                    self._has_succeeded = True
+                    self._throttle.speed_up()
+                    return outcome._replace(seconds=time.monotonic() - sent)
+                failure = outcome
                 wait = backoff(attempt) if failure.wait is None else failure.wait
                 if wait > self._longest_wait:
                     problem = f"The provider asks to wait {wait:.0f} s."
                     failure = Failure(problem, "Try later.", said=failure.said)
                 if failure.remedy:
-                    raise self._stop_all(failure)
+                    problem = f"{self._settings.model}: {self._hidden(failure.problem)}"
+                    note = failure.said and f"The server said: {self._hidden(failure.said)}"
+                    raise stopped(problem, failure.remedy, note=note)
                 if failure.rate_limited:
                     self._throttle.slow_down(sent)
                 if not failure.retry or attempt == self._settings.retries:
                     break
-                if failure.rate_limited:
-                    # The slot is kept meanwhile, so that others do not rush into the same limit.
-                    self._stopped.wait(wait)
-                    continue
-            self._stopped.wait(wait)
+                # The slot is kept meanwhile, so that others do not rush into the same failure.
+                self._closed.wait(wait)
         problem = ": ".join(filter(None, (failure.problem, failure.said)))
         return Reply(text=raw and self._hidden(raw), problem=self._hidden(problem))
-
-    def _stop_all(self, failure: Failure) -> RunStoppedError:
-        """Wake the calls that are waiting, and give the error that ends them all."""
-        problem = f"{self._settings.model}: {self._hidden(failure.problem)}"
-        note = failure.said and f"The server said: {self._hidden(failure.said)}"
-        self._stop = stopped(problem, failure.remedy, note=note)
-        self._stopped.set()
-        return self._stop
 
     def _unanswered(self, error: Exception, body: bytes, attempt: int, sent: float) -> Failure:
         host, cause = self._url.netloc.decode(), f"{type(error).__name__}: {error}"
@@ -202,11 +193,28 @@ class Transport:
     def _hidden(self, text: str) -> str:
         return storable(self._credentials.redact(text, short_too=True))
 
-    def _connection(self) -> "Connection":
-        thread, headers = threading.get_ident(), self._credentials.headers
-        if thread not in self._connections:
-            self._connections[thread] = Connection(self._url, headers, self._megabytes)
-        return self._connections[thread]
+    def _send(
+        self, url: httpx.URL | str, body: bytes | None, seconds: float
+    ) -> tuple[httpx.Response, str]:
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = self._new_connection()
+        try:
+            return connection.send(url, body, seconds, self._megabytes)
+        finally:
+            self._idle.append(connection)
+
+    def _new_connection(self) -> "Connection":
+        connection = Connection(self._url, self._credentials.headers)
+        self._connections.append(connection)
+        return connection
+
+    def _hang_up_when_late(self) -> None:
+        """httpx times each read, so a server that drips bytes would never time out."""
+        while not self._closed.wait(SECONDS_BETWEEN_CHECKS):
+            for connection in self._connections:
+                connection.hang_up_if_late()
 
 
 def backoff(attempt: int) -> float:
@@ -299,11 +307,11 @@ class Credentials:
 
 
 class Throttle:
-    """One call until the first is answered, so a bad setting costs one. Half after a rate limit."""
+    """Limits the calls at once. A rate limit halves their number, and each reply adds a little."""
 
     def __init__(self, most: int) -> None:
-        self._most, self._limit, self._in_flight = most, 1.0, 0
-        self._untested, self._last_cut = True, float("-inf")
+        self._most, self._limit, self._in_flight = most, float(most), 0
+        self._last_cut = -math.inf
         self._changed = threading.Condition()
 
     @contextmanager
@@ -320,15 +328,13 @@ class Throttle:
 
     def speed_up(self) -> None:
         with self._changed:
-            wanted = self._most if self._untested else self._limit + GROWTH_PER_REPLY
-            self._limit, self._untested = min(wanted, self._most), False
+            self._limit = min(self._limit + GROWTH_PER_REPLY, self._most)
 
     def slow_down(self, sent: float) -> None:
         """Calls sent before the last cut belong to one burst of refusals, which counts once."""
         with self._changed:
             if sent > self._last_cut:
                 self._limit, self._last_cut = max(1, self._limit / 2), time.monotonic()
-            self._untested = False
 
 
 class TooLargeError(httpx.HTTPError):
@@ -336,31 +342,25 @@ class TooLargeError(httpx.HTTPError):
 
 
 class Connection:
-    """One thread's connection to a server, with its proxy, certificates and limits."""
+    """A connection for one call at a time, with its proxy and certificates."""
 
-    def __init__(self, url: httpx.URL, headers: Mapping[str, str], megabytes: int) -> None:
+    def __init__(self, url: httpx.URL, headers: Mapping[str, str]) -> None:
         # Loading the certificates takes a while, and shared they allow one handshake at a time.
         tls = _trusted() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         # A proxy cannot reach this machine's own servers, and has no business with their prompts.
         is_remote = not _is_loopback(url.host)
-        self._client = httpx.Client(headers=headers, verify=tls, trust_env=is_remote)
-        self._megabytes = megabytes
+        self.client = httpx.Client(headers=headers, verify=tls, trust_env=is_remote)
         self._socket: socket.socket | None = None
-        self._deadline, self._closed = math.inf, threading.Event()
-        threading.Thread(target=self._hang_up_when_late, daemon=True).start()
-
-    def close(self) -> None:
-        self._closed.set()
-        self._client.close()
+        self._deadline = math.inf
 
     def send(
-        self, url: httpx.URL | str, body: bytes | None, seconds: float
+        self, url: httpx.URL | str, body: bytes | None, seconds: float, megabytes: int
     ) -> tuple[httpx.Response, str]:
         """Post a body, or get the URL if there is none. `seconds` covers the whole exchange."""
         self._deadline = deadline = time.monotonic() + seconds
         content = bytearray()
         try:
-            with self._client.stream(
+            with self.client.stream(
                 "POST" if body else "GET",
                 url,
                 content=body,
@@ -369,8 +369,8 @@ class Connection:
             ) as response:
                 for chunk in response.iter_bytes():
                     content += chunk
-                    if len(content) > self._megabytes * 10**6:
-                        raise TooLargeError(f"the response is over {self._megabytes} MB")
+                    if len(content) > megabytes * 10**6:
+                        raise TooLargeError(f"the response is over {megabytes} MB")
         except httpx.HTTPError as error:
             if isinstance(error, httpx.TimeoutException) or time.monotonic() < deadline:
                 raise
@@ -384,13 +384,11 @@ class Connection:
         if event.endswith(("connect_tcp.complete", "start_tls.complete")):
             self._socket = details["return_value"].get_extra_info("socket")
 
-    def _hang_up_when_late(self) -> None:
-        """httpx times each read, so a server that drips bytes would never time out."""
-        while not self._closed.wait(SECONDS_BETWEEN_CHECKS):
-            if self._socket and time.monotonic() > self._deadline:
-                # Unlike closing, this wakes the reader. The base method leaves its TLS state alone.
-                with suppress(OSError):
-                    socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+    def hang_up_if_late(self) -> None:
+        if self._socket and time.monotonic() > self._deadline:
+            # Unlike closing, this wakes the reader. The base method leaves its TLS state alone.
+            with suppress(OSError):
+                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
 
 
 def _trusted() -> ssl.SSLContext:

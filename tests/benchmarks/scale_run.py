@@ -26,15 +26,16 @@ with open("golden/replies/cases.jsonl", "rb") as cases, open("plain.jsonl", "w")
 
 def fill_cache(folder):
     """Store what a first run would, without its minutes of calls."""
-    from judgekit.judging.backend import Question, Reply, open_cache
+    from judgekit.judging.backend import Reply
+    from judgekit.judging.runner import open_cache
 
     with chdir(folder), open_cache() as cache:
         golden = jk.GoldenSet.open("golden/replies")
         judge = jk.Judge.open("mock", within=golden.path)
         [task] = judge.tasks(golden.rubric).values()
         reply = Reply(REPLY, judge.settings.model_name, "fp_1", 400, 40, 0.8, time.time())
-        for case in golden.cases:
-            cache.put(task.backend.key(Question(task, case.texts, 0)), reply)
+        for question in task.questions(golden.cases, 0):
+            cache.put(task.backend.key(question), reply)
 
 
 def compare(size, url):

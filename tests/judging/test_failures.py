@@ -193,7 +193,7 @@ def test_a_wait_named_in_the_body_is_obeyed():
 def test_a_server_that_never_answers_stops_the_run_within_a_few_timeouts(fault, concurrency):
     with serve(fault) as server, pytest.raises(jk.RunStoppedError, match="raise timeout"):
         judge_at(server, timeout=0.1, concurrency=concurrency).run(RUBRIC, numbered(100))
-    assert len(server.requests) <= 5
+    assert len(server.requests) <= 3 + concurrency
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """Modes, the cache, cost controls and what a run reports."""
 
 import json
+import os
 import sqlite3
 import subprocess
 import sys
@@ -17,7 +18,7 @@ import judgekit as jk
 from judgekit.advice import in_terminal, option
 from judgekit.files import now
 from judgekit.judging.runner import Budget, Plan, in_parallel, sample_over_tags
-from judgekit.judging.runs import stored_run
+from judgekit.judging.runs import store_run, stored_run
 from tests.judging.support import (
     CASE,
     MODEL,
@@ -390,6 +391,24 @@ def test_a_later_run_leaves_the_verdicts_on_an_earlier_file(cli):
         cli("run", golden.path, "mock")
     found = (stored_run(golden.name, "mock", jk.read_cases(f)) for f in ("all.jsonl", "few.jsonl"))
     assert [len(run.verdicts) for run in found] == [30, 3]
+
+
+def test_only_the_runs_on_the_last_three_files_are_kept():
+    judge = jk.Judge.from_function(lambda *_: "pass", name="mine")
+    for size in range(1, 7):
+        latest = store_run(judge.run(RUBRIC, numbered(size)), "set", numbered(size))
+        for file in latest.parent.iterdir():  # A file system's clock can be coarse.
+            os.utime(file, (0, file.stat().st_mtime - 60))
+    found = [len(stored_run("set", "mine", numbered(size)).verdicts) for size in range(1, 7)]
+    assert (found, len(list(latest.parent.iterdir()))) == ([6, 6, 6, 4, 5, 6], 8)
+
+
+def test_repeats_of_a_function_file_share_one_load_of_it():
+    Path("coin.py").write_text(
+        "sides = iter(['pass', 'fail'] * 9)\ndef judge(*_):\n    return next(sides)\n"
+    )
+    run = jk.Judge.create("python/coin.py:judge").run(RUBRIC, [CASE], repeats=3)
+    assert run.verdicts[0].repeats == ["pass", "fail", "pass"]
 
 
 @pytest.mark.slow
