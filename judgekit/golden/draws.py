@@ -38,8 +38,8 @@ class Draw(Record):
     outputs_hash: str | None = None
     # The `family` of an earlier draw, if the file is that one's with a few rows or fields changed.
     same_as: str | None = None
-    # A hash of the file's first whole rows, which is the same whichever columns are read.
-    first_rows: str | None = None
+    # Draws of one name correct each other. Without one, a draw goes by its file's name.
+    name: str | None = None
     by: str | None = None
     # If the same inputs were drawn from another release, the hash of that one's outputs.
     against: str | None = None
@@ -106,15 +106,13 @@ class Draw(Record):
         return self.family == other.family or _same(self.outputs_hash, other.outputs_hash)
 
     def corrects(self, earlier: "Draw") -> bool:
-        """Whether it asks the same as an earlier draw, with other settings."""
+        """Whether it asks the same as an earlier draw, with other settings or another file."""
         if self.request == earlier.request or self.for_review != earlier.for_review:
             return False
         if self.against or earlier.against:
             return bool(self.against and earlier.against)
-        is_same_file = _same(self.first_rows, earlier.first_rows) or _same(
-            self.source, earlier.source
-        )
-        return is_same_file or self.shares_outputs(earlier)
+        has_same_name = _same(self.name or self.source, earlier.name or earlier.source)
+        return has_same_name or self.shares_outputs(earlier)
 
 
 def _same(one: str | None, other: str | None) -> bool:

@@ -1,8 +1,12 @@
-"""From the rows of a table or an export to cases."""
+"""From the rows of a table or an export to cases: which column holds each field, and its cells."""
 
+import ast
+import json
+import re
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,28 +15,32 @@ from pydantic import ValidationError
 
 from judgekit.advice import option
 from judgekit.cases import SOURCE_FIELDS, TEXT_FIELDS, Case, as_text, texts_digest
-from judgekit.conversations.reading import PART_FIELDS
+from judgekit.conversations.judged import turns_of
+from judgekit.conversations.reading import PART_FIELDS, holds_messages, read_turns, with_parts
+from judgekit.conversations.shapes import SYSTEM_KEYS, parsed
+from judgekit.conversations.turns import Transcript
 from judgekit.display import count, some
 from judgekit.errors import InputError, JudgekitWarning, choices
 from judgekit.files import invalid
 from judgekit.golden.folder import FIELDS, Columns, check_fields, remembered_columns
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.importing.cells import (
-    found_columns,
-    hint_at_conversations,
-    is_list,
-    message_columns,
-    rows_with_parts,
-    unpacked,
-    without_rivals,
-)
 from judgekit.importing.exports import Contents, read_contents
+from judgekit.modes import SIDES
 from judgekit.rubric import level_key
 from judgekit.tables.delimited import column_key
 from judgekit.tables.table import DataTable, TableSource, is_missing
 
+Row = dict[str, Any]
+
 # So many blank rows may be a person's spacing, however short the table.
 FEW_BLANK_ROWS = 10
+# A hint is worth a look at only so many rows of a column.
+_ROWS_SEEN = 20
+# The parts that take the place of a field.
+_RIVALS = {part: PART_FIELDS[part] for part in ("messages", "passages")}
+_STRING = r"""(?:'(?:[^'\\\n]++|\\.)*+'|"(?:[^"\\\n]++|\\.)*+")"""
+# A list of texts in a cell. numpy puts no commas between the items.
+_LIST = re.compile(rf"\s*\[\s*+(?:{_STRING}\s*+,?\s*+)*+\]\s*")
 
 
 def read_cases(
@@ -54,7 +62,7 @@ def read_cases(
         golden: A set whose remembered columns stand in for those that `columns` leaves out.
     """
     folder = golden.path if golden else None
-    return CaseRows(source, columns, encoding=encoding, folder=folder).cases()
+    return CaseRows(source, columns, keep=None, encoding=encoding, folder=folder).cases()
 
 
 class CaseRows:
@@ -64,7 +72,7 @@ class CaseRows:
         source: A file or a DataFrame.
         given: The column of each field that does not go by its own name.
         apart: Columns that hold labels or scores, and stay out of the cases.
-        keep: The other columns that the cases keep. By default, all.
+        keep: The other columns that the cases keep, or None for all. Never None for a set.
         encoding: The file's encoding.
         folder: A set, whose remembered columns stand in for those that are not given.
         where: Reads only the rows with these values.
@@ -80,46 +88,32 @@ class CaseRows:
         given: Columns | None,
         *,
         apart: Sequence[str] = (),
-        keep: Sequence[str] | None = None,
+        keep: Sequence[str] | None = (),
         encoding: str | None = None,
         folder: Path | None = None,
         where: Mapping[str, str] | None = None,
     ) -> None:
         self.given, self.keep = given or {}, [keep] if isinstance(keep, str) else keep
         check_fields(self.given)
-        for name in set(self.keep or ()).intersection(FIELDS) - {"error"}:
-            raise InputError(f"{option(keep=name)}: that is a field of a case, so map it instead.")
+        for name in self.keep or ():
+            if name in FIELDS and name != "error":
+                raise InputError(f"{option(keep=name)}: that is a case's field, so map it instead.")
         known, where = remembered_columns(folder) if folder else {}, where or {}
         wanted = [*FIELDS, *self.given.values(), *chain(*known.values()), *apart, *where]
-        contents = _matching(read_contents(source, list(filter(None, wanted)), encoding), where)
-        table = contents.table
-        self.contents, self.table = contents, table
+        self.contents = _matching(read_contents(source, [*filter(None, wanted)], encoding), where)
+        self.table = table = self.contents.table
         mapped = _with_remembered(self.given, known, table, apart)
-        self._apart = () if contents.tool else apart
-        self.columns = _find_columns(contents, mapped, self._apart)
+        # An export's labels and scores are no columns, and its other keys hold its verdicts.
+        self._apart = () if self.contents.tool else apart
+        self.columns = _find_columns(self.contents, mapped, self._apart)
         self.has_texts = "messages" in self.columns or "output" in self.columns
-        used = [*FIELDS, *self.columns.values(), *apart, *(self.keep or ())]
-        taken = {holder for name in used for holder in table.holders(name)}
-        # An export's other keys hold its verdicts.
-        self.others = [] if contents.tool else [name for name in table.columns if name not in taken]
+        used = table.holders(*FIELDS, *self.columns.values(), *apart, *(self.keep or ()))
+        self.others = [] if self.contents.tool else [n for n in table.columns if n not in used]
 
     def cases(self, raters: Sequence[str | None] | None = None) -> list[Case]:
         """A case for each row. Given each row's rater, a case may come once for each of them."""
         table = self.table
-        if not table:
-            raise InputError(f"{table.name}: there are no cases in it.")
-        if not self.has_texts:
-            if column := next(message_columns(table, self.others), None):
-                raise InputError(
-                    f"{table.name}: there is no column 'output', but {column!r} holds messages. "
-                    f"Read them as conversations with {option(columns={'messages': column})}."
-                )
-            raise InputError(
-                f"{table.name}: there is no column 'output'. Say which holds the text to be "
-                f"judged, with {option(columns={'output': 'COLUMN'})}. "
-                + choices("output", table.columns)
-            )
-        hint_at_conversations(self.contents, self.columns)
+        self._check_columns()
         rows = self._fields()
         if "id" not in self.columns:
             self._check_blank_rows()
@@ -143,9 +137,34 @@ class CaseRows:
             _warn(f"{table.place(*bare[:5])}: no text at all. Delete what is not a case.")
         return cases
 
-    def _fields(self) -> list[dict[str, Any]]:
+    def _check_columns(self) -> None:
+        """Refuse rows that are no cases, and say when they would be better read as messages."""
+        table, columns = self.table, self.columns
+        if not table:
+            raise InputError(f"{table.name}: there are no cases in it.")
+        if not self.has_texts:
+            advice = (
+                f"Say which holds the text to be judged, with "
+                f"{option(columns={'output': 'COLUMN'})}. {choices('output', table.columns)}"
+            )
+            if column := _message_column(table, self.others):
+                mapping = option(columns={"messages": column})
+                advice = f"{column!r} holds messages, so read it with {mapping}."
+            raise InputError(f"{table.name}: there is no column 'output'. {advice}")
+        if "messages" in columns:
+            return
+        if with_calls := sum(item.drops_calls for item in self.contents.items):
+            loss, column = f"the tool calls in {count(with_calls, 'item')} are left out", "messages"
+        elif column := _message_column(table, (columns[f] for f in TEXT_FIELDS if f in columns)):
+            loss = f"the column {column!r} holds messages, which are read as one text"
+        else:
+            return
+        mapping = option(columns={"messages": "messages" if self.contents.tool else column})
+        _warn(f"{table.name}: {loss}. To read each as a conversation, use {mapping} instead.")
+
+    def _fields(self) -> list[Row]:
         table = self.table
-        rows: list[dict[str, Any]] = [{} for _ in table.rows]
+        rows: list[Row] = [{} for _ in table.rows]
         for field, column in self.columns.items():
             # An empty output is a real one, and a bad one. A CSV file cannot tell null from it.
             keeps_empty = field == "output" or (field == "output_b" and any(table.cells(column)))
@@ -154,9 +173,9 @@ class CaseRows:
                 if (keeps_empty and isinstance(value, str)) or not is_missing(value):
                     row[field] = value
         if not self.columns.keys().isdisjoint(PART_FIELDS):
-            rows = rows_with_parts(table, rows, self.columns)
-        for row in rows if "error" in self.columns else ():
-            if is_missing(row.get("output")) and "error" in row:
+            rows = self._with_parts(rows)
+        for row in rows:
+            if "error" in row and is_missing(row.get("output")):
                 row["output"] = ""
             elif self.keep is not None:
                 row.pop("error", None)  # Beside an output, it is a column like any other.
@@ -166,12 +185,29 @@ class CaseRows:
                     row[name] = value
         if self.keep is None and (others := set(self.others)):
             for row, cells in zip(rows, table.rows, strict=True):
-                row.update(
-                    (name, value)
-                    for name, value in cells.items()
-                    if name in others and not is_missing(value)
-                )
+                row.update((n, it) for n, it in cells.items() if n in others and not is_missing(it))
         return rows
+
+    def _with_parts(self, rows: Sequence[Row]) -> list[Row]:
+        """Each row's fields, with its messages and passages made into texts."""
+        if "messages" in self.columns:
+            rows = [{"messages": []} | row for row in rows]
+            for side in SIDES:
+                _decode_outputs([row for row in rows if row.get(side)], side)
+        read: list[Row] = []
+        for index, row in enumerate(rows):
+            try:
+                read.append(with_parts(row))
+            except ValueError as error:
+                case = f" (case {as_text(row['id'])!r})" if "id" in row else ""
+                raise InputError(f"{self.table.place(index)}{case}: {error}.") from None
+        roles = (turn.role for row in read for turn in turns_of(row))
+        if isinstance(read[0].get("input"), Transcript) and "assistant" not in roles:
+            raise InputError(
+                f"{self.table.name}: the assistant never speaks in these messages. Say which "
+                f"column holds its reply, with {option(columns={'output': 'COLUMN'})}."
+            )
+        return read
 
     def _check_blank_rows(self) -> None:
         """Without ids, a blank row may be spacing, or a case whose output is empty."""
@@ -203,13 +239,59 @@ class CaseRows:
 
 def _matching(contents: Contents, where: Mapping[str, str]) -> Contents:
     for column, wanted in where.items():
-        values = [str(as_text(value) or "") for value in contents.table.column(column)]
+        values = [value or "" for value in optional_column(contents.table, column)]
         key = level_key(wanted)
         if not (kept := [row for row, value in enumerate(values) if level_key(value) == key]):
             advice = choices(wanted, dict.fromkeys(value[:40] for value in values))
             raise InputError(f"{contents.table.name}: no row's {column} is {wanted!r}. {advice}")
         contents = contents.only(kept)
     return contents
+
+
+def optional_column(table: DataTable, name: str | None) -> list[Any]:
+    """The texts in a column such as that of notes, or None for each row if none is named."""
+    return list(map(as_text, table.column(name))) if name else [None] * len(table)
+
+
+# Which column holds each field: the given one, a remembered one, or the one of its own name.
+
+
+def _with_remembered(
+    given: Columns, known: Mapping[str, Sequence[str]], table: DataTable, apart: Sequence[str]
+) -> Columns:
+    """For each field that is not given, the latest remembered column that the table has."""
+    columns, taken = dict(given), set(map(column_key, [*given.values(), *apart]))
+    for field, names in known.items():
+        usable = [n for n in names if not n or (table.has(n) and column_key(n) not in taken)]
+        if usable and field not in given:
+            columns[field] = usable[0]
+            taken.add(column_key(usable[0]))
+    for part, field in _RIVALS.items():
+        if columns.get(part) and columns.get(field):
+            if part in given and field in given:
+                raise InputError(f"{option('columns')}: map {part} or {field}, not both.")
+            del columns[part if field in given else field]
+    if not columns.get("messages") and columns.pop("system", "") and "system" in given:
+        raise InputError(f"A system prompt needs {option(columns={'messages': 'COLUMN'})} too.")
+    has_texts = columns.get("output") or columns.get("messages") or table.has("output")
+    # Ids tie labels to cases and one run to the next, so sound ones are not dropped unasked.
+    if columns.get("id") == "" and "id" not in given and (not has_texts or _has_sound_ids(table)):
+        del columns["id"]
+    present = {PART_FIELDS.get(field, field) for field in columns}
+    for field in (*SOURCE_FIELDS, *_RIVALS):
+        own = PART_FIELDS.get(field, field)
+        if has_texts and field in known and own not in present and not table.has(own):
+            _warn(
+                f"{table.name}: the set takes a case's {field} from the column "
+                f"{known[field][0]!r}, but these cases have none. If it has another name, add "
+                f"{option(columns={field: 'COLUMN'})}."
+            )
+    return columns
+
+
+def _has_sound_ids(table: DataTable) -> bool:
+    ids = optional_column(table, "id") if table.has("id") else [None]
+    return None not in ids and len(set(ids)) == len(ids)
 
 
 def _find_columns(contents: Contents, mapped: Columns, apart: Sequence[str]) -> dict[str, str]:
@@ -221,61 +303,69 @@ def _find_columns(contents: Contents, mapped: Columns, apart: Sequence[str]) -> 
                 f"{table.name}: {column!r} holds labels or scores, so it cannot also be a "
                 f"case's {field}."
             )
-    taken = {holder for name in (*apart, *mapped.values()) for holder in table.holders(name)}
-    by_name = {
-        field: field
-        for field in FIELDS
-        if (holders := table.holders(field)) and (contents.tool or taken.isdisjoint(holders))
-    }
-    if "id" in by_name and all(map(is_missing, table.cells("id"))):
-        del by_name["id"]
-    found = found_columns(contents, mapped, by_name) | dict(mapped)
-    return {field: column for field, column in found.items() if column}
-
-
-def _with_remembered(
-    given: Columns, known: Mapping[str, Sequence[str]], table: DataTable, apart: Sequence[str]
-) -> Columns:
-    """For each field that is not given, the latest remembered column that the table has."""
-    columns, taken = dict(given), set(map(column_key, [*given.values(), *apart])) - {""}
-    for field, names in known.items():
-        free = (name for name in names if column_key(name) not in taken)
-        found = next((name for name in free if not name or table.has(name)), None)
-        if field not in given and found is not None:
-            columns[field] = found
-            taken.update([column_key(found)] if found else [])
-    columns = without_rivals(columns, given)
-    has_texts = columns.get("output") or columns.get("messages") or table.has("output")
-    # Ids tie labels to cases and one run to the next, so sound ones are not dropped unasked.
-    if columns.get("id") == "" and "id" not in given and (not has_texts or _has_sound_ids(table)):
-        del columns["id"]
-    present = {PART_FIELDS.get(field, field) for field in columns}
-    for field in (*SOURCE_FIELDS, "messages", "passages") if has_texts else ():
-        own = PART_FIELDS.get(field, field)
-        if field in known and own not in present and not table.has(own):
+    taken = set() if contents.tool else table.holders(*apart, *mapped.values())
+    found = {f: f for f in FIELDS if (own := table.holders(f)) and taken.isdisjoint(own)}
+    if "id" in found and all(map(is_missing, table.cells("id"))):
+        del found["id"]
+    for part, field in _RIVALS.items():
+        if mapped.get(part) and found.pop(field, None) and not (field in mapped or contents.tool):
             _warn(
-                f"{table.name}: the set takes a case's {field} from the column "
-                f"{known[field][0]!r}, but these cases have none. If it has another name, add "
-                f"{option(columns={field: 'COLUMN'})}."
+                f"{table.name}: the column {field!r} is left out, as the {part} take its place. "
+                f"If that is right, say so with {option(columns={field: ''})}."
             )
-    return columns
+    if mapped.get("messages") and contents.tool:
+        found.pop("output", None)  # An export's messages end with it.
+    elif mapped.get("messages"):
+        parent, dot, _ = mapped["messages"].rpartition(".")
+        beside = (parent + dot + key for key in SYSTEM_KEYS)
+        found["system"] = next((n for n in beside if table.has(n) and n not in mapped.values()), "")
+    return {field: column for field, column in (found | dict(mapped)).items() if column}
 
 
-def _has_sound_ids(table: DataTable) -> bool:
-    ids = table.column("id") if table.has("id") else [None]
-    return None not in ids and len(set(map(as_text, ids))) == len(ids)
+def _message_column(table: DataTable, names: Iterable[str]) -> str | None:
+    """The first of the named columns that holds messages."""
+    head = table.only(range(min(len(table), _ROWS_SEEN)))
+    return next((n for n in names if head.has(n) and any(map(holds_messages, head.cells(n)))), None)
 
 
-def _unpack_lists(rows: list[dict[str, Any]]) -> None:
+# Cells that hold more than a text.
+
+
+def _decode_outputs(rows: Sequence[Row], side: str) -> None:
+    """Read JSON in a column of outputs as the messages that it spells.
+
+    Beside plain replies, that goes only for a single turn of the assistant, so that no reply can
+    write a tool's result or a user's words.
+    """
+    spelled = [row for row in rows if holds_messages(row[side])]
+    for row in (row for row in spelled if isinstance(row[side], str)):
+        value = parsed(row[side])
+        if len(spelled) == len(rows) or [it.role for it in read_turns(value)] == ["assistant"]:
+            row[side] = value
+
+
+def _unpack_lists(rows: list[Row]) -> None:
     """An output stays as the model wrote it. Where outputs are lists, so may the task be."""
-    is_about_lists = any(is_list(row.get("output")) for row in rows)
+    outputs = (row.get("output") for row in rows)
+    is_about_lists = any(isinstance(text, str) and _LIST.fullmatch(text) for text in outputs)
     for field in ("context",) if is_about_lists else SOURCE_FIELDS:
         for row in rows:
             if isinstance(row.get(field), str):
                 row[field] = unpacked(row[field])
 
 
-def _derive_ids(rows: list[dict[str, Any]], raters: Sequence[str | None]) -> None:
+def unpacked(cell: str) -> str:
+    """A list of texts as paragraphs, as it is read from a JSON file. Other cells stay the same."""
+    if _LIST.fullmatch(cell):
+        with suppress(ValueError):
+            return str(as_text(json.loads(cell)))
+        # Python only warns of an unknown escape, which shows that it did not write this.
+        with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="error"):
+            return str(as_text([ast.literal_eval(item) for item in re.findall(_STRING, cell)]))
+    return cell
+
+
+def _derive_ids(rows: list[Row], raters: Sequence[str | None]) -> None:
     """Name each case after its texts, so that neither order nor other rows change its id."""
     seen: Counter[tuple[str, str | None]] = Counter()
     for row, rater in zip(rows, raters, strict=True):
@@ -283,11 +373,6 @@ def _derive_ids(rows: list[dict[str, Any]], raters: Sequence[str | None]) -> Non
         seen[stem, rater] += 1
         # The letter keeps a spreadsheet from reading the id as a number.
         row["id"] = f"c{stem}" if seen[stem, rater] == 1 else f"c{stem}-{seen[stem, rater]}"
-
-
-def optional_column(table: DataTable, name: str | None) -> list[Any]:
-    """The texts in a column such as that of notes, or None for each row if none is named."""
-    return list(map(as_text, table.column(name))) if name else [None] * len(table)
 
 
 def _warn(message: str) -> None:

@@ -12,7 +12,6 @@ from hashlib import sha256
 from math import sqrt
 from typing import Any
 
-from judgekit import workspace
 from judgekit.advice import either, option, step
 from judgekit.cases import Case
 from judgekit.copies import input_names, opening
@@ -27,8 +26,7 @@ from judgekit.golden.settings import Sampling
 from judgekit.importing.case_rows import CaseRows
 from judgekit.importing.exports import Contents
 from judgekit.importing.intake import Imported, Intake, PerCriterion, set_folder
-from judgekit.importing.outside_runs import holds_run
-from judgekit.importing.scores import OutsideJudge, is_outside_judge, metrics_in
+from judgekit.importing.scores import OutsideJudge, holds_run, is_outside_judge
 from judgekit.judging.runs import Run, Verdict, case_of, stored_run
 from judgekit.modes import ModeName
 from judgekit.rubric import Rubric, level_key
@@ -55,6 +53,7 @@ def draw(
     by: str | Run | None = None,
     against: "TableSource | None" = None,
     seed: int = 0,
+    name: str | None = None,
     columns: Columns | None = None,
     keep: Sequence[str] = (),
     rubric: PathLike | None = None,
@@ -83,6 +82,8 @@ def draw(
         against: The old release's outputs. `size` inputs are then drawn with equal chances, each
             with both releases' answers, which is what `rate` needs to tell which is better.
         seed: The same seed gives the same cases, and another seed adds `size` more.
+        name: A draw corrects an earlier one of the same name, whose unlabelled cases are then set
+            aside unless it counts already. By default, the name is that of the file.
         judge: A name for a judge that has already scored these outputs in another tool. The draw
             goes by its scores, and keeps those of the drawn cases, ready to calibrate.
 
@@ -110,15 +111,15 @@ def draw(
     intake = Intake.open(
         folder, outputs.cases, mode=mode, rubric=rubric, values=values or None, levels=levels
     )
-    if not outputs.run:
+    if not outputs.is_run:
         intake.read_by(outputs.rows)
     if outside:
         outside.match_metrics(intake.rubric, outputs.rows.contents)
     if against is not None:
         parts = _draw_pairs(intake, _Outputs(against, columns, **reading), outputs, size, seed)
     else:
-        name, signal = _signal(intake.golden, outputs, by, outside)
-        parts = [_draw_one(intake, outputs, signal, size, seed, by=name)]
+        signal_name, signal = _signal(intake.golden, outputs, by, outside)
+        parts = [_draw_one(intake, outputs, signal, size, seed, name=name, by=signal_name)]
         if parts[0].has_grown and len(parts[0].ids) == 1:
             intake.tally.notes.append(
                 "Every output had the same chance, so the draw may hold few failures. To find "
@@ -140,6 +141,7 @@ def random_sample(
     size: int,
     owner: str = "",
     seed: int = 0,
+    name: str | None = None,
     columns: Columns | None = None,
     encoding: str | None = None,
 ) -> tuple[GoldenSet, list[str]]:
@@ -156,7 +158,8 @@ def random_sample(
             f"the second output out with {option(columns={'output_b': ''})}."
         )
     intake.read_by(outputs.rows)
-    part = _draw_one(intake, outputs, ["all"] * len(outputs.cases), size, seed, for_review=True)
+    alike = ["all"] * len(outputs.cases)
+    part = _draw_one(intake, outputs, alike, size, seed, name=name, for_review=True)
     _record(intake, [part], size, seed)
     golden = intake.finish().golden
     return golden, [case for case in part.ids["all"] if case in golden.by_id]
@@ -166,13 +169,14 @@ class _Outputs:
     """A file to draw from. The keywords are those of `CaseRows`."""
 
     def __init__(self, source: TableSource, columns: Columns | None, **reading: Any) -> None:
-        self._path = source_path(source)
-        self.source = self._path.name if self._path else None
-        self.name = str(self._path or "the DataFrame")
+        path = source_path(source)
+        self.source = path.name if path else None
+        self.name = str(path or "the DataFrame")
         # `rate` may have been given nothing but a saved run, so two releases may be two of those.
-        self.run = self._path and holds_run(self._path) and Run.load(workspace.locate(self._path))
-        if self.run:
-            self.cases = list(map(case_of, {v.case: v for v in self.run.verdicts}.values()))
+        self.is_run = path is not None and holds_run(path)
+        if self.is_run:
+            one_each = {verdict.case: verdict for verdict in Run.load(self.name).verdicts}
+            self.cases = list(map(case_of, one_each.values()))
         else:
             self._rows = CaseRows(source, columns, **reading)
             self.cases = self._rows.cases()
@@ -181,7 +185,7 @@ class _Outputs:
 
     @property
     def rows(self) -> CaseRows:
-        if self.run:
+        if self.is_run:
             raise InputError(
                 f"{self.name} holds verdicts. Draw from the file of outputs itself, and add "
                 f"{option(by='JUDGE')}."
@@ -228,17 +232,20 @@ class _Part:
         self.draw = next((each for each in golden.draws if self._is_like(each, fresh)), fresh)
         self.ids = {stratum.name: list(stratum.cases) for stratum in self.draw.strata}
         self.cases: dict[int, Case] = {}
-        for name, id_ in ((name, id_) for name, ids in self.ids.items() for id_ in ids):
-            free = [
-                p for p in self._places.get(id_, ()) if strata[p] == name and p not in self.cases
-            ]
-            if free:
-                # Of several copies of a text, the one with its id.
-                place = min(free, key=lambda place: outputs.cases[place].id != id_)
-                self.cases[place] = intake.reuse(golden.stored[id_], outputs.cases[place])
+        for name, ids in self.ids.items():
+            for id_ in ids:
+                self._find_again(id_, name)
         # A case can stand for the outputs of one file only.
         others = (d for d in golden.draws if not d.shares_outputs(self.draw))
         self._taken = {case for each in (self.draw, *others) for case in each.cases}
+
+    def _find_again(self, id_: str, stratum: str) -> None:
+        """Give a case that was drawn before its place in the file."""
+        rows, places = self.outputs.cases, self._places.get(id_, ())
+        if free := [at for at in places if self._strata[at] == stratum and at not in self.cases]:
+            # Of several copies of a text, the one with its id.
+            place = min(free, key=lambda place: rows[place].id != id_)
+            self.cases[place] = self._intake.reuse(self._intake.golden.stored[id_], rows[place])
 
     def _is_like(self, earlier: Draw, fresh: Draw) -> bool:
         """Whether it cut the same outputs into the same strata, by whatever name."""
@@ -288,11 +295,11 @@ def _signal(
         return None, ["all"] * len(outputs.cases)
     if isinstance(by, Run):
         return by.judge.name, signal_of(by, outputs.cases, golden.rubric)
-    if by in metrics_in(contents) or contents.table.has(by):
+    if by in contents.metrics or contents.table.has(by):
         return by, _signal_in(contents, [by])
     judges = sorted(file.stem for file in (golden.path / "judges").glob("*.toml"))
     if by not in judges:
-        names = dict.fromkeys([*metrics_in(contents), *contents.table.columns, *judges])
+        names = dict.fromkeys([*contents.metrics, *contents.table.columns, *judges])
         raise InputError(
             f"{outputs.name}: no column or judge is called {by!r}. {choices(by, names)}"
         )
@@ -306,17 +313,27 @@ def _signal(
 
 
 def _draw_one(
-    intake: Intake, outputs: _Outputs, signal: Signal, size: int, seed: int, **fields: Any
+    intake: Intake,
+    outputs: _Outputs,
+    signal: Signal,
+    size: int,
+    seed: int,
+    *,
+    name: str | None,
+    by: str | None = None,
+    for_review: bool = False,
 ) -> _Part:
-    """Draw from what is left of each stratum, which keeps the chances within it equal.
-
-    `fields` are those of the `Draw`, if it is a new one.
-    """
+    """Draw from what is left of each stratum, which keeps the chances within it equal."""
     golden, strata = intake.golden, stratify(signal, size // MIN_PER_STRATUM)
     # Without the seed, so that two clones' draws from the same strata become one.
-    id_ = digest(sorted(map(str.__add__, outputs.hashes, strata)), fields.get("for_review", False))
-    fields["first_rows"] = digest(json.dumps(outputs.rows.table.rows[:FIRST_ROWS], default=str))
-    part = _Part(intake, outputs, strata, id=id_, same_as=outputs.family_in(golden), **fields)
+    id_ = digest(sorted(map(str.__add__, outputs.hashes, strata)), for_review)
+    if not (name or outputs.source):
+        # A DataFrame is known by its first whole rows, whichever of its columns are read.
+        name = digest(json.dumps(outputs.rows.table.rows[:FIRST_ROWS], default=str))
+    family = outputs.family_in(golden)
+    part = _Part(
+        intake, outputs, strata, id=id_, name=name, same_as=family, by=by, for_review=for_review
+    )
     if not (more := part.lacking(size, seed)):
         return part
     sizes = {stratum.name: stratum.outputs for stratum in part.draw.strata}
@@ -523,10 +540,12 @@ def _luck(text: str) -> float:
 
 
 def _cells(contents: Contents, name: str) -> list[Any]:
-    if name not in metrics_in(contents):
+    if name not in contents.metrics:
         return contents.table.column(name)
-    grades = ((g for g in item.grades if g.metric == name) for item in contents.items)
-    return [next((grade.value for grade in each if not grade.problem), None) for each in grades]
+    return [
+        next((it.value for it in item.scores if it.metric == name and not it.problem), None)
+        for item in contents.items
+    ]
 
 
 def _value(cell: Any) -> float | str:

@@ -6,17 +6,15 @@ write a function that gives an `Item` for each of its outputs, and add its shape
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from judgekit.advice import option
 from judgekit.cases import as_text
 from judgekit.conversations.reading import as_messages, holds_messages
 from judgekit.conversations.shapes import is_messages, parsed
 from judgekit.conversations.turns import one_line
-from judgekit.display import count, some
 from judgekit.errors import InputError
 from judgekit.files import MAX_FILE_BYTES, digest, parse_json, reading
 from judgekit.tables.table import (
@@ -63,7 +61,7 @@ class Item:
     """One output. `fields` holds the case's own, over all that a column mapping may reach."""
 
     fields: dict[str, Any]
-    grades: list[ToolScore] = field(default_factory=list)
+    scores: list[ToolScore] = field(default_factory=list)
     ratings: list[Rating] = field(default_factory=list)
     # Whether it made tool calls that only its `messages` hold.
     drops_calls: bool = False
@@ -80,15 +78,9 @@ class Contents:
     items: Sequence[Item] = field(default=(), repr=False)
 
     @property
-    def notes(self) -> list[str]:
-        """What whoever imports the file should know."""
-        if not (prefilled := sum(item.prefilled for item in self.items)):
-            return []
-        return [
-            f"Left out {count(prefilled, 'annotation')} that a prediction had filled in. Whoever "
-            "sees the judge's answer first is no check on it. Label those cases again, with "
-            "predictions hidden."
-        ]
+    def metrics(self) -> list[str]:
+        """The names of an export's scores."""
+        return list(dict.fromkeys(score.metric for item in self.items for score in item.scores))
 
     def only(self, row_indexes: Sequence[int]) -> "Contents":
         items = [self.items[index] for index in row_indexes] if self.tool else ()
@@ -110,7 +102,7 @@ def read_contents(source: TableSource, wanted: Sequence[str], encoding: str | No
     items: list[Item] = []
     try:
         for item in outputs:
-            item.grades = [grade._replace(metric=one_line(grade.metric)) for grade in item.grades]
+            item.scores = [it._replace(metric=one_line(it.metric)) for it in item.scores]
             item.ratings = [it._replace(criterion=one_line(it.criterion)) for it in item.ratings]
             items.append(item)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -139,22 +131,6 @@ def _recognised(document: Any) -> tuple[str, Iterator[Item]] | None:
             tests = (test for key in _DEEPEVAL_LISTS for test in document.get(key) or ())
             return "DeepEval", map(_deepeval_item, tests)
     return None
-
-
-def choose_model(models: Iterable[str | None], named: str | None, where: object) -> str | None:
-    """Which of the models that gave a file's verdicts is the judge. Several are never mixed."""
-    recorded = list(dict.fromkeys(filter(None, models)))
-    if named in recorded:
-        return named
-    if len(recorded) < 2:
-        return next(iter(recorded), None)
-    # A tool may record a model with its provider or its date, or without.
-    if len(alike := [each for each in recorded if named and (named in each or each in named)]) == 1:
-        return alike[0]
-    raise InputError(
-        f"{where}: the verdicts are from several models: {some(recorded, 20)}. Import each as a "
-        f"judge of its own, with {option(judge='NAME', judge_model=recorded[0])}."
-    )
 
 
 def dig(value: Any, *keys: str) -> Any:
@@ -230,7 +206,7 @@ def _promptfoo_items(document: Any) -> Iterator[Item]:
             reason, failed = result.get("reason"), dig(result, "metadata", "graderError")
             model = _provider_model(assertion.get("provider") or grader)
             problem = (reason or "the grader failed") if failed else None
-            item.grades.append(
+            item.scores.append(
                 ToolScore(name, result.get("score"), result.get("pass"), reason, model, problem)
             )
         yield item
@@ -355,7 +331,7 @@ def _add_score(item: Item, scorer: str, score: dict[str, Any], model: str | None
     if not history[0].get("provenance"):
         explanation = history[0].get("explanation")
         for metric, value in _by_metric(scorer, history[0].get("value")).items():
-            item.grades.append(ToolScore(metric, value, explanation=explanation, model=model))
+            item.scores.append(ToolScore(metric, value, explanation=explanation, model=model))
     edits = {
         dig(edit, "provenance", "author"): edit
         for edit in history
@@ -424,10 +400,10 @@ def _deepeval_item(test: dict[str, Any]) -> Item:
     item = _item(test | fields | {"id": None}, test.get("input"))
     # Before version 1, the list and each metric's name had other keys.
     for metric in test.get("metricsData") or test.get("metricsMetadata") or ():
-        item.grades.append(_metric_score(metric.get("metric") or metric["name"], metric))
+        item.scores.append(_metric_score(metric.get("metric") or metric["name"], metric))
     if expectations := test.get("expectationsData"):
-        item.grades.append(_metric_score("Expectations", expectations))
-    item.grades += _classifications(test.get("classifications") or [])
+        item.scores.append(_metric_score("Expectations", expectations))
+    item.scores += _classifications(test.get("classifications") or [])
     return item
 
 
@@ -485,7 +461,7 @@ def _label_studio_item(task: dict[str, Any]) -> Item:
     for prediction in task.get("predictions") or ():
         model, explanation = as_text(dig(prediction, "model_version")), _free_text(prediction)
         for name, value in _answers(prediction):
-            item.grades.append(ToolScore(name, value, explanation=explanation, model=model))
+            item.scores.append(ToolScore(name, value, explanation=explanation, model=model))
     return item
 
 

@@ -13,7 +13,7 @@ from judgekit.golden.labels import Key, Label, Source
 from judgekit.importing.case_rows import CaseRows, optional_column
 from judgekit.importing.exports import Contents, Rating
 from judgekit.importing.intake import Imported, Intake, PerCriterion, is_set, set_folder
-from judgekit.importing.scores import OutsideJudge, match_names, metrics_in, plain_name
+from judgekit.importing.scores import OutsideJudge, match_names, plain_name
 from judgekit.importing.sheets import is_sheet, read_sheet
 from judgekit.modes import ModeName
 from judgekit.rubric import renamer
@@ -104,9 +104,9 @@ def import_cases(
     else:
         found = _table_ratings(table, label_columns, rater_column, note_column)
     ratings = _completed(found, rename, rater)
-    for row in (row for row, rating in ratings if rater_column and not rating.rater):
+    if rater_column and (unsigned := [row for row, rating in ratings if not rating.rater]):
         raise InputError(
-            f"{table.place(row)}: a label has no rater in {rater_column!r}. "
+            f"{table.place(unsigned[0])}: a label has no rater in {rater_column!r}. "
             f"Fill it in, or name one for such rows with {option('rater')}."
         )
     has_only_ids = is_set(folder) and apart and not rows.has_texts and "id" in rows.columns
@@ -154,10 +154,10 @@ def _export_ratings(contents: Contents, columns: list[LabelColumn]) -> Iterator[
     """The ratings that `columns` name, or else all, under their tool's names."""
     names = dict.fromkeys(r.criterion for item in contents.items for r in item.ratings)
     criteria = {name: criterion for criterion, _, name in columns} or {n: n for n in names}
-    for name in criteria.keys() - names:
+    if unrated := [name for name in criteria if name not in names]:
         raise InputError(
-            f"{contents.table.name}: people rated nothing called {name!r}, and a judge's "
-            f"verdicts are never labels. {choices(name, names)}"
+            f"{contents.table.name}: people rated nothing called {unrated[0]!r}, and a judge's "
+            f"verdicts are never labels. {choices(unrated[0], names)}"
         )
     for row, item in enumerate(contents.items):
         yield from (
@@ -244,7 +244,7 @@ def _add_scores(
 ) -> None:
     """Keep the file's verdicts if they have a judge, and mention those that are left out."""
     tally = intake.tally
-    tally.verdicts_left = sum(len(item.grades) for item in contents.items)
+    tally.verdicts_left = sum(len(item.scores) for item in contents.items)
     if judge:
         judge.match_metrics(intake.rubric, contents)
         if not placed:
@@ -262,7 +262,7 @@ def _add_scores(
             remedy = option(scores={"CRITERION": "METRIC"})
         tally.notes.append(
             f"Left out {count(tally.verdicts_left, 'verdict')}. The file's metrics are "
-            f"{some(metrics_in(contents), 20)}. To keep them, import it again with {remedy}."
+            f"{some(contents.metrics, 20)}. To keep them, import it again with {remedy}."
         )
 
 

@@ -13,7 +13,7 @@ import tomlkit
 
 from judgekit import files, workspace
 from judgekit.advice import option
-from judgekit.cases import TEXT_FIELDS, Case
+from judgekit.cases import SOURCE_FIELDS, TEXT_FIELDS, Case
 from judgekit.display import Block, Displayed, Text, count, some
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike
@@ -23,8 +23,7 @@ from judgekit.golden.golden_set import GoldenSet, one_sided, stale_notice
 from judgekit.golden.labels import Label, Wording
 from judgekit.golden.notes import WaitingNotes, waiting_file, waiting_notes
 from judgekit.golden.settings import SetSettings, set_text
-from judgekit.importing.case_rows import CaseRows
-from judgekit.importing.cells import conversation_notes, unpacked_texts
+from judgekit.importing.case_rows import CaseRows, unpacked
 from judgekit.modes import Mode, ModeName
 from judgekit.rubric import PLACEHOLDER, Rubric, order_levels
 
@@ -130,7 +129,7 @@ class Intake(SetChanges):
         # By their texts, the set's earlier cases that stand for no row yet.
         self._unused: dict[tuple[str, ...], dict[str, Case]] = defaultdict(dict)
         for case in golden.stored.values():
-            self._unused[unpacked_texts(case)][case.id] = case
+            self._unused[_texts_key(case)][case.id] = case
         # The fields that the set's cases take from their rows again.
         self._refreshed: set[str] = set()
 
@@ -196,9 +195,14 @@ class Intake(SetChanges):
         self.logs[self.path / "columns.jsonl"] += remapped
         unseen = set(FIELDS) - {"id", *TEXT_FIELDS}
         self._refreshed = {line.field for line in remapped} & unseen | {*(rows.keep or ())}
-        self.tally.warnings += rows.contents.notes
-        if rows.has_texts and self.settings.format < files.PARTS_FORMAT:
-            self.tally.notes += conversation_notes(rows.columns, rows.given, self.rubric)
+        if prefilled := sum(item.prefilled for item in rows.contents.items):
+            self.tally.warnings.append(
+                f"Left out {count(prefilled, 'annotation')} that a prediction had filled in. "
+                "Whoever sees the judge's answer first is no check on it. Label those cases again, "
+                "with predictions hidden."
+            )
+        if "messages" in rows.columns and self.settings.format < files.PARTS_FORMAT:
+            self._explain_first_conversations(rows)
         if rows.has_texts and rows.others:
             self.tally.notes.append(
                 f"Left out {count(len(rows.others), 'column')}: {some(rows.others, 10)}. "
@@ -206,15 +210,28 @@ class Intake(SetChanges):
                 f"{option('keep')} stores one that neither sees."
             )
 
+    def _explain_first_conversations(self, rows: CaseRows) -> None:
+        if "system" in rows.columns and "system" not in rows.given:
+            self.tally.notes.append(
+                f"The column {rows.columns['system']!r} was taken for the system prompt, which "
+                "raters and the judge see. If it is something else, start over with "
+                f"{option(columns={'system': ''})}."
+            )
+        if all(each.judges == "last_reply" for each in self.rubric.criteria.values()):
+            self.tally.notes.append(
+                "Each conversation is judged by its last reply. To judge all of it, add "
+                'judges = "conversation" below a criterion\'s definition, before anyone labels.'
+            )
+
     def twins(self, case: Case) -> list[Case]:
         """The set's earlier cases with the same texts that stand for no row yet, by id first."""
-        alike = self._unused.get(unpacked_texts(case), {}).values()
+        alike = self._unused.get(_texts_key(case), {}).values()
         return sorted(alike, key=lambda twin: twin.id != case.id)
 
     def reuse(self, known: Case, row: Case) -> Case:
         """Let a case of the set stand for `row`, with what a new mapping or `keep` adds."""
         self.tally.cases_known += 1
-        self._unused[unpacked_texts(known)].pop(known.id, None)
+        self._unused[_texts_key(known)].pop(known.id, None)
         says = row.model_dump(include=self._refreshed, exclude_none=True)
         if says and says != known.model_dump(include=set(says)):
             self.amended[known.id] = says
@@ -320,14 +337,24 @@ class Intake(SetChanges):
         return tally
 
 
+def _texts_key(case: Case) -> tuple[str, ...]:
+    """The same for two readings of a row, whether or not its lists were kept as they were spelled.
+
+    Sets hold both, and a stored case never changes.
+    """
+    sources = (unpacked(getattr(case, name) or "") for name in SOURCE_FIELDS)
+    return (*sources, case.output, case.output_b or "")
+
+
 def by_criterion(
     given: PerCriterion[Item], criteria: Collection[str]
 ) -> Mapping[str, Sequence[Item]]:
     """The list that is given for each criterion."""
     if not isinstance(given, Mapping):
         return dict.fromkeys(criteria, given)
-    for name in given.keys() - criteria:
-        raise InputError(f"{name!r} is not a criterion. {choices(name, criteria)}")
+    for name in given:
+        if name not in criteria:
+            raise InputError(f"{name!r} is not a criterion. {choices(name, criteria)}")
     return given
 
 

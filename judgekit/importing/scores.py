@@ -1,4 +1,4 @@
-"""A judge that runs in another tool: its scores as that tool wrote them, and its judge file."""
+"""Outputs that were judged already: a saved run, or another tool's scores and its judge file."""
 
 import re
 from collections import defaultdict
@@ -20,10 +20,12 @@ from judgekit.errors import InputError, choices
 from judgekit.files import PathLike, now, read_log, read_merged_text, read_text, read_toml, validate
 from judgekit.golden.folder import Columns
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.importing.case_rows import CaseRows, optional_column
-from judgekit.importing.exports import Contents, ToolScore, choose_model, dig
+from judgekit.importing.case_rows import CaseRows, optional_column, read_cases
+from judgekit.importing.exports import Contents, ToolScore, dig
 from judgekit.importing.intake import Intake, PerCriterion, by_criterion
+from judgekit.judging.judge import Judge
 from judgekit.judging.outside import FILE_HEAD, PROVIDER, Score, prompt_hash, same_model
+from judgekit.judging.runs import Run
 from judgekit.rubric import Criterion, Rubric, level_key
 from judgekit.tables.table import TableSource, is_missing
 
@@ -84,11 +86,11 @@ class OutsideJudge:
 
     def criteria_in(self, contents: Contents) -> Mapping[str, str]:
         """For a new set: each criterion that the file has scores for, with its metric."""
-        return self.metrics or {plain_name(metric): metric for metric in metrics_in(contents)}
+        return self.metrics or {plain_name(metric): metric for metric in contents.metrics}
 
     def match_metrics(self, rubric: Rubric, contents: Contents) -> None:
         """Settle which of a file's scores judge which of the set's criteria."""
-        where, found = contents.table.name, metrics_in(contents)
+        where, found = contents.table.name, contents.metrics
         if contents.tool and not found:
             raise InputError(f"{where}: there are no verdicts in it. Leave out {option('judge')}.")
         for criterion, metric in self.metrics.items():
@@ -136,9 +138,18 @@ class OutsideJudge:
             intake.tally.warnings.append(f"{failed:,} of {len(kept):,} verdicts are unscored.")
 
     def _choose_model(self, scores: Sequence[Score], where: str) -> tuple[str, str | None]:
-        """The judge's model, and how the file spells the one whose scores are kept."""
+        """The judge's model, and how the file spells it. Several models are never mixed."""
         named = str(self.model or self._declared.get("model", "")).removeprefix(_PREFIX)
-        recorded = choose_model([score.model for score in scores], named or None, where)
+        found = list(dict.fromkeys(score.model for score in scores if score.model))
+        # A tool may record a model with its provider or its date, or without.
+        alike = [each for each in found if named and (named in each or each in named)]
+        fitting = [named] if named in found else alike or found
+        if len(fitting) > 1:
+            raise InputError(
+                f"{where}: the verdicts are from several models: {some(found, 20)}. Import each as "
+                f"a judge of its own, with {option(judge='NAME', judge_model=found[0])}."
+            )
+        recorded = fitting[0] if fitting else None
         if not (model := named or recorded):
             raise InputError(
                 f"{where} does not record the judge's model. Add {option(judge_model='MODEL')}."
@@ -200,20 +211,88 @@ class OutsideJudge:
         return keys
 
 
+def holds_run(path: PathLike) -> bool:
+    """Whether `Run.save` wrote this file."""
+    file = workspace.locate(path)
+    return file.is_file() and file.with_suffix(".run.json").exists()
+
+
+def read_outputs(
+    source: PathLike,
+    judge: Judge,
+    rubric: Rubric,
+    *,
+    columns: Mapping[str, str] | None = None,
+    scores: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    golden: GoldenSet | None = None,
+) -> list[Case] | Run:
+    """A file's outputs: as a run if it holds this judge's verdicts, and else as cases to judge."""
+    if judge.can_be_probed and not holds_run(source):
+        return read_cases(source, columns=columns, encoding=encoding, golden=golden)
+    return read_verdicts(
+        source, judge, rubric, columns=columns, scores=scores, encoding=encoding, golden=golden
+    )
+
+
+def read_verdicts(
+    source: PathLike,
+    judge: Judge,
+    rubric: Rubric,
+    *,
+    columns: Mapping[str, str] | None = None,
+    scores: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    golden: GoldenSet | None = None,
+) -> Run:
+    """Read verdicts that were given earlier, for instance to gate on them.
+
+    Args:
+        source: A file that `Run.save` wrote or, for an outside judge, its tool's export or a table.
+        judge: The judge that gave them.
+        rubric: The criteria, such as a set's `rubric`.
+        columns: For a table, the column that holds each field of a case, as in {"output": "reply"}.
+        scores: For a table, the column that holds each criterion's scores. By default, the one
+            that held them when the judge was imported.
+        encoding: A table's encoding, if it is not UTF-8.
+        golden: A set whose remembered columns stand in for those that `columns` leaves out.
+    """
+    if judge.can_be_probed:
+        return Run.load(workspace.locate(source))
+    outside = [each for each in judge.members() if each.kind == "outside"]
+    # A table's metric is the name that its column had when the judge was imported.
+    named = [
+        (name, each.settings.for_criterion(name).metric or name)
+        for each in outside
+        for name in rubric.criteria
+    ]
+    if len(outside) > 1 and (scores or len(set(named)) < len(named)):
+        raise InputError(
+            f"{judge.name} weighs several outside judges, so each needs a `metric` of its own in "
+            f"its file, and {source} needs scores under those names, without {option('scores')}."
+        )
+    given = {rubric[name].name: column for name, column in (scores or {}).items()}
+    metrics = {metric: given.get(name, metric) for name, metric in named}
+    cases, found = read_scores(
+        source, columns=columns, scores=metrics, encoding=encoding, golden=golden
+    )
+    return judge.with_scores(found).run(rubric, cases)
+
+
 def read_scores(
     source: TableSource,
     *,
     columns: Columns | None = None,
     scores: Mapping[str, str] | None = None,
     encoding: str | None = None,
-    folder: Path | None = None,
+    golden: GoldenSet | None = None,
 ) -> tuple[list[Case], list[Score]]:
     """Read cases with their scores. `scores` maps each metric to its column in a table.
 
-    An export names its own metrics, and all are returned. `folder` is a set that remembers columns.
+    An export names its own metrics, and all are returned.
     """
-    apart = list((scores or {}).values())
-    rows = CaseRows(source, columns, apart=apart, encoding=encoding, folder=folder)
+    apart, folder = list((scores or {}).values()), golden.path if golden else None
+    rows = CaseRows(source, columns, apart=apart, keep=None, encoding=encoding, folder=folder)
     cases = rows.cases()
     return cases, _scores_in(rows.contents, cases, scores or {})
 
@@ -226,11 +305,6 @@ def stored_scores(golden: GoldenSet, judge_name: str) -> list[Score]:
 
 def _scores_file(folder: Path, judge_name: str) -> Path:
     return folder / "imported" / f"{workspace.file_name(judge_name, 'judge')}.jsonl"
-
-
-def metrics_in(contents: Contents) -> list[str]:
-    """The names of an export's scores."""
-    return list(dict.fromkeys(grade.metric for item in contents.items for grade in item.grades))
 
 
 def is_outside_judge(folder: Path, name: str) -> bool:
@@ -282,7 +356,7 @@ def _scores_in(
     """An export's scores, or those in a table's `columns` by metric, given the case of each row."""
     table, time = contents.table, now()
     if contents.tool:
-        found = [(row, score) for row, item in enumerate(contents.items) for score in item.grades]
+        found = [(row, score) for row, item in enumerate(contents.items) for score in item.scores]
     else:
         reasons = optional_column(table, notes)
         found = [

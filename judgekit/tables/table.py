@@ -72,9 +72,9 @@ class DataTable:
             raise InputError(f"{self.name}: there is no column {name!r}. {advice}")
         return [None if each is _ABSENT else null if _is_null(each) else each for each in values]
 
-    def holders(self, name: str) -> list[str]:
-        """The columns that a name, dotted or not, draws on."""
-        return self._split(name)[0]
+    def holders(self, *names: str) -> set[str]:
+        """The columns that some names, dotted or not, draw on."""
+        return {column for name in names for column in self._split(name)[0]}
 
     def only(self, row_indexes: Sequence[int]) -> Self:
         kept = {self._numbers[index]: self.rows[index] for index in row_indexes}

@@ -231,6 +231,32 @@ def test_a_draw_from_a_wrong_file_comes_last_and_counts_only_if_it_is_labelled(o
     assert counting(label(golden)) == {("outputs.jsonl", 500, 40), ("other.jsonl", 300, 30)}
 
 
+@pytest.mark.parametrize("labels", [0, 3])
+def test_a_draw_of_the_same_name_corrects_a_wrong_file(outputs, labels):
+    fresh = jk.draw(outputs, "golden/fresh", size=40).golden
+    wrong = write_lines("other.jsonl", rows(300, "Other"))
+    golden = jk.draw(wrong, SET, size=40, name="main").golden
+    early = label(golden, labels).first(labels) if labels else []
+    golden = jk.draw(outputs, SET, size=40, name="main").golden
+    assert texts(golden.cases) == texts([*fresh.cases, *early])
+    assert counting(label(golden)) == {("outputs.jsonl", 500, 40)}
+    assert len(golden.stored) == 80
+
+
+def test_a_named_draw_corrects_neither_one_that_counts_nor_one_of_another_name(outputs):
+    label(jk.draw(outputs, SET, size=40, name="main").golden, 20)
+    jk.draw(write_lines("weaker.jsonl", rows(300, "Weak")), SET, size=30)
+    golden = jk.draw(write_lines("new.jsonl", rows(200, "New")), SET, size=10, name="main").golden
+    assert len(golden.cases) == 80
+
+
+def test_a_dataframes_wrong_column_is_corrected_and_another_dataframe_is_added():
+    frame = pd.DataFrame(rows(50))
+    jk.draw(frame, SET, size=10, columns={"output": "question"})
+    assert len(jk.draw(frame, SET, size=10, columns={"output": "output"}).golden.cases) == 10
+    assert len(jk.draw(pd.DataFrame(rows(50, "Weak")), SET, size=10).golden.cases) == 20
+
+
 def test_an_unlabelled_draw_changes_no_figure_and_repeating_an_earlier_one_undoes_it(outputs):
     golden = jk.import_cases(pd.DataFrame(rows(30, "By hand")).drop(columns="id"), SET).golden
     label(golden)
@@ -290,6 +316,7 @@ def test_a_second_release_brings_its_own_cases(outputs):
 def test_a_review_needs_no_criterion_and_gives_way_to_a_later_draw(outputs):
     golden, read = random_sample(outputs, SET, size=30)
     assert (golden.rubric.criteria, len(read)) == ({}, 30)
+    assert not any(b"example.com" in content for content in on_disk().values())
     with pytest.raises(jk.InputError, match="no criterion"):
         jk.write_sheet(golden, "sheet.xlsx", rater="first")
     levels = {"unhelpful": "No.", "helpful": "Yes."}

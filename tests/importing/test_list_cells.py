@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import judgekit as jk
-from judgekit.importing.cells import unpacked
+from judgekit.importing.case_rows import unpacked
 from tests.support import make_set, write_lines
 
 PASSAGES = ["Line one\nLine two", "It's free"]
