@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import AwareDatetime, Field
@@ -25,10 +25,11 @@ from judgekit.certificates.certificate import (
 )
 from judgekit.certificates.model_watch import changed_model
 from judgekit.display import Block, Displayed, Table, Text, percent, share
-from judgekit.files import FORMAT, Format, Record, read_record
+from judgekit.files import FORMAT, Format, Record, now, read_record, write_record
 from judgekit.golden.changes import SetChanges
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Decision, Label
+from judgekit.golden.settings import Bars
 from judgekit.judging.runs import JudgeCard
 from judgekit.stats.drift import Drift, MismatchCounts, watch
 from judgekit.stats.intervals import wilson
@@ -74,7 +75,7 @@ class BlindLabels(Record):
     model_labelled: int
 
 
-class CheckedCriterion(Record):
+class CheckCounts(Record):
     """`lenient` counts the mismatches in which the judge gave the higher level."""
 
     fingerprint: str
@@ -93,24 +94,37 @@ class CheckResult(Record):
     format: Format = FORMAT
     name: str
     time: AwareDatetime
-    criteria: dict[str, CheckedCriterion]
+    criteria: dict[str, CheckCounts]
 
 
 class StoredCheck:
-    """One check's folder. `sample` is its golden set."""
+    """One check's folder. `sample` is its golden set, and `draw` holds the judge's verdicts."""
 
-    def __init__(self, golden: GoldenSet, judge_name: str, folder: Path) -> None:
-        self.golden, self.judge_name, self.sample = golden, judge_name, GoldenSet.open(folder)
-        self._draw = read_record(SampleDraw, folder / "drawn.json")
+    def __init__(self, folder: Path) -> None:
+        self.sample = GoldenSet.open(folder)
+        self.draw = read_record(SampleDraw, folder / "drawn.json")
         self._result_file, self._blind_file = folder / "result.json", folder / "blind.json"
 
     @property
-    def revealed(self) -> bool:
-        return self._result_file.exists()
+    def result(self) -> CheckResult | None:
+        """None until it is revealed."""
+        return read_record(CheckResult, self._result_file) if self._result_file.exists() else None
 
-    def _blind_labels(self) -> BlindLabels:
+    def pairs(self) -> Iterator[tuple[str, str, str | None, SampleVerdict]]:
+        """Each verdict with its criterion, its case, and its label once that is settled."""
+        consensus = self.sample.consensus()
+        for name, verdicts in self.draw.verdicts.items():
+            for case, said in verdicts.items():
+                standing = consensus[name].get(case)
+                yield name, case, standing.level if standing else None, said
+
+    def remaining(self) -> int:
+        """Labels still to be given or settled."""
+        return 0 if self.result else sum(label is None for _, _, label, _ in self.pairs())
+
+    def blind_labels(self) -> BlindLabels:
         """The labels as they were at the reveal or, where that is not on file, as they are."""
-        if self.revealed and self._blind_file.exists():
+        if self.result and self._blind_file.exists():
             return read_record(BlindLabels, self._blind_file)
         sample = self.sample
         standings = [each for cases in sample.consensus().values() for each in cases.values()]
@@ -118,20 +132,29 @@ class StoredCheck:
             labels={rater: list(sample.labels(rater).values()) for rater in sample.raters()},
             decisions=[each.decision for each in standings if each.decision],
             mismatches=[
-                (case, name, human or "", said.score, said.explanation or "")
-                for name, case, human, said in self._pairs()
-                if human != said.score
+                (case, name, label or "", said.score, said.explanation or "")
+                for name, case, label, said in self.pairs()
+                if label != said.score
             ],
             model_labelled=sum(each.source == "model" for each in standings),
         )
 
-    def _pairs(self) -> Iterator[tuple[str, str, str | None, SampleVerdict]]:
-        """Each verdict with its criterion, its case, and its label once that is settled."""
-        consensus = self.sample.consensus()
-        for name, verdicts in self._draw.verdicts.items():
-            for case, said in verdicts.items():
-                standing = consensus[name].get(case)
-                yield name, case, standing.level if standing else None, said
+    def reveal(self) -> None:
+        """Fix the labels as they are now, and count the verdicts that differ from them."""
+        blind, criteria = self.blind_labels(), {}
+        for name, verdicts in self.draw.verdicts.items():
+            criterion = self.sample.rubric[name]
+            differing = [(label, said) for _, of, label, said, _ in blind.mismatches if of == name]
+            lenient = sum(criterion.rank(said) > criterion.rank(label) for label, said in differing)
+            criteria[name] = CheckCounts(
+                fingerprint=self.draw.fingerprints[name],
+                checked=len(verdicts),
+                mismatches=len(differing),
+                lenient=lenient if criterion.passing else 0,
+            )
+        write_record(self._blind_file, blind)
+        result = CheckResult(name=self.sample.name, time=now(), criteria=criteria)
+        write_record(self._result_file, result)
 
 
 def checks_folder(golden: GoldenSet, judge_name: str) -> Path:
@@ -149,10 +172,6 @@ def every_check(golden: GoldenSet) -> dict[str, CheckResult]:
     }
 
 
-def _stored(golden: GoldenSet, check: str) -> StoredCheck:
-    return StoredCheck(golden, check.partition("/")[0], golden.path / "spot-checks" / check)
-
-
 @dataclass(frozen=True)
 class CriterionDrift:
     """One criterion's spot checks by name, oldest first, and the evidence of those that count.
@@ -161,9 +180,9 @@ class CriterionDrift:
     of an earlier version of the judge. `calibrated` is the certificate's share of mismatches.
     """
 
-    checks: dict[str, CheckedCriterion]
+    checks: dict[str, CheckCounts]
     drift: Drift
-    earlier: dict[str, CheckedCriterion]
+    earlier: dict[str, CheckCounts]
     calibrated: float
 
     @property
@@ -240,8 +259,8 @@ class Alarms(Displayed):
 def alarms(golden: GoldenSet, certificate: Certificate, cleared: Collection[str] = ()) -> Alarms:
     """Weigh the checks of the certified fingerprint, under any name, but for those `cleared`."""
     cleared, own = {*cleared, *_cleared([certificate])}, f"{certificate.judge}/"
-    counting: dict[str, dict[str, CheckedCriterion]] = defaultdict(dict)
-    earlier: dict[str, dict[str, CheckedCriterion]] = defaultdict(dict)
+    counting: dict[str, dict[str, CheckCounts]] = defaultdict(dict)
+    earlier: dict[str, dict[str, CheckCounts]] = defaultdict(dict)
     for check, result in every_check(golden).items():
         for name in result.criteria.keys() & certificate.criteria.keys():
             found = result.criteria[name]
@@ -343,7 +362,7 @@ def join_checks(
     cleared = _cleared([previous, *copies] if previous else copies)
     for check, result in checks.items() if suspended else ():
         if check not in cleared and (check.startswith(own) or _bears_on(judge, result)):
-            _add_to_set(changes, _stored(golden, check))
+            _add_to_set(changes, StoredCheck(golden.path / "spot-checks" / check))
             cleared.add(check)
     if changes.new_cases:
         changes.raise_version()
@@ -353,7 +372,7 @@ def join_checks(
 def _add_to_set(changes: SetChanges, check: StoredCheck) -> None:
     """Add the checked cases that the set lacks, with their blind labels and their weight."""
     new = [case.id for case in changes.add_cases(check.sample.cases)]
-    origin, blind = check.golden.origin, check._blind_labels()
+    origin, blind = changes.golden.origin, check.blind_labels()
     if new and origin.draws:
         changes.add_draw(origin.spot_check_draw(check.sample.name, new))
     for rater, labels in blind.labels.items():
@@ -361,49 +380,41 @@ def _add_to_set(changes: SetChanges, check: StoredCheck) -> None:
     changes.add_decisions(decision for decision in blind.decisions if decision.case in new)
 
 
-class CheckedOutputs(NamedTuple):
-    """The cases that people checked in one batch of outputs, and whether the judge held up."""
+def checked_cases(
+    golden: GoldenSet, certificate: Certificate, criterion: str, *, failed_checks: bool = False
+) -> list[Case]:
+    """The cases of the spot checks in which this very judge held up or, if asked, of all of them.
 
-    source: str | None
-    cases: list[Case]
-    holds: bool
-
-
-def checked_outputs(
-    golden: GoldenSet, certificate: Certificate, criterion: str
-) -> list[CheckedOutputs]:
-    """The batches of outputs on which people have checked this very judge.
-
-    A batch holds if its samples together meet the set's bars for agreement and for failures let
-    through. A second sample therefore cannot erase the first.
+    It held up on a batch of outputs if their samples together meet the set's bars for agreement
+    and for failures let through. A second sample therefore cannot erase the first.
     """
     certified = certificate.criteria[criterion]
     batches: dict[str, list[StoredCheck]] = defaultdict(list)
     for name, result in every_check(golden).items():
         if (found := result.criteria.get(criterion)) and certified.fingerprint == found.fingerprint:
-            check = _stored(golden, name)
-            if not changed_model(certificate, check._draw.models):
-                batches[check._draw.outputs_hash or name].append(check)
+            check = StoredCheck(golden.path / "spot-checks" / name)
+            if not changed_model(certificate, check.draw.models):
+                batches[check.draw.outputs_hash or name].append(check)
     return [
-        CheckedOutputs(
-            checks[-1]._draw.source,
-            [case for check in checks for case in check.sample.cases],
-            _meets_bars(checks, criterion, certified),
-        )
+        case
         for checks in batches.values()
+        if failed_checks or _meets_bars(checks, criterion, certified, golden.bars)
+        for check in checks
+        for case in check.sample.cases
     ]
 
 
-def _meets_bars(checks: list[StoredCheck], criterion: str, certified: CriterionCertificate) -> bool:
+def _meets_bars(
+    checks: list[StoredCheck], criterion: str, certified: CriterionCertificate, bars: Bars
+) -> bool:
     """A case without a verdict counts as a mismatch. A model's labels vouch for nothing."""
-    bars, passing = checks[0].golden.bars, certified.passing
-    pairs = []
+    passing, pairs = certified.passing, []
     for check in checks:
-        blind = check._blind_labels()
+        blind = check.blind_labels()
         if blind.model_labelled and not certified.model_labelled:
             return False
         differing = {case: label for case, name, label, *_ in blind.mismatches if name == criterion}
-        verdicts = check._draw.verdicts[criterion].items()
+        verdicts = check.draw.verdicts[criterion].items()
         pairs += [(differing.get(case, said.score), said.score) for case, said in verdicts]
     by_side = passing and bars.grade_on == "pass"
     agreeing = sum((a in passing) == (b in passing) if by_side else a == b for a, b in pairs)

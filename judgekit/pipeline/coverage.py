@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from judgekit.advice import either, option, step
 from judgekit.cases import SOURCE_FIELDS, TEXT_FIELDS, Case, listed
 from judgekit.certificates.certificate import Certificate, same_judge_on
-from judgekit.certificates.checks import checked_outputs
+from judgekit.certificates.checks import checked_cases
 from judgekit.conversations import judged
 from judgekit.conversations.turns import Transcript
 from judgekit.display import count, some
@@ -67,16 +67,26 @@ def covered_run(
 
 
 def require_covered(certificate: Certificate, run: Run, criteria: Collection[str]) -> None:
+    """Refuse verdicts of another judge or model version, and a run that lacks some."""
     require_certified(certificate, run.judge, criteria)
-    require_same_model(certificate, run)
-    _require_whole(run, criteria)
+    if change := certificate.model_change(run):
+        raise refusal(next_steps.verdicts_of_another_model(change=change))
+    cases = {verdict.case for verdict in run.verdicts}
+    for name in criteria:
+        if not run.by_criterion[name]:
+            raise InputError(f"There are no verdicts on {name}, and an empty run proves nothing.")
+        if missing := sorted(cases - run.by_criterion[name].keys()):
+            raise InputError(
+                f"{count(len(missing), 'output')} with no verdict on {name}: {some(missing)}. "
+                "Judge the outputs again."
+            )
 
 
 def expected_models(certificate: Certificate, judge: Judge) -> list[str]:
     """The certified model versions, so that a run can stop at the first answer by another.
 
     None are given if one is unknown, as when a cascade's second judge was never asked.
-    `require_same_model` then checks the finished run.
+    `require_covered` then checks the finished run.
     """
     judges = (judge, judge.second(), *judge.jury().values())
     asked = [each.settings.model for each in judges if each]
@@ -89,11 +99,6 @@ def require_certified(certificate: Certificate, judge: JudgeCard, criteria: Iter
     for name in criteria:
         if name not in certified:
             raise refusal(next_steps.verdicts_of_another_judge(criterion=name))
-
-
-def require_same_model(certificate: Certificate, run: Run) -> None:
-    if change := certificate.model_change(run):
-        raise refusal(next_steps.verdicts_of_another_model(change=change))
 
 
 def refusal(reason: Reason) -> CertificateError:
@@ -152,8 +157,7 @@ def untested(
     """
     certified = certificate.criteria[criterion]
     labelled = [golden.by_id[case] for case in certified.labels if case in golden.by_id]
-    for batch in checked_outputs(golden, certificate, criterion):
-        labelled += batch.cases if batch.holds or failed_checks else ()
+    labelled += checked_cases(golden, certificate, criterion, failed_checks=failed_checks)
     shown = _shown_fields(run.judge, [criterion])
     fields = [f for f in shown if f == "messages" or any(_has(case, f) for case in labelled)]
     tested = Counter(kind for case in labelled for kind in _kinds(case, fields))
@@ -233,15 +237,3 @@ def _has(case: Case | Verdict, field: str) -> bool:
     text = getattr(case, field)
     # Two conversations that differ from their first turn on have no input, and lack none.
     return isinstance(text, Transcript) or not is_blank(text)
-
-
-def _require_whole(run: Run, criteria: Iterable[str]) -> None:
-    cases = {verdict.case for verdict in run.verdicts}
-    for name in criteria:
-        if not run.by_criterion[name]:
-            raise InputError(f"There are no verdicts on {name}, and an empty run proves nothing.")
-        if missing := sorted(cases - run.by_criterion[name].keys()):
-            raise InputError(
-                f"{count(len(missing), 'output')} with no verdict on {name}: {some(missing)}. "
-                "Judge the outputs again."
-            )

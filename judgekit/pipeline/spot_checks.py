@@ -14,7 +14,7 @@ from judgekit.cases import Case, listed
 from judgekit.certificates.certificate import Certificate, same_judge_on
 from judgekit.certificates.checks import (
     Alarms,
-    CheckedCriterion,
+    CheckCounts,
     CheckResult,
     Mismatch,
     SampleDraw,
@@ -27,7 +27,7 @@ from judgekit.certificates.model_watch import changed_model
 from judgekit.conversations.turns import format_for
 from judgekit.display import Block, Displayed, Heading, Table, Text, count, percent
 from judgekit.errors import CertificateError, InputError, NoAnswerError
-from judgekit.files import PathLike, append_log, now, read_record, write_record, write_text
+from judgekit.files import PathLike, append_log, now, write_record, write_text
 from judgekit.golden.draws import outputs_hash
 from judgekit.golden.folder import Columns
 from judgekit.golden.golden_set import GoldenSet
@@ -39,7 +39,7 @@ from judgekit.pipeline.coverage import (
     expected_models,
     is_empty,
     require_certified,
-    require_same_model,
+    require_covered,
 )
 from judgekit.pipeline.history import latest_run
 from judgekit.stats.intervals import wilson
@@ -88,32 +88,36 @@ def spot_check(
         outputs = read_outputs(outputs, judge, golden.rubric, golden=golden, **reading)
     batch = None if outputs is None else _Batch.of(golden, outputs, source)
     files = checks_folder(golden, judge.name).glob("*/drawn.json")
-    earlier = [SpotCheck(golden, judge.name, file.parent) for file in files]
+    earlier = sorted((StoredCheck(file.parent) for file in files), key=lambda x: x.draw.time)
     own = [
         check
-        for check in sorted(earlier, key=lambda check: check._draw.time)
-        if check._is_evidence_on(certificate, card) and (batch is None or check._is_of(batch))
+        for check in earlier
+        if _is_evidence(check, certificate, card) and (batch is None or batch.holds(check))
     ]
-    if current := _current(own, size, again):
-        return current
-    batch = batch or _Batch.of(golden, latest_run(golden, judge.name), "the latest release")
-    sets = [golden, *(check.sample for check in earlier)]
-    folder = _draw(golden, judge, certificate, batch, sets, size or USUAL_SIZE, seed, again)
-    return SpotCheck(golden, judge.name, folder)
+    if not (check := _current(own, size, again)):
+        batch = batch or _Batch.of(golden, latest_run(golden, judge.name), "the latest release")
+        check = _draw(golden, judge, certificate, batch, earlier, size or USUAL_SIZE, seed, again)
+    return SpotCheck(golden, judge.name, check)
 
 
-class SpotCheck(StoredCheck, Displayed):
-    """`sample` is a small golden set of its own: label it with `jk.label(check.sample, ...)`."""
+class SpotCheck(Displayed):
+    """`sample` is a small golden set of its own: label it with `jk.label(check.sample, ...)`.
+
+    `source` is the name of the file that it was drawn from, if it was drawn from a file.
+    """
+
+    def __init__(self, golden: GoldenSet, judge_name: str, stored: StoredCheck) -> None:
+        self.golden, self.judge_name, self._stored = golden, judge_name, stored
+        self.sample, self.source = stored.sample, stored.draw.source
 
     @property
-    def source(self) -> str | None:
-        """The name of the file that the sample was drawn from, if it was drawn from a file."""
-        return self._draw.source
+    def revealed(self) -> bool:
+        return self._stored.result is not None
 
     @property
     def remaining(self) -> int:
         """Labels still to be given or settled. None can be skipped."""
-        return 0 if self.revealed else sum(human is None for *_, human, _ in self._pairs())
+        return self._stored.remaining()
 
     @property
     def alarms(self) -> Alarms:
@@ -125,32 +129,33 @@ class SpotCheck(StoredCheck, Displayed):
         if self.remaining:
             raise InputError(f"The verdicts stay hidden for now. {self._to_do}")
         if not self.revealed:
-            write_record(self._blind_file, self._blind_labels())
-            write_record(self._result_file, self._compare())
+            self._stored.reveal()
         return self
 
     @property
     def result(self) -> CheckResult:
         """The revealed counts, by criterion."""
-        if not self.revealed:
-            raise InputError("The verdicts are hidden until the check is labelled and revealed.")
-        return read_record(CheckResult, self._result_file)
+        if result := self._stored.result:
+            return result
+        raise InputError("The verdicts are hidden until the check is labelled and revealed.")
 
     @property
     def mismatches(self) -> list[Mismatch]:
         """Where the blind labels and the verdicts differ, unless those labels are not on file."""
         counted = sum(each.mismatches for each in self.result.criteria.values())
-        found = self._blind_labels().mismatches
+        found = self._stored.blind_labels().mismatches
         return found if len(found) == counted else []
 
     @property
     def warnings(self) -> list[str]:
-        by_model = self._blind_labels().model_labelled
-        return [f"{count(by_model, 'label')} came from a model, not a person."] * bool(by_model) + [
+        found = [
             f"{name} was not checked: the run that was drawn from has no verdicts on it."
             for name in self.golden.rubric.criteria
-            if name not in self._draw.verdicts
+            if name not in self._stored.draw.verdicts
         ]
+        if by_model := self._stored.blind_labels().model_labelled:
+            found.append(f"{count(by_model, 'label')} came from a model, not a person.")
+        return found
 
     @property
     def exit_code(self) -> int:
@@ -171,7 +176,7 @@ class SpotCheck(StoredCheck, Displayed):
         so_far, source = self.alarms, f" on {self.source}" if self.source else ""
         yield Heading(f"Spot check of {self.judge_name}{source}")
         yield from so_far.suspension()
-        cases, outputs = len(self.sample.cases), count(self._draw.population, "new output")
+        cases, outputs = len(self.sample.cases), count(self._stored.draw.population, "new output")
         yield Text(f"Check {self.sample.name} drew {cases} of {outputs} at random.", "quiet")
         if not self.revealed:
             yield Text(self._to_do if self.remaining else "All are labelled, and ready to reveal.")
@@ -187,7 +192,7 @@ class SpotCheck(StoredCheck, Displayed):
             yield Table(("Case", "Output begins", "Criterion", "Label", "Judge", "Reason"), rows)
         yield from so_far.weeks()
 
-    def _code(self, found: CheckedCriterion) -> int:
+    def _code(self, found: CheckCounts) -> int:
         if found.checked and found.mismatches / found.checked >= MANY_MISMATCHES:
             return 1
         drawn, agreeing = len(self.sample.cases), found.checked - found.mismatches
@@ -206,7 +211,7 @@ class SpotCheck(StoredCheck, Displayed):
         if not self._code(each):
             return Text(f"{found} Check again next week.", "good")
         advice = f"Draw a second sample with {option(again=True)}."
-        if self._draw.again:
+        if self._stored.draw.again:
             advice = f"Add such outputs to the set with {step('draw')}, label them and calibrate."
         return Text(f"{found} That is too many, though it can be chance. {advice}", "warning")
 
@@ -216,51 +221,14 @@ class SpotCheck(StoredCheck, Displayed):
             terminal = step(name, self.sample.short_path)
             return either(terminal=terminal, python=f"`jk.{name}(check.sample)`")
 
-        consensus, steps = self.sample.consensus(), []
-        disputed = sum(not human and case in consensus[n] for n, case, human, _ in self._pairs())
+        consensus, pairs, steps = self.sample.consensus(), self._stored.pairs(), []
+        disputed = sum(not label and case in consensus[name] for name, case, label, _ in pairs)
         if unlabelled := self.remaining - disputed:
             steps.append(f"{count(unlabelled, 'label')} to go, hard cases too: {command('label')}")
         if disputed:
             disputes = count(disputed, "disagreement")
             steps.append(f"{disputes} between raters to settle: {command('settle')}")
         return f"{', and '.join(steps)}, then ask again."
-
-    def _is_evidence_on(self, certificate: Certificate, judge: JudgeCard) -> bool:
-        """Whether enough verdicts could be read, and they came from this judge as certified."""
-        draw, enough = self._draw, MIN_READABLE * len(self.sample.cases)
-        certified = same_judge_on(judge, certificate.criteria)
-        return not changed_model(certificate, draw.models) and all(
-            name in certified
-            and certificate.criteria[name].fingerprint == fingerprint
-            and len(draw.verdicts[name]) >= enough
-            for name, fingerprint in draw.fingerprints.items()
-        )
-
-    def _is_of(self, batch: "_Batch") -> bool:
-        """Whether it was drawn from these outputs. A log may grow while its sample is labelled."""
-        draw = self._draw
-        if draw.outputs_hash == batch.hash:
-            return True
-        may_have_grown = bool(draw.source) and draw.source == batch.source and not self.revealed
-        return (may_have_grown or not draw.outputs_hash) and all(
-            case.digest in batch.cases for case in self.sample.cases
-        )
-
-    def _compare(self) -> CheckResult:
-        gaps: dict[str, list[int]] = {name: [] for name in self._draw.verdicts}
-        for name, _, human, said in self._pairs():
-            rank = self.sample.rubric[name].rank
-            gaps[name].append(rank(said.score) - rank(human or said.score))
-        criteria = {
-            name: CheckedCriterion(
-                fingerprint=self._draw.fingerprints[name],
-                checked=len(found),
-                mismatches=sum(gap != 0 for gap in found),
-                lenient=sum(gap > 0 for gap in found) if self.sample.rubric[name].passing else 0,
-            )
-            for name, found in gaps.items()
-        }
-        return CheckResult(name=self.sample.name, time=now(), criteria=criteria)
 
 
 class _Batch(NamedTuple):
@@ -280,6 +248,27 @@ class _Batch(NamedTuple):
         cases = {x.digest: x for x in given if not all(is_empty(x, each) for each in criteria)}
         return cls(source, outputs_hash(case.texts for case in cases.values()), cases, run)
 
+    def holds(self, check: StoredCheck) -> bool:
+        """Whether it was drawn from these outputs. A log may grow while its sample is labelled."""
+        draw = check.draw
+        if draw.outputs_hash == self.hash:
+            return True
+        may_have_grown = bool(draw.source) and draw.source == self.source and not check.result
+        return (may_have_grown or not draw.outputs_hash) and all(
+            case.digest in self.cases for case in check.sample.cases
+        )
+
+
+def _is_evidence(check: StoredCheck, certificate: Certificate, judge: JudgeCard) -> bool:
+    """Whether enough verdicts could be read, and they came from this judge as certified."""
+    draw, certified = check.draw, same_judge_on(judge, certificate.criteria)
+    return not changed_model(certificate, draw.models) and all(
+        name in certified
+        and certificate.criteria[name].fingerprint == fingerprint
+        and len(draw.verdicts[name]) >= MIN_READABLE * len(check.sample.cases)
+        for name, fingerprint in draw.fingerprints.items()
+    )
+
 
 def _certificate(golden: GoldenSet, judge_name: str) -> Certificate:
     if certificate := Certificate.find(golden, judge_name):
@@ -287,18 +276,18 @@ def _certificate(golden: GoldenSet, judge_name: str) -> Certificate:
     raise CertificateError(f"{judge_name} has no certificate to check. Run {step('certify')}.")
 
 
-def _current(checks: Sequence[SpotCheck], size: int | None, again: bool) -> SpotCheck | None:
+def _current(checks: Sequence[StoredCheck], size: int | None, again: bool) -> StoredCheck | None:
     """Which of these checks, oldest first, is meant. None if a new one is due."""
     # A sample that was begun must be finished, or hard cases could be dodged by drawing anew.
-    if begun := [check for check in checks if not check.revealed and check.sample.raters()]:
-        return min(begun, key=lambda check: check.remaining)
+    if begun := [check for check in checks if not check.result and check.sample.raters()]:
+        return min(begun, key=StoredCheck.remaining)
     if not checks:
         return None
     latest = checks[-1]
-    if not latest.revealed:
+    if not latest.result:
         return latest if size in (None, len(latest.sample.cases)) else None
-    this_week = latest._draw.time.isocalendar()[:2] == now().isocalendar()[:2]
-    return latest if this_week and (latest._draw.again or not again) else None
+    this_week = latest.draw.time.isocalendar()[:2] == now().isocalendar()[:2]
+    return latest if this_week and (latest.draw.again or not again) else None
 
 
 def _draw(
@@ -306,13 +295,13 @@ def _draw(
     judge: Judge,
     certificate: Certificate,
     batch: _Batch,
-    sets: Sequence[GoldenSet],
+    earlier: Sequence[StoredCheck],
     size: int,
     seed: int | None,
     again: bool,
-) -> Path:
-    """Judge and store a sample of the outputs that none of `sets` holds, and return its folder."""
-    run = batch.run
+) -> StoredCheck:
+    """Judge and store a sample of the outputs that are in neither the set nor an earlier check."""
+    run, sets = batch.run, [golden, *(check.sample for check in earlier)]
     require_certified(
         certificate, judge.card(golden.rubric), (run.judge if run else golden.rubric).criteria
     )
@@ -329,8 +318,7 @@ def _draw(
     if run is None:
         check_texts(golden, judge, golden.rubric, fresh)
         run = judge.run(golden.rubric, drawn, expect_models=expected_models(certificate, judge))
-    require_certified(certificate, run.judge, run.judge.criteria)
-    require_same_model(certificate, run)
+    require_covered(certificate, run, run.judge.criteria)
 
     # Outputs are often numbered anew each night, so the ids take the check's name.
     ids = {case.id: f"{judge.name}/{folder.name}/{case.id}" for case in drawn}
@@ -352,12 +340,12 @@ def _draw(
         folder / "cases.jsonl", (c.keeping().model_copy(update={"id": ids[c.id]}) for c in drawn)
     )
     write_record(folder / "drawn.json", draw)
-    return folder
+    return StoredCheck(folder)
 
 
 def _readable(run: Run, criterion: str, ids: Mapping[str, str]) -> dict[str, SampleVerdict]:
     """The drawn cases' verdicts by their new `ids`, unless too few of them could be read."""
-    verdicts = [verdict for case in ids if (verdict := run.by_criterion[criterion].get(case))]
+    verdicts = [run.by_criterion[criterion][case] for case in ids]
     readable = {
         ids[verdict.case]: SampleVerdict(score=verdict.score, explanation=verdict.explanation)
         for verdict in verdicts

@@ -5,7 +5,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import judgekit as jk
-from judgekit.certificates.checks import checked_outputs, every_check
+from judgekit.certificates.checks import StoredCheck
 from tests.judges import (
     as_cases,
     edit_json,
@@ -37,7 +37,8 @@ def week(certified, number, mismatches):
 
 
 def test_draw_label_and_only_then_reveal(certified, cli):
-    assert "gate` first" in cli("spot-check", SET, "chat").err
+    unready = cli("spot-check", SET, "chat")
+    assert (unready.code, "`judgekit gate`" in unready.err) == (2, True)
     write_lines("new.jsonl", replies(80, 0, prefix="n") + replies(40, 0))
     cli("gate", SET, "chat", "--cases", "new.jsonl", "--min-pass-rate", "0.9")
     assert cli("spot-check", SET, "chat", "--size", 9).code == 2
@@ -45,7 +46,7 @@ def test_draw_label_and_only_then_reveal(certified, cli):
     assert (drawn.code, drawn.json["remaining"], "criteria" in drawn.json) == (0, 20, False)
     sample = jk.GoldenSet.open(drawn.json["sample"])
     assert all(case.output.startswith("Reply n") for case in sample.cases)
-    with pytest.raises(jk.InputError, match="hidden"):
+    with pytest.raises(jk.InputError):
         jk.spot_check(certified.golden, certified.judge).reveal()
 
     label(sample, 2)
@@ -93,23 +94,27 @@ def test_slow_drift_suspends_and_only_fresh_evidence_clears_it(certified):
     assert revealed.exit_code == 1
     assert revealed.alarms.frame()[["disagreement", "leniency"]].max().max() >= 1
     week(certified, 99, 0)
-    with pytest.raises(jk.CertificateError, match="suspended by the spot check"):
+    with pytest.raises(jk.CertificateError) as refusal:
         jk.gate(golden, judge, as_cases(replies(5, 0, prefix="n")), min_pass_rate=0.5)
+    assert refusal.value.reason.code == "suspended"
 
     certified.server.requests.clear()
-    with pytest.warns(jk.JudgekitWarning, match="join the set"):
+    with pytest.warns(jk.JudgekitWarning):
         result = jk.certify(golden, judge, probes=False)["quality"]
     cases = 60 + 20 * (weeks + 1)
     assert (result.agreement.n, len(certified.server.requests)) == (cases, cases)
     assert (result.agreement.confusion[0][1], golden.settings.version) == (5 * weeks, 2)
-    assert "suspended" not in " ".join(jk.check_certificate(golden, judge).problems)
+    assert "suspended" not in jk.check_certificate(golden, judge).codes()
 
 
 def test_verdicts_of_an_edited_judge_are_refused(certified):
     outputs = as_cases(replies(30, 0, prefix="n"))
-    with pytest.raises(jk.CertificateError, match="not from the certified judge"):
+    with pytest.raises(jk.CertificateError) as refusal:
         jk.spot_check(certified.golden, certified.judge.edited(guidance="More."), outputs)
-    assert not certified.server.requests
+    assert (refusal.value.reason.code, certified.server.requests) == (
+        "verdicts_of_another_judge",
+        [],
+    )
 
 
 def draw(certified, prefix="n", judge=None, **options):
@@ -133,7 +138,7 @@ def test_unreadable_replies_are_no_all_clear_and_leave_the_week_open(
         cli("gate", SET, "chat", *cases, "--min-pass-rate", "0.9")
     outcome = cli("spot-check", SET, "chat", *(cases if source == "cases" else ()))
     assert outcome.code == 3
-    assert f"{unreadable} of 20 verdicts could not be read" in outcome.err
+    assert f"{unreadable} of 20" in outcome.err
     certified.server.reply = honest
     assert cli("spot-check", SET, "chat", *cases, "--json").json["remaining"] == 20
 
@@ -157,9 +162,8 @@ def test_a_few_unreadable_replies_are_held_against_the_judge(mismatches, code):
 def test_a_stored_check_without_verdicts_counts_for_nothing(certified):
     check = draw(certified)
     edit_json(check.sample.path / "drawn.json", verdicts={"quality": {}})
-    revealed = type(check)(certified.golden, "chat", check.sample.path).reveal()
-    assert (revealed.exit_code, "next week" in str(revealed)) == (3, False)
-    assert every_check(certified.golden) == {}
+    revealed = type(check)(certified.golden, "chat", StoredCheck(check.sample.path)).reveal()
+    assert (revealed.exit_code, revealed.alarms.frame().empty) == (3, True)
     assert draw(certified, "m").remaining == 20
 
 
@@ -306,26 +310,32 @@ def test_running_it_again_gives_the_same_answer_also_after_a_recalibration(certi
     assert dots == pytest.approx([1 / 20, 12 / 20])
 
 
-def holds(certified):
-    certificate = jk.Certificate.find(certified.golden, "chat")
-    batches = checked_outputs(certified.golden, certificate, "quality")
-    return {each.source: (len(each.cases), each.holds) for each in batches}
+def long_outputs(name, good, bad):
+    """Unlike the labelled ones, so that the gate waits for a spot check."""
+    rows = replies(good, bad, prefix=name)
+    return write_lines(f"{name}.jsonl", [x | {"output": x["output"] + " on" * 300} for x in rows])
+
+
+def is_covered(certified, file):
+    result = jk.gate(certified.golden, certified.judge, file, min_pass_rate=0.3)
+    return not result.criteria["quality"].untested
 
 
 def test_a_check_vouches_for_its_outputs_only_if_the_judge_met_the_bars_on_them(certified):
-    sound, lenient = (check_of(certified, outputs_file(n, 30, 30 * (n == "a"))) for n in "ab")
-    label(sound.sample, 0)
+    lenient = check_of(certified, long_outputs("a", 60, 0))
     label(lenient.sample, 2)  # Few mismatches, but it let every failure through.
-    assert holds(certified) == {}
-    assert [check.reveal().exit_code for check in (sound, lenient)] == [0, 0]
-    label((second := check_of(certified, "b.jsonl", again=True, size=10)).sample, 0)
+    assert lenient.reveal().exit_code == 0
+    label((second := check_of(certified, "a.jsonl", again=True, size=10)).sample, 0)
     second.reveal()
-    assert holds(certified) == {"a.jsonl": (20, True), "b.jsonl": (30, False)}
+    label((sound := check_of(certified, long_outputs("b", 30, 30))).sample, 0)
+    assert not is_covered(certified, "a.jsonl")
+    sound.reveal()
+    assert is_covered(certified, "b.jsonl")
 
 
 def test_a_models_labels_vouch_for_no_outputs(certified):
-    check = check_of(certified, outputs_file("new"))
+    check = check_of(certified, long_outputs("new", 60, 0))
     for case in check.sample.cases:
         check.sample.add_label(case.id, "quality", "pass", rater="model", source="model")
     check.reveal()
-    assert holds(certified) == {"new.jsonl": (20, False)}
+    assert not is_covered(certified, "new.jsonl")
