@@ -110,7 +110,7 @@ def gate(
         thresholds = _thresholds(min_pass_rate, rubric.criteria)
         outputs, reading = _source(chosen, cases, verdicts), _reading(columns, scores, encoding)
         if dry_run:
-            from judgekit.importing.outside_runs import read_outputs
+            from judgekit.importing.scores import read_outputs
             from judgekit.judging.runner import Plan
 
             found = read_outputs(outputs, chosen, rubric, golden=opened, **reading)
@@ -288,7 +288,7 @@ def _notebook(
 
 
 def _source(judge: "jk.Judge", cases: Path | None, verdicts: Path | None) -> Path:
-    from judgekit.importing.outside_runs import holds_run
+    from judgekit.importing.scores import holds_run
 
     source = cases or verdicts
     if source is None or (cases and verdicts):
@@ -339,7 +339,7 @@ def spot_check(
     as_json: c.JsonOption = False,
 ) -> None:
     """Draw the week's blind sample or, once it is labelled, report on it."""
-    from judgekit.importing.outside_runs import holds_run
+    from judgekit.importing.scores import holds_run
 
     if cases and verdicts:
         raise InputError("Give --cases or --verdicts, not both.")

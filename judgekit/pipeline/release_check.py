@@ -16,7 +16,7 @@ from judgekit.certificates.validity import check_certificate, require_calibrated
 from judgekit.errors import InputError
 from judgekit.files import PathLike, now
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.importing.outside_runs import read_outputs
+from judgekit.importing.scores import read_outputs
 from judgekit.judging.judge import Judge
 from judgekit.judging.runner import Budget, check_options
 from judgekit.judging.runs import Run, Verdict, store_run

@@ -31,7 +31,7 @@ from judgekit.files import PathLike, append_log, now, write_record, write_text
 from judgekit.golden.draws import outputs_hash
 from judgekit.golden.folder import Columns
 from judgekit.golden.golden_set import GoldenSet
-from judgekit.importing.outside_runs import read_outputs
+from judgekit.importing.scores import read_outputs
 from judgekit.judging.judge import Judge
 from judgekit.judging.runs import JudgeCard, Run, case_of
 from judgekit.pipeline.coverage import (
