@@ -11,11 +11,10 @@ Advice is worded when it is shown or raised, and is never stored.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from shlex import quote
-from typing import Self
 
 _IN_TERMINAL = ContextVar("in_terminal", default=False)
 # The set and the judge of the command that is running, as they were typed.
@@ -101,21 +100,6 @@ def option(name: str = "", /, **arguments: object) -> str:
 def either(*, terminal: str, python: str) -> str:
     """For the rare advice whose two ways have nothing in common."""
     return terminal if is_in_terminal() else python
-
-
-class Advised(str):
-    """A warning that ends in advice. It is shown whole, and `facts` gives the part to store."""
-
-    fact: str
-
-    def __new__(cls, fact: str, advice: str = "") -> Self:
-        message = super().__new__(cls, f"{fact} {advice}".rstrip())
-        message.fact = fact
-        return message
-
-
-def facts(messages: Iterable[str]) -> list[str]:
-    return [each.fact if isinstance(each, Advised) else each for each in messages]
 
 
 def _flag(name: str) -> str:

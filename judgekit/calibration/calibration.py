@@ -1,5 +1,6 @@
 """A calibration: a run's verdicts against a set's labels, and the one answer that they give."""
 
+import datetime
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,7 +19,7 @@ from judgekit.certificates.certificate import same_judge_on
 from judgekit.certificates.validity import Validity, check_card
 from judgekit.display import Block, Bullets, Displayed, Heading, Text, Tone, count, some
 from judgekit.errors import InputError, choices
-from judgekit.files import PathLike, Record, read_record, remove, write_record
+from judgekit.files import PathLike, Record, now, read_record, remove, write_record
 from judgekit.golden.golden_set import GoldenSet, stale_notice
 from judgekit.judging.judge import Judge
 from judgekit.judging.model_names import alias_warning
@@ -122,6 +123,11 @@ class Calibration(Displayed):
             criterion: Ask about this one alone. By default, about all of the set's.
         """
         return set(self.golden.rubric.only(criterion).criteria) <= set(_answer(self).gating)
+
+    @property
+    def date(self) -> datetime.date:
+        """The day of the oldest verdict, so that calibrating from the cache renews nothing."""
+        return min((each.time for each in self.run.verdicts if each.time), default=now()).date()
 
     @property
     def warnings(self) -> list[str]:

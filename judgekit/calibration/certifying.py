@@ -3,6 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, time, timedelta
 from typing import Any, NamedTuple
 
@@ -28,13 +29,11 @@ from judgekit.certificates.certificate import (
 from judgekit.certificates.checks import every_check, join_checks, suspensions
 from judgekit.certificates.tries import Tries
 from judgekit.errors import JudgekitWarning, MergeConflictError
-from judgekit.files import now
 from judgekit.golden.changes import SetChanges
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.backend import Budget
 from judgekit.judging.judge import Judge
 from judgekit.judging.runner import Plan
-from judgekit.judging.runs import Run
 from judgekit.measuring.table import counted
 
 
@@ -105,12 +104,13 @@ def certify(
 
     if start.previous and (change := start.previous.model_change(run)):
         _warn(change)
-    path = None
-    if not (run.sampled_from or start.original):
-        path = _certificate(golden, run, results, start.cleared_checks).save(golden)
-    return Calibration(
-        golden, run, results, probed, other, must_probe, start.original or judge, path
+    calibration = Calibration(
+        golden, run, results, probed, other, must_probe, start.original or judge
     )
+    if run.sampled_from or start.original:
+        return calibration
+    path = _certificate(calibration, start.cleared_checks).save(golden)
+    return replace(calibration, certificate_file=path)
 
 
 def plan_certify(
@@ -197,18 +197,13 @@ def _start(golden: GoldenSet, judge: Judge, probes: bool | None, sample: int | N
     return _Start(previous, changes, cleared, max([ended, *tried]))
 
 
-def _certificate(
-    golden: GoldenSet,
-    run: Run,
-    results: Mapping[str, CriterionResult],
-    cleared_checks: Sequence[str],
-) -> Certificate:
+def _certificate(calibration: Calibration, cleared_checks: Sequence[str]) -> Certificate:
+    golden, run = calibration.golden, calibration.run
     return Certificate(
         judge=run.judge.name,
         model=run.judge.model,
         reported_models=run.models,
-        # The day of the oldest verdict, so that calibrating from the cache renews nothing.
-        date=min((each.time for each in run.verdicts if each.time), default=now()).date(),
+        date=calibration.date,
         set=golden.name,
         set_version=golden.settings.version,
         set_size=len(golden.cases),
@@ -218,7 +213,7 @@ def _certificate(
         cleared_checks=list(cleared_checks),
         criteria={
             name: _certified(golden, each, run.judge.criteria[name].parts)
-            for name, each in results.items()
+            for name, each in calibration.criteria.items()
         },
     )
 
@@ -226,7 +221,7 @@ def _certificate(
 def _certified(
     golden: GoldenSet, result: CriterionResult, parts: Mapping[str, str]
 ) -> CriterionCertificate:
-    table = result.table
+    table = result.agreement.table
     # A case that the judge left unscored still has its label vouched for.
     rows = table[table.case.isin(counted(table).case) | (table.status == "unscored")]
     labels = dict(zip(rows.case, rows.human, strict=True))

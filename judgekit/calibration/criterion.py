@@ -1,7 +1,7 @@
 """A run against the labels: each criterion's table, and the figures and grade that follow."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -25,9 +25,9 @@ from judgekit.golden.golden_set import GoldenSet, stale_notice
 from judgekit.golden.labels import Consensus
 from judgekit.golden.settings import Bars
 from judgekit.judging.runs import Run, Verdict
-from judgekit.measuring.agreement import Agreement, figure, measure
-from judgekit.measuring.grading import Grade, GradeName, grade, rank
-from judgekit.measuring.raters import Parity, RaterAgreement, parity, rater_agreement
+from judgekit.measuring.agreement import Agreement, figure
+from judgekit.measuring.grading import Assessment, grade, rank
+from judgekit.measuring.raters import RaterAgreement, parity, rater_agreement
 from judgekit.measuring.table import (
     Frame,
     Scale,
@@ -39,6 +39,7 @@ from judgekit.measuring.table import (
     with_judge,
 )
 from judgekit.reasons import Reason
+from judgekit.reasons import worth_tuning as advise_tuning
 from judgekit.rubric import Criterion
 from judgekit.stats.intervals import Estimate, proportion
 
@@ -55,21 +56,18 @@ class JudgedCase(NamedTuple):
     verdict: Verdict
 
 
-@dataclass(frozen=True)
-class CriterionResult:
+@dataclass(frozen=True, repr=False)
+class CriterionResult(Assessment):
     """A judge on one criterion. The `table` includes the hold-out, which must not be shown."""
 
     criterion: Criterion
     bars: Bars
     consensus: Mapping[str, Consensus]
-    agreement: Agreement
     holdout: Agreement | None
     raters: RaterAgreement
-    parity: Parity | None
     bias: dict[str, Bias]
     # How many judges, versions and reruns were tried on these labels, this one included.
     looks: int
-    grade: Grade
     # By case id. The cases leave out the hold-out.
     cases: Mapping[str, Case]
     verdicts: Mapping[str, Verdict]
@@ -81,10 +79,6 @@ class CriterionResult:
     # What this calibration adds to the set's tries, and those.
     attempt: Try
     tries: Tries
-
-    @property
-    def table(self) -> Frame:
-        return self.agreement.table
 
     @property
     def shown(self) -> Frame:
@@ -155,15 +149,13 @@ class CriterionResult:
             **figure("pass_kappa", self.holdout.pass_kappa),
         }
         return {
-            **self.grade.to_dict(),
-            **self.agreement.to_dict(),
+            **super().to_dict(),
             **figure("quotes_found", self.quotes_found),
             **figure("escalated", self.escalated),
             "self_agreement": self.self_agreement,
             "looks": self.looks,
             "bias": {name: bias.to_dict() for name, bias in self.bias.items()},
             "holdout": holdout,
-            "parity": self.parity and self.parity.to_dict(),
             "tuned_on": self.tuned,
             "out_of_fold": self.out_of_fold,
             "unsettled": self.raters.unsettled,
@@ -209,7 +201,7 @@ def _assess_criterion(
     folded = out_of_fold(golden, run, criterion)
     first = {case: labels[case].level for case in changed}
     table = _table(golden, run, criterion, consensus, first, tries, folded)
-    rows, agreement = counted(table), measure(table, scale)
+    rows, agreement = counted(table), Agreement(table, scale)
 
     attempt = _attempt(golden, run, name, labels, folded, agreement)
     looks = tries.looks(attempt, set(rows.case))
@@ -222,18 +214,19 @@ def _assess_criterion(
         *_against_the_judge(golden, run, table, scale, quotes),
         *_against_the_labels(table, raters, bars),
     ]
-    graded = grade(agreement, bars, looks=looks, reasons=reasons)
-    if graded.outlook == "no":
-        can_tune = worth_tuning(table, golden.by_id, run, criterion, bars)
-        instead = like_a_rater.reason if like_a_rater else None
-        graded = grade(
-            agreement, bars, looks=looks, reasons=reasons, can_tune=can_tune, instead=instead
-        )
+
+    def better_step() -> Reason | None:
+        if like_a_rater and like_a_rater.reason:
+            return like_a_rater.reason
+        is_worth_it = worth_tuning(table, golden.by_id, run, criterion, bars)
+        return advise_tuning() if is_worth_it else None
+
+    graded = grade(agreement, bars, looks=looks, reasons=reasons, instead=better_step)
     for levels in tries.reruns(attempt):
-        earlier = measure(with_judge(table, levels), scale)
+        earlier = Agreement(with_judge(table, levels), scale)
         if rank(earned := grade(earlier, bars).name) < rank(graded.name):
             worse = why.worse_before(grade=earned, kappa=earlier.kappa_on(bars.grade_on))
-            graded = lowered(graded, [worse], earned)
+            graded = graded.lowered([worse], earned)
 
     escalated = [each.escalated_from is not None for each in said]
     result = CriterionResult(
@@ -241,7 +234,7 @@ def _assess_criterion(
         bars=bars,
         consensus=consensus,
         agreement=agreement,
-        holdout=measure(table[table.held_out], scale) if rows.held_out.any() else None,
+        holdout=Agreement(table[table.held_out], scale) if rows.held_out.any() else None,
         raters=raters,
         parity=like_a_rater,
         bias=free_tests(golden, criterion, table, run, second),
@@ -337,7 +330,7 @@ def _against_the_judge(
         since = table.case.str.startswith(f"{check}/").cummax() & (table.status != "deleted")
         if not since.any():
             continue
-        found = measure(table[since].assign(stratum=None), scale)
+        found = Agreement(table[since].assign(stratum=None), scale)
         agreement, let_through = found.agreement_on(bars.grade_on), found.false_pass
         name, cases = check.partition("/")[2], found.scored
         if agreement and agreement.high < bars.min_agreement:
@@ -365,20 +358,6 @@ def several_models(*runs: Run) -> list[Reason]:
         for asked in runs[0].models
     }
     return [why.several_models(asked=x, answered=each) for x, each in answered.items() if each[1:]]
-
-
-def lowered(found: Grade, reasons: Sequence[Reason], to: GradeName = "trends") -> Grade:
-    """A grade with further reasons against it. A fault of the judge's is mended first."""
-    if not reasons:
-        return found
-    blame = next((reason for reason in reasons if reason.fault == "judge"), None)
-    return replace(
-        found,
-        name=min(found.name, to, key=rank),
-        reasons=[*found.reasons, *reasons],
-        outlook="no" if blame or found.outlook == "no" else "not_yet",
-        remedy=found.remedy if found.outlook == "no" else blame or found.remedy or reasons[0],
-    )
 
 
 def _warnings(result: CriterionResult, run: Run) -> Iterator[str]:

@@ -14,7 +14,7 @@ from itertools import cycle, islice, product
 from typing import Any, NamedTuple
 
 from judgekit.calibration.biases import Bias, BiasTest, strongest
-from judgekit.calibration.criterion import CriterionResult, lowered, several_models
+from judgekit.calibration.criterion import CriterionResult, several_models
 from judgekit.cases import Case
 from judgekit.certificates import reasons as why
 from judgekit.certificates.certificate import same_judge_on
@@ -190,7 +190,7 @@ def _with_probes(
         for bias in biases.values()
         if bias.outcome == "suspected"
     ]
-    grade = replace(lowered(result.grade, reasons), warnings=result.grade.warnings + suspicions)
+    grade = replace(result.grade.lowered(reasons), warnings=result.grade.warnings + suspicions)
     return replace(result, bias=biases, attempt=attempt, grade=grade)
 
 

@@ -205,7 +205,6 @@ class Consensus:
     decision: Decision | None
     level: str | None
     source: Source
-    former: str | None = None
     # The labels and decisions that no longer count, oldest first.
     superseded: Sequence[Signed] = ()
     # When its first cause was recorded, which shows that a verdict had been seen by then.
