@@ -20,7 +20,7 @@ from .importing.drawing import draw as draw
 from .importing.import_cases import import_cases as import_cases
 from .importing.intake import Imported as Imported
 from .importing.intake import new_set as new_set
-from .importing.outside_runs import read_verdicts as read_verdicts
+from .importing.scores import read_verdicts as read_verdicts
 from .importing.sheets import read_sheet as read_sheet
 from .importing.sheets import write_sheet as write_sheet
 from .improving.comparison import compare as compare

@@ -29,8 +29,8 @@ from judgekit.judging.settings import Fit
 from judgekit.measuring.table import Frame, Scale, is_due, ranks, with_judge
 from judgekit.modes import Mode
 from judgekit.rubric import Criterion
-from judgekit.stats.cut_points import Floats, Goal
-from judgekit.stats.fitting import Offer, Sample, could_gain
+from judgekit.stats.fitting import Goal, Offer, Sample, could_gain
+from judgekit.stats.intervals import Floats
 
 MIN_TUNING_CASES = 10
 # A probability is read only if this share of the verdicts has one, as the others go unscored.
