@@ -4,11 +4,12 @@ import base64
 import io
 import re
 import textwrap
-import unicodedata
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
+from unicodedata import east_asian_width
 
 import matplotlib as mpl
 from markupsafe import Markup
@@ -59,36 +60,46 @@ class Chart(Figure):
         return base64.b64encode(file.getvalue()).decode()
 
 
-def chosen(criterion: str | None, every: Iterable[str]) -> list[str]:
-    """The criteria to draw: the one that was asked for, or else all."""
-    names = list(every)
-    if criterion and criterion not in names:
-        raise InputError(f"There is nothing to draw for {criterion!r}. {choices(criterion, names)}")
-    return [criterion] if criterion else names
-
-
 def panels(
-    names: Sequence[str], ax: Axes | None, draw: Callable[[Axes, str], None], height: float = HEIGHT
+    draw: Callable[[Axes, str], None],
+    every: Iterable[str],
+    only: str | None = None,
+    ax: Axes | None = None,
+    height: float = HEIGHT,
 ) -> Axes:
-    """Draw each name on axes of its own, or the first alone on `ax`. Returns the first's axes."""
+    """Draw `every` name, or `only` one, on axes of its own, and return the first one's axes.
+
+    Given `ax`, it draws the first name alone, there.
+    """
+    import matplotlib.pyplot as plt
+
+    names = list(every)
+    if only and only not in names:
+        raise InputError(f"There is nothing to draw for {only!r}. {choices(only, names)}")
+    names = [only] if only else names
     with _settings(_STYLE):
-        axes = [ax] if ax else _new_axes(len(names), height)
+        # A notebook shows the figures that pyplot knows of.
+        axes = (
+            [ax]
+            if ax
+            else new_chart(len(names), height, partial(plt.figure, FigureClass=Chart)).axes
+        )
         for each, name in zip(axes, names, strict=False):
             draw(each, name)
             # The title starts where the plot does, and a legend has a line of its own below it.
-            labels = (
-                line for tick in each.get_yticklabels() for line in tick.get_text().split("\n")
-            )
-            room = min(34, 40 - round(0.8 * max(map(width, labels), default=0)))
+            room = min(34, 40 - round(0.8 * widest(x.get_text() for x in each.get_yticklabels())))
             each.set_title(fitted(name, room), pad=22 if each.get_legend() else 6)
     return axes[0]
 
 
-def lone_axes(height: float) -> tuple[Chart, Axes]:
-    """A chart that pyplot does not know of, so that no notebook shows it by itself."""
+def new_chart(plots: int, height: float = HEIGHT, make: Callable[..., Any] = Chart) -> Chart:
+    """A chart with axes for so many plots, two to a row."""
+    columns, rows = min(plots, 2), (plots + 1) // 2
     with _settings(_STYLE):
-        chart = Chart(figsize=(WIDTH, height), layout="constrained")
-        return chart, chart.subplots()
+        chart: Chart = make(figsize=(WIDTH * columns, height * rows), layout="constrained")
+        for place in range(plots):
+            chart.add_subplot(rows, columns, place + 1)
+    return chart
 
 
 def legend(ax: Axes) -> None:
@@ -108,19 +119,21 @@ def fitted(name: str, columns: int, lines: int = 3) -> str:
     if re.search(r"[\u0590-\u1dff\u2e80-\uffff]", name):
         # Lines of Thai, Hindi or Japanese cannot be lined up without knowing the reader's font.
         columns, lines = max(columns, 22), 1
-    letters = max(columns * len(name) // max(width(name), 1), 4)
+    letters = max(columns * len(name) // max(widest([name]), 1), 4)
     if lines == 1:
         # Names often differ only at the end.
         end = letters // 3
         rows = [name if len(name) <= letters else f"{name[: letters - end - 1]}…{name[-end:]}"]
     else:
         rows = [row.replace("_ ", "_") for row in textwrap.wrap(name.replace("_", "_ "), letters)]
-    return ("\n".join(rows[:lines]) + "…" * (len(rows) > lines)).replace("$", r"\$")
+    cut = "…" if len(rows) > lines else ""
+    return ("\n".join(rows[:lines]) + cut).replace("$", r"\$")
 
 
-def width(text: str) -> int:
-    """In Latin letters, two of which are as wide as a Chinese, Japanese or Korean one."""
-    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
+def widest(labels: Iterable[str]) -> int:
+    """The longest line, in Latin letters. A Chinese, Japanese or Korean one is as wide as two."""
+    lines = "\n".join(labels).split("\n")
+    return max(sum(2 if east_asian_width(x) in "WF" else 1 for x in line) for line in lines)
 
 
 @contextmanager
@@ -132,12 +145,3 @@ def _settings(settings: dict[Any, Any]) -> Iterator[None]:
         yield
     finally:
         mpl.rcParams.update(before)
-
-
-def _new_axes(amount: int, height: float) -> list[Axes]:
-    import matplotlib.pyplot as plt
-
-    columns, rows = min(amount, 2), (amount + 1) // 2
-    size = (WIDTH * columns, height * rows)
-    chart = plt.figure(FigureClass=Chart, figsize=size, layout="constrained")
-    return [chart.add_subplot(rows, columns, place + 1) for place in range(amount)]

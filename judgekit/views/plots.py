@@ -1,18 +1,23 @@
 """The plots. Without a criterion, each shows them all side by side."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import seaborn as sns
+from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentFormatter
+from numpy.typing import ArrayLike
 
 from judgekit.calibration.calibration import Calibration
 from judgekit.certificates.checks import Alarms
 from judgekit.certificates.tries import history
+from judgekit.display import count
 from judgekit.files import writing
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.measuring.table import Scale, counted, ranks
@@ -24,27 +29,26 @@ from judgekit.views.figures import (
     PEOPLE,
     QUIET,
     SLANTED,
-    WIDTH,
-    Chart,
-    chosen,
     fitted,
     legend,
+    new_chart,
     panels,
-    width,
+    widest,
 )
 
 if TYPE_CHECKING:
     from judgekit.improving.comparison import Comparison
     from judgekit.improving.tuning import Tuning
+    from judgekit.pipeline.results import GateResult
 
 MAX_POINTS = 1500
 MAX_TAGS = 12
 MAX_ATTEMPTS = 16
-# More points than this are stored as pixels, which keeps an SVG small.
-MAX_VECTOR_POINTS = 200
+MAX_RELEASES = 12
 # By whether a row is a finding.
 _TONES = {False: PEOPLE, True: ALARM}
-_COLOURS = ("black", QUIET, PEOPLE, JUDGE, "#3d9970", "#8e5bb5")
+_CANDIDATE_COLOURS = ("black", QUIET, PEOPLE, JUDGE, "#3d9970", "#8e5bb5")
+_TAG_COLOURS = ("#2e8b57", "#8e6bbf", "#8c6d46", "#3aa6b9", "#c767a8", QUIET)
 
 
 def plot_confusion(
@@ -59,24 +63,25 @@ def plot_confusion(
     """
 
     def draw(ax: Axes, name: str) -> None:
-        result = calibration[name]
-        table, levels = np.array(result.agreement.confusion), _levels(result.criterion.levels)
+        found = calibration[name].agreement
+        table, levels = np.array(found.confusion), _levels(found.scale.levels)
         # Agreements count up into blue, and disagreements down into orange.
         shades, most = table * (2 * np.eye(len(table)) - 1), max(table.max(), 1)
         colours = sns.blend_palette([JUDGE, "#f4f5f7", PEOPLE], as_cmap=True)
         squares = {"annot": table, "fmt": ",d", "annot_kws": {"size": 13}, "linewidths": 2}
-        sns.heatmap(shades, cmap=colours, vmin=-most, vmax=most, cbar=False, ax=ax, **squares)
-        middles = np.arange(len(levels)) + 0.5
-        crowded = max(map(width, "\n".join(levels).split("\n"))) * len(levels) > 42
-        ax.set_xticks(middles, levels, **(SLANTED if crowded else {"rotation": 0}))
-        ax.set_yticks(middles, levels, rotation=0)
+        names = {"xticklabels": levels, "yticklabels": levels}
+        sns.heatmap(
+            shades, cmap=colours, vmin=-most, vmax=most, cbar=False, ax=ax, **squares, **names
+        )
+        is_crowded = widest(levels) * len(levels) > 42
+        setp(ax.get_xticklabels(), **(SLANTED if is_crowded else {"rotation": 0}))
+        ax.tick_params("y", rotation=0)
         ax.tick_params(length=0)
-        drawn = " (cases, unweighted)" * (len(result.agreement.strata or ()) > 1)
+        drawn = " (cases, unweighted)" if len(found.strata or ()) > 1 else ""
         ax.set(xlabel=f"The judge said{drawn}", ylabel="The label")
 
-    names = chosen(criterion, calibration.criteria)
-    most = max(len(calibration[name].criterion.levels) for name in names)
-    return panels(names, ax, draw, height=2.4 + 0.45 * most)
+    most = max(len(each.criterion.levels) for each in calibration.criteria.values())
+    return panels(draw, calibration.criteria, criterion, ax, height=2.4 + 0.45 * most)
 
 
 def plot_length(
@@ -98,7 +103,8 @@ def plot_length(
             words = rows.words_b.clip(lower=1).to_numpy(float) / words
         chance = np.random.default_rng(0)
         shown = chance.permutation(len(rows))[:MAX_POINTS]
-        dots: dict[str, Any] = {"s": 14, "lw": 0, "rasterized": len(shown) > MAX_VECTOR_POINTS}
+        # Many dots are stored as pixels, which keeps an SVG small.
+        dots: dict[str, Any] = {"s": 14, "lw": 0, "rasterized": len(shown) > 200}
         sides = (rows.human, "Labels", PEOPLE, 0.12), (rows.judge, "Judge", JUDGE, -0.12)
         for column, side, colour, offset in sides:
             levels = ranks(column, scale)
@@ -120,7 +126,7 @@ def plot_length(
         ax.set(xlabel=title + sample, ylim=(-0.4, len(scale.levels) - 0.6))
         legend(ax)
 
-    return panels(chosen(criterion, calibration.criteria), ax, draw)
+    return panels(draw, calibration.criteria, criterion, ax)
 
 
 def plot_tags(
@@ -147,7 +153,7 @@ def plot_tags(
         ax.xaxis.set_major_formatter(PercentFormatter(1))
         ax.set(xlabel="Judge disagrees (dotted: all cases)", xlim=(-0.02, 1.02))
 
-    return panels(chosen(criterion, calibration.criteria), ax, draw)
+    return panels(draw, calibration.criteria, criterion, ax)
 
 
 def plot_biases(
@@ -173,9 +179,9 @@ def plot_biases(
         ax.axvspan(-margin, margin, color=QUIET, alpha=0.18, lw=0)
         ax.axvline(0, color=QUIET, lw=1)
         ax.xaxis.set_major_locator(MaxNLocator(5))
-        ax.set(xlabel="Effect (grey: too small to matter)")
+        ax.set(xlabel="Shift in the verdicts (grey: harmless)")
 
-    return panels(chosen(criterion, calibration.criteria), ax, draw)
+    return panels(draw, calibration.criteria, criterion, ax)
 
 
 def plot_history(
@@ -194,15 +200,11 @@ def plot_history(
         on_pass = Scale.of(golden.rubric[name]).merges(golden.bars.grade_on)
         columns = ["pass_kappa", "pass_low", "pass_high"] if on_pass else ["kappa", "low", "high"]
         recent = every[every.criterion == name].dropna(subset=columns).tail(MAX_ATTEMPTS)
-        value, low, high = recent[columns].to_numpy(float).T
-        ax.vlines(range(len(recent)), low, high, color=PEOPLE, lw=2, alpha=0.4)
-        ax.plot(value, "o-", color=PEOPLE)
+        _series(ax, recent[columns].to_numpy(float), [fitted(x, 18, lines=1) for x in recent.judge])
         ax.axhline(golden.bars.min_kappa, color=QUIET, ls=":")
-        judges = [fitted(judge, 18, lines=1) for judge in recent.judge]
-        ax.set_xticks(range(len(recent)), judges, **SLANTED)
-        ax.set(ylabel="Kappa (dotted: the bar)", xlim=(-0.5, max(len(recent), 1) - 0.5))
+        ax.set_ylabel("Kappa (dotted: the bar)")
 
-    return panels(chosen(criterion, golden.rubric.criteria), ax, draw)
+    return panels(draw, golden.rubric.criteria, criterion, ax)
 
 
 def plot_drift(alarms: Alarms, criterion: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -235,9 +237,10 @@ def plot_drift(alarms: Alarms, criterion: str | None = None, *, ax: Axes | None 
         ax.set_xticks(range(len(checks))[::every], dates[::every], **SLANTED)
         ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         ax.set(ylim=(-0.05, 1.05), xlim=(-0.5, max(len(checks), 1) - 0.5))
-        ax.set_xlabel("Dotted blue: as calibrated." + " Grey: before that." * bool(watch.earlier))
+        earlier = " Grey: before that." if watch.earlier else ""
+        ax.set_xlabel(f"Dotted blue: as calibrated.{earlier}")
 
-    return panels(chosen(criterion, alarms.criteria), ax, draw)
+    return panels(draw, alarms.criteria, criterion, ax)
 
 
 def plot_costs(
@@ -267,7 +270,7 @@ def plot_costs(
         ax.set_xlabel(f"Kappa on {judges[0].view} (blue: meets the bars)")
         ax.set_ylabel("Cost per 1,000 verdicts")
 
-    return panels(chosen(criterion, comparison.criteria), ax, draw)
+    return panels(draw, comparison.criteria, criterion, ax)
 
 
 def plot_trade(tuning: "Tuning", criterion: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -287,7 +290,8 @@ def plot_trade(tuning: "Tuning", criterion: str | None = None, *, ax: Axes | Non
             ax.text(0.5, 0.5, "No fit with a pass line to show.", ha="center", color=QUIET)
             ax.set_axis_off()
             return
-        for (title, found, trade), colour in zip(tuned.candidates.values(), _COLOURS, strict=False):
+        candidates = tuned.candidates.values()
+        for (title, found, trade), colour in zip(candidates, _CANDIDATE_COLOURS, strict=False):
             if trade:
                 ax.plot(*trade, color=colour, linewidth=1.5, clip_on=False)
             if found.false_pass and found.false_fail:
@@ -300,18 +304,88 @@ def plot_trade(tuning: "Tuning", criterion: str | None = None, *, ax: Axes | Non
             axis.set_major_formatter(PercentFormatter(1))
         ax.legend(loc="upper right", framealpha=1, fontsize="small")
 
-    return panels(chosen(criterion, tuning.criteria), ax, draw)
+    return panels(draw, tuning.criteria, criterion, ax)
 
 
 def save_trade(tuning: "Tuning", path: Path) -> Path:
     """Every criterion that has a trade, as a picture. It opens no window."""
     names = [name for name, each in tuning.criteria.items() if each.has_trade]
-    chart = Chart(figsize=(WIDTH * len(names), HEIGHT), layout="constrained")
-    for name, ax in zip(names, chart.subplots(1, len(names), squeeze=False)[0], strict=True):
-        plot_trade(tuning, name, ax=ax).spines[["top", "right"]].set_visible(False)
+    chart = new_chart(len(names))
+    for name, ax in zip(names, chart.axes, strict=True):
+        plot_trade(tuning, name, ax=ax)
     with writing(path):
         chart.savefig(path, dpi=144)
     return path
+
+
+def plot_rates(
+    result: "GateResult", criterion: str | None = None, *, ax: Axes | None = None, tags: bool = True
+) -> Axes:
+    """The pass rate from release to release.
+
+    Where people confirmed the answer, it shows their rates in place of the judge's.
+
+    Args:
+        result: What `rate` or `gate` returned.
+        criterion: Only this one. By default all are drawn, and the first one's axes returned.
+        ax: Matplotlib axes to draw on. They hold one criterion, by default the first.
+        tags: Also draw the judge's rates for the commonest tags.
+    """
+
+    def draw(ax: Axes, name: str) -> None:
+        checked, points = result.criteria[name], result.releases(name)
+        # The judge's line may rise where people's falls, so it shows whom the answer goes by.
+        if by_people := checked.is_confirmed:
+            points = [point for point in points if point.people]
+        points = points[-MAX_RELEASES:] or [result.point(name)]
+        rates = [point.people if by_people and point.people else point.rate for point in points]
+        label = "People's pass rate" if by_people else "The judge's pass rate"
+        if checked.threshold is not None:
+            rates[-1] = checked.estimate
+            ax.axhline(checked.threshold, color=ALARM, ls=":")
+            label += "\n(dotted: the threshold)"
+        # Where each night's file has the same name, its date tells them apart.
+        uses = Counter(point.release for point in points)
+        names = [
+            fitted(x.release, 18, lines=1) if uses[x.release] == 1 else f"{x.time:%d %b}"
+            for x in points
+        ]
+        _series(ax, rates, names, PEOPLE if by_people else JUDGE)
+        if tags and not by_people and (latest := points[-1].by_tag):
+            commonest = sorted(latest, key=lambda tag: (-latest[tag].n, tag))
+            for tag, colour in zip(commonest, _TAG_COLOURS, strict=False):
+                own = [x.by_tag[tag].rate.value if tag in x.by_tag else np.nan for x in points]
+                ax.plot(own, ".-", color=colour, lw=1, label=fitted(tag, 14, lines=1))
+            ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.2)
+        ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        # At least twenty points are in view, so that noise does not look like a cliff.
+        bottom, top = ax.get_ylim()
+        top = min(max(top, (bottom + top) / 2 + 0.1), 1.01)
+        ax.set(ylabel=label, ylim=(max(min(bottom, top - 0.2), -0.01), top))
+
+    return panels(draw, result.criteria, criterion, ax)
+
+
+def plot_kinds(kinds: pd.DataFrame, read: int, advice: str) -> Axes:
+    """A review's `kinds` of failure among the outputs `read`, and when each turned up."""
+
+    def shares(ax: Axes) -> None:
+        rows = zip(kinds.kind, kinds[["share", "low", "high"]].to_numpy(), strict=True)
+        _intervals(ax, [(fitted(kind, 22, lines=2), Estimate(*x), PEOPLE) for kind, x in rows])
+        ax.set(xlabel=f"Share of the {count(read, 'output')} read", xlim=(0, None))
+        ax.xaxis.set_major_formatter("{x:.0%}")
+
+    def finds(ax: Axes) -> None:
+        places = [0, *sorted(kinds.first_seen), read]
+        ax.step(places, [*range(len(kinds) + 1), len(kinds)], where="post", color=PEOPLE)
+        ax.set(xlim=(0, max(read, 1)), ylim=(0, len(kinds) + 1))
+        ax.set_xlabel(f"Outputs read\n\n{fitted(advice, 60)}")
+        ax.locator_params(integer=True)
+
+    charts = {"How often each kind occurs": shares, "Kinds found so far": finds}
+    height = max(HEIGHT, 1 + 0.35 * len(kinds))
+    return panels(lambda ax, title: charts[title](ax), charts, height=height)
 
 
 def _levels(levels: Iterable[str]) -> list[str]:
@@ -325,3 +399,12 @@ def _intervals(ax: Axes, rows: Sequence[tuple[str, Estimate, str]]) -> None:
         ax.plot(estimate.value, line, "o", color=colour)
     ax.set_yticks(range(len(rows)), [label for label, *_ in rows])
     ax.set_ylim(max(len(rows), 1) - 0.4, -0.6)
+
+
+def _series(ax: Axes, estimates: ArrayLike, names: Sequence[str], colour: str = PEOPLE) -> None:
+    """Estimates from left to right, each with its interval and its name."""
+    places, (value, low, high) = range(len(names)), np.transpose(estimates)
+    ax.vlines(places, low, high, color=colour, lw=6, alpha=0.3)
+    ax.plot(places, value, "o-", color=colour, lw=2.5, label="All", zorder=3)
+    ax.set_xticks(places, names, **(SLANTED if widest(names) * len(names) > 42 else {}))
+    ax.set_xlim(-0.5, max(len(names), 1) - 0.5)

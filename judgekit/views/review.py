@@ -3,9 +3,11 @@
 import copy
 import getpass
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pandas as pd
 
 from judgekit import workspace
 from judgekit.cases import Case
@@ -25,7 +27,6 @@ from judgekit.tables.table import TableSource
 from judgekit.views.widgets.panel import Watch
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.axes import Axes
 
 MAX_KIND_CHARACTERS = 80
@@ -64,15 +65,6 @@ def review(
         source, set_path, size=size, owner=rater, seed=seed, columns=columns, encoding=encoding
     )
     return Review(golden, sample, rater)
-
-
-class Kind(NamedTuple):
-    """A kind of failure among the outputs read. `first_seen` is how many had been read by then."""
-
-    name: str
-    cases: int
-    share: Estimate
-    first_seen: int
 
 
 class Outlook(NamedTuple):
@@ -148,13 +140,11 @@ class Review:
         """This rater's latest mark and note on the id `case`."""
         return self._notes.note(case, self.rater)
 
-    def notes(self) -> "pd.DataFrame":
+    def notes(self) -> pd.DataFrame:
         """A row for each output and rater, in the order of reading."""
-        import pandas as pd
-
         self._refresh()
         rows = [
-            (case, rater, note.fine, note.note, self._notes.kind(case), self._output(case))
+            (case, rater, note.fine, note.note, self._notes.kind(case) or "", self._output(case))
             for case, notes in self._notes.by_case.items()
             if case in self.golden.by_id
             for rater, note in notes.items()
@@ -205,51 +195,41 @@ class Review:
         criterion = self.criterion(name) or self.criterion(kind)
         self._group(list(cases), name, criterion.name if criterion else None)
 
-    def counts(self) -> list[Kind]:
-        """The kinds among the sample's outputs that were read, the most frequent first."""
+    def kinds(self) -> pd.DataFrame:
+        """A row for each kind among the outputs read, the most frequent first.
+
+        `share` has a 95% interval from `low` to `high`, and `first_seen` is how many outputs had
+        been read by then. `criterion` and lint's `advice` are blank where there is none.
+        """
         self._refresh()
-        read = self._read()
+        read, rows = self._read(), []
         kinds, groups = [self._notes.kind(c.id) for c in read], [case.cluster for case in read]
-        found = [
-            Kind(name, kinds.count(name), estimate, kinds.index(name) + 1)
-            for name in filter(None, dict.fromkeys(kinds))
-            if (estimate := proportion([kind == name for kind in kinds], groups=groups))
-        ]
-        return sorted(found, key=lambda kind: -kind.cases)
-
-    def kinds(self) -> "pd.DataFrame":
-        """A row for each kind: its share of the outputs, with a 95% interval, and its criterion."""
-        import pandas as pd
-
-        rows = []
-        for name, cases, estimate, first_seen in self.counts():
-            criterion = self.criterion(name)
-            made, advice = criterion.name if criterion else None, lint_advice(name)
-            rows.append((name, cases, *estimate, first_seen, made, advice))
+        for name, cases in Counter(filter(None, kinds)).most_common():
+            estimate = proportion([kind == name for kind in kinds], groups=groups) or ()
+            made = criterion.name if (criterion := self.criterion(name)) else ""
+            rows.append((name, cases, *estimate, kinds.index(name) + 1, made, lint_advice(name)))
         header = ["kind", "cases", "share", "low", "high", "first_seen", "criterion", "advice"]
         return pd.DataFrame(rows, columns=header)
 
     def outlook(self) -> Outlook:
         """Whether new kinds are still turning up. Print it for a sentence."""
-        kinds, read, faults = self.counts(), self._read(), self.faults()
+        kinds, read, faults = self.kinds(), self._read(), self.faults()
         ungrouped = sum(case.id in faults[None] for case in read)
         return Outlook(
             read=len(read),
-            not_fine=ungrouped + sum(kind.cases for kind in kinds),
+            not_fine=ungrouped + sum(kinds.cases),
             ungrouped=ungrouped,
-            since_new_kind=len(read) - max((kind.first_seen for kind in kinds), default=0),
+            since_new_kind=len(read) - max(kinds.first_seen, default=0),
             # Good and Turing: kinds not seen yet are about as common as those seen only once.
-            unseen=wilson(ungrouped + sum(kind.cases == 1 for kind in kinds), len(read)),
+            unseen=wilson(ungrouped + sum(kinds.cases == 1), len(read)),
         )
 
     def plot(self) -> "Axes":
         """Chart how often each kind occurs, and when each turned up. Returns the first axes."""
-        from judgekit.views.figures import panels
+        from judgekit.views.plots import plot_kinds
 
-        kinds, outlook = self.counts(), self.outlook()
-        charts = {"How often each kind occurs": _draw_shares, "Kinds found so far": _draw_finds}
-        height = max(3.4, 1 + 0.35 * len(kinds))
-        return panels(list(charts), None, lambda ax, name: charts[name](ax, kinds, outlook), height)
+        outlook = self.outlook()
+        return plot_kinds(self.kinds(), outlook.read, str(outlook))
 
     def criterion(self, kind: str) -> Criterion | None:
         """The criterion that was made from `kind`, while golden.toml has it."""
@@ -321,10 +301,10 @@ class Review:
             self._refresh()
 
 
-def lint_advice(*texts: str) -> str | None:
+def lint_advice(*texts: str) -> str:
     """What lint says of a kind's name or a definition, such as that code could check it."""
     found = {each.rule: each for text in texts for each in wording_findings("", text)}
-    return " ".join(f"{each.problem} {each.remedy}" for each in found.values()) or None
+    return " ".join(f"{each.problem} {each.remedy}" for each in found.values())
 
 
 def _kind_name(typed: str, known: Iterable[str]) -> str:
@@ -349,25 +329,3 @@ def _clusters(notes: list[str]) -> list[int]:
         None, metric="precomputed", linkage="average", distance_threshold=1 - SIMILAR
     )
     return list(clustering.fit_predict(distances))
-
-
-def _draw_shares(ax: "Axes", kinds: list[Kind], outlook: Outlook) -> None:
-    from judgekit.views.figures import PEOPLE, fitted
-
-    rows, shares = range(len(kinds)), [kind.share for kind in kinds]
-    ax.barh(rows, [each.value for each in shares], height=0.6, color=PEOPLE, alpha=0.45)
-    ax.hlines(rows, [each.low for each in shares], [each.high for each in shares], color=PEOPLE)
-    ax.set_yticks(rows, [fitted(kind.name, 22, lines=2) for kind in kinds])
-    ax.set(xlabel=f"Share of the {count(outlook.read, 'output')} read, with 95% interval")
-    ax.set(xlim=(0, None), ylim=(max(len(kinds), 3) - 0.5, -0.5))
-    ax.xaxis.set_major_formatter("{x:.0%}")
-
-
-def _draw_finds(ax: "Axes", kinds: list[Kind], outlook: Outlook) -> None:
-    from judgekit.views.figures import PEOPLE, fitted
-
-    read = [0, *sorted(kind.first_seen for kind in kinds), outlook.read]
-    ax.step(read, [*range(len(kinds) + 1), len(kinds)], where="post", color=PEOPLE)
-    ax.set(xlim=(0, max(outlook.read, 1)), ylim=(0, len(kinds) + 1))
-    ax.set_xlabel(f"Outputs read\n\n{fitted(str(outlook), 60)}")
-    ax.locator_params(integer=True)

@@ -46,18 +46,18 @@ def golden():
     ("changes", "ids"),
     [
         ({}, ["lenient", "invented", "harsh"]),
-        ({"direction": "unscored"}, ["unscored"]),
-        ({"direction": "harsh"}, ["harsh"]),
-        ({"direction": "agrees"}, ["agreed"]),
-        ({"cell": ["fail", "pass"]}, ["lenient", "invented"]),
-        ({"cell": ["pass", None]}, ["unscored"]),
+        ({"where": {"direction": "unscored"}}, ["unscored"]),
+        ({"where": {"direction": "harsh"}}, ["harsh"]),
+        ({"where": {"direction": "agrees"}}, ["agreed"]),
+        ({"where": {"human": "fail", "judge": "pass"}}, ["lenient", "invented"]),
+        ({"where": {"human": "pass", "judge": ""}}, ["unscored"]),
         ({"tag": "tea"}, ["lenient", "harsh"]),
-        ({"bad_quote": True}, ["invented"]),
-        ({"tag": "tea", "bad_quote": True}, []),
+        ({"where": {"quote_found": False}}, ["invented"]),
+        ({"tag": "tea", "where": {"quote_found": False}}, []),
     ],
 )
 def test_filters(golden, act, changes, ids):
-    assert listed(act(jk.explore(calibrated(golden)), "filter", **changes)) == ids
+    assert listed(act(jk.explore(calibrated(golden)), "list", **changes)) == ids
 
 
 def test_held_out_cases_are_counted_and_never_shown(act):
@@ -69,7 +69,7 @@ def test_held_out_cases_are_counted_and_never_shown(act):
     assert list(dict.fromkeys(id_ for screen in screens for id_ in listed(screen))) == open_ids
     assert max(len(screen["page"]) for screen in screens) < len(open_ids) < 40
     assert screens[0]["heldOut"] == 40 - len(open_ids)
-    assert screens[0]["confusion"]["counts"] == [[0, len(open_ids)], [0, 0]]
+    assert screens[0]["confusion"]["data"] == [[0, len(open_ids)], [0, 0]]
 
 
 def test_claims_show_with_their_support_marked_in_the_context():
@@ -96,8 +96,8 @@ def test_a_corrected_label_stays_marked_and_can_be_found_again(golden, act):
     widget = jk.explore(calibrated(golden))
     assert act(widget, "save", edits={"cause": "label_wrong", "level": "pass"})["total"] == 3
     for each in (widget, jk.explore(calibrated(golden))):
-        for wanted in ({"direction": "corrected"}, {"cause": ["label_wrong"]}):
-            screen = act(each, "filter", **wanted)
+        for wanted in ({"corrected": True}, {"cause": "label_wrong"}):
+            screen = act(each, "list", where=wanted)
             assert (listed(screen), screen["case"]["afterVerdict"]) == (["lenient"], True)
 
 
@@ -110,7 +110,7 @@ def test_causes_are_counted_as_in_the_report_whatever_their_letter_case(golden, 
     assert screen["causes"][0]["mistakes"] == [("Wrong price", 2), ("tone", 1)]
     section = jk.CalibrationReport(calibration).disagreements()._repr_html_()
     assert "Wrong price (2), tone (1)" in section
-    screen = act(widget, "filter", cause=["judge_wrong", "Wrong price"])
+    screen = act(widget, "list", where={"cause": "judge_wrong", "mistake": "Wrong price"})
     assert listed(json.loads(json.dumps(screen))) == ["lenient", "invented"]
 
 
@@ -122,9 +122,9 @@ def test_it_never_opens_on_an_empty_list(act):
     widget = jk.explore(calibrated(golden))
     for screen, name in (
         (widget.screen(), "tone"),
-        (act(widget, "filter", criterion="quality"), "quality"),
+        (act(widget, "switch", criterion="quality"), "quality"),
     ):
-        assert (screen["filter"]["criterion"], listed(screen)) == (name, ["agreed"])
+        assert (screen["criterion"]["name"], listed(screen)) == (name, ["agreed"])
 
 
 def label_of(golden, case="lenient"):
@@ -134,8 +134,8 @@ def label_of(golden, case="lenient"):
 def test_disagreements_are_those_of_the_report(golden):
     calibration = calibrated(golden)
     screen = jk.explore(calibration).screen()
-    assert listed(screen) == [row.case.id for row in calibration["quality"].disagreements]
-    assert screen["directions"][0]["count"] == 3
+    assert listed(screen) == list(calibration.cases(disagreements=True).case)
+    assert screen["lists"][0]["count"] == 3
 
 
 @pytest.mark.parametrize("level", ["", "fail"])
@@ -153,7 +153,7 @@ def test_another_cause_takes_a_correction_back(golden, act, calibrates_again):
     assert label_of(golden) == "pass"
     if calibrates_again:
         widget = jk.explore(calibrated(golden))
-        act(widget, "filter", direction="corrected")
+        act(widget, "list", where={"corrected": True})
     screen = act(widget, "save", edits={"cause": "judge_wrong"})
     assert (label_of(golden), screen["case"]["label"]) == ("fail", "fail")
     assert not screen["case"]["afterVerdict"]
@@ -164,7 +164,7 @@ def test_taking_back_a_correction_restores_the_decision_where_raters_differ(gold
     golden.decide("lenient", "quality", "fail", reason="The price is wrong.")
     act(jk.explore(calibrated(golden)), "save", edits={"cause": "label_wrong", "level": "pass"})
     widget = jk.explore(calibrated(golden))
-    act(widget, "filter", direction="corrected")
+    act(widget, "list", where={"corrected": True})
     act(widget, "save", edits={"cause": "judge_wrong"})
     assert label_of(golden) == "fail"
 

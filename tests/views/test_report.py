@@ -24,8 +24,6 @@ from tests.provider import serve
 from tests.support import PAIRWISE, PASS_FAIL, make_set, write_lines
 from tests.views.awkward import awkward_calibration
 
-pytestmark = pytest.mark.slow
-
 CODE = 'while i<n: emit("<td>") &amp; stop'
 MONEY = "Tea is $4 on plan_b and cake is $9"
 SCRIPT = '<script>document.title="x"</script><img src="http://127.0.0.1:9/x">'
@@ -64,6 +62,7 @@ def fooled(body):
     return json.dumps({"explanation": f"Fine. {SCRIPT}", "quote": "cake", "score": "pass"})
 
 
+@pytest.mark.slow
 def test_calibrate_writes_a_report_that_stands_alone(cli, browser):
     odd = [
         {"id": f"odd{i}", "output": text, "tags": "$a_b$ <i>"}
@@ -95,6 +94,7 @@ def test_calibrate_writes_a_report_that_stands_alone(cli, browser):
     assert page.locator(".jk-next").bounding_box()["y"] < 800
 
 
+@pytest.mark.slow
 def test_a_template_of_ones_own(cli):
     cells = [
         nbformat.v4.new_code_cell(
@@ -125,15 +125,17 @@ def test_a_template_of_ones_own(cli):
     assert (failed.code, "too strict" in failed.err, report.exists()) == (2, True, False)
 
 
+@pytest.mark.slow
 def test_a_huge_report_stays_small_and_says_what_it_left_out():
     cases = [{"id": i, "output": f"{i} is good " + "<&>" * 2000} for i in range(600)]
     calibration = calibrated(labelled_set(cases), wrong_on(cases, set(range(600))))
     section = jk.CalibrationReport(calibration).disagreements()._repr_html_()
     assert len(section.encode()) < 5_000_000
     assert "more characters are left out" in section
-    assert "To keep this file small" in section
+    assert f"{600 - section.count('<details')} are left out" in section
 
 
+@pytest.mark.slow
 def test_every_section_copes_with_a_hold_out_probes_and_no_scores():
     cases = replies(30, 30)
     golden = labelled_set(cases, extra="holdout = 0.5")
@@ -148,6 +150,7 @@ def test_every_section_copes_with_a_hold_out_probes_and_no_scores():
         assert not [output for output in held if output in page]
 
 
+@pytest.mark.slow
 def test_without_texts_no_file_of_the_report_quotes_a_case(cli):
     secrets = ["MRS-OUTPUT", "MRS-NOTE", "MRS-GUIDANCE", "MRS-FAILURE", "MRS-MISTAKE", "MRS-WHY"]
     odd = [
@@ -174,6 +177,7 @@ def test_without_texts_no_file_of_the_report_quotes_a_case(cli):
         assert [words for words in ("odd0", "type 1", "<h1>4.10</h1>") if words not in text] == []
 
 
+@pytest.mark.slow
 def test_a_report_fits_a_phone_and_prints_every_disagreement(browser):
     calibration = awkward_calibration()
     page, _ = visit(browser, jk.report(calibration))
@@ -188,7 +192,7 @@ def test_a_report_fits_a_phone_and_prints_every_disagreement(browser):
     shown = "[...document.querySelectorAll('.jk-case dl')].filter(e => e.checkVisibility()).length"
     on_screen = page.evaluate(shown)
     page.emulate_media(media="print")
-    every = sum(len(each.disagreements) for each in calibration.criteria.values())
+    every = len(calibration.cases(disagreements=True))
     assert on_screen < page.evaluate(shown) == every
 
 
@@ -243,6 +247,7 @@ def test_the_first_screen_shows_what_is_held_against_the_judge_and_the_tries():
     assert (re.findall(r"\d+", counted), re.findall(r"\d+", tries)) == (["28", "30", "2"], ["3"])
 
 
+@pytest.mark.slow
 def test_one_miss_in_many_is_not_rounded_away_and_a_bar_of_zero_is_shown():
     cases = replies(250, 250)
     golden = labelled_set(cases, rubric=PASS_FAIL + "[bars]\nmax_false_pass = 0\n", raters=["a"])

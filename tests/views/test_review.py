@@ -116,7 +116,7 @@ def test_kinds_are_renamed_merged_and_split_and_the_cases_follow():
     review.group(review.cases[1].id, "price")
     review.mark(review.cases[3].id, fine=True)
     assert failures(review) == ["Invented", "price", None, None, "Invented"]
-    assert list(review.kinds().criterion.fillna("")) == ["grounded", ""]
+    assert list(review.kinds().criterion) == ["grounded", ""]
     with pytest.raises(jk.InputError, match="not marked"):
         review.group(review.cases[2].id, "price")
 
@@ -141,9 +141,10 @@ def test_shares_have_wilsons_interval_and_code_gets_lints_advice():
             first_seen,
         )
         assert tuple(kinds.loc[kind, :"first_seen"]) == pytest.approx(expected)
-    assert list(kinds.advice.notna()) == [False, True]
+    assert list(kinds.advice != "") == [False, True]
+    assert not kinds.isna().any(axis=None) and not review.notes().isna().any(axis=None)
     shares, finds = review.plot().figure.axes
-    assert [bar.get_width() for bar in shares.patches] == [0.15, 0.05]
+    assert [dot.get_xdata()[0] for dot in shares.lines[1::2]] == [0.15, 0.05]
     assert list(finds.lines[0].get_xdata()) == [0, 5, 7, 40]
 
 

@@ -1,10 +1,9 @@
 """The sections of a calibration's report."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
@@ -19,27 +18,20 @@ from judgekit.display import (
     Heading,
     Table,
     Text,
-    Tone,
     count,
     number,
     percent,
     share,
     to_html,
 )
-from judgekit.measuring.table import values
+from judgekit.files import now
+from judgekit.measuring.agreement import Agreement
 from judgekit.pipeline.lint import lint
 from judgekit.reasons import Reason, irregular
 from judgekit.views import plots
 from judgekit.views.figures import HEIGHT, JUDGE, PEOPLE
-from judgekit.views.report.rendering import (
-    EXPANDED_CASES,
-    Html,
-    case_card,
-    fill,
-    judge_said,
-    pictures,
-)
-from judgekit.views.widgets.explorer import count_causes, shown_rows, with_causes
+from judgekit.views.report.rendering import Html, case_card, fill, judge_said, pictures
+from judgekit.views.widgets.explorer import count_causes, with_causes
 
 MAX_CASE_BYTES = 4_000_000
 REASONS_ON_A_CARD = 4
@@ -73,10 +65,8 @@ class CalibrationReport:
             "summary",
             title=title,
             calibration=calibration,
-            golden=self.golden,
-            judge=self.run.judge,
+            date=min((each.time for each in self.run.verdicts if each.time), default=now()).date(),
             cards=[_card(calibration, name) for name in calibration.criteria],
-            most=REASONS_ON_A_CARD,
             notes=[*notes, *calibration.warnings],
         )
         return Html(page)
@@ -84,41 +74,39 @@ class CalibrationReport:
     def agreement(self) -> Html:
         """The counts of label against verdict, the figures that rest on them, and the draw."""
         parts = (
-            to_html([Heading(name), Text(_legend(each))])
-            + _confusion(each)
-            + to_html(_figures(each))
+            to_html([Heading(name)]) + _confusion(each) + to_html(_figures(each))
             for name, each in self.calibration.criteria.items()
         )
         return Html("".join(parts))
 
     def length(self) -> Html:
         """Levels against the outputs' length."""
-        return Html(self._plots(plots.plot_length, lambda each: each.agreement.scored))
+        scored = self._names(lambda each: each.agreement.scored)
+        return Html(pictures(plots.plot_length, self.calibration, scored))
 
     def slices(self) -> Html:
         """Results by tag and by failure type."""
-        tagged = self._plots(plots.plot_tags, lambda each: each.agreement.disagreement_by_tag)
+        tagged = self._names(lambda each: each.agreement.disagreement_by_tag)
+        charts = pictures(plots.plot_tags, self.calibration, tagged)
         tables = self._each(lambda each: map(_without_empty_columns, each.agreement.slice_blocks()))
         advice = "No case has tags or a failure type. Add them to see where the judge is weak."
-        return Html(tagged + tables or to_html([Text(advice, "quiet")]))
+        return Html(charts + tables or to_html([Text(advice, "quiet")]))
 
     def biases(self) -> Html:
         """Each bias test, and what to do about a finding."""
-        drawn = self._plots(
-            plots.plot_biases,
-            lambda each: any(bias.main.effect for bias in each.bias.values()),
-            height=HEIGHT if self.calibration.probes else 2,
-        )
-        wordings = ""
-        if self.calibration.probes:
+        probes = self.calibration.probes
+        tested = self._names(lambda each: any(bias.main.effect for bias in each.bias.values()))
+        page = pictures(plots.plot_biases, self.calibration, tested, HEIGHT if probes else 2)
+        page += self._each(_biases)
+        if probes:
+            caution = "Check that none changes an output's meaning. [probes] sets your own."
             tried = Table(("Wording", "Text"), list(self.golden.settings.probes))
-            caution = "Read them: a rewording can change the meaning. [probes] sets your own."
-            wordings = to_html([Heading("The probes' wordings"), Text(caution, "quiet"), tried])
-        return Html(drawn + self._each(_biases) + wordings)
+            page += to_html([Heading("How outputs were reworded"), Text(caution, "quiet"), tried])
+        return Html(page)
 
     def disagreements(self) -> Html:
         """Every disagreement and unscored case with both sides' reasons, as far as they fit."""
-        return Html("".join(map(self._cases, self.calibration.criteria)))
+        return Html("".join(map(self._cases, self.calibration.criteria.values())))
 
     def lint(self) -> Html:
         """Signs that the set or the judge is misused."""
@@ -140,12 +128,10 @@ class CalibrationReport:
             f"{bar} {', '.join(v) or 'none' if isinstance(v, tuple) else v}"
             for bar, v in self.golden.bars
         )
+        cases = f"{len(self.golden.cases):,}"
         facts = [
             ("Set", f"{self.golden.name}, version {settings.version}, {settings.mode} mode"),
-            (
-                "Cases",
-                f"{len(self.golden.cases):,}" + f", drawn from {population}" * bool(population),
-            ),
+            ("Cases", f"{cases}, drawn from {population}" if population else cases),
             ("Raters", ", ".join(self.golden.raters())),
             ("Reviewed", settings.reviewed or "never"),
             ("Model asked for", ", then ".join(filter(None, (judge.model, judge.escalates_to)))),
@@ -155,30 +141,23 @@ class CalibrationReport:
         ]
         return Html(to_html([Table(("What", "Value"), facts)]) + self._each(self._wording))
 
-    def _plots(
-        self,
-        plot: Callable[..., object],
-        wanted: Callable[[CriterionResult], object],
-        height: float = HEIGHT,
-    ) -> str:
-        names = [name for name, each in self.calibration.criteria.items() if wanted(each)]
-        return pictures(plot, self.calibration, names, height)
+    def _names(self, wanted: Callable[[CriterionResult], object]) -> list[str]:
+        return [name for name, each in self.calibration.criteria.items() if wanted(each)]
 
     def _each(self, section: Callable[[CriterionResult], Iterator[Block]]) -> str:
         """A section for each criterion that has one, under its name."""
         parts = {name: list(section(each)) for name, each in self.calibration.criteria.items()}
         return "".join(to_html([Heading(name), *part]) for name, part in parts.items() if part)
 
-    def _cases(self, name: str) -> str:
-        result, criteria = self.calibration[name], len(self.calibration.criteria)
-        diagnoses = self.golden.diagnoses(self.run.judge.name)
-        shown = with_causes(shown_rows(self.calibration, name), diagnoses)
+    def _cases(self, result: CriterionResult) -> str:
+        shown = with_causes(result, self.golden.diagnoses(self.run.judge.name))
         rows = shown[shown.direction != "agrees"]
         cards: list[str] = []
-        size = 0
-        for _, row in rows.iterrows():
-            card = self._case(dict(zip(row.index, values(row), strict=True)), place=len(cards))
-            if (size := size + len(card.encode())) > MAX_CASE_BYTES // criteria:
+        room = MAX_CASE_BYTES // len(self.calibration.criteria)
+        for place, row in enumerate(rows.itertuples()):
+            card = self._case(result, row, place)
+            room -= len(card.encode())
+            if room < 0:
                 break
             cards.append(card)
 
@@ -193,33 +172,24 @@ class CalibrationReport:
                 f"To keep this file small, the last {len(rows) - len(cards):,} are left out: "
                 f"{step('Calibration.export')} writes them all."
             )
-        return to_html([Heading(name), Text(" ".join(notes)), *self._causes(shown)]) + "".join(
-            cards
-        )
+        causes = _causes(shown if self.texts else shown.assign(mistake=""))
+        top = to_html([Heading(result.criterion.name), Text(" ".join(notes)), *causes])
+        return top + "".join(cards)
 
-    def _causes(self, rows: pd.DataFrame) -> Iterator[Block]:
-        found = [
-            (cause["title"], cause["count"], ", ".join(f"{m} ({n})" for m, n in cause["mistakes"]))
-            for cause in count_causes(rows if self.texts else rows.assign(mistake=""))
-            if cause["count"]
-        ]
-        if found:
-            header = ("Cause, as recorded in the explorer", "Cases", "Mistakes")
-            yield _without_empty_columns(Table(header, found))
-
-    def _case(self, row: dict[Any, Any], place: int) -> str:
-        verdict = self.run.by_criterion[row["criterion"]][row["case"]]
-        consensus = self.calibration[row["criterion"]].consensus[row["case"]]
-        lean = row["direction"] if row["direction"] in ("lenient", "harsh") else None
-        changed = f"changed to {consensus.level} after the verdict" * consensus.after_verdict
+    def _case(self, result: CriterionResult, row: Any, place: int) -> str:
+        verdict, consensus = result.verdicts[row.case], result.consensus[row.case]
+        remarks = [row.direction] if row.direction in ("lenient", "harsh") else []
+        remarks += filter(None, (row.failure, *row.tags))
+        if consensus.after_verdict or row.status == "not_blind":
+            remarks.append(f"changed to {consensus.level} after the verdict")
         return case_card(
             verdict,
             self.golden.rubric,
-            headline=f"label: {row['human']}, judge: {row['judge'] or judge_said(verdict)}",
-            remarks=list(filter(None, (lean, row["failure"], *row["tags"], changed))),
+            place,
+            headline=f"label: {row.human}, judge: {row.judge or judge_said(verdict)}",
+            remarks=remarks,
             reasons=consensus.reasons,
             texts=self.texts,
-            expanded=place < EXPANDED_CASES,
         )
 
     def _wording(self, result: CriterionResult) -> Iterator[Block]:
@@ -240,20 +210,8 @@ class CalibrationReport:
             yield Text("The prompt is left out, as its guidance and examples may quote cases.")
 
 
-class _Card(NamedTuple):
+def _card(calibration: Calibration, name: str) -> dict[str, Any]:
     """What the first screen says of one criterion."""
-
-    result: CriterionResult
-    tone: Tone
-    # By caption, a value and its interval.
-    figures: dict[str, list[str]]
-    cases: str
-    tries: str
-    # The biases' names, by their outcome.
-    biases: dict[str, list[str]]
-
-
-def _card(calibration: Calibration, name: str) -> _Card:
     result, grade_on = calibration[name], calibration.golden.bars.grade_on
     found, grade = result.agreement, result.grade
     scope = " on pass or fail" if found.scale.merges(grade_on) else ""
@@ -262,52 +220,40 @@ def _card(calibration: Calibration, name: str) -> _Card:
         f"kappa{scope}": number(found.kappa_on(grade_on)),
         "of failures let through": percent(found.false_pass),
     }
-    biases = defaultdict(list)
-    for bias in _possible_biases(result):
-        biases[bias.outcome].append(bias.title.lower())
-    held = f"Held against the judge: {irregular(found.missing)}." if found.missing else ""
-    tries = f"{result.looks} on these labels, so the grade goes by wider intervals."
     # The best grade alone does not let a judge gate.
-    held_back = grade.name == "gate" and not calibration.may_gate(name)
-    return _Card(
-        result,
-        "warning" if held_back else grade.headline[1],
-        {key: text.rstrip(")").split(" (") for key, text in figures.items() if "(" in text},
-        f"{found.scored:,} of {found.due:,} counted. {held}",
-        tries if result.looks > 1 else "The first on these labels.",
-        biases,
-    )
+    is_held_back = grade.name == "gate" and not calibration.may_gate(name)
+    return {
+        "result": result,
+        "tone": "warning" if is_held_back else grade.tone,
+        "figures": {caption: text for caption, text in figures.items() if text != "undefined"},
+        "reasons": grade.reasons[:REASONS_ON_A_CARD],
+        "held_against": irregular(found.missing) if found.missing else None,
+        "biases": _possible_biases(result),
+    }
+
+
+def _confusion(result: CriterionResult) -> str:
+    """Rows are labels. In a drawn set, each count comes with the share that it stands for."""
+    squares = result.table.query("weight > 0").groupby(["human", "judge"], observed=False).weight
+    counts, weights = squares.size().unstack(), squares.sum().unstack()
+    is_weighted = _is_stratified(result) and weights.any(axis=None)
+    shares = weights / weights.to_numpy().sum() if is_weighted else None
+    return fill("confusion", counts=counts, shares=shares, colours={True: PEOPLE, False: JUDGE})
 
 
 def _is_stratified(result: CriterionResult) -> bool:
     return len(result.agreement.strata or ()) > 1
 
 
-def _legend(result: CriterionResult) -> str:
-    sentences = ["Each square counts cases. On the blue diagonal the judge and the label agree."]
-    if result.agreement.scale.ordered:
-        sentences.append("Above it the judge gave the higher level, and below it the lower.")
-    if _is_stratified(result):
-        sentences.append(
-            "The draw took more of some outputs than of others, so the figures go by the "
-            "percentages: the share of all outputs that each square stands for."
-        )
-    return " ".join(sentences)
-
-
-def _confusion(result: CriterionResult) -> str:
-    counts, table, shares = result.agreement.confusion, result.table, None
-    if _is_stratified(result) and table.weight.any():
-        weights = table.groupby(["human", "judge"], observed=False).weight.sum()
-        shares = (weights / weights.sum()).to_numpy().reshape(len(counts), -1).tolist()
-    return fill(
-        "confusion",
-        levels=[level.replace("_", " ") for level in result.criterion.levels],
-        counts=counts,
-        shares=shares,
-        most=max(1, *map(max, counts)),
-        colours={True: PEOPLE, False: JUDGE},
-    )
+def _causes(rows: pd.DataFrame) -> Iterator[Block]:
+    found = [
+        (cause["title"], cause["count"], ", ".join(f"{m} ({n})" for m, n in cause["mistakes"]))
+        for cause in count_causes(rows)
+        if cause["count"]
+    ]
+    if found:
+        header = ("Cause, as recorded in the explorer", "Cases", "Mistakes")
+        yield _without_empty_columns(Table(header, found))
 
 
 def _figures(result: CriterionResult) -> Iterator[Block]:
@@ -335,13 +281,13 @@ def _possible_biases(result: CriterionResult) -> list[Bias]:
 
 def _biases(result: CriterionResult) -> Iterator[Block]:
     tests = [(bias, test) for bias in _possible_biases(result) for test in bias.tests]
-    rows = [(bias.title, test.finding, f"{test.sentence} {test.detail}") for bias, test in tests]
+    rows = [(bias.title, test.outcome, f"{test.sentence} {test.detail}") for bias, test in tests]
     yield Table(("Bias", "Finding", "Test"), rows)
     for bias, test in tests:
         # An association that a probe has since ruled out calls for no remedy.
         if test.finding == bias.finding == "found":
-            doubt = "Wrong labels can cause this too. " * (test.method == "association")
-            yield Text(f"{test.title}. {doubt}{bias.remedy}", "warning")
+            doubt = "" if test.method == "probe" else "Wrong labels can cause this too. "
+            yield Text(f"{bias.title} bias is {test.outcome}. {doubt}{bias.remedy}", "warning")
             yield Bullets([f"{case}: {story}" for case, story in test.examples.items()])
 
 
@@ -365,14 +311,10 @@ def _with_numbered_failures(calibration: Calibration) -> Calibration:
 
     def numbered(result: CriterionResult) -> CriterionResult:
         found, grade = result.agreement, result.grade
-        missed = {names[failure]: rate for failure, rate in found.missed_by_failure.items()}
         reasons, remedy = list(map(renamed, grade.reasons)), grade.remedy and renamed(grade.remedy)
         table = found.table.assign(failure=found.table.failure.map(names))
-        return replace(
-            result,
-            agreement=replace(found, table=table, missed_by_failure=missed),
-            grade=replace(grade, reasons=reasons, remedy=remedy),
-        )
+        grade = replace(grade, reasons=reasons, remedy=remedy)
+        return replace(result, agreement=Agreement(table, found.scale), grade=grade)
 
     criteria = {name: numbered(result) for name, result in calibration.criteria.items()}
     return replace(calibration, criteria=criteria)

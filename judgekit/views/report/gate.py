@@ -1,11 +1,8 @@
-"""The report of a release check, for the gate and for `rate`, and its chart."""
+"""The report of a release check, for the gate and for `rate`."""
 
-from collections import Counter
 from pathlib import Path
 
 from markupsafe import Markup
-from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from judgekit import workspace
 from judgekit.display import Heading, Text, count, some, to_html
@@ -15,21 +12,11 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import Run
 from judgekit.pipeline import history
 from judgekit.pipeline.results import TONES, GateResult
-from judgekit.views.figures import ALARM, JUDGE, PEOPLE, QUIET, SLANTED, chosen, fitted, panels
-from judgekit.views.report.rendering import (
-    EXPANDED_CASES,
-    Html,
-    Template,
-    case_card,
-    fill,
-    judge_said,
-    pictures,
-)
+from judgekit.views.plots import plot_rates as plot_rates
+from judgekit.views.report.rendering import Html, Template, case_card, fill, judge_said, pictures
 
 WORST_CASES = 20
 UNSCORED_CASES = 5
-MAX_RELEASES = 12
-TAG_COLOURS = ("#2e8b57", "#8e6bbf", "#8c6d46", "#3aa6b9", "#c767a8", QUIET)
 
 _GATE_ANSWERS = {
     "green": "Green: the outputs clear every threshold",
@@ -72,7 +59,7 @@ class GateReport:
             title: The page's heading.
         """
         charts = {
-            name: Markup(pictures(_plot_overall, self.result, [name]))
+            name: Markup(pictures(plot_rates, self.result, [name], tags=False))
             for name in self.result.criteria
         }
         answer, tone = _answer(self.result)
@@ -85,99 +72,39 @@ class GateReport:
 
     def worst_cases(self) -> Html:
         """The new failures, the outputs that scored lowest, and some that could not be scored."""
-        run, parts = Run.load(self.folder / "verdicts.jsonl"), []
-        for name, checked in self.result.criteria.items():
-            criterion = self.golden.rubric[name]
-            ranks = {level: rank for rank, level in enumerate(criterion.levels)}
-            failed = [v for v in run.by_criterion[name].values() if not checked.passed[v.case]]
-            unscored = [verdict for verdict in failed if verdict.score is None]
-            scored = [verdict for verdict in failed if verdict.score is not None]
-            new = set(checked.change.newly_failed if checked.change else ())
-            scored.sort(
-                key=lambda v: (v.case not in new, ranks.get(v.score or "", 0), v.probability or 0)
+        run = Run.load(self.folder / "verdicts.jsonl")
+        return Html("".join(self._worst_cases(run, name) for name in self.result.criteria))
+
+    def _worst_cases(self, run: Run, name: str) -> str:
+        checked, criterion = self.result.criteria[name], self.golden.rubric[name]
+        ranks = {level: rank for rank, level in enumerate(criterion.levels)}
+        new = set(checked.change.newly_failed if checked.change else ())
+        failed = [each for each in run.by_criterion[name].values() if not checked.passed[each.case]]
+        unscored = [each for each in failed if each.score is None]
+        scored = sorted(
+            (each for each in failed if each.score is not None),
+            key=lambda v: (v.case not in new, ranks.get(v.score or "", 0), v.probability or 0),
+        )
+        shown = scored[:WORST_CASES] + unscored[:UNSCORED_CASES]
+        note = f"{count(len(failed), 'output')} did not pass"
+        note += f", {len(unscored):,} of them unscored." if unscored else "."
+        if new:
+            note += f" {len(new):,} passed before."
+        if len(shown) < len(failed):
+            note += f" {len(shown)} follow, the {'new failures' if new else 'worst'} first."
+        cards = (
+            case_card(
+                verdict,
+                self.golden.rubric,
+                place,
+                # Only an output with no reply fails at a level that passes.
+                headline="no reply" if verdict.score in criterion.passing else judge_said(verdict),
+                remarks=["passed before", *verdict.tags] if verdict.case in new else verdict.tags,
+                texts=self.texts,
             )
-            shown = scored[:WORST_CASES] + unscored[:UNSCORED_CASES]
-            note = f"{count(len(failed), 'output')} did not pass"
-            note += f", {len(unscored):,} of them unscored." if unscored else "."
-            note += f" {len(new):,} passed before." if new else ""
-            first = "the new failures" if new else "the worst"
-            note += f" {len(shown)} follow, {first} first." if len(shown) < len(failed) else ""
-            parts.append(to_html([Heading(name), Text(note)]))
-            parts += [
-                case_card(
-                    verdict,
-                    self.golden.rubric,
-                    headline="no reply"
-                    if verdict.score in criterion.passing
-                    else judge_said(verdict),
-                    remarks=["passed before"] * (verdict.case in new) + [*verdict.tags],
-                    texts=self.texts,
-                    expanded=place < EXPANDED_CASES,
-                )
-                for place, verdict in enumerate(shown)
-            ]
-        return Html("".join(parts))
-
-
-def plot_rates(result: GateResult, criterion: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """The pass rate from release to release, by the judge overall and for the commonest tags.
-
-    Where people confirmed the answer, it shows their rates in place of the judge's.
-
-    Args:
-        result: What `rate` or `gate` returned.
-        criterion: Only this one. By default all are drawn, and the first one's axes returned.
-        ax: Matplotlib axes to draw on. They hold one criterion, by default the first.
-    """
-    names = chosen(criterion, result.criteria)
-    return panels(names, ax, lambda ax, name: _draw(ax, result, name, len(TAG_COLOURS)))
-
-
-def _plot_overall(result: GateResult, criterion: str, *, ax: Axes) -> Axes:
-    """The pass rate of each release."""
-    panels([criterion], ax, lambda ax, name: _draw(ax, result, name, tags=0))
-    ax.set_title("", loc="left")
-    return ax
-
-
-def _draw(ax: Axes, result: GateResult, name: str, tags: int) -> None:
-    checked, points = result.criteria[name], result.releases(name)
-    # The judge's line may rise where people's falls, so the chart shows whom the answer goes by.
-    if by_people := checked.is_confirmed:
-        points = [point for point in points if point.people]
-    points = points[-MAX_RELEASES:] or [result.point(name)]
-    rates = [(by_people and point.people) or point.rate for point in points]
-    if checked.threshold is not None:
-        rates[-1] = checked.estimate
-        ax.axhline(checked.threshold, color=ALARM, ls=":")
-    places, colour = range(len(points)), PEOPLE if by_people else JUDGE
-    value, low, high = zip(*rates, strict=True)
-    ax.vlines(places, low, high, color=colour, lw=7, alpha=0.3)
-    ax.plot(places, value, "o-", color=colour, lw=2.5, label="All", zorder=3)
-    sizes = Counter({tag: each.n for tag, each in sorted(points[-1].by_tag.items())})
-    shown = [] if by_people else [tag for tag, _ in sizes.most_common(tags)]
-    for tag, colour in zip(shown, TAG_COLOURS, strict=False):
-        own = {n: p.by_tag[tag].rate.value for n, p in enumerate(points) if tag in p.by_tag}
-        ax.plot(list(own), list(own.values()), ".-", color=colour, lw=1, label=fitted(tag, 14, 1))
-    if shown:
-        ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.2)
-    # Where each night's file has the same name, its date tells them apart.
-    uses = Counter(point.release for point in points)
-    names = [
-        fitted(point.release, 18, lines=1) if uses[point.release] == 1 else f"{point.time:%d %b}"
-        for point in points
-    ]
-    ax.set_xticks(places, names, **(SLANTED if len(points) > 3 else {}))
-    ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    # At least twenty points are in view, so that noise does not look like a cliff.
-    bottom, top = ax.get_ylim()
-    top = min(max(top, (bottom + top) / 2 + 0.1), 1.01)
-    label = "People's pass rate" if by_people else "The judge's pass rate"
-    label += "\n(dotted: the threshold)" * (checked.threshold is not None)
-    ax.set(
-        ylabel=label, xlim=(-0.5, len(points) - 0.5), ylim=(max(min(bottom, top - 0.2), -0.01), top)
-    )
+            for place, verdict in enumerate(shown)
+        )
+        return to_html([Heading(name), Text(note)]) + "".join(cards)
 
 
 def _answer(result: GateResult) -> tuple[str, str]:
@@ -194,5 +121,6 @@ def _answer(result: GateResult) -> tuple[str, str]:
         lead = min(news, key=lambda name: ["worse", "better", "unclear"].index(news[name]))
         answer, tone = changes[lead].answer, TONES[news[lead]]
         alike = [name for name in changes if changes[name].answer == answer]
-        answer += f", in {some(alike)}" * (len(alike) < len(result.criteria))
+        if len(alike) < len(result.criteria):
+            answer += f", in {some(alike)}"
     return f"{answer}{result.sample_note}.", tone

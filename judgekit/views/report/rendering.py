@@ -6,10 +6,8 @@ and nbconvert are imported only where they are used.
 
 import logging
 import os
-import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from configparser import ConfigParser
-from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -21,13 +19,13 @@ import nbformat
 from markupsafe import Markup
 
 from judgekit import advice, display, workspace
-from judgekit.conversations.judged import Pane, panes
+from judgekit.conversations.judged import panes
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike, digest, read_text, write_text
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import Verdict
 from judgekit.rubric import Rubric
-from judgekit.views.figures import HEIGHT, lone_axes
+from judgekit.views.figures import HEIGHT, new_chart
 from judgekit.views.kernels import KERNEL, OwnKernelManager
 from judgekit.views.panes import EXCERPT_CHARACTERS, STYLE, PaneWriter, quote_marks, text_html
 
@@ -75,8 +73,8 @@ class Template:
         except (ValueError, AttributeError, nbformat.ValidationError):
             raise InputError(f"{self.path} is not a Jupyter notebook.") from None
         self.notebook.metadata["kernelspec"] = KERNEL
-        with self._for_papermill() as copy:
-            self.declared: dict[str, dict[str, str]] = papermill.inspect_notebook(copy)
+        logging.getLogger("papermill").setLevel(logging.ERROR)
+        self.declared: dict[str, dict[str, str]] = papermill.inspect_notebook(self.notebook)
         given = dict(parameters or {}) | ({} if texts else {"texts": False})
         self.parameters = {name: self._checked(name, value) for name, value in given.items()}
 
@@ -119,34 +117,20 @@ class Template:
         arguments = ["--IPKernelApp.log_level=CRITICAL"]
         if advice.is_in_terminal():
             arguments.append(f"--IPKernelApp.exec_lines={_word_advice_as_here()}")
-        with self._for_papermill() as copy:
-            executed = papermill.execute_notebook(
-                copy,
-                None,
-                dict(parameters),
-                progress_bar=False,
-                kernel_manager_class=OwnKernelManager,
-                extra_arguments=arguments,
-            )
+        executed = papermill.execute_notebook(
+            self.notebook,
+            None,
+            dict(parameters),
+            progress_bar=False,
+            kernel_manager_class=OwnKernelManager,
+            extra_arguments=arguments,
+        )
+        executed.metadata.papermill.input_path = self.path.name
         # Warnings name this machine's folders, and may quote a case.
         for cell in executed.cells:
             if "outputs" in cell:
                 cell.outputs = [each for each in cell.outputs if each.get("name") != "stderr"]
         return executed
-
-    @contextmanager
-    def _for_papermill(self) -> Iterator[str]:
-        """A copy of the notebook under a plain name, as papermill fills in braces in a path."""
-        logger = logging.getLogger("papermill")
-        level = logger.level
-        logger.setLevel(logging.ERROR)
-        try:
-            with tempfile.TemporaryDirectory() as scratch:
-                copy = Path(scratch, "template.ipynb")
-                write_text(copy, nbformat.writes(self.notebook))
-                yield str(copy)
-        finally:
-            logger.setLevel(level)
 
     def _checked(self, name: str, value: Any) -> Any:
         # papermill itself would only log this, and render the report from the defaults.
@@ -186,8 +170,9 @@ def _from_here(path: Path) -> str:
 def _word_advice_as_here() -> str:
     """Code that makes the kernel advise commands, on the same set and judge, and not Python."""
     code = "from judgekit import advice as _advice; _wording = _advice.in_terminal()"
+    code += "; _wording.__enter__()"
     subject = advice.subject()
-    return f"{code}; _wording.__enter__()" + f"; _advice.name_subject{subject!a}" * bool(subject)
+    return f"{code}; _advice.name_subject{subject!a}" if subject else code
 
 
 # The pieces that sections are made of. Every text is escaped.
@@ -215,27 +200,30 @@ def fill(template: str, **values: Any) -> str:
     return display.printable(_TEMPLATES.get_template(f"{template}.html").render(**values))
 
 
-def excerpts(verdict: Verdict, rubric: Rubric) -> list[tuple[Pane, Markup]]:
-    """A verdict's texts, shortened around its quotes."""
-    texts, anchor = verdict.texts, digest(verdict.case, verdict.criterion)
-    writer = PaneWriter(texts, quote_marks(texts, verdict), anchor, is_excerpt=True)
-    laid_out = panes(texts, rubric.mode, rubric[verdict.criterion].judges)
-    return [(pane, Markup(writer.html(pane))) for pane in laid_out]
-
-
 def case_card(
     verdict: Verdict,
     rubric: Rubric,
+    place: int,
     *,
     headline: str,
-    remarks: Sequence[str] = (),
+    remarks: Sequence[str],
     reasons: Sequence[str] = (),
     texts: bool,
-    expanded: bool = False,
 ) -> str:
-    """A case that opens on its texts, the raters' `reasons` and the judge's."""
-    values = {"headline": headline, "remarks": remarks, "reasons": reasons, "texts": texts}
-    return fill("case", verdict=verdict, rubric=rubric, expanded=expanded and texts, **values)
+    """The case at some `place` in a list, with its texts, the raters' `reasons` and the judge's."""
+    anchor = digest(verdict.case, verdict.criterion)
+    writer = PaneWriter(verdict.texts, quote_marks(verdict.texts, verdict), anchor, is_excerpt=True)
+    laid_out = panes(verdict.texts, rubric.mode, rubric[verdict.criterion].judges)
+    return fill(
+        "case",
+        verdict=verdict,
+        headline=headline,
+        remarks=remarks,
+        reasons=reasons,
+        texts=texts,
+        excerpts=((pane, Markup(writer.html(pane))) for pane in laid_out),
+        expanded=texts and place < EXPANDED_CASES,
+    )
 
 
 def judge_said(verdict: Verdict) -> str:
@@ -244,13 +232,17 @@ def judge_said(verdict: Verdict) -> str:
 
 
 def pictures(
-    plot: Callable[..., object], subject: object, criteria: Sequence[str], height: float = HEIGHT
+    plot: Callable[..., object],
+    subject: object,
+    criteria: Sequence[str],
+    height: float = HEIGHT,
+    **options: object,
 ) -> str:
     """One plot for each criterion, as images inside the page."""
     images = []
     for criterion in criteria:
-        chart, ax = lone_axes(height)
-        plot(subject, criterion, ax=ax)
+        chart = new_chart(1, height)
+        plot(subject, criterion, ax=chart.axes[0], **options)
         images.append(chart.as_html(f"{criterion}: {(plot.__doc__ or '').splitlines()[0]}"))
     return f'<div class="jk-plots">{"".join(images)}</div>' if images else ""
 
@@ -262,10 +254,9 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals |= {"stylesheet": stylesheet, "excerpts": excerpts}
+_TEMPLATES.globals |= {"stylesheet": stylesheet}
 _TEMPLATES.filters |= {
     "excerpt": lambda text: Markup(text_html(text, limit=EXCERPT_CHARACTERS)),
     "prose": lambda text: Markup(display.prose(text)),
-    "counted": display.count,
     "share": display.share,
 }

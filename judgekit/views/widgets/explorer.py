@@ -4,17 +4,15 @@ The report lists the same rows, and counts the same causes.
 """
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import asdict
 
 import pandas as pd
 
-from judgekit.calibration.calibration import Calibration
+from judgekit.calibration.calibration import Calibration, CriterionResult
 from judgekit.conversations.judged import judged_words
 from judgekit.errors import InputError
 from judgekit.golden.labels import CAUSES, Consensus, Diagnosis, Key
 from judgekit.judging.runs import Answer, Verdict
-from judgekit.measuring.table import directions, ranks, values
 from judgekit.views.panes import quote_marks
 from judgekit.views.widgets.panel import (
     Actions,
@@ -29,14 +27,17 @@ from judgekit.views.widgets.panel import (
 
 PAGE_SIZE = 8
 _EXCERPT_CHARACTERS = 80
-_DIRECTIONS = {
-    "disagrees": "Disagreements",
-    "lenient": "Judge too lenient",
-    "harsh": "Judge too harsh",
-    "unscored": "Unscored",
-    "corrected": "Corrected labels",
-    "agrees": "Agreements",
-    "all": "All cases",
+# What the list can show: a title, and the values that its rows have.
+_DISAGREEMENTS = {"disagrees": True}
+_LISTS: dict[str, Json] = {
+    "Disagreements": _DISAGREEMENTS,
+    "Judge too lenient": {"direction": "lenient"},
+    "Judge too harsh": {"direction": "harsh"},
+    "Unscored": {"direction": "unscored"},
+    "Invented or missing quote": {"quote_found": False},
+    "Corrected labels": {"corrected": True},
+    "Agreements": {"direction": "agrees"},
+    "All cases": {},
 }
 
 
@@ -50,35 +51,26 @@ def explore(calibration: Calibration, *, by: str | None = None) -> "Explorer":
     return Explorer(calibration, by)
 
 
-def shown_rows(calibration: Calibration, criterion: str) -> pd.DataFrame:
-    """One criterion's labelled and judged cases outside the hold-out, with their `direction`.
+def with_causes(result: CriterionResult, diagnoses: Mapping[Key, Diagnosis]) -> pd.DataFrame:
+    """The rows that may be shown, with their recorded `cause` and the `mistake` typed with it.
 
-    The widest gaps come first, and lenient before harsh, as those are the costly mistakes.
+    Mistakes that differ only in letter case or spacing take the first one's spelling. Blank text
+    stands for a missing value.
     """
-    result = calibration[criterion]
-    table, scale = result.table, result.agreement.scale
-    readable = result.consensus.keys() & calibration.run.by_criterion[criterion].keys()
-    rows = table[table.case.isin(readable) & table.human.notna() & ~table.held_out]
-    gap = (ranks(rows.judge, scale) - ranks(rows.human, scale)) * rows.judge.notna()
-    rows = rows.assign(direction=directions(rows, scale), gap=gap, width=abs(gap))
-    return rows.sort_values(["width", "gap"], ascending=False, kind="stable").reset_index(drop=True)
-
-
-def with_causes(rows: pd.DataFrame, diagnoses: Mapping[Key, Diagnosis]) -> pd.DataFrame:
-    """Shown rows with their recorded `cause`, and the `mistake` that was typed with it.
-
-    Mistakes that differ only in letter case or spacing take the first one's spelling.
-    """
+    rows = result.shown
+    rows = rows[rows.case.isin(result.consensus.keys())].astype(
+        {"judge": object, "failure": object}
+    )
     spellings: dict[str, str] = {}
     found = []
-    for key in zip(rows.case, rows.criterion, strict=True):
-        diagnosis = diagnoses.get(key)
+    for case in rows.case:
+        diagnosis = diagnoses.get((case, result.criterion.name))
         typed = " ".join((diagnosis.failure or "").split()) if diagnosis else ""
         found.append((diagnosis and diagnosis.cause, spellings.setdefault(typed.casefold(), typed)))
     recorded = pd.DataFrame(found, index=rows.index, columns=["cause", "mistake"])
     # A cause lapses once the judge agrees, unless it was the label that gave way.
     counts = (rows.direction != "agrees") | (recorded.cause == "label_wrong")
-    return rows.join(recorded.where(counts).fillna(""))
+    return rows.fillna({"judge": "", "failure": ""}).join(recorded.where(counts).fillna(""))
 
 
 def count_causes(rows: pd.DataFrame) -> list[Json]:
@@ -91,49 +83,8 @@ def count_causes(rows: pd.DataFrame) -> list[Json]:
     return counted
 
 
-@dataclass(frozen=True)
-class Filter:
-    """Which rows to list. `tag` and `bad_quote` narrow the counts too.
-
-    A `cell` of the confusion table, as [label, verdict], or a `cause`, as [cause] or
-    [cause, mistake], takes the place of `direction`.
-    """
-
-    criterion: str
-    direction: str = "disagrees"
-    cell: list[str | None] | None = None
-    cause: list[str] | None = None
-    tag: str = ""
-    bad_quote: bool = False
-
-    def narrowed(self, rows: pd.DataFrame) -> pd.DataFrame:
-        if self.tag:
-            rows = rows.loc[[self.tag in tags for tags in rows.tags]]
-        return rows[rows.bad_quote] if self.bad_quote else rows
-
-    def listed(self, rows: pd.DataFrame) -> pd.DataFrame:
-        rows = self.narrowed(rows)
-        if self.cell:
-            return _in_cell(rows, *self.cell)
-        if self.cause:
-            columns = ["cause", "mistake"][: len(self.cause)]
-            return rows[rows[columns].eq(self.cause).all(axis=1)]
-        return _in_direction(rows, self.direction)
-
-
-def _in_cell(rows: pd.DataFrame, label: str | None, verdict: str | None) -> pd.DataFrame:
-    return rows[(rows.human == label) & (rows.judge == verdict if verdict else rows.judge.isna())]
-
-
-def _in_direction(rows: pd.DataFrame, direction: str) -> pd.DataFrame:
-    match direction:
-        case "all":
-            return rows
-        case "corrected":
-            return rows[rows.corrected]
-        case "disagrees":
-            return rows[~rows.direction.isin(["agrees", "unscored"])]
-    return rows[rows.direction == direction]
+def _matching(rows: pd.DataFrame, values: Json) -> pd.DataFrame:
+    return rows[rows[list(values)].eq(list(values.values())).all(axis=1)] if values else rows
 
 
 class Explorer(Panel):
@@ -147,17 +98,15 @@ class Explorer(Panel):
         super().__init__(calibration.golden.path, self._judge)
         self._set = LiveSet(calibration.golden, self._judge)
         self._set.refresh()
-        self._tables = {name: shown_rows(calibration, name) for name in calibration.criteria}
-        # It opens on the first criterion that has disagreements.
-        self._chosen = Filter(min(self._tables, key=lambda name: not self._disagrees(name)))
-        self._filter(criterion=self._chosen.criterion)
+        erring = (name for name, each in calibration.criteria.items() if each.shown.gap.any())
+        self._switch(next(erring, None))
 
     def __repr__(self) -> str:
         return f"<Explorer: {self._judge} on {self._set.golden.name}>"
 
     @property
     def place(self) -> str:
-        return f"{self._chosen.criterion}/{self._case}" if self._case else ""
+        return f"{self._result.criterion.name}/{self._case}" if self._case else ""
 
     def basis(self) -> object:
         return self._case and (self._opened(self._case), str(self._diagnosis(self._case)))
@@ -167,7 +116,12 @@ class Explorer(Panel):
             self._count()
 
     def actions(self) -> Actions:
-        return {"filter": self._filter, "open": self._open, "save": self._record}
+        return {
+            "switch": self._switch,
+            "list": self._list,
+            "open": self._open,
+            "save": self._record,
+        }
 
     def screen(self) -> Json:
         start = self._position - self._position % PAGE_SIZE
@@ -175,67 +129,64 @@ class Explorer(Panel):
         screen = self._overview | {
             "set": self._set.golden.name,
             "judge": self._judge,
-            "criteria": list(self._tables),
-            "filter": asdict(self._chosen),
+            "criteria": list(self._calibration.criteria),
+            "criterion": criterion_part(self._result.criterion),
+            "where": self._where,
+            "tag": self._tag,
             "position": self._position,
             "total": len(self._listed),
             "page": list(map(self._entry, page)),
         }
         if case := self._case:
-            rubric, verdict = self._calibration.golden.rubric, self._verdicts[case]
+            verdict, mode = self._result.verdicts[case], self._calibration.golden.rubric.mode
             marks = quote_marks(verdict.texts, verdict)
-            texts = text_parts(verdict.texts, rubric.mode, rubric[verdict.criterion], marks)
+            texts = text_parts(verdict.texts, mode, self._result.criterion, marks)
             screen |= {"case": self._opened(case) | {"texts": texts}, "form": self._form(case)}
         return screen
 
     # Choosing and counting cases.
 
-    def _disagrees(self, criterion: str) -> bool:
-        return not _in_direction(self._tables[criterion], "disagrees").empty
+    def _switch(self, criterion: str | None) -> None:
+        self._result = self._calibration[criterion]
+        self._list(_DISAGREEMENTS if self._result.shown.gap.any() else {}, tag="")
 
-    def _filter(self, **changes: Any) -> None:
-        if criterion := changes.get("criterion"):
-            self._chosen = Filter(criterion, "disagrees" if self._disagrees(criterion) else "all")
-        if changes.keys() & {"direction", "cell", "cause"}:
-            changes = {"cell": None, "cause": None} | changes
-        self._chosen = replace(self._chosen, **changes)
+    def _list(self, where: Json | None = None, tag: str | None = None) -> None:
+        """List the rows that have these values and this tag. What is not given stays as it is."""
+        self._where: Json = self._where if where is None else where
+        self._tag: str = self._tag if tag is None else tag
         self._count()
-        self._listed, self._position = self._chosen.listed(self._rows).case.tolist(), 0
+        self._listed: list[str] = _matching(self._tagged(), self._where).case.tolist()
+        self._position = 0
 
     def _open(self, position: int) -> None:
         self._position = max(min(position, len(self._listed) - 1), 0)
 
+    def _tagged(self) -> pd.DataFrame:
+        return self._rows.loc[[not self._tag or self._tag in tags for tags in self._rows.tags]]
+
     def _count(self) -> None:
         """Bring the rows and their counts up to date. The list stays, so no case slips away."""
-        chosen = self._chosen
-        result, verdicts = self._calibration[chosen.criterion], self._verdicts
-        rows = with_causes(self._tables[chosen.criterion], self._set.diagnoses)
-        rows = rows.set_index("case", drop=False)
-        quoted = [verdicts[case].quote_found for case in rows.case]
-        flags = {
-            "bad_quote": [found is False for found in quoted],
-            "corrected": [self._consensus(case).after_verdict for case in rows.case],
-        }
-        self._rows = rows.assign(**flags).astype(dict.fromkeys(flags, bool))
-        counted, levels = chosen.narrowed(self._rows), list(result.criterion.levels)
-        totals = {name: len(_in_direction(counted, name)) for name in _DIRECTIONS}
-        columns = [*levels, None] if totals["unscored"] else [*levels]
+        result = self._result
+        rows = with_causes(result, self._set.diagnoses).set_index("case", drop=False)
+        self._rows = rows.assign(
+            disagrees=rows.gap != 0,
+            quote_found=[result.verdicts[case].quote_found for case in rows.case],
+            corrected=list(map(self._is_corrected, rows.case, rows.status)),
+        )
+        tagged, levels = self._tagged(), list(result.criterion.levels)
+        verdicts = [*levels, ""] if (tagged.judge == "").any() else levels
+        squares = pd.crosstab(tagged.human, tagged.judge)
         known = {case.failure for case in self._set.golden.visible.values()} | {*rows.mistake}
         self._overview: Json = {
-            "confusion": {
-                "labels": levels,
-                "verdicts": columns,
-                "counts": [[len(_in_cell(counted, a, b)) for b in columns] for a in levels],
-            },
-            "directions": [
-                {"name": name, "title": title, "count": totals[name]}
-                for name, title in _DIRECTIONS.items()
-                if totals[name] or name in ("disagrees", "all", chosen.direction)
+            "confusion": squares.reindex(levels, columns=verdicts, fill_value=0).to_dict("split"),
+            "lists": [
+                {"title": title, "where": where, "count": amount}
+                for title, where in _LISTS.items()
+                if (amount := len(_matching(tagged, where))) or where in (self._where, {})
             ],
             "tags": sorted({tag for tags in rows.tags for tag in tags}),
-            "hasQuotes": any(found is not None for found in quoted),
             "heldOut": int((result.table.held_out & result.table.human.notna()).sum()),
-            "causes": count_causes(counted),
+            "causes": count_causes(tagged),
             "knownFailures": sorted(filter(None, known)),
         }
 
@@ -243,23 +194,21 @@ class Explorer(Panel):
 
     @property
     def _case(self) -> str | None:
-        return str(self._listed[self._position]) if self._listed else None
-
-    @property
-    def _verdicts(self) -> dict[str, Verdict]:
-        return self._calibration.run.by_criterion[self._chosen.criterion]
+        return self._listed[self._position] if self._listed else None
 
     def _key(self, case: str) -> Key:
-        return case, self._chosen.criterion
+        return case, self._result.criterion.name
 
     def _consensus(self, case: str) -> Consensus:
-        """The calibration's, which knows when verdicts were seen, unless the label has changed."""
-        then = self._calibration[self._chosen.criterion].consensus[case]
-        now = self._set.by_key.get(self._key(case), then)
-        return then if (now.votes, now.decision) == (then.votes, then.decision) else now
+        return self._set.by_key.get(self._key(case)) or self._result.consensus[case]
 
     def _diagnosis(self, case: str) -> Diagnosis | None:
         return self._set.diagnoses.get(self._key(case))
+
+    def _is_corrected(self, case: str, status: str) -> bool:
+        """Whether the label changed after a verdict. The table also knows of edited files."""
+        now, then = self._consensus(case), self._result.consensus[case]
+        return now.after_verdict or (status == "not_blind" and now.level == then.level)
 
     def _former_level(self, case: str) -> str | None:
         """The level to go back to, if the label was corrected along with this judge's cause."""
@@ -271,54 +220,49 @@ class Explorer(Panel):
 
     def _is_outdated(self, case: str) -> bool:
         """Whether the case, its labels or the criterion have gone or changed since the verdict."""
-        then, now, name = self._calibration.golden, self._set.golden, self._chosen.criterion
-        return self._key(case) not in self._set.by_key or (
-            (now.by_id[case].texts, now.rubric[name].digest)
-            != (self._verdicts[case].texts, then.rubric[name].digest)
+        now, criterion = self._set.golden, self._result.criterion
+        return (
+            self._key(case) not in self._set.by_key
+            or now.by_id[case].texts != self._result.verdicts[case].texts
+            or now.rubric[criterion.name].digest != criterion.digest
         )
 
     def _entry(self, position: int) -> Json:
         case = self._listed[position]
+        words = judged_words(self._result.verdicts[case].texts, "last_reply")
         return {
             "position": position,
             "id": case,
-            "excerpt": judged_words(self._verdicts[case].texts, "last_reply")[:_EXCERPT_CHARACTERS],
+            "excerpt": words[:_EXCERPT_CHARACTERS],
             "direction": self._rows.direction[case],
             "diagnosed": self._diagnosis(case) is not None,
         }
 
     def _opened(self, case: str) -> Json:
-        consensus, diagnosis = self._consensus(case), self._diagnosis(case)
-        criterion, decision = (
-            self._calibration[self._chosen.criterion].criterion,
-            consensus.decision,
-        )
-        row = self._rows[["human", "judge", "tags", "failure"]].loc[[case]].iloc[0]
-        human, judge, tags, failure = values(row)
+        row, consensus, found = self._rows.loc[case], self._consensus(case), self._diagnosis(case)
+        decision, is_corrected = consensus.decision, bool(self._rows.corrected[case])
         return {
             "id": case,
-            "tags": tags,
-            "failure": failure,
-            "label": consensus.level or human,
-            "verdict": judge,
-            "afterVerdict": consensus.after_verdict,
+            "tags": [*row.tags, row.failure],
+            "label": consensus.level or row.human,
+            "verdict": row.judge,
+            "afterVerdict": is_corrected,
             "formerLevel": self._former_level(case),
             "outdated": self._is_outdated(case),
-            "needsCause": judge != human or consensus.after_verdict,
-            "recorded": diagnosis and CAUSES[diagnosis.cause],
-            "criterion": criterion_part(criterion),
-            "answers": _answer_parts(self._verdicts[case], judge),
-            "votes": vote_parts(case, criterion, consensus),
+            "needsCause": is_corrected or self._rows.direction[case] != "agrees",
+            "recorded": found and CAUSES[found.cause],
+            "answers": _answer_parts(self._result.verdicts[case], self._rows.judge[case]),
+            "votes": vote_parts(case, self._result.criterion, consensus),
             "decision": decision and {"level": decision.level, "reason": decision.reason},
         }
 
     def _form(self, case: str) -> dict[str, str]:
-        found, consensus = self._diagnosis(case), self._consensus(case)
+        found = self._diagnosis(case)
         return self.form(
             cause=found.cause if found else None,
             failure=found.failure if found else None,
             note=found.note if found else None,
-            level=consensus.level if consensus.after_verdict else None,
+            level=self._consensus(case).level if self._rows.corrected[case] else None,
         )
 
     def _record(self) -> None:
@@ -332,28 +276,25 @@ class Explorer(Panel):
                 "This case, its labels or its criterion were edited after the judge ran. "
                 "Calibrate again, and explore the new verdicts."
             )
-        note = form["note"].strip() or None
-        if cause == "label_wrong":
-            self._correct(case, form["level"], note)
-        elif former := self._former_level(case):
-            self._relabel(case, former, "The correction was taken back.")
-        failure = (cause == "judge_wrong" and form["failure"].strip()) or None
-        self._set.diagnose(self._key(case), cause, failure=failure, note=note, by=self._by)
-        self._drafts.pop(self.place, None)
-        self._count()
-
-    def _correct(self, case: str, level: str, note: str | None) -> None:
-        if level and level != self._consensus(case).level:
+        note, level = form["note"].strip() or None, form["level"]
+        if cause != "label_wrong":
+            if former := self._former_level(case):
+                self._relabel(case, former, "The correction was taken back.")
+        elif level and level != self._consensus(case).level:
             self._relabel(case, level, note or "The label was found to be wrong.")
-        elif not (level and self._consensus(case).after_verdict):
-            self._drafts.get(self.place, {}).pop("level", None)
+        elif not (level and self._rows.corrected[case]):
+            self.forget("level")
             raise InputError("Choose the right level, which must differ from the label.")
+        failure = form["failure"].strip() if cause == "judge_wrong" else ""
+        self._set.diagnose(self._key(case), cause, failure=failure or None, note=note, by=self._by)
+        self.forget()
+        self._count()
 
     def _relabel(self, case: str, level: str, reason: str) -> None:
         self._set.decide(self._key(case), level, reason=reason, by=self._by, after_verdict=True)
 
 
-def _answer_parts(verdict: Verdict, level: str | None) -> list[Json]:
+def _answer_parts(verdict: Verdict, level: str) -> list[Json]:
     """The judge's answer, at the level that the table has, or a pair's answer in each order."""
 
     def part(title: str, answer: Answer) -> Json:

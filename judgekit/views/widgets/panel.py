@@ -98,6 +98,12 @@ class Panel(anywidget.AnyWidget):
         values = {field: value or "" for field, value in saved.items()}
         return values | self._drafts.get(self.place, {})
 
+    def forget(self, *fields: str) -> None:
+        """Drop what was entered in some fields of the form on screen, by default in all."""
+        draft = self._drafts.pop(self.place, {})
+        if fields:
+            self._drafts[self.place] = {k: v for k, v in draft.items() if k not in fields}
+
     def answer(self, request: Json) -> Json:
         """Carry out a request. One that is sent again, after a lost reply, acts only once."""
         id_ = request.get("id")
@@ -278,8 +284,7 @@ class LiveSet:
         before = self.by_key[key]
         superseded = [*before.superseded, *([("", before.decision)] if before.decision else [])]
         after = replace(before, decision=decision, level=decision.level, superseded=superseded)
-        first = after.first_label()
-        self.by_key[key] = after.since(first) if first else after
+        self.by_key[key] = after
 
     def diagnose(self, key: Key, cause: Cause, **details: Any) -> None:
         with self._findings.writing():

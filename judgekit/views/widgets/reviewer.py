@@ -185,18 +185,15 @@ class Reviewer(Panel):
     # Count
 
     def _counting(self) -> Json:
-        review, outlook = self._review, self._review.outlook()
-        counts = [
-            {
-                **kind._asdict(),
-                "figure": percent(kind.share),
-                "criterion": (made := review.criterion(kind.name)) and made.name,
-                "advice": lint_advice(kind.name),
-            }
-            for kind in review.counts()
-        ]
-        totals = {"read": outlook.read, "notFine": outlook.not_fine}
-        return {"counts": counts, "outlook": str(outlook), "enough": outlook.is_enough, **totals}
+        kinds, outlook = self._review.kinds(), self._review.outlook()
+        figures = map(percent, zip(kinds.share, kinds.low, kinds.high, strict=True))
+        return {
+            "counts": kinds.assign(figure=list(figures)).to_dict("records"),
+            "read": outlook.read,
+            "notFine": outlook.not_fine,
+            "outlook": str(outlook),
+            "enough": outlook.is_enough,
+        }
 
     # Word
 
@@ -224,5 +221,5 @@ class Reviewer(Panel):
         if name in self._review.golden.rubric.criteria and not (made and made.name == name):
             raise InputError(f"The set has a criterion {name!r} already. Choose another name.")
         self._review.add_criterion(kind, **form)
-        self._drafts.pop(self.place, None)
+        self.forget()
         self._show("count")

@@ -133,7 +133,7 @@ class Settler(Panel):
         if not (reason := form["reason"].strip()):
             raise InputError(_NO_REASON)
         self._set.decide(key, form["level"], reason=reason, by=self._by)
-        self._drafts.pop(self.place, None)
+        self.forget()
         self.progress.finish()
 
     def _follow_majority(self, offered: int) -> None:

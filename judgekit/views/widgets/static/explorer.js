@@ -1,4 +1,3 @@
-import { h } from "./dom.js";
 import { widget } from "./panel.js";
 import {
   act,
@@ -8,6 +7,7 @@ import {
   count,
   definition,
   figure,
+  h,
   header,
   levelButtons,
   opinion,
@@ -26,7 +26,7 @@ const TONES = { agrees: "good", lenient: "bad", harsh: "warning", differs: "bad"
 
 function drawExplorer(screen, form) {
   const tab = (criterion) =>
-    toggle(spoken(criterion), narrow({ criterion }), criterion === screen.filter.criterion);
+    toggle(spoken(criterion), act("switch", { criterion }), criterion === screen.criterion.name);
   return [
     header(screen.set, `judged by ${screen.judge}`, h("div.jk-row", {}, screen.criteria.map(tab))),
     overview(screen),
@@ -38,25 +38,31 @@ function drawExplorer(screen, form) {
 
 // The top: the confusion table, the filters and the counted causes.
 
-const narrow = (changes) => act("filter", changes);
-const levelName = (level) => (level === null ? "unscored" : spoken(level));
+const levelName = (level) => spoken(level || "unscored");
+
+/** Whether the rows with these values are listed, and what a click does: list them, or go back. */
+function listing(screen, where) {
+  const isOn = JSON.stringify(where) === JSON.stringify(screen.where);
+  return [isOn, act("list", { where: isOn ? screen.lists[0].where : where })];
+}
 
 function overview(screen) {
   return h("div.jk-overview", {}, confusionTable(screen), filters(screen), causeCounts(screen));
 }
 
-function confusionTable({ confusion: { labels, verdicts, counts }, filter, heldOut }) {
+function confusionTable(screen) {
+  const { heldOut, confusion } = screen;
+  const { index: labels, columns: verdicts, data: counts } = confusion;
   const most = Math.max(1, ...counts.flat());
   const cell = (label, verdict, amount) => {
-    const isOn = filter.cell?.[0] === label && filter.cell[1] === verdict;
+    const [isOn, command] = listing(screen, { human: label, judge: verdict });
     const attributes = {
       "aria-pressed": isOn,
-      "aria-label": `Label ${label}, judge ${verdict ?? "unscored"}: ${count(amount, "case")}`,
-      "data-tone": label === verdict ? "good" : verdict === null ? "plain" : "bad",
+      "aria-label": `Label ${label}, judge ${verdict || "unscored"}: ${count(amount, "case")}`,
+      "data-tone": label === verdict ? "good" : verdict ? "bad" : "plain",
       style: `--jk-strength: ${amount ? 12 + (38 * amount) / most : 0}%`,
       disabled: !amount && !isOn,
     };
-    const command = narrow({ cell: isOn ? null : [label, verdict] });
     return h("td", {}, button("jk-cell", command, attributes, figure(amount)));
   };
   const heading = (scope) => (level) => h("th", { scope, dir: "auto" }, levelName(level));
@@ -80,17 +86,17 @@ function confusionTable({ confusion: { labels, verdicts, counts }, filter, heldO
   );
 }
 
-function filters({ filter, directions, tags, hasQuotes }) {
-  const direction = ({ name, title, count }) =>
+function filters(screen) {
+  const { lists, tags } = screen;
+  const list = ({ title, where, count }) =>
     toggle(
       [title, h("span.jk-quiet", {}, figure(count))],
-      narrow({ direction: name }),
-      !filter.cell && !filter.cause && name === filter.direction,
+      act("list", { where }),
+      listing(screen, where)[0],
     );
   const option = (tag) =>
-    h("option", { value: tag, selected: tag === filter.tag }, tag || "Any tag");
-  const tagMenu = { name: "tag", "aria-label": "Tag", "data-action": "filter" };
-  const badQuotes = narrow({ bad_quote: !filter.bad_quote, direction: "all" });
+    h("option", { value: tag, selected: tag === screen.tag }, tag || "Any tag");
+  const tagMenu = { name: "tag", "aria-label": "Tag", "data-action": "list" };
   return h(
     "section",
     {},
@@ -98,30 +104,29 @@ function filters({ filter, directions, tags, hasQuotes }) {
     h(
       "div.jk-row",
       {},
-      directions.map(direction),
+      lists.map(list),
       tags.length > 0 && h("select.jk-field", tagMenu, ["", ...tags].map(option)),
-      hasQuotes && toggle("Invented or missing quote", badQuotes, filter.bad_quote),
     ),
   );
 }
 
-function causeCounts({ causes, filter }) {
-  const line = (text, amount, cause) => {
-    const isOn = JSON.stringify(cause) === JSON.stringify(filter.cause);
+function causeCounts(screen) {
+  const line = (text, amount, where) => {
+    const [isOn, command] = listing(screen, where);
     const attributes = { "aria-pressed": isOn, disabled: !amount && !isOn };
     const words = [h("span", { dir: "auto" }, text), " ", h("strong", {}, figure(amount))];
-    const command = narrow({ cause: isOn ? null : cause });
-    return h(cause[1] ? "li.jk-mistake" : "li", {}, button("jk-cause", command, attributes, words));
+    const item = where.mistake ? "li.jk-mistake" : "li";
+    return h(item, {}, button("jk-cause", command, attributes, words));
   };
-  const lines = ({ name, title, count, mistakes }) => [
-    line(title, count, [name]),
-    mistakes.map(([mistake, amount]) => line(mistake, amount, [name, mistake])),
+  const lines = ({ name: cause, title, count, mistakes }) => [
+    line(title, count, { cause }),
+    mistakes.map(([mistake, amount]) => line(mistake, amount, { cause, mistake })),
   ];
   return h(
     "section",
     {},
     h("h4.jk-caption", {}, "Causes"),
-    h("ul.jk-causes", {}, causes.map(lines)),
+    h("ul.jk-causes", {}, screen.causes.map(lines)),
   );
 }
 
@@ -176,9 +181,9 @@ function openCase(screen, form) {
       badge(`judge: ${levelName(shown.verdict)}`, shown.verdict === shown.label ? "good" : "bad"),
       shown.afterVerdict && badge("changed after seeing the verdict", "warning"),
       shown.outdated && badge("edited since the judge ran", "warning"),
-      [...shown.tags, shown.failure].map((tag) => tag && badge(tag)),
+      shown.tags.map((tag) => tag && badge(tag)),
     ),
-    definition(shown.criterion),
+    definition(screen.criterion),
     caseTexts(shown.texts),
     h(
       "div.jk-opinions",
@@ -207,7 +212,7 @@ function answerCard({ title, level, problem, explanation, quote, quoteFound, cla
   const isBadQuote = quoteFound === false && !claims.length;
   return opinion(
     title,
-    level ?? "unscored",
+    level || "unscored",
     said(problem),
     said(explanation),
     isBadQuote && quote && h("p.jk-said", { dir: "auto" }, h("q", {}, quote)),
@@ -217,7 +222,7 @@ function answerCard({ title, level, problem, explanation, quote, quoteFound, cla
   );
 }
 
-function diagnosisForm({ case: shown, causes, knownFailures, place }, form) {
+function diagnosisForm({ case: shown, criterion, causes, knownFailures, place }, form) {
   const choice = ({ name, title }) => {
     const focus = { judge_wrong: "failure", criterion_unclear: "note" }[name];
     return toggle(title, { set: { cause: name }, focus }, form.cause === name, [CAUSE_KEYS[name]]);
@@ -238,7 +243,7 @@ function diagnosisForm({ case: shown, causes, knownFailures, place }, form) {
     ),
     form.cause === "label_wrong" && [
       remark("Choose the right level. It helps the judge only once another rater confirms it, blind."),
-      levelButtons(shown.criterion, form.level, pick),
+      levelButtons(criterion, form.level, pick),
     ],
     goesBack && remark(`The label goes back to ${spoken(shown.formerLevel)}.`),
     form.cause &&

@@ -184,26 +184,26 @@ function sorting({ kind, kinds, notes, cursor, texts }, form) {
 
 function counting(screen) {
   const { counts, read, notFine, enough, ungrouped } = screen;
-  const widest = Math.max(...counts.map(({ share }) => share[2]));
+  const widest = Math.max(...counts.map(({ high }) => high));
   const at = (share) => `${(100 * share) / widest}%`;
-  const row = ({ name, cases, share: [value, low, high], figure, criterion, advice }, index) => [
-    h("strong", { dir: "auto" }, name),
+  const row = ({ kind, cases, share, low, high, figure, criterion, advice }, index) => [
+    h("strong", { dir: "auto" }, kind),
     h(
       "span.jk-bar",
       { title: count(cases, "output") },
-      h("span", { style: `width:${at(value)}` }),
+      h("span", { style: `width:${at(share)}` }),
       h("span", { style: `left:${at(low)};width:${at(high - low)}` }),
     ),
     h("span.jk-figure", {}, figure),
     plainButton(
       criterion ? ["Criterion", badge(spoken(criterion), "good")] : "Make a criterion",
-      open("word", name),
+      open("word", kind),
       digit(index),
     ),
     advice && h("span.jk-quiet.jk-lint", {}, advice),
   ];
-  const find = ({ name, first_seen }) =>
-    h("span", { title: name, style: `left:${(100 * first_seen) / read}%` });
+  const find = ({ kind, first_seen }) =>
+    h("span", { title: kind, style: `left:${(100 * first_seen) / read}%` });
   const needsMore = !enough && !ungrouped && !screen.left;
   const isWorded = counts.some(({ criterion }) => criterion);
   return body(
