@@ -360,6 +360,15 @@ def _own_cuts(weighing: Weighing, goal: Goal) -> list[float] | None:
 # Escalation: a cascade hands on as few verdicts as its best kappa allows.
 
 
+class _Escalation(NamedTuple):
+    """A rule, the share of the verdicts that it hands on, and the kappa and table that follow."""
+
+    rule: dict[str, Any]
+    share: float
+    kappa: float
+    table: Frame
+
+
 def fit_escalation(bench: Bench) -> Proposal | None:
     if (second := bench.judge.second()) is None:
         return None
@@ -373,22 +382,20 @@ def fit_escalation(bench: Bench) -> Proposal | None:
         subsets = chain.from_iterable(combinations(levels, k) for k in range(len(levels) + 1))
         rules = [{"unsure_levels": list(subset)} for subset in subsets]
 
-    def outcome(rule: dict[str, Any]) -> tuple[float, float, Frame]:
-        """The share of the verdicts that is escalated, and the kappa and table that follow."""
+    def outcome(rule: dict[str, Any]) -> _Escalation:
         settings = task.settings.model_copy(update=rule)
         unsure = [case for case, each in cheap.items() if is_unsure(each, settings, task.cuts)]
         after = with_judge(table, {case: strong[case].score for case in unsure})
-        return len(unsure) / len(cheap), bench.merit(after), after
+        return _Escalation(rule, len(unsure) / len(cheap), bench.merit(after), after)
 
-    was, _, before = outcome({})
-    outcomes = [(*outcome(rule), rule) for rule in rules]
-    best = max(kappa for _, kappa, _, _ in outcomes)
-    near_best = (each for each in outcomes if each[1] >= best - KAPPA_TOLERANCE)
-    now, _, after, rule = min(near_best, key=lambda each: (each[0], -each[1]))
-    description = f"escalating {share(now)} of verdicts instead of {share(was)}"
-    tolerance = KAPPA_TOLERANCE * (now < was)
-    trial = bench.trial(before, after, tolerance)
-    return Proposal(rule, description, trial, bench.cases, tolerance)
+    today, outcomes = outcome({}), [outcome(rule) for rule in rules]
+    best = max(each.kappa for each in outcomes)
+    near_best = (each for each in outcomes if each.kappa >= best - KAPPA_TOLERANCE)
+    chosen = min(near_best, key=lambda each: (each.share, -each.kappa))
+    description = f"escalating {share(chosen.share)} of verdicts instead of {share(today.share)}"
+    tolerance = KAPPA_TOLERANCE if chosen.share < today.share else 0
+    trial = bench.trial(today.table, chosen.table, tolerance)
+    return Proposal(chosen.rule, description, trial, spent=bench.cases, tolerance=tolerance)
 
 
 # Teaching a chat model from a few of its mistakes: as worked examples, or as drafted guidance.

@@ -14,7 +14,7 @@ from judgekit.calibration.folds import MIN_TUNING_CASES, Folds
 from judgekit.certificates.validity import check_certificate
 from judgekit.display import Block, Code, Displayed, Heading, Table, Text, count, number, percent
 from judgekit.errors import CertificateError, InputError
-from judgekit.files import now, validate
+from judgekit.files import now, read_text, validate
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.settings import Bars
 from judgekit.improving.remedies import REMEDIES, Bench, Candidate, Proposal, Trial
@@ -31,7 +31,7 @@ from judgekit.stats.fitting import CODE
 # Code alone does as well if its kappa is at most this much lower.
 AS_WELL = 0.02
 
-_COMMENT = "Made from {} by `judgekit tune`: see the criteria with a fit or with tuned_on."
+_MADE_FROM = "Made from {} by `judgekit tune`"
 
 
 def tune(
@@ -56,13 +56,16 @@ def tune(
         jury: Other judges whose verdicts may be weighed with its own. Each needs a file.
         drafter: A chat model that first drafts one addition to a chat judge's guidance, from
             disagreements on a fifth of the labels. If it is kept, those stop counting.
-        name: The new judge's name. By default, the old name with "-tuned".
+        name: The new judge's name. By default, the old name with "-tuned". Another judge's name
+            is refused before any call.
         max_calls: Stop after this many calls in all.
         progress: Show a progress bar.
     """
     better, jurors = _unfitted(judge), judge.jury() | _by_name(judge, jury)
     refitted = None if better.settings == judge.settings else judge
     options = RunOptions(max_calls=Budget.of(max_calls), progress=progress)
+    if name and not judge.function:
+        _refuse_taken(_path(golden, judge, name), judge)
     for each in (judge, *jurors.values()):
         _refuse_suspended(golden, each)
     benches = {
@@ -95,7 +98,9 @@ def tuning_outlook(golden: GoldenSet, judge: Judge) -> "Outlook":
     spent, needed = {}, {}
     for name, consensus in golden.consensus().items():
         bench = Bench(golden, golden.rubric[name], consensus, _unfitted(judge))
-        cases = bench.cases if judge.second() else bench.teaching if bench.is_teachable else []
+        cases = bench.teaching if bench.is_teachable else []
+        if judge.second():  # A cascade learns when to escalate from all but the hold-out.
+            cases = bench.cases
         left = len(unrelated_cases([*bench.cases, *bench.held_out], cases))
         spent[name], needed[name] = len(cases), max(golden.bars.min_cases - left, 0)
     return Outlook(spent, needed)
@@ -164,10 +169,6 @@ def _unfitted(judge: Judge) -> Judge:
     data = judge.settings.model_dump(exclude_unset=True)
     for table in (data, *data.get("criteria", {}).values()):
         table.pop("fit", None)
-        # An embedded judge with none of these keys can only have had its cuts tuned.
-        keys = {*data, *table} & {"guidance", "prompt", "prompt_file", "escalate_to"}
-        if judge.kind == "embedded" and not keys and {"cuts", "tuned_on"} <= table.keys():
-            del table["cuts"], table["tuned_on"]
     plain = copy(judge)
     plain.settings = validate(JudgeSettings, data, judge.name)
     return plain
@@ -181,16 +182,29 @@ def _saved(golden: GoldenSet, judge: Judge, name: str | None) -> Judge:
         judge = judge.edited(scores_of=judge.scores_name)
     if judge.path and not name and holds(judge.path, judge):
         return Judge.open(judge.path)
-    # It lies beside the original, so that the files which it names are still found.
-    folder = (judge.folder if judge.path else golden.path / "judges").resolve()
-    stem = workspace.file_name(name or f"{judge.name}-tuned", "judge")
-    path, numbers = folder / f"{stem}.toml", itertools.count(2)
+    path = first = _path(golden, judge, name or f"{judge.name}-tuned")
+    numbers = itertools.count(2)
     while path.exists() and not holds(path, judge):
         if name:
-            raise InputError(f"{path} exists already. Choose another name.")
-        path = folder / f"{stem}-{next(numbers)}.toml"
-    within = None if judge.path else golden.path
-    return judge.save(path.stem, within=within, comment=_COMMENT.format(judge.name))
+            raise InputError(
+                f"{path} holds an earlier tuning with another outcome. Tune again under another "
+                "name: the calls are cached."
+            )
+        path = first.with_stem(f"{first.stem}-{next(numbers)}")
+    comment = f"{_MADE_FROM.format(judge.name)}: see the criteria with a fit or with tuned_on."
+    return judge.save(path.stem, within=None if judge.path else golden.path, comment=comment)
+
+
+def _path(golden: GoldenSet, judge: Judge, name: str) -> Path:
+    """Beside the original, so that the files which that names are still found."""
+    folder = judge.folder if judge.path else golden.path / "judges"
+    return folder.resolve() / f"{workspace.file_name(name, 'judge')}.toml"
+
+
+def _refuse_taken(path: Path, judge: Judge) -> None:
+    """An earlier tuning of this judge may stay, since a rerun usually comes out the same."""
+    if path.exists() and _MADE_FROM.format(judge.name) not in read_text(path):
+        raise InputError(f"{path} exists already. Choose another name.")
 
 
 # What tuning found, and what it will cost in labels.
@@ -299,13 +313,15 @@ class Tuning(Displayed):
 
     def _candidates(self, candidates: Mapping[str, Candidate]) -> Iterator[Block]:
         kappas = {n: each.agreement.kappa_on(self.bars.grade_on) for n, each in candidates.items()}
-        rows = [
-            (title.capitalize(), number(kappas[n]), *map(percent, (a.false_pass, a.false_fail)))
-            for n, (title, a, _) in candidates.items()
-        ]
-        width = 4 if any(each.agreement.false_pass for each in candidates.values()) else 2
-        header = "Fit, on unseen cases", "Kappa", "Failures let through", "Good cases failed"
-        yield Table(header[:width], [row[:width] for row in rows])
+        figures = [each.agreement for each in candidates.values()]
+        columns = {
+            "Fit, on unseen cases": [each.title.capitalize() for each in candidates.values()],
+            "Kappa": [number(kappa) for kappa in kappas.values()],
+        }
+        if any(each.false_pass for each in figures):
+            columns["Failures let through"] = [percent(each.false_pass) for each in figures]
+            columns["Good cases failed"] = [percent(each.false_fail) for each in figures]
+        yield Table(list(columns), list(zip(*columns.values(), strict=True)))
         code, best = kappas.get(CODE), max(filter(None, kappas.values()), default=None)
         if code and best and code.low > 0 and code.value >= best.value - AS_WELL:
             yield Text("Code alone does as well, so a model may not be worth its calls.", "warning")

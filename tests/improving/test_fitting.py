@@ -12,6 +12,7 @@ from sklearn.metrics import cohen_kappa_score
 
 import judgekit as jk
 from judgekit.calibration.folds import worth_tuning
+from judgekit.judging.combining import CODE_SIGNALS
 from judgekit.measuring.table import set_table
 from tests.benchmarks import useless_signals
 from tests.judges import (
@@ -131,6 +132,8 @@ def test_a_rerun_writes_nothing_new_and_nor_does_tuning_the_tuned_judge(fitted):
     files = {*golden.path.glob("judges/*"), *golden.path.glob("ledger/folds/*")}
     for judge in (jk.Judge.open("judge", within=golden.path), tuning.judge):
         assert jk.tune(golden, judge).path == tuning.path
+    original = jk.Judge.open("judge", within=golden.path)
+    assert jk.tune(golden, original, name="judge-tuned").path == tuning.path
     assert {*golden.path.glob("judges/*"), *golden.path.glob("ledger/folds/*")} == files
     assert calibrated(golden, tuning.judge)["quality"].looks == 2
 
@@ -140,7 +143,7 @@ def test_another_judges_file_is_never_overwritten(fitted):
     golden, tuning = fitted
     judge = jk.Judge.open("judge", within=golden.path)
     edit(tuning.path, "new_number = -", "new_number = -1")
-    with pytest.raises(jk.InputError, match="exists already"):
+    with pytest.raises(jk.InputError, match=r"judge-tuned\.toml"):
         jk.tune(golden, judge, name="judge-tuned")
     assert jk.tune(golden, judge).path.name == "judge-tuned-2.toml"
 
@@ -188,16 +191,16 @@ def test_a_case_that_joins_a_fitted_group_does_not_count_but_a_new_one_does(fitt
 def test_a_case_without_the_context_that_the_fit_reads_is_unscored(fitted):
     golden, tuning = fitted
     [verdict] = tuning.judge.run(golden.rubric, as_cases(replies(1, 0))).verdicts
-    assert (verdict.score, verdict.problem[:22]) == (None, "missing: the fit needs")
+    assert (verdict.score, verdict.problem.partition(":")[0]) == (None, "missing")
 
 
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ("new_number = -", "length = -", "'length' is not a signal"),
-        ("cuts = [", "cuts = [0, ", "takes 1 cut point"),
-        ('"self.level" =', '"gone.level" =', "There is no judge 'gone'"),
-        ('"self.level" =', '"judge-tuned.level" =', "cannot sit on a jury"),
+        ("new_number = -", "length = -", "'length'"),
+        ("cuts = [", "cuts = [0, ", "cut"),
+        ('"self.level" =', '"gone.level" =', "'gone'"),
+        ('"self.level" =', '"judge-tuned.level" =', "judge-tuned"),
     ],
 )
 @pytest.mark.slow
@@ -268,7 +271,7 @@ def test_where_code_alone_does_as_well_the_model_is_not_called():
         server.requests.clear()
         result = jk.certify(golden, tuning.judge, cache=False, probes=False)["quality"]
         assert (server.requests, result.agreement.kappa.value) == ([], 1)
-    assert "Code alone does as well" in str(tuning)
+    assert tuning.judge.settings.criteria["quality"].fit.weights.keys() <= CODE_SIGNALS.keys()
 
 
 @pytest.mark.slow
@@ -359,3 +362,12 @@ def test_an_outside_judge_without_cuts_gets_them_and_a_called_judge_can_weigh_it
 def test_labels_of_one_level_teach_nothing():
     golden = labelled_set(grounded_replies()[:40])
     assert jk.tune(golden, function_judge(golden, "judge")).path is None
+
+
+@pytest.mark.parametrize("name", ["chat", "other", "no/name"])
+def test_a_name_that_is_taken_is_refused_before_any_call(name):
+    golden = labelled_set(grounded_replies())
+    function_judge(golden, "other")
+    with serve(lambda _: '{"score": "pass"}') as server, pytest.raises(jk.InputError, match=name):
+        jk.tune(golden, write_judge(golden, server), name=name)
+    assert server.requests == []

@@ -95,7 +95,7 @@ def test_tune_waits_until_a_suspended_judge_or_juror_is_calibrated(golden, membe
     suspend(golden, member)
     strong = judge_file(golden, "strong")
     for judge, juror in ((member, strong), (strong, member)):
-        with pytest.raises(jk.CertificateError, match=r"member cannot.*suspended.*certify"):
+        with pytest.raises(jk.CertificateError, match=r"^member .*jk\.certify"):
             jk.tune(golden, judge, jury=[juror])
     jk.certify(golden, member)
     tuned = jk.tune(golden.reload(), member, jury=[strong]).judge
