@@ -78,7 +78,11 @@ class TableAgreement(Displayed, Assessment):
         yield from self.agreement.slice_blocks()
         if self.own_cut and self.own_cut.beats(self.agreement):
             yield Text(f"It does better at its own cut: {self.own_cut}.")
-        parts = self.parity, self.rate, self.difference
+        difference = self.difference
+        if difference and self.grade.outlook == "not_yet":
+            # The next step asks for labels too, and one number is enough.
+            difference = replace(difference, more_labels=None)
+        parts = self.parity, self.rate, difference
         yield from (Text(part.sentence) for part in parts if part)
         # These rows may have been picked by verdict, which a set that imports them cannot know.
         certify = (

@@ -205,6 +205,11 @@ class Agreement:
         return found or None
 
     @property
+    def empty_strata(self) -> list[str]:
+        """The parts of the draw that have no label, about which the figures say nothing."""
+        return [each.name for each in self.strata or () if not np.any(each.counts)]
+
+    @property
     def design_effect(self) -> float:
         """How many cases are worth one independent case, for counting the judge's errors."""
         return self.ratings.merged(self.scale.line).design_effect()
@@ -245,7 +250,8 @@ class Agreement:
         how = f"weighted back from {cases}" if len(self.strata or ()) > 1 else f"from {cases}"
         if aside := int(is_due(self.table).sum()) - self.due:
             how += f"; they leave out {count(aside, 'case')} from outside the draw"
-        return f"These figures describe {self.population}, {how}."
+        part = "only a part of " if self.empty_strata else ""
+        return f"These figures describe {part}{self.population}, {how}."
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -196,8 +196,8 @@ def grade(
 def _missed_bars(found: Agreement, bars: Bars, looks: int) -> Iterator[Reason]:
     if found.scale.ordered and not found.scale.passing:
         yield why.no_pass_line()
-    if empty := [each.name for each in found.strata or () if not np.any(each.counts)]:
-        yield why.empty_strata(names=empty)
+    if found.empty_strata:
+        yield why.empty_strata(names=found.empty_strata)
     # Each test of the figures is stricter than the one before, so the first that fails says enough.
     missed = (
         list(_estimates_missed(found, bars))
@@ -319,6 +319,8 @@ def _first_step(
 
 def _is_hopeless(found: Agreement, bars: Bars) -> bool:
     """Whether the judge would likely miss a bar however many labels there were."""
+    if found.empty_strata:  # On one verdict's cases alone, even a sound judge has a kappa of 0.
+        return False
     if _are_failures_rare(found):
         is_lenient = found.false_pass and found.false_pass.low > bars.max_false_pass
         is_harsh = found.false_fail and found.false_fail.low > MANY_FALSE_FAILS

@@ -1,7 +1,7 @@
 """The judge's raw pass rate, the rate that people would find, and its change between releases."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
@@ -261,14 +261,13 @@ def table_rate(found: Agreement) -> PassRate:
         note = "That is of these rows alone. A corrected rate needs the unlabelled rows too."
         return raw_rate(passed, groups).model_copy(update={"note": note})
     drawn, good = strata_of(due, table), _passing_shares(due, found.scale)
-    # Each row adds to people's fails and passes, or to those that lack a label.
-    amounts = np.nan_to_num([1 - good, good, np.isnan(good)]).T
-    counts = np.zeros((len(drawn.sizes) if drawn else 1, 3, 3))
-    np.add.at(counts, (drawn.codes if drawn else 0, passed[due.index].astype(int)), amounts)
-    tables, missing = counts[:, :2, :2].swapaxes(1, 2), counts[:, :, 2]
-    labels = LabelCounts(
-        tables, drawn.sizes.tolist() if drawn else None, found.design_effect, missing
-    )
+    strata, sizes = (drawn.codes, drawn.sizes.tolist()) if drawn else (0, None)
+    verdicts, parts = passed[due.index].to_numpy(np.intp), len(sizes) if sizes else 1
+    tables, missing = np.zeros((parts, 2, 2)), np.zeros((parts, 3))
+    np.add.at(tables, (strata, 0, verdicts), np.nan_to_num(1 - good))
+    np.add.at(tables, (strata, 1, verdicts), np.nan_to_num(good))
+    np.add.at(missing, (strata, verdicts), np.isnan(good))
+    labels = LabelCounts(tables, sizes, found.design_effect, missing)
     return corrected_rate(passed, groups, labels, among_them=True, sampled=bool(found.population))
 
 
@@ -278,8 +277,8 @@ def table_difference(found: Agreement, *, is_random: bool) -> Difference:
     # Raters skip the hard rows, so the labels that are left are no random sample.
     few_skipped = found.missing.get("skipped", 0) <= MOST_SKIPPED * found.due
     is_usable = table.votes.map(bool) & few_skipped & (is_random or is_drawn)
-    names, releases = table.release.unique().tolist(), []
-    for name in names:
+    (first, second), releases = table.release.unique(), []
+    for name in (first, second):
         rows = table[table.release == name]
         rows = rows.assign(**strata_by_verdict(rows, scale)) if is_drawn else rows
         rated = rows[is_usable[rows.index]]
@@ -294,16 +293,11 @@ def table_difference(found: Agreement, *, is_random: bool) -> Difference:
     before, after = (float(np.mean(np.asarray(each.passed))) for each in releases)
     corrected = rates.corrected_difference(*releases)
     rests_on = table[is_usable] if corrected else table
-    paired = rests_on.groupby("cluster").release.transform("nunique").eq(2).mean() > 0.5
-    difference = Difference(names[0], names[1], after - before, bool(paired))
+    paired = bool(rests_on.groupby("cluster").release.transform("nunique").eq(2).mean() > 0.5)
     if corrected is None:
-        return difference
-    return replace(
-        difference,
-        corrected=corrected.corrected,
-        labels_only=corrected.labels_only,
-        more_labels=corrected.more_labels,
-    )
+        return Difference(first, second, after - before, paired)
+    people, alone, more_labels, _ = corrected
+    return Difference(first, second, after - before, paired, people, alone, more_labels)
 
 
 def _passing_shares(rows: Frame, scale: Scale) -> Floats:

@@ -33,7 +33,8 @@ class Rival:
     @property
     def view(self) -> str:
         """What that kappa is about."""
-        return "pass or fail" if self.shared.scale.merges(self.bars.grade_on) else "exact levels"
+        is_decision = self.shared.graded(self.bars.grade_on) is self.shared.sides
+        return "pass or fail" if is_decision else "exact levels"
 
     @property
     def is_patchy(self) -> bool:

@@ -1,7 +1,7 @@
 """How well the raters agree with each other, and whether the judge is as good as one of them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, Literal
 
@@ -144,13 +144,13 @@ def compare_raters(golden: GoldenSet) -> Raters:
     found = {}
     for name, cases in golden.consensus().items():
         scale = Scale.of(golden.rubric[name])
-        rows = [
-            {"votes": each.levels, "source": each.source}
-            | {"status": "unscored" if each.level else "disputed"}
-            for each in cases.values()
-        ]
-        agreement = rater_agreement(make_table(scale, rows), scale)
-        found[name] = replace(agreement, criterion=name)
+        columns = {
+            "criterion": name,
+            "votes": [each.levels for each in cases.values()],
+            "source": [each.source for each in cases.values()],
+            "status": ["counted" if each.level else "disputed" for each in cases.values()],
+        }
+        found[name] = rater_agreement(make_table(scale, columns), scale)
     return Raters(found)
 
 
@@ -184,7 +184,9 @@ class Parity:
         """Roughly how many more cases with two raters would end an `unknown`, if there are any."""
         if self.finding != "unknown" or self.gap is None or self.is_partial:
             return None
-        bars = [-MARGIN] * (self.gap.value > -MARGIN) + [0.0] * (self.gap.value < 0)
+        # The interval has to clear the margin from above, or zero from below.
+        value = self.gap.value
+        bars = [bar for bar, is_past in ((-MARGIN, value > -MARGIN), (0, value < 0)) if is_past]
         needed = (labels_to_decide(self.gap, bar, self.n) for bar in bars)
         return min((more for more in needed if more and more <= self.others), default=None)
 
@@ -207,11 +209,12 @@ class Parity:
             why = why if self.n else "no case has both a verdict and two of them"
             return f"{question} The raters cannot show it: {why}."
         answer = {"as_good": "It is.", "worse": "It is not.", "unknown": "That is not clear."}
+        partial = " Those cases miss a part of the draw." if self.is_partial else ""
         return (
             f"{question} {answer[self.finding]} On {cases}, the raters' kappa with each other is "
             f"{self.raters_kappa:z.2f} and the judge's with each of them is "
-            f"{self.judge_kappa:z.2f}, a gap of {signed(self.gap)}."
-        ) + " Those cases miss a part of the draw." * self.is_partial
+            f"{self.judge_kappa:z.2f}, a gap of {signed(self.gap)}.{partial}"
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -224,11 +227,6 @@ class Parity:
             "raters_miss_bar": self.raters_miss_bar,
         }
 
-    def blocks(self) -> Iterator[Block]:
-        """Nothing for an open question, which the few cases of a second rater nearly always are."""
-        if self.finding != "unknown":
-            yield Text(self.sentence, "warning" if self.finding == "worse" else "plain")
-
 
 def parity(table: Frame, scale: Scale, bars: Bars) -> Parity | None:
     """On every scored case that two people labelled. None if two people share no case.
@@ -239,14 +237,21 @@ def parity(table: Frame, scale: Scale, bars: Bars) -> Parity | None:
     if not shared.any():
         return None
     rows = table[shared & is_due(table) & in_sample(table) & table.judge.notna()]
-    (rank, size), drawn = scale.ranks(bars.grade_on), strata_of(rows, table)
+    rank, size = scale.ranks(bars.grade_on)
+    groups, drawn = clusters_of(rows), strata_of(rows, table)
     votes, judge = _votes(rows.votes.tolist(), rank)[1], [rank[level] for level in rows.judge]
-    found = len(rows) and rater_gap(votes, judge, size, groups=clusters_of(rows), strata=drawn)
-    if not found:
+    if rows.empty or not (gap := rater_gap(votes, judge, size, groups=groups, strata=drawn)):
         return Parity(len(rows), bars.min_kappa)
-    is_partial = bool(drawn and 1 - drawn.weights.sum() / drawn.sizes.sum() > MOST_UNSEEN)
     outputs = max(len(table), sum(pool.outputs for pool in pools(table).values()))
-    return Parity(len(rows), bars.min_kappa, *found, is_partial, others=outputs - len(rows))
+    return Parity(
+        n=len(rows),
+        bar=bars.min_kappa,
+        raters_kappa=gap.raters,
+        judge_kappa=gap.judge,
+        gap=gap.gap,
+        is_partial=bool(drawn and 1 - drawn.weights.sum() / drawn.sizes.sum() > MOST_UNSEEN),
+        others=outputs - len(rows),
+    )
 
 
 def _votes(

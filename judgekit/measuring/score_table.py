@@ -97,7 +97,8 @@ class ScoreTable:
         # The labelled rows are a sample of the file's: a random one, or one by a judge's verdict.
         by = next(iter(tables)) if drawn == "by_verdict" else _chosen_by(tables, self.scale)
         if by is None:
-            pool = Pool(f"the {count(len(self._file), 'row')}", len(self._file), len(self._file))
+            rows = len(self._file)
+            pool = pd.Series([Pool(f"the {count(rows, 'row')}", rows, rows)] * rows)
             return {judge: table.assign(pool=pool) for judge, table in tables.items()}
         strata = strata_by_verdict(tables[by], self.scale)
         return self._cut({judge: weighed(x.assign(**strata)) for judge, x in tables.items()}, bars)
@@ -128,7 +129,7 @@ class ScoreTable:
 
     def _read_votes(self, rater: str) -> Column:
         texts, votes = self._renamed[rater], self._as_levels(rater)
-        for row in np.flatnonzero(votes.isna() & (texts != "")):
+        for row in texts.index[votes.isna() & (texts != "")]:
             raise InputError(
                 f"{self._file.place(row)}: {texts[row][:80]!r} is not a level. "
                 f"{choices(texts[row], self.scale.levels)} To skip it, add "
@@ -212,7 +213,7 @@ def _settled(votes: Frame, scale: Scale) -> Column:
     """Each row's median where the levels have an order, and else its majority, if it has one."""
     if scale.ordered:
         places = votes.apply(lambda each: each.map(scale.ranks("levels")[0])).astype(float)
-        return places.median(axis=1).map(dict(enumerate(scale.levels)))
+        return pd.Series(places.median(axis=1).map(dict(enumerate(scale.levels))))
     labels = pd.Series(None, index=votes.index, dtype=object)
     for level in scale.levels:
         labels[votes.eq(level).sum(axis=1) > votes.count(axis=1) / 2] = level

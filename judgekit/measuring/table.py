@@ -337,7 +337,8 @@ def strata_of(rows: Frame, table: Frame) -> Strata | None:
     if not (by_name := pools(table)):
         return None
     codes = rows.stratum.map({name: code for code, name in enumerate(by_name)})
-    return Strata(codes.to_numpy(np.intp), np.array([pool.weight for pool in by_name.values()]))
+    sizes = [pool.weight for pool in by_name.values()]
+    return Strata(np.asarray(codes, dtype=np.intp), np.array(sizes))
 
 
 # What `set_table` reads from a set.

@@ -45,6 +45,8 @@ class Ratings:
 
     def merged(self, line: int) -> Self:
         """As fail and pass, where `line` is the lowest rank that passes."""
+        if (self.levels, line) == (2, 1):
+            return self
         human, judge = ((ranks >= line).astype(np.intp) for ranks in (self.human, self.judge))
         return replace(self, human=human, judge=judge, levels=2)
 

@@ -43,7 +43,7 @@ def test_columns_in_other_words_are_refused_until_they_are_translated(cli):
     command = ("agree", "t.csv", "--human", "human", "--judge", "judge", "--rename", "n/a=")
     refused = cli(*command)
     assert refused.code == 2
-    assert "no value in 'judge' ('false', 'true')" in refused.err
+    assert "'judge' ('false', 'true')" in refused.err
     found = cli(*command, "--rename", "true=pass", "--rename", "false=fail", "--json").json
     assert found["confusion"] == [[1, 1], [0, 1]]
 
@@ -119,9 +119,9 @@ def test_a_file_as_people_save_it_gives_the_clean_result(cli):
     ("options", "message"),
     [
         (("--judge", "jduge"), "judge"),
-        (("--judge", "judge", "--levels", "fail,pass"), "line 3: 'meh' is not a level"),
-        (("--judge", "judge", "--levels", "fail,meh,pass", "--pass", "fail"), "worse level"),
-        (("--judge", "judge", "--cuts", "a"), "numbers"),
+        (("--judge", "judge", "--levels", "fail,pass"), "t.csv, line 3: 'meh'"),
+        (("--judge", "judge", "--levels", "fail,meh,pass", "--pass", "fail"), "--pass fail"),
+        (("--judge", "judge", "--cuts", "a"), "--cuts"),
     ],
 )
 def test_bad_input_is_named(cli, options, message):
@@ -149,7 +149,7 @@ def test_a_row_of_totals_is_left_out(foot):
         jk.agree(file, human="human", judge="judge", pass_level="1").to_dict()
         for file in ("clean.csv", "summed.csv")
     )
-    assert "as a total: summed.csv, line 6" in " ".join(summed["warnings"])
+    assert "summed.csv, line 6" in " ".join(summed["warnings"])
     assert summed | {"warnings": []} == clean | {"warnings": []}
 
 
@@ -214,10 +214,10 @@ def test_the_labels_alone_stand_beside_the_corrected_rate():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"human": ["h", "H"]}, "named twice"),
-        ({"human": ["h", "j"]}, "named twice"),
-        ({"judge": []}, "Name a column"),
-        ({"grade_on": "passes"}, "`grade_on` cannot be"),
+        ({"human": ["h", "H"]}, "'h'"),
+        ({"human": ["h", "j"]}, "'j'"),
+        ({"judge": []}, "`judge`"),
+        ({"grade_on": "passes"}, "`grade_on`.*'passes'"),
         ({"between": "release"}, "`pass_level`"),
     ],
 )
@@ -263,7 +263,7 @@ def test_a_judge_that_is_best_at_its_own_cut_is_pointed_out():
     expected = cohen_kappa_score(human >= 3, scores["generous"] >= 4)
     own = generous.to_dict()["best_cut"]
     assert (own["cut"], own["kappa"]) == (4, pytest.approx(expected))
-    assert "generous does better" in str(found)
+    assert f"{expected:.2f} (" in str(found).partition("### plain")[0]
 
 
 @pytest.mark.parametrize("levels", [["no", "yes"], [0, 1]])

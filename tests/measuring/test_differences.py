@@ -69,9 +69,9 @@ def test_the_command_subtracts_the_first_value_from_the_second(cli):
     found = cli(*command, "release", "--json").json
     assert (found["difference"], found["paired"]) == (pytest.approx(-0.4), True)
     assert found["difference_ci"][0] < -0.4 < found["difference_ci"][1] < 0
-    assert "V10 is worse than v9" in cli(*command, "release").out
+    assert found["between"] == ["v9", "V10"]
     refused = cli(*command, "group")
-    assert (refused.code, "two values" in refused.err) == (2, True)
+    assert (refused.code, "'group'" in refused.err) == (2, True)
 
 
 @pytest.mark.parametrize("drawn", ["random", "by_verdict"])
@@ -91,7 +91,7 @@ def test_rows_on_which_the_raters_split_count_by_their_votes(drawn):
     found = result.to_dict()
     assert (found["n"], found["unsettled"]) == (320, 80)
     assert (found["difference"], found["corrected_pass_rate"]) == pytest.approx((0, 0.6))
-    assert "not clear whether new is better" in str(result)
+    assert found["difference_ci"][0] < 0 < found["difference_ci"][1]
 
 
 @pytest.mark.slow

@@ -126,3 +126,22 @@ def test_the_bars_go_by_the_chosen_view(view, name):
     assert found["grade"] == name
     assert found["kappa"] == pytest.approx(cohen_kappa_score(human, judge))
     assert found["pass_kappa"] == pytest.approx(cohen_kappa_score(human >= 3, judge >= 3))
+
+
+def test_labels_on_one_verdict_alone_blame_no_judge():
+    """People checked only what a sound judge flagged, and there its kappa is 0."""
+    human = ["fail"] * 57 + ["pass"] * 3 + [None] * 940
+    table = pd.DataFrame({"human": human, "judge": ["fail"] * 200 + ["pass"] * 800})
+    found = jk.agree(table, human="human", judge="judge").grade
+    assert (found.outlook, found.remedy) == (
+        "not_yet",
+        Reason("empty_strata", {"names": ["passed"]}),
+    )
+
+
+def test_a_difference_adds_no_second_number_of_labels():
+    old, new = frame(12, 2, 2, 9, 475), frame(9, 2, 2, 12, 475)
+    table = pd.concat([old.assign(release="old"), new.assign(release="new")])
+    result = jk.agree(table, human="human", judge="judge", between="release")
+    assert result.difference.more_labels and result.grade.remedy.code == "label_more"
+    assert len(re.findall(r"\d more", str(result))) == 1

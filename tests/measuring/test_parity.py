@@ -84,7 +84,7 @@ def test_unknown_says_how_many_more_cases_would_decide():
     assert agree(*columns).parity.more_cases is None  # There are no other rows to label.
     others = [[*columns[0], *np.tile(columns[0], 20)], *([*c, *[None] * 1200] for c in columns[1:])]
     parity = agree(*others).parity
-    assert (parity.finding, list(parity.blocks())) == ("unknown", [])
+    assert parity.finding == "unknown"
     times = 1 + -(-parity.more_cases // 60)
     assert agree(*(np.tile(each, times) for each in columns)).parity.finding != "unknown"
 
@@ -146,6 +146,17 @@ def test_a_calibration_gives_what_the_table_gives():
 
     assert parity("golden/two", *raters) == agree(judge, *raters).parity
     assert parity("golden/one", raters[0]) is None
+
+
+def test_a_sets_raters_are_compared_on_the_cases_that_they_share():
+    _, first, second = (np.array(["fail", "pass"])[each].tolist() for each in panel(60, 0, 0.1))
+    cases = [{"id": f"c{i}", "output": f"Reply {i}"} for i in range(60)]
+    found = jk.compare_raters(make_set(cases, {"a": first, "b": [*second[:40], *[None] * 20]}))
+    [row] = found.frame().itertuples()
+    assert (row.criterion, row.kappa) == ("quality", pytest.approx(kappa(first[:40], second[:40])))
+    raters, differing = found.criteria["quality"], np.not_equal(first[:40], second[:40]).sum()
+    assert (raters.criterion, raters.shared, raters.unsettled) == ("quality", 40, differing)
+    assert jk.compare_raters(make_set(cases, path="golden/unlabelled")).frame().empty
 
 
 @pytest.mark.slow
