@@ -16,11 +16,12 @@ from urllib.parse import SplitResult, quote, urlsplit
 from pydantic_core import to_json
 
 from judgekit.errors import InputError
+from judgekit.files import encodable
 from judgekit.judging.backend import Backend, Budget, Call, Question, Reply, Task, stopped
 from judgekit.judging.model_names import model_warnings
 from judgekit.judging.prompts import Render, chat_prompt, reply_schema, template_prompt
 from judgekit.judging.replies import read_reply
-from judgekit.judging.runs import Answer, plain_text, storable
+from judgekit.judging.runs import Answer, plain_text
 from judgekit.judging.tokens import is_clearly_cut, level_probabilities, without_score
 from judgekit.rubric import Criterion
 
@@ -408,7 +409,7 @@ def _stop_problem(given: object, max_tokens: int | None) -> str | None:
     if reason == "model_context_window_exceeded":
         return "truncated: the prompt and the reply filled the model's context window"
     if reason in ("content_filter", "refusal"):
-        return storable(f"refused: the provider would not answer ({given!s:.60})")
+        return encodable(f"refused: the provider would not answer ({given!s:.60})")
     return f"unfinished: the reply stopped with {given!r:.60}"
 
 

@@ -98,7 +98,9 @@ class Embedded(Backend):
     def read(self, question: Question, reply: Reply) -> Answer:
         task, found = question.task, json.loads(reply.text or "")
         probability, windows = found["probability"], found["windows"]
-        where = f", in the best of {windows} overlapping parts of the context" * (windows > 1)
+        where = (
+            f", in the best of {windows} overlapping parts of the context" if windows > 1 else ""
+        )
         place = locate(found["quote"], question.texts) if found["quote"] else None
         return Answer(
             score=list(task.criterion.levels)[bisect_right(task.cuts, probability)],

@@ -39,6 +39,7 @@ _WITHIN_A_LINE = r"""(?=[*_`~\\!\[\]])(?:
 # Headings, quotations, lists, and the lines of a table.
 _BETWEEN_LINES = r"^[ \t]*+(?:[-:|\ ]{3,}+$|(?:(?:\#{1,6}|[-*+•]|\d{1,3}[.)])[ ]++|>[ ]*+)++) | \|"
 # A judge may leave out no marks, those within a line, or all.
+_Marks = re.Pattern[str] | None
 _MARKS = (
     None,
     re.compile(_WITHIN_A_LINE, re.VERBOSE),
@@ -61,46 +62,37 @@ class _Folding(dict[int, str | None]):
 _FOLDING = _Folding()
 
 
-class Searchable:
+class _Searchable:
     """A text or a quote. It is folded once, however many searches it takes part in."""
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self._folded: dict[int, str] = {}
+        self._folded: dict[_Marks, str] = {}
+        # For each character of the text, where it ends in the folded text.
+        self._ends: dict[_Marks, list[int]] = {}
 
-    @classmethod
-    def quote(cls, quote: str) -> "Searchable":
-        """A quote without the marks and ellipses that a judge puts around it."""
-        return cls(quote.strip(_AROUND_A_QUOTE).removeprefix("...").removesuffix("...").strip())
-
-    def holds(self, quote: "Searchable") -> bool:
-        return bool(quote.text) and (quote.text in self.text or self._match(quote) is not None)
-
-    def find(self, quote: "Searchable") -> tuple[int, int] | None:
+    def find(self, quote: "_Searchable") -> tuple[int, int] | None:
         """Where the quote starts and ends."""
-        if quote.text and (start := self.text.find(quote.text)) >= 0:
+        if (start := self.text.find(quote.text)) >= 0:
             return start, start + len(quote.text)
-        if (match := self._match(quote)) is None:
-            return None
-        view, start = match
-        ends = list(accumulate(len(_FOLDING[ord(each)] or "") for each in self._unmarked(view)))
-        return bisect_right(ends, start), bisect_left(ends, start + len(quote._fold(view))) + 1
-
-    def _match(self, quote: "Searchable") -> tuple[int, int] | None:
-        for view in range(len(_MARKS)):
-            if (wanted := quote._fold(view)) and (start := self._fold(view).find(wanted)) >= 0:
-                return view, start
+        for marks in _MARKS:
+            wanted = quote._fold(marks)
+            if wanted and (start := self._fold(marks).find(wanted)) >= 0:
+                if marks not in self._ends:
+                    sizes = (len(_FOLDING[ord(each)] or "") for each in self._without(marks))
+                    self._ends[marks] = list(accumulate(sizes))
+                ends = self._ends[marks]
+                return bisect_right(ends, start), bisect_left(ends, start + len(wanted)) + 1
         return None
 
-    def _unmarked(self, view: int) -> str:
+    def _without(self, marks: _Marks) -> str:
         """Spaces take the place of the marks, so that every character keeps its position."""
-        marks = _MARKS[view]
         return marks.sub(lambda mark: " " * len(mark[0]), self.text) if marks else self.text
 
-    def _fold(self, view: int) -> str:
-        if view not in self._folded:
-            self._folded[view] = self._unmarked(view).translate(_FOLDING)
-        return self._folded[view]
+    def _fold(self, marks: _Marks) -> str:
+        if marks not in self._folded:
+            self._folded[marks] = self._without(marks).translate(_FOLDING)
+        return self._folded[marks]
 
 
 class Place(NamedTuple):
@@ -118,30 +110,22 @@ class _Stretch:
     """A text that a quote must lie within. The quote may begin with the text's heading."""
 
     def __init__(self, place: Place, text: str, heading: str = "") -> None:
-        self.place, self._whole = place, text.strip()
-        self._offset = len(heading) + 1 if heading else 0
-        self._text = Searchable(f"{heading}\n{text}" if heading else text)
-        self._words = Searchable(text) if heading else self._text
+        self._place, self._heading, self._words = place, heading, _Searchable(text)
+        self._whole = _Searchable(f"{heading}\n{text}") if heading else None
 
-    def holds(self, given: str, quote: Searchable) -> bool:
-        if not quote.text:  # A text may be all dots or quotation marks.
-            return bool(self._whole) and given.strip() == self._whole
-        if self._words.holds(quote):
-            return True
-        # A tool's name is evidence, but a turn's heading alone is not.
-        has_heading = self._offset and (self.place.call or "]" in quote.text)
-        span = has_heading and self._text.find(quote)
-        return bool(span and (span[1] > self._offset or self.place.call))
-
-    def find(self, quote: Searchable) -> Place:
+    def find(self, quote: _Searchable) -> Place | None:
         if span := self._words.find(quote):
-            return self.place._replace(start=span[0], end=span[1])
-        end = (self._text.find(quote) or (0, 0))[1]
-        return self.place._replace(end=max(end - self._offset, 0))
+            return self._place._replace(start=span[0], end=span[1])
+        # A tool's name is evidence, but a turn's heading alone is not.
+        is_call = self._place.call is not None
+        if self._whole and (is_call or "]" in quote.text) and (span := self._whole.find(quote)):
+            end = max(span[1] - len(self._heading) - 1, 0)
+            return self._place._replace(end=end) if end or is_call else None
+        return None
 
 
 def occurs(quote: str, text: str) -> bool:
-    return Searchable(text).holds(Searchable.quote(quote))
+    return locate(quote, {"output": text}) is not None
 
 
 def locate(quote: str, texts: Texts, *, as_support: bool = False) -> Place | None:
@@ -150,8 +134,7 @@ def locate(quote: str, texts: Texts, *, as_support: bool = False) -> Place | Non
     With `as_support`, only what may back a claim is searched.
     """
     stretches = _sources(texts) if as_support else [*_quotable(texts), *_sources(texts)]
-    found = _first_with(quote, stretches)
-    return found.find(Searchable.quote(quote)) if found else None
+    return _find(quote, stretches)
 
 
 def check_evidence(
@@ -179,9 +162,9 @@ def _check_quote(answer: Answer, given: Any, texts: Texts) -> None:
     # An empty output has no words to quote, so giving none is no fault.
     if answer.quote or any(texts[side].strip() for side in _sides(texts)):
         stretches = _quotable(texts)
-        first = _first_with(quotes[0], stretches)
-        answer.quote_found = bool(first) and all(_first_with(q, stretches) for q in quotes[1:])
-        answer.quote_turn = first.place.turn if first and answer.quote_found else None
+        places = [_find(quote, stretches) for quote in quotes]
+        answer.quote_found = all(places)
+        answer.quote_turn = places[0].turn if places[0] and answer.quote_found else None
 
 
 def _check_claims(answer: Answer, given: Any, texts: Texts) -> None:
@@ -197,13 +180,17 @@ def _check_claims(answer: Answer, given: Any, texts: Texts) -> None:
 def _claim(given: Any, sources: Sequence[_Stretch]) -> Claim:
     fields = given if isinstance(given, dict) else {"claim": given}
     support = (plain_text(fields.get("support")) or "").strip() or None
-    found = support is not None and _first_with(support, sources) is not None
+    found = support is not None and _find(support, sources) is not None
     return Claim(plain_text(fields.get("claim")) or "", support, found)
 
 
-def _first_with(given: str, stretches: Iterable[_Stretch]) -> _Stretch | None:
-    quote = Searchable.quote(given)
-    return next((stretch for stretch in stretches if stretch.holds(given, quote)), None)
+def _find(given: str, stretches: Iterable[_Stretch]) -> Place | None:
+    """The first place of a quote, without the marks and ellipses that a judge puts around it."""
+    bare = given.strip(_AROUND_A_QUOTE).removeprefix("...").removesuffix("...").strip()
+    if not (words := bare or given.strip()):  # A text may be all dots or quotation marks.
+        return None
+    quote = _Searchable(words)
+    return next(filter(None, (stretch.find(quote) for stretch in stretches)), None)
 
 
 def _quotable(texts: Texts) -> list[_Stretch]:

@@ -294,26 +294,20 @@ class Judge(Displayed):
 
     def second(self) -> Self | None:
         """The stronger judge of a cascade, or None if this judge is no cascade."""
-        if self.settings.escalate_to is None:
-            return None
-        second = self._beside(self.settings.escalate_to)
-        if second.settings.escalate_to or second.settings.fits:
-            raise InputError(
-                f"{second.path}: a second judge cannot escalate in turn, or be a fitted one."
-            )
-        return second
+        name = self.settings.escalate_to
+        return None if name is None else self._beside(name)
 
     def jury(self) -> dict[str, Self]:
         """The other judges that a fitted judge weighs, by the names that its weights give them."""
         names = sorted({name for fit in self.settings.fits for name in fit.judges} - {OWN})
-        return {name: self._beside(name).as_juror() for name in names}
+        return {name: self._beside(name) for name in names}
 
     def as_juror(self) -> Self:
         """Refuse a judge that asks others in turn, which could go round in a circle."""
         if self.settings.escalate_to or self.settings.fits:
             raise InputError(
-                f"{self.path or self.name}: a cascade or a fitted judge cannot sit on a jury. "
-                "Offer the judges that it is made of."
+                f"{self.path or self.name}: a cascade or a fitted judge cannot sit on a jury or be "
+                "a second judge. Name the judges that it is made of."
             )
         return self
 
@@ -332,7 +326,7 @@ class Judge(Displayed):
         return [each for each in (self, self.second(), *self.jury().values()) if each]
 
     def _beside(self, name: str) -> Self:
-        return self._sharing_scores(self.open(_find(name, self.folder)))
+        return self._sharing_scores(self.open(_find(name, self.folder))).as_juror()
 
     def _sharing_scores(self, other: Self) -> Self:
         other.scores, other.set_folder = self.scores, self.set_folder

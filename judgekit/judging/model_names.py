@@ -126,11 +126,14 @@ def model_warnings(asked: str, answered: Collection[str]) -> Iterator[str]:
 def _is_same_model(asked: str, answered: str) -> bool:
     """Servers add or leave out a maker, a date and a tag, and order a name's words differently."""
 
-    def words_and_date(name: str) -> tuple[list[str], str]:
-        name = re.split("[:@]", name.rpartition("/")[2].lower())[0]
-        date = "".join(re.findall(r"\d", found[0])) if (found := _PINNED.search(name)) else ""
+    def parts(name: str) -> tuple[list[str], str, str]:
+        name, _, tag = name.rpartition("/")[2].lower().partition("@")[0].partition(":")
+        dated = _PINNED.search(name)
         rest = _PINNED.sub("", name).removesuffix("-latest").removesuffix(".gguf")
-        return sorted(re.findall(r"[^\W\d_]+|\d+", rest)), date
+        words = sorted(re.findall(r"[^\W\d_]+|\d+", rest))
+        return words, re.sub(r"\D", "", dated[0]) if dated else "", tag
 
-    (words, date), (other_words, other_date) = words_and_date(asked), words_and_date(answered)
-    return words == other_words and (date == other_date or not (date and other_date))
+    return all(
+        one == other or not (one and other)
+        for one, other in zip(parts(asked), parts(answered), strict=True)
+    )

@@ -10,8 +10,9 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
+from judgekit.files import encodable
 from judgekit.judging.evidence import check_evidence, occurs
-from judgekit.judging.runs import Answer, plain_text, storable
+from judgekit.judging.runs import Answer, plain_text
 from judgekit.judging.settings import Evidence
 from judgekit.rubric import Criterion
 
@@ -24,25 +25,28 @@ _SCORE_LINE = re.compile(
     r"(?!```)(\*{0,2}[^\s*].{0,119})$",
     re.IGNORECASE | re.MULTILINE,
 )
+# A subscore is never the verdict.
 _SCORE_MENTION = re.compile(
-    r"score[\\\"'”’* ]{0,4}[:=：][\\\"'“‘*`\s]{0,9}([^\\\"'”’*`,;}\n]{1,80})", re.IGNORECASE
+    r"(?<!sub)(?<!sub[ _-])"
+    r"score[\\\"'”’* ]{0,4}[:=：][\\\"'“‘*`\s]{0,9}([^\\\"'”’*`,;}\n]{1,80})",
+    re.IGNORECASE,
 )
 _SIDE = re.compile(r"(?:output|response|answer|option)[ _]?\(?([ab])\)?", re.IGNORECASE)
 _SCORE_KEY = re.compile(r"\bscore[\\\"'”’\s]{0,9}[:=：]\s{0,9}([^,}\n]{0,120})", re.IGNORECASE)
-# A label such as "Fluency score" or "Tone subscore", at the start of a line or sentence.
+# A label such as "Fluency score", at the start of a line or sentence.
 _NAMED_SCORE = re.compile(
-    r"(?:^|(?<=[.!?,;] ))[ \t*#\"'(-]{0,9}(?P<name>(?:[^\W\d_]{1,30}[ _-]){1,3}|sub)(?:sub)?score",
+    r"(?:^|(?<=[.!?,;] ))[ \t*#•|\"'(-]{0,9}(?P<name>(?:[^\W\d_]{1,30}[ _-]){1,3})score",
     re.IGNORECASE | re.MULTILINE,
 )
 # With one of these in its name, a score may be the verdict itself, or second thoughts about it.
 _ABOUT_THE_VERDICT = re.compile(
-    r"\b(?:\w+ed|\w+ly|final|overall|total|actual|real|true|right|correct|new|other|alternative"
+    r"\b(?:\w+[^e]ed|\w+ly|final|overall|total|actual|real|true|right|correct|new|other|alternative"
     r"|second|last|best|better|fair|proper|verdict|my|our|its|the|an?|this|i|we|so|but|then|now"
     r"|no|wait|instead|rather|however|therefore|thus|hence|maybe|perhaps|should|would)\b"
 )
 _OUT_OF = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?(?:/|out of) ?(\d{1,9})", re.IGNORECASE)
 _DECORATION = " \t\r\n*_`\"'“”‘’[]"
-_ZERO_WIDTH = re.compile("[\u200b-\u200f\u2060\ufeff]")
+_ZERO_WIDTH = re.compile("[\u00ad\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
 
 _TWO_SCORES = "ambiguous: the reply gives two different scores"
 _PLANTED = "ambiguous: the only score is one that the judged text itself contains"
@@ -73,7 +77,7 @@ def read_reply(
     reply: str, criterion: Criterion, evidence: Evidence, texts: Mapping[str, str]
 ) -> Answer:
     """Turn a model's reply about the given texts into a declared level, or into a problem."""
-    reply = storable(reply)
+    reply = encodable(reply)
     try:
         fields = {"score": reply} if reply in criterion.levels else _whole_object(reply)
         fields = fields or _only_verdict(reply, criterion, "\n".join(texts.values()))

@@ -25,6 +25,7 @@ from judgekit.files import (
     PartsFormat,
     PathLike,
     Record,
+    encodable,
     invalid,
     read_record,
     reading,
@@ -407,11 +408,6 @@ def total(*amounts: Amount | None) -> Amount | None:
     return sum(known[1:], known[0]) if known else None
 
 
-def storable(text: str) -> str:
-    """JSON may escape half of an emoji, which no file or database takes."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
-
-
 def plain_text(value: object) -> str | None:
-    """A reply's field as text that can be stored, if it is text at all."""
-    return storable(value) if isinstance(value, str) else None
+    """A reply's field if it is text, without the half of an emoji that JSON can spell."""
+    return encodable(value) if isinstance(value, str) else None

@@ -103,6 +103,7 @@ def _can_start(level: str, token: bytes) -> bool:
 
 # No context is this small. Lower counts are placeholders, or leave out what the server had cached.
 SMALLEST_CONTEXT = 500
+SMALLEST_USUAL_CONTEXT = 2000
 # Whole prompts have about four.
 FEWEST_BYTES_PER_TOKEN, MOST_BYTES_PER_TOKEN = 2, 6
 PADDING_WORDS = 20
@@ -128,17 +129,17 @@ def unscore_cut_prompts(
 ) -> list[Question]:
     """Unscore the answers that filled the server's context, and give the questions that did.
 
-    The highest token count is suspect if prompts of different sizes have it, or if it is a usual
-    context size. One more call then tells, as a server with room counts more in a longer prompt.
+    The highest token count is suspect if it is large, or if prompts of different sizes have it.
+    One more call then tells, as a server with room counts more in a longer prompt.
     """
     most = max(answer.input_tokens or 0 for answer in answers)
     if most < SMALLEST_CONTEXT:
         return []
     at_most = (place for place, answer in enumerate(answers) if answer.input_tokens == most)
     sizes = {place: len(questions[place].prompt.encode()) for place in at_most}
-    is_round = most >= 2000 and any((most + 1) % unit <= 1 for unit in (4000, 1024))
     suspects = [p for p in sizes if answers[p].score and sizes[p] > FEWEST_BYTES_PER_TOKEN * most]
-    if not (suspects and (is_round or max(sizes.values()) > 1.01 * min(sizes.values()))):
+    is_shared = max(sizes.values()) > 1.01 * min(sizes.values())
+    if not (suspects and (most >= SMALLEST_USUAL_CONTEXT or is_shared)):
         return []
 
     longest = max((questions[place] for place in suspects), key=lambda each: len(each.prompt))

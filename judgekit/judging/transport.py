@@ -24,11 +24,10 @@ import httpx
 import truststore
 
 from judgekit.errors import RunStoppedError
-from judgekit.files import now
+from judgekit.files import encodable, now
 from judgekit.judging.backend import Budget, Reply, stopped
 from judgekit.judging.chat import Chat
 from judgekit.judging.model_names import EMBEDDED_MODEL
-from judgekit.judging.runs import storable
 from judgekit.judging.settings import VARIABLE
 
 MAX_MEGABYTES = 4
@@ -191,7 +190,7 @@ class Transport:
         return found.failure(self._credentials.advice, has_succeeded=self._has_succeeded)
 
     def _hidden(self, text: str) -> str:
-        return storable(self._credentials.redact(text, short_too=True))
+        return encodable(self._credentials.redact(text, short_too=True))
 
     def _send(
         self, url: httpx.URL | str, body: bytes | None, seconds: float

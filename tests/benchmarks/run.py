@@ -1,5 +1,6 @@
 """`judgekit run` against a bare httpx loop: python -m tests.benchmarks.run"""
 
+import compileall
 import json
 import subprocess
 import sys
@@ -64,6 +65,8 @@ def one_round(url):
 
 
 def main():
+    # As installing does, and did for httpx. PYTHONDONTWRITEBYTECODE would have each run compile it.
+    compileall.compile_dir(PROJECT / "judgekit", quiet=1)
     with timed_provider() as url:
         rounds = [one_round(url) for _ in range(ROUNDS)]
     bare, fresh, cached = (sorted(each)[ROUNDS // 2] for each in zip(*rounds, strict=True))

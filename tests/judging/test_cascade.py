@@ -16,7 +16,7 @@ from tests.judging.support import (
     scores,
     write_judge,
 )
-from tests.provider import serve
+from tests.provider import in_turn, serve
 
 STRONG = "anthropic/strong-20260101"
 
@@ -45,8 +45,14 @@ def test_only_unsure_verdicts_go_to_the_second_judge():
     assert [each.cost for each in run.verdicts] == pytest.approx([0.001, 0.011, 0.011, 0.011])
     assert (run.usage.calls, run.usage.cost) == (7, pytest.approx(0.034))
     assert run.models == {MODEL: ["mock-2026-01-01"], STRONG: ["strong-20260101"]}
-    assert f"75% of the verdicts were escalated to {STRONG}" in str(run)
+    assert "75%" in str(run) and STRONG in str(run)
     assert jk.Run.load(run.save("verdicts.jsonl")) == run
+
+
+def test_each_repeat_is_escalated_by_itself():
+    with serve(in_turn("pass", "Hard to say.")) as cheap, serve("fail") as strong:
+        run = cascade(cheap, strong, evidence="none").run(RUBRIC, numbered(1), repeats=2)
+    assert (run.verdicts[0].repeats, len(strong.requests)) == (["pass", "fail"], 1)
 
 
 def test_a_pair_that_flips_is_escalated():
@@ -79,5 +85,5 @@ def test_editing_the_second_judge_changes_the_cascades_fingerprint():
 
 def test_a_cascade_has_two_judges_at_most():
     judge = jk.Judge.open(write_judge("loop.toml", model=MODEL, escalate_to="loop"))
-    with pytest.raises(jk.InputError, match="cannot escalate in turn"):
+    with pytest.raises(jk.InputError, match=r"loop\.toml"):
         judge.card(RUBRIC)

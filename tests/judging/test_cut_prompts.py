@@ -4,7 +4,7 @@ import pytest
 
 import judgekit as jk
 from tests.judging.support import RUBRIC, choice, judge_at, judged, scores
-from tests.provider import Response, prompt_of, serve
+from tests.provider import Response, in_turn, prompt_of, serve
 
 ENGLISH = "The ferry to the islands leaves at nine, and refunds take five days. " * 970
 
@@ -30,7 +30,7 @@ def case_with(context):
 def test_a_prompt_that_was_cut_is_unscored(context):
     verdict, _ = judged(having_read(2050), case_with(context))
     assert (verdict.score, verdict.raw) == (None, "pass")
-    assert verdict.problem.startswith("too long: the server cut the prompt to 2,050 tokens")
+    assert (verdict.cause, "2,050" in verdict.problem) == ("too long", True)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,8 @@ def test_a_prompt_that_was_cut_is_unscored(context):
     ids=["English", "placeholder", "no count", "padded table", "Russian", "Japanese"],
 )
 def test_a_whole_prompt_keeps_its_score_however_well_it_compresses(context, tokens):
-    assert judged(having_read(tokens), case_with(context))[0].score == "pass"
+    counts = in_turn(having_read(tokens), having_read(tokens and tokens + 20))
+    assert judged(counts, case_with(context))[0].score == "pass"
 
 
 class Cutting:
@@ -69,7 +70,7 @@ def faulty(*tokens):
 
 @pytest.mark.parametrize(
     ("context", "sizes"),
-    [(4000, [4400, 5200]), (3333, [3500, 3700]), (4096, [4200]), (4000, [4400, 4400])],
+    [(4000, [4400, 5200]), (1500, [1600, 1700]), (3840, [3900]), (6000, [6600, 6600, 6600])],
 )
 def test_a_small_cut_is_unscored_until_the_server_has_more_room(context, sizes):
     cases = faulty(1000, *sizes)
@@ -92,7 +93,7 @@ def test_cut_replies_that_an_interrupted_run_left_in_the_cache_never_count():
     assert list(map(scores, runs)) == [[None, None], ["fail", "fail"]]
 
 
-def test_a_whole_prompt_that_happens_to_have_a_round_count_costs_one_call_and_keeps_its_score():
+def test_a_long_prompt_that_is_whole_costs_one_more_call_and_keeps_its_score():
     cases = [jk.Case(id=1, output=ENGLISH[:16_000])]
     with serve(Cutting(9000)) as server:
         runs = [judge_at(server, prompt="{{output}}").run(RUBRIC, cases) for _ in range(2)]

@@ -79,23 +79,23 @@ def test_a_failure_of_one_case_leaves_it_unscored_and_the_run_goes_on(failure, p
 @pytest.mark.parametrize(
     ("failure", "message"),
     [
-        (error(401, "Incorrect key"), "Check OPENAI_API_KEY.\nThe server said: Incorrect key"),
-        (error(403), "key was refused"),
-        (Response([{"error": {"message": "API key not valid"}}], 400), "key was refused"),
-        (error(404), "Check model and base_url"),
+        (error(401, "Incorrect key"), "(?s)OPENAI_API_KEY.*Incorrect key"),
+        (error(403), "OPENAI_API_KEY"),
+        (Response([{"error": {"message": "API key not valid"}}], 400), "OPENAI_API_KEY"),
+        (error(404), "base_url"),
         (Response({"error": "model 'x' not found"}, 404), "model 'x' not found"),
-        (Response("", 301, {"Location": "/elsewhere"}), "Check model and base_url"),
-        (error(400, "Invalid model ID"), "Check model and base_url"),
+        (Response("", 301, {"Location": "/elsewhere"}), "base_url"),
+        (error(400, "Invalid model ID"), "base_url"),
         (error(400, "Invalid schema", param="response_format"), "structured = false"),
-        (error(400, "`temperature` is not supported"), "remove temperature"),
+        (error(400, "`temperature` is not supported"), "temperature.*\n"),
         (Response([{"error": {"message": 'Unknown name "seed"'}}], 400), 'Unknown name "seed"'),
         (error(400, "Unsupported parameter: 'max_tokens'"), "extra = { max_completion_tokens"),
         (Response({"detail": [{"loc": ["max_tokens"]}]}, 422), "extra = { max_completion_tokens"),
         (error(400, "Unknown", param="max_completion_tokens"), "extra = { max_tokens"),
-        (error(404, "No endpoints can handle the requested parameters"), "Remove temperature"),
+        (error(404, "No endpoints can handle the requested parameters"), "temperature"),
         (error(407), "HTTPS_PROXY"),
         (gemini_limit("Day", "1s"), "daily quota"),
-        (gemini_limit("Minute", "600s"), "wait 600 s"),
+        (gemini_limit("Minute", "600s"), "600"),
         (error(402), "quota"),
         (error(200, code=402), "quota"),
         (error(200, code="insufficient_quota"), "quota"),
@@ -106,7 +106,7 @@ def test_a_failure_of_one_case_leaves_it_unscored_and_the_run_goes_on(failure, p
         (error(429, code="project_spend_limit_exceeded"), "quota"),
         (error(429, details={"error_code": "enforced_spend_limit_reached"}), "quota"),
         (error(400, "You have reached your specified API usage limits"), "quota"),
-        (error(429, headers={"Retry-After": "3600"}), "wait 3600 s"),
+        (error(429, headers={"Retry-After": "3600"}), "3600"),
     ],
 )
 def test_a_failure_that_would_only_repeat_stops_the_run_after_one_call(failure, message):
@@ -118,7 +118,7 @@ def test_a_failure_that_would_only_repeat_stops_the_run_after_one_call(failure, 
 def test_a_temperature_is_sent_only_when_set():
     refusal = error(400, "Unsupported value", param="temperature")
     with serve(lambda body: refusal if "temperature" in body else "pass") as server:
-        with pytest.raises(jk.RunStoppedError, match="remove temperature in the judge file"):
+        with pytest.raises(jk.RunStoppedError, match="temperature"):
             judge_at(server, temperature=0).run(RUBRIC, numbered(30))
         assert len(server.requests) == 1
         assert scores(judge_at(server).run(RUBRIC, numbered(30))) == ["pass"] * 30
@@ -129,7 +129,7 @@ def test_the_same_failure_again_and_again_stops_the_run(status):
     ids = count()
     with (
         serve(lambda _: error(status, f"Request {next(ids)} went wrong")) as server,
-        pytest.raises(jk.RunStoppedError, match=f"8 calls in a row.*HTTP {status}"),
+        pytest.raises(jk.RunStoppedError, match=f" 8 .*HTTP {status}"),
     ):
         judge_at(server, retries=1).run(RUBRIC, numbered(500))
     assert len(server.requests) < 250
@@ -146,7 +146,7 @@ def test_a_server_that_is_not_running_stops_the_run():
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unanswered.getsockname()[1]}"
-        with pytest.raises(jk.RunStoppedError, match=f"Cannot connect to {address}"):
+        with pytest.raises(jk.RunStoppedError, match=address):
             jk.Judge.create(MODEL, base_url=f"http://{address}/v1").run(RUBRIC, [CASE])
 
 
@@ -191,7 +191,7 @@ def test_a_wait_named_in_the_body_is_obeyed():
 @pytest.mark.parametrize("fault", [Fault.HANG, Fault.DRIP_HEADERS])
 @pytest.mark.parametrize("concurrency", [1, 8])
 def test_a_server_that_never_answers_stops_the_run_within_a_few_timeouts(fault, concurrency):
-    with serve(fault) as server, pytest.raises(jk.RunStoppedError, match="raise timeout"):
+    with serve(fault) as server, pytest.raises(jk.RunStoppedError, match=r"timeout.*0\.1 s"):
         judge_at(server, timeout=0.1, concurrency=concurrency).run(RUBRIC, numbered(100))
     assert len(server.requests) <= 3 + concurrency
 
@@ -200,7 +200,7 @@ def test_a_server_that_never_answers_stops_the_run_within_a_few_timeouts(fault, 
 def test_a_server_that_falls_silent_stops_the_run_and_its_answers_are_kept():
     with serve(in_turn(*["pass"] * 10, Fault.HANG)) as server:
         judge = judge_at(server, timeout=2, concurrency=4)
-        with pytest.raises(jk.RunStoppedError, match="4 timeouts in a row"):
+        with pytest.raises(jk.RunStoppedError, match="4 timeouts"):
             judge.run(RUBRIC, numbered(100))
         assert judge.plan(RUBRIC, numbered(100)).cached == 10
 

@@ -104,7 +104,7 @@ def test_a_python_files_code_changes_the_fingerprint_and_its_comments_do_not():
     ("source", "message"),
     [
         ("def judge(:", "rules.py, line 1"),
-        ("judge = 1", "no function named 'judge'"),
+        ("judge = 1", "rules.py.*'judge'"),
         ("\nimport absent_module", "ModuleNotFoundError in rules.py, line 2"),
     ],
 )

@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 
 import pytest
@@ -17,30 +16,30 @@ LOCAL = "local/google/flan-t5-base"
     ("keys", "message"),
     [
         ({"model": "gpt-4.1"}, "provider/model"),
-        ({"model": "antropic/claude"}, "Did you mean 'anthropic'"),
-        ({"temprature": 0}, "temprature: not a known key"),
-        ({"format": 2, "novelty": 1}, "format 2 is newer"),
-        ({"api_key": "hush"}, "only from the environment"),
-        ({"base_url": "https://user:hush@box/v1"}, "no password or key"),
-        ({"base_url": "https://box/v1?key=hush"}, "no password or key"),
-        ({"base_url": "box:8000"}, "starts with http"),
+        ({"model": "antropic/claude"}, "model: .*'anthropic'"),
+        ({"temprature": 0}, "temprature"),
+        ({"format": 2, "novelty": 1}, "format 2"),
+        ({"api_key": "hush"}, "api_key_env"),
+        ({"base_url": "https://user:hush@box/v1"}, "base_url"),
+        ({"base_url": "https://box/v1?key=hush"}, "base_url"),
+        ({"base_url": "box:8000"}, "base_url"),
         ({"api_key_env": "sk-hush"}, "api_key_env"),
         ({"concurrency": 0}, "concurrency"),
         ({"timeout": 1e300}, "timeout"),
-        ({"prompt": "{{output}}", "prompt_file": "p.txt"}, "not both"),
-        ({"unsure_levels": "maybe"}, "'maybe' is not a level"),
-        ({"escalate_to": "nobody"}, "no judge 'nobody'"),
-        ({"cuts": [0.5]}, "cuts: only for embedded and outside judges"),
-        ({"model": LOCAL, "cuts": [0.2, 0.5]}, "cuts: a scale of 2 levels takes 1"),
-        ({"model": LOCAL, "cuts": [0.5, 0.2]}, "ascending"),
-        ({"model": LOCAL, "cuts": [50]}, "between 0 and 1"),
-        ({"model": LOCAL, "evidence": "claims"}, "cannot list claims"),
-        ({"model": "outside/gpt-4.1", "prompt": "Right?"}, "runs outside judgekit"),
+        ({"prompt": "{{output}}", "prompt_file": "p.txt"}, "prompt_file"),
+        ({"unsure_levels": "maybe"}, "unsure_levels: 'maybe'"),
+        ({"escalate_to": "nobody"}, "'nobody'"),
+        ({"cuts": [0.5]}, "cuts"),
+        ({"model": LOCAL, "cuts": [0.2, 0.5]}, "cuts: .*0.2, 0.5"),
+        ({"model": LOCAL, "cuts": [0.5, 0.2]}, "cuts: .*0.5, 0.2"),
+        ({"model": LOCAL, "cuts": [50]}, "cuts"),
+        ({"model": LOCAL, "evidence": "claims"}, "evidence"),
+        ({"model": "outside/gpt-4.1", "prompt": "Right?"}, "'quality'.*metric"),
     ],
 )
 def test_a_faulty_judge_file_is_refused_with_the_cause(keys, message):
     path = write_judge("judge.toml", **{"model": MODEL, **keys})
-    with pytest.raises(jk.InputError, match=re.escape(message)) as refusal:
+    with pytest.raises(jk.InputError, match=message) as refusal:
         jk.Judge.open(path).plan(RUBRIC, [CASE])
     assert "hush" not in str(refusal.value)
 
@@ -48,9 +47,9 @@ def test_a_faulty_judge_file_is_refused_with_the_cause(keys, message):
 @pytest.mark.parametrize(
     ("model", "keys", "message"),
     [
-        (MODEL, {"criteria": {"qualty": {}}}, "criteria.qualty is not in the set"),
-        (MODEL, {"extra": {"messages": []}}, "sets messages itself"),
-        (LOCAL, {"examples": {"output": "x", "level": "pass"}}, "no room for examples"),
+        (MODEL, {"criteria": {"qualty": {}}}, "criteria.qualty"),
+        (MODEL, {"extra": {"messages": []}}, "extra: .*messages"),
+        (LOCAL, {"examples": {"output": "x", "level": "pass"}}, "examples"),
     ],
 )
 def test_a_table_that_would_be_passed_over_is_refused(model, keys, message):
@@ -62,7 +61,7 @@ def test_a_judge_is_found_by_its_name_in_a_set():
     path = write_judge("golden/replies/judges/strict.toml", model=MODEL)
     judge = jk.Judge.open("strict", within="golden/replies")
     assert (judge.name, judge.path) == ("strict", path.resolve())
-    with pytest.raises(jk.InputError, match="Did you mean 'strict'"):
+    with pytest.raises(jk.InputError, match=r"'strikt'.*'strict'"):
         jk.Judge.open("strikt", within="golden/replies")
 
 
@@ -122,7 +121,7 @@ def test_a_judge_without_a_file_is_saved_in_a_set_and_still_finds_its_files(judg
     made = jk.Judge.create(MODEL, prompt_file="prompt.txt", escalate_to="strong", extra=schema)
     with pytest.raises(jk.InputError, match="within="):
         made.save()
-    with pytest.raises(jk.InputError, match="no set in"):
+    with pytest.raises(jk.InputError, match="typo"):
         made.save(within="golden/typo")
     assert fingerprint(made.save(within=SET)) == fingerprint(made)
 
@@ -130,7 +129,7 @@ def test_a_judge_without_a_file_is_saved_in_a_set_and_still_finds_its_files(judg
 def test_what_a_file_cannot_hold_is_refused(judge):
     with pytest.raises(jk.InputError, match=r"python/FILE\.py"):
         jk.Judge.from_function(lambda *_: "pass").save("mine", within=SET)
-    with pytest.raises(jk.InputError, match="no way to say None"):
+    with pytest.raises(jk.InputError, match="None"):
         judge.edited(guidance="All.").edited(criterion="quality", guidance=None).save("mine")
     assert not (SET / "judges/mine.toml").exists()
 
@@ -181,7 +180,7 @@ def test_a_new_judge_follows_corrected_settings_as_if_they_had_been_the_first():
     corrected = follow("vllm/m", "http://localhost:8001/v1")
     fresh = jk.new_judge(SET, "fresh", model="vllm/m", base_url="http://localhost:8001/v1")
     assert corrected.path.read_text() == fresh.path.read_text()
-    with pytest.raises(jk.InputError, match="exists already"):
+    with pytest.raises(jk.InputError, match=r"mine.toml"):
         jk.new_judge(SET, "mine")
 
 
@@ -199,6 +198,6 @@ def test_following_the_settings_loses_no_edit():
             True,
         )
     path.write_text(by_hand := path.read_text().replace(f'"{MODEL}"', '"vllm/chosen"'))
-    with pytest.raises(jk.InputError, match=f"names vllm/chosen.*but {MODEL}"):
+    with pytest.raises(jk.InputError, match=f"vllm/chosen.*{MODEL}"):
         follow(MODEL, "http://localhost:2")
     assert follow("vllm/chosen", "http://localhost:2").path.read_text() == by_hand

@@ -1,5 +1,6 @@
 """What is read from a model's name, and from the name that its server reports."""
 
+import re
 import warnings
 
 import pytest
@@ -64,7 +65,7 @@ def test_models_of_one_maker_share_a_family(one, other, maker):
 def test_the_server_tells_the_version_behind_an_alias_and_the_family_of_a_deployment():
     with serve("pass") as server:
         server.model = "claude-sonnet-5-20270101"
-        with pytest.warns(jk.JudgekitWarning, match="Name openai/claude-sonnet-5-20270101"):
+        with pytest.warns(jk.JudgekitWarning, match="openai/claude-sonnet-5-20270101"):
             judge_at(server, "openai/claude-sonnet-5").run(RUBRIC, [CASE])
         assert judge_at(server, "azure/prod-001").run(RUBRIC, [CASE]).judge.family == "anthropic"
         declared = judge_at(server, "azure/prod-001", family="qwen")
@@ -97,6 +98,8 @@ def test_a_new_judge_has_a_temperature_only_where_it_suits_the_model(model, temp
     [
         ("openai/gpt-5.4-2026-03-05", "gpt-5.4-mini-2026-03-05", True),
         ("openai/gpt-5.4-2026-03-05", "gpt-5.4-2026-06-01", True),
+        ("openai/qwen3:32b", "qwen3:8b", True),
+        ("openrouter/qwen/qwen3-8b:free", "qwen/qwen3-8b", False),
         ("lmstudio/qwen3-8b", "gemma-3-4b", True),
         ("openrouter/openai/gpt-5.4-2026-03-05", "openai/gpt-5.4", False),
         ("openrouter/anthropic/claude-sonnet-4.5", "anthropic/claude-4.5-sonnet-20250929", False),
@@ -108,4 +111,6 @@ def test_an_answer_by_another_model_gives_a_warning(asked, answered, is_other):
     with serve("pass") as server, warnings.catch_warnings(record=True, action="always") as warned:
         server.model = answered
         judge_at(server, asked).run(RUBRIC, [CASE])
-    assert any(f"but {answered} answered" in str(each.message) for each in warned) is is_other
+    assert (
+        any(re.search(f"{asked} .* {answered} ", str(each.message)) for each in warned) is is_other
+    )

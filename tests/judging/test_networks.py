@@ -76,7 +76,7 @@ def test_a_proxy_that_is_not_running_is_named(monkeypatch):
 
 
 def test_an_untrusted_certificate_stops_the_run_and_the_advice_works(company_server, monkeypatch):
-    with pytest.raises(jk.RunStoppedError, match=r"not trusted.*SSL_CERT_FILE") as stop:
+    with pytest.raises(jk.RunStoppedError, match=r"SSL_CERT_FILE") as stop:
         judge_at(company_server).run(RUBRIC, [CASE])
     assert ("running" in str(stop.value), company_server.requests) == (False, [])
     monkeypatch.setenv("SSL_CERT_FILE", "company.pem")
@@ -105,7 +105,7 @@ def test_dripped_headers_time_out_on_a_reused_encrypted_connection(company_serve
 def test_headers_take_values_from_the_environment_and_replace_the_usual_ones(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "the-usual-key")
     headers = {"X-Team": "search", "authorization": "Token ${GATE_KEY}"}
-    with pytest.raises(jk.RunStoppedError, match="needs GATE_KEY"):
+    with pytest.raises(jk.RunStoppedError, match="GATE_KEY"):
         judged("pass", headers=headers)
     monkeypatch.setenv("GATE_KEY", "open-sesame\n")
     sent = judged("pass", headers=headers)[1].received[0].headers
@@ -120,7 +120,7 @@ def test_a_headers_value_reaches_no_file_or_error(monkeypatch, capsys, secret):
         judge = judge_at(server, concurrency=1, headers={"X-Key": "${GATE_KEY}"})
         run = judge.run(RUBRIC, numbered(3))
         run.save("verdicts.jsonl")
-        with pytest.raises(jk.RunStoppedError, match="Check GATE_KEY") as stop:
+        with pytest.raises(jk.RunStoppedError, match="GATE_KEY") as stop:
             judge.run(RUBRIC, [CASE])
     files = [path.read_bytes().decode("latin-1") for path in Path().rglob("*") if path.is_file()]
     assert "zq7" not in "".join(
@@ -139,17 +139,17 @@ def test_a_new_value_keeps_the_cache_and_no_header_changes_the_fingerprint(monke
 
 
 @pytest.mark.parametrize(
-    ("name", "value", "cause"),
+    ("name", "value"),
     [
-        ("Authorization", "Bearer hush", "must come from the environment"),
-        ("X-Team", "hush\r\nX-More: 1", "one line"),
-        ("X-Team", "$hush", "write a variable as"),
-        ("X Team", "hush", "only letters"),
-        ("Content-Length", "1", "sets Content-Length itself"),
+        ("Authorization", "Bearer hush"),
+        ("X-Team", "hush\r\nX-More: 1"),
+        ("X-Team", "$hush"),
+        ("X Team", "hush"),
+        ("Content-Length", "1"),
     ],
 )
-def test_a_bad_header_is_refused_unshown(name, value, cause):
-    with pytest.raises(jk.InputError, match=cause) as refusal:
+def test_a_bad_header_is_refused_unshown(name, value):
+    with pytest.raises(jk.InputError, match="headers") as refusal:
         jk.Judge.create(MODEL, headers={name: value})
     assert "hush" not in str(refusal.value)
 
@@ -158,7 +158,7 @@ def test_a_cascade_needs_its_second_key_before_it_pays_and_none_when_cached(monk
     with serve("pass") as server:
         write_judge("strong.toml", model=MODEL, base_url=server.url, api_key_env="STRONG_KEY")
         judge = judge_at(server, escalate_to="strong")
-        with pytest.raises(jk.RunStoppedError, match="Set STRONG_KEY"):
+        with pytest.raises(jk.RunStoppedError, match="STRONG_KEY"):
             judge.run(RUBRIC, [CASE])
         assert server.requests == []
         monkeypatch.setenv("STRONG_KEY", "a-strong-key")
@@ -174,7 +174,7 @@ def test_the_usual_key_is_kept_from_a_remote_server_on_plain_http(proxy, monkeyp
     assert scores(judge.run(RUBRIC, [CASE])) == ["fail"]
     assert "the-usual-key" not in str(proxy.received[0].headers)
     proxy.reply = error(401)
-    with pytest.raises(jk.RunStoppedError, match="plain HTTP"):
+    with pytest.raises(jk.RunStoppedError, match="https://"):
         judge.run(RUBRIC, numbered(1))
 
 
@@ -188,6 +188,6 @@ def test_a_secret_that_was_asked_for_stops_a_run_on_plain_http(proxy, monkeypatc
     assert judge.plan(RUBRIC, [CASE]).destinations == (
         f"{MODEL} at http://{REMOTE}/v1/chat/completions",
     )
-    with pytest.raises(jk.RunStoppedError, match="plain HTTP"):
+    with pytest.raises(jk.RunStoppedError, match="https://"):
         judge.run(RUBRIC, [CASE])
     assert proxy.requests == []

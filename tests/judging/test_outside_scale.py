@@ -30,4 +30,4 @@ def test_another_scale_is_unscored_and_a_new_extreme_is_not(imported, cut, new, 
     Path("set/imported/tool.jsonl").write_text("".join(lines))
     run = jk.Judge.open(path).with_scores(as_scores(new)).run(RUBRIC, numbered(2))
     assert scores(run) == levels
-    assert all(each.score or "another scale" in each.problem for each in run.verdicts)
+    assert all(each.score or each.cause == "unknown level" for each in run.verdicts)

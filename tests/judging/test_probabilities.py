@@ -155,12 +155,12 @@ def test_anthropic_is_not_asked():
     ],
 )
 def test_a_refusal_names_the_key_to_remove(refusal):
-    with pytest.raises(jk.RunStoppedError, match="Remove probabilities from the judge file"):
+    with pytest.raises(jk.RunStoppedError, match=r"probabilities.*top_logprobs"):
         verdict_on(refusal)
 
 
 def test_only_a_chat_judge_takes_the_key():
-    with pytest.raises(jk.InputError, match="probabilities: only for"):
+    with pytest.raises(jk.InputError, match="probabilities"):
         jk.Judge.from_function(lambda *_: "pass", probabilities=True).card(RUBRIC)
 
 

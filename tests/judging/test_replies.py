@@ -151,7 +151,9 @@ def test_a_score_on_the_scale_is_read(value, level):
         "Score: 3\nreading_ease_score: 1",
         "Score: 3\nTone subscore: 2",
         "Score: 3\nTone sub-score: 2\nSubscore: 1",
+        "Score: 3\n| The quality of tone subscore: 2 |\n• Speed score: 1",
         "\u200b3",
+        "Score:\u202a3\u202c",
         "\ufeffScore: \u200b3",
         '{"score": "\u200b3"}',
     ],
@@ -302,4 +304,4 @@ def test_any_reply_can_be_saved_and_loaded(replies, evidence):
 
 def test_half_an_emoji_from_a_server_is_stored_and_not_asked_for_again():
     verdict, server = judged("Good \ud83d\nScore: pass")
-    assert (verdict.score, verdict.explanation, len(server.requests)) == ("pass", "Good ?", 1)
+    assert (verdict.score, verdict.explanation, len(server.requests)) == ("pass", "Good \ufffd", 1)

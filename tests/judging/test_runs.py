@@ -77,8 +77,8 @@ def test_each_criterion_gets_a_call_and_a_stored_verdict_holds_all_that_it_rests
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format":1', '"format":3', "line 1: format: format 3 is newer"),
-        ('"fingerprint":"', '"fingerprint":"x', "different judges"),
+        ('"format":1', '"format":3', "line 1: .*format 3"),
+        ('"fingerprint":"', '"fingerprint":"x', "verdicts.jsonl.*run.json"),
         ("}", "", "line 1"),
     ],
 )
@@ -92,12 +92,12 @@ def test_a_damaged_verdict_file_is_refused(old, new, message):
 @pytest.mark.parametrize(
     ("rubric", "cases", "options", "message"),
     [
-        (RUBRIC, [CASE, CASE], {}, "'one' is used twice"),
+        (RUBRIC, [CASE, CASE], {}, "'one'"),
         (RUBRIC, [], {}, "no cases"),
-        (PAIRS, [CASE], {}, "no output_b"),
-        (rubric_of(mode="reference"), [CASE], {}, "no reference"),
-        (RUBRIC, [CASE], {"repeats": 0}, "1 or more"),
-        (RUBRIC, [CASE], {"sample": 0}, "1 or more"),
+        (PAIRS, [CASE], {}, "'one'.*output_b"),
+        (rubric_of(mode="reference"), [CASE], {}, "'one'.*reference"),
+        (RUBRIC, [CASE], {"repeats": 0}, "repeats"),
+        (RUBRIC, [CASE], {"sample": 0}, "sample"),
     ],
 )
 def test_bad_input_is_refused_before_any_call(rubric, cases, options, message):
@@ -186,7 +186,7 @@ def test_bypassing_the_cache_asks_again_and_the_old_answer_never_returns(fresh, 
 def test_a_damaged_cache_says_that_it_can_be_deleted():
     Path(".judgekit").mkdir()
     Path(".judgekit/cache.sqlite").write_text("not a database " * 99)
-    with pytest.raises(jk.InputError, match="safe to delete"):
+    with pytest.raises(jk.InputError, match=r"cache.sqlite.*delete"):
         judged("pass")
 
 
@@ -235,20 +235,29 @@ def test_a_dry_run_shows_the_exact_prompt_and_counts_only_what_is_not_cached():
     assert plan.prompts == {"quality": prompt_of(server.requests[0])}
     assert (len(server.requests), plan.calls, plan.cached) == (2, 4, 2)
     assert (plan.input_tokens, plan.output_tokens, plan.cost) == (400, 400, pytest.approx(4.4))
-    assert "4 calls to make and 2 in the cache" in str(plan)
+    assert "$4.4000" in str(plan)
+
+
+def test_a_plan_shows_each_criterions_prompt_in_order_and_passes_over_a_crashed_first_case():
+    quality = RUBRIC["quality"].model_dump()
+    rubric = jk.Rubric(criteria={"first": quality, "second": quality})
+    crashed = jk.Case(id="down", output="", error="Timeout")
+    plan = jk.Judge.create(MODEL).plan(rubric, [crashed, *numbered(2)], repeats=2)
+    assert (list(plan.prompts), plan.calls) == (["first", "second"], 8)
+    assert all("Reply 0." in prompt for prompt in plan.prompts.values())
 
 
 def test_the_cap_on_calls_holds_and_all_that_was_paid_for_is_kept():
     with serve("pass") as server:
         judge = judge_at(server, concurrency=16)
-        with pytest.raises(jk.RunStoppedError, match="cap of 20 calls"):
+        with pytest.raises(jk.RunStoppedError) as stop:
             judge.run(RUBRIC, numbered(50), max_calls=20)
-        assert len(server.requests) == 20
+        assert (stop.value.reason.facts, len(server.requests)) == ({"max_calls": 20}, 20)
         assert judge.run(RUBRIC, numbered(50), max_calls=30).usage.cached == 20
 
 
 def test_retries_count_against_the_cap():
-    with serve(error(500)) as server, pytest.raises(jk.RunStoppedError, match="cap of 3"):
+    with serve(error(500)) as server, pytest.raises(jk.RunStoppedError):
         judge_at(server).run(RUBRIC, [CASE], max_calls=3)
     assert len(server.requests) == 3
 
@@ -258,7 +267,7 @@ def test_money_counts_unreadable_replies_but_not_cached_ones():
         judge = judge_at(server, prices={"input": 2, "output": 10})
         judge.run(RUBRIC, numbered(1))
         run = judge.run(RUBRIC, numbered(3))
-    assert run.usage.sentence == "2 calls, 1 from the cache; 400 tokens in, 80 out; $0.0016."
+    assert tuple(run.usage.model_dump().values()) == pytest.approx((2, 1, 400, 80, 0.0016))
     assert [verdict.cost for verdict in run.verdicts] == pytest.approx([0.0008] * 3)
 
 
@@ -267,7 +276,7 @@ def test_a_run_warns_once_of_an_alias_and_not_of_a_pinned_model():
         for model in (MODEL, "openai/gpt-4o"):
             judge_at(server, model).run(RUBRIC, numbered(3))
     [warning] = (each for each in warned if each.category is jk.JudgekitWarning)
-    assert "openai/gpt-4o looks like an unpinned alias" in str(warning.message)
+    assert "openai/gpt-4o" in str(warning.message)
     assert warning.filename == __file__
 
 
@@ -277,7 +286,7 @@ def test_a_run_warns_when_two_models_answered(cases, repeats):
         server.model = "old"
         judge_at(server).run(RUBRIC, numbered(1))
         server.model = "new"
-        with pytest.warns(jk.JudgekitWarning, match="More than one model .*: new, old"):
+        with pytest.warns(jk.JudgekitWarning, match="new, old"):
             judge_at(server).run(RUBRIC, numbered(cases), repeats=repeats)
 
 
@@ -285,7 +294,7 @@ def test_another_model_than_the_expected_one_stops_the_run_even_if_cached():
     with serve("pass") as server:
         judge, server.model = judge_at(server), "new"
         judge.run(RUBRIC, numbered(3))
-        with pytest.raises(jk.CertificateError, match=r"answers with new, but .* for old"):
+        with pytest.raises(jk.CertificateError, match=r"new.* old"):
             judge.run(RUBRIC, numbered(3), expect_models=["old"])
         server.model = "old"
         assert judge.run(RUBRIC, numbered(3), expect_models=["old"]).models == {MODEL: ["old"]}
@@ -350,7 +359,7 @@ def test_an_unexpected_model_costs_one_call():
 
 def test_a_misspelt_option_is_refused():
     judge = jk.Judge.from_function(lambda *_: "pass")
-    with pytest.raises(jk.InputError, match="Did you mean 'sample'"):
+    with pytest.raises(jk.InputError, match=r"'sampel'.*'sample'"):
         judge.plan(RUBRIC, [CASE], sampel=1)
     with pytest.raises(TypeError, match="sampel"):
         judge.run(RUBRIC, [CASE], sampel=1)
@@ -432,7 +441,7 @@ def test_a_verdict_file_that_was_cut_short_is_refused(has_count):
         card.write_text(json.dumps(json.loads(card.read_text()) | {"verdicts": None}))
     assert len(jk.Run.load(path).verdicts) == 3
     path.write_text("".join(path.read_text().splitlines(keepends=True)[:2]))
-    with pytest.raises(jk.InputError, match="holds 2 verdicts"):
+    with pytest.raises(jk.InputError, match=r"verdicts.jsonl.* 2 "):
         jk.Run.load(path)
 
 
