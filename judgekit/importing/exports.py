@@ -97,7 +97,7 @@ def read_contents(source: TableSource, wanted: Sequence[str], encoding: str | No
     if (found := _recognised(document)) is None:
         if any(is_messages(dig(document, name)) for name in wanted):
             document = [document]  # One conversation, and no wrapper around a table of messages.
-        return Contents(_with_roots(json_table(document, path)))
+        return Contents(_with_roots(json_table(document, path, wanted)))
     tool, outputs = found
     items: list[Item] = []
     try:
@@ -121,7 +121,7 @@ def _recognised(document: Any) -> tuple[str, Iterator[Item]] | None:
             return "promptfoo", _promptfoo_items(document)
         case {"eval": {"task": _}}:
             return "Inspect", _inspect_items(document)
-        case [{"data": {}, "annotations": [*_]}, *_]:
+        case [{"data": {}, "annotations": [*_]} | {"data": {}, "predictions": [*_]}, *_]:
             return "Label Studio", map(_label_studio_item, document)
         case {"testRunData": run}:
             return _recognised(run)
@@ -448,7 +448,7 @@ def _classifications(entries: list[dict[str, Any]]) -> Iterator[ToolScore]:
 def _label_studio_item(task: dict[str, Any]) -> Item:
     item = Item({"data": task["data"], "meta": task.get("meta"), "id": task["id"]} | task["data"])
     latest: dict[tuple[str | None, str], Rating] = {}
-    given = (each for each in task["annotations"] if not each.get("was_cancelled"))
+    given = (each for each in task.get("annotations", ()) if not each.get("was_cancelled"))
     for annotation in sorted(given, key=lambda each: each.get("updated_at") or ""):
         if _is_prefilled(annotation):
             item.prefilled += 1
@@ -468,8 +468,8 @@ def _label_studio_item(task: dict[str, Any]) -> Item:
 def _is_prefilled(annotation: dict[str, Any]) -> bool:
     """Whether its rater saw a prediction. Keeping only the changed ones would keep only misses."""
     origins = (str(dig(result, "origin")) for result in annotation.get("result") or ())
-    has_parent = annotation.get("parent_prediction") is not None
-    return has_parent or any(origin.startswith("prediction") for origin in origins)
+    has_parent = annotation.get("parent_prediction") is not None or annotation.get("prediction")
+    return bool(has_parent) or any(origin.startswith("prediction") for origin in origins)
 
 
 def _answers(annotation: Any) -> Iterator[tuple[str, Any]]:

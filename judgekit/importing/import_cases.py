@@ -1,5 +1,6 @@
 """Making or extending a golden set from a table or another tool's export, with its labels."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from judgekit.advice import option, step
@@ -17,6 +18,7 @@ from judgekit.importing.scores import OutsideJudge, match_names, plain_name
 from judgekit.importing.sheets import is_sheet, read_sheet
 from judgekit.modes import ModeName
 from judgekit.rubric import renamer
+from judgekit.tables.delimited import column_key
 from judgekit.tables.table import DataTable, TableSource, is_missing, source_path
 
 # By criterion: a column, a column for each rater, or columns by rater's name.
@@ -100,9 +102,10 @@ def import_cases(
     )
     contents, table = rows.contents, rows.table
     if contents.tool:
-        found = _export_ratings(contents, label_columns)
+        found = list(_export_ratings(contents, label_columns))
     else:
-        found = _table_ratings(table, label_columns, rater_column, note_column)
+        _refuse_scores_as_labels(table, label_columns, outside)
+        found = list(_table_ratings(table, label_columns, rater_column, note_column))
     ratings = _completed(found, rename, rater)
     if rater_column and (unsigned := [row for row, rating in ratings if not rating.rater]):
         raise InputError(
@@ -126,6 +129,13 @@ def import_cases(
         _refuse_unread_labels(intake, table)
     if not labels:
         ratings = _assigned(ratings, intake, outside.metrics if outside else {})
+    # A note without a level is someone's work too, unless it may be the judge's.
+    rated = {row for row, _ in ratings}
+    ratings += [
+        (row, rating._replace(value=None, rater=rating.rater or rater))
+        for row, rating in found
+        if rating.note and not outside and row not in rated
+    ]
     _add_ratings(intake, ratings, placed, table, "model" if model_labelled else "human")
     _add_scores(intake, outside, contents, placed)
     return intake.finish()
@@ -139,6 +149,17 @@ def _label_columns(labels: LabelColumns) -> Iterator[LabelColumn]:
             yield from ((criterion, rater, column) for rater, column in columns.items())
         else:
             yield from ((criterion, column, column) for column in columns)
+
+
+def _refuse_scores_as_labels(
+    table: DataTable, columns: list[LabelColumn], judge: OutsideJudge | None
+) -> None:
+    scores = set(map(column_key, judge.metrics.values() if judge else ()))
+    if both := [column for *_, column in columns if column_key(column) in scores]:
+        raise InputError(
+            f"{table.name}: {both[0]!r} is named for both labels and scores. A judge's verdicts "
+            "are never labels."
+        )
 
 
 def _table_ratings(
@@ -304,12 +325,17 @@ def _add_ratings(
     table: DataTable,
     source: Source,
 ) -> None:
-    """Turn ratings into labels, given the case of each row."""
-    given: dict[str, dict[Key, tuple[int, Label]]] = {}
+    """Turn ratings into labels, given the case of each row. One without a value is only a note."""
+    given: dict[str, dict[Key, tuple[int, Label]]] = defaultdict(dict)
+    notes: dict[str, dict[str, str]] = defaultdict(dict)
     spellings: dict[str, str] = {}  # Ana and ana are one rater.
     for row, rating in ratings:
         name = plain_name(rating.rater or UNNAMED_RATER)
         rater = spellings.setdefault(name.casefold(), name)
+        if rating.note:
+            notes[rater][cases[row].id] = rating.note
+        if rating.value is None:
+            continue
         stamp = intake.golden.stamp(cases[row].id, rating.criterion)
         try:
             level = intake.rubric[rating.criterion].level(rating.value, table.place(row))
@@ -317,16 +343,16 @@ def _add_ratings(
             advice = f"To translate it, use {option(rename={'VALUE': 'LEVEL'})}."
             raise InputError(f"{error} {advice}") from None
         label = Label(**stamp, level=level, note=rating.note, source=source)
-        first_row, first = given.setdefault(rater, {}).setdefault(label.key, (row, label))
+        first_row, first = given[rater].setdefault(label.key, (row, label))
         if first.level != label.level:
             raise InputError(
                 f"{table.place(first_row, row)}: {rater} gives case {label.case!r} two levels of "
                 f"{label.criterion}. Remove one, or tell the raters apart with "
                 f"{option('rater_column')}."
             )
-    for rater, labels in given.items():
+    for rater in spellings.values():
         changed_before = intake.tally.labels_changed
-        intake.take_labels(rater, [label for _, label in labels.values()])
+        intake.take_labels(rater, [label for _, label in given[rater].values()], notes[rater])
         if rater == UNNAMED_RATER and intake.tally.labels_changed > changed_before:
             raise InputError(
                 f"{table.name}: some labels differ from those imported before with no rater's "

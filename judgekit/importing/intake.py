@@ -258,11 +258,19 @@ class Intake(SetChanges):
         self.tally.cases_added += 1
         return case
 
-    def take_labels(self, rater: str, labels: Sequence[Label], *, just_read: bool = False) -> None:
+    def take_labels(
+        self,
+        rater: str,
+        labels: Sequence[Label],
+        notes: Mapping[str, str],
+        *,
+        just_read: bool = False,
+    ) -> None:
         """Add labels that the rater's file has never held, so that no correction is undone.
 
         A label that an edit of its criterion made stale is given anew only if the rater has
-        `just_read` the present wording, as on a labelling sheet.
+        `just_read` the present wording, as on a labelling sheet. Of the `notes`, by case id, those
+        that no label holds wait for one.
         """
         golden, tally = self.golden, self.tally
         log, new = golden.label_log(rater), []
@@ -295,17 +303,16 @@ class Intake(SetChanges):
                 tally.corrections_kept += differs
         tally.labels_added += len(new)
         self.add_labels(rater, new)
+        said = {(label.case, label.note) for label in (*lines, *new)}
+        unsaid = {case: note for case, note in notes.items() if (case, note) not in said}
+        self._keep_waiting(rater, unsaid)
 
-    def take_notes(self, rater: str, notes: Mapping[str, str]) -> None:
-        """Keep a rater's notes, by case id, that have no label to go with."""
+    def _keep_waiting(self, rater: str, notes: Mapping[str, str]) -> None:
         labels_file = self.golden.labels_file(rater)
-        waiting = waiting_notes(labels_file)
-        said = {(label.case, label.note) for label in self.golden.labels(rater).values()}
-        new = {
-            case: note if old in note else f"{old}\n{note}"
-            for case, note in notes.items()
-            if note not in (old := waiting.get(case, "")) and (case, note) not in said
-        }
+        waiting, new = waiting_notes(labels_file), {}
+        for case, note in notes.items():
+            if note not in (old := waiting.get(case, "")):
+                new[case] = note if old in note else f"{old}\n{note}"
         if new:
             record = WaitingNotes(notes=waiting | new)
             self.texts[waiting_file(labels_file)] = record.model_dump_json(indent=2) + "\n"

@@ -117,12 +117,13 @@ class OutsideJudge:
         model, recorded = self._choose_model(kept, rows.table.name)
         kept = [score for score in kept if score.model in (None, recorded)]
         intake.tally.verdicts_left = len(scores) - len(kept)
+        kept = _one_each(kept)
         stamp = prompt_hash(self._declare(intake, model, kept))
 
         stored = {(it.case, it.metric): it for it in stored_scores(intake.golden, self.name)}
-        for key, score in {(score.case, score.metric): score for score in kept}.items():
-            score = score.model_copy(update={"prompt_hash": stamp, "model": score.model or model})
-            known = stored.get(key)
+        for given in kept:
+            score = given.model_copy(update={"prompt_hash": stamp, "model": given.model or model})
+            known = stored.get((score.case, score.metric))
             # The same score counts as new once the old one is too old for a certificate.
             if (
                 known
@@ -331,6 +332,21 @@ def plain_name(name: str) -> str:
         c if category(c)[0] in "LMN" or c in "_ .@+-\u200c\u200d" else "\0" for c in name
     )
     return re.sub("\0+", "_", kept).strip("_ .") or name
+
+
+def _one_each(scores: Iterable[Score]) -> list[Score]:
+    """One score for each case and metric. A retry mends a failure, but two answers are none."""
+    by_key = defaultdict(list)
+    for score in scores:
+        by_key[score.case, score.metric].append(score)
+    chosen = []
+    for given in by_key.values():
+        answers = [score for score in given if not score.problem] or given
+        if len({(score.value, score.passed) for score in answers}) > 1:
+            unscored = {"value": None, "passed": None, "problem": "the file has differing scores"}
+            answers = [answers[-1].model_copy(update=unscored)]
+        chosen.append(answers[-1])
+    return chosen
 
 
 def _even_cuts(scores: Sequence[Score], criterion: Criterion) -> list[float]:

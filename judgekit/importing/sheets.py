@@ -321,16 +321,11 @@ def read_sheet(
             "A new sheet asks for them again."
         )
     # Whatever became of a row's level, its note is someone's work too.
-    labelled = {label.case for label in labels}
-    notes = {
-        case: note
-        for case, note in zip(table.column("id"), _notes(table), strict=True)
-        if note and case in stamp.cases and case not in labelled
-    }
+    noted = zip(table.column("id"), _notes(table), strict=True)
+    notes = {case: note for case, note in noted if note and case in stamp.cases}
     if not (labels or left_out or notes):
         intake.tally.warnings.append(f"{path} has no levels filled in. Was it saved?")
-    intake.take_labels(rater, labels, just_read=True)
-    intake.take_notes(rater, notes)
+    intake.take_labels(rater, labels, notes, just_read=True)
     return intake.finish()
 
 
@@ -351,8 +346,10 @@ def _labels(
                 raise InputError(f"{table.place(row)}: the id was changed. Put it back.")
             if value is None:
                 continue
-            edit = is_edited and f"the criterion {name} was edited after the sheet was written"
-            if cause := edit or _mismatch(golden, stamp, table.rows[row], case):
+            cause = _mismatch(golden, stamp, table.rows[row], case)
+            if is_edited:
+                cause = f"the criterion {name} was edited after the sheet was written"
+            if cause:
                 left_out.setdefault(cause, []).append(case)
                 continue
             try:

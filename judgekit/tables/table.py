@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from judgekit import workspace
+from judgekit.display import some
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike, encodable, json_lines, parse_json, read_text
 from judgekit.tables import delimited, workbooks
@@ -93,6 +94,10 @@ class DataTable:
         spellings, steps = self._split(name)
         if not spellings:
             return None
+        if self.is_flat and len(spellings) > 1 and spellings[0] != name and not steps:
+            alike = some(map(repr, spellings))
+            raise InputError(f"{self.name}: {name!r} could be any of {alike}. Rename all but one.")
+        # The rows of a JSON file may each spell a key in their own way.
         values = [row.get(spellings[0], _ABSENT) for row in self.rows]
         for other in spellings[1:]:
             values = [
@@ -132,7 +137,7 @@ def read_table(
             if not read_text(path, encoding).lstrip().startswith("["):
                 raise
     if suffix in (".json", ".jsonl", ".ndjson"):
-        return json_table(read_json(path, encoding), path)
+        return json_table(read_json(path, encoding), path, columns)
     if suffix in workbooks.SUFFIXES:
         sheet = _file_and_sheet(source)[1]
         name = f"{path}#{sheet}" if sheet else str(path)
@@ -171,15 +176,39 @@ def read_json(path: Path, encoding: str | None) -> Any:
     return parse_json(text, path)
 
 
-def json_table(document: Any, path: Path) -> DataTable:
-    """An array of objects, bare or as the only array in an object."""
+def json_table(document: Any, path: Path, wanted: Sequence[str]) -> DataTable:
+    """An array of objects, bare or as the only one in an object; whole columns; or a single row."""
     if isinstance(document, dict):
-        lists = (value for value in document.values() if isinstance(value, list) and value)
-        arrays = [each for each in lists if isinstance(each[0], dict)]
-        document = arrays[0] if len(arrays) == 1 and "output" not in document else [document]
+        arrays = [
+            key
+            for key, value in document.items()
+            if isinstance(value, list) and value and isinstance(value[0], dict)
+        ]
+        if len(arrays) > 1 and not any(name.partition(".")[0] in document for name in wanted):
+            raise InputError(
+                f"{path}: the lists {some(map(repr, arrays), 20)} could each be the table. Save "
+                "the one to read in a file of its own."
+            )
+        if len(arrays) == 1 and "output" not in document:
+            document = document[arrays[0]]
+        else:
+            document = _rows_of_columns(document) or [document]
     if not isinstance(document, list):
         raise InputError(f"{path}: not a table. It should hold an array of objects.")
     return _from_json(list(enumerate(document, 1)), path, "item")
+
+
+def _rows_of_columns(columns: dict[str, Any]) -> list[dict[str, Any]]:
+    """The rows, if each key holds a column: as a list, or by row number as pandas writes it."""
+    cells: list[list[Any]] = []
+    for column in columns.values():
+        is_numbered = isinstance(column, dict) and all(map(str.isdecimal, column))
+        if not (is_numbered or isinstance(column, list)):
+            return []
+        cells.append(list(column.values()) if is_numbered else column)
+    if len(set(map(len, cells))) != 1:
+        return []
+    return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
 
 
 def _from_rows(rows: list[RawRow], name: str, unit: str) -> DataTable:

@@ -64,14 +64,14 @@ def read_rows(path: Path, wanted: Sequence[str], sheet: str | None) -> list[RawR
 
 
 def _fitting_sheet(sheets: dict[str, list[RawRow]], wanted: Sequence[str], path: Path) -> str:
-    """The sheet with most wanted columns, unless another has over half as many."""
+    """The only sheet with rows under wanted columns. Beside a better one, it takes two of them."""
     named = {}
     for name, rows in sheets.items():
         header = find_header(rows, wanted)
         if any(not is_blank(cells) for _, cells in rows[header.position + 1 :]):
             named[name] = header.fit[0]
-    most = max(named.values(), default=0)
-    fitting = [name for name, columns in named.items() if columns > most / 2 or not most]
+    enough = min(max(named.values(), default=0), 2)
+    fitting = [name for name, columns in named.items() if columns >= enough]
     if len(fitting) > 1:
         raise InputError(
             f"{path}: the sheets {some(map(repr, fitting), 20)} could each be the table. Read one "

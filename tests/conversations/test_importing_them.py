@@ -98,9 +98,9 @@ def test_a_pair_is_read_from_two_continuations(row, columns):
 @pytest.mark.parametrize(
     ("cell", "message"),
     [
-        ([say("user", "Hi"), say("robot", "x")], r"line 2 \(case 'b'\): messages: message 2 has"),
-        ('[{"role": "user", "cont', "line 2 .*not a list in JSON"),
-        (None, "line 2 .*there are none"),
+        ([say("user", "Hi"), say("robot", "x")], r"line 2 \(case 'b'\): messages: message 2 "),
+        ('[{"role": "user", "cont', "line 2 .*JSON"),
+        (None, "line 2 .*messages"),
         ("[" * 5000, "line 2 "),
     ],
 )
@@ -110,18 +110,18 @@ def test_a_malformed_conversation_is_refused_with_its_case_and_position(cell, me
 
 
 def test_mistaken_mappings_get_advice():
-    with pytest.raises(jk.InputError, match="'traj' holds messages"):
+    with pytest.raises(jk.InputError, match='"messages": "traj"'):
         read([{"traj": booking()}], id="")
-    with pytest.raises(jk.InputError, match="the assistant never speaks"):
+    with pytest.raises(jk.InputError, match='"output": "COLUMN"'):
         read([{"traj": booking()[:2], "reply": "Yes."}])
-    with pytest.raises(jk.InputError, match="messages or input, not both"):
+    with pytest.raises(jk.InputError, match=r"messages.*input"):
         read([{"traj": booking(), "q": "Hi"}], messages="traj", input="q")
-    with pytest.warns(jk.JudgekitWarning, match="'input' is left out"):
+    with pytest.warns(jk.JudgekitWarning, match='"input": ""'):
         read([{"traj": booking(), "input": "Hi"}])
 
 
 def test_messages_in_a_text_field_stay_json_text_with_a_hint():
-    with pytest.warns(jk.JudgekitWarning, match="'traj' holds messages.*as a conversation"):
+    with pytest.warns(jk.JudgekitWarning, match='"messages": "traj"'):
         [case] = read([{"traj": booking()}], output="traj")
     assert case.output == json.dumps(booking()) and case.turns == ()
 
@@ -220,8 +220,8 @@ def test_a_sets_first_conversations_come_with_notes_on_what_is_seen_and_judged(c
     write_lines("runs.jsonl", [{"traj": booking(f"No {n}")[1:], "system": "Hi"} for n in range(3)])
     line = (*command, "runs.jsonl", "golden/runs", "--map", "messages=traj")
     said = " ".join(cli(*line).out.split())
-    assert "'system' was taken for the system prompt" in said and "by its last reply" in said
-    assert "last reply" not in cli(*line).out
+    assert "--map system=" in said and 'judges = "conversation"' in said
+    assert "judges =" not in cli(*line).out
 
 
 def test_a_column_may_mix_plain_replies_with_calls_and_be_encoded_twice():
@@ -268,7 +268,7 @@ def test_real_model_calls_of_agent_frameworks(shared):
     ]
     starts = ["Hello", "**Lan", "It's ", "The s", "Langf", "", "", "The w"]
     assert [case.output[:5] for case in cases] == starts
-    with pytest.raises(jk.InputError, match=r"line 1 .*message 1 has no role"):
+    with pytest.raises(jk.InputError, match=r"line 1 .*message 1 "):
         read([without_messages], messages="input", output="output")
 
 

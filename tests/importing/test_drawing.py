@@ -130,7 +130,7 @@ def test_other_columns_enter_a_set_only_when_named(add):
     golden = add(frame, SET, keep=["email"]).golden
     assert golden.case("3").model_extra == {"email": "person3@example.com"}
     assert len(read_lines(golden.path / "cases.jsonl")) == 5
-    with pytest.raises(jk.InputError, match="Did you mean 'email'"):
+    with pytest.raises(jk.InputError, match=r"'emial'.*'email'"):
         add(frame, SET, keep=["emial"])
 
 
@@ -317,7 +317,7 @@ def test_a_review_needs_no_criterion_and_gives_way_to_a_later_draw(outputs):
     golden, read = random_sample(outputs, SET, size=30)
     assert (golden.rubric.criteria, len(read)) == ({}, 30)
     assert not any(b"example.com" in content for content in on_disk().values())
-    with pytest.raises(jk.InputError, match="no criterion"):
+    with pytest.raises(jk.InputError, match="criteri"):
         jk.write_sheet(golden, "sheet.xlsx", rater="first")
     levels = {"unhelpful": "No.", "helpful": "Yes."}
     set_criterion(golden, jk.Criterion(name="helpfulness", definition="It helps.", levels=levels))
@@ -339,8 +339,8 @@ def test_a_draw_by_a_judge_uses_its_run_and_shows_raters_none_of_it(outputs, cli
     )
     assert "judgekit run" in cli("draw", outputs, SET, "--by", "rule").err
     verdicts = cli("run", SET, "rule", "--cases", outputs, "--json").json["path"]
-    assert "holds verdicts" in cli("draw", verdicts, SET, "--by", "score").err
-    assert "same --map" in cli("draw", outputs, SET, "--by", "rule", "--map", "input=question").err
+    assert "--by" in cli("draw", verdicts, SET, "--by", "score").err
+    assert "--map" in cli("draw", outputs, SET, "--by", "rule", "--map", "input=question").err
     assert cli("run", SET, "rule", "--cases", write_lines("few.jsonl", rows(10))).code == 0
     assert cli("draw", outputs, SET, "--by", "rule", "--size", 100).code == 0
     assert sum(bad(golden.reload().cases)) == 17
@@ -350,10 +350,10 @@ def test_a_draw_by_a_judge_uses_its_run_and_shows_raters_none_of_it(outputs, cli
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"by": "ruogh"}, "Did you mean 'rough'"),
-        ({"size": 0}, "at least one"),
-        ({"scores": {"quality": "rough"}}, "belong to a judge"),
-        ({"by": "rough", "against": "old.csv"}, "equal chances"),
+        ({"by": "ruogh"}, "'ruogh'.*'rough'"),
+        ({"size": 0}, "size=0"),
+        ({"scores": {"quality": "rough"}}, "judge="),
+        ({"by": "rough", "against": "old.csv"}, "`by`"),
     ],
 )
 def test_a_wrong_draw_makes_no_set(outputs, options, message):

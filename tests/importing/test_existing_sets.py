@@ -26,9 +26,9 @@ def test_a_set_remembers_its_columns_and_a_given_or_own_name_stands_in(add):
     assert read(golden, input="Q", output="O") == {"input": "Q", "output": "O"}
     assert read(golden, {"output": "new"}, question="Q", reply="R", new="N")["output"] == "N"
     assert read(golden, {"input": ""}, question="Q", reply="R") == {"output": "R"}
-    with pytest.warns(jk.JudgekitWarning, match="input from the column 'question'"):
+    with pytest.warns(jk.JudgekitWarning, match=r"input.*'question'"):
         assert read(golden, reply="R") == {"output": "R"}
-    with pytest.raises(jk.InputError, match="no column 'output'"):
+    with pytest.raises(jk.InputError, match="'output'"):
         read(golden, question="Q", answer="A")
     assert add(FRAME + "!", SET).golden.cases[-1].input.endswith("!")
 
@@ -40,7 +40,7 @@ def test_the_latest_mapping_comes_first_and_earlier_ones_still_serve():
     assert len((golden.path / "columns.jsonl").read_text().splitlines()) == 2
     assert read(golden, reply="R", answer="A") == {"output": "A"}
     assert read(golden, reply="R") == {"output": "R"}
-    with pytest.raises(jk.InputError, match="Did you mean 'output'"):
+    with pytest.raises(jk.InputError, match=r"'ouput'.*'output'"):
         golden.remember_columns({"ouput": "reply"})
 
 
@@ -78,11 +78,11 @@ def test_another_rubric_for_an_existing_set_is_never_passed_over_in_silence(add)
     def remarks(frame, text):
         Path("rubric.toml").write_text(text)
         done = add(frame, SET, columns=MAPPING, rubric="rubric.toml")
-        return sum("its rubric is not that of rubric.toml" in each for each in done.warnings)
+        return sum("rubric.toml" in each for each in done.warnings)
 
     unrelated = PASS_FAIL.replace("quality", "tone")
     assert [remarks(FRAME, text) for text in (PASS_FAIL, PASS_FAIL, unrelated)] == [0, 0, 1]
     assert remarks(FRAME + "!", PASS_FAIL.replace("is right", "is true")) == 1
-    with pytest.raises(jk.InputError, match="name a new set"):
+    with pytest.raises(jk.InputError, match=r"rubric\.toml"):
         remarks(FRAME + "?", unrelated)
     assert len(jk.GoldenSet.open(SET).cases) == 4

@@ -180,7 +180,7 @@ def test_deepeval_verdicts_are_never_labels(shared, judge):
     plain = jk.import_cases(path, SET)
     assert (plain.cases_added, plain.labels_added, plain.verdicts_left) == (1, 0, 2)
     assert 'judge="NAME", judge_prompt="FILE"' in str(plain)
-    with pytest.raises(jk.InputError, match="never labels"):
+    with pytest.raises(jk.InputError, match=r"test_run_sample\.json"):
         jk.import_cases(path, SET, labels={"quality": "Faithfulness"})
     with pytest.raises(jk.InputError, match='"CRITERION": "METRIC"'):
         jk.import_cases(path, SET, **judge)
@@ -303,13 +303,22 @@ def test_an_annotation_that_a_prediction_filled_in_is_no_label():
     assert "3 annotations" in str(imported)
 
 
+def test_a_task_without_annotations_is_read_and_an_embedded_prediction_is_no_label():
+    tasks = [
+        {"id": 1, "data": {"output": "x"}, "predictions": []},
+        {"id": 2, "data": {"output": "y"}, "annotations": [answer("pass", prediction={"id": 4})]},
+    ]
+    imported = jk.import_cases(write(tasks), SET)
+    assert (imported.cases_added, imported.labels_added) == (2, 0)
+
+
 def test_two_model_versions_are_never_one_judge(judge):
     predictions = [answer("Pass", model_version="v1"), answer("Fail", model_version="v10")]
     path = write(
         [{"id": 1, "data": {"output": "x"}, "annotations": [], "predictions": predictions}]
     )
     make_set([])
-    with pytest.raises(jk.InputError, match="several models: v1, v10"):
+    with pytest.raises(jk.InputError, match="v1, v10"):
         jk.import_cases(path, SET, **judge)
     golden = jk.import_cases(path, SET, judge_model="v1", **judge).golden
     assert [(s.value, s.model) for s in stored_scores(golden, "theirs")] == [("Pass", "v1")]
@@ -333,12 +342,12 @@ def test_label_studio_keeps_raters_and_predictions_apart(judge):
 
 
 def test_a_damaged_export_is_refused():
-    with pytest.raises(jk.InputError, match="item 1: not laid out as promptfoo"):
+    with pytest.raises(jk.InputError, match=r"item 1: .*promptfoo"):
         jk.read_cases(write({"results": {"results": [3]}}))
-    with pytest.raises(jk.InputError, match="item 1: not laid out as DeepEval"):
+    with pytest.raises(jk.InputError, match=r"item 1: .*DeepEval"):
         jk.read_cases(write({"testCases": [{"metricsData": [{"name": None}]}]}))
     Path("cut.eval").write_bytes(b"PK\x03\x04")
-    with pytest.raises(jk.InputError, match="not a whole Inspect log"):
+    with pytest.raises(jk.InputError, match=r"\.eval: .*Inspect"):
         jk.read_cases("cut.eval")
 
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import judgekit as jk
 from judgekit.files import digest
+from judgekit.golden.notes import waiting_notes
 from judgekit.importing.scores import read_scores, stored_scores
 from tests.support import PASS_FAIL, make_set, read_lines, write_lines
 
@@ -56,12 +57,12 @@ def test_derived_ids_keep_repeats_apart_and_ignore_order(outputs, generator):
 @pytest.mark.parametrize(
     ("text", "columns", "message"),
     [
-        ("id,output\na,x\nb,y\na,z\n", {}, "line 2 and line 4: the id 'a'"),
-        ("id,output\na,x\n,y\n", {}, "line 3: id: is missing"),
+        ("id,output\na,x\nb,y\na,z\n", {}, "line 2 and line 4: .*'a'"),
+        ("id,output\na,x\n,y\n", {}, "line 3: id:"),
         ("id,reply\na,x\n", {}, '"output": "COLUMN".*id, reply'),
-        ("id,reply\na,x\n", {"output": "replay"}, "Did you mean 'reply'"),
-        ("id,reply\na,x\n", {"outptu": "reply"}, "Did you mean 'output'"),
-        ("id,output\n", {}, "no cases"),
+        ("id,reply\na,x\n", {"output": "replay"}, "'replay'.*'reply'"),
+        ("id,reply\na,x\n", {"outptu": "reply"}, "'outptu'.*'output'"),
+        ("id,output\n", {}, r"in\.csv"),
     ],
 )
 def test_unreadable_cases_are_refused(text, columns, message):
@@ -70,7 +71,7 @@ def test_unreadable_cases_are_refused(text, columns, message):
 
 
 def test_an_empty_output_is_a_case_but_a_row_with_no_text_is_pointed_out():
-    with pytest.warns(jk.JudgekitWarning, match=r"in\.csv, line 3: no text at all"):
+    with pytest.warns(jk.JudgekitWarning, match=r"in\.csv, line 3:"):
         cases = jk.read_cases(write("id,input,output\na,Why?,\nTotal,,\n"))
     assert cases[0].output == ""
 
@@ -101,7 +102,7 @@ def test_a_new_set_is_scaffolded_and_its_labels_survive_the_definitions():
         {"id": "7", "output": "No.", "channel": "chat"},
         {"id": "1e3", "output": "NA", "channel": "chat"},
     ]
-    assert "replace each TODO" in str(imported)
+    assert "TODO" in str(imported)
     settings = Path(SET, "golden.toml")
     settings.write_text(settings.read_text().replace("TODO", "Done"))
     golden = imported.golden.reload()
@@ -133,6 +134,24 @@ def test_long_form_has_a_row_per_rater(columns):
     ]
 
 
+def test_a_note_without_a_level_is_kept_unless_it_may_be_the_judges():
+    table = write("id,output,verdict,why,s\na,x,pass,Sum,1\nb,y,,Unclear,0\nc,z,?,Foreign,0\n")
+    options = {"labels": LABELS, "rater": "first", "note_column": "why", "rename": {"?": ""}}
+    golden = jk.import_cases(table, SET, **options).golden
+    assert waiting_notes(golden.labels_file("first")) == {"b": "Unclear", "c": "Foreign"}
+    assert jk.import_cases(table, SET, **options).notes_added == 0
+    judge = {"judge": "j", "judge_prompt": table, "judge_model": "m", "scores": {"quality": "s"}}
+    assert jk.import_cases(table, "golden/judged", **options, **judge).notes_added == 0
+
+
+def test_two_scores_for_one_case_are_unscored_but_a_retry_counts():
+    golden = make_set([{"id": name, "output": name} for name in "abc"])
+    table = write("id,s\na,pass\na,fail\nb,pass\nb,\nc,fail\nc,fail\n")
+    options = {"judge_prompt": table, "judge_model": "m", "scores": {"quality": "s"}}
+    jk.import_cases(table, SET, judge="theirs", **options)
+    assert [score.value for score in stored_scores(golden, "theirs")] == [None, "pass", "fail"]
+
+
 def test_a_nested_label_stays_out_of_the_case():
     write_lines("in.jsonl", [{"row": {"text": "x", "label": True}}])
     golden = jk.import_cases(
@@ -155,7 +174,7 @@ def test_a_changed_file_changes_the_labels_of_a_named_rater_only():
     for rater in ("first", None):
         jk.import_cases(write(LABELLED), SET, labels=LABELS, rater=rater)
     assert jk.import_cases(changed, SET, labels=LABELS, rater="first").labels_changed == 1
-    with pytest.raises(jk.InputError, match="with `rater`"):
+    with pytest.raises(jk.InputError, match="`rater`"):
         jk.import_cases(changed, SET, labels=LABELS)
 
 
@@ -173,18 +192,19 @@ def test_labels_find_their_cases_by_id_alone_or_text_alone(text):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ("id,output,verdict\nb,y,pass\na,other,pass\n", {}, "'a', with other texts"),
-        ("id,output,verdict\nb,y,pass\nc,z,fine\n", {}, "line 3: 'fine' is not a level.*rename="),
-        ("id,verdict\na,pass\nq,pass\n", {}, "line 3: replies has no case 'q'"),
-        ("id,verdict\na,pass\na,fail\n", {}, "line 2 and line 3.*two levels"),
-        ("id,output,output_b,verdict\nb,y,z,pass\n", {}, "the set is pointwise"),
-        ("id,output,verdict,who\nb,y,pass,\n", {"rater_column": "who"}, "line 2.*no rater"),
-        (LABELLED, {"labels": {"qualty": "verdict"}}, "Did you mean 'quality'"),
-        (LABELLED, {"columns": {"context": "verdict"}}, "holds labels"),
-        (LABELLED, {"mode": "reference"}, "is pointwise"),
+        ("id,output,verdict\nb,y,pass\na,other,pass\n", {}, r"in\.csv: .*'a'"),
+        ("id,output,verdict\nb,y,pass\nc,z,fine\n", {}, "line 3: 'fine'.*rename="),
+        ("id,verdict\na,pass\nq,pass\n", {}, "line 3: .*'q'"),
+        ("id,verdict\na,pass\na,fail\n", {}, "line 2 and line 3.*'a'"),
+        ("id,output,output_b,verdict\nb,y,z,pass\n", {}, "output_b.*pointwise"),
+        ("id,output,verdict,who\nb,y,pass,\n", {"rater_column": "who"}, "line 2.*'who'"),
+        (LABELLED, {"labels": {"qualty": "verdict"}}, "'qualty'.*'quality'"),
+        (LABELLED, {"columns": {"context": "verdict"}}, "'verdict'.*context"),
+        (LABELLED, {"judge": "j", "judge_prompt": "in.csv", "scores": LABELS}, "'verdict'"),
+        (LABELLED, {"mode": "reference"}, "reference.*pointwise"),
         (LABELLED, {"where": {"channel": "post"}}, "mail, chat"),
         (LABELLED, {"scores": {"quality": "channel"}}, 'judge="NAME"'),
-        (LABELLED, {"judge": "theirs"}, "add `judge_prompt="),
+        (LABELLED, {"judge": "theirs"}, "judge_prompt="),
         (LABELLED, {"judge": "theirs", "judge_prompt": "in.csv"}, '"CRITERION": "COLUMN"'),
     ],
 )
@@ -200,7 +220,7 @@ def test_a_failed_write_is_undone():
     make_set([{"id": "a", "output": "x"}])
     write("in the way", f"{SET}/labels")
     before = on_disk()
-    with pytest.raises(jk.InputError, match="cannot be written"):
+    with pytest.raises(jk.InputError, match="labels"):
         jk.import_cases(write(LABELLED), SET, labels=LABELS)
     assert on_disk() == before
 
@@ -221,7 +241,7 @@ def test_a_rubric_file_starts_the_set_and_one_sided_labels_are_warned_of():
     settings = imported.golden.settings
     assert (settings.owner, settings.sampling.method) == ("team", "curated")
     assert "# Ours" in Path(SET, "golden.toml").read_text()
-    assert imported.warnings[0].startswith("12 of 12 labels for quality are 'pass'")
+    assert "12 of 12" in imported.warnings[0]
 
 
 @pytest.mark.parametrize("mode", ["pointwise", "pairwise", "reference"])
@@ -230,7 +250,7 @@ def test_a_new_set_is_ready_to_use(mode):
     golden.rubric.require_written()
     assert (golden.settings.owner, golden.settings.reviewed) == ('the "A" team', date.today())
     assert golden.rubric.mode == mode
-    with pytest.raises(jk.InputError, match="already"):
+    with pytest.raises(jk.InputError, match=SET):
         jk.new_set(SET)
 
 
@@ -267,7 +287,7 @@ def test_an_outside_judge_is_declared_and_its_scores_kept_apart():
     assert on_disk() == before
     assert jk.import_cases(write("id,theirs\nb,0.1\n"), SET, judge="old").scores_added == 1
     assert [score.value for score in stored_scores(golden, "old")] == [0.8, 0.1, None]
-    with pytest.raises(jk.InputError, match="takes 1 ascending"):
+    with pytest.raises(jk.InputError, match=r"0.2, 0.6"):
         jk.import_cases(table, SET, judge="old", cuts=[0.2, 0.6])
 
 

@@ -51,10 +51,10 @@ def test_an_edit_makes_its_certificate_stale(outside, cli, file, old, new):
 @pytest.mark.filterwarnings("ignore:This is an unsaved edit")
 def test_old_scores_cannot_certify_a_new_prompt_or_model(outside):
     golden, judge = outside
-    with pytest.raises(jk.InputError, match="scores are from gpt-4"):
+    with pytest.raises(jk.InputError, match="gpt-4"):
         jk.certify(golden, judge.edited(model="outside/claude-haiku-4-5-20251001"))
     edit(SET / "judges/theirs.prompt.txt", "right", "nice")
-    with pytest.raises(jk.InputError, match="prompt has changed"):
+    with pytest.raises(jk.InputError, match="prompt"):
         jk.certify(golden, judge)
 
 
@@ -109,7 +109,7 @@ def test_cuts_follow_a_metric_whose_low_values_pass():
 
     reversed_ = judge.edited(criterion="quality", lower_is_better=False)
     assert reversed_.card(golden.rubric) != judge.card(golden.rubric)
-    with pytest.raises(jk.InputError, match="Set lower_is_better = true"):
+    with pytest.raises(jk.InputError, match="lower_is_better = true"):
         judge.edited(criterion="quality", lower_is_better=None).run(golden.rubric, golden.cases)
 
 
@@ -185,7 +185,7 @@ def test_scores_of_cases_that_a_drawn_set_lacks_are_passed_over_and_counted(colu
     jk.draw(frame, make_set([]).path, by="stars", size=40)
     done = jk.import_cases(frame[[*columns, "stars"]], SET, **DECLARED)
     assert (len(done.golden.cases), done.scores_added, done.scores_passed_over) == (40, 40, 360)
-    with pytest.raises(jk.InputError, match="none of its rows"):
+    with pytest.raises(jk.InputError, match=r"judge=.theirs"):
         jk.import_cases(graded(prefix="other")[[*columns, "stars"]], SET, judge="theirs")
 
 

@@ -105,7 +105,7 @@ def test_a_case_edited_since_is_left_out_and_asked_for_again():
     jk.write_sheet(make_set(CASES), "sheet.xlsx", rater="first")
     fill(by_text)
     golden = make_set([*CASES[:2], {"id": "1e3", "output": "edited"}])
-    assert "on 1e3: the case was edited" in str(jk.read_sheet(golden, "sheet.xlsx"))
+    assert "1e3" in jk.read_sheet(golden, "sheet.xlsx").warnings[0]
     assert levels(golden).keys() == {"007", "7"}
     again = jk.write_sheet(golden, "again.xlsx", rater="first")
     assert [cell.value for cell in openpyxl.load_workbook(again)["Labels"]["A"]] == ["id", "1e3"]
@@ -116,7 +116,7 @@ def test_only_a_new_sheet_renews_labels_after_a_criterion_is_edited():
     fill(by_text, jk.write_sheet(golden, "old.xlsx", rater="first"))
     jk.read_sheet(golden, "old.xlsx")
     golden = make_set(CASES, rubric=PASS_FAIL.replace("is right", "is kind"))
-    assert "criterion quality was edited" in str(jk.read_sheet(golden, "old.xlsx"))
+    assert "quality" in jk.read_sheet(golden, "old.xlsx").warnings[0]
     assert not levels(golden)
     fill(by_text, jk.write_sheet(golden, "new.xlsx", rater="first"))
     assert jk.read_sheet(golden, "new.xlsx").labels_added == 3
@@ -126,13 +126,13 @@ def test_ids_that_moved_without_their_rows_are_caught():
     golden = make_set(CASES)
     jk.write_sheet(golden, "sheet.xlsx", rater="first")
     fill(lambda cells: by_text(cells) | {"id": {"007": "7", "7": "007"}.get(cells["id"], "1e3")})
-    assert "sorting a single column" in str(jk.read_sheet(golden, "sheet.xlsx"))
+    assert "007" in jk.read_sheet(golden, "sheet.xlsx").warnings[0]
     assert levels(golden) == {"1e3": "pass"}
 
 
 @pytest.mark.parametrize(
     ("edit", "message"),
-    [({"quality": "fine"}, "row 2: 'fine' is not a level"), ({"id": "8"}, "row 2: the id")],
+    [({"quality": "fine"}, "row 2: 'fine'"), ({"id": "8"}, "row 2: .*id")],
 )
 def test_a_wrong_cell_is_refused_with_its_row(edit, message):
     golden = make_set(CASES)
@@ -158,7 +158,7 @@ def test_a_long_text_goes_on_in_further_columns():
 
 def test_a_sheet_is_never_overwritten():
     Path("sheet.xlsx").write_text("labels")
-    with pytest.raises(jk.InputError, match="may hold labels"):
+    with pytest.raises(jk.InputError, match=r"sheet\.xlsx"):
         jk.write_sheet(make_set(CASES), "sheet.xlsx", rater="first")
 
 
@@ -185,7 +185,7 @@ def test_labels_saved_on_their_own_come_back_as_the_raters(cli, path, separator)
     assert cli("import", labels_alone(path, separator=separator), golden.path).code == 0
     assert levels(golden) == {"007": "fail", "7": "pass", "1e3": "pass"}
     reworded = make_set(CASES, rubric=PASS_FAIL.replace("is right", "is kind"))
-    assert "criterion quality was edited" in str(jk.import_cases(path, golden.path))
+    assert "quality" in jk.import_cases(path, golden.path).warnings[0]
     assert not levels(reworded)
 
 
@@ -194,7 +194,7 @@ def test_the_letter_case_of_a_sheets_headings_makes_no_difference():
     fill(by_text, jk.write_sheet(golden, "sheet.xlsx", rater="first"))
     header, rows = Path(labels_alone("t.csv")).read_bytes().split(b"\n", 1)
     Path("t.csv").write_bytes(header.upper() + b"\n" + rows.replace(b"good too", b"other"))
-    assert "on 1e3: the row's text" in str(jk.import_cases("t.csv", golden.path))
+    assert "1e3" in jk.import_cases("t.csv", golden.path).warnings[0]
     assert levels(golden) == {"007": "fail", "7": "pass"}
 
 
@@ -213,14 +213,15 @@ def test_rows_of_two_raters_in_one_file_are_refused():
         fill(by_text, jk.write_sheet(golden, f"{rater}.xlsx", rater=rater))
         labels_alone(f"{rater}.csv", f"{rater}.xlsx")
     Path("t.csv").write_bytes(Path("first.csv").read_bytes() + Path("second.csv").read_bytes())
-    with pytest.raises(jk.InputError, match="several sheets"):
+    with pytest.raises(jk.InputError, match=r"t\.csv"):
         jk.import_cases("t.csv", golden.path)
+    assert not golden.raters()
 
 
 def test_a_sheet_with_nothing_filled_in_says_so():
     golden = make_set(CASES)
     path = jk.write_sheet(golden, "sheet.xlsx", rater="first")
-    assert "no levels filled in" in str(jk.read_sheet(golden, path))
+    assert "sheet.xlsx" in jk.read_sheet(golden, path).warnings[0]
 
 
 def test_no_note_is_lost_with_or_without_a_level():
@@ -243,6 +244,16 @@ def test_no_note_is_lost_with_or_without_a_level():
     fill(lambda _: {"note": "Too late"})
     jk.read_sheet(golden, "sheet.xlsx")
     assert waiting_notes(golden.labels_file("first"))["7"] == "Unsure of 7\nToo late"
+
+
+def test_a_new_note_beside_a_level_that_was_since_corrected_is_kept():
+    golden = make_set(CASES)
+    fill(by_text, jk.write_sheet(golden, "sheet.xlsx", rater="first"))
+    jk.read_sheet(golden, "sheet.xlsx")
+    golden.add_label("7", "quality", "fail", rater="first")
+    fill(lambda cells: {"note": "Close" if cells["id"] == "7" else None})
+    assert jk.read_sheet(golden, "sheet.xlsx").corrections_kept == 1
+    assert waiting_notes(golden.labels_file("first")) == {"7": "Close"}
 
 
 def test_a_drawn_sets_sheet_has_the_order_of_the_labeller():

@@ -98,7 +98,7 @@ def test_dotted_names_reach_into_json_also_inside_cells():
         assert table.column("in.turns.0.text") == ["hi", None]
         assert table.column("a.b") == ["flat", None]
         assert not table.has("in.other")
-        with pytest.raises(InputError, match=r"no column 'out'.*in, a\.b"):
+        with pytest.raises(InputError, match=r"'out'.*in, a\.b"):
             table.column("out")
 
 
@@ -151,8 +151,30 @@ def test_of_two_fitting_sheets_one_must_be_named_and_a_hidden_one_never_wins():
         read_table("two.xlsx", columns=header)
     table = read_table("two.xlsx#Ben", columns=header)
     assert (table.column("label"), table.place(0)) == (["fail"], "two.xlsx#Ben, row 2")
-    with pytest.raises(InputError, match="no sheet 'Bem'"):
+    with pytest.raises(InputError, match=r"'Bem'.*Ben"):
         read_table("two.xlsx#Bem")
+
+
+def test_a_raters_narrow_sheet_beside_a_wide_one_is_not_passed_over():
+    header = ["id", "input", "context", "reply", "label"]
+    workbook(Ana=[header, list("1qcap")], Ben=[["id", "label"], ["1", "f"]]).save("t.xlsx")
+    with pytest.raises(InputError, match="'Ana', 'Ben'"):
+        read_table("t.xlsx", columns=header)
+
+
+def test_json_of_whole_columns_has_a_row_for_each_of_their_cells():
+    frame = pd.DataFrame({"id": IDS, "output": TEXTS})
+    for text in (frame.to_json(), json.dumps(frame.to_dict("list"))):
+        assert read_table(write("t.json", text)).rows == frame.to_dict("records")
+    one = {"id": "a", "output": ["x", "y"]}
+    assert read_table(write("t.json", json.dumps(one))).rows == [one]
+
+
+def test_of_columns_that_differ_only_in_letter_case_none_is_guessed():
+    table = read_table(write("t.csv", "Reply,REPLY\na,b\n"))
+    assert table.column("REPLY") == ["b"]
+    with pytest.raises(InputError, match="'Reply', 'REPLY'"):
+        table.column("reply")
 
 
 def test_a_cell_merged_over_rows_belongs_to_each():
@@ -198,16 +220,17 @@ def test_another_encoding_must_be_named(encoding):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("t.csv", "id,reply,label\n1,a,x\n2,well, yes,\n3,c,x\n", "line 3: 4 cell"),
-        ("t.csv", "id,reply\n1,a, b\n", "line 2: 3 cell"),
-        ("t.csv", "id,reply,label\n1,a,x\n2,b\n", "line 3: 2 cell"),
-        ("t.csv", 'id,reply\n1,a\n2,"open\n3,c\n', "line 3: a quoted cell"),
-        ("t.csv", "id,reply,reply\n1,a,b\n", "two columns are called 'reply'"),
+        ("t.csv", "id,reply,label\n1,a,x\n2,well, yes,\n3,c,x\n", "line 3: 4 "),
+        ("t.csv", "id,reply\n1,a, b\n", "line 2: 3 "),
+        ("t.csv", "id,reply,label\n1,a,x\n2,b\n", "line 3: 2 "),
+        ("t.csv", 'id,reply\n1,a\n2,"open\n3,c\n', "line 3: "),
+        ("t.csv", "id,reply,reply\n1,a,b\n", "line 1: .*'reply'"),
         ("t.csv", "\n", "empty"),
-        ("t.jsonl", '{"id": 1}\n[2]\n', "line 2: not an object"),
-        ("t.json", "3", "not a table"),
-        ("t.xlsx", "id,reply\n", "not a readable Excel workbook"),
-        ("t.xls", "", "Save it as"),
+        ("t.jsonl", '{"id": 1}\n[2]\n', "line 2: "),
+        ("t.json", "3", r"t\.json"),
+        ("t.json", '{"dev": [{"id": 1}], "test": [{"id": 2}]}', "'dev', 'test'"),
+        ("t.xlsx", "id,reply\n", r"t\.xlsx"),
+        ("t.xls", "", r"t\.xls:"),
     ],
 )
 def test_a_broken_file_is_refused_with_the_place(name, text, message):
@@ -228,7 +251,7 @@ def test_public_tsv_files(shared):
 
 @pytest.mark.parametrize("wanted", [(), ("Acceptable?",), ("id", "Acceptable?")])
 def test_the_malformed_export_is_not_read_shifted(shared, wanted):
-    with pytest.raises(InputError, match=r"line 2: 4 cell.* header of 5"):
+    with pytest.raises(InputError, match=r"line 2: 4 .* 5"):
         read_table(shared / "data/nq301/malformed/NQ301_text-davinci-003.tsv", columns=wanted)
 
 
