@@ -1,7 +1,7 @@
 """What all commands share: common arguments, and printing for people or as JSON."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -36,6 +36,13 @@ MapOption = Annotated[
 CriterionOption = Annotated[
     list[str] | None, typer.Option("--criterion", help="Only this criterion. Repeatable.")
 ]
+RenameOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="VALUE=LEVEL", help="Translate a label or score; with no LEVEL, skip it."),
+]
+ByOption = Annotated[
+    str | None, typer.Option(help="Who signs what is recorded. By default, your login name.")
+]
 
 SampleOption = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Judge only N cases, drawn at random.")
@@ -67,12 +74,68 @@ ParameterOption = Annotated[
 _STYLES = {"good": "bold green", "warning": "yellow", "bad": "bold red", "quiet": "dim"}
 
 
+def keywords(given: dict[str, Any], *, without: Collection[str] = ()) -> dict[str, Any]:
+    """A command's options, from its `locals()`, as the library's function of that name takes them.
+
+    Each option is named after its keyword. `without` names those that are for the command alone.
+    """
+    readers: dict[str, Callable[[Any], object]] = {
+        "columns": lambda texts: pairs(texts, "--map"),
+        "where": lambda texts: pairs(texts, "--where"),
+        "rename": lambda texts: pairs(texts, "--rename"),
+        "scores": lambda texts: pairs(texts, "--score"),
+        "levels": lambda texts: _lists(texts, "--levels", str),
+        "cuts": lambda texts: _lists(texts, "--cuts", float),
+        "labels": _label_columns,
+        "max_drop": lambda text: share(text, "--max-drop"),
+    }
+    return {
+        name: readers[name](value) if name in readers else value
+        for name, value in given.items()
+        if value is not None and name not in (*without, "as_json")
+    }
+
+
 def pairs(values: list[str] | None, option: str) -> dict[str, str]:
     """Read a repeatable NAME=VALUE option."""
     for value in values or []:
         if "=" not in value:
             raise InputError(f"{option} {value}: write it as NAME=VALUE.")
     return dict(value.split("=", 1) for value in values or [])
+
+
+def share(text: str, option: str) -> float:
+    try:
+        return round(float(text.removesuffix("%")) / (100 if text.endswith("%") else 1), 9)
+    except ValueError:
+        raise InputError(f"{option} {text}: write it as a share, such as 0.1 or 10%.") from None
+
+
+def _lists(given: str | list[str], option: str, convert: Callable[[str], object]) -> object:
+    """Read one list with commas or, if the option is repeatable, a CRITERION=LIST for each."""
+    if isinstance(given, list):
+        if len(given) == 1 and "=" not in given[0]:
+            return _lists(given[0], option, convert)
+        return {name: _lists(text, option, convert) for name, text in pairs(given, option).items()}
+    try:
+        return [convert(part.strip()) for part in given.split(",")]
+    except ValueError:
+        raise InputError(f"{option} {given}: write numbers with commas between them.") from None
+
+
+def _label_columns(options: list[str]) -> dict[str, str | dict[str, str]]:
+    """A criterion's only column is --rater's. Of several, each is named after its column."""
+    given: dict[str, list[tuple[str, str]]] = {}
+    for option in options:
+        [(name, column)] = pairs([option], "--label").items()
+        criterion, _, rater = name.partition(":")
+        given.setdefault(criterion, []).append((rater, column))
+    return {
+        criterion: columns[0][1]
+        if len(columns) == 1 and not columns[0][0]
+        else {rater or column: column for rater, column in columns}
+        for criterion, columns in given.items()
+    }
 
 
 def open_set_and_judge(golden: Path, judge: str) -> "tuple[jk.GoldenSet, jk.Judge]":
@@ -110,15 +173,12 @@ def emit(blocks: Iterable[Block], data: dict[str, Any], *, as_json: bool) -> Non
         show(blocks)
 
 
+def emit_result(result: Any, *, as_json: bool) -> None:
+    emit(result.blocks(), result.to_dict(), as_json=as_json)
+
+
 def emit_plan(plan: "Plan", *, as_json: bool) -> None:
     emit(plan.blocks(), asdict(plan), as_json=as_json)
-
-
-def read_cases(
-    path: Path, golden: "jk.GoldenSet", columns: list[str] | None, encoding: str | None
-) -> "list[jk.Case]":
-    """Fields that --map leaves out are looked for in the columns that the set remembers."""
-    return jk.read_cases(path, columns=pairs(columns, "--map"), encoding=encoding, golden=golden)
 
 
 def show(blocks: Iterable[Block], *, stderr: bool = False) -> None:

@@ -56,9 +56,9 @@ def run(
     from judgekit.judging.runs import store_run
 
     opened, chosen = c.open_set_and_judge(golden, judge)
-    rubric, judged = opened.rubric.only(criteria), opened.cases
+    rubric, judged, mapped = opened.rubric.only(criteria), opened.cases, c.pairs(columns, "--map")
     if cases:
-        judged = c.read_cases(cases, opened, columns, encoding)
+        judged = jk.read_cases(cases, columns=mapped, encoding=encoding, golden=opened)
     options = RunOptions(
         sample=sample, seed=seed, repeats=repeats, cache=cache, max_calls=max_calls
     )
@@ -66,15 +66,11 @@ def run(
         c.emit_plan(chosen.plan(rubric, judged, **options), as_json=as_json)
         return
     if cases and not opened.columns:
-        opened.remember_columns(c.pairs(columns, "--map"))
+        opened.remember_columns(mapped)
     result = chosen.run(rubric, judged, **options)
     warn_of_model_change(opened, result)
-    is_whole_file = cases and not (result.sampled_from or criteria)
-    path = (
-        result.save(out)
-        if out
-        else store_run(result, opened.name, judged if is_whole_file else None)
-    )
+    whole_file = judged if cases and not (result.sampled_from or criteria) else None
+    path = result.save(out) if out else store_run(result, opened.name, whole_file)
     data = {"verdicts": len(result.verdicts), "unscored": result.unscored, "path": path}
     data |= result.usage.model_dump()
     if repeats > 1:
@@ -138,8 +134,7 @@ def report(
 ) -> None:
     """Render the report again from the stored verdicts, with no model call."""
     notebook = c.report_template("calibration", template, parameters, texts)
-    calibration = c.stored_calibration(golden, judge)
-    _finish(calibration, notebook, as_json)
+    _finish(c.stored_calibration(golden, judge), notebook, as_json)
 
 
 def export(
@@ -199,7 +194,7 @@ def compare(
     opened = jk.GoldenSet.open(golden)
     chosen = [jk.Judge.open(judge, within=opened.path) for judge in judges]
     result = jk.compare(opened, chosen, sample=sample, seed=seed, cache=cache, max_calls=max_calls)
-    c.emit(result.blocks(), result.to_dict(), as_json=as_json)
+    c.emit_result(result, as_json=as_json)
 
 
 def tune(
@@ -226,7 +221,7 @@ def tune(
     writer = jk.Judge.open(drafter, within=opened.path) if drafter else None
     outlook = jk.tuning_outlook(opened, chosen)
     if dry_run:
-        c.emit(outlook.blocks(), outlook.to_dict(), as_json=as_json)
+        c.emit_result(outlook, as_json=as_json)
         return
     c.show(outlook.blocks(), stderr=True)
     result = jk.tune(opened, chosen, jury=others, drafter=writer, name=name, max_calls=max_calls)
@@ -240,7 +235,9 @@ def tune(
 
 
 def agree(
-    file: Annotated[Path, typer.Argument(help="CSV, TSV, xlsx, JSON or JSON Lines.")],
+    source: Annotated[
+        Path, typer.Argument(metavar="FILE", help="CSV, TSV, xlsx, JSON or JSON Lines.")
+    ],
     human: Annotated[
         list[str], typer.Option(metavar="COL", help="People's labels. Repeat for each rater.")
     ],
@@ -252,10 +249,7 @@ def agree(
         str | None,
         typer.Option("--pass", metavar="LEVEL", help="The lowest that passes; adds the true rate."),
     ] = None,
-    rename: Annotated[
-        list[str] | None,
-        typer.Option(metavar="VALUE=LEVEL", help="Translate a value; with no LEVEL, skip it."),
-    ] = None,
+    rename: c.RenameOption = None,
     cuts: Annotated[
         str | None, typer.Option(metavar="0.5", help="Cut scores here, not at their best cut.")
     ] = None,
@@ -276,26 +270,4 @@ def agree(
     as_json: c.JsonOption = False,
 ) -> None:
     """Measure agreement in a table that holds both labels and a judge's scores."""
-    try:
-        points = [float(cut) for cut in cuts.split(",")] if cuts else []
-    except ValueError:
-        raise InputError(
-            f"--cuts {cuts}: write numbers with commas between, as in 0.3,0.7."
-        ) from None
-    result = jk.agree(
-        file,
-        human=human,
-        judge=judge,
-        levels=levels.split(",") if levels else None,
-        pass_level=pass_level,
-        rename=c.pairs(rename, "--rename"),
-        cuts=points,
-        drawn=drawn,
-        tags=tags,
-        failure=failure,
-        group=group,
-        encoding=encoding,
-        grade_on=grade_on,
-        between=between,
-    )
-    c.emit(result.blocks(), result.to_dict(), as_json=as_json)
+    c.emit_result(jk.agree(**c.keywords(locals())), as_json=as_json)

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
 
 import typer
 
@@ -14,6 +15,9 @@ from judgekit.cli import console as c
 from judgekit.display import Text
 from judgekit.errors import InputError, JudgekitError, NoAnswerError
 from judgekit.files import remove
+
+if TYPE_CHECKING:
+    from judgekit.judging.runner import Plan
 
 CasesOption = Annotated[Path | None, typer.Option(metavar="FILE", help="The outputs to judge.")]
 VerdictsOption = Annotated[
@@ -32,8 +36,7 @@ MaxDropOption = Annotated[
     typer.Option(metavar="X", help="Red on a fall that is clearly over this, such as 0.05."),
 ]
 MissingOption = Annotated[
-    bool,
-    typer.Option("--allow-missing", help="Inputs that one release lacks were left out on purpose."),
+    bool, typer.Option("--allow-missing", help="Missing inputs were dropped on purpose.")
 ]
 BaselineOption = Annotated[
     str | None, typer.Option(metavar="NAME", help="Compare with this, not the previous run.")
@@ -44,6 +47,10 @@ SaveBaselineOption = Annotated[
 JunitOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")]
 MarkdownOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Write Markdown.")]
 ReportOption = Annotated[bool, typer.Option("--report", help="Render an HTML report too.")]
+
+# The options that are not handed on as keywords.
+_SUBJECT = {"golden", "judge", "cases", "verdicts"}
+_PUBLISHING = {"junit", "markdown", "report", "template", "parameters", "texts"}
 
 
 def gate(
@@ -85,6 +92,7 @@ def gate(
     as_json: c.JsonOption = False,
 ) -> None:
     """Judge new outputs with a certified judge. Exits 1 if red, and 3 if it cannot tell."""
+    given = dict(locals())
     files = _CiFiles(None, None) if dry_run else _CiFiles(junit, markdown)
     with files.kept_true():
         if not (check or dry_run):
@@ -92,7 +100,7 @@ def gate(
         opened, chosen = c.open_set_and_judge(golden, judge)
         if check:
             asked = cases, verdicts, min_pass_rate, corrected, raw, max_drop, baseline
-            if any((*asked, save_baseline)):
+            if any(asked) or save_baseline:
                 raise InputError(
                     "--check verifies the certificate and judges nothing. Leave it out to gate "
                     "outputs, which verifies the certificate too, or give it no outputs, "
@@ -102,43 +110,19 @@ def gate(
                 opened, chosen, criteria=criteria, allow_model_labels=allow_model_labels
             )
             files.write(validity)
-            c.emit(validity.blocks(), validity.to_dict(), as_json=as_json)
+            c.emit_result(validity, as_json=as_json)
             raise typer.Exit(0 if validity.valid else 3)
         if corrected and raw:
             raise InputError("Give --corrected or --raw, not both. With neither, both rates count.")
-        rubric = opened.rubric.only(criteria)
-        thresholds = _thresholds(min_pass_rate, rubric.criteria)
-        outputs, reading = _source(chosen, cases, verdicts), _reading(columns, scores, encoding)
+        options = c.keywords(given, without={*_SUBJECT, *_PUBLISHING, "check", "raw", "dry_run"})
+        options["min_pass_rate"] = _thresholds(min_pass_rate, opened.rubric.only(criteria).criteria)
+        options["corrected"] = corrected if corrected or raw else None
+        outputs = _source(chosen, cases, verdicts)
         if dry_run:
-            from judgekit.importing.scores import read_outputs
-            from judgekit.judging.runner import Plan
-
-            found = read_outputs(outputs, chosen, rubric, golden=opened, **reading)
-            plan = Plan()
-            if not isinstance(found, jk.Run):
-                plan = chosen.plan(rubric, found, sample=sample, seed=seed, cache=cache)
-            c.emit_plan(plan, as_json=as_json)
+            c.emit_plan(_plan(opened, chosen, outputs, options), as_json=as_json)
             return
         notebook = _notebook(report, template, parameters, texts)
-        result = jk.gate(
-            opened,
-            chosen,
-            outputs,
-            min_pass_rate=thresholds,
-            criteria=criteria,
-            corrected=corrected if corrected or raw else None,
-            max_drop=_share(max_drop, "--max-drop") if max_drop else None,
-            allow_model_labels=allow_model_labels,
-            allow_missing=allow_missing,
-            baseline=baseline,
-            save_baseline=save_baseline,
-            sample=sample,
-            seed=seed,
-            cache=cache,
-            max_calls=max_calls,
-            **reading,
-        )
-        _publish(opened, result, files, notebook, as_json)
+        _publish(opened, jk.gate(opened, chosen, outputs, **options), files, notebook, as_json)
 
 
 def rate(
@@ -170,28 +154,16 @@ def rate(
     as_json: c.JsonOption = False,
 ) -> None:
     """Ask whether a release is better or worse. With --max-drop, exits 1 on a clear fall."""
-    files = _CiFiles(junit, markdown)
+    given, files = dict(locals()), _CiFiles(junit, markdown)
     with files.kept_true():
         _discard_reports(golden, judge, "rate")
         opened, chosen = c.open_set_and_judge(golden, judge)
+        outputs = _source(chosen, cases, verdicts)
+        if verdicts and against:
+            _require_verdicts(chosen, against)
         notebook = _notebook(report, template, parameters, texts)
-        result = jk.rate(
-            opened,
-            chosen,
-            _source(chosen, cases, verdicts),
-            against=_source(chosen, None, against) if verdicts and against else against,
-            criteria=criteria,
-            max_drop=_share(max_drop, "--max-drop") if max_drop else None,
-            allow_missing=allow_missing,
-            baseline=baseline,
-            save_baseline=save_baseline,
-            sample=sample,
-            seed=seed,
-            cache=cache,
-            max_calls=max_calls,
-            **_reading(columns, scores, encoding),
-        )
-        _publish(opened, result, files, notebook, as_json)
+        options = c.keywords(given, without=_SUBJECT | _PUBLISHING)
+        _publish(opened, jk.rate(opened, chosen, outputs, **options), files, notebook, as_json)
 
 
 def regress(
@@ -215,22 +187,46 @@ def regress(
     as_json: c.JsonOption = False,
 ) -> None:
     """Judge new outputs against old ones, in pairs. Exits 1 if red, and 3 if it cannot tell."""
+    options = c.keywords(locals(), without={*_SUBJECT, "old", "new", "encoding"})
     opened, chosen = c.open_set_and_judge(golden, judge)
-    result = jk.regress(
-        opened,
-        chosen,
-        c.read_cases(old, opened, columns, encoding),
-        c.read_cases(new, opened, columns, encoding),
-        criteria=criteria,
-        max_drop=_share(max_drop, "--max-drop"),
-        allow_model_labels=allow_model_labels,
-        allow_missing=allow_missing,
-        sample=sample,
-        seed=seed,
-        cache=cache,
-        max_calls=max_calls,
+    read = partial(
+        jk.read_cases, columns=options.pop("columns", None), encoding=encoding, golden=opened
     )
-    c.emit(result.blocks(), result.to_dict(), as_json=as_json)
+    result = jk.regress(opened, chosen, read(old), read(new), **options)
+    c.emit_result(result, as_json=as_json)
+    raise typer.Exit(result.exit_code)
+
+
+def spot_check(
+    golden: c.SetArgument,
+    judge: c.JudgeArgument,
+    size: Annotated[int | None, typer.Option(help="How many cases: 20, or 10 and up.")] = None,
+    again: Annotated[bool, typer.Option("--again", help="The week's second sample.")] = False,
+    cases: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw from these, not the last gate run.")
+    ] = None,
+    verdicts: VerdictsOption = None,
+    scores: ScoreOption = None,
+    columns: c.MapOption = None,
+    encoding: c.EncodingOption = None,
+    seed: Annotated[int | None, typer.Option(help="Draws the same sample again.")] = None,
+    as_json: c.JsonOption = False,
+) -> None:
+    """Draw the week's blind sample or, once it is labelled, report on it."""
+    options = c.keywords(locals(), without=_SUBJECT)
+    opened, chosen = c.open_set_and_judge(golden, judge)
+    outputs = _source(chosen, cases, verdicts) if cases or verdicts else None
+    check = jk.spot_check(opened, chosen, outputs, **options)
+    if not check.remaining:
+        check.reveal()
+    c.emit_result(check, as_json=as_json)
+    raise typer.Exit(check.exit_code if check.revealed else 0)
+
+
+def lint(golden: c.SetArgument, as_json: c.JsonOption = False) -> None:
+    """Find signs of misuse in a set and its judges. Exits 1 on any that is more than advice."""
+    result = jk.lint(jk.GoldenSet.open(golden))
+    c.emit_result(result, as_json=as_json)
     raise typer.Exit(result.exit_code)
 
 
@@ -288,29 +284,36 @@ def _notebook(
 
 
 def _source(judge: "jk.Judge", cases: Path | None, verdicts: Path | None) -> Path:
-    from judgekit.importing.scores import holds_run
-
     source = cases or verdicts
     if source is None or (cases and verdicts):
         raise InputError("Give the outputs with either --cases FILE or --verdicts FILE.")
-    # Otherwise the file would be judged as outputs, at a cost that nobody asked for.
-    if verdicts and judge.can_be_probed and not holds_run(verdicts):
-        raise InputError(f"{verdicts} is not a file that `judgekit run` saved, with its .run.json.")
+    if verdicts:
+        _require_verdicts(judge, verdicts)
     return source
 
 
-def _reading(
-    columns: list[str] | None, scores: list[str] | None, encoding: str | None
-) -> dict[str, Any]:
-    mappings = {"columns": c.pairs(columns, "--map"), "scores": c.pairs(scores, "--score")}
-    return {**mappings, "encoding": encoding}
+def _require_verdicts(judge: "jk.Judge", file: Path) -> None:
+    """Any other file would be judged as outputs, at a cost that nobody asked for."""
+    from judgekit.importing.scores import holds_run
+
+    if judge.can_be_probed and not holds_run(file):
+        raise InputError(f"{file} is not a file that `judgekit run` saved, with its .run.json.")
 
 
-def _share(text: str, flag: str) -> float:
-    try:
-        return round(float(text.removesuffix("%")) / (100 if text.endswith("%") else 1), 9)
-    except ValueError:
-        raise InputError(f"{flag} {text}: write it as a share, such as 0.1 or 10%.") from None
+def _plan(golden: "jk.GoldenSet", judge: "jk.Judge", file: Path, options: dict[str, Any]) -> "Plan":
+    from judgekit.importing.scores import read_outputs
+    from judgekit.judging.runner import Plan
+
+    def only(*names: str) -> dict[str, Any]:
+        return {name: options[name] for name in names if name in options}
+
+    rubric = golden.rubric.only(options.get("criteria"))
+    found = read_outputs(
+        file, judge, rubric, golden=golden, **only("columns", "scores", "encoding")
+    )
+    if isinstance(found, jk.Run):
+        return Plan()
+    return judge.plan(rubric, found, **only("sample", "seed", "cache"))
 
 
 def _thresholds(values: list[str] | None, criteria: Iterable[str]) -> dict[str, float]:
@@ -319,53 +322,5 @@ def _thresholds(values: list[str] | None, criteria: Iterable[str]) -> dict[str, 
     thresholds: dict[str, float] = {}
     for value in sorted(values, key=lambda value: "=" in value):
         name, _, share = value.rpartition("=")
-        thresholds |= dict.fromkeys([name] if name else criteria, _share(share, "--min-pass-rate"))
+        thresholds |= dict.fromkeys([name] if name else criteria, c.share(share, "--min-pass-rate"))
     return thresholds
-
-
-def spot_check(
-    golden: c.SetArgument,
-    judge: c.JudgeArgument,
-    size: Annotated[int | None, typer.Option(help="How many cases: 20, or 10 and up.")] = None,
-    again: Annotated[bool, typer.Option("--again", help="The week's second sample.")] = False,
-    cases: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw from these, not the last gate run.")
-    ] = None,
-    verdicts: VerdictsOption = None,
-    scores: ScoreOption = None,
-    columns: c.MapOption = None,
-    encoding: c.EncodingOption = None,
-    seed: Annotated[int | None, typer.Option(help="Draws the same sample again.")] = None,
-    as_json: c.JsonOption = False,
-) -> None:
-    """Draw the week's blind sample or, once it is labelled, report on it."""
-    from judgekit.importing.scores import holds_run
-
-    if cases and verdicts:
-        raise InputError("Give --cases or --verdicts, not both.")
-    opened, chosen = c.open_set_and_judge(golden, judge)
-    # Otherwise the file would be judged as outputs, at a cost that nobody asked for.
-    if verdicts and chosen.can_be_probed and not holds_run(verdicts):
-        raise InputError(f"{verdicts} is not a file that `judgekit run` saved, with its .run.json.")
-    check = jk.spot_check(
-        opened,
-        chosen,
-        cases or verdicts,
-        size=size,
-        again=again,
-        seed=seed,
-        columns=c.pairs(columns, "--map"),
-        scores=c.pairs(scores, "--score"),
-        encoding=encoding,
-    )
-    if not check.remaining:
-        check.reveal()
-    c.emit(check.blocks(), check.to_dict(), as_json=as_json)
-    raise typer.Exit(check.exit_code if check.revealed else 0)
-
-
-def lint(golden: c.SetArgument, as_json: c.JsonOption = False) -> None:
-    """Find signs of misuse in a set and its judges. Exits 1 on any that is more than advice."""
-    result = jk.lint(jk.GoldenSet.open(golden))
-    c.emit(result.blocks(), result.to_dict(), as_json=as_json)
-    raise typer.Exit(result.exit_code)

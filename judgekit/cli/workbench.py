@@ -9,17 +9,7 @@ import typer
 import judgekit as jk
 from judgekit import workspace
 from judgekit.advice import step
-from judgekit.cli.console import (
-    CriterionOption,
-    EncodingOption,
-    JudgeArgument,
-    LimitOption,
-    MapOption,
-    SetArgument,
-    pairs,
-    show,
-    stored_calibration,
-)
+from judgekit.cli import console as c
 from judgekit.display import Text, count, some
 from judgekit.errors import InputError
 from judgekit.golden.golden_set import stale_notice
@@ -32,9 +22,6 @@ JupyterArguments = Annotated[
 ]
 RaterOption = Annotated[
     str | None, typer.Option(help="Whose work this is. By default, your login name.")
-]
-ByOption = Annotated[
-    str | None, typer.Option(help="Who signs what is recorded. By default, your login name.")
 ]
 LinkOption = Annotated[
     bool, typer.Option("--link", help="Print a secret address for someone who has only a browser.")
@@ -49,13 +36,13 @@ PortOption = Annotated[
 
 def review(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A file of outputs.")],
-    golden: SetArgument,
+    golden: c.SetArgument,
     arguments: JupyterArguments = None,
     rater: RaterOption = None,
     size: Annotated[int, typer.Option(min=1, help="How many outputs the sample holds.")] = 100,
     seed: Annotated[int, typer.Option(help="Which sample to draw.")] = 0,
-    columns: MapOption = None,
-    encoding: EncodingOption = None,
+    columns: c.MapOption = None,
+    encoding: c.EncodingOption = None,
     link: LinkOption = False,
     host: HostOption = None,
     port: PortOption = None,
@@ -63,7 +50,7 @@ def review(
     """Read outputs before there is a rubric, and make criteria of what is wrong."""
     from judgekit.views.review import review
 
-    address, mapped = _address(link, host, port, arguments), pairs(columns, "--map")
+    address, mapped = _address(link, host, port, arguments), c.pairs(columns, "--map")
     opened = review(
         file, golden, rater=rater, size=size, seed=seed, columns=mapped, encoding=encoding
     )
@@ -75,11 +62,11 @@ def review(
 
 
 def label(
-    golden: SetArgument,
+    golden: c.SetArgument,
     arguments: JupyterArguments = None,
     rater: RaterOption = None,
-    criteria: CriterionOption = None,
-    limit: LimitOption = None,
+    criteria: c.CriterionOption = None,
+    limit: c.LimitOption = None,
     link: LinkOption = False,
     host: HostOption = None,
     port: PortOption = None,
@@ -99,9 +86,9 @@ def label(
 
 
 def settle(
-    golden: SetArgument,
+    golden: c.SetArgument,
     arguments: JupyterArguments = None,
-    by: ByOption = None,
+    by: c.ByOption = None,
     majority: Annotated[
         bool,
         typer.Option("--majority", help="Without a browser: go by most of three or more raters."),
@@ -137,17 +124,17 @@ def _settle_by_majority(golden: "jk.GoldenSet", by: str) -> None:
         )
     if notice := stale_notice(golden):
         blocks.append(Text(notice, "warning"))
-    show(blocks)
+    c.show(blocks)
 
 
 def explore(
-    golden: SetArgument,
-    judge: JudgeArgument,
+    golden: c.SetArgument,
+    judge: c.JudgeArgument,
     arguments: JupyterArguments = None,
-    by: ByOption = None,
+    by: c.ByOption = None,
 ) -> None:
     """Read the cases behind the last calibration, in JupyterLab."""
-    calibration, by = stored_calibration(golden, judge), by or getpass.getuser()
+    calibration, by = c.stored_calibration(golden, judge), by or getpass.getuser()
     name = calibration.run.judge.name
     folder = str(workspace.reports(calibration.golden.name, name))
     code = f"widget = jk.explore(jk.Calibration.load(golden, {folder!r}), {by=})"
@@ -184,7 +171,7 @@ def _open(
     if address is None:
         from judgekit.views.lab import open_notebook, widget_notebook
 
-        show([Text(f"{task}. Press Ctrl+C here when you are done.", "good")], stderr=True)
+        c.show([Text(f"{task}. Press Ctrl+C here when you are done.", "good")], stderr=True)
         name = "".join(each if each.isalnum() else "-" for each in f"{golden.name} {task}")
         open_notebook(widget_notebook(name, code), arguments or ())
         return
@@ -196,7 +183,7 @@ def _open(
         if address[0] not in (LOOPBACK, "localhost", "::1"):
             risk = "It is not encrypted: reach it only through a tunnel, or a proxy with TLS."
             blocks.append(Text(risk, "warning"))
-        show(blocks, stderr=True)
+        c.show(blocks, stderr=True)
         print(link, flush=True)
 
     serve(code, *address, announce)
