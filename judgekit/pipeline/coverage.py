@@ -209,6 +209,8 @@ def _kinds(case: Case | Verdict, fields: Sequence[str]) -> list[_Kind]:
 
 def _script(text: str) -> str:
     """The commonest script among letters from all over the text."""
+    if not any(map(str.isalpha, text)):
+        return "NONE"
     if text.isascii():
         return "LATIN"
     letters = filter(str.isalpha, text[:: len(text) // _LETTERS_READ + 1])

@@ -52,11 +52,15 @@ def read_baseline(golden: GoldenSet, name: str) -> list[GateResult]:
             f"There is no baseline {name!r}; {option('save_baseline')} makes one. "
             + choices(name, known)
         )
-    return read_results(baseline_path(golden, name))
+    return _read(baseline_path(golden, name))
 
 
-def read_results(path: Path) -> list[GateResult]:
-    """The results in a file, newest first."""
+def last_results(golden: GoldenSet, judge_name: str, command: Command) -> list[GateResult]:
+    """A command's last results on whole files, newest first."""
+    return _read(folder(golden.name, judge_name, command) / "result.json")
+
+
+def _read(path: Path) -> list[GateResult]:
     if not path.exists():
         return []
     kept = read_record(_Kept, path)
@@ -72,7 +76,7 @@ def keep(
     _write(own / "result.json", [result] if result.sampled else [result, *earlier], releases=2)
     if baseline:
         saved = result.model_copy(update={"history": []})
-        _write(baseline, [saved, *read_results(baseline)], releases=1)
+        _write(baseline, [saved, *_read(baseline)], releases=1)
 
 
 def _write(path: Path, results: Sequence[GateResult], *, releases: int) -> None:

@@ -229,18 +229,18 @@ def _check(
     options: Mapping[str, Any],
 ) -> GateResult:
     """`given` has the release with its name, after the old one if that was given too."""
-    golden, command = question.golden, _command(question)
+    golden, judge, command = question.golden, question.judge, _command(question)
     new_baseline = history.baseline_path(golden, save_as) if save_as else None
     baseline = history.read_baseline(golden, question.baseline) if question.baseline else []
     releases = _judged(question, given, options)
     against, release = releases[0] if len(releases) > 1 else None, releases[-1]
 
-    folder = history.folder(golden.name, question.judge.name, command)
-    kept = history.read_results(folder / "result.json")
+    kept = history.last_results(golden, judge.name, command)
     old = [_measured(question, against, None)] if against else []
-    result = _measured(
-        question, release, None if question.allow_missing else old or baseline or kept
-    )
+    # A command's first run learns from the other command what should be there.
+    other: Command = "rate" if command == "gate" else "gate"
+    expected = old or baseline or kept or history.last_results(golden, judge.name, other)
+    result = _measured(question, release, None if question.allow_missing else expected)
     earlier = old or baseline or [x for x in kept if x.outputs_hash != release.outputs_hash]
 
     criteria, compared, warnings = {}, {}, list(warnings)

@@ -234,28 +234,39 @@ def _estimate(rate: PassRate, by_judge: Estimate, corrected: bool | None) -> tup
 
 
 def _missing(evidence: Evidence, earlier: Sequence[GateResult]) -> tuple[int, dict[str, str]]:
-    """How many outputs the release lacks and, by their inputs' keys, the ids that they had.
-
-    It goes by the first result that mostly answers the same inputs, as a test suite's do.
-    """
+    """How many outputs the release lacks and, by their inputs' keys, the ids that they had."""
     release = evidence.release
     is_whole = release.cases or not release.run.sampled_from
     for result in earlier if is_whole else ():
         before = result.criteria.get(evidence.criterion)
         # One that fell short of the set's draw cannot say what should be there, as the draw can.
-        if before is None or (before.missing and not before.missing_ids):
-            continue
-        has_inputs = bool(release.inputs and result.inputs)
-        expected = {result.inputs[case] if has_inputs else case: case for case in before.passed}
-        if has_inputs == bool(result.inputs):
-            expected |= before.missing_ids
-        present = set(release.inputs.values() if has_inputs else release.rows)
-        if copies.mostly_shared(expected, present):
-            lost = [(key, case) for key, case in expected.items() if key not in present]
-            # An id may be made from the output itself, so without inputs only a shortfall tells.
-            lost = lost if has_inputs else lost[: max(len(expected) - len(present), 0)]
-            return len(lost), dict(lost)
+        if before and (before.missing_ids or not before.missing):
+            lost = _lost_since(result, before, release)
+            if lost is not None:
+                return len(lost), lost
     return _short_of_the_draw(evidence), {}
+
+
+def _lost_since(
+    result: GateResult, before: CheckedCriterion, release: Release
+) -> dict[str, str] | None:
+    """None unless the two releases mostly answer the same inputs, as in a test suite."""
+    present = {*release.inputs.values(), *release.rows}
+    if release.inputs and result.inputs:
+        expected = {result.inputs[case]: case for case in before.passed} | before.missing_ids
+        if copies.mostly_shared(expected, release.inputs.values()):
+            return {key: case for key, case in expected.items() if key not in present}
+        # The inputs may have been reworded, or the ids may only be row numbers.
+        if not _lost_the_bad_ones([(x in present, ok) for x, ok in before.passed.items()]):
+            return None
+    expected = {case: case for case in before.passed} | (
+        {} if result.inputs else before.missing_ids
+    )
+    if not copies.mostly_shared(expected, release.rows):
+        return None
+    # An id may be made from the output itself, so by ids only a shortfall tells.
+    lost = [(key, case) for key, case in expected.items() if key not in present]
+    return dict(lost[: max(len(expected) - len(release.rows), 0)])
 
 
 def _short_of_the_draw(evidence: Evidence) -> int:
@@ -264,11 +275,18 @@ def _short_of_the_draw(evidence: Evidence) -> int:
     draws = [draw for draw in evidence.golden.origin.draws if draw.outputs > len(rows)]
     asked = {copies.opening(row) for row in rows.values()} if draws else set()
     for draw in draws:
-        kept, lost = list[bool](), list[bool]()
-        for case in certified.labels.keys() & draw.cases & cases.keys():
-            failed = certified.labels[case] not in certified.passing
-            (kept if copies.opening(cases[case]) in asked else lost).append(failed)
-        is_same_suite = 4 * len(kept) > len(lost) > 0
-        if is_same_suite and fisher_higher(sum(lost), len(lost), sum(kept), len(kept)) < 0.001:
+        labelled = [
+            (copies.opening(cases[case]) in asked, certified.labels[case] in certified.passing)
+            for case in certified.labels.keys() & draw.cases & cases.keys()
+        ]
+        if _lost_the_bad_ones(labelled):
             return draw.outputs - len(rows)
     return 0
+
+
+def _lost_the_bad_ones(earlier: Sequence[tuple[bool, bool]]) -> bool:
+    """From whether each earlier output is still there, and whether it passed."""
+    kept = [not passed for is_there, passed in earlier if is_there]
+    lost = [not passed for is_there, passed in earlier if not is_there]
+    is_same_suite = 4 * len(kept) > len(lost) > 0
+    return is_same_suite and fisher_higher(sum(lost), len(lost), sum(kept), len(kept)) < 0.001

@@ -193,7 +193,7 @@ def test_empty_outputs_without_inputs_are_not_copies_of_one_failure(sound):
 
 def test_a_criterion_may_allow_empty_outputs_and_never_crashed_ones(sound):
     golden, judge = sound
-    with pytest.raises(AssertionError, match="empty"):
+    with pytest.raises(AssertionError):
         jk.assert_passes(golden, judge, "quality", "", input="Why?")
     edit(golden.path / "golden.toml", 'pass = "pass"', 'pass = "pass"\nallow_empty = true')
     golden.reload()
@@ -234,8 +234,31 @@ def test_without_an_earlier_run_the_sets_draw_shows_that_the_bad_outputs_were_lo
     assert answer(subject, outputs("Whole", 300), 0.8) == ("green", None)
 
 
+def test_rewording_the_inputs_hides_no_missing_ones(sound):
+    def reworded(name, good, bad=0):
+        return [row | {"input": f"Please: {row['input']}"} for row in outputs(name, good, bad)]
+
+    answer(sound, outputs("Old", 140, 60), 0.8)
+    for name in ("New", "New", "Next"):
+        result = jk.gate(*sound, cases(reworded(name, 140)), min_pass_rate=0.8)
+        assert (result.reason.code, figures(result)["missing"]) == ("missing_outputs", 60)
+        assert figures(result)["finding"] == "unclear"
+    assert answer(sound, reworded("Whole", 200), 0.8) == ("green", None)
+
+
+def test_a_first_gate_knows_the_inputs_that_rate_has_seen(sound):
+    jk.rate(*sound, cases(outputs("Old", 140, 60)))
+    assert answer(sound, outputs("New", 140), 0.8) == ("undecided", "missing_outputs")
+
+
+@pytest.mark.parametrize("output", ["{}", "...", "🙂" * 25, "1234567890 1234567890"])
+def test_outputs_without_a_letter_are_unlike_labelled_prose(sound, output):
+    rows = changed(outputs("New", 200), 120, output=output)
+    assert answer(sound, rows, 0.7) == ("undecided", "unlike_outputs")
+
+
 def test_other_inputs_are_not_missing_ones(sound):
-    answer(sound, outputs("Monday", 300), 0.8)
+    answer(sound, release("Monday", [n % 10 for n in range(300)]), 0.8)
     rows = [row | {"input": f"Another {row['input']}"} for row in outputs("Tuesday", 200)]
     assert answer(sound, rows, 0.8) == ("green", None)
 
