@@ -1,7 +1,6 @@
 """How far a judge's levels match people's on one criterion: the figures of a table."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -51,7 +50,6 @@ class LabelledStratum(Record):
         return self.raised_to or self.outputs
 
 
-@dataclass(init=False, eq=False, repr=False)
 class Agreement:
     """The figures of one criterion's table. One that is undefined is None.
 
@@ -67,10 +65,7 @@ class Agreement:
         population: In words, the outputs that the cases were drawn from, if they were.
     """
 
-    table: Frame
-    scale: Scale
-
-    def __init__(self, table: Frame, scale: Scale, **_: object) -> None:
+    def __init__(self, table: Frame, scale: Scale) -> None:
         self.table, self.scale = table, scale
         # The cases as arrays: by exact levels and, where there is a pass line, as fail and pass.
         self.ratings = ratings(table, scale)
@@ -354,9 +349,6 @@ class Agreement:
         size = len(self.scale.levels) + 1
         human, judge = ranks(rows.human, self.scale) % size, ranks(rows.judge, self.scale) % size
         return list(cross_table(size, human, judge).tolist())
-
-
-measure = Agreement
 
 
 def paired_gain(before: Agreement, after: Agreement, grade_on: GradeOn) -> Estimate | None:

@@ -67,17 +67,9 @@ class Grade:
     reasons: list[Reason]
     warnings: list[str]
     remedy: Reason | None = None
-    outlook: Outlook = "yes"
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "outlook", self._outlook)
 
     @property
-    def headline(self) -> tuple[str, Tone]:
-        return self.meaning, self.tone
-
-    @property
-    def _outlook(self) -> Outlook:
+    def outlook(self) -> Outlook:
         """It is "no" if the judge has to change, and "not_yet" if labels or a new rubric may do."""
         if self.remedy is None:
             return "yes"
@@ -165,7 +157,6 @@ def grade(
     reasons: Sequence[Reason] = (),
     warnings: Sequence[str] = (),
     instead: Callable[[], Reason | None] = lambda: None,
-    can_tune: bool = False,
 ) -> Grade:
     """Compare a table's figures with the bars.
 
@@ -178,8 +169,6 @@ def grade(
         instead: Gives a better step than "change the judge", if there is one. It is called only
             when the figures miss a bar by more than further labels would mend.
     """
-    if not callable(instead):
-        instead = [instead or (why.worth_tuning() if can_tune else None)].pop
     reasons = [*_missed_bars(found, bars, looks), *reasons]
     warnings = [*_weak_on_levels(found, bars), *warnings]
     if not reasons:
