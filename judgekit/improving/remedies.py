@@ -187,15 +187,15 @@ class Bench:
 
     def trial(self, before: Frame, after: Frame, tolerance: float = 0) -> "Trial":
         """Compare two tables of the same cases. Kappa may fall by less than the `tolerance`."""
-        old, new, view = labelled(before), labelled(after), self.golden.bars.grade_on
+        old, new, grade_on = labelled(before), labelled(after), self.golden.bars.grade_on
         if tolerance or not old.weight.any():
             is_better = self.merit(after) > self.merit(before) - tolerance
         else:
             was, now = (ranks(rows.judge, self.scale) for rows in (old, new))
             is_better = fitting.is_better(sample_of(old, self.criterion), was, now, self.goal)
         first, second = Agreement(before, self.scale), Agreement(after, self.scale)
-        gain = paired_gain(first, second, view)
-        return Trial(len(old), first.kappa_on(view), second.kappa_on(view), gain, is_better)
+        gain = paired_gain(first, second, grade_on)
+        return Trial(len(old), first.kappa_on(grade_on), second.kappa_on(grade_on), gain, is_better)
 
 
 class Trial(NamedTuple):
@@ -260,8 +260,8 @@ def fit_judge(bench: Bench) -> Proposal | None:
     if len(set(cluster_names(cases))) < 2:
         return None
     table = bench.table(bench.judge, cases)
-    rows = labelled(table)
     heard = {name: Heard(bench.verdicts(each, cases), each.number) for name, each in judges.items()}
+    rows = labelled(table)
     cases = [bench.golden.by_id[case] for case in rows.case]
     signals, offer = signals_of(cases, heard, criterion)
     for name, signal in zip(judges, (offer.own, *offer.jury), strict=True):
@@ -274,12 +274,14 @@ def fit_judge(bench: Bench) -> Proposal | None:
     proven = Tries(bench.golden, criterion.name).proven_in_any()
     if any(not is_waived(bench.golden.bars, bias, criterion.name) for bias in proven):
         offer = replace(offer, code={s: sign for s, sign in offer.code.items() if s != PADDABLE})
+
+    # The fit to keep is chosen on all the cases, and measured by choices that each left some out.
     sample = sample_of(rows, criterion, signals)
     choice = fitting.choose(sample, offer, bench.goal)
     folded = list(fitting.choose_in_folds(sample, offer, bench.goal))
 
     def judged_as(found: Ranks) -> Frame:
-        levels = [*criterion.levels, None]
+        levels = [*criterion.levels, None]  # The rank -1 is unscored.
         return with_judge(table, {c.id: levels[rank] for c, rank in zip(cases, found, strict=True)})
 
     candidates = {
@@ -347,13 +349,15 @@ def _fold(cases: list[Case], sample: Sample, held: Mask, choice: Choice, final: 
 
 def _own_cuts(weighing: Weighing, goal: Goal) -> list[float] | None:
     """The cuts in the units of the judge's own number or probability, if that is all it weighs."""
+    from scipy.special import expit
+
     if goal.is_pair or len(weighing.weights) != 1:
         return None
     [(signal, weight)] = weighing.weights.items()
     if weight <= 0 or signal not in (f"{OWN}.number", f"{OWN}.log_odds"):
         return None
     cuts = np.array(weighing.cuts) / weight + weighing.typical[signal]
-    cuts = (1 + np.tanh(cuts / 2)) / 2 if signal.endswith("log_odds") else cuts
+    cuts = expit(cuts) if signal.endswith("log_odds") else cuts
     return [float(f"{cut:.3g}") for cut in cuts]
 
 

@@ -251,7 +251,7 @@ def _grade(
         found, bars, looks=looks, reasons=reasons, warnings=warnings, instead=lambda: instead
     )
     # Where the raters themselves miss the bar, settling their disputes would not help.
-    if unclear and any(each.code == "open_cases" for each in graded.reasons):
+    if unclear and graded.remedy and graded.remedy.code == "open_cases":
         return replace(graded, remedy=unclear)
     return graded
 

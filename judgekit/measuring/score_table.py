@@ -63,8 +63,9 @@ class ScoreTable:
         self._raters, self._cuts = raters, cuts
         # The cells as they are written and as they are renamed. A blank one is "".
         cells = {name: self._file.column(name) for name in (*raters, *judges)}
-        self._texts = pd.DataFrame(cells, dtype=object).map(lambda x: "" if x is None else str(x))
-        self._renamed = self._texts.map(cache(renamer(rename))).where(self._texts != "", "")
+        self._texts = pd.DataFrame(cells, dtype=object).map(_text)
+        new_name = renamer(rename)
+        self._renamed = self._texts.map(cache(lambda text: text and _text(new_name(text))))
         for rater in raters:
             if not any(self._renamed[rater]):
                 raise InputError(f"{file.name}: the column {rater!r} holds no labels.")
@@ -260,6 +261,10 @@ def _is_graded(texts: Column, levels: Collection[str]) -> bool:
     numbers = [text for text in texts.unique() if as_number(text) is not None]
     known = sum(level_key(text) in levels for text in numbers)
     return len(numbers) > 2 and known < len(numbers) / 2
+
+
+def _text(cell: object) -> str:
+    return "" if cell is None else str(cell)
 
 
 def _quoted(texts: Iterable[str]) -> str:

@@ -69,12 +69,13 @@ def _evidence(errors: Floats, checked: Floats) -> Floats:
     all_errors, all_checked = errors[1:, None], checked[1:, None]
     new_errors = np.maximum(all_errors - errors, 0)
     new_checked = np.maximum(all_checked - checked, 0)
-    ratio = _fit(errors, checked) + _fit(new_errors, new_checked) - _fit(all_errors, all_checked)
+    apart = _likelihood(errors, checked) + _likelihood(new_errors, new_checked)
+    ratio = apart - _likelihood(all_errors, all_checked)
     rose = new_errors * checked > errors * new_checked
     return np.asarray(np.max(ratio, axis=1, where=rose, initial=0))
 
 
-def _fit(errors: Floats, checked: Floats) -> Floats:
+def _likelihood(errors: Floats, checked: Floats) -> Floats:
     """The log likelihood of the counts at their own rate."""
     rate = np.clip(errors / np.maximum(checked, 1), 1e-15, 1 - 1e-15)
     return np.asarray(errors * np.log(rate) + (checked - errors) * np.log1p(-rate))

@@ -37,6 +37,7 @@ class Goal:
 
     levels: int
     line: int = 0
+    # Whether kappa is that of pass against fail.
     by_decision: bool = False
     max_false_pass: float = 1
     min_kappa: float = 0.6
@@ -99,10 +100,16 @@ def choose_cuts(scores: Floats, human: Ranks, weights: Floats, goal: Goal) -> li
         return list(places[mirrored[_kappas(below, mirrored).argmax()]].tolist())
 
     price = _price_of_lenience(places, scores, human, weights, goal)
+
+    def merits(counts: Floats, tries: Ranks, line: int) -> Floats:
+        kappas = _kappas(counts, tries)
+        return kappas - price if line == goal.line else kappas
+
+    # First each cut on its own, and then twice more each among the others.
     chosen = np.empty(goal.levels - 1, dtype=np.intp)
     for line in range(1, goal.levels):
         sides = np.column_stack([below[:, :line].sum(axis=1), below[:, line:].sum(axis=1)])
-        chosen[line - 1] = (_kappas(sides, every[:, None]) - price * (line == goal.line)).argmax()
+        chosen[line - 1] = merits(sides, every[:, None], line).argmax()
     # The pass line keeps its place, and the other cuts make way for it.
     fixed = max(goal.line - 1, 0)
     chosen[fixed:] = np.maximum.accumulate(chosen[fixed:])
@@ -111,8 +118,8 @@ def choose_cuts(scores: Floats, human: Ranks, weights: Floats, goal: Goal) -> li
         if not (goal.by_decision and line == goal.line):
             tries = np.tile(chosen, (len(places), 1))
             tries[:, line - 1] = every
-            merit = _kappas(below, tries) - price * (line == goal.line)
-            chosen = tries[np.where((np.diff(tries) >= 0).all(axis=1), merit, -np.inf).argmax()]
+            in_order = (np.diff(tries) >= 0).all(axis=1)
+            chosen = tries[np.where(in_order, merits(below, tries, line), -np.inf).argmax()]
     return list(places[chosen].tolist())
 
 
@@ -232,28 +239,24 @@ class Choice(NamedTuple):
 
 def choose(sample: Sample, offer: Offer, goal: Goal) -> Choice:
     """Fit each candidate, and take a richer one only where it wins by more than noise."""
-    from scipy.special import chdtri
-
     as_it_is, sample = _as_it_is(offer, goal), _usable(sample, offer)
     both = _in_both_orders(sample) if goal.is_pair else sample
-    candidates, merits = {AS_IT_IS: as_it_is}, {}
+    candidates = dict.fromkeys([AS_IT_IS, *offer.candidates()], as_it_is)
     if len(np.unique(goal.graded(both.human))) < 2:
-        return Choice(AS_IT_IS, candidates | dict.fromkeys(offer.candidates(), as_it_is))
-    size = effective_size(sample.weights)
+        return Choice(AS_IT_IS, candidates)
+    size, merits = effective_size(sample.weights), {}
     for name, signals in offer.candidates().items():
         varied = [signal for signal in signals if np.ptp(both.signals[signal]) > 0]
         used = [s for s in varied if s not in offer.code or _trend(both, s) * offer.code[s] > 0]
         candidates[name], misfit, errors = _fit(both, used, size, goal)
-        if name == CUTS:
+        if name == CUTS:  # It comes first.
             # A cluster whose cases err together tells less than its size suggests.
-            size_in_clusters = size / design_effect(errors[: len(sample.human)], sample.clusters)
-        extra = sum(signal != offer.own for signal in varied)
-        price = _PRICE_OF_OWN * (offer.own in signals) + (extra and chdtri(extra, FALSE_ALARMS))
+            worth = size / design_effect(errors[: len(sample.human)], sample.clusters)
         if name == CUTS or set(used) - {offer.own}:
-            merits[name] = -2 * size_in_clusters * misfit - price
+            price = _price(others=len(set(varied) - {offer.own}), with_own=offer.own in signals)
+            merits[name] = -2 * worth * misfit - price
     # A judge whose answer says nothing of the label is not worth cutting anew.
-    bonus = _PRICE_OF_ONE - _PRICE_OF_OWN
-    merits[AS_IT_IS] = bonus - 2 * size_in_clusters * _fit(both, [], size, goal)[1]
+    merits[AS_IT_IS] = _PRICE_OF_ONE - _PRICE_OF_OWN - 2 * worth * _fit(both, [], size, goal)[1]
     best = max(merits, key=merits.__getitem__)
     # New signals have shown their worth above, whereas moved cuts always fit a little better.
     lead = CLEAR_GAIN if best == CUTS else 0
@@ -275,6 +278,7 @@ def could_gain(sample: Sample, offer: Offer, goal: Goal) -> bool:
     code = [name for name, sign in offer.code.items() if _trend(both, name) * sign > 0]
     old, roots = sample.ranks(_as_it_is(offer, goal)), np.sqrt(both.weights)
     misfit = float(np.cov(graded, aweights=both.weights, ddof=0))
+    # Each step must explain more than its added signals would by chance, and then win clearly.
     for added, names in ((1, [offer.own]), (len(offer.code), [offer.own, *code])):
         columns = np.column_stack([both.signals[name] for name in names])
         columns = columns - np.average(columns, axis=0, weights=both.weights)
@@ -319,6 +323,13 @@ def kappa_and_pulls(sample: Sample, ranks: Ranks, goal: Goal) -> tuple[float, Fl
     return value, influence(table)[human, judge] / (1 - by_chance)
 
 
+def _price(*, others: int, with_own: bool) -> float:
+    """What the judge's own signal and some others must add to twice the log-likelihood."""
+    from scipy.special import chdtri
+
+    return (_PRICE_OF_OWN if with_own else 0) + (chdtri(others, FALSE_ALARMS) if others else 0.0)
+
+
 def _as_it_is(offer: Offer, goal: Goal) -> Weighing:
     """The weighing that gives the judge's own level."""
     middle = (goal.levels - 1) / 2 if goal.is_pair else 0
@@ -356,9 +367,13 @@ def _fit(
     misfit = -weights @ np.log(np.maximum(np.where(above, chances, 1 - chances), 1e-12))
     slopes = model.coef_[0][: signals.shape[1]] / scaler.scale_
     weighing = Weighing(
-        dict(zip(names, map(_readable, slopes), strict=False)),
-        dict(zip(names, map(_readable, scaler.mean_ * (not goal.is_pair)), strict=False)),
-        [],
+        weights={name: _readable(slopes[place]) for place, name in enumerate(names)},
+        # A pair's signals are one side's lead, and no lead must mean a tie.
+        typical={
+            name: 0.0 if goal.is_pair else _readable(scaler.mean_[place])
+            for place, name in enumerate(names)
+        },
+        cuts=[],
     )
     cuts = choose_cuts(sample.points(weighing), sample.human, sample.weights, goal)
     errors = (above - chances).reshape(len(lines), -1).sum(axis=0)
@@ -383,4 +398,5 @@ def _in_both_orders(sample: Sample) -> Sample:
 
 
 def _readable(number: float) -> float:
+    """With four digits for the judge's file, and never -0."""
     return float(f"{number:.4g}") + 0

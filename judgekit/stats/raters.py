@@ -133,7 +133,7 @@ def _pairings(table: Ranks) -> Ranks:
         if shared[one, other]:
             cases = np.flatnonzero(rated[:, one] & rated[:, other])
             own_number = len(cases) >= FEWEST_SHARED
-            numbered += own_number
+            numbered += 1 if own_number else 0
             pair = np.full(len(cases), numbered if own_number else 0)
             entries.append([cases, pair, table[cases, one], table[cases, other]])
     return np.concatenate(entries, axis=1)
