@@ -314,11 +314,12 @@ class Run(Displayed):
         Args:
             path: The file of verdicts. Its .run.json must be beside it.
         """
-        path, verdicts = Path(path), []
-        with reading(path), path.open(encoding="utf-8-sig", newline="\n") as file:
+        path, verdicts, read = Path(path), [], _verdict_lines().validator.validate_json
+        with reading(path), path.open(encoding="utf-8-sig") as file:
             for number, line in enumerate(file, 1):
                 try:
-                    verdicts += [_verdict_lines().validate_json(line)] if line.strip() else []
+                    if not line.isspace():
+                        verdicts.append(read(line))
                 except ValidationError as error:
                     refuse_conflict(line, path, number)
                     raise invalid(error, f"{path}, line {number}") from None

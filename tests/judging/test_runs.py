@@ -465,6 +465,15 @@ def test_a_full_disk_is_not_blamed_on_the_cache(monkeypatch):
     assert "delete" not in str(refusal.value)
 
 
+@pytest.mark.parametrize("line_end", [b"\r", b"\r\n", b"\n\n"])
+def test_verdicts_load_with_any_line_ends(line_end):
+    cases = [CASE, jk.Case(id="two", output="One\u2028two\r")]
+    run = jk.Judge.from_function(lambda *_: "pass").run(RUBRIC, cases)
+    path = run.save("verdicts.jsonl")
+    path.write_bytes(path.read_bytes().replace(b"\n", line_end))
+    assert jk.Run.load(path) == run
+
+
 def test_a_merge_conflict_in_verdicts_is_named():
     path = jk.Judge.from_function(lambda *_: "pass").run(RUBRIC, [CASE]).save("verdicts.jsonl")
     line = path.read_text()
