@@ -62,8 +62,10 @@ def change_between(
     for tag, each in tagged.items():
         counted[tag], either_way[tag] = _by_the_judge(each, 1 - fluke / 2 / len(tagged))
     found = finding(estimate)
-    # A liking for the new style looks like a rise, unless the judge was tested for it.
-    is_tested = evidence.certified.grade == "gate" and estimate.low > rates.untested / rates.rate.n
+    # A liking for the new style looks like a rise, unless the judge was tested for it. So does
+    # the loss of bad outputs that no row stands for.
+    doubt = (rates.untested + (0 if rates.missing_ids else rates.missing)) / rates.rate.n
+    is_earned = evidence.certified.grade == "gate" and estimate.low > doubt
     passed_before = {row.key for row in rows if row.passed and not row.is_new and is_paired}
     change = Change(
         between=(old_name, new.release),
@@ -71,7 +73,7 @@ def change_between(
         paired=is_paired,
         raw=raw,
         estimate=estimate,
-        finding="unclear" if found == "better" and not is_tested else found,
+        finding="unclear" if found == "better" and not is_earned else found,
         moved={tag: each for tag, each in either_way.items() if finding(each) != "unclear"},
         newly_failed=[
             row.case
@@ -172,7 +174,7 @@ def _by_people(change: Change, old: Evidence, new: Evidence, rates: CheckedCrite
         "finding": finding(corrected),
         "corrected": corrected,
         "labels_only": _widened(found.labels_only, doubt, doubt),
-        "labels": sum(np.size(each.labelled) for each in releases),
+        "labels": found.labels,
         "more_labels": found.more_labels,
     }
     return change.model_copy(update=people)

@@ -89,7 +89,10 @@ class LintResult(Displayed):
         if not self.findings:
             yield Text("No sign of misuse.", "good")
         else:
-            rows = [(f.code + " (advice)" * f.advice, f.problem, f.remedy) for f in self.findings]
+            rows = [
+                (f"{x.code} (advice)" if x.advice else x.code, x.problem, x.remedy)
+                for x in self.findings
+            ]
             yield Table(("Finding", "Problem", "Remedy"), rows)
             how = f'ignore = ["{self.findings[-1].code}"]'
             yield Text(f"To silence one, add {how} under [lint] in golden.toml.", "quiet")
@@ -184,7 +187,8 @@ def _labels(golden: GoldenSet, name: str, cases: Mapping[str, Consensus]) -> Ite
     bars = golden.bars
     by_people = any(standing.source == "human" for standing in cases.values())
     # Stale labels matter while the set is short of current ones.
-    if stale := (not by_people or len(cases) < len(golden.cases)) and stale_notice(golden, name):
+    is_short = not by_people or len(cases) < len(golden.cases)
+    if is_short and (stale := stale_notice(golden, name)):
         problem = "Labels from before an edit no longer count."
         enough = by_people and len(cases) >= bars.min_cases
         yield LintFinding("stale-labels", name, problem, stale, advice=enough)
@@ -192,7 +196,7 @@ def _labels(golden: GoldenSet, name: str, cases: Mapping[str, Consensus]) -> Ite
         remedy = f"Label the set yourself with {step('label')}."
         yield LintFinding("no-human-labels", name, "No person has labelled a case.", remedy)
     if len(cases) < bars.min_cases:
-        problem = f"It has {'current ' * bool(stale)}labels on {count(len(cases), 'case')}."
+        problem = f"It has labels that count on {count(len(cases), 'case')}."
         yield LintFinding("too-small", name, problem, f"Label {bars.min_cases} or more.")
     shared = sum(len(standing.votes) > 1 for standing in cases.values())
     if cases and shared < SECOND_RATER_CASES:

@@ -52,18 +52,15 @@ def more_outputs(
 
 
 @reason()
-def few_outputs(*, outputs: int, needed: int, distinct: int = 0, labelled: bool = False) -> Words:
+def few_outputs(*, outputs: int, needed: int, distinct: int, labelled: bool) -> Words:
+    """`distinct` counts copies and groups once. `labelled`: more outputs alone would not do."""
     given, wanted = count(outputs, "output"), "outputs"
-    if 0 < distinct < outputs:
-        given, wanted = (
-            f"{given}, but only {distinct:,} without copies and groups",
-            "unrelated ones",
-        )
-    labels = ", and have people label a draw from them, as the judge errs too" * labelled
-    return (
-        f"With {given}, chance could explain the gap.",
-        f"Check about {needed:,} {wanted}{labels}.",
-    )
+    if distinct < outputs:
+        given += f", but only {distinct:,} without copies and groups"
+        wanted = "unrelated ones"
+    if labelled:
+        wanted += ", and have people label a draw from them, as the judge errs too"
+    return f"With {given}, chance could explain the gap.", f"Check about {needed:,} {wanted}."
 
 
 @reason()
@@ -113,15 +110,13 @@ def unlike_outputs(
     *, outputs: int, respect: str, draw: dict[str, Any], is_judged: bool, checked: bool
 ) -> Words:
     """`is_judged`: the file holds verdicts. `checked`: the judge failed a check of such outputs."""
-    unlike = (
-        f"{count(outputs, 'output')} {_is(outputs)} unlike the labelled cases in their {respect}"
-    )
+    unlike = f"The labelled cases differ from {count(outputs, 'output')} in their {respect}"
     if checked:
         return f"{unlike}, and the judge failed a spot check of such outputs.", _drawing(**draw)
     given = {"verdicts" if is_judged else "cases": draw["file"]}
     command = step("spot_check", draw["set_path"], draw["judge"], **given)
     check = either(terminal=command, python=f"{step('spot_check')} on {draw['file']}")
-    return f"{unlike}, so the judge is untested on them.", f"Have people check some, with {check}."
+    return f"{unlike}, so the judge is untested on those.", f"Have people check some, with {check}."
 
 
 @reason()
@@ -201,7 +196,3 @@ def _drawing(*, set_path: str, judge: str, file: str, size: int, options: dict[s
         f"Have people label {size:,} of {what}: draw them with {draw}. Then run "
         f"{step('certify', set_path, judge)} and {again}."
     )
-
-
-def _is(amount: int) -> str:
-    return "is" if amount == 1 else "are"

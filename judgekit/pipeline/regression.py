@@ -17,7 +17,7 @@ from judgekit.cases import Case, check_cases
 from judgekit.certificates.certificate import CriterionCertificate
 from judgekit.certificates.validity import check_certificate
 from judgekit.conversations.judged import as_texts
-from judgekit.display import Block, Heading, Table, Text, count, some
+from judgekit.display import Block, Table, Text, count, some
 from judgekit.errors import InputError
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.judge import Judge
@@ -29,12 +29,12 @@ from judgekit.pipeline.coverage import covered_run, is_empty, untested
 from judgekit.pipeline.release_check import check_arguments
 from judgekit.pipeline.results import (
     MAX_TAGS_SHOWN,
-    TONES,
+    OVERALL,
     CriterionAnswer,
     Finding,
     ReleaseResult,
     finding,
-    points,
+    where_in,
 )
 from judgekit.reasons import Reason
 from judgekit.rubric import Criterion
@@ -65,6 +65,30 @@ class WinsAndLosses(CriterionAnswer):
     def outcome(self) -> str:
         return self.finding.replace("unclear", "no clear difference")
 
+    @property
+    def slices(self) -> dict[str, "WinsAndLosses"]:
+        """The whole, and then its tags from the worst up."""
+        return {OVERALL: self, **dict(sorted(self.by_tag.items(), key=lambda x: x[1].net.high))}
+
+    def fallen(self, max_drop: float) -> list[str]:
+        return [tag for tag, each in self.slices.items() if each.net.high < -max_drop]
+
+    @property
+    def sentence(self) -> str:
+        drop = self.max_drop or 0
+        fall = f"a fall of over {next_steps.limit(drop)}"
+        meaning = {
+            "green": f"That rules out {fall}",
+            "red": f"There is clearly {fall} {where_in(self.fallen(drop))}",
+            "undecided": f"That cannot rule out {fall}",
+        }
+        return f"{self.outcome}. Wins minus losses are {_points(self.net)}. {meaning[self.status]}."
+
+    @property
+    def source(self) -> str:
+        record = f"The new outputs won {self.wins:,}, tied {self.ties:,} and lost {self.losses:,}."
+        return self._with_gaps(record, count(self.n, "pair"))
+
     def figures(self) -> dict[str, Any]:
         names = ("n", "wins", "ties", "losses", "outcome", "finding")
         return {name: getattr(self, name) for name in names} | self.gaps | figure("net", self.net)
@@ -83,31 +107,28 @@ class Regression(ReleaseResult):
         import pandas as pd
 
         return pd.DataFrame(
-            {"criterion": name, "tag": tag, **counts.figures()}
+            {"criterion": name, "tag": tag or None, **counts.figures()}
             for name, each in self.criteria.items()
-            for tag, counts in [(None, each), *each.by_tag.items()]
+            for tag, counts in each.slices.items()
         )
 
-    def blocks(self) -> Iterator[Block]:
-        yield Heading(f"New against old: {self.status}")
-        for name, each in self.criteria.items():
-            tags = sorted(each.by_tag.items(), key=lambda item: item[1].net.high)
-            drop = each.max_drop or 0
-            fall = f"a fall of over {next_steps.limit(drop)}"
-            if each.status == "red" and each.net.high >= -drop:
-                fall += f" on {some(tag for tag, x in tags if x.net.high < -drop)} cases"
-            says = {"green": "rules out", "red": "clearly shows", "undecided": "cannot rule out"}
-            net = f"Wins minus losses are {points(each.net)}. That {says[each.status]} {fall}."
-            yield Text(f"{name}: {each.outcome}. {net}", TONES[each.status])
-            record = (
-                f"The new outputs won {each.wins:,}, tied {each.ties:,} and lost {each.losses:,}."
-            )
-            yield Text(f"{record} {each.held_against(count(each.n, 'pair'))}".rstrip(), "quiet")
-            yield from next_steps.advice(each.reason)
-            if rows := [(t, x.wins, x.ties, x.losses, points(x.net), x.outcome) for t, x in tags]:
-                yield Table(("Tag", "Won", "Tied", "Lost", "Net", ""), rows[:MAX_TAGS_SHOWN])
-        yield from (Text(warning, "warning") for warning in self.warnings)
+    @property
+    def title(self) -> str:
+        return f"New against old: {self.status}"
+
+    def details(self) -> Iterator[Block]:
+        rows = [
+            (name, tag or "All", x.wins, x.ties, x.losses, _points(x.net), x.outcome)
+            for name, each in self.criteria.items()
+            for tag, x in list(each.slices.items())[: MAX_TAGS_SHOWN + 1]
+        ]
+        yield Table(("Criterion", "Tag", "Won", "Tied", "Lost", "Net", ""), rows)
         yield Text(self.usage, "quiet")
+
+
+def _points(net: Estimate) -> str:
+    value, low, high = (f"{100 * each:+z.1f}" for each in net)
+    return f"{value} points ({low} to {high})"
 
 
 def regress(
@@ -250,7 +271,7 @@ def _answer(
     # Many tags throw up chance findings, so their intervals are widened for their number.
     by_tag = {tag: _tally(each, 1 - 0.05 / len(tagged)) for tag, each in tagged.items()}
     found = _tally(pairs, 0.95).model_copy(update={"by_tag": by_tag, "max_drop": max_drop})
-    if any(each.net.high < -max_drop for each in (found, *by_tag.values())):
+    if found.fallen(max_drop):
         return found.model_copy(update={"status": "red"})
     # Half a pair allows for the steps in which a small number of pairs moves.
     lowest = _lowest_for_people(found.net, certified) - 0.5 / found.n

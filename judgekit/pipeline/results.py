@@ -1,6 +1,7 @@
 """What a release check found, as it is shown and stored. It holds ids and tags, and no text."""
 
-from collections.abc import Iterator, Mapping
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from pydantic import AwareDatetime, Field, model_validator
@@ -71,8 +72,8 @@ def finding(change: Estimate) -> Finding:
     return "better" if change.low > 0 else "worse" if change.high < 0 else "unclear"
 
 
-def points(change: Estimate) -> str:
-    return "{:+z.1f} points ({:+z.1f} to {:+z.1f})".format(*(100 * each for each in change))
+def where_in(slices: Sequence[str]) -> str:
+    return "overall" if OVERALL in slices else f"on {some(slices)} cases"
 
 
 class CriterionAnswer(Record):
@@ -95,13 +96,31 @@ class CriterionAnswer(Record):
         """How many outputs have no verdict to go by, for each cause."""
         return {name: getattr(self, name) for name in _GAPS}
 
-    def held_against(self, whole: str) -> str:
-        """The gaps as a sentence about the `whole`, such as "200 outputs". Empty without any."""
-        found = [f"{amount:,} {_GAPS[name]}" for name, amount in self.gaps.items() if amount]
-        return f"Held against the {whole}: {', '.join(found)}." if found else ""
+    @property
+    def tone(self) -> Tone:
+        return TONES.get(self.status, "plain")
 
+    @property
+    @abstractmethod
+    def sentence(self) -> str:
+        """The answer, with one figure."""
+
+    @property
+    @abstractmethod
+    def source(self) -> str:
+        """What the figure rests on, and what was held against it."""
+
+    def _with_gaps(self, sentence: str, whole: str) -> str:
+        found = [f"{amount:,} {_GAPS[name]}" for name, amount in self.gaps.items() if amount]
+        return f"{sentence} Held against the {whole}: {', '.join(found)}." if found else sentence
+
+    def ids(self) -> Iterator[str]:
+        """Sentences that name some outputs."""
+        return iter(())
+
+    @abstractmethod
     def figures(self) -> dict[str, Any]:
-        raise NotImplementedError
+        """`to_dict` without the answer."""
 
     def to_dict(self) -> dict[str, Any]:
         answer = {"status": self.status, **advice_keys(self.reason), "max_drop": self.max_drop}
@@ -136,6 +155,30 @@ class ReleaseResult(Displayed, Record):
             "criteria": {name: each.to_dict() for name, each in self.criteria.items()},
             "warnings": self.warnings,
         }
+
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
+
+    @abstractmethod
+    def details(self) -> Iterator[Block]: ...
+
+    def blocks(self, *, ids: bool = True) -> Iterator[Block]:
+        """The answer, and then the details.
+
+        Args:
+            ids: Name some outputs that did not pass. An id can be a case's own words.
+        """
+        yield Heading(self.title)
+        for name, each in self.criteria.items():
+            yield Text(f"{name}: {each.sentence}", each.tone)
+            yield Text(each.source, "quiet")
+            yield from advice(each.reason)
+            if ids:
+                yield from (Text(sentence, "quiet") for sentence in each.ids())
+        yield from (Text(warning, "warning") for warning in self.warnings)
+        yield Heading("By the judge alone")
+        yield from self.details()
 
 
 class TagRate(Record):
@@ -249,9 +292,7 @@ class CheckedCriterion(CriterionAnswer):
 
     @property
     def tone(self) -> Tone:
-        if self.status in TONES or not self.change:
-            return TONES.get(self.status, "plain")
-        return TONES[self.change.finding]
+        return TONES[self.finding] if self.finding and self.status not in TONES else super().tone
 
     @property
     def _told_change(self) -> Change | None:
@@ -286,8 +327,8 @@ class CheckedCriterion(CriterionAnswer):
 
     @property
     def sentence(self) -> str:
-        """The answer, with one figure."""
-        answer = "{} {} ({})".format(*self.figure)
+        lead, value, interval = self.figure
+        answer = f"{lead} {value} ({interval})"
         if change := self._told_change:
             answer = f"{change.answer}. {answer}"
         elif self.threshold is not None:
@@ -303,12 +344,10 @@ class CheckedCriterion(CriterionAnswer):
         if not (fallen := self.change.fallen):
             is_open = self.threshold is None and self.status == "undecided"
             return "" if is_open else f"There is no clear fall of over {limit(self.max_drop)}."
-        where = "overall" if OVERALL in fallen else f"on {some(fallen)} cases"
-        return f"The pass rate clearly fell by over {limit(self.max_drop)} {where}."
+        return f"The pass rate clearly fell by over {limit(self.max_drop)} {where_in(fallen)}."
 
     @property
     def source(self) -> str:
-        """Whether people confirmed the figure, and what was held against it."""
         change = self._told_change
         if self.is_confirmed:
             labels = count(change.labels if change else self.rate.labels, "label")
@@ -319,7 +358,14 @@ class CheckedCriterion(CriterionAnswer):
             witness = "Only the judge saw this, and it can err differently on two releases."
         else:
             witness = "Only the judge has seen these outputs."
-        return f"{witness} {self.held_against(count(self.rate.n, 'output'))}".rstrip()
+        return self._with_gaps(witness, count(self.rate.n, "output"))
+
+    def ids(self) -> Iterator[str]:
+        if self.status == "red" and (failed := [x for x, ok in self.passed.items() if not ok]):
+            how = either(terminal=option("report"), python=step("gate_report"))
+            yield f"Not passed: {some(failed)}. The report ({how}) says why."
+        if self.missing_ids:
+            yield f"Missing from the file: {some(self.missing_ids.values())}."
 
     def figures(self) -> dict[str, Any]:
         return {
@@ -366,13 +412,15 @@ class GateResult(ReleaseResult):
     @property
     def changes(self) -> list[str]:
         """A phrase for each change that the judge sees, and that is more than noise."""
-        return [
-            f"{name} {'fell' if moved.value < 0 else 'rose'} {abs(moved.value) * 100:.0f} points "
-            f"{f'on {tag} cases' if tag else 'overall'} "
-            "({:.0f} to {:.0f})".format(*sorted(abs(end) * 100 for end in moved[1:]))
-            for name, each in self.criteria.items()
-            for tag, moved in (each.change.moved.items() if each.change else ())
-        ]
+        phrases = []
+        for name, each in self.criteria.items():
+            for tag, moved in each.change.moved.items() if each.change else ():
+                least, size, most = sorted(abs(100 * x) for x in moved)
+                verb, where = "fell" if moved.value < 0 else "rose", where_in([tag])
+                phrases.append(
+                    f"{name} {verb} {size:.0f} points {where} ({least:.0f} to {most:.0f})"
+                )
+        return phrases
 
     @property
     def title(self) -> str:
@@ -428,27 +476,6 @@ class GateResult(ReleaseResult):
             rows += [(name, tag or None, x.n, *x.rate) for tag, x in each.slices.items()]
         return pd.DataFrame(rows, columns=["criterion", "tag", "n", "pass_rate", "low", "high"])
 
-    def blocks(self, *, ids: bool = True) -> Iterator[Block]:
-        """The answer, and then the details.
-
-        Args:
-            ids: Name some outputs that did not pass. An id can be a case's own words.
-        """
-        yield Heading(self.title)
-        for name, each in self.criteria.items():
-            yield Text(f"{name}: {each.sentence}", each.tone)
-            yield Text(each.source, "quiet")
-            yield from advice(each.reason)
-            failed = [case for case, passed in each.passed.items() if not passed]
-            if ids and each.status == "red" and failed:
-                how = either(terminal=option("report"), python=step("gate_report"))
-                yield Text(f"Not passed: {some(failed)}. The report ({how}) says why.", "quiet")
-            if ids and each.missing_ids:
-                yield Text(f"Missing from the file: {some(each.missing_ids.values())}.", "quiet")
-        yield from (Text(warning, "warning") for warning in self.warnings)
-        yield Heading("By the judge alone")
-        yield from self.details()
-
     def details(self) -> Iterator[Block]:
         """The judge's own figures: what moved, and the worst tags."""
         if self.changes:
@@ -467,6 +494,7 @@ class GateResult(ReleaseResult):
                 rows.append((name, tag or "All", f"{now[tag].n:,}", percent(now[tag].rate), was))
             if len(tags) > MAX_TAGS_SHOWN:
                 rows.append((name, count(len(tags) - MAX_TAGS_SHOWN, "better tag"), "", "", ""))
-        header = ["Criterion", "Tag", "Outputs", "Passed"] + ["Before"] * bool(self.baseline)
-        yield Table(header, [row[: len(header)] for row in rows])
+        header = ["Criterion", "Tag", "Outputs", "Passed", "Before"]
+        columns = len(header) if self.baseline else -1
+        yield Table(header[:columns], [row[:columns] for row in rows])
         yield Text(f"{self.release}, judged by {self.judge}. {self.usage}", "quiet")

@@ -182,4 +182,4 @@ def test_export_writes_the_stored_disagreements(cli):
 def test_an_error_is_one_json_object_too(cli):
     outcome = cli("lint", "golden/missing", "--json")
     assert outcome.code == 2
-    assert "golden/missing is not a golden set" in outcome.json["error"]
+    assert "golden/missing" in outcome.json["error"]

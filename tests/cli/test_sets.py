@@ -20,7 +20,7 @@ def test_from_a_new_set_to_a_raters_labels(cli):
     book = openpyxl.load_workbook(path)
     book["Labels"]["C2"] = "Partly helpful"
     book.save(path)
-    assert "Added 1 label to replies" in cli("import", path, SET).out
+    assert cli("import", path, SET, "--json").json["labels_added"] == 1
     assert jk.GoldenSet.open(SET).raters() == ["first"]
 
 

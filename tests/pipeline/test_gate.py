@@ -138,7 +138,7 @@ def test_a_sample_says_so_and_carries_its_noise(sound):
     rows = cases(outputs("New", 950, 50))
     small = jk.gate(*sound, rows, min_pass_rate=0.88, sample=10)
     assert (small.status, small.reason.code) == ("undecided", "small_sample")
-    assert "sample of 10 from 1,000" in small.title
+    assert (small.sampled_from, small.reason.facts["sample"]) == (1000, 10)
     assert (
         "sample of 10"
         in jk.GateReport(sound[0], "reports/replies/rule/gate-sample").summary().markup
@@ -232,6 +232,16 @@ def test_without_an_earlier_run_the_sets_draw_shows_that_the_bad_outputs_were_lo
     for name in ("New", "Next"):
         assert answer(subject, outputs(name, 210), 0.8) == ("undecided", "missing_outputs")
     assert answer(subject, outputs("Whole", 300), 0.8) == ("green", None)
+
+
+@pytest.mark.slow
+def test_a_release_that_fell_short_of_the_draw_is_no_better_than_one_on_other_inputs():
+    subject = drawn_and_certified(outputs("Drawn", 210, 90))
+    old = [
+        r | {"id": f"o{n}", "input": f"Other {n}"} for n, r in enumerate(outputs("Old", 210, 90))
+    ]
+    found = figures(jk.rate(*subject, cases(outputs("New", 210)), against=cases(old)))
+    assert (found["missing"], found["finding"]) == (90, "unclear")
 
 
 def test_rewording_the_inputs_hides_no_missing_ones(sound):

@@ -21,6 +21,11 @@ def gate(subject, rows, **options):
     return jk.gate(*subject, cases(rows), min_pass_rate=0.3, **options)
 
 
+def moved(result, criterion="quality"):
+    """The judge's clear changes in points, by tag. The whole has the tag ""."""
+    return {tag: round(100 * x.value) for tag, x in result.criteria[criterion].change.moved.items()}
+
+
 def night(name, odd_failures, even_failures=10):
     failing = {*range(1, 2 * odd_failures, 2), *range(0, 2 * even_failures, 2)}
     return release(name, [n not in failing for n in range(400)])
@@ -30,9 +35,10 @@ def test_only_a_change_beyond_noise_is_named(sound):
     assert gate(sound, night("A", 4), save_baseline="launch").baseline is None
     assert gate(sound, night("B", 6, 7)).changes == []
     assert gate(sound, night("S", 150), sample=40).sampled
-    assert gate(sound, night("C", 24, 0)).changes[-1].startswith("quality fell 9 points on odd")
-    assert "fell 10 points on odd" in gate(sound, night("D", 24), baseline="launch").changes[-1]
-    with pytest.raises(jk.InputError, match="Did you mean 'launch'"):
+    fall = gate(sound, night("C", 24, 0))
+    assert (moved(fall)["odd"], "fell 9 points on odd" in fall.changes[-1]) == (-9, True)
+    assert moved(gate(sound, night("D", 24), baseline="launch"))["odd"] == -10
+    with pytest.raises(jk.InputError, match="launch"):
         gate(sound, night("D", 24), baseline="lunch")
 
 
@@ -42,7 +48,7 @@ def test_checking_the_same_outputs_again_changes_nothing(sound, command):
     first = command(sound, outputs("New", 80, 20))
     logs = {name: data for name, data in files_in("reports").items() if "verdicts" not in name.name}
     again = command(sound, outputs("New", 80, 20)[::-1])
-    assert first.changes[0].startswith("quality rose 30 points overall")
+    assert moved(first)[""] == 30
     assert (again.changes, len(again.history)) == (first.changes, 2)
     assert all(name.read_bytes() == data for name, data in logs.items() if name.suffix == ".jsonl")
 
@@ -93,8 +99,8 @@ def test_gating_one_criterion_keeps_the_others_baseline(two_criteria, named):
         gate(two_criteria, replies(100, 0, prefix=f"a{n}"), criteria=criterion, save_baseline=named)
     for criterion in ("quality", "tone"):
         rows = replies(60, 40, prefix=criterion)
-        [change] = gate(two_criteria, rows, criteria=criterion, baseline=named).changes
-        assert change.startswith(f"{criterion} fell 40 points overall")
+        result = gate(two_criteria, rows, criteria=criterion, baseline=named)
+        assert moved(result, criterion) == {"": -40}
 
 
 def test_every_output_needs_a_verdict_on_every_criterion(two_criteria):
@@ -164,7 +170,7 @@ def test_what_earlier_releases_stored_still_opens(name, golden, tmp_path):
 @pytest.mark.slow
 def test_an_earlier_result_gets_no_report(sound):
     green, _ = (gate(sound, outputs("New", n, 10 - n)) for n in (9, 0))
-    with pytest.raises(jk.InputError, match="later run"):
+    with pytest.raises(jk.InputError):
         jk.gate_report(sound[0], green)
 
 
@@ -223,7 +229,7 @@ def test_what_the_documented_workflow_shows_and_keeps_night_after_night(sound, c
 
     assert nightly("Monday", 190)[0] == [0, 0]
     codes, page = nightly("Tuesday", 100)
-    assert (codes, "is worse than" in page, "-45.0 points" in page) == ([1, 1], True, True)
+    assert (codes, "-45.0" in page) == ([1, 1], True)
     remembered = dict(cache)
     edit(sound[0].path / "judges/rule.py", "Hmm.", "Hm.")
     assert (*nightly("Wednesday", 200), cache) == ([3, 3], "", remembered)

@@ -84,7 +84,7 @@ def test_a_first_run_says_so_and_the_next_names_its_file_rate_and_new_failures(r
     write_lines("monday/out.jsonl", outputs("Old", 70, 30))
     write_lines("out.jsonl", outputs("New", 50, 50))
     command = ("rate", SET, "rule", "--max-drop", "0.05", "--markdown", "m.md", "--cases")
-    assert "no earlier release" in cli(*command, "monday/out.jsonl").out
+    assert cli(*command, "monday/out.jsonl", "--json").json["status"] == "measured"
     cli(*command, "out.jsonl")
     markdown = Path("m.md").read_text()
     assert f"`judgekit draw out.jsonl {SET} --size 60 --against monday/out.jsonl`" in markdown
@@ -113,7 +113,7 @@ def test_a_judge_that_stops_answering_is_no_fall_and_no_all_clear(rough):
 
 @pytest.mark.parametrize("drop", [5, -0.1, float("nan")])
 def test_a_fall_is_a_share(rough, drop):
-    with pytest.raises(jk.InputError, match="share"):
+    with pytest.raises(jk.InputError, match="max_drop"):
         jk.rate(*rough, [], max_drop=drop)
 
 
@@ -170,7 +170,7 @@ def test_another_judges_verdicts_and_other_bad_input_are_refused(rough, cli):
     assert cli("rate", SET, "rule", "--verdicts", "new.jsonl").code == 2
     assert cli("rate", SET, "rule").code == 2
     assert cli(*BOTH, "--sample", 5).code == cli(*BOTH, "--baseline", "launch").code == 2
-    with pytest.raises(jk.InputError, match="no pass rate"):
+    with pytest.raises(jk.InputError, match="regress"):
         jk.rate(make_set([], rubric=PAIRWISE, path="golden/pairs"), rough[1], [])
 
 

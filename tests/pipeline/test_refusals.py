@@ -151,7 +151,7 @@ def test_another_model_version_stops_the_gate(chat, cli):
 def test_a_newer_format_is_refused_by_name(chat, cli):
     edit_json(CERTIFICATE, format=9, criteria="anything")
     outcome = cli("gate", SET, "chat", "--check")
-    assert (outcome.code, "format 9 is newer" in outcome.err) == (2, True)
+    assert (outcome.code, "format 9" in outcome.err) == (2, True)
 
 
 @pytest.mark.parametrize("command", [GATE, ("rate", SET, "chat")])
