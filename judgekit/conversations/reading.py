@@ -7,12 +7,10 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from judgekit.conversations.judged import as_texts
+from judgekit.conversations.parts import Call, Result, Words
 from judgekit.conversations.shapes import (
-    Call,
-    Result,
     Start,
     Step,
-    Words,
     is_messages,
     looks_like_json,
     messages_in,
@@ -69,7 +67,7 @@ def with_parts(fields: Mapping[str, Any]) -> dict[str, Any]:
 def holds_messages(cell: Any) -> bool:
     """Whether a value, or the JSON in a text, is one message or more."""
     if not isinstance(cell, str):
-        return isinstance(cell, list | tuple | dict) and is_messages(cell)
+        return isinstance(cell, list | tuple | dict) and not is_stored(cell) and is_messages(cell)
     with suppress(ValueError, RecursionError):
         if looks_like_json(cell) and is_messages(value := parsed(cell)):
             return bool(read_turns(value))
@@ -126,51 +124,53 @@ def _passages_in(cell: Any) -> Any:
 
 
 def _conversation(fields: Mapping[str, Any]) -> dict[str, str]:
-    messages, system = fields["messages"], fields.get("system")
-    has_output = fields.get("output") is not None
-    if has_output and isinstance(messages, str) and not looks_like_json(messages):
+    """A case's texts, from its messages with any `system`, `output` and `output_b`."""
+    messages, system, output = fields["messages"], fields.get("system"), fields.get("output")
+    if output is not None and isinstance(messages, str) and not looks_like_json(messages):
         messages = [{"role": "user", "content": messages}]
-    parts = [parsed(messages)]
-    if not (history := read_turns(*parts)):
+    logs = [parsed(messages)]
+    if not (history := read_turns(*logs)):
         raise ValueError("there are none")
     if system:
         is_blocks = isinstance(system, str) and system.startswith(("[{", '{"parts"'))
         opening = [{"role": "system", "content": parsed(system) if is_blocks else system}]
         if read_turns(opening) != history[:1]:
-            parts.insert(0, opening)
-            history = read_turns(*parts)
-    first = _continued(parts, history, fields["output"]) if has_output else history
+            logs.insert(0, opening)
+            history = read_turns(*logs)
+    first = history if output is None else _continued(logs, history, output)
     if fields.get("output_b") is None:
         return as_texts(first)
-    second = _continued(parts, history, fields["output_b"])
-    reply = last_reply(history)
-    if not has_output and reply is not None and second[: len(history)] == history:
+    second = _continued(logs, history, fields["output_b"])
+    reply, goes_on = last_reply(history), second != history and second[: len(history)] == history
+    if output is None and reply is not None and goes_on:
         # The messages end in side A's reply, which side B takes the place of.
-        second = history[:reply] + second[len(history) :] if second != history else second
+        second = history[:reply] + second[len(history) :]
     return as_texts(first, second)
 
 
-def _continued(parts: list[Any], history: tuple[Turn, ...], output: Any) -> tuple[Turn, ...]:
-    """The history and then the output, of which either may already hold the other."""
+def _continued(logs: list[Any], history: tuple[Turn, ...], output: Any) -> tuple[Turn, ...]:
+    """The `history` that the logs hold and then the output. Either may already hold the other."""
     reply = as_messages(output, "assistant")
     own = read_turns(reply)
+    # A response repeats the instructions of its request, which come before everything.
     if [turn.role for turn in own[:2]] == ["system", "assistant"]:
-        # A response repeats the instructions of its request, which come before everything.
-        parts = parts if own[0] in history else [reply[:1], *parts]
-        history, reply = read_turns(*parts), reply[1:]
+        logs = logs if own[0] in history else [reply[:1], *logs]
+        history, reply = read_turns(*logs), reply[1:]
         own = read_turns(reply)
-    index = last_reply(history)
+    # The output is the whole conversation, perhaps without its system prompt.
     if own and own[0].role in ("system", "user"):
         lacks_system = history[0].role == "system" and own[0].role != "system"
         whole = history[:1] + own if lacks_system else own
         if whole[:1] == history[:1]:
             return whole
+    # The history ends with the output.
+    index = last_reply(history)
     is_answered = all(turn.role != "user" for turn in history[index:])
     if index is not None and is_answered and len(own) == 1 and not own[0].calls:
         words = own[0].text.split()
         if words == history[index].text.split() or (not words and index == len(history) - 1):
             return history
-    return read_turns(*parts, reply) if own else (*history, Turn("assistant"))
+    return read_turns(*logs, reply) if own else (*history, Turn("assistant"))
 
 
 def read_turns(*logs: Any) -> tuple[Turn, ...]:

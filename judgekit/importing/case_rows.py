@@ -191,7 +191,7 @@ class CaseRows:
     def _with_parts(self, rows: Sequence[Row]) -> list[Row]:
         """Each row's fields, with its messages and passages made into texts."""
         if "messages" in self.columns:
-            rows = [{"messages": []} | row for row in rows]
+            rows = [{"messages": [], **row} for row in rows]
             for side in SIDES:
                 _decode_outputs([row for row in rows if row.get(side)], side)
         read: list[Row] = []

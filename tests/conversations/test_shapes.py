@@ -335,6 +335,15 @@ SHAPES = {
         },
         {"message": parts("tool", {"message_content": typed("text", text="dry")}, key="contents")},
     ),
+    "Genkit": after_the_request(
+        say("model", [{"text": LOOKING}, {"toolRequest": CALL}]),
+        say("tool", [{"toolResponse": {"name": "weather", "output": "dry"}}]),
+    ),
+    "LangChain's agents": {
+        "messages": after_the_request(say("assistant", LOOKING))[:-1],
+        "intermediate_steps": [[{"tool": "weather", "tool_input": ARGUMENTS}, "dry"]],
+        "output": REPLY,
+    },
     "Haystack": after_the_request(
         say("assistant", [{"text": LOOKING}, {"tool_call": CALL}]),
         say("tool", [{"tool_call_result": {"result": "dry", "origin": CALL, "error": False}}]),
@@ -399,6 +408,9 @@ def test_a_call_that_the_user_denied_is_an_error():
         {"text": REPLY, "response": {"messages": [say("assistant", REPLY)]}},
         say("assistant", [typed("text", text={"value": REPLY, "annotations": []})]),
         say("assistant", [{"citationsContent": {"content": [{"text": REPLY}], "citations": []}}]),
+        {"custom_id": "1", "result": {"body": {"choices": [{"message": say("ai", REPLY)}]}}},
+        {"helper": {"messages": [typed("ai", content=REPLY)]}},
+        {"response": parts("assistant", REPLY, key="blocks"), "tool_calls": []},
         parts("agent", {"kind": "text", "text": REPLY}),
     ],
 )
@@ -444,9 +456,20 @@ def test_base64_is_named_and_reaches_no_prompt(message):
     assert PIXELS[:30] not in transcript and "not shown" in transcript.lower()
 
 
-def test_a_tools_own_data_is_kept():
-    for data in ([typed("file", name="a.txt")], {"gene": "ACGT" * 100, "role": "user"}):
-        assert json.loads(read_turns(typed("tool", content=data))[0].text) == data
+@pytest.mark.parametrize(
+    "data",
+    [
+        [typed("file", name="a.txt")],
+        {"gene": "ACGT" * 100, "role": "user"},
+        {"saved": True, "file": {"name": "a.txt", "content": "Hi"}},
+        {"text": {"body": "Hi"}},
+        {"text": "Hi", "reasoning": {"steps": 2}},
+    ],
+)
+def test_the_own_data_of_a_tool_or_a_model_is_kept(data):
+    assert json.loads(read_turns(typed("tool", content=data))[0].text) == data
+    if isinstance(data, dict):
+        assert json.loads(read_turns(say("assistant", data | {"sure": 1}))[0].text).keys() > {*data}
 
 
 @pytest.mark.parametrize(
@@ -516,6 +539,7 @@ def test_what_is_not_text_is_named_in_its_turn():
         (say("user", 7), "7"),
         (say("user", [{"type": "text"}]), "text"),
         ({"role": "assistant", "tool_calls": [{"function": {}}]}, "name"),
+        ({"draft": [say("ai", "x")], "final": [say("ai", "y")]}, "'draft', 'final'"),
         ({"choices": [{"delta": {"content": "x"}, "finish_reason": None}]}, "streamed"),
     ],
 )
@@ -545,10 +569,20 @@ KEYS = st.sampled_from(
         "choices",
         "state",
         "source",
+        "author",
+        "input",
+        "raw_item",
+        "tool_results",
+        "chat_history",
+        "message",
+        "data",
     ]
 )
 WORDS = st.sampled_from(
-    ["user", "assistant", "tool", "text", "tool_use", "tool_result", "tool-x", "file", "", None, 1]
+    [
+        *("user", "assistant", "tool", "text", "tool_use", "tool_result", "tool-x", "file"),
+        *("tool-call", "retry-prompt", "TextMessage", "", None, 1),
+    ]
 )
 
 
