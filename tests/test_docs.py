@@ -82,6 +82,20 @@ def test_the_readme_and_the_pipeline_page_lead_to_a_green_gate(cells, cli):
 
 
 @pytest.mark.slow
+def test_the_other_pages_go_on_from_the_readme(cells):
+    Path("replies.csv").write_text("question,reply,verdict\nWhy?,So.,pass\nHow?,No.,fail\n")
+    pages = "labelling", "workflow", "improving", "importing", "conversations", "judges"
+    names = {}
+    exec("".join(cells[:2]), names)
+    for page in pages:
+        exec("".join(examples(text_of(f"docs/{page}.md"), "python")), names)
+    assert names["comparison"].best().judge.name in ("gpt", "stricter")
+    assert len(jk.GoldenSet.open("golden/rated").labels("imported")) == 2
+    assert names["strict"].path.is_file()
+    assert {verdict.score for verdict in names["run"].verdicts} == {"pass"}
+
+
+@pytest.mark.slow
 def test_the_readme_calibrates_a_judge_that_has_already_run(cells):
     names = {"display": print}
     exec("".join([cells[0], cells[5], *cells[2:4], f"agreement = {cells[6]}"]), names)
