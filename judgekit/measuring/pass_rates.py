@@ -261,12 +261,13 @@ def table_rate(found: Agreement) -> PassRate:
         note = "That is of these rows alone. A corrected rate needs the unlabelled rows too."
         return raw_rate(passed, groups).model_copy(update={"note": note})
     drawn, good = strata_of(due, table), _passing_shares(due, found.scale)
-    strata, sizes = (drawn.codes, drawn.sizes.tolist()) if drawn else (0, None)
-    verdicts, parts = passed[due.index].to_numpy(np.intp), len(sizes) if sizes else 1
+    strata = drawn.codes if drawn else np.zeros(len(due), dtype=np.intp)
+    sizes, parts = (drawn.sizes.tolist(), len(drawn.sizes)) if drawn else (None, 1)
+    cells = strata, np.asarray(passed[due.index], dtype=np.intp)
     tables, missing = np.zeros((parts, 2, 2)), np.zeros((parts, 3))
-    np.add.at(tables, (strata, 0, verdicts), np.nan_to_num(1 - good))
-    np.add.at(tables, (strata, 1, verdicts), np.nan_to_num(good))
-    np.add.at(missing, (strata, verdicts), np.isnan(good))
+    np.add.at(tables[:, 0], cells, np.nan_to_num(1 - good))
+    np.add.at(tables[:, 1], cells, np.nan_to_num(good))
+    np.add.at(missing, cells, np.isnan(good))
     labels = LabelCounts(tables, sizes, found.design_effect, missing)
     return corrected_rate(passed, groups, labels, among_them=True, sampled=bool(found.population))
 

@@ -28,7 +28,7 @@ from judgekit.measuring.table import (
     weighed,
     with_judge,
 )
-from judgekit.rubric import MAX_LEVELS, level_key, order_levels, renamer
+from judgekit.rubric import level_key, order_levels, renamer
 from judgekit.stats.fitting import Goal, best_cuts
 from judgekit.stats.intervals import ALPHA, fisher_higher
 from judgekit.tables.delimited import column_key
@@ -120,8 +120,6 @@ class ScoreTable:
                 f"{option('levels')} or translate them with {option('rename')}; if they are "
                 f"numeric scores, use {option('cuts')}."
             )
-        if (levels := len(self.scale.levels)) > MAX_LEVELS:
-            yield f"Nobody tells {levels} levels apart reliably. Use 2 to {MAX_LEVELS}."
 
     def _as_levels(self, name: str) -> Column:
         """A column's levels, however they are spelled. Anything else is missing."""
