@@ -145,11 +145,8 @@ def _keys_with_messages(fields: Fields) -> list[str]:
             return _is_spoken(fields_of(value)) or any(map(holds_message, value.values()))
         return isinstance(value, list | tuple) and any(map(holds_message, value))
 
-    if (
-        _speaker(fields)
-        or _WRAPPER_KEYS & fields.keys()
-        or as_part(fields).kind in ("call", "result")
-    ):
+    is_of_a_tool = as_part(fields).kind in ("call", "result")
+    if is_of_a_tool or _speaker(fields) or _WRAPPER_KEYS & fields.keys():
         return []
     return [key for key, value in fields.items() if holds_message(value)]
 

@@ -122,9 +122,11 @@ class CaseRows:
         if table.is_flat:
             _unpack_lists(rows)
         cases: list[Case] = []
+        rows.reverse()
         try:
-            for row in rows:
-                cases.append(Case.model_validate(row))
+            # Each row goes as its case comes, which spares memory and the garbage collector.
+            while rows:
+                cases.append(Case.model_validate(rows.pop()))
         except ValidationError as error:
             raise invalid(error, table.place(len(cases))) from None
         self._refuse_repeats(cases, same_texts_allowed=raters is not None)

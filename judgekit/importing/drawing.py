@@ -363,13 +363,16 @@ def _draw_pairs(intake: Intake, old: _Outputs, new: _Outputs, size: int, seed: i
     """
     if old.hash == new.hash:
         raise InputError("Both files hold the same outputs, so there is nothing to compare.")
-    names = input_names(*({case.id: case for case in each.cases} for each in (old, new)))
-    halves = []
-    for own, other, own_names in ((old, new, names[0]), (new, old, names[1])):
-        strata = ["all"] * len(own.cases)
-        part = _Part(intake, own, strata, id=digest(own.hash, other.hash), against=other.hash)
-        halves.append((part, {name: place for place, name in enumerate(own_names)}))
-    parts = [part for part, _ in halves]
+    parts = [
+        _Part(intake, own, ["all"] * len(own.cases), id=digest(own.hash, to.hash), against=to.hash)
+        for own, to in ((old, new), (new, old))
+    ]
+    # For each release, by the name of an input, the place of its answer.
+    before, after = (
+        {name: place for place, name in enumerate(names)}
+        for names in input_names(*({case.id: case for case in each.cases} for each in (old, new)))
+    )
+    halves = [(parts[0], before), (parts[1], after)]
     if not (more := parts[0].lacking(size, seed)):
         return parts
 
@@ -386,10 +389,10 @@ def _draw_pairs(intake: Intake, old: _Outputs, new: _Outputs, size: int, seed: i
         part.take(place, id=id_, group=case.group or f"input-{name}")
     if len(inputs) < more:
         intake.tally.notes.append(f"The files have only {count(len(inputs), 'input')} to draw.")
-    (_, before), (_, after) = halves
     openings = ((old.cases[before[name]], new.cases[after[name]]) for name in before.keys() & after)
     unlike = sum(opening(one) != opening(other) for one, other in openings)
-    if unlike := unlike + len(before.keys() ^ after):
+    unlike += len(before.keys() ^ after)
+    if unlike:
         intake.tally.warnings.append(
             f"Only one file has {count(unlike, 'input')}, or the two word them differently, so a "
             "difference may come from the inputs. Answers to one task are paired by their ids."
@@ -464,28 +467,27 @@ def _signal_in(contents: Contents, names: Sequence[str]) -> Signal:
 
 def signal_of(run: Run, cases: Sequence[Case], rubric: Rubric) -> Signal:
     """What a judge made of each case: its probability or its level, or the criteria it failed."""
-    said: dict[tuple[str, ...], dict[str, Verdict]] = defaultdict(dict)
+    said: dict[str, dict[tuple[str, ...], Verdict]] = defaultdict(dict)
     for verdict in run.verdicts:
-        said[tuple(verdict.texts.values())][verdict.criterion] = verdict
-    verdicts = [said.get(tuple(case.texts.values()), {}) for case in cases]
-    if (unjudged := verdicts.count({})) > MAX_UNJUDGED * len(cases):
+        said[verdict.criterion][tuple(verdict.texts.values())] = verdict
+
+    def signal(case: Case) -> float | str | None:
+        texts = tuple(case.texts.values())
+        verdicts = [by_texts[texts] for by_texts in said.values() if texts in by_texts]
+        if len(verdicts) == 1:
+            [only] = verdicts
+            return (only.score or "") if only.probability is None else only.probability
+        known = (each for each in verdicts if each.criterion in rubric.criteria)
+        failed = (it.criterion for it in known if it.score not in rubric[it.criterion].passing)
+        return f"fails {', '.join(failed) or 'nothing'}" if verdicts else None
+
+    signals = list(map(signal, cases))
+    if (unjudged := signals.count(None)) > MAX_UNJUDGED * len(cases):
         raise InputError(
             f"{run.judge.name} has no verdict on {unjudged:,} of these {len(cases):,} outputs. Run "
             f"it on this whole file, with the same {option('columns')} as here."
         )
-
-    def signal(by_criterion: Mapping[str, Verdict]) -> float | str:
-        if len(by_criterion) == 1:
-            [only] = by_criterion.values()
-            return (only.score or "") if only.probability is None else only.probability
-        failed = (
-            name
-            for name, verdict in by_criterion.items()
-            if name in rubric.criteria and verdict.score not in rubric[name].passing
-        )
-        return f"fails {', '.join(failed) or 'nothing'}" if by_criterion else ""
-
-    return list(map(signal, verdicts))
+    return ["" if each is None else each for each in signals]
 
 
 def stratify(signal: Signal, most: int) -> list[str]:

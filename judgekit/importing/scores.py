@@ -18,7 +18,6 @@ from judgekit.cuts import check_cuts
 from judgekit.display import some
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike, now, read_log, read_merged_text, read_text, read_toml, validate
-from judgekit.golden.folder import Columns
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.importing.case_rows import CaseRows, optional_column, read_cases
 from judgekit.importing.exports import Contents, ToolScore, dig
@@ -27,7 +26,7 @@ from judgekit.judging.judge import Judge
 from judgekit.judging.outside import FILE_HEAD, PROVIDER, Score, prompt_hash, same_model
 from judgekit.judging.runs import Run
 from judgekit.rubric import Criterion, Rubric, level_key
-from judgekit.tables.table import TableSource, is_missing
+from judgekit.tables.table import is_missing
 
 _NUMBER = re.compile(r"(?i)[+-]?(\d*[.,]?\d+(e[+-]?\d+)?|nan|inf)")
 _PREFIX = f"{PROVIDER}/"
@@ -112,7 +111,7 @@ class OutsideJudge:
         columns, scores = {metric: metric for metric in self.metrics.values()}, list[Score]()
         for contents, cases in files:
             rows = contents.only(list(cases))
-            scores += _scores_in(rows, list(cases.values()), columns, self.note_column)
+            scores += scores_in(rows, list(cases.values()), columns, self.note_column)
         kept = [score for score in scores if score.metric in columns]
         model, recorded = self._choose_model(kept, rows.table.name)
         kept = [score for score in kept if score.model in (None, recorded)]
@@ -193,12 +192,8 @@ class OutsideJudge:
         if cuts:
             check_cuts(cuts, criterion.levels, f"cuts for {criterion.name}")
         elif not declared.get("cuts"):
-            # The same renames serve the labels, which may be in other words or on other criteria.
-            renames = (self.rename or {}).items()
-            fitting = {old: new for old, new in renames if not new or criterion.find_level(new)}
-            spelled = {level_key(score.value) for score in scores if score.passed is None}
-            if not spelled.isdisjoint(map(level_key, fitting)):
-                return {"rename": declared.get("rename", {}) | fitting}
+            if renames := self._renames_for(criterion, scores):
+                return {"rename": declared.get("rename", {}) | renames}
             if declared.get("rename") or not (cuts := _even_cuts(scores, criterion)):
                 return {}
             intake.tally.notes.append(
@@ -211,6 +206,13 @@ class OutsideJudge:
             keys["lower_is_better"] = True
         return keys
 
+    def _renames_for(self, criterion: Criterion, scores: Sequence[Score]) -> dict[str, str]:
+        """The same renames serve the labels, which may be in other words or on other criteria."""
+        renames = (self.rename or {}).items()
+        fitting = {old: new for old, new in renames if not new or criterion.find_level(new)}
+        spelled = {level_key(score.value) for score in scores if score.passed is None}
+        return {} if spelled.isdisjoint(map(level_key, fitting)) else fitting
+
 
 def holds_run(path: PathLike) -> bool:
     """Whether `Run.save` wrote this file."""
@@ -219,21 +221,16 @@ def holds_run(path: PathLike) -> bool:
 
 
 def read_outputs(
-    source: PathLike,
-    judge: Judge,
-    rubric: Rubric,
-    *,
-    columns: Mapping[str, str] | None = None,
-    scores: Mapping[str, str] | None = None,
-    encoding: str | None = None,
-    golden: GoldenSet | None = None,
+    source: PathLike, judge: Judge, rubric: Rubric, **options: Any
 ) -> list[Case] | Run:
-    """A file's outputs: as a run if it holds this judge's verdicts, and else as cases to judge."""
+    """A file's outputs: as a run if it holds this judge's verdicts, and else as cases to judge.
+
+    The `options` are those of `read_verdicts`.
+    """
     if judge.can_be_probed and not holds_run(source):
-        return read_cases(source, columns=columns, encoding=encoding, golden=golden)
-    return read_verdicts(
-        source, judge, rubric, columns=columns, scores=scores, encoding=encoding, golden=golden
-    )
+        options.pop("scores", None)
+        return read_cases(source, **options)
+    return read_verdicts(source, judge, rubric, **options)
 
 
 def read_verdicts(
@@ -274,28 +271,10 @@ def read_verdicts(
         )
     given = {rubric[name].name: column for name, column in (scores or {}).items()}
     metrics = {metric: given.get(name, metric) for name, metric in named}
-    cases, found = read_scores(
-        source, columns=columns, scores=metrics, encoding=encoding, golden=golden
-    )
-    return judge.with_scores(found).run(rubric, cases)
-
-
-def read_scores(
-    source: TableSource,
-    *,
-    columns: Columns | None = None,
-    scores: Mapping[str, str] | None = None,
-    encoding: str | None = None,
-    golden: GoldenSet | None = None,
-) -> tuple[list[Case], list[Score]]:
-    """Read cases with their scores. `scores` maps each metric to its column in a table.
-
-    An export names its own metrics, and all are returned.
-    """
-    apart, folder = list((scores or {}).values()), golden.path if golden else None
+    apart, folder = list(metrics.values()), golden.path if golden else None
     rows = CaseRows(source, columns, apart=apart, keep=None, encoding=encoding, folder=folder)
     cases = rows.cases()
-    return cases, _scores_in(rows.contents, cases, scores or {})
+    return judge.with_scores(scores_in(rows.contents, cases, metrics)).run(rubric, cases)
 
 
 def stored_scores(golden: GoldenSet, judge_name: str) -> list[Score]:
@@ -366,7 +345,7 @@ def _even_cuts(scores: Sequence[Score], criterion: Criterion) -> list[float]:
     return [round(low + width * level, digits) for level in range(1, levels)]
 
 
-def _scores_in(
+def scores_in(
     contents: Contents, cases: Sequence[Case], columns: Mapping[str, str], notes: str | None = None
 ) -> list[Score]:
     """An export's scores, or those in a table's `columns` by metric, given the case of each row."""

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 import judgekit as jk
-from judgekit.importing.scores import read_scores, stored_scores
+from judgekit.importing.scores import stored_scores
+from tests.importing.scores import read_scores
 from tests.support import PROJECT, make_set, write_lines
 
 SET = "golden/replies"

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 import judgekit as jk
 from judgekit.files import digest
 from judgekit.golden.notes import waiting_notes
-from judgekit.importing.scores import read_scores, stored_scores
+from judgekit.importing.scores import stored_scores
+from tests.importing.scores import read_scores
 from tests.support import PASS_FAIL, make_set, read_lines, write_lines
 
 SET = "golden/replies"

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 import judgekit as jk
-from judgekit.importing.scores import read_scores, stored_scores
+from judgekit.importing.scores import stored_scores
+from tests.importing.scores import read_scores
 from tests.provider import Response, error, serve
 from tests.support import PROJECT, make_set
 
