@@ -97,6 +97,7 @@ def draw(
             f"{step('rate')} brings in the judge's verdicts afterwards."
         )
     folder, column = set_folder(set_path), by if isinstance(by, str) else None
+    # To draw by an outside judge is to draw with it, so that the drawn cases' scores are kept.
     if column and judge in (None, column) and is_outside_judge(folder, column):
         judge, by, column = column, None, None
     outside = None
@@ -107,9 +108,10 @@ def draw(
     apart = [*filter(None, [column]), *(outside.columns if outside else ())]
     reading = {"apart": apart, "keep": keep, "encoding": encoding, "folder": folder}
     outputs = _Outputs(source, columns, **reading)
-    values = dict.fromkeys(outside.criteria_in(outputs.rows.contents), ()) if outside else None
+    criteria = outside.criteria_in(outputs.rows.contents) if outside else {}
+    values = dict.fromkeys(criteria, ()) or None
     intake = Intake.open(
-        folder, outputs.cases, mode=mode, rubric=rubric, values=values or None, levels=levels
+        folder, outputs.cases, mode=mode, rubric=rubric, values=values, levels=levels
     )
     if not outputs.is_run:
         intake.read_by(outputs.rows)
@@ -166,13 +168,15 @@ def random_sample(
 
 
 class _Outputs:
-    """A file to draw from. The keywords are those of `CaseRows`."""
+    """A file to draw from: of outputs or, as one of two releases, of a judge's verdicts on them.
+
+    The keywords are those of `CaseRows`.
+    """
 
     def __init__(self, source: TableSource, columns: Columns | None, **reading: Any) -> None:
         path = source_path(source)
         self.source = path.name if path else None
         self.name = str(path or "the DataFrame")
-        # `rate` may have been given nothing but a saved run, so two releases may be two of those.
         self.is_run = path is not None and holds_run(path)
         if self.is_run:
             one_each = {verdict.case: verdict for verdict in Run.load(self.name).verdicts}
@@ -271,7 +275,10 @@ class _Part:
         return sum(map(len, self.ids.values())) > len(self.draw.cases)
 
     def take(self, place: int, **renamed: str) -> None:
-        """Draw an output: as a case that the set has, with its labels, or else as a new one."""
+        """Draw an output: as a case that the set has, with its labels, or else as a new one.
+
+        Only a new one gets the `renamed` fields.
+        """
         intake, row = self._intake, self.outputs.cases[place]
         twin = next((each for each in intake.twins(row) if each.id not in self._taken), None)
         if twin:
@@ -507,6 +514,7 @@ def _allocate(sizes: Mapping[str, int], drawn: Mapping[str, int], more: int) -> 
     added: Counter[str] = Counter()
 
     def claim(name: str) -> tuple[bool, bool, float]:
+        """Whether it has outputs left, whether it lacks its minimum, and then its due."""
         has = drawn.get(name, 0) + added[name]
         return has < sizes[name], has < MIN_PER_STRATUM, sqrt(sizes[name]) / (has + 0.5)
 

@@ -112,6 +112,7 @@ def import_cases(
             f"{table.place(unsigned[0])}: a label has no rater in {rater_column!r}. "
             f"Fill it in, or name one for such rows with {option('rater')}."
         )
+    # Labels or scores for the cases that a set has need no texts.
     has_only_ids = is_set(folder) and apart and not rows.has_texts and "id" in rows.columns
     raters = optional_column(table, rater_column) if rater_column else None
     cases = [] if has_only_ids else rows.cases(raters)

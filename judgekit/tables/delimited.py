@@ -28,10 +28,21 @@ _OWN_START = codecs.BOM_UTF8 + b'"'
 
 
 class Header(NamedTuple):
-    """Of several readings of a file, the one with the greatest `fit` is right."""
+    """A row that may be the header. Of several readings of a file, the best `fit` is right.
 
-    position: int
-    fit: tuple[int, ...]
+    It names `wanted` of the wanted columns. From it on, `split` rows have several cells, and
+    `regular` of those have its `width`.
+    """
+
+    wanted: int = -1
+    split: int = 0
+    regular: int = 0
+    width: int = 0
+    position: int = 0
+
+    @property
+    def fit(self) -> tuple[int, ...]:
+        return self.wanted, self.split, self.regular, self.width
 
 
 def column_key(name: str) -> str:
@@ -52,7 +63,7 @@ def find_header(rows: Iterable[RawRow], wanted: Sequence[str]) -> Header:
     """The row that names most of the wanted columns, else the first that spans the table."""
     filled = ((place, cells) for place, (_, cells) in enumerate(rows) if not is_blank(cells))
     if not (searched := dict(islice(filled, ROWS_SEARCHED))):
-        return Header(0, (-1,))
+        return Header()
     places, top = list(searched), list(searched.values())
     keys = {column_key(part) for name in wanted for part in (name, name.partition(".")[0])}
     named = [len(keys.intersection(map(column_key, cells))) for cells in top]
@@ -64,7 +75,7 @@ def find_header(rows: Iterable[RawRow], wanted: Sequence[str]) -> Header:
         position = next(place for place, cells in enumerate(top) if extent(cells) >= usual)
     width = len(top[position])
     split = [len(cells) for cells in top[position:] if len(cells) > 1] if width > 1 else []
-    return Header(places[position], (named[position], len(split), split.count(width), width))
+    return Header(named[position], len(split), split.count(width), width, places[position])
 
 
 def column_names(header: Sequence[str], where: object) -> list[str]:

@@ -69,7 +69,7 @@ def _fitting_sheet(sheets: dict[str, list[RawRow]], wanted: Sequence[str], path:
     for name, rows in sheets.items():
         header = find_header(rows, wanted)
         if any(not is_blank(cells) for _, cells in rows[header.position + 1 :]):
-            named[name] = header.fit[0]
+            named[name] = header.wanted
     enough = min(max(named.values(), default=0), 2)
     fitting = [name for name, columns in named.items() if columns >= enough]
     if len(fitting) > 1:
