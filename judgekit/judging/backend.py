@@ -89,7 +89,7 @@ class Task:
             **self.backend.parts(self),
         }
         has_margin = second and (self.cuts or settings.probabilities)
-        parts = unfitted = own | {
+        parts = own | {
             "unsure_margin": settings.unsure_margin if has_margin else None,
             "unsure_levels": sorted(settings.unsure_levels) or None,
             "second judge": second and second.card.fingerprint,
@@ -97,10 +97,10 @@ class Task:
         made_of = {_fingerprint(own), second.card.fingerprint} if second else set()
         if fit := settings.fit:
             jurors = {JUROR + name: task.card.fingerprint for name, task in self.jury.items()}
+            unfitted = {*made_of, _fingerprint(parts)} if OWN in fit.judges else set()
+            made_of = {*unfitted, *jurors.values()}
             weights = digest(sorted(fit.weights.items()), sorted(fit.typical.items()), fit.cuts)
-            parts = unfitted | {"fit": weights} | jurors
-            made_of = made_of | {_fingerprint(unfitted)} if OWN in fit.judges else set()
-            made_of.update(jurors.values())
+            parts |= {"fit": weights} | jurors
         is_default = self.prompt and not self.template
         return TaskCard(
             fingerprint=_fingerprint(parts),
@@ -142,7 +142,7 @@ class Task:
         """An answer, with the case and the judge that it rests on."""
         texts: dict[str, Any] = case.texts
         return Verdict(
-            *answer_values(answer),
+            *answer_values(answer),  # A verdict's first fields are those of an answer.
             format=format_for(texts),
             case=case.id,
             criterion=self.criterion.name,
@@ -241,10 +241,6 @@ def out_of_calls(*, max_calls: int) -> Words:
     )
 
 
-class OutOfCallsError(RunStoppedError):
-    """The cap on calls is reached."""
-
-
 class Budget:
     """Counts requests, retries included, against a cap. Runs that are given the same share it."""
 
@@ -260,7 +256,7 @@ class Budget:
         with self._lock:
             if self.max_calls is not None and self.calls >= self.max_calls:
                 why = out_of_calls(max_calls=self.max_calls)
-                raise OutOfCallsError(f"{why.problem} {why.remedy}", reason=why)
+                raise RunStoppedError(f"{why.problem} {why.remedy}", reason=why)
             self.calls += 1
 
 
@@ -322,10 +318,6 @@ class Backend:
     def read(self, question: Question, reply: Reply) -> Answer:
         """The level and the evidence in a reply that came without a problem."""
         raise NotImplementedError
-
-    def number(self, verdict: Verdict) -> float | None:
-        """The number that the judge gave, if it gives any. A fit can read one that is no level."""
-        return None
 
     def warnings(self, models: Collection[str]) -> Iterable[str]:
         """What needs a look after a run, in which these models answered."""

@@ -115,7 +115,7 @@ def weigh(case: Case, task: "Task", fit: Fit, heard: Mapping[str, Verdict]) -> V
     values: dict[str, float] = {}
     for name, member in weighed_tasks(task).items():
         said = heard[name]
-        values |= judge_signals(name, said, task.criterion, member.backend.number(said))
+        values |= judge_signals(name, said, task.criterion, member.backend.judge.number(said))
     for name in fit.weights.keys() & CODE_SIGNALS:
         if (value := code_signal(name, case.texts, task.mode, task.criterion.judges)) is not None:
             values[name] = value

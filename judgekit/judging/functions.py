@@ -28,12 +28,11 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from judgekit.cases import Case
-from judgekit.cuts import as_number
 from judgekit.errors import InputError
 from judgekit.files import digest, reading
 from judgekit.judging.backend import Backend, Budget, Call, Question, Reply, Task
 from judgekit.judging.replies import read_reply
-from judgekit.judging.runs import Answer, Verdict
+from judgekit.judging.runs import Answer
 from judgekit.rubric import Criterion
 
 JudgeFunction = Callable[[Case, Criterion], Any]
@@ -63,13 +62,6 @@ class Function(Backend):
         if not file.endswith(".py"):
             raise InputError("model: write a function as python/rules.py:judge.")
         return self.judge.folder / file
-
-    def number(self, verdict: Verdict) -> float | None:
-        try:
-            returned = json.loads(verdict.raw or "")
-        except (ValueError, RecursionError):
-            return None
-        return as_number(returned.get("score") if isinstance(returned, dict) else returned)
 
     def read(self, question: Question, reply: Reply) -> Answer:
         task = question.task
@@ -107,7 +99,8 @@ def _describe(error: BaseException) -> str:
     """Only the type and the place: the message of a client's error can hold its key."""
     frames = traceback.extract_tb(error.__traceback__)
     importing = (__file__, "<frozen importlib")
-    place = [frames[0], *(each for each in frames if not each.filename.startswith(importing))][-1]
+    own = [frame for frame in frames if not frame.filename.startswith(importing)]
+    place = own[-1] if own else frames[0]
     return f"{type(error).__name__} in {Path(place.filename).name}, line {place.lineno}"
 
 
@@ -137,7 +130,8 @@ class _Finder(Loader):
     """Finds and loads a folder's modules in a package of their own, for code with its builtins."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._is_own = folder, cache(lambda name: _roots(name, folder) == [folder])
+        self._folder = folder
+        self._is_own = cache(lambda name: _roots(name, folder) == [folder])
         self.package = f"_judge_{uuid.uuid4().hex}"
         self.builtins = vars(builtins) | {"__import__": self._import}
 
@@ -198,6 +192,7 @@ def _function_digest(function: Callable[..., Any]) -> str:
 
 
 def _digest(function: Any) -> str:
+    """Covers one function's source, and the strings and numbers that it is given or sees."""
     if isinstance(function, partial):
         given = _plain_values(dict(enumerate(function.args)) | function.keywords)
         return digest(_digest(function.func), given)
@@ -233,6 +228,7 @@ def _closure(function: Any) -> dict[str, Any]:
 
 
 def _steps(code: CodeType) -> Iterator[dis.Instruction]:
+    """The instructions of some code, and of the functions and comprehensions inside it."""
     yield from (step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
     for constant in code.co_consts:
         if isinstance(constant, CodeType):

@@ -1,7 +1,8 @@
 """A judge: a model, a prompt and settings."""
 
+import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import copy
 from datetime import datetime
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, Self, Unpack
 from judgekit import workspace
 from judgekit.advice import option, step
 from judgekit.cases import Case
+from judgekit.cuts import as_number
 from judgekit.display import Block, Displayed, Heading, Table, Text
 from judgekit.errors import InputError, RunStoppedError, choices
 from judgekit.files import PathLike, read_toml, validate
@@ -286,7 +288,11 @@ class Judge(Displayed):
         Args:
             verdict: One of this judge's verdicts.
         """
-        return self.backend().number(verdict)
+        if self.kind not in ("function", "outside"):
+            return None
+        with suppress(ValueError, RecursionError, TypeError, KeyError):
+            return as_number(json.loads(verdict.raw or "")["score"])
+        return as_number(verdict.raw)
 
     def backend(self) -> Backend:
         """What prompts and asks its own model."""

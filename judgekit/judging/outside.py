@@ -13,7 +13,7 @@ from judgekit.display import some
 from judgekit.errors import InputError, choices
 from judgekit.files import FORMAT, Format, Record, digest, read_log
 from judgekit.judging.backend import Backend, Task
-from judgekit.judging.runs import Answer, Verdict
+from judgekit.judging.runs import Answer
 from judgekit.rubric import level_key
 
 PROVIDER = "outside"
@@ -67,9 +67,6 @@ class Outside(Backend):
             "lower_is_better": True if settings.cuts and settings.lower_is_better else None,
             "rename": sorted(settings.rename.items()) or None,
         }
-
-    def number(self, verdict: Verdict) -> float | None:
-        return as_number(verdict.raw)
 
     @property
     def destination(self) -> str:

@@ -20,12 +20,13 @@ from judgekit.rubric import Criterion
 MAX_CANDIDATES = 100
 
 _OBJECT_START = re.compile(r'\{\s*"')
+# "Score: 4" as a line or as a last sentence, with any Markdown around it.
 _SCORE_LINE = re.compile(
     r"(?:^|(?<=[.!?] )|(?<=。))[ \t*_#-]{0,9}(?:final )?score[ *_]{0,4}[:=：][ *_]{0,4}\s{0,4}"
     r"(?!```)(\*{0,2}[^\s*].{0,119})$",
     re.IGNORECASE | re.MULTILINE,
 )
-# A subscore is never the verdict.
+# A score anywhere, in prose or in broken JSON. A subscore is never the verdict.
 _SCORE_MENTION = re.compile(
     r"(?<!sub)(?<!sub[ _-])"
     r"score[\\\"'”’* ]{0,4}[:=：][\\\"'“‘*`\s]{0,9}([^\\\"'”’*`,;}\n]{1,80})",
@@ -235,9 +236,11 @@ def _repaired(text: str, criterion: Criterion, judged: str) -> Iterator[_Candida
 # Far above any verdict. Repair is slow, and the time grows faster than the length.
 MAX_REPAIRED_CHARACTERS = 30_000
 
+# A string in either kind of quotation marks: its start, and one that ends where a value may.
 _OPEN = r"""["](?:[^"\\]|\\.)*+|'(?:[^'\\]|\\.)*+"""
 _CLOSED = r"""(?<!\\)(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')(?=\s*+[:,}\]])"""
 _ENDS_IN_A_STRING = re.compile(rf"""(?:[^"']|{_CLOSED})*+(?:{_OPEN})""", re.DOTALL)
+# A whole value, and then the brace that ends the text.
 _LAST_VALUE = re.compile(r"""(?:(?<!\\)["'”\]}]|:\s{0,4}[\w./-]{1,80})[\s,]{0,40}\}\Z""")
 
 

@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 import warnings
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import (
     AbstractContextManager,
@@ -31,7 +31,7 @@ from judgekit.advice import option, step
 from judgekit.cases import Case, check_cases
 from judgekit.display import Block, Code, Displayed, Heading, Text, count, some
 from judgekit.errors import CertificateError, InputError, JudgekitWarning, choices
-from judgekit.judging.backend import Backend, Call, OutOfCallsError, Question, Reply, Task, stopped
+from judgekit.judging.backend import Backend, Call, Question, Reply, Task, stopped
 from judgekit.judging.backend import Budget as Budget
 from judgekit.judging.combining import escalated, is_unsure, weigh, weighed_tasks
 from judgekit.judging.model_names import known_family
@@ -274,8 +274,10 @@ class Runner:
         uses_cache = self._options.get("cache", True) and any(keys)
         replies = self._cache.get(keys) if uses_cache else [None] * len(keys)
         for position, reply in enumerate(replies):
-            counts = reply and (reply.time or 0) >= oldest and self._is_expected(reply)
-            if reply and counts and (answer := questions[position].answer(reply)).score:
+            answer = None
+            if reply and (reply.time or 0) >= oldest and self._is_expected(reply):
+                answer = questions[position].answer(reply)
+            if answer and answer.score:
                 answers[position] = answer
             else:
                 waiting[keys[position] or position].append(position)
@@ -379,49 +381,41 @@ def _progress_bar(
 def in_parallel(
     work: Callable[[Item], Result], items: Sequence[Item], workers: int
 ) -> Generator[Result, None, None]:
-    """Yield results as they come. After an error, or once closed, no more work is started.
+    """Yield results as they come. Once it is closed, no more work is started.
 
-    The first item goes alone, so that a wrong key, setting or model costs one call.
+    The first item goes alone, so that a wrong key, setting or model costs one call. An error is
+    raised once the calls under way have finished, since they were paid for.
     """
-    todo: deque[Item] = deque()
-    # A worker's results, and then its error or None.
-    done: queue.SimpleQueue[Result | BaseException | None] = queue.SimpleQueue()
+    # Each worker's results, and then None.
+    done: queue.SimpleQueue[Result | None] = queue.SimpleQueue()
+    errors: list[BaseException] = []
+    closed = threading.Event()
 
-    def keep_working() -> None:
-        with suppress(IndexError):  # Nothing is left.
-            while True:
-                item = todo.popleft()
-                try:
-                    done.put(work(item))
-                except BaseException as error:
-                    todo.clear()
-                    done.put(error)
+    def keep_working(todo: Iterator[Item]) -> None:
+        try:
+            for item in todo:
+                if errors or closed.is_set():
+                    break
+                done.put(work(item))
+        except BaseException as error:
+            errors.append(error)
         done.put(None)
 
     try:
         for batch in (items[:1], items[1:]):
-            todo += batch
-            working, capped = min(workers, len(batch)), None
-            for _ in range(working):
+            todo, threads = iter(batch), min(workers, len(batch))
+            for _ in range(threads):
                 # A daemon lets an interrupt leave a hung call behind. With a copy of the context,
                 # it words its advice as its caller would.
-                threading.Thread(
-                    target=copy_context().run, args=[keep_working], daemon=True
-                ).start()
-            while working:
-                outcome = _next(done)
-                if outcome is None:
-                    working -= 1
-                elif isinstance(outcome, OutOfCallsError):
-                    capped = outcome  # Calls under way were paid for, so they are left to finish.
-                elif isinstance(outcome, BaseException):
-                    raise outcome
-                else:
-                    yield outcome
-            if capped:
-                raise capped
+                run = copy_context().run
+                threading.Thread(target=run, args=(keep_working, todo), daemon=True).start()
+            for _ in range(threads):
+                while (result := _next(done)) is not None:
+                    yield result
+            if errors:
+                raise errors[0]
     finally:
-        todo.clear()
+        closed.set()
 
 
 def _next(done: queue.SimpleQueue[Result]) -> Result:

@@ -135,6 +135,26 @@ def test_the_same_failure_again_and_again_stops_the_run(status):
     assert len(server.requests) < 250
 
 
+def test_a_stop_keeps_the_replies_that_were_on_their_way():
+    all_sent, refused = threading.Barrier(4, timeout=20), threading.Event()
+
+    def reply(body):
+        if number_in(body):
+            all_sent.wait()
+        if number_in(body) == 1:
+            refused.set()
+            return error(402)
+        if number_in(body) and refused.wait(20):
+            time.sleep(0.2)
+        return "pass"
+
+    with serve(reply) as server:
+        judge = judge_at(server, concurrency=4)
+        with pytest.raises(jk.RunStoppedError, match="402"):
+            judge.run(RUBRIC, numbered(5))
+        assert judge.plan(RUBRIC, numbered(5)).cached == 4
+
+
 def test_cases_that_are_always_rejected_do_not_stop_a_rerun():
     with serve(lambda body: error(422) if number_in(body) % 2 else "pass") as server:
         judge = judge_at(server, concurrency=1)
