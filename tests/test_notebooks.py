@@ -1,4 +1,7 @@
-"""The notebooks, as shipped and on a user's own file. test_report.py runs the templates."""
+"""The notebooks, as shipped and on a user's own file. test_report.py runs the templates.
+
+Each is run with a wrong setting first, and then with the right one in the same kernel.
+"""
 
 import ast
 import csv
@@ -14,10 +17,12 @@ import judgekit as jk
 from judgekit.views.kernels import OwnKernelOnly
 from tests.judges import honest, truth
 from tests.provider import serve
-from tests.support import PASS_FAIL, PROJECT
+from tests.support import PASS_FAIL, PROJECT, read_lines, write_lines
 
 NOTEBOOKS = sorted(path.name for path in (PROJECT / "notebooks").glob("[0-9]*.ipynb"))
 SET = Path("golden/mine")
+WIDGET = "application/vnd.jupyter.widget-view+json"
+NO_REPORT = ("jk.report(jk.certify(golden, judge))", "")
 JUDGES = """
 def careless(case, criterion):
     return "pass" if " is good" in case.output or "0 is" in case.output else "fail"
@@ -53,7 +58,9 @@ def run(kernel, number, *, changes=(), restart=True):
     cells = json.loads(path.read_text(encoding="utf-8"))["cells"]
     sources = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
     assert all(old in "".join(sources) for old, _ in changes)
-    start = "%reset -f\n" * restart + f"__import__('os').chdir({str(path.parent)!r})"
+    start = f"__import__('os').chdir({str(path.parent)!r})"
+    if restart:
+        start += "\n%reset_selective -f ."
     shown = []
     for source in [start, *sources]:
         for old, new in changes:
@@ -64,7 +71,7 @@ def run(kernel, number, *, changes=(), restart=True):
             raise CellError("\n".join([source, *reply["content"]["traceback"]]))
         outputs = [m["content"] for m in messages if not m["msg_type"].startswith("comm")]
         shown += [x.get("data", {}).get("text/html", "") + x.get("text", "") for x in outputs]
-        shown += ["<img>" for x in outputs if "image/png" in x.get("data", {})]
+        shown += [x["data"]["text/plain"] for x in outputs if WIDGET in x.get("data", {})]
     text = re.sub(r'base64,[^"]+', "", "\n".join(shown))
     assert "Warning" not in text
     assert not re.findall(r"--(?:again|by|map|probes|seed|size)\b", text)
@@ -77,14 +84,14 @@ def value(kernel, expression):
     return ast.literal_eval(reply["content"]["user_expressions"]["x"]["data"]["text/plain"])
 
 
-def run_twice(kernel, number, **options):
+def run_twice(kernel, number, *, changes=(), first_changes=(), restart=True):
     """The second time must leave every file of the set as it was."""
 
     def stored():
         return {path: path.read_bytes() for path in SET.rglob("*") if path.is_file()}
 
-    run(kernel, number, **options)
-    before, shown = stored(), run(kernel, number, **options)
+    run(kernel, number, changes=[*changes, *first_changes], restart=restart)
+    before, shown = stored(), run(kernel, number, changes=changes, restart=restart)
     assert stored() == before
     return shown
 
@@ -150,19 +157,35 @@ def check_a_week(kernel):
     run_twice(kernel, 7, changes=[*week["changes"], ("again = False", "again = True")])
 
 
+def keep_first_cases(folder, amount):
+    """The embedded model takes seconds for each of an agent's runs."""
+    cases = read_lines(folder / "cases.jsonl")[:amount]
+    write_lines(folder / "cases.jsonl", cases)
+    ids = {case["id"] for case in cases}
+    for file in folder.glob("labels/*.jsonl"):
+        write_lines(file, [line for line in read_lines(file) if line["case"] in ids])
+
+
 @pytest.mark.slow
 def test_the_notebooks_run_as_shipped_and_leave_a_users_set_to_the_user(kernel):
     """In one workspace, so that the embedded judge is asked each question once."""
     jk.init(".")
-    shown = {number: run(kernel, number) for number in range(len(NOTEBOOKS))}
+    keep_first_cases(Path("golden/agent-runs"), 4)
+    fewer = {5: [("else 30", "else 2")]}
+    shown = {n: run(kernel, n, changes=fewer.get(n, ())) for n in range(len(NOTEBOOKS))}
     assert all("<img" in shown[number] for number in (0, 1, 4, 5, 6, 7, 9))
     assert all('class="dataframe"' in shown[number] for number in (0, 1, 4))
     assert "lower-cuts" in shown[6]
     assert "agent-runs" in shown[8]
     assert {path.suffix for path in Path("notebooks").iterdir()} == {".ipynb", ".py"}
 
+    choose(rater="ana")
+    for number in (1, 8):
+        assert "<Labeller: first " in shown[number]
+        assert "<Labeller: ana " in run(kernel, number, restart=False)
+
     write_outputs("outputs.csv", range(3))
-    choose(my_set=str(SET), outputs="outputs.csv", columns={"output": "reply"}, rater="ana")
+    choose(my_set=str(SET), outputs="outputs.csv", columns={"output": "reply"})
     run(kernel, 2)
     golden = jk.GoldenSet.open(SET)
     assert [case.output[:5] for case in golden.cases] == ["Reply"] * 3
@@ -176,9 +199,12 @@ def test_from_a_csv_to_a_certificate_a_better_judge_and_a_weekly_check(kernel):
     run_twice(kernel, 2, changes=[("size = 100", "size = 110")])
     assert len(jk.GoldenSet.open(SET).cases) == 110
     label_twice()
-    run_twice(kernel, 3)
+    assert "secnod has labelled 0 of 20" in run(kernel, 3, changes=[('"second"', '"secnod"')])
+    assert "second has labelled 20 of 20" in run_twice(kernel, 3, restart=False)
+    assert jk.GoldenSet.open(SET).raters() == ["ana", "second"]
 
-    assert 'href="../reports/mine/rules/report.html"' in run_twice(kernel, 4)
+    shown = run_twice(kernel, 4, first_changes=[NO_REPORT])
+    assert 'href="../reports/mine/rules/report.html"' in shown
     assert value(kernel, "round(table.weight.sum())") == 2 * 300
     run_twice(kernel, 5)
     assert value(kernel, "len(probes.verdicts)") > 0
@@ -188,7 +214,7 @@ def test_from_a_csv_to_a_certificate_a_better_judge_and_a_weekly_check(kernel):
     assert value(kernel, "best.name") == "rules"
     attempts = "".join(f'"{x}": {{"model": "python/rules.py:{x}"}},' for x in ("careful", "blind"))
     for _ in range(2):
-        run(kernel, 6, changes=[("attempts = {", "attempts = {" + attempts), keep])
+        run(kernel, 6, changes=[("attempts = {", "attempts = {" + attempts), keep], restart=False)
         assert value(kernel, "best.name") == "careful"
 
     choose(judge_name="careful", model="")
@@ -199,11 +225,14 @@ def test_from_a_csv_to_a_certificate_a_better_judge_and_a_weekly_check(kernel):
 @pytest.mark.slow
 def test_corrected_settings_give_what_a_fresh_run_would(kernel):
     with_rules(300, "blind")
-    choose(columns={"input": "reply", "output": "question"})
+    write_outputs("wrong.csv", range(200))
+    choose(outputs="wrong.csv")
     run(kernel, 2)
+    choose(outputs="outputs.csv", columns={"input": "reply", "output": "question"})
+    run(kernel, 2, restart=False)
     choose(columns={"input": "question", "output": "reply"}, model="python/rules.py:careful")
     run(kernel, 2, restart=False)
-    assert [case.output[:5] for case in jk.GoldenSet.open(SET).cases] == ["Reply"] * 100
+    assert [case.output[:13] for case in jk.GoldenSet.open(SET).cases] == ["Reply outputs"] * 100
     label_twice()
 
     for model, kappa in ("blind", 0), ("careful", 1):
@@ -211,6 +240,8 @@ def test_corrected_settings_give_what_a_fresh_run_would(kernel):
         assert f"rules.py:{model}" in run(kernel, 5, restart=False)
         found = value(kernel, "float(jk.calibrate(golden, run)[None].agreement.kappa.value)")
         assert found == pytest.approx(kappa)
+        assert f"rules.py:{model}" in run(kernel, 4, changes=[NO_REPORT], restart=False)
+        assert value(kernel, "float(calibration[None].agreement.kappa.value)") == found
 
     settings = Path("notebooks/settings.py").read_text()
     for typo in ("\nmodel = ", "\nmodel = oops"), ("\nbase_url = ", "\nbaseurl = "):
@@ -220,14 +251,16 @@ def test_corrected_settings_give_what_a_fresh_run_would(kernel):
 
 
 @pytest.mark.slow
-def test_a_review_of_the_wrong_column_is_corrected(kernel):
+def test_a_review_of_the_wrong_file_and_column_is_corrected(kernel):
     jk.init(".")
     write_outputs("outputs.csv", range(200))
-    choose(my_set=str(SET), outputs="outputs.csv", columns={"output": "question"}, rater="ana")
+    write_outputs("wrong.csv", range(200))
+    choose(my_set=str(SET), outputs="wrong.csv", columns={"output": "question"}, rater="ana")
     run(kernel, 0)
-    choose(columns={"output": "reply"})
+    choose(outputs="outputs.csv", columns={"output": "reply"})
     run_twice(kernel, 0, restart=False)
-    assert value(kernel, "{case.output[:5] for case in review.cases}") == {"Reply"}
+    assert [case.output[:13] for case in jk.GoldenSet.open(SET).cases] == ["Reply outputs"] * 100
+    assert value(kernel, "len(review.cases)") == 100
 
 
 @pytest.mark.slow

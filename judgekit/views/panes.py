@@ -30,6 +30,8 @@ FOLDED_EXCERPT_CHARACTERS = 1000
 EXCERPT_TURNS = 100
 TURNS_AROUND_A_QUOTE = 2
 AROUND_A_QUOTE = 200
+# A widget lays out only the blocks of turns that are in view.
+TURNS_IN_A_BLOCK = 10
 # Each costs a search of the case.
 MAX_MARKS = 50
 
@@ -54,7 +56,6 @@ class PaneWriter:
         self, texts: Texts, marks: Marks | None = None, anchor: str = "", is_excerpt: bool = False
     ) -> None:
         self._marks, self._anchor, self._is_excerpt = marks or {}, anchor, is_excerpt
-        self._marked_turns = {(field, turn) for field, turn, _, _ in self._marks}
         context = texts.get("context")
         self._links: dict[str, str] = {}
         for index, passage in enumerate(context.passages if isinstance(context, Passages) else ()):
@@ -64,7 +65,7 @@ class PaneWriter:
 
     def html(self, pane: Pane) -> str:
         if pane.turns is not None:
-            write = self._excerpt if self._is_excerpt else self._turns
+            write = self._excerpt if self._is_excerpt else self._blocks
             return write(pane.field, pane.turns)
         if isinstance(pane.text, Passages):
             passages = enumerate(pane.text.passages)
@@ -94,6 +95,10 @@ class PaneWriter:
         places = ((field, turn, call, None) for field in {"input", side})
         return [span for place in places for span in self._marks.get(place, ())]
 
+    def _blocks(self, side: str, turns: Sequence[ShownTurn]) -> str:
+        blocks = (turns[n : n + TURNS_IN_A_BLOCK] for n in range(0, len(turns), TURNS_IN_A_BLOCK))
+        return "".join(f'<div class="jk-block">{self._turns(side, each)}</div>' for each in blocks)
+
     def _turns(self, side: str, turns: Sequence[ShownTurn]) -> str:
         return "".join(self._turn(side, shown) for shown in turns)
 
@@ -111,8 +116,8 @@ class PaneWriter:
         for name in turn.not_shown:
             body += f'<div class="jk-quiet"><i>Not shown: {escape(name)}</i></div>'
         body += "".join(self._call(side, shown.number, call) for call in turn.calls)
-        flags = " data-judged" * shown.is_judged + " data-failed" * turn.failed
-        judged = "<small>judged</small>" * shown.is_judged
+        flags, judged = (" data-judged", "<small>judged</small>") if shown.is_judged else ("", "")
+        flags += " data-failed" if turn.failed else ""
         return (
             f'<div class="jk-turn" data-role="{turn.role}"{flags}><div class="jk-speaker">'
             f"<span>{shown.number}</span> {shown.speaker}{judged}</div><div>{body}</div></div>"
@@ -134,25 +139,24 @@ class PaneWriter:
 
     def _excerpt(self, side: str, turns: Sequence[ShownTurn]) -> str:
         """A page cannot scroll to a quote, so what lies far from it is folded."""
-        quoted = [
-            t.number for t in turns if {(side, t.number), ("input", t.number)} & self._marked_turns
-        ]
-        last = [t.number for t in turns if t.is_judged][-1:] or [t.number for t in turns[-1:]]
+        quoted = {turn for field, turn, *_ in self._marks if turn and field in (side, "input")}
+        judged = [each.number for each in turns if each.is_judged]
+        last = (judged or [each.number for each in turns])[-1:]
         reach = range(-TURNS_AROUND_A_QUOTE, TURNS_AROUND_A_QUOTE + 1)
         in_view = {number + by for number in (*quoted, *last) for by in reach}
-        in_view.update([t.number for t in turns if t.turn.role == "user"][:1])
-        stretches = groupby(turns, key=lambda shown: shown.number in in_view)
-        return "".join(
-            self._turns(side, stretch) if is_open or len(stretch) < 3 else self._fold(side, stretch)
-            for is_open, stretch in ((key, list(group)) for key, group in stretches)
-        )
+        in_view.update([each.number for each in turns if each.turn.role == "user"][:1])
+        html = ""
+        for is_open, group in groupby(turns, key=lambda each: each.number in in_view):
+            stretch = list(group)
+            write = self._turns if is_open or len(stretch) < 3 else self._fold
+            html += write(side, stretch)
+        return html
 
     def _fold(self, side: str, turns: Sequence[ShownTurn]) -> str:
         """Its summary names every tool that was called, even in turns that are left out."""
-        calls = ", ".join(_called(turns))
-        summary = f"Turns {turns[0].number} to {turns[-1].number}" + (
-            calls and f", calling {calls}"
-        )
+        summary = f"Turns {turns[0].number} to {turns[-1].number}"
+        if calls := ", ".join(_called(turns)):
+            summary += f", calling {calls}"
         left_out = len(turns) - EXCERPT_TURNS
         note = f"<em>Left out: {count(left_out, 'turn')}.</em>" if left_out > 0 else ""
         kept = self._turns(side, turns[-EXCERPT_TURNS:])
@@ -170,7 +174,7 @@ def _words(html: str) -> str:
 
 def text_html(
     text: str,
-    marks: Iterable[Span] = (),
+    marks: Sequence[Span] = (),
     links: Mapping[str, str] | None = None,
     limit: int | None = None,
 ) -> str:
@@ -178,16 +182,14 @@ def text_html(
 
     Past `limit` characters, only the marks and the text around them are kept, and a note says so.
     """
-    limit = len(text) if limit is None else limit
+    code = _code(text)
+    cited = dict(_citations(text, links or {}, code))
+    if not (marks or code or cited or limit):
+        return escape(text, quote=False)
+    limit = limit or len(text)
     marked = _merged((start, min(end, start + limit)) for start, end in marks)
     around = ((max(start - AROUND_A_QUOTE, 0), end + AROUND_A_QUOTE) for start, end in marked)
-    kept, code = _merged([(0, limit), *around]), _code(text)
-    cited = {
-        span: links[number]
-        for span, number in (_citations(text) if links else ())
-        if links and number in links and not _within(span[0], code)
-    }
-    cited_spans = list(cited)
+    kept, cited_spans = _merged([(0, limit), *around]), list(cited)
     cuts = {0, len(text)}.union(*kept, *code, *marked, *cited)
     pieces, left_out = [], 0
     for start, end in pairwise(sorted(cut for cut in cuts if cut <= len(text))):
@@ -209,12 +211,13 @@ def _code(text: str) -> list[Span]:
     return fenced or ([(0, len(text))] if _BARE_CODE.search(text) else [])
 
 
-def _citations(text: str) -> Iterator[tuple[Span, str]]:
-    """The whole of [2], or each number of [1, 2]."""
-    for brackets in _IN_BRACKETS.finditer(text):
+def _citations(text: str, links: Mapping[str, str], code: list[Span]) -> Iterator[tuple[Span, str]]:
+    """The whole of [2], or each number of [1, 2], with its link. Brackets in code cite nothing."""
+    for brackets in _IN_BRACKETS.finditer(text) if links else ():
         numbers = list(_CITED.finditer(text, *brackets.span(1)))
         for number in numbers:
-            yield (number if len(numbers) > 1 else brackets).span(), number[0]
+            if number[0] in links and not _within(brackets.start(), code):
+                yield (number if len(numbers) > 1 else brackets).span(), links[number[0]]
 
 
 def _within(index: int, spans: Sequence[Span]) -> Span | None:
@@ -237,13 +240,13 @@ def _note(characters: int) -> str:
     return f"<em> … {characters:,} more characters are left out. </em>" if characters else ""
 
 
-def quote_marks(texts: Texts, verdict: Verdict) -> Marks:
+def quote_marks(verdict: Verdict) -> Marks:
+    """Where the judge's quotes, and the support for its claims, lie in the judged texts."""
     marks = defaultdict(list)
     for answer in verdict.orders or [verdict]:
-        for place in filter(None, islice(_places(texts, answer), MAX_MARKS)):
-            marks[place.field, place.turn, place.call, place.passage].append(
-                (place.start, place.end)
-            )
+        for place in filter(None, islice(_places(verdict.texts, answer), MAX_MARKS)):
+            where = place.field, place.turn, place.call, place.passage
+            marks[where].append((place.start, place.end))
     return dict(marks)
 
 

@@ -44,6 +44,7 @@ def review(
     rater: str | None = None,
     size: int = 100,
     seed: int = 0,
+    name: str | None = None,
     columns: Columns | None = None,
     encoding: str | None = None,
 ) -> "Review":
@@ -57,12 +58,20 @@ def review(
         rater: Whose notes these are. By default, your login name.
         size: How many outputs the sample holds. You may stop reading at any point.
         seed: The same seed gives the same outputs.
+        name: A sample corrects an earlier one of the same name. By default, the file's name.
         columns: Where a case's fields are, such as {"output": "reply"}. The set remembers them.
         encoding: The file's encoding, if it is not UTF-8.
     """
     rater = workspace.file_name(getpass.getuser() if rater is None else rater, "rater")
     golden, sample = random_sample(
-        source, set_path, size=size, owner=rater, seed=seed, columns=columns, encoding=encoding
+        source,
+        set_path,
+        size=size,
+        owner=rater,
+        seed=seed,
+        name=name,
+        columns=columns,
+        encoding=encoding,
     )
     return Review(golden, sample, rater)
 

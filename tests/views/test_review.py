@@ -272,7 +272,7 @@ def test_by_keyboard_in_jupyterlab(lab):
     notebook.shows("50% (19% to 81%)")
     notebook.press("1")
     expect(notebook.widget.locator(".jk-evidence")).to_contain_text("made up a price")
-    notebook.type("n" + "".join(f"{words}\n" for words in WORDING.values()))
+    notebook.type("".join(f"{words}\n" for words in WORDING.values()))
     notebook.shows("ready for a judge")
     review = jk.review(file, path, rater="first", size=6)
     assert failures(review) == ["invented", None, "impolite", "invented", "invented", "too long"]
@@ -303,7 +303,7 @@ def test_real_replies_with_no_rubric_end_calibrated_through_links(browser, share
         window.shows("Put ")
         window.type("nunbacked claim\nk1")
         window.shows("A criterion against")
-        window.type("n" + "".join(f"{words}\n" for words in WORDING.values()))
+        window.type("".join(f"{words}\n" for words in WORDING.values()))
         window.shows("ready for a judge")
 
     def overlap(case, _criterion):

@@ -212,7 +212,7 @@ def case_card(
 ) -> str:
     """The case at some `place` in a list, with its texts, the raters' `reasons` and the judge's."""
     anchor = digest(verdict.case, verdict.criterion)
-    writer = PaneWriter(verdict.texts, quote_marks(verdict.texts, verdict), anchor, is_excerpt=True)
+    writer = PaneWriter(verdict.texts, quote_marks(verdict), anchor, is_excerpt=True)
     laid_out = panes(verdict.texts, rubric.mode, rubric[verdict.criterion].judges)
     return fill(
         "case",

@@ -139,8 +139,7 @@ class Explorer(Panel):
         }
         if case := self._case:
             verdict, mode = self._result.verdicts[case], self._calibration.golden.rubric.mode
-            marks = quote_marks(verdict.texts, verdict)
-            texts = text_parts(verdict.texts, mode, self._result.criterion, marks)
+            texts = text_parts(verdict.texts, mode, self._result.criterion, quote_marks(verdict))
             screen |= {"case": self._opened(case) | {"texts": texts}, "form": self._form(case)}
         return screen
 

@@ -6,7 +6,6 @@ tab, without reading a set's files at every key.
 
 import copy
 import re
-from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -66,7 +65,6 @@ class Panel(anywidget.AnyWidget):
         self._work = digest(type(self).__name__, *map(str, work))
         self._drafts: dict[str, dict[str, str]] = {}
         self._drafts_file = workspace.root() / ".judgekit" / "drafts" / f"{self._work}.json"
-        self._drafts_watch = Watch(self._drafts_file.parent, self._drafts_file.name)
         self._answered: dict[object, Json] = {}
         self.on_msg(lambda _widget, request, _buffers: self.send(self.answer(request)))
 
@@ -142,17 +140,15 @@ class Panel(anywidget.AnyWidget):
     @contextmanager
     def _keeping_drafts(self) -> Iterator[None]:
         """Drafts are on disk, since every reload of a link's page starts a new kernel."""
-        with self._drafts_watch.reading() as changed:
-            if changed and self._drafts_file.exists():
-                self._drafts = read_record(Drafts, self._drafts_file).forms
+        if self._drafts_file.exists():
+            self._drafts = read_record(Drafts, self._drafts_file).forms
         before = copy.deepcopy(self._drafts)
         try:
             yield
         finally:
             if self._drafts != before:
                 workspace.scratch()  # Keeps the folder out of git.
-                with self._drafts_watch.writing():
-                    write_record(self._drafts_file, Drafts(forms=self._drafts))
+                write_record(self._drafts_file, Drafts(forms=self._drafts))
 
 
 class Progress(Generic[Item]):
@@ -161,17 +157,15 @@ class Progress(Generic[Item]):
     def __init__(self) -> None:
         self.items: list[Item] = []
         self.position = 0
-        self._open: list[int] = []
+        self._open: set[Item] = set()
 
     def update(self, finished: Mapping[Item, bool]) -> None:
         """Take the items as they are now, keeping their order and the current one."""
         is_first, current, left = not self.items, self.current, self.left
         known = dict.fromkeys(item for item in self.items if item in finished)
-        added = sorted(
-            (item for item in finished if item not in known), key=lambda i: not finished[i]
-        )
-        self.items = [*known, *added]
-        self._open = [index for index, item in enumerate(self.items) if not finished[item]]
+        added = (item for item in finished if item not in known)
+        self.items = [*known, *sorted(added, key=lambda item: not finished[item])]
+        self._open = {item for item in self.items if not finished[item]}
         if current is not None and current in known:
             self.position = self.items.index(current)
         elif is_first or current is not None or self.left > left:
@@ -190,9 +184,7 @@ class Progress(Generic[Item]):
 
     def finish(self) -> None:
         """Count the current item as finished, and move on."""
-        index = bisect_right(self._open, self.position)
-        if index and self._open[index - 1] == self.position:
-            del self._open[index - 1]
+        self._open.discard(self.items[self.position])
         self.advance()
 
     def advance(self) -> None:
@@ -216,8 +208,8 @@ class Progress(Generic[Item]):
         return f"{len(self.items) - self.left:,} of {len(self.items):,}"
 
     def _open_after(self, position: int) -> int:
-        index = bisect_right(self._open, position)
-        return self._open[index] if index < len(self._open) else len(self.items)
+        later = range(position + 1, len(self.items))
+        return next((index for index in later if self.items[index] in self._open), len(self.items))
 
 
 class Watch:

@@ -14,6 +14,7 @@ const TYPING_PAUSE_MS = 1000;
  *                 the texts
  *   data-keys     the keys that do the same as a click
  *   data-place    everything inside belongs to one case, and never acts on another
+ *   data-first    this field takes the keyboard when its screen opens
  *   data-missing  saving goes to this field while it is empty, and says this
  *   data-saved    while the field holds this text, typing replaces it
  *
@@ -255,7 +256,7 @@ const leavesField = ({ key, shiftKey }) => key === "Escape" || (key === "Enter" 
 const commandOf = (button) => JSON.parse(button.dataset.do);
 const placeOf = (element) => element.closest(".jk-body[data-place]")?.dataset.place;
 
-function openField(field) {
+export function openField(field) {
   field.focus();
   const end = field.value.length;
   field.setSelectionRange(field.value === field.dataset.saved ? 0 : end, end);

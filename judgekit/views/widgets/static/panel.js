@@ -1,5 +1,5 @@
 // A widget's frame: its line to the kernel, drawing each screen, and its place in a notebook.
-import { Controls } from "./controls.js";
+import { Controls, openField } from "./controls.js";
 import { IS_LINK, h, isTextField, patch } from "./parts.js";
 import { Finder, fillTexts, keepInView } from "./reading.js";
 
@@ -24,6 +24,8 @@ export function widget(options) {
 }
 
 class Panel {
+  #place = null;
+
   constructor(model, { name, draw, takesFocus = false }) {
     Object.assign(this, { draw, takesFocus });
     // The last two classes stop JupyterLab from typesetting what lies between dollar signs.
@@ -51,6 +53,9 @@ class Panel {
       const field = isTextField(focused) && root.querySelector(`[name="${focused.name}"]`);
       (field || root).focus({ preventScroll: true });
     }
+    const firstField = root.querySelector("[data-first]");
+    if (focused && firstField && kernel.screen.place !== this.#place) openField(firstField);
+    this.#place = kernel.screen?.place;
     if (alert && focused) root.firstChild.scrollIntoView({ block: "nearest" });
     const current = root.querySelector(":is(.jk-criterion, .jk-note)[aria-current=true]");
     keepInView(current, current?.parentElement);

@@ -2,7 +2,6 @@
 import { badge, h, patch, plainButton } from "./parts.js";
 
 const MARGIN_PX = 48;
-const NEAR_TURNS = 20;
 const MAX_FOUND = 500;
 const MAX_SOUGHT_CHARACTERS = 1000;
 const SELECTING_MS = 150;
@@ -25,7 +24,7 @@ export function fillTexts(root) {
 /** The judge's quote or else the first judged turn. A pair's history opens at its end. */
 function openAtWhatMatters(box) {
   const quote = box.querySelector("mark");
-  const end = box.closest("[data-field=input]") && box.querySelector(".jk-turn:last-child");
+  const end = box.closest("[data-field=input]") && box.querySelector(":last-child > .jk-turn:last-child");
   const judged = box.querySelectorAll("[data-judged]");
   const target = quote ?? (judged.length > 1 ? null : judged[0]) ?? end;
   if (target) show(target);
@@ -33,12 +32,11 @@ function openAtWhatMatters(box) {
 
 /** The turns around an item are laid out first, since the others' heights are only guessed. */
 function show(item, part = item) {
-  const box = item.closest(".jk-text");
-  const turns = [...box.children];
-  const at = turns.indexOf(item.closest(".jk-turn"));
-  const near = at < 0 ? [] : turns.slice(Math.max(at - NEAR_TURNS, 0), at + NEAR_TURNS);
-  for (const turn of near) turn.dataset.near = true;
-  keepInView(part, box, MARGIN_PX);
+  const block = item.closest(".jk-block");
+  for (const near of [block?.previousSibling, block, block?.nextSibling]) {
+    near?.setAttribute("data-near", "");
+  }
+  keepInView(part, item.closest(".jk-text"), MARGIN_PX);
 }
 
 /** Scroll a box until an item shows. scrollIntoView would move the notebook too. */
@@ -61,13 +59,15 @@ function currentTurn(root) {
   const chosen = root.querySelector(".jk-turn[aria-current]");
   const box = (chosen ?? root.querySelector(".jk-turn")).closest(".jk-text");
   const { top, bottom } = box.getBoundingClientRect();
-  const inView = [...box.children].filter((turn) => {
-    const edges = turn.getBoundingClientRect();
+  const isInView = (element) => {
+    const edges = element.getBoundingClientRect();
     return edges.bottom > top && edges.top < bottom;
-  });
+  };
+  const blocks = [...box.children].filter(isInView);
+  const inView = blocks.flatMap((block) => [...block.children]).filter(isInView);
   if (inView.includes(chosen)) return chosen;
   const first = (selector) => inView.find((turn) => turn.matches(selector));
-  return first(":has(mark)") ?? first("[data-judged]") ?? inView[0] ?? box.firstChild;
+  return first(":has(mark)") ?? first("[data-judged]") ?? inView[0] ?? box.querySelector(".jk-turn");
 }
 
 function moveTurn(root, by) {

@@ -226,12 +226,18 @@ function counting(screen) {
 }
 
 function wording(screen, form) {
+  const first = screen.made ? "definition" : "name";
   const field = (name, label, placeholder, attributes) =>
     h(
       "label.jk-question",
       {},
       h("strong", {}, label),
-      textBox(name, form, label, { placeholder, "data-missing": true, ...attributes }),
+      textBox(name, form, label, {
+        placeholder,
+        "data-missing": true,
+        "data-first": name === first,
+        ...attributes,
+      }),
     );
   const isWhole = form.judges === "conversation";
   const scope = { set: { judges: isWhole ? "last_reply" : "conversation" } };
@@ -239,7 +245,7 @@ function wording(screen, form) {
     "div.jk-main.jk-questions",
     {},
     h("h3", { dir: "auto" }, `A criterion against “${screen.kind}”`),
-    remark("Raters and the judge will read exactly these words. Press n to start typing."),
+    remark("Raters and the judge will read exactly these words. Enter goes to the next empty field."),
     field("name", "Name", "The good quality, such as grounded", { readonly: screen.made }),
     field("definition", "What is judged", "One thing, in one sentence"),
     field("passes", "It passes when", "What a good output is like"),
@@ -251,7 +257,7 @@ function wording(screen, form) {
       "footer.jk-footer",
       {},
       saveButton(screen.made ? "Save the wording" : "Add it to the rubric"),
-      plainButton("Edit", { focus: screen.made ? "definition" : "name" }, ["n"]),
+      plainButton("Edit", { focus: first }, ["n"]),
     ),
   );
   const notes = h(
