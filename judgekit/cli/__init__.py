@@ -3,14 +3,13 @@
 Commands reach the library through the lazy `judgekit` namespace, so --help loads nothing heavy.
 """
 
-import gc
 import io
 import json
 import sys
 import traceback
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -80,8 +79,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     command = typer.main.get_command(app)
     _list_flags_without_a_type(command)
     as_json = "--json" in (sys.argv if arguments is None else arguments)
-    with _process_settings(), warnings.catch_warnings(), advice.in_terminal():
+    # Every setting is put back afterwards, as `main` can be called from another program.
+    with ExitStack() as undo, warnings.catch_warnings(), advice.in_terminal():
         warnings.showwarning = _show_warning
+        # Redirected output on Windows has a narrow encoding, and users' texts may not fit it.
+        if isinstance(stdout := sys.stdout, io.TextIOWrapper):
+            undo.callback(stdout.reconfigure, errors=stdout.errors)
+            stdout.reconfigure(errors="backslashreplace")
         try:
             command(arguments, prog_name="judgekit")
         except JudgekitError as error:
@@ -89,18 +93,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # Left to Python, these would exit 1, which CI reads as a verdict of red.
         except MemoryError as error:
             error.__traceback__ = None  # Its frames hold what filled the memory.
-            _fail(
-                _cut_short("The memory ran out. Use a smaller file or a larger machine."), as_json
-            )
+            _cut_short("The memory ran out. Use a smaller file or a larger machine.", as_json)
         except Exception:
             traceback.print_exc()
-            _fail(_cut_short("This is unexpected. Please report the traceback above."), as_json)
+            _cut_short("This is unexpected. Please report the traceback above.", as_json)
 
 
-def _cut_short(message: str) -> NoAnswerError:
+def _cut_short(message: str, as_json: bool) -> NoReturn:
     from judgekit.pipeline.next_steps import check_not_finished
 
-    return NoAnswerError(message, reason=check_not_finished(is_bad_input=False))
+    _fail(NoAnswerError(message, reason=check_not_finished(is_bad_input=False)), as_json)
 
 
 def _fail(error: JudgekitError, as_json: bool) -> NoReturn:
@@ -118,20 +120,6 @@ def _list_flags_without_a_type(command: Any) -> None:
             parameter.metavar = ""
     for inner in getattr(command, "commands", {}).values():
         _list_flags_without_a_type(inner)
-
-
-@contextmanager
-def _process_settings() -> Iterator[None]:
-    """They are put back afterwards, as `main` can be called from another program."""
-    with ExitStack() as undo:
-        # A large run makes millions of objects and frees none. Looking for cycles costs a sixth.
-        undo.callback(gc.set_threshold, *gc.get_threshold())
-        gc.set_threshold(1_000_000)
-        # Redirected output on Windows has a narrow encoding, and users' texts may not fit it.
-        if isinstance(stdout := sys.stdout, io.TextIOWrapper):
-            undo.callback(stdout.reconfigure, errors=stdout.errors)
-            stdout.reconfigure(errors="backslashreplace")
-        yield
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

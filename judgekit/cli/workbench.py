@@ -12,7 +12,6 @@ from judgekit.advice import step
 from judgekit.cli import console as c
 from judgekit.display import Text, count, some
 from judgekit.errors import InputError
-from judgekit.golden.golden_set import stale_notice
 
 LOOPBACK = "127.0.0.1"
 
@@ -109,6 +108,8 @@ def settle(
 
 
 def _settle_by_majority(golden: "jk.GoldenSet", by: str) -> None:
+    from judgekit.golden.golden_set import stale_notice
+
     settled = golden.settle_by_majority(by=by)
     blocks = [Text(f"Settled {count(len(settled), 'disagreement')} by majority.", "good")]
     standings = (each for cases in golden.consensus().values() for each in cases.items())

@@ -23,6 +23,7 @@ from judgekit.pipeline.releases import Evidence
 from judgekit.pipeline.results import (
     Change,
     CheckedCriterion,
+    Command,
     GateResult,
     Status,
     against_bar,
@@ -57,13 +58,13 @@ class Question:
     thresholds: Mapping[str, float] = field(default_factory=dict)
     corrected: bool | None = None
 
+    @property
+    def command(self) -> Command:
+        return "gate" if self.thresholds else "rate"
+
 
 def answer(
-    question: Question,
-    evidence: Evidence,
-    rates: CheckedCriterion,
-    old: GateResult | None,
-    is_old_given: bool,
+    question: Question, evidence: Evidence, rates: CheckedCriterion, old: GateResult | None
 ) -> CheckedCriterion:
     """The rates with a status and a reason: the worse of those by the threshold and the alarm."""
     threshold, change = question.thresholds.get(evidence.criterion), rates.change
@@ -79,11 +80,11 @@ def answer(
     if threshold is not None:
         held = _held_to(threshold, rates, question.corrected)
         if severity(held) <= severity(status):
-            is_open = held == "undecided"
-            status = held
-            reason = _to_decide(question, evidence, rates, threshold) if is_open else None
+            status, reason = held, None
+        if held == status == "undecided":
+            reason = _to_decide(question, evidence, rates, threshold)
     elif change and old and not reason and old.outputs_hash != evidence.release.outputs_hash:
-        reason = _to_confirm(question, evidence, rates, change, old, is_old_given)
+        reason = _to_confirm(question, evidence, rates, change, old)
     asked = {"threshold": threshold, "max_drop": question.max_drop}
     return rates.model_copy(update=asked | {"status": status, "reason": reason})
 
@@ -142,12 +143,7 @@ def _to_decide(
 
 
 def _to_confirm(
-    question: Question,
-    evidence: Evidence,
-    rates: CheckedCriterion,
-    change: Change,
-    old: GateResult,
-    is_old_given: bool,
+    question: Question, evidence: Evidence, rates: CheckedCriterion, change: Change, old: GateResult
 ) -> Reason | None:
     """For a change that is not clear, or that people have not confirmed."""
     if change.corrected and change.finding != "unclear":
@@ -158,7 +154,7 @@ def _to_confirm(
     if unfinished := _unfinished(evidence, draws):
         return unfinished
     release, outputs = evidence.release, rates.rate.n
-    if (is_old_given and _largest(draws) >= outputs) or release.run.sampled_from:
+    if (evidence.against and _largest(draws) >= outputs) or release.run.sampled_from:
         value, low, high = change.estimate
         needed = next_steps.cases_to_decide(outputs * ((high - low) / 4) ** 2, abs(value))
         return next_steps.more_outputs(outputs, needed, release.run.sampled_from)

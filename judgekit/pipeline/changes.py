@@ -44,14 +44,9 @@ class _Row:
 
 
 def change_between(
-    old: GateResult,
-    new: GateResult,
-    old_evidence: Evidence | None,
-    evidence: Evidence,
-    old_name: str,
-    max_drop: float | None,
+    old: GateResult, new: GateResult, evidence: Evidence, old_name: str, max_drop: float | None
 ) -> Change:
-    """The change on one criterion. There is `old_evidence` if the old outputs were given too."""
+    """The change on one criterion, and whether it is a clear fall of over `max_drop`."""
     name = evidence.criterion
     rates, (rows, is_paired) = new.criteria[name], _lined_up(old, new, name)
     raw, estimate = _by_the_judge(rows)
@@ -67,6 +62,7 @@ def change_between(
     doubt = (rates.untested + (0 if rates.missing_ids else rates.missing)) / rates.rate.n
     is_earned = evidence.certified.grade == "gate" and estimate.low > doubt
     passed_before = {row.key for row in rows if row.passed and not row.is_new and is_paired}
+    failed = (row for row in rows if row.is_new and row.case and not row.passed)
     change = Change(
         between=(old_name, new.release),
         old=old.criteria[name].model_copy(update={"change": None, "passed": {}}),
@@ -75,14 +71,10 @@ def change_between(
         estimate=estimate,
         finding="unclear" if found == "better" and not is_earned else found,
         moved={tag: each for tag, each in either_way.items() if finding(each) != "unclear"},
-        newly_failed=[
-            row.case
-            for row in rows
-            if row.is_new and not row.passed and row.key in passed_before and row.case
-        ],
+        newly_failed=[row.case for row in failed if row.key in passed_before],
     )
-    if old_evidence:
-        change = _by_people(change, old_evidence, evidence, rates)
+    if evidence.against:
+        change = _by_people(change, replace(evidence, release=evidence.against), evidence, rates)
     if max_drop is None:
         return change
     if change.corrected and against_bar(change.corrected, -max_drop) != "undecided":

@@ -4,7 +4,6 @@
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from os import PathLike as FilePath
 from pathlib import Path
@@ -229,7 +228,7 @@ def _check(
     options: Mapping[str, Any],
 ) -> GateResult:
     """`given` has the release with its name, after the old one if that was given too."""
-    golden, judge, command = question.golden, question.judge, _command(question)
+    golden, judge, command = question.golden, question.judge, question.command
     new_baseline = history.baseline_path(golden, save_as) if save_as else None
     baseline = history.read_baseline(golden, question.baseline) if question.baseline else []
     releases = _judged(question, given, options)
@@ -245,22 +244,19 @@ def _check(
 
     criteria, compared, warnings = {}, {}, list(warnings)
     for name, rates in result.criteria.items():
-        evidence = Evidence(golden, question.certificate, release, name)
+        evidence = Evidence(golden, question.certificate, release, name, against)
         before = next((each for each in earlier if name in each.criteria), None)
         if before and before.criteria[name].fingerprint == rates.fingerprint:
             compared[name], title = before, _title(question, before, result, bool(against))
-            old_evidence = replace(evidence, release=against) if against else None
-            change = change_between(
-                before, result, old_evidence, evidence, title, question.max_drop
-            )
+            change = change_between(before, result, evidence, title, question.max_drop)
             rates = rates.model_copy(update={"change": change})
         elif before:  # Another judge's verdicts would show a change that never was.
-            warnings.append(
-                f"{name} is not compared with the earlier run: another judge scored it."
-            )
+            warnings.append(f"{name} is not compared, as another judge scored the earlier run.")
         elif baseline:
-            warnings.append(f"{name} is not in the baseline {question.baseline}, so not compared.")
-        criteria[name] = answer(question, evidence, rates, compared.get(name), bool(against))
+            warnings.append(
+                f"{name} is not compared, as the baseline {question.baseline} lacks it."
+            )
+        criteria[name] = answer(question, evidence, rates, compared.get(name))
     titles = {each.change.between[0] for each in criteria.values() if each.change}
     usage = (f"{each.name}: {each.run.usage.sentence}" for each in releases)
     result = result.model_copy(
@@ -278,10 +274,6 @@ def _check(
         store_run(release.run, golden.name, release.cases)  # The advised draw goes by it.
     history.keep(result, release.run, [*old, *kept], new_baseline)
     return result
-
-
-def _command(question: Question) -> Command:
-    return "gate" if question.thresholds else "rate"
 
 
 def _judged(
@@ -317,7 +309,7 @@ def _measured(
     """A release's rates, not yet compared or answered. `earlier` is as for `measure`."""
     evidence = partial(Evidence, question.golden, question.certificate, release)
     return GateResult(
-        command=_command(question),
+        command=question.command,
         time=now(),
         set=question.golden.name,
         judge=question.judge.name,

@@ -78,12 +78,16 @@ class Release:
 
 @dataclass(frozen=True)
 class Evidence:
-    """What is known of one release on one criterion: the judge's verdicts, and people's labels."""
+    """What is known of one release on one criterion: the judge's verdicts, and people's labels.
+
+    `against` is the old release, if its outputs were given too.
+    """
 
     golden: GoldenSet
     certificate: Certificate
     release: Release
     criterion: str
+    against: Release | None = None
 
     @property
     def verdicts(self) -> dict[str, Verdict]:

@@ -1,5 +1,4 @@
 import csv
-import gc
 import io
 import json
 import os
@@ -17,6 +16,7 @@ from tests.judges import labelled_set, replies, wrong_on
 from tests.support import PROJECT, write_lines
 
 HEAVY = {"ctranslate2", "httpx", "IPython", "matplotlib", "nbformat", "numpy", "pandas", "scipy"}
+HEAVY |= {"judgekit.golden.golden_set"}
 
 
 def imported_by(*command):
@@ -76,7 +76,7 @@ def test_the_version_is_the_projects(cli):
 
 def test_a_command_leaves_the_process_as_it_found_it(cli):
     def settings():
-        return gc.get_threshold(), sys.stdout.errors, sys.excepthook
+        return sys.stdout.errors, sys.excepthook
 
     before = settings()
     assert cli("lint", "golden/missing").code == 2
