@@ -21,6 +21,7 @@ from judgekit.files import digest, read_merged_text
 from judgekit.judging.combining import JUROR, OWN, both_orders, check_fit
 from judgekit.judging.prompts import Render
 from judgekit.judging.runs import Answer, TaskCard, Verdict, answer_values
+from judgekit.judging.tokens import is_clearly_cut, without_score
 from judgekit.modes import Mode
 from judgekit.reasons import Words, reason
 from judgekit.rubric import Criterion
@@ -197,7 +198,7 @@ class Question:
         answer.cost = backend.settings.cost(
             reply.input_tokens, reply.output_tokens, reply.cache_write_tokens, reply.service_tier
         )
-        return answer
+        return without_score(answer) if is_clearly_cut(self, reply.input_tokens) else answer
 
 
 class Reply(NamedTuple):

@@ -22,7 +22,7 @@ from judgekit.judging.model_names import model_warnings
 from judgekit.judging.prompts import Render, chat_prompt, reply_schema, template_prompt
 from judgekit.judging.replies import read_reply
 from judgekit.judging.runs import Answer, plain_text
-from judgekit.judging.tokens import is_clearly_cut, level_probabilities, without_score
+from judgekit.judging.tokens import level_probabilities
 from judgekit.rubric import Criterion
 
 if TYPE_CHECKING:
@@ -193,8 +193,6 @@ class Chat(Backend):
         answer = read_reply(
             reply.text or "", task.criterion, task.settings.evidence, question.texts
         )
-        if reply.input_tokens and is_clearly_cut(question, reply.input_tokens):
-            return without_score(answer, reply.input_tokens)
         if reply.probabilities and answer.score is not None:
             # The cache holds only the levels' own, as the pass line can move without a new call.
             answer.probabilities = json.loads(reply.probabilities)

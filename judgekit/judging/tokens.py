@@ -6,11 +6,13 @@ from bisect import bisect_right
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from itertools import accumulate, permutations
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from judgekit.judging.backend import Question
 from judgekit.judging.replies import without_thinking
 from judgekit.judging.runs import Answer
+
+if TYPE_CHECKING:
+    from judgekit.judging.backend import Question
 
 # The probability of each level, read at the score's first token
 
@@ -113,9 +115,9 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Japanese and Chinese
 _WORD = re.compile(rf"[{_UNSPACED}]{{1,3}}|\w[^\s{_UNSPACED}]{{0,11}}")
 
 
-def is_clearly_cut(question: Question, tokens_read: int) -> bool:
+def is_clearly_cut(question: "Question", tokens_read: int | None) -> bool:
     """Whether the server read fewer tokens than the prompt has words."""
-    if tokens_read < SMALLEST_CONTEXT:
+    if tokens_read is None or tokens_read < SMALLEST_CONTEXT:
         return False
     prompt = question.prompt
     is_dense = len(prompt.encode()) > MOST_BYTES_PER_TOKEN * tokens_read
@@ -123,10 +125,10 @@ def is_clearly_cut(question: Question, tokens_read: int) -> bool:
 
 
 def unscore_cut_prompts(
-    questions: Sequence[Question],
+    questions: Sequence["Question"],
     answers: list[Answer],
-    ask: Callable[[list[Question]], list[Answer]],
-) -> list[Question]:
+    ask: Callable[[list["Question"]], list[Answer]],
+) -> list["Question"]:
     """Unscore the answers that filled the server's context, and give the questions that did.
 
     The highest token count is suspect if it is large, or if prompts of different sizes have it.
@@ -153,16 +155,16 @@ def unscore_cut_prompts(
     if was_whole:
         return []
     for place in suspects:
-        answers[place] = without_score(answers[place], most)
+        answers[place] = without_score(answers[place])
     return [padded, *(questions[place] for place in suspects)]
 
 
-def without_score(answer: Answer, tokens_read: int) -> Answer:
+def without_score(answer: Answer) -> Answer:
     """The answer to a prompt that was cut: only the record of its call is left."""
     return replace(
         answer,
         score=None,
-        problem=f"too long: the server cut the prompt to {tokens_read:,} tokens. Raise the "
+        problem=f"too long: the server cut the prompt to {answer.input_tokens:,} tokens. Raise the "
         "server's context size; for Ollama, use the ollama provider",
         probability=None,
         probabilities=None,

@@ -33,6 +33,11 @@ def test_a_prompt_that_was_cut_is_unscored(context):
     assert (verdict.cause, "2,050" in verdict.problem) == ("too long", True)
 
 
+def test_a_reply_that_fails_is_blamed_on_the_cut():
+    response = Response(choice("", "length").body | {"usage": {"prompt_tokens": 2050}})
+    assert judged(response, case_with(ENGLISH))[0].cause == "too long"
+
+
 @pytest.mark.parametrize(
     ("context", "tokens"),
     [

@@ -67,7 +67,7 @@ def test_a_reply_at_the_token_limit_is_truncated(ollama, provider):
 
 @pytest.mark.parametrize("provider", STYLES)
 def test_an_unknown_model_stops_the_run(ollama, provider):
-    with pytest.raises(jk.RunStoppedError, match="No such model"):
+    with pytest.raises(jk.RunStoppedError, match=r"absent.*HTTP 404"):
         judge_in(ollama, provider, "absent").run(RUBRIC, [CASE])
 
 
@@ -82,7 +82,7 @@ def test_a_prompt_that_the_compatible_route_cuts_is_unscored(ollama):
     # The reply stops at its first token, to save time.
     judge = judge_in(ollama, "openai", extra={"stop": ["{"]})
     [verdict] = judge.run(RUBRIC, [case]).verdicts
-    assert verdict.problem.startswith("too long: the server cut the prompt"), verdict
+    assert (verdict.cause, "HTTP" in verdict.problem) == ("too long", False), verdict
 
 
 def test_the_probability_of_each_level_is_recorded(ollama):
