@@ -22,6 +22,7 @@ UNSOUND = {
     "misses half, 70% good": (0.7, 0.5, 0.02),
     "misses half, 90% good": (0.9, 0.5, 0.02),
     "kappa 0.5, 50% good": (0.5, 0.25, 0.25),
+    "misses 30%, 70% good": (0.7, 0.3, 0.02),
 }
 SETS = ("by its verdict", "imported")
 
