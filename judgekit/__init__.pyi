@@ -50,12 +50,12 @@ from .views.plots import plot_costs as plot_costs
 from .views.plots import plot_drift as plot_drift
 from .views.plots import plot_history as plot_history
 from .views.plots import plot_length as plot_length
+from .views.plots import plot_rates as plot_rates
 from .views.plots import plot_tags as plot_tags
 from .views.plots import plot_trade as plot_trade
 from .views.report.calibration import CalibrationReport as CalibrationReport
 from .views.report.gate import GateReport as GateReport
 from .views.report.gate import gate_report as gate_report
-from .views.report.gate import plot_rates as plot_rates
 from .views.report.rendering import Template as Template
 from .views.report.rendering import report as report
 from .views.review import Review as Review

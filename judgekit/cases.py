@@ -19,7 +19,7 @@ from judgekit.modes import SIDES, Mode
 SOURCE_FIELDS = ("input", "context", "reference")
 TEXT_FIELDS = (*SOURCE_FIELDS, *SIDES)
 # How tables spell that a row has no error.
-_NO_ERROR = {"", "0", "0.0", "false", "no", "none", "null", "nan"}
+_NO_ERROR = {"", "0", "0.0", "false", "no", "none", "null", "nan", "{}", "[]"}
 
 # A character of Chinese or Japanese, or up to four of Thai, Lao, Tibetan, Burmese or Khmer.
 _UNSPACED_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[\u0e00-\u109f\u1780-\u17ff]{1,4}")

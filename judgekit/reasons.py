@@ -217,7 +217,7 @@ def empty_strata(*, names: Sequence[str]) -> Words:
     return (
         f"No label counts for a part of the draw ({some(names)}), so the figures leave out those "
         "outputs.",
-        "Label the rest of the drawn cases.",
+        "Label cases of that part too.",
     )
 
 

@@ -266,9 +266,6 @@ class Consensus:
         first = self.first_label()
         return first is not None and self.level not in (None, first.level)
 
-    def since(self, first: FirstLabel) -> "Consensus":
-        return self
-
 
 def label_files(folder: Path) -> dict[str, list[Path]]:
     """Each rater's files. Ana and ana are one file on Windows and macOS, so they are one rater."""
