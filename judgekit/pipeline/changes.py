@@ -12,6 +12,7 @@ import numpy as np
 from judgekit import copies
 from judgekit.cases import texts_digest
 from judgekit.golden.draws import Draw
+from judgekit.pipeline.coverage import is_empty
 from judgekit.pipeline.releases import Evidence
 from judgekit.pipeline.results import (
     OVERALL,
@@ -183,18 +184,19 @@ def _groups_across(old: Evidence, new: Evidence) -> list[list[int]]:
 def _labelled(evidence: Evidence, groups: list[int], draw: Draw) -> Release:
     """A release's verdicts, and the labels of a draw from it at the places of their outputs."""
     labels, passing = evidence.certified.labels, evidence.certified.passing
-    cases, places = evidence.golden.by_id, defaultdict(list)
-    for place, verdict in enumerate(evidence.verdicts.values()):
+    cases, criterion = evidence.golden.by_id, evidence.golden.rubric[evidence.criterion]
+    verdicts, places = list(evidence.verdicts.values()), defaultdict(list)
+    for place, verdict in enumerate(verdicts):
         places[texts_digest(verdict.texts)].append(place)
     labelled, good, codes = [], [], []
     for code, stratum in enumerate(draw.strata):
         for case in stratum.cases:
             if case in labels and case in cases and (same := places[cases[case].digest]):
-                labelled.append(same.pop())
-                good.append(labels[case] in passing)
+                labelled.append(place := same.pop())
+                good.append(labels[case] in passing and not is_empty(verdicts[place], criterion))
                 codes.append(code)
     sizes = np.array([stratum.outputs for stratum in draw.strata])
-    passed = [verdict.score in passing for verdict in evidence.verdicts.values()]
+    passed = [verdict.score in passing for verdict in verdicts]
     return Release(passed, labelled, good, groups, Strata(np.array(codes, np.intp), sizes))
 
 

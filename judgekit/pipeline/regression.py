@@ -82,7 +82,8 @@ class WinsAndLosses(CriterionAnswer):
             "red": f"There is clearly {fall} {where_in(self.fallen(drop))}",
             "undecided": f"That cannot rule out {fall}",
         }
-        return f"{self.outcome}. Wins minus losses are {_points(self.net)}. {meaning[self.status]}."
+        net = f"Wins minus losses are {_points(self.net)}"
+        return f"{self.outcome} overall. {net}. {meaning[self.status]}."
 
     @property
     def source(self) -> str:

@@ -10,13 +10,14 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from judgekit import copies
-from judgekit.cases import Case
+from judgekit.cases import Case, texts_digest
 from judgekit.certificates.certificate import Certificate, CriterionCertificate, unknown_weights
 from judgekit.golden.draws import Draw, outputs_hash
 from judgekit.golden.golden_set import GoldenSet
@@ -192,6 +193,7 @@ def measure(
         # People's sample stands for every row of the file, whatever the judge made of it.
         known = status != "missing"
         rate = corrected_rate(said[known], among(known), labels, among_them=True, sampled=True)
+        rate = _without_empty(rate, evidence, status[known] == "empty")
     elif (known := status == "counted").any():
         rate = evidence.carried_rate(passed[known], among(known))
     else:
@@ -226,6 +228,23 @@ def measure(
         unscored_ids=[x for x, each in zip(verdicts, statuses, strict=False) if each == "unscored"],
         missing_ids=missing_ids,
     )
+
+
+def _without_empty(rate: PassRate, evidence: Evidence, empty: Mask) -> PassRate:
+    """People's rate, less the empty outputs that they passed: a rater cannot see a crash."""
+    digests = {texts_digest(each.texts) for each in compress(evidence.verdicts.values(), empty)}
+    certified, cases = evidence.certified, evidence.golden.by_id
+    passes = [
+        level in certified.passing
+        for case, level in certified.labels.items()
+        if case in cases and cases[case].digest in digests
+    ]
+    if not (any(passes) and rate.labels_only):
+        return rate
+    # The judge gave a crashed output no verdict, so only the labels can tell.
+    (value, low, high), share = rate.labels_only, float(empty.mean())
+    left = Estimate(value - share * float(np.mean(passes)), low - share, high).clip(0, 1 - share)
+    return rate.model_copy(update={"corrected": left, "labels_only": left})
 
 
 def _estimate(rate: PassRate, by_judge: Estimate, corrected: bool | None) -> tuple[Basis, Estimate]:

@@ -242,10 +242,12 @@ class _Batch(NamedTuple):
     @classmethod
     def of(cls, golden: GoldenSet, outputs: Iterable[Case] | Run, source: str | None) -> "_Batch":
         run = outputs if isinstance(outputs, Run) else None
-        given = map(case_of, outputs.verdicts) if isinstance(outputs, Run) else listed(outputs)
+        rows = outputs.verdicts if isinstance(outputs, Run) else listed(outputs)
         # A release check fails an empty output without the judge, so there is nothing to check.
         criteria = golden.rubric.criteria.values()
-        cases = {x.digest: x for x in given if not all(is_empty(x, each) for each in criteria)}
+        replies = (row for row in rows if not all(is_empty(row, each) for each in criteria))
+        given = (row if isinstance(row, Case) else case_of(row) for row in replies)
+        cases = {case.digest: case for case in given}
         return cls(source, outputs_hash(case.texts for case in cases.values()), cases, run)
 
     def holds(self, check: StoredCheck) -> bool:

@@ -169,6 +169,21 @@ def test_a_stand_in_for_an_output_does_not_pass(sound, row, amount):
         assert (result.status, figures(result)["empty"]) == ("red", amount)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("fields", [{"error": "Timeout"}, {"output": ""}])
+def test_nor_does_one_that_people_passed_in_a_draw(fields):
+    """Three quarters of the outputs read well, but only 45% are good and have a reply."""
+    rows = release("New", [n % 4 for n in range(400)])
+    rows = [row | fields if n % 5 < 2 else row for n, row in enumerate(rows)]
+    golden, judge = new_set()
+    jk.draw(write_lines("new.jsonl", rows), SET, size=150)
+    label(golden, is_good=lambda case: " bad" not in case.output)
+    jk.certify(golden, judge)
+    gates = [jk.gate(golden, judge, "new.jsonl", min_pass_rate=x) for x in (0.2, 0.47, 0.65)]
+    assert [each.status for each in gates] == ["green", "undecided", "red"]
+    assert figures(gates[0])["estimate"] == pytest.approx(0.45, abs=0.07)
+
+
 def test_a_conversation_that_ends_on_a_question_has_no_reply_to_pass():
     def chats(rows, *after):
         said = (zip(cycle(["user", "assistant"]), [r["input"], r["output"], *after]) for r in rows)

@@ -128,6 +128,14 @@ def test_a_release_is_no_better_for_losing_its_bad_outputs():
 
 
 @pytest.mark.slow
+def test_people_who_cannot_see_a_crash_do_not_make_it_a_rise():
+    new = outputs("New", 200)
+    new[:100] = [row | {"error": "Timeout"} for row in new[:100]]
+    found = figures(labelled_pair(outputs("Old", 150, 50), new, size=200)())
+    assert (found["finding"], found["difference"]) == ("worse", pytest.approx(-0.25))
+
+
+@pytest.mark.slow
 def test_the_history_and_its_chart_go_by_tag(rough):
     jk.rate(*rough, write_lines("v1.jsonl", outputs("One", 100)))
     result = jk.rate(*rough, write_lines("v2.jsonl", release("Two", [1, 0] * 50)))

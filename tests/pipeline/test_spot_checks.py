@@ -195,6 +195,14 @@ def test_a_check_of_an_earlier_judge_is_not_this_weeks(certified, change):
     assert draw(certified, "m", judge).sample.path == new.sample.path
 
 
+def test_outputs_that_the_gate_fails_unjudged_are_not_drawn(certified):
+    rows = replies(20, 0, prefix="n") + replies(40, 0, prefix="x", error="Timeout")
+    rows += [row | {"output": "\u200b" * n} for n, row in enumerate(replies(40, 0, prefix="e"))]
+    jk.gate(certified.golden, certified.judge, as_cases(rows), min_pass_rate=0.5)
+    sample = jk.spot_check(certified.golden, certified.judge).sample
+    assert all(case.output.startswith("Reply n") for case in sample.cases)
+
+
 def test_copies_are_drawn_once(certified):
     copies = [jk.Case(id=n, output=f"Copy {n % 12} is good.") for n in range(120)]
     check = jk.spot_check(certified.golden, certified.judge, copies, size=12)
