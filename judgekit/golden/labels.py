@@ -21,7 +21,7 @@ from judgekit.errors import JudgekitWarning
 from judgekit.files import FORMAT, Format, Record, by_time, digest, now, read_log
 from judgekit.golden.folder import LedgerRecord
 from judgekit.modes import Mode
-from judgekit.rubric import Criterion, Rubric
+from judgekit.rubric import Criterion, Rubric, level_key
 from judgekit.workspace import file_name
 
 Source = Literal["human", "model"]
@@ -300,12 +300,20 @@ class Labelling:
         # An id with an escape in it may be another spelling of this one.
         pattern = case and rf'"case"\s*:\s*"?\s*(?:{re.escape(case)}\s*[",}}]|[^"\\\n]*+\\)'
         lines = [
-            (f"{path}, line {line}", entry)
+            (f"{path}, line {line}", self._respelled(entry))
             for path in files
             for line, entry in read_log(kind, path, matching=pattern)
             if case in (None, entry.case)
         ]
         return by_time(lines) if len(files) > 1 else lines
+
+    def _respelled(self, entry: EntryKind) -> EntryKind:
+        """A criterion that was typed in another letter case or spacing is still that criterion."""
+        if entry.criterion in self.rubric.criteria:
+            return entry
+        typed = level_key(entry.criterion).rstrip(".")
+        names = [name for name in self.rubric.criteria if level_key(name) == typed]
+        return entry.model_copy(update={"criterion": names[0]}) if len(names) == 1 else entry
 
     @cached_property
     def _by_rater(self) -> dict[str, list[tuple[str, Label]]]:

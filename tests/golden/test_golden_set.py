@@ -190,3 +190,13 @@ def test_the_consensus_follows_every_edit_of_a_labels_file():
     assert levels(golden) == {"a": "pass"}
     edit(golden.labels_file("first"), "pass", "fail")
     assert levels(golden) == {"a": "fail"}
+
+
+@pytest.mark.parametrize("typed", ["QUALITY", " quality ", "Quality."])
+def test_a_criterion_as_people_type_it_is_the_same_criterion(typed):
+    golden = make_set(CASES)
+    golden.add_label("a", "quality", "pass", rater="first")
+    golden.decide("b", "quality", "fail", reason="It is wrong.")
+    for file in (golden.labels_file("first"), golden.path / "settled.jsonl"):
+        edit(file, '"quality"', f'"{typed}"')
+    assert levels(golden) == {"a": "pass", "b": "fail"}
