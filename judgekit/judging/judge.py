@@ -323,9 +323,10 @@ class Judge(Displayed):
             yield Text(self.backend().destination)
         except RunStoppedError as no_address:
             yield Text(str(no_address), "warning")
-        yield Table(
-            ("Setting", "Value"), list(self.settings.model_dump(exclude_unset=True).items())
-        )
+        settings = self.settings.model_dump(exclude_unset=True, exclude={"format"})
+        for criterion, own in settings.pop("criteria", {}).items():
+            settings |= {f"{criterion}: {key}": value for key, value in own.items()}
+        yield Table(("Setting", "Value"), list(settings.items()))
 
     def members(self) -> list[Self]:
         """This judge and the others that it asks."""

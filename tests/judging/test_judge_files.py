@@ -72,6 +72,11 @@ def test_an_edited_copy_keeps_the_other_settings_and_leaves_the_original_alone()
     assert judge.settings.evidence == "quote"
 
 
+def test_a_judge_shows_each_criterions_settings_as_text():
+    shown = str(jk.Judge.create(MODEL, criteria={"quality": {"guidance": "Be kind."}}))
+    assert ("quality: guidance" in shown, "Be kind." in shown, "{" in shown) == (True, True, False)
+
+
 def test_the_manual_describes_every_key():
     manual = (PROJECT / "docs/judges.md").read_text(encoding="utf-8")
     assert [key for key in JudgeSettings.model_fields if f"`{key}`" not in manual] == []
