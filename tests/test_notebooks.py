@@ -206,6 +206,8 @@ def test_from_a_csv_to_a_certificate_a_better_judge_and_a_weekly_check(kernel):
     shown = run_twice(kernel, 4, first_changes=[NO_REPORT])
     assert 'href="../reports/mine/rules/report.html"' in shown
     assert value(kernel, "round(table.weight.sum())") == 2 * 300
+    held_out = value(kernel, "list(table.case[table.held_out])")
+    assert held_out and not [case for case in held_out if f"<td>{case}</td>" in shown]
     run_twice(kernel, 5)
     assert value(kernel, "len(probes.verdicts)") > 0
 

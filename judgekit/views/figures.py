@@ -5,7 +5,7 @@ import io
 import re
 import textwrap
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -100,6 +100,22 @@ def new_chart(plots: int, height: float = HEIGHT, make: Callable[..., Any] = Cha
         for place in range(plots):
             chart.add_subplot(rows, columns, place + 1)
     return chart
+
+
+def pictures(
+    plot: Callable[..., object],
+    subject: object,
+    criteria: Sequence[str],
+    height: float = HEIGHT,
+    **options: object,
+) -> str:
+    """One plot for each criterion, as images inside the page."""
+    images = []
+    for criterion in criteria:
+        chart = new_chart(1, height)
+        plot(subject, criterion, ax=chart.axes[0], **options)
+        images.append(chart.as_html(f"{criterion}: {(plot.__doc__ or '').splitlines()[0]}"))
+    return f'<div class="jk-plots">{"".join(images)}</div>' if images else ""
 
 
 def legend(ax: Axes) -> None:

@@ -45,6 +45,8 @@ MAX_POINTS = 1500
 MAX_TAGS = 12
 MAX_ATTEMPTS = 16
 MAX_RELEASES = 12
+# Letters that fit side by side under a plot with labels on its left.
+ROOM = 42
 # By whether a row is a finding.
 _TONES = {False: PEOPLE, True: ALARM}
 _CANDIDATE_COLOURS = ("black", QUIET, PEOPLE, JUDGE, "#3d9970", "#8e5bb5")
@@ -69,11 +71,12 @@ def plot_confusion(
         shades, most = table * (2 * np.eye(len(table)) - 1), max(table.max(), 1)
         colours = sns.blend_palette([JUDGE, "#f4f5f7", PEOPLE], as_cmap=True)
         squares = {"annot": table, "fmt": ",d", "annot_kws": {"size": 13}, "linewidths": 2}
-        names = {"xticklabels": levels, "yticklabels": levels}
+        narrow = _levels(found.scale.levels, max(10, ROOM // len(levels)))
+        is_crowded = widest(narrow) * len(levels) > ROOM
+        names = {"xticklabels": levels if is_crowded else narrow, "yticklabels": levels}
         sns.heatmap(
             shades, cmap=colours, vmin=-most, vmax=most, cbar=False, ax=ax, **squares, **names
         )
-        is_crowded = widest(levels) * len(levels) > 42
         setp(ax.get_xticklabels(), **(SLANTED if is_crowded else {"rotation": 0}))
         ax.tick_params("y", rotation=0)
         ax.tick_params(length=0)
@@ -87,7 +90,7 @@ def plot_confusion(
 def plot_length(
     calibration: Calibration, criterion: str | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """Level against word count, for the judge and people. A steeper judge favours length.
+    """Level against word count, for the judge and people. Unlike slopes hint at a bias.
 
     Args:
         calibration: What `certify` or `calibrate` returned.
@@ -388,8 +391,8 @@ def plot_kinds(kinds: pd.DataFrame, read: int, advice: str) -> Axes:
     return panels(lambda ax, title: charts[title](ax), charts, height=height)
 
 
-def _levels(levels: Iterable[str]) -> list[str]:
-    return [fitted(level.replace("_", " "), 16) for level in levels]
+def _levels(levels: Iterable[str], columns: int = 16) -> list[str]:
+    return [fitted(level.replace("_", " "), columns) for level in levels]
 
 
 def _intervals(ax: Axes, rows: Sequence[tuple[str, Estimate, str]]) -> None:
@@ -406,5 +409,5 @@ def _series(ax: Axes, estimates: ArrayLike, names: Sequence[str], colour: str = 
     places, (value, low, high) = range(len(names)), np.transpose(estimates)
     ax.vlines(places, low, high, color=colour, lw=6, alpha=0.3)
     ax.plot(places, value, "o-", color=colour, lw=2.5, label="All", zorder=3)
-    ax.set_xticks(places, names, **(SLANTED if widest(names) * len(names) > 42 else {}))
+    ax.set_xticks(places, names, **(SLANTED if widest(names) * len(names) > ROOM + 10 else {}))
     ax.set_xlim(-0.5, max(len(names), 1) - 0.5)

@@ -29,8 +29,8 @@ from judgekit.measuring.agreement import Agreement
 from judgekit.pipeline.lint import lint
 from judgekit.reasons import Reason, irregular
 from judgekit.views import plots
-from judgekit.views.figures import HEIGHT, JUDGE, PEOPLE
-from judgekit.views.report.rendering import Html, case_card, fill, judge_said, pictures
+from judgekit.views.figures import HEIGHT, JUDGE, PEOPLE, pictures
+from judgekit.views.report.rendering import Html, case_card, fill, judge_said
 from judgekit.views.widgets.explorer import count_causes, with_causes
 
 MAX_CASE_BYTES = 4_000_000

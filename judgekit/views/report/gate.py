@@ -12,8 +12,9 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import Run
 from judgekit.pipeline import history
 from judgekit.pipeline.results import TONES, GateResult
-from judgekit.views.plots import plot_rates as plot_rates
-from judgekit.views.report.rendering import Html, Template, case_card, fill, judge_said, pictures
+from judgekit.views.figures import pictures
+from judgekit.views.plots import plot_rates
+from judgekit.views.report.rendering import Html, Template, case_card, fill, judge_said
 
 WORST_CASES = 20
 UNSCORED_CASES = 5

@@ -6,7 +6,7 @@ and nbconvert are imported only where they are used.
 
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from configparser import ConfigParser
 from dataclasses import dataclass
 from importlib.resources import files
@@ -25,7 +25,6 @@ from judgekit.files import PathLike, digest, read_text, write_text
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.judging.runs import Verdict
 from judgekit.rubric import Rubric
-from judgekit.views.figures import HEIGHT, new_chart
 from judgekit.views.kernels import KERNEL, OwnKernelManager
 from judgekit.views.panes import EXCERPT_CHARACTERS, STYLE, PaneWriter, quote_marks, text_html
 
@@ -229,22 +228,6 @@ def case_card(
 def judge_said(verdict: Verdict) -> str:
     """Its level, or the kind of problem. The rest of a problem may quote the case."""
     return verdict.score or f"unscored ({(verdict.problem or '').partition(':')[0]})"
-
-
-def pictures(
-    plot: Callable[..., object],
-    subject: object,
-    criteria: Sequence[str],
-    height: float = HEIGHT,
-    **options: object,
-) -> str:
-    """One plot for each criterion, as images inside the page."""
-    images = []
-    for criterion in criteria:
-        chart = new_chart(1, height)
-        plot(subject, criterion, ax=chart.axes[0], **options)
-        images.append(chart.as_html(f"{criterion}: {(plot.__doc__ or '').splitlines()[0]}"))
-    return f'<div class="jk-plots">{"".join(images)}</div>' if images else ""
 
 
 _TEMPLATES = jinja2.Environment(
