@@ -14,6 +14,12 @@ class OwnKernelOnly(KernelSpecManager):
     def _kernel_dirs_default(self) -> list[str]:
         return []
 
+    def get_kernel_spec(self, kernel_name: str) -> Any:
+        """A kernel would log that its loopback ports are not encrypted, and its own shutdown."""
+        spec = super().get_kernel_spec(kernel_name)
+        spec.argv = [*spec.argv, "--log-level=CRITICAL"]
+        return spec
+
 
 class OwnKernelManager(AsyncKernelManager):
     def __init__(self, **options: Any) -> None:

@@ -119,7 +119,7 @@ def _voila(notebook: Path, secret: str) -> Any:
     config.VoilaConfiguration.update(
         allow_template_override="NO",
         allow_theme_override="NO",
-        kernel_spec_manager_class=_QuietKernel,
+        kernel_spec_manager_class=OwnKernelOnly,
         extension_allowlist=_EXTENSIONS,
     )
     voila = Voila.instance(
@@ -134,14 +134,6 @@ def _voila(notebook: Path, secret: str) -> Any:
     voila.setup_template_dirs()
     voila.template_paths.insert(0, str(STATIC / "link"))
     return voila
-
-
-class _QuietKernel(OwnKernelOnly):
-    def get_kernel_spec(self, kernel_name: str) -> Any:
-        """At each page, the kernel would warn that its loopback ports are not encrypted."""
-        spec = super().get_kernel_spec(kernel_name)
-        spec.argv = [*spec.argv, "--log-level=ERROR"]
-        return spec
 
 
 class _Refusal(web.RequestHandler):

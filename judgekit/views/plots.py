@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 import seaborn as sns
-from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentFormatter
 from numpy.typing import ArrayLike
@@ -72,14 +71,13 @@ def plot_confusion(
         colours = sns.blend_palette([JUDGE, "#f4f5f7", PEOPLE], as_cmap=True)
         squares = {"annot": table, "fmt": ",d", "annot_kws": {"size": 13}, "linewidths": 2}
         narrow = _levels(found.scale.levels, max(10, ROOM // len(levels)))
-        is_crowded = widest(narrow) * len(levels) > ROOM
-        names = {"xticklabels": levels if is_crowded else narrow, "yticklabels": levels}
+        names = {"xticklabels": narrow, "yticklabels": levels}
         sns.heatmap(
             shades, cmap=colours, vmin=-most, vmax=most, cbar=False, ax=ax, **squares, **names
         )
-        setp(ax.get_xticklabels(), **(SLANTED if is_crowded else {"rotation": 0}))
-        ax.tick_params("y", rotation=0)
-        ax.tick_params(length=0)
+        ax.tick_params(length=0, rotation=0)
+        if widest(narrow) * len(levels) > ROOM:
+            ax.set_xticklabels(levels, **SLANTED)
         drawn = " (cases, unweighted)" if len(found.strata or ()) > 1 else ""
         ax.set(xlabel=f"The judge said{drawn}", ylabel="The label")
 

@@ -52,8 +52,8 @@ def golden():
         ({"where": {"human": "fail", "judge": "pass"}}, ["lenient", "invented"]),
         ({"where": {"human": "pass", "judge": ""}}, ["unscored"]),
         ({"tag": "tea"}, ["lenient", "harsh"]),
-        ({"where": {"quote_found": False}}, ["invented"]),
-        ({"tag": "tea", "where": {"quote_found": False}}, []),
+        ({"where": {"bad_quote": True}}, ["invented"]),
+        ({"tag": "tea", "where": {"bad_quote": True}}, []),
     ],
 )
 def test_filters(golden, act, changes, ids):

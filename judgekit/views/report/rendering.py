@@ -112,17 +112,13 @@ class Template:
     def _execute(self, parameters: Mapping[str, Any]) -> Any:
         import papermill
 
-        # The kernel would log the interrupt that shuts it down as an error.
-        arguments = ["--IPKernelApp.log_level=CRITICAL"]
-        if advice.is_in_terminal():
-            arguments.append(f"--IPKernelApp.exec_lines={_word_advice_as_here()}")
         executed = papermill.execute_notebook(
             self.notebook,
             None,
             dict(parameters),
             progress_bar=False,
             kernel_manager_class=OwnKernelManager,
-            extra_arguments=arguments,
+            extra_arguments=_advising_commands() if advice.is_in_terminal() else [],
         )
         executed.metadata.papermill.input_path = self.path.name
         # Warnings name this machine's folders, and may quote a case.
@@ -166,12 +162,13 @@ def _from_here(path: Path) -> str:
     return (path.relative_to(here) if path.is_relative_to(here) else path).as_posix()
 
 
-def _word_advice_as_here() -> str:
-    """Code that makes the kernel advise commands, on the same set and judge, and not Python."""
-    code = "from judgekit import advice as _advice; _wording = _advice.in_terminal()"
-    code += "; _wording.__enter__()"
-    subject = advice.subject()
-    return f"{code}; _advice.name_subject{subject!a}" if subject else code
+def _advising_commands() -> list[str]:
+    """Options that make a kernel advise commands, on the same set and judge, and not Python."""
+    lines = ["from judgekit import advice as _advice", "_wording = _advice.in_terminal()"]
+    lines.append("_wording.__enter__()")
+    if subject := advice.subject():
+        lines.append(f"_advice.name_subject{subject!a}")
+    return [f"--IPKernelApp.exec_lines={'; '.join(lines)}"]
 
 
 # The pieces that sections are made of. Every text is escaped.

@@ -34,7 +34,7 @@ _LISTS: dict[str, Json] = {
     "Judge too lenient": {"direction": "lenient"},
     "Judge too harsh": {"direction": "harsh"},
     "Unscored": {"direction": "unscored"},
-    "Invented or missing quote": {"quote_found": False},
+    "Invented or missing quote": {"bad_quote": True},
     "Corrected labels": {"corrected": True},
     "Agreements": {"direction": "agrees"},
     "All cases": {},
@@ -169,7 +169,7 @@ class Explorer(Panel):
         rows = with_causes(result, self._set.diagnoses).set_index("case", drop=False)
         self._rows = rows.assign(
             disagrees=rows.gap != 0,
-            quote_found=[result.verdicts[case].quote_found for case in rows.case],
+            bad_quote=[result.verdicts[case].quote_found is False for case in rows.case],
             corrected=list(map(self._is_corrected, rows.case, rows.status)),
         )
         tagged, levels = self._tagged(), list(result.criterion.levels)

@@ -74,12 +74,12 @@ class Settler(Panel):
         return self.progress.actions() | {"save": self._decide, "majority": self._follow_majority}
 
     def screen(self) -> Json:
-        golden, unsettled = self._set.golden, self._unsettled()
+        golden = self._set.golden
         screen = {
             "set": golden.name,
             "revealed": is_revealed(golden),
             "compared": any(each.shared for each in self._raters.criteria.values()),
-            "agreement": self._agreement(Counter(criterion for _, criterion in unsettled)),
+            "agreement": self._agreement(),
             "stale": self._stale,
             "majorities": self._majorities(),
             **self.progress.screen(),
@@ -112,8 +112,9 @@ class Settler(Panel):
     def _majorities(self) -> int:
         return sum(bool(consensus.majority) for consensus in self._unsettled().values())
 
-    def _agreement(self, unsettled: Counter[str]) -> str:
+    def _agreement(self) -> str:
         """A decision changes only the count of open cases, so the kappas are kept."""
+        unsettled = Counter(criterion for _, criterion in self._unsettled())
         criteria = self._raters.criteria.items()
         counted = {name: replace(each, unsettled=unsettled[name]) for name, each in criteria}
         return Raters(counted)._repr_html_()
