@@ -358,6 +358,8 @@ class CheckedCriterion(CriterionAnswer):
             witness = "Only the judge saw this, and it can err differently on two releases."
         else:
             witness = "Only the judge has seen these outputs."
+        if self.model_labelled and not self.is_confirmed:
+            witness += " It was calibrated on labels in which a model stood in for people."
         return self._with_gaps(witness, count(self.rate.n, "output"))
 
     def ids(self) -> Iterator[str]:
@@ -372,6 +374,7 @@ class CheckedCriterion(CriterionAnswer):
             "n": self.rate.n,
             **self.gaps,
             "basis": self.basis,
+            "model_labelled": self.model_labelled,
             **figure("estimate", self.estimate),
             **self.rate.to_dict(),
             "by_tag": {tag: each.to_dict() for tag, each in self.by_tag.items()},

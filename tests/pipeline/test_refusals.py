@@ -136,6 +136,7 @@ def test_a_weak_grade_and_model_labels_are_refused():
             jk.gate(golden, scripted({}), outputs, min_pass_rate=0.5)
     allowed = jk.gate(by_model, scripted({}), outputs, min_pass_rate=0.5, allow_model_labels=True)
     assert allowed.status == "green"
+    assert allowed.to_dict()["criteria"]["quality"]["model_labelled"]
 
 
 def test_another_model_version_stops_the_gate(chat, cli):
