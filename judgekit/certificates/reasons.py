@@ -119,8 +119,8 @@ def unsettled(*, cases: int) -> Words:
 @reason()
 def few_raters(*, raters: int, cases: int, bar: int) -> Words:
     return (
-        f"Cases with {raters} raters: {cases}; the bar is {bar}. Without them, nothing shows that "
-        "the criterion is clear.",
+        f"Of the {bar} cases that need {raters} raters, {cases} have them, so nothing shows yet "
+        "that the criterion is clear.",
         f"Have a colleague label {count(bar - cases, 'more case')}, blind: "
         f"{step('label', rater='NAME', limit=bar)}.",
     )

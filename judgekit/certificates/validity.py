@@ -181,7 +181,7 @@ def require_calibrated(golden: GoldenSet, judge: JudgeCard) -> tuple[Certificate
     validity = check_card(golden, judge)
     stale = [stop for stop in validity.stops if stop[1].code not in _ONLY_STOP_THE_GATE]
     certificate = replace(validity, stops=stale)._require("has no calibration that holds")
-    others = [stop for stop in validity.stops if stop[1].code != "low_grade"]
+    others = [stop for stop in validity.stops if stop[1].code not in ("low_grade", "model_labels")]
     unusable = [
         f"{name}: the grade is unusable, so do not rely on the judge's own rates."
         for name in judge.criteria
