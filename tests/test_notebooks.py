@@ -266,6 +266,18 @@ def test_a_review_of_the_wrong_file_and_column_is_corrected(kernel):
 
 
 @pytest.mark.slow
+def test_the_review_and_the_draw_do_not_correct_each_other(kernel):
+    with_rules(300)
+    run(kernel, 0)
+    sample = value(kernel, "[case.id for case in review.cases]")
+    run(kernel, 2)
+    to_label = [case.id for case in jk.GoldenSet.open(SET).first(100)]
+    run(kernel, 0)
+    assert value(kernel, "[case.id for case in review.cases]") == sample
+    assert [case.id for case in jk.GoldenSet.open(SET).first(100)] == to_label
+
+
+@pytest.mark.slow
 def test_a_self_hosted_judge_gets_the_calls(kernel):
     with serve(honest) as wrong, serve(honest) as right:
         start(12, judge_name="own", model="vllm/own-2026-01-01", base_url=wrong.url)
