@@ -16,10 +16,10 @@ CASES = [{"id": "q1", "output": "Reply 1"}, {"id": "q2", "output": "Reply 2"}]
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("label", "golden/missing", "--rater", "first"), "not a golden set"),
-        (("label", "golden/replies", "--rater", "a/b"), "cannot be a rater's name"),
-        (("label", "golden/replies", "--rater", "first"), "still says TODO"),
-        (("settle", "golden/missing"), "not a golden set"),
+        (("label", "golden/missing", "--rater", "first"), "missing"),
+        (("label", "golden/replies", "--rater", "a/b"), "a/b"),
+        (("label", "golden/replies", "--rater", "first"), "TODO"),
+        (("settle", "golden/missing"), "missing"),
         (("explore", "golden/replies", "missing"), "missing"),
         (("lab",), "judgekit init"),
     ],

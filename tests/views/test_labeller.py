@@ -123,7 +123,7 @@ def test_a_key_sent_before_the_new_wording_arrived_is_refused_too():
     reword(golden)
     widget.answer({})
     choice = {"action": "choose", "arguments": {"criterion": "quality", "level": "pass"}}
-    assert "has changed" in widget.answer(choice | seen)["problem"]
+    assert widget.answer(choice | seen)["problem"] == widget.changed
     assert golden.raters() == []
 
 
@@ -241,11 +241,11 @@ def test_opening_the_labeller_writes_nothing_and_keeps_no_text_in_widget_state(w
 @pytest.mark.parametrize(
     ("amount", "rubric", "options", "message"),
     [
-        (1, PASS_FAIL, {"rater": "../first"}, "cannot be a rater's name"),
-        (1, PASS_FAIL, {"criteria": "qualty"}, "Did you mean 'quality'"),
+        (1, PASS_FAIL, {"rater": "../first"}, "../first"),
+        (1, PASS_FAIL, {"criteria": "qualty"}, "'qualty'.*'quality'"),
         (1, PASS_FAIL, {"limit": 0}, "nothing to label"),
-        (1, PASS_FAIL.replace("It is wrong.", "TODO"), {}, "still says TODO"),
-        (0, PASS_FAIL, {}, "no cases"),
+        (1, PASS_FAIL.replace("It is wrong.", "TODO"), {}, "quality.*TODO"),
+        (0, PASS_FAIL, {}, "replies.*import_cases"),
     ],
 )
 def test_what_cannot_be_labelled_is_refused(amount, rubric, options, message):

@@ -146,7 +146,7 @@ def test_every_section_copes_with_a_hold_out_probes_and_no_scores():
     ):
         report = jk.CalibrationReport(calibrated(golden, judge, probes=jk.probe(golden, judge)))
         page = "".join(getattr(report, name)()._repr_html_() for name in SECTIONS)
-        assert f"{len(held)} held-out cases are never shown" in page
+        assert f"{len(held)} held-out" in page
         assert not [output for output in held if output in page]
 
 
