@@ -17,7 +17,7 @@ class OwnKernelOnly(KernelSpecManager):
     def get_kernel_spec(self, kernel_name: str) -> Any:
         """A kernel would log that its loopback ports are not encrypted, and its own shutdown."""
         spec = super().get_kernel_spec(kernel_name)
-        spec.argv = [*spec.argv, "--log-level=CRITICAL"]
+        spec.argv = [*spec.argv, "--IPKernelApp.log_level=CRITICAL"]
         return spec
 
 
