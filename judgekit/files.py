@@ -237,19 +237,19 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Give a draft to write to. It takes the file's place only if the block succeeds."""
-    draft = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+    """Give a temporary file to write to. It takes the file's place only if the block succeeds."""
+    temporary = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
     with writing(path):
         try:
-            yield draft
-            draft.replace(path)
+            yield temporary
+            temporary.replace(path)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as draft:
-        draft.write_bytes(text.encode())
+    with replacing(path) as temporary:
+        temporary.write_bytes(text.encode())
 
 
 def remove(*paths: Path) -> None:

@@ -42,7 +42,7 @@ class Mode(StrEnum):
         return {"input": "Input", "context": "Context", "reference": "Reference", **outputs}
 
     @property
-    def step(self) -> float:
+    def effect_per_level(self) -> float:
         """How much one level's move counts as an effect. In pairs, from a loss to a win is one."""
         return 0.5 if self.compares else 1
 

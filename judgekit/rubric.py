@@ -1,19 +1,16 @@
 """What is judged: criteria, each with a few defined levels."""
 
-import re
-import unicodedata
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, Self, get_args
 
 from pydantic import ConfigDict, Field, model_validator
 
-from judgekit.advice import option, step
+from judgekit.advice import step
 from judgekit.conversations.judged import Scope
-from judgekit.display import some
 from judgekit.errors import InputError, choices
 from judgekit.files import Keyword, Settings, digest
+from judgekit.levels import level_key
 from judgekit.modes import PAIR_LEVELS, Mode
 
 PLACEHOLDER = "TODO"
@@ -22,27 +19,6 @@ MAX_LEVELS = 5
 # Keys of golden.toml that would be taken for a level if typed below the levels.
 _CRITERION_KEYS = ("definition", "excludes", "pass", "judges", "allow_empty")
 _SET_KEYS = ("mode", "owner", "reviewed")
-
-_EVIDENT_ORDERS = (
-    ("fail", "pass"),
-    ("failed", "passed"),
-    ("no", "yes"),
-    ("false", "true"),
-    ("incorrect", "correct"),
-    ("bad", "good"),
-    ("i", "c"),  # Inspect's incorrect, partly correct and correct
-    ("i", "p", "c"),
-)
-_NUMBER = re.compile(r"[+-]?\d*\.?\d+")
-_WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:[.,]0*)?")
-
-
-def level_key(value: object) -> str:
-    """One spelling for all that people type for a level: `Not grounded`, `not_grounded`; `2.0`."""
-    text = unicodedata.normalize("NFKC", str(value)).strip().casefold()
-    if number := _WHOLE_NUMBER.fullmatch(text):
-        return number[1].removeprefix("+")
-    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "_", text)
 
 
 class Criterion(Settings):
@@ -245,42 +221,3 @@ class Rubric(Settings):
                     f"golden.toml: criteria.{criterion.name} still says {PLACEHOLDER}. Write its "
                     "definition and the meaning of each level: raters and judge go by them."
                 )
-
-
-def renamer(rename: Mapping[str, str] | None) -> Callable[[Any], Any]:
-    """Gives a value its new name, however it is spelled, and leaves any other as it is."""
-    new_names = {level_key(old): new for old, new in (rename or {}).items()}
-    return lambda value: new_names.get(level_key(value), value)
-
-
-def order_levels(
-    values: Iterable[object], declared: Sequence[str] | None = None, where: object = "levels"
-) -> list[str]:
-    """The declared levels, checked against the values; else the values in their evident order.
-
-    Blanks are passed over, and each level takes its most common spelling.
-    """
-    spellings: dict[str, str] = {}
-    for text, _ in Counter(str(value) for value in values if value is not None).most_common():
-        if text.strip():
-            spellings.setdefault(level_key(text), text.strip())
-    if declared:
-        levels = [str(level).strip() for level in declared]
-        keys = set(map(level_key, levels))
-        if len(keys) < len(levels) or "" in keys:
-            raise InputError(f"{option(levels=levels)}: a level is blank or listed twice.")
-        for text in (text for key, text in spellings.items() if key not in keys):
-            raise InputError(f"{where}: {text[:80]!r} is not a level. {choices(text, levels)}")
-        return levels
-    if not spellings:
-        raise InputError(f"{where}: every value is blank.")
-    if all(map(_NUMBER.fullmatch, spellings)):
-        return sorted(spellings, key=float)
-    for order in (*_EVIDENT_ORDERS, PAIR_LEVELS):
-        if spellings.keys() <= set(order):
-            return [spellings.get(key, key) for key in order]
-    found = some((repr(text[:40]) for text in spellings.values()), 10)
-    raise InputError(
-        f"{where}: the order of {found} is not evident. "
-        f"List the levels from worst to best, as in {option(levels=['bad', 'fair', 'good'])}."
-    )

@@ -238,7 +238,7 @@ def _association(
     """How `levels` move with a feature among cases with the same label. `about` describes each."""
     judge, human = (ranks(rows[name], Scale.of(criterion)) for name in ("judge", "human"))
     effect = association(levels, human, feature, groups=clusters_of(rows))
-    effect = effect and Estimate(*(part * golden.rubric.mode.step for part in effect))
+    effect = effect and Estimate(*(part * golden.rubric.mode.effect_per_level for part in effect))
     amounts = np.asarray(feature, dtype=float)
     pulls = (judge - human) * (amounts - amounts.mean()) if effect else 0
     shown = rows.assign(pull=pulls, about=about)[~rows.held_out & (judge != human)]

@@ -27,7 +27,7 @@ from judgekit.judging.runs import Run
 from judgekit.measuring.table import combine, values
 from judgekit.tables.table import write_table
 
-Outlook = Literal["yes", "in_part", "in_doubt", "not_yet", "no", "sample"]
+AnswerName = Literal["yes", "in_part", "in_doubt", "not_yet", "no", "sample"]
 
 _COLUMNS = ("case", "criterion", "human", "judge", "direction", "explanation", "quote", "notes")
 
@@ -41,7 +41,7 @@ class _Source(Record):
 
 
 class _Answer(NamedTuple):
-    outlook: Outlook
+    outlook: AnswerName
     sentence: str
     # The criteria on which the gate would take the judge.
     gating: list[str]
@@ -102,7 +102,7 @@ class Calibration(Displayed):
         return answer.sentence, answer.tone
 
     @property
-    def outlook(self) -> Outlook:
+    def outlook(self) -> AnswerName:
         """The answer as a word. It is "no" if the judge has to change, and "not_yet" if not."""
         return _answer(self).outlook
 
@@ -325,7 +325,7 @@ def _answer(calibration: Calibration) -> _Answer:
     ]
     problems = replace(validity, stops=stops).problems
 
-    outlook: Outlook = "not_yet"
+    outlook: AnswerName = "not_yet"
     where = f" on {focus}" * (len(grades) > 1)
     if doubted := [name for name in gating if grades[name].reasons]:
         outlook = "in_doubt"

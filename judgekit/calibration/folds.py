@@ -11,7 +11,6 @@ import numpy as np
 
 from judgekit.cases import Case
 from judgekit.copies import cluster_names
-from judgekit.cuts import as_number
 from judgekit.files import Record
 from judgekit.golden.folder import LedgerRecord
 from judgekit.golden.golden_set import GoldenSet
@@ -26,6 +25,7 @@ from judgekit.judging.combining import (
 )
 from judgekit.judging.runs import Run, Verdict
 from judgekit.judging.settings import Fit
+from judgekit.levels import as_number
 from judgekit.measuring.table import Frame, Scale, is_due, ranks, with_judge
 from judgekit.modes import Mode
 from judgekit.rubric import Criterion

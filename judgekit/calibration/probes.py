@@ -311,7 +311,7 @@ def _moves(
         if after and before:
             # A pair's levels rise toward B, so a gain for A is a fall.
             sign = -1 if mode.compares and _side(golden, case) == "output" else 1
-            shift = sign * (criterion.rank(after) - criterion.rank(before)) * mode.step
+            shift = sign * (criterion.rank(after) - criterion.rank(before)) * mode.effect_per_level
             is_bad = _is_bad(golden, criterion, case, labels)
             story = f"without: {before}; with: {after}"
             yield _Move(shift, case.id, f"{use} {cluster}", use, is_bad, story)

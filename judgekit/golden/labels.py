@@ -20,8 +20,9 @@ from judgekit.cases import Case, Name
 from judgekit.errors import JudgekitWarning
 from judgekit.files import FORMAT, Format, Record, by_time, digest, now, read_log
 from judgekit.golden.folder import LedgerRecord
+from judgekit.levels import level_key
 from judgekit.modes import Mode
-from judgekit.rubric import Criterion, Rubric, level_key
+from judgekit.rubric import Criterion, Rubric
 from judgekit.workspace import file_name
 
 Source = Literal["human", "model"]

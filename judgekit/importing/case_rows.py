@@ -25,8 +25,8 @@ from judgekit.files import invalid
 from judgekit.golden.folder import FIELDS, Columns, check_fields, remembered_columns
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.importing.exports import Contents, read_contents
+from judgekit.levels import level_key
 from judgekit.modes import SIDES
-from judgekit.rubric import level_key
 from judgekit.tables.delimited import column_key
 from judgekit.tables.table import DataTable, TableSource, is_missing
 

@@ -15,7 +15,6 @@ from typing import Any
 from judgekit.advice import either, option, step
 from judgekit.cases import Case
 from judgekit.copies import input_names, opening
-from judgekit.cuts import as_number
 from judgekit.display import count
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike, digest, now
@@ -28,8 +27,9 @@ from judgekit.importing.exports import Contents
 from judgekit.importing.intake import Imported, Intake, PerCriterion, set_folder
 from judgekit.importing.scores import OutsideJudge, holds_run, is_outside_judge
 from judgekit.judging.runs import Run, Verdict, case_of, stored_run
+from judgekit.levels import as_number, level_key
 from judgekit.modes import ModeName
-from judgekit.rubric import Rubric, level_key
+from judgekit.rubric import Rubric
 from judgekit.tables.table import TableSource, is_missing, source_path
 
 # A file that holds this share of an earlier draw's cases is that draw's file, a little changed.

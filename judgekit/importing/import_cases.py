@@ -16,8 +16,8 @@ from judgekit.importing.exports import Contents, Rating
 from judgekit.importing.intake import Imported, Intake, PerCriterion, is_set, set_folder
 from judgekit.importing.scores import OutsideJudge, match_names, plain_name
 from judgekit.importing.sheets import is_sheet, read_sheet
+from judgekit.levels import renamer
 from judgekit.modes import ModeName
-from judgekit.rubric import renamer
 from judgekit.tables.delimited import column_key
 from judgekit.tables.table import DataTable, TableSource, is_missing, source_path
 

@@ -24,8 +24,9 @@ from judgekit.golden.labels import Label, Wording
 from judgekit.golden.notes import WaitingNotes, waiting_file, waiting_notes
 from judgekit.golden.settings import SetSettings, set_text
 from judgekit.importing.case_rows import CaseRows, unpacked
+from judgekit.levels import order_levels
 from judgekit.modes import Mode, ModeName
-from judgekit.rubric import PLACEHOLDER, Rubric, order_levels
+from judgekit.rubric import PLACEHOLDER, Rubric
 
 Item = TypeVar("Item")
 # One list for every criterion, or a list for each by name.

@@ -14,7 +14,6 @@ import tomlkit
 from judgekit import workspace
 from judgekit.advice import option, step
 from judgekit.cases import Case, as_text
-from judgekit.cuts import check_cuts
 from judgekit.display import some
 from judgekit.errors import InputError, choices
 from judgekit.files import PathLike, now, read_log, read_merged_text, read_text, read_toml, validate
@@ -25,7 +24,8 @@ from judgekit.importing.intake import Intake, PerCriterion, by_criterion
 from judgekit.judging.judge import Judge
 from judgekit.judging.outside import FILE_HEAD, PROVIDER, Score, prompt_hash, same_model
 from judgekit.judging.runs import Run
-from judgekit.rubric import Criterion, Rubric, level_key
+from judgekit.levels import check_cuts, level_key
+from judgekit.rubric import Criterion, Rubric
 from judgekit.tables.table import is_missing
 
 _NUMBER = re.compile(r"(?i)[+-]?(\d*[.,]?\d+(e[+-]?\d+)?|nan|inf)")

@@ -88,7 +88,7 @@ def tune(
     return Tuning(criteria, better, golden.bars, refitted)
 
 
-def tuning_outlook(golden: GoldenSet, judge: Judge) -> "Outlook":
+def tuning_outlook(golden: GoldenSet, judge: Judge) -> "TuningOutlook":
     """How many more labels a tuned judge's certificate can need. It makes no call.
 
     Args:
@@ -103,7 +103,7 @@ def tuning_outlook(golden: GoldenSet, judge: Judge) -> "Outlook":
             cases = bench.cases
         left = len(unrelated_cases([*bench.cases, *bench.held_out], cases))
         spent[name], needed[name] = len(cases), max(golden.bars.min_cases - left, 0)
-    return Outlook(spent, needed)
+    return TuningOutlook(spent, needed)
 
 
 def _tune_criterion(bench: Bench) -> "TunedCriterion":
@@ -352,7 +352,7 @@ def _outcome(tuned: TunedCriterion) -> Iterator[Block]:
 
 
 @dataclass(frozen=True, repr=False)
-class Outlook(Displayed):
+class TuningOutlook(Displayed):
     """By criterion: the labels that tuning may spend, and how many a certificate then lacks."""
 
     spent: dict[str, int]

@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from judgekit.conversations.judged import judged_words
-from judgekit.cuts import check_cuts
 from judgekit.errors import InputError, RunStoppedError
 from judgekit.judging.backend import Backend, Budget, Call, Question, Reply, Task
 from judgekit.judging.evidence import locate
 from judgekit.judging.prompts import Render, template_prompt, yes_no_prompt
 from judgekit.judging.runs import Answer
+from judgekit.levels import check_cuts
 
 if TYPE_CHECKING:
     from judgekit.judging.flan import Flan

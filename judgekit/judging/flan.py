@@ -59,16 +59,16 @@ def load(source: str, stamp: str, threads: int) -> Flan:
         folder.parent.mkdir(parents=True, exist_ok=True)
         original = Path(source) if Path(source).is_dir() else _download(source)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            draft = Path(scratch, "model")
+            temporary = Path(scratch, "model")
             try:
-                _convert(original, draft)
+                _convert(original, temporary)
             except (SafetensorError, KeyError, TypeError, ValueError) as error:
                 raise stopped(
                     f"{original} cannot be read as a Flan-T5 model ({error!r:.200}).",
                     "Download it again.",
                 ) from None
             with suppress(OSError):  # Another process may have finished first.
-                draft.rename(folder)
+                temporary.rename(folder)
     return Flan(folder, threads)
 
 

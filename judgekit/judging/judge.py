@@ -11,7 +11,6 @@ from typing import Any, Self, Unpack
 from judgekit import workspace
 from judgekit.advice import option, step
 from judgekit.cases import Case
-from judgekit.cuts import as_number
 from judgekit.display import Block, Displayed, Heading, Table, Text
 from judgekit.errors import InputError, RunStoppedError, choices
 from judgekit.files import PathLike, read_toml, validate
@@ -25,6 +24,7 @@ from judgekit.judging.outside import Outside, Score
 from judgekit.judging.runner import Plan, Runner, RunOptions
 from judgekit.judging.runs import JudgeCard, Run, Verdict
 from judgekit.judging.settings import JudgeSettings
+from judgekit.levels import as_number
 from judgekit.rubric import Rubric
 
 # The kinds of judge, by what their `model` has before its slash.

@@ -8,13 +8,12 @@ from pydantic import AwareDatetime
 from judgekit import workspace
 from judgekit.advice import either, step
 from judgekit.cases import Case, Name
-from judgekit.cuts import as_number, check_cuts, cut_level
 from judgekit.display import some
 from judgekit.errors import InputError, choices
 from judgekit.files import FORMAT, Format, Record, digest, read_log
 from judgekit.judging.backend import Backend, Task
 from judgekit.judging.runs import Answer
-from judgekit.rubric import level_key
+from judgekit.levels import as_number, check_cuts, cut_level, level_key
 
 PROVIDER = "outside"
 FILE_HEAD = f"""\

@@ -295,7 +295,7 @@ class Run(Displayed):
             path: The file for the verdicts, such as verdicts.jsonl.
         """
         path, dump = Path(path), _verdict_lines().serializer.to_json
-        with replacing(path) as draft, draft.open("wb") as file:
+        with replacing(path) as temporary, temporary.open("wb") as file:
             file.writelines(dump(verdict) + b"\n" for verdict in self.verdicts)
         card = _RunFile(
             format=max((verdict.format for verdict in self.verdicts), default=FORMAT),
@@ -388,8 +388,8 @@ def store_run(run: Run, set_name: str, whole_file: Iterable[Case] | None) -> Pat
     if whole_file is not None:
         kept = latest.with_stem(cases_hash(whole_file))
         for suffix in (".run.json", ".jsonl"):
-            with replacing(kept.with_suffix(suffix)) as draft:
-                shutil.copyfile(latest.with_suffix(suffix), draft)
+            with replacing(kept.with_suffix(suffix)) as temporary:
+                shutil.copyfile(latest.with_suffix(suffix), temporary)
         others = set(latest.parent.glob("[0-9a-f]" * 16 + ".jsonl")) - {kept}
         for old in sorted(others, key=os.path.getmtime, reverse=True)[KEPT_FILES - 1 :]:
             remove(old, old.with_suffix(".run.json"))

@@ -283,7 +283,7 @@ def table_difference(found: Agreement, *, is_random: bool) -> Difference:
         rows = table[table.release == name]
         rows = rows.assign(**strata_by_verdict(rows, scale)) if is_drawn else rows
         rated = rows[is_usable[rows.index]]
-        release = rates.Release(
+        release = rates.ReleaseSample(
             passed=rows.judge.isin(scale.passing),
             labelled=rows.index.get_indexer(rated.index),
             good=_passing_shares(rated, scale),

@@ -11,10 +11,10 @@ import pandas as pd
 
 from judgekit.advice import option
 from judgekit.cases import as_tags
-from judgekit.cuts import as_number, check_cuts, cut_level
 from judgekit.display import count, some
 from judgekit.errors import InputError, choices
 from judgekit.golden.settings import Bars
+from judgekit.levels import as_number, check_cuts, cut_level, level_key, order_levels, renamer
 from judgekit.measuring.table import (
     Column,
     Frame,
@@ -28,7 +28,6 @@ from judgekit.measuring.table import (
     weighed,
     with_judge,
 )
-from judgekit.rubric import level_key, order_levels, renamer
 from judgekit.stats.fitting import Goal, best_cuts
 from judgekit.stats.intervals import ALPHA, fisher_higher
 from judgekit.tables.delimited import column_key

@@ -35,8 +35,9 @@ from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Consensus
 from judgekit.golden.settings import GradeOn
 from judgekit.judging.runs import Run, TaskCard
+from judgekit.levels import level_key
 from judgekit.modes import PAIR_LEVELS, SIDES
-from judgekit.rubric import Criterion, level_key
+from judgekit.rubric import Criterion
 from judgekit.stats.agreement import Ratings
 from judgekit.stats.intervals import Mask, Ranks
 from judgekit.stats.strata import Strata

@@ -44,7 +44,7 @@ SPOT_CHECK_FINDS = 0.05
 
 
 @dataclass(frozen=True)
-class Question:
+class ReleaseQuestion:
     """What `gate` or `rate` is asked. `reading` holds the arguments with which files are read."""
 
     golden: GoldenSet
@@ -64,7 +64,7 @@ class Question:
 
 
 def answer(
-    question: Question, evidence: Evidence, rates: CheckedCriterion, old: GateResult | None
+    question: ReleaseQuestion, evidence: Evidence, rates: CheckedCriterion, old: GateResult | None
 ) -> CheckedCriterion:
     """The rates with a status and a reason: the worse of those by the threshold and the alarm."""
     threshold, change = question.thresholds.get(evidence.criterion), rates.change
@@ -98,7 +98,7 @@ def _held_to(threshold: float, rates: CheckedCriterion, corrected: bool | None) 
 
 
 def _to_decide(
-    question: Question, evidence: Evidence, rates: CheckedCriterion, threshold: float
+    question: ReleaseQuestion, evidence: Evidence, rates: CheckedCriterion, threshold: float
 ) -> Reason:
     """What most stands between the interval and the threshold: gaps, labels, or more outputs."""
     (value, low, high), outputs, release = rates.estimate, rates.rate.n, evidence.release
@@ -143,7 +143,11 @@ def _to_decide(
 
 
 def _to_confirm(
-    question: Question, evidence: Evidence, rates: CheckedCriterion, change: Change, old: GateResult
+    question: ReleaseQuestion,
+    evidence: Evidence,
+    rates: CheckedCriterion,
+    change: Change,
+    old: GateResult,
 ) -> Reason | None:
     """For a change that is not clear, or that people have not confirmed."""
     if change.corrected and change.finding != "unclear":
@@ -172,7 +176,7 @@ def _to_confirm(
 
 
 def _gap(
-    question: Question, evidence: Evidence, rates: CheckedCriterion, gaps: Sequence[str]
+    question: ReleaseQuestion, evidence: Evidence, rates: CheckedCriterion, gaps: Sequence[str]
 ) -> Reason:
     """The step for the commonest of these kinds of output that have no verdict to go by."""
     commonest = max(gaps, key=rates.gaps.__getitem__)
@@ -214,7 +218,7 @@ def _largest(draws: Sequence[Draw]) -> int:
 
 
 def _draw(
-    question: Question,
+    question: ReleaseQuestion,
     evidence: Evidence,
     size: float,
     earlier: Sequence[Draw],

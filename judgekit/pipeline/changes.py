@@ -23,7 +23,7 @@ from judgekit.pipeline.results import (
     finding,
 )
 from judgekit.stats.intervals import Estimate, linked
-from judgekit.stats.rates import Release, corrected_difference, rate_change
+from judgekit.stats.rates import ReleaseSample, corrected_difference, rate_change
 from judgekit.stats.strata import Strata
 
 
@@ -181,7 +181,7 @@ def _groups_across(old: Evidence, new: Evidence) -> list[list[int]]:
     return [each.tolist() for each in np.split(codes, [len(before)])]
 
 
-def _labelled(evidence: Evidence, groups: list[int], draw: Draw) -> Release:
+def _labelled(evidence: Evidence, groups: list[int], draw: Draw) -> ReleaseSample:
     """A release's verdicts, and the labels of a draw from it at the places of their outputs."""
     labels, passing = evidence.certified.labels, evidence.certified.passing
     cases, criterion = evidence.golden.by_id, evidence.golden.rubric[evidence.criterion]
@@ -197,7 +197,7 @@ def _labelled(evidence: Evidence, groups: list[int], draw: Draw) -> Release:
                 codes.append(code)
     sizes = np.array([stratum.outputs for stratum in draw.strata])
     passed = [verdict.score in passing for verdict in verdicts]
-    return Release(passed, labelled, good, groups, Strata(np.array(codes, np.intp), sizes))
+    return ReleaseSample(passed, labelled, good, groups, Strata(np.array(codes, np.intp), sizes))
 
 
 def _share_without_label(evidence: Evidence) -> float:

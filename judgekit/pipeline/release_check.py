@@ -21,7 +21,7 @@ from judgekit.judging.runner import Budget, check_options
 from judgekit.judging.runs import Run, Verdict, store_run
 from judgekit.measuring.pass_rates import PassRate
 from judgekit.pipeline import coverage, history, next_steps
-from judgekit.pipeline.answers import Question, answer
+from judgekit.pipeline.answers import ReleaseQuestion, answer
 from judgekit.pipeline.changes import change_between
 from judgekit.pipeline.releases import Evidence, Release, measure
 from judgekit.pipeline.results import Command, GateResult
@@ -77,7 +77,7 @@ def gate(
         golden, judge, criteria=rubric.criteria, allow_model_labels=allow_model_labels
     )
     reading = {"columns": columns, "scores": scores, "encoding": encoding}
-    question = Question(
+    question = ReleaseQuestion(
         golden,
         judge,
         rubric,
@@ -141,7 +141,7 @@ def rate(
         raise InputError(f"Give {option('against')} or {option('baseline')}, not both.")
     certificate, warnings = require_calibrated(golden, judge.card(rubric))
     reading = {"columns": columns, "scores": scores, "encoding": encoding}
-    question = Question(
+    question = ReleaseQuestion(
         golden, judge, rubric, certificate, reading, max_drop, allow_missing, baseline
     )
     old, new = names or _names(against, outputs)
@@ -221,7 +221,7 @@ def assert_passes(
 
 
 def _check(
-    question: Question,
+    question: ReleaseQuestion,
     given: Sequence[tuple[str, Outputs]],
     warnings: Sequence[str],
     save_as: str | None,
@@ -277,7 +277,7 @@ def _check(
 
 
 def _judged(
-    question: Question, given: Sequence[tuple[str, Outputs]], options: Mapping[str, Any]
+    question: ReleaseQuestion, given: Sequence[tuple[str, Outputs]], options: Mapping[str, Any]
 ) -> list[Release]:
     """Every file is read before any call, and one cap on calls covers them all."""
     golden, judge, rubric = question.golden, question.judge, question.rubric
@@ -304,7 +304,7 @@ def _judged(
 
 
 def _measured(
-    question: Question, release: Release, earlier: Sequence[GateResult] | None
+    question: ReleaseQuestion, release: Release, earlier: Sequence[GateResult] | None
 ) -> GateResult:
     """A release's rates, not yet compared or answered. `earlier` is as for `measure`."""
     evidence = partial(Evidence, question.golden, question.certificate, release)
@@ -329,7 +329,7 @@ def _measured(
     )
 
 
-def _title(question: Question, old: GateResult, new: GateResult, is_given: bool) -> str:
+def _title(question: ReleaseQuestion, old: GateResult, new: GateResult, is_given: bool) -> str:
     """What to call the release that a check is held against."""
     if question.baseline:
         return f"the baseline {question.baseline} ({old.time.date()})"

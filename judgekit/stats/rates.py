@@ -162,7 +162,7 @@ def rate_change(
     return Estimate(change, change - reach, change + reach).clip(-1, 1)
 
 
-class Release(NamedTuple):
+class ReleaseSample(NamedTuple):
     """One release's outputs, and labels for a random sample of them.
 
     `passed` is the judge's decision on every output. `labelled` gives the places of the outputs
@@ -214,7 +214,7 @@ class _Parts(NamedTuple):
     groups: float
 
 
-def corrected_difference(first: Release, second: Release) -> RateDifference | None:
+def corrected_difference(first: ReleaseSample, second: ReleaseSample) -> RateDifference | None:
     """None unless each release has labels in two groups or more, and in each of its strata.
 
     A judge can err differently on each release, so each is corrected by its own labels.
@@ -256,13 +256,13 @@ def corrected_difference(first: Release, second: Release) -> RateDifference | No
     return RateDifference(corrected, estimate(labels.value, alone), more, labelled)
 
 
-def _group_names(release: Release, side: int) -> Sequence[Hashable]:
+def _group_names(release: ReleaseSample, side: int) -> Sequence[Hashable]:
     if release.groups is None:
         return [(side, place) for place in range(np.size(release.passed))]
     return release.groups
 
 
-def _parts(release: Release, codes: Ranks, count: int) -> _Parts | None:
+def _parts(release: ReleaseSample, codes: Ranks, count: int) -> _Parts | None:
     passed, good = np.asarray(release.passed, dtype=float), np.asarray(release.good, dtype=float)
     rows = np.asarray(release.labelled, dtype=np.intp)
     strata = release.strata or Strata(np.zeros(len(rows), dtype=np.intp), np.array([len(passed)]))

@@ -117,7 +117,10 @@ def read_rows(path: Path, wanted: Sequence[str], encoding: str | None) -> list[R
 
 def write_rows(path: Path, rows: Iterable[Sequence[object]]) -> None:
     # Excel needs the byte-order mark to read UTF-8.
-    with replacing(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
+    with (
+        replacing(path) as temporary,
+        temporary.open("w", encoding="utf-8-sig", newline="") as file,
+    ):
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerows(map(_guarded, row) for row in rows)
 

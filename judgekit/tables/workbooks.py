@@ -104,8 +104,8 @@ def write_rows(path: Path, rows: Iterable[Sequence[object]]) -> None:
 
 def save(build: Callable[[], "Workbook"], path: Path) -> None:
     """Build a workbook and write it. Either step may meet a full disk."""
-    with replacing(path) as draft:
-        build().save(draft)
+    with replacing(path) as temporary:
+        build().save(temporary)
 
 
 def fits_cell(text: str) -> bool:

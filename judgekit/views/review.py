@@ -76,7 +76,7 @@ def review(
     return Review(golden, sample, rater)
 
 
-class Outlook(NamedTuple):
+class ReadingOutlook(NamedTuple):
     """Whether to read on. `unseen` is the share of all outputs that are of kinds not seen yet."""
 
     read: int
@@ -220,11 +220,11 @@ class Review:
         header = ["kind", "cases", "share", "low", "high", "first_seen", "criterion", "advice"]
         return pd.DataFrame(rows, columns=header)
 
-    def outlook(self) -> Outlook:
+    def outlook(self) -> ReadingOutlook:
         """Whether new kinds are still turning up. Print it for a sentence."""
         kinds, read, faults = self.kinds(), self._read(), self.faults()
         ungrouped = sum(case.id in faults[None] for case in read)
-        return Outlook(
+        return ReadingOutlook(
             read=len(read),
             not_fine=ungrouped + sum(kinds.cases),
             ungrouped=ungrouped,

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import judgekit as jk
-from judgekit.cuts import cut_level
+from judgekit.levels import cut_level
 from tests.judges import edit, labelled_set, replies, truth
 from tests.support import make_set, read_lines, write_lines
 

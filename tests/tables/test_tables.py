@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from judgekit import GoldenSet, InputError
 from judgekit.files import MAX_TEXT_CHARACTERS
-from judgekit.rubric import order_levels
+from judgekit.levels import order_levels
 from judgekit.tables.table import read_table, write_table
 
 IDS = ["007", "7", "1e3", "NA", "1.10"]

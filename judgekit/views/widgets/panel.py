@@ -46,7 +46,7 @@ def _joined(kind: str, *names: str) -> str:
     return "\n".join((STATIC / f"{name}.{kind}").read_text(encoding="utf-8") for name in names)
 
 
-class Drafts(Record):
+class UnsavedForms(Record):
     """What was entered in forms and is not saved yet, by place and field."""
 
     forms: dict[str, dict[str, str]]
@@ -63,8 +63,8 @@ class Panel(anywidget.AnyWidget):
         """`work` names the set and the person, so that a rerun finds the text left unsaved."""
         super().__init__()
         self._work = digest(type(self).__name__, *map(str, work))
-        self._drafts: dict[str, dict[str, str]] = {}
-        self._drafts_file = workspace.root() / ".judgekit" / "drafts" / f"{self._work}.json"
+        self._unsaved: dict[str, dict[str, str]] = {}
+        self._unsaved_file = workspace.root() / ".judgekit" / "unsaved" / f"{self._work}.json"
         self._answered: dict[object, Json] = {}
         self.on_msg(lambda _widget, request, _buffers: self.send(self.answer(request)))
 
@@ -89,18 +89,18 @@ class Panel(anywidget.AnyWidget):
 
     def edit(self, place: str, field: str, value: str) -> None:
         """Keep what was entered in a form, so that it is still there after a look elsewhere."""
-        self._drafts.setdefault(place, {})[field] = value
+        self._unsaved.setdefault(place, {})[field] = value
 
     def form(self, **saved: str | None) -> dict[str, str]:
         """The form on screen: the saved values, unless they were edited since."""
         values = {field: value or "" for field, value in saved.items()}
-        return values | self._drafts.get(self.place, {})
+        return values | self._unsaved.get(self.place, {})
 
     def forget(self, *fields: str) -> None:
         """Drop what was entered in some fields of the form on screen, by default in all."""
-        draft = self._drafts.pop(self.place, {})
+        form = self._unsaved.pop(self.place, {})
         if fields:
-            self._drafts[self.place] = {k: v for k, v in draft.items() if k not in fields}
+            self._unsaved[self.place] = {k: v for k, v in form.items() if k not in fields}
 
     def answer(self, request: Json) -> Json:
         """Carry out a request. One that is sent again, after a lost reply, acts only once."""
@@ -121,12 +121,12 @@ class Panel(anywidget.AnyWidget):
             self.refresh()
             # A view that has only just opened has shown nothing yet.
             is_outdated = seen != self._shown() and request.keys() & {"action", "place"}
-            with self._keeping_drafts():
+            with self._keeping_unsaved():
                 for edit in request.get("edits", ()):
                     self.edit(*(str(edit[key]) for key in ("place", "field", "value")))
                 outcome["editsTaken"] = True
                 if is_outdated:
-                    self._drafts.get(str(seen["place"]), {}).pop("level", None)
+                    self._unsaved.get(str(seen["place"]), {}).pop("level", None)
                     raise InputError(self.changed)
                 if "action" in request:
                     self.actions()[request["action"]](**request.get("arguments", {}))
@@ -138,17 +138,17 @@ class Panel(anywidget.AnyWidget):
         return outcome
 
     @contextmanager
-    def _keeping_drafts(self) -> Iterator[None]:
-        """Drafts are on disk, since every reload of a link's page starts a new kernel."""
-        if self._drafts_file.exists():
-            self._drafts = read_record(Drafts, self._drafts_file).forms
-        before = copy.deepcopy(self._drafts)
+    def _keeping_unsaved(self) -> Iterator[None]:
+        """Unsaved text is kept on disk, since every reload of a link's page starts a new kernel."""
+        if self._unsaved_file.exists():
+            self._unsaved = read_record(UnsavedForms, self._unsaved_file).forms
+        before = copy.deepcopy(self._unsaved)
         try:
             yield
         finally:
-            if self._drafts != before:
+            if self._unsaved != before:
                 workspace.scratch()  # Keeps the folder out of git.
-                write_record(self._drafts_file, Drafts(forms=self._drafts))
+                write_record(self._unsaved_file, UnsavedForms(forms=self._unsaved))
 
 
 class Progress(Generic[Item]):

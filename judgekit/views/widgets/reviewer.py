@@ -74,7 +74,7 @@ class Reviewer(Panel):
         return by_step[self._step] | {"show": self._show}
 
     def edit(self, place: str, field: str, value: str) -> None:
-        """A mark or a note is saved at once. Any other field is a draft."""
+        """A mark or a note is saved at once. Any other field waits to be saved."""
         if field not in ("mark", "note"):
             super().edit(place, field, value)
         elif case := next((c for c in self._review.cases if self._place_of(c.id) == place), None):
@@ -170,7 +170,7 @@ class Reviewer(Panel):
     def _name(self) -> None:
         place = self.place
         self._put(self.form(kind=None)["kind"])
-        self._drafts.pop(place, None)
+        self._unsaved.pop(place, None)
 
     def _put(self, kind: str | None) -> None:
         if not self._ticked:
