@@ -94,11 +94,11 @@ def certify(
         other = second.run(golden.rubric, golden.cases, sample=sample, seed=seed, **calls)
     results = assess(golden, run, other)
 
-    passing = [name for name, each in results.items() if each.grade.name == "gate"]
-    criteria, size = _to_probe(golden, judge, probes, sample, passing)
+    at_gate = [name for name, each in results.items() if each.grade.name == "gate"]
+    criteria, size = _to_probe(golden, judge, probes, sample, at_gate)
     probed = run_probes(golden, judge, criteria, size, **calls)
-    # Where no output has words to change, as with tool calls alone, probes are not asked for.
-    must_probe = judge.can_be_probed and not run.sampled_from and bool(probed or not criteria)
+    has_no_words = bool(criteria) and probed is None  # As with runs of tool calls alone.
+    must_probe = judge.can_be_probed and not run.sampled_from and not has_no_words
     results = with_probes(results, golden, run, probed, must_probe=must_probe)
     record_tries(results)
 
@@ -140,13 +140,13 @@ def plan_certify(
 
 
 def _to_probe(
-    golden: GoldenSet, judge: Judge, probes: bool | None, sample: int | None, passing: Iterable[str]
+    golden: GoldenSet, judge: Judge, probes: bool | None, sample: int | None, at_gate: Iterable[str]
 ) -> tuple[list[str], int]:
-    """Which criteria to probe, and on how many outputs. `passing` would otherwise earn `gate`."""
+    """Which criteria to probe, and on how many outputs. Those `at_gate` meet every other bar."""
     is_sample = _is_sample(golden, sample)
     size = sample if sample and is_sample else PROBED_OUTPUTS
     if probes is None and judge.can_be_probed and not is_sample:
-        return list(passing), size
+        return list(at_gate), size
     return list(golden.rubric.criteria) if probes else [], size
 
 
@@ -155,6 +155,7 @@ def _is_sample(golden: GoldenSet, sample: int | None) -> bool:
 
 
 def _start(golden: GoldenSet, judge: Judge, probes: bool | None, sample: int | None) -> _Start:
+    """Read the judge's last certificate, to tell a renewal or an unsaved edit."""
     if probes:
         require_callable(judge)
     card, changes = judge.card(golden.rubric), SetChanges(golden)
@@ -166,6 +167,7 @@ def _start(golden: GoldenSet, judge: Judge, probes: bool | None, sample: int | N
         return _Start(previous, changes)
     if previous and (saved := saved_judge(golden, judge.name, judge.path and judge.path.parent)):
         original = saved.card(golden.rubric)
+        # The saved judge is certified, and the one in hand differs from it.
         if same_judge_on(original, previous.criteria) - same_judge_on(card, original.criteria):
             _warn(
                 f"This is an unsaved edit of {judge.name}, whose certificate is left as it is. To "
@@ -187,7 +189,8 @@ def _start(golden: GoldenSet, judge: Judge, probes: bool | None, sample: int | N
         ended = datetime.combine(last_day, time.max, UTC)
     else:
         return _Start(previous, changes, cleared)
-    # Answers since its end and its last try are fresh, so a run that was stopped goes on.
+    # Answers since the certificate ended and since the last try are fresh. Reusing them lets a
+    # renewal that was stopped go on.
     tried = (
         each.time
         for name, task in card.criteria.items()
@@ -235,10 +238,10 @@ def _certified(
     del figures["next_step"]
     return CriterionCertificate(
         **figures,
-        probed=bool(result.attempt.findings),
+        probed=bool(result.this_try.findings),
         passing=list(result.criterion.passing),
         unlabelled=result.agreement.unlabelled,
-        fingerprint=result.attempt.subject,
+        fingerprint=result.this_try.subject,
         parts=dict(parts),
         cases={case: case_hash(golden.by_id[case]) for case in settled},
         labels=labels,

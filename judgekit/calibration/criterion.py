@@ -76,8 +76,8 @@ class CriterionResult(Assessment):
     self_agreement: float | None
     # Whether the cases that it was fitted on count, each under a fit that did not see it.
     out_of_fold: bool
-    # What this calibration adds to the set's tries, and those.
-    attempt: Try
+    # This calibration's try, and the set's earlier ones.
+    this_try: Try
     tries: Tries
 
     @property
@@ -203,8 +203,8 @@ def _assess_criterion(
     table = _table(golden, run, criterion, consensus, first, tries, folded)
     rows, agreement = counted(table), Agreement(table, scale)
 
-    attempt = _attempt(golden, run, name, labels, folded, agreement)
-    looks = tries.looks(attempt, set(rows.case))
+    this_try = _this_try(golden, run, name, labels, folded, agreement)
+    looks = tries.looks(this_try, set(rows.case))
 
     # The grade, by the table's figures and by what the table cannot show.
     said = [verdicts[case] for case in rows.case if case in verdicts]
@@ -222,7 +222,7 @@ def _assess_criterion(
         return advise_tuning() if is_worth_it else None
 
     graded = grade(agreement, bars, looks=looks, reasons=reasons, instead=better_step)
-    for levels in tries.reruns(attempt):
+    for levels in tries.reruns(this_try):
         earlier = Agreement(with_judge(table, levels), scale)
         if rank(earned := grade(earlier, bars).name) < rank(graded.name):
             worse = why.worse_before(grade=earned, kappa=earlier.kappa_on(bars.grade_on))
@@ -246,7 +246,7 @@ def _assess_criterion(
         escalated=proportion(escalated) if run.judge.escalates_to else None,
         self_agreement=run.self_agreement(name),
         out_of_fold=folded is not None,
-        attempt=attempt,
+        this_try=this_try,
         tries=tries,
     )
     cautions = [*graded.warnings, *_warnings(result, run)]
@@ -256,7 +256,7 @@ def _assess_criterion(
 def record_tries(results: Mapping[str, CriterionResult]) -> None:
     """Add the tries to the set's ledger, so that later grades allow for them."""
     for result in results.values():
-        result.tries.add(result.attempt)
+        result.tries.add(result.this_try)
 
 
 def _table(
@@ -291,7 +291,7 @@ def _table(
     )
 
 
-def _attempt(
+def _this_try(
     golden: GoldenSet,
     run: Run,
     name: str,

@@ -159,11 +159,11 @@ def with_probes(
 def _with_probes(
     result: CriterionResult, golden: GoldenSet, run: Run, probes: Run | None, must_probe: bool
 ) -> CriterionResult:
-    name, attempt, reasons = result.criterion.name, result.attempt, []
+    name, this_try, reasons = result.criterion.name, result.this_try, []
     tests: dict[str, list[BiasTest]] = {"length": [], "tone": [], "injection": []}
     if probes:
         tests = _tests(golden, result.criterion, result.consensus, probes)
-        attempt = _with_findings(attempt, golden, tests)
+        this_try = _with_findings(this_try, golden, tests)
         scored, outputs = _least_scored(probes, name)
         if scored < MIN_SCORED * outputs:
             reasons.append(why.probes_unscored(scored=scored, outputs=outputs))
@@ -175,7 +175,7 @@ def _with_probes(
     for bias, title, effect in result.tries.findings(run.judge, run.models):
         earlier = BiasTest(title, "probe", golden.bars.max_bias, effect, detail=_EARLIER)
         is_worse = earlier.exceeds_margin and not any(x.exceeds_margin for x in tests[bias])
-        if is_worse or not (attempt.findings or any(x.title == title for x in tests[bias])):
+        if is_worse or not (this_try.findings or any(x.title == title for x in tests[bias])):
             tests[bias].append(earlier)
     reasons += _proven(result, tests, is_fitted="fit" in run.judge.criteria[name].parts)
 
@@ -191,7 +191,7 @@ def _with_probes(
         if bias.outcome == "suspected"
     ]
     grade = replace(result.grade.lowered(reasons), warnings=result.grade.warnings + suspicions)
-    return replace(result, bias=biases, attempt=attempt, grade=grade)
+    return replace(result, bias=biases, this_try=this_try, grade=grade)
 
 
 def _proven(
@@ -229,7 +229,9 @@ def _tests(
     }
 
 
-def _with_findings(attempt: Try, golden: GoldenSet, tests: Mapping[str, Sequence[BiasTest]]) -> Try:
+def _with_findings(
+    this_try: Try, golden: GoldenSet, tests: Mapping[str, Sequence[BiasTest]]
+) -> Try:
     """A try with the outcome of its probes."""
     findings = [
         Finding(bias, test.title, test.effect)
@@ -237,7 +239,7 @@ def _with_findings(attempt: Try, golden: GoldenSet, tests: Mapping[str, Sequence
         for test in each
         if test.effect
     ]
-    return attempt.model_copy(update={"findings": findings, "rewordings": rewordings(golden)})
+    return this_try.model_copy(update={"findings": findings, "rewordings": rewordings(golden)})
 
 
 def _least_scored(probes: Run, criterion: str) -> tuple[int, int]:

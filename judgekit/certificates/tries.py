@@ -105,9 +105,9 @@ class Tries:
 
     def add(self, new: Try) -> None:
         """Store a try, unless it only repeats one."""
-        unsaid = {"time"} if new.findings else {"time", "findings", "rewordings"}
-        known = (each.model_dump(exclude=unsaid) for each in self._own(new.subject, new.models))
-        if new.model_dump(exclude=unsaid) not in known:
+        ignored = {"time"} if new.findings else {"time", "findings", "rewordings"}
+        known = (each.model_dump(exclude=ignored) for each in self._own(new.subject, new.models))
+        if new.model_dump(exclude=ignored) not in known:
             note_wordings(self._golden.path, self._golden.rubric)
             new.save(self._golden.path)
             self.all.append(new)
@@ -159,7 +159,9 @@ class Tries:
         # This judge's own tries come last, and so count.
         for each in sorted(self.all, key=lambda each: each.subject == fingerprint):
             left = sum(verdict.texts in current for verdict in each.verdicts.values())
-            for case, verdict in each.verdicts.items() if left >= _LEFT_OVER * len(current) else ():
+            if left < _LEFT_OVER * len(current):
+                continue
+            for case, verdict in each.verdicts.items():
                 label = labels.get(verdict.texts)
                 if verdict.texts in present or not label or verdict.level not in levels.levels:
                     continue

@@ -38,7 +38,7 @@ ANTHROPIC_MAX_TOKENS = 4096
 OLLAMA_CONTEXT = 8192
 
 _STARTER = """\
-# Keys come only from the environment, such as OPENAI_API_KEY.
+# The key comes only from the environment: {key_env}.
 {base_url}
 {temperature}
 # service_tier = "flex"  # Half the price and slower, where the model offers it.
@@ -146,7 +146,8 @@ class Chat(Backend):
             base_url = f"base_url = {json.dumps(self.settings.base_url, ensure_ascii=False)}"
         if self.settings.temperature is None:
             temperature = "# No temperature: this model refuses one, or does better without."
-        return _STARTER.format(base_url=base_url, temperature=temperature)
+        key_env = self.provider.key_env
+        return _STARTER.format(key_env=key_env, base_url=base_url, temperature=temperature)
 
     def prompt(self, task: Task) -> Render:
         prompt = partial(template_prompt, task.template) if task.template else chat_prompt

@@ -89,8 +89,8 @@ class Judge(Displayed):
             **settings: Any other keys of a judge file, such as `guidance` or `temperature`.
         """
         checked = validate(JudgeSettings, {"model": model, **settings}, name)
-        is_open = checked.provider in PROVIDERS and "temperature" not in settings
-        if is_open and suits_zero_temperature(checked.model):
+        lacks_temperature = checked.provider in PROVIDERS and "temperature" not in settings
+        if lacks_temperature and suits_zero_temperature(checked.model):
             checked = checked.model_copy(update={"temperature": 0.0})
         return cls(checked, name)
 
