@@ -274,7 +274,7 @@ def read_verdicts(
     apart, folder = list(metrics.values()), golden.path if golden else None
     rows = CaseRows(source, columns, apart=apart, keep=None, encoding=encoding, folder=folder)
     cases = rows.cases()
-    return judge.with_scores(scores_in(rows.contents, cases, metrics)).run(rubric, cases)
+    return judge.with_scores(_one_each(scores_in(rows.contents, cases, metrics))).run(rubric, cases)
 
 
 def stored_scores(golden: GoldenSet, judge_name: str) -> list[Score]:
@@ -317,7 +317,7 @@ def _one_each(scores: Iterable[Score]) -> list[Score]:
     """One score for each case and metric. A retry mends a failure, but two answers are none."""
     by_key = defaultdict(list)
     for score in scores:
-        by_key[score.case, score.metric].append(score)
+        by_key[score.case, score.metric, score.model].append(score)
     chosen = []
     for given in by_key.values():
         answers = [score for score in given if not score.problem] or given

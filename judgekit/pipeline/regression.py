@@ -191,7 +191,15 @@ def _paired(
     """Both answers to each input, by the old one's id, and the cases that have no partner."""
     olds = check_cases(old, Mode.POINTWISE, "the old outputs")
     news = check_cases(new, Mode.POINTWISE, "the new outputs")
-    old_ids = copies.partners(olds, news)
+    # Where one instruction serves many documents, it takes the document or the id to pair by.
+    uses = Counter(map(copies.opening, olds.values()))
+    old_ids = {
+        new_id: old_id
+        for new_id, old_id in copies.partners(olds, news).items()
+        if uses[copies.opening(olds[old_id])] == 1
+        or olds[old_id].context == news[new_id].context
+        or old_id == new_id
+    }
     if not old_ids:
         raise InputError("The old and the new outputs share no input and no id.")
     partner = {old_id: news[new_id] for new_id, old_id in old_ids.items()}
@@ -227,7 +235,9 @@ class _Pair(NamedTuple):
 
 
 def _judged(verdict: Verdict, old: Case, new: Case, criterion: Criterion, is_unlike: bool) -> _Pair:
-    """An empty output loses to any other, whatever the judge says."""
+    """An empty output loses to any other, whatever the judge says. Two crashes show nothing."""
+    if old.crashed and new.crashed:
+        return _Pair(verdict, None, "unscored")
     if is_empty(new, criterion):
         return _Pair(verdict, 0 if is_empty(old, criterion) else -1, "empty")
     if is_empty(old, criterion):

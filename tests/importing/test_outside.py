@@ -212,3 +212,14 @@ def test_a_corrected_score_column_gets_cuts_of_its_own():
     golden = jk.draw(frame, SET, size=30, **DECLARED).golden
     run = jk.Judge.open("theirs", within=SET).run(golden.rubric, golden.cases)
     assert Counter(each.score == "pass" for each in run.verdicts) == {True: 22, False: 8}
+
+
+@pytest.mark.parametrize("answers", [(0.2, 0.9), (0.9, 0.2)])
+def test_two_differing_scores_for_one_output_are_no_verdict(outside, answers):
+    def task(row):
+        results = ([{"from_name": "rating", "value": {"number": each}}] for each in answers)
+        return {"id": row["id"], "data": row, "predictions": [{"result": x} for x in results]}
+
+    Path("new.json").write_text(json.dumps(list(map(task, replies(60, 0, prefix="n")))))
+    result = jk.gate(*outside, "new.json", min_pass_rate=0.5).to_dict()
+    assert (result["status"], result["criteria"]["quality"]["unscored"]) == ("undecided", 60)

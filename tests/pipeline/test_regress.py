@@ -145,6 +145,30 @@ def test_outputs_that_only_one_file_has_count_against_a_green(pairs, cli, sizes)
     assert regress(cli, *releases, "--allow-missing").code == 0
 
 
+def test_answers_about_different_documents_are_not_paired(pairs):
+    def summaries(name, documents):
+        return [
+            jk.Case(id=f"d{n}", input="Sum up.", context=f"Text {n}", output=f"{name} {WORDS['g']}")
+            for n in documents
+        ]
+
+    old = summaries("Old", range(100))
+    result = jk.regress(*pairs, old, summaries("New", range(30, 130)))
+    found = figures(result)
+    assert (result.status, found["ties"], found["missing"]) == ("undecided", 70, 60)
+    with pytest.raises(jk.InputError):
+        jk.regress(*pairs, old, summaries("New", range(100, 200)))
+
+
+def test_two_releases_that_both_crashed_are_not_green(pairs):
+    old, new = (as_cases(name, "g" * 100, error="Timed out.") for name in ("Old", "New"))
+    result = jk.regress(*pairs, old, new)
+    assert (result.status, result.reason.facts) == (
+        "undecided",
+        {"outputs": 100, "cause": "crashed"},
+    )
+
+
 def test_repeated_inputs_without_ids_are_paired(pairs, cli):
     files = (
         write_lines(f"{name}.jsonl", [*rows(name, "g" * 30), *rows(f"{name} again", "g" * 30)])
