@@ -111,8 +111,11 @@ class Draw(Record):
             return False
         if self.against or earlier.against:
             return bool(self.against and earlier.against)
-        has_same_name = _same(self.name or self.source, earlier.name or earlier.source)
-        return has_same_name or self.shares_outputs(earlier)
+        if self.shares_outputs(earlier):
+            return True
+        if self.name and earlier.name:
+            return self.name == earlier.name
+        return _same(self.source, earlier.source)
 
 
 def _same(one: str | None, other: str | None) -> bool:

@@ -110,11 +110,11 @@ class _Stretch:
     """A text that a quote must lie within. The quote may begin with the text's heading."""
 
     def __init__(self, place: Place, text: str, heading: str = "") -> None:
-        self._place, self._heading, self._words = place, heading, _Searchable(text)
+        self._place, self._heading, self.words = place, heading, _Searchable(text)
         self._whole = _Searchable(f"{heading}\n{text}") if heading else None
 
     def find(self, quote: _Searchable) -> Place | None:
-        if span := self._words.find(quote):
+        if span := self.words.find(quote):
             return self._place._replace(start=span[0], end=span[1])
         # A tool's name is evidence, but a turn's heading alone is not.
         is_call = self._place.call is not None
@@ -187,8 +187,10 @@ def _claim(given: Any, sources: Sequence[_Stretch]) -> Claim:
 def _find(given: str, stretches: Iterable[_Stretch]) -> Place | None:
     """The first place of a quote, without the marks and ellipses that a judge puts around it."""
     bare = given.strip(_AROUND_A_QUOTE).removeprefix("...").removesuffix("...").strip()
-    if not (words := bare or given.strip()):  # A text may be all dots or quotation marks.
+    if not (words := bare or given.strip()):
         return None
+    if not bare:  # Dots or quotation marks are evidence only of a text that holds nothing else.
+        stretches = [each for each in stretches if each.words.text.strip() == words]
     quote = _Searchable(words)
     return next(filter(None, (stretch.find(quote) for stretch in stretches)), None)
 

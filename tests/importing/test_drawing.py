@@ -382,3 +382,11 @@ def test_an_old_draw_by_score_stays_without_weights_until_another_is_labelled(ou
     fresh = jk.draw(outputs, SET, size=50, by="rough", seed=1)
     assert (fresh.cases_known > 0, bool(fresh.golden.origin.weights_unknown)) == (True, True)
     assert counting(label(fresh.golden)) == {("outputs.jsonl", 500, 50)}
+
+
+@pytest.mark.parametrize("names", [(None, "main"), ("main", None)])
+def test_a_draw_with_a_name_and_one_without_correct_each_others_columns(names):
+    outputs = write_lines("t.jsonl", [{"ask": f"Q{n}", "reply": f"R{n}"} for n in range(300)])
+    for name, column in zip(names, ("ask", "reply"), strict=True):
+        golden = jk.draw(outputs, SET, size=50, columns={"output": column}, name=name).golden
+    assert [case.output[0] for case in golden.cases] == ["R"] * 50

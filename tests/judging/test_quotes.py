@@ -44,3 +44,9 @@ def test_other_changes_are_still_caught(quote):
 @pytest.mark.parametrize("mark", ["*", "_", "[", "](", "- ", " ", "|", ">", "1. ", "\n", "[a]("])
 def test_a_long_run_of_marks_is_searched(mark):
     assert occurs("the end", mark * 20_000 + "x the **end**")
+
+
+@pytest.mark.parametrize("marks", ["...", "…", '"'])
+def test_marks_alone_are_evidence_only_of_a_text_that_has_nothing_else(marks):
+    assert not occurs(marks, 'Well... he said "pass" to me…')
+    assert occurs(marks, marks)
