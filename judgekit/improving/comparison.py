@@ -244,8 +244,9 @@ def _side_by_side(calibrations: Sequence[Calibration], criterion: str) -> list[C
     contenders: list[Contender] = []
     for calibration, result in zip(calibrations, results, strict=True):
         # All other cases are set aside, and these are weighted to stand for them.
-        status = result.table.status.where(result.table.case.isin(shared), "pending")
-        found = Agreement(weighed(result.table.assign(status=status)), result.agreement.scale)
+        table = result.agreement.table
+        status = table.status.where(table.case.isin(shared), "pending")
+        found = Agreement(weighed(table.assign(status=status)), result.agreement.scale)
         first = contenders[0].shared if contenders else found
         was_right, is_right = _right_cases(first), _right_cases(found)
         contender = Contender(

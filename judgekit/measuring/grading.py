@@ -137,7 +137,7 @@ class Assessment:
     @property
     def table(self) -> Frame:
         """A row for each case, from which the figures follow."""
-        return self.agreement.table.copy()
+        return self.agreement.table.drop(columns="pool")
 
     def to_dict(self) -> dict[str, Any]:
         parity = self.parity.to_dict() if self.parity else None

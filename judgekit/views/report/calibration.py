@@ -24,7 +24,6 @@ from judgekit.display import (
     share,
     to_html,
 )
-from judgekit.files import now
 from judgekit.measuring.agreement import Agreement
 from judgekit.pipeline.lint import lint
 from judgekit.reasons import Reason, irregular
@@ -65,7 +64,6 @@ class CalibrationReport:
             "summary",
             title=title,
             calibration=calibration,
-            date=min((each.time for each in self.run.verdicts if each.time), default=now()).date(),
             cards=[_card(calibration, name) for name in calibration.criteria],
             notes=[*notes, *calibration.warnings],
         )
