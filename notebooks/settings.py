@@ -32,6 +32,8 @@ _KNOWN = {"my_set", "outputs", "columns", "judge_name", "model", "base_url", "sc
 if _unknown := {name for name in dir() if name[0] != "_"} - _KNOWN - {"Path", "jk"}:
     raise jk.InputError(f"settings.py has no setting {min(_unknown)}. Use: {sorted(_KNOWN)}.")
 
+if outputs and not my_set:
+    raise jk.InputError(f"settings.py: name a set in my_set, to go with {outputs}.")
 if my_set:
     set_path = Path("..", my_set)  # Notebooks run one folder below the workspace.
 else:

@@ -133,7 +133,7 @@ class CriterionResult(Assessment):
             unseen = f"On the {count(self.holdout.scored, 'case')} that nobody tuned on."
             more.append(("Hold-out kappa", kappa, unseen))
         if self.quotes_found:
-            there = "Its evidence is really there."
+            there = "How often its evidence is really in the text."
             more.append(("Quotes found", percent(self.quotes_found), there))
         if self.escalated:
             more.append(("Escalated", percent(self.escalated), "Went to the second judge."))

@@ -49,6 +49,7 @@ class CriterionCertificate(Record):
     unlabelled: list[int] = Field(default_factory=list)
     model_labelled: int
     changed_after_verdict: int = 0
+    unsettled: int = 0
 
     fingerprint: str
     parts: dict[str, str]

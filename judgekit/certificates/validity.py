@@ -112,11 +112,12 @@ class Validity(Displayed):
         }
 
     def blocks(self) -> Iterator[Block]:
+        judge = f"{self.judge} ({self.card.model})"
         if self.certificate and self.valid:
             left = self.certificate.days_left(self.golden.bars)
-            yield Text(f"{self.judge}'s certificate holds, for {count(left, 'more day')}.", "good")
+            yield Text(f"The certificate of {judge} holds, for {count(left, 'more day')}.", "good")
         else:
-            yield Text(f"{self.judge} may not gate on {self.golden.name}.", "bad")
+            yield Text(f"{judge} may not gate on {self.golden.name}.", "bad")
             yield Bullets(self.problems)
             yield Text(f"Next: {self.next_step()}")
         yield from (Text(warning, "warning") for warning in self.warnings)
@@ -167,7 +168,7 @@ def check_card(
                 stops.append((name, why.criterion_not_certified()))
                 continue
             found = [*_changes(golden, name, certified, card, consensus[name])]
-            found += _shortfalls(certified, allow_model_labels)
+            found += _shortfalls(certified, consensus[name], allow_model_labels)
             stops += ((name, each) for each in found)
             warnings += _warnings(name, certified, judge, consensus[name])
         if (added := len(golden.cases) - certificate.set_size) > 0:
@@ -296,7 +297,9 @@ def _contested(certified: CriterionCertificate, consensus: Mapping[str, Consensu
     return disputed if len(disputed) >= UNCLEAR_SHARE * max(checked, _FEWEST_CHECKED) else outvoted
 
 
-def _shortfalls(certified: CriterionCertificate, allow_model_labels: bool) -> Iterator[Reason]:
+def _shortfalls(
+    certified: CriterionCertificate, consensus: Mapping[str, Consensus], allow_model_labels: bool
+) -> Iterator[Reason]:
     if certified.outdated:
         is_labels = certified.outdated == "labels"
         yield why.figures_not_blind() if is_labels else why.graded_by_older_bars()
@@ -306,9 +309,25 @@ def _shortfalls(certified: CriterionCertificate, allow_model_labels: bool) -> It
         problem = next((words for code, words in reasons if code != "blind_spot"), "")
         remedy = certified.remedy
         shown = remedy.to_dict() if remedy and remedy.code != "blind_spot" else None
+        if _has_new_labels(certified, consensus):  # The step may have been taken since.
+            problem, shown = "There are new labels or decisions since.", None
         yield why.low_grade(grade=certified.grade, problem=problem, remedy=shown)
     if certified.model_labelled and not allow_model_labels:
         yield why.model_labels(cases=certified.model_labelled)
+
+
+def _has_new_labels(certified: CriterionCertificate, consensus: Mapping[str, Consensus]) -> bool:
+    """Whether a case has gained a rater, or a dispute was settled, since the certificate."""
+    disputes = sum(standing.level is None for standing in consensus.values())
+    return (
+        len(consensus) > certified.labelled
+        or disputes < certified.unsettled
+        or any(
+            case not in certified.raters.get(rater, ())
+            for case in certified.cases.keys() & consensus.keys()
+            for rater in consensus[case].votes
+        )
+    )
 
 
 def _warnings(
@@ -316,11 +335,7 @@ def _warnings(
 ) -> Iterator[str]:
     if changed := certified.changed_after_verdict:
         yield f"{name}: {count(changed, 'label')} changed after a verdict was seen."
-    if len(consensus) > certified.labelled or any(
-        case not in certified.raters.get(rater, ())
-        for case in certified.cases.keys() & consensus.keys()
-        for rater in consensus[case].votes
-    ):
+    if _has_new_labels(certified, consensus):
         yield f"{name}: there are new labels. Calibrate again to use them."
     if certified.grade == "gate" and judge.can_be_probed and not certified.probed:
         yield (

@@ -127,6 +127,9 @@ def draw(
     seed: Annotated[
         int, typer.Option(help="The same seed adds nothing; another adds --size more.")
     ] = 0,
+    name: Annotated[
+        str | None, typer.Option(help="Replaces a draw of this name from a wrong file or column.")
+    ] = None,
     columns: c.MapOption = None,
     keep: KeepOption = None,
     rubric: RubricOption = None,

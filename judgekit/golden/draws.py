@@ -38,8 +38,10 @@ class Draw(Record):
     outputs_hash: str | None = None
     # The `family` of an earlier draw, if the file is that one's with a few rows or fields changed.
     same_as: str | None = None
-    # Draws of one name correct each other. Without one, a draw goes by its file's name.
+    # Given by the user. Only the outputs that were last drawn from under a name count.
     name: str | None = None
+    # For a DataFrame, a hash of its first whole rows, which stands in for a file's name.
+    first_rows: str | None = None
     by: str | None = None
     # If the same inputs were drawn from another release, the hash of that one's outputs.
     against: str | None = None
@@ -115,7 +117,7 @@ class Draw(Record):
             return True
         if self.name and earlier.name:
             return self.name == earlier.name
-        return _same(self.source, earlier.source)
+        return _same(self.source or self.first_rows, earlier.source or earlier.first_rows)
 
 
 def _same(one: str | None, other: str | None) -> bool:
@@ -148,7 +150,14 @@ def counting_draws(draws: Sequence[Draw], labelled: Set[str]) -> list[Draw]:
         """Its labelled cases, less its unlabelled ones."""
         return 2 * len(labelled & {*draw.cases}) - len(draw.cases)
 
-    asked = [draw for draw in draws if draw.sampling and draw.cases]
+    latest = {(draw.name, draw.for_review): draw for draw in draws if draw.name}
+    asked = [
+        draw
+        for draw in draws
+        if draw.sampling
+        and draw.cases
+        and draw.shares_outputs(latest.get((draw.name or "", draw.for_review), draw))
+    ]
     begun = [draw for draw in asked if draw.is_begun(labelled)]
     if not begun and labelled <= {case for draw in draws for case in draw.cases}:
         # A set that was only ever drawn must not pass for one that was chosen by hand.

@@ -1,6 +1,6 @@
 """A set's folder: its cases, its remembered columns, its ledger, and git's rules for merging."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -89,26 +89,34 @@ class MappedColumn(Record):
     time: AwareDatetime | None = None
     field: str
     column: str
+    # The field's earlier columns that the same file had, and which were therefore wrong.
+    corrects: list[str] | None = None
 
 
 def remembered_columns(folder: Path) -> dict[str, list[str]]:
-    """The columns that each field was mapped to, the latest first."""
+    """The columns that each field was mapped to, the latest first, without corrected ones."""
     found: dict[str, list[str]] = {}
-    for _, mapped in reversed(read_log(MappedColumn, folder / "columns.jsonl")):
+    for _, mapped in read_log(MappedColumn, folder / "columns.jsonl"):
         if mapped.field in _MAPPED:
-            found.setdefault(mapped.field, []).append(mapped.column)
+            earlier, wrong = found.get(mapped.field, []), mapped.corrects or ()
+            found[mapped.field] = [mapped.column, *(name for name in earlier if name not in wrong)]
     return found
 
 
-def new_columns(folder: Path, columns: Columns) -> list[MappedColumn]:
-    """The lines that would make a set remember a mapping."""
+def new_columns(
+    folder: Path, columns: Columns, in_file: Callable[[str], bool] = lambda _: False
+) -> list[MappedColumn]:
+    """The lines that would make a set remember a mapping. `in_file` tells the file's columns."""
     check_fields(columns)
-    known = remembered_columns(folder)
-    return [
-        MappedColumn(time=now(), field=field, column=column or "")
-        for field, column in columns.items()
-        if known.get(field, [])[:1] != [column or ""]
-    ]
+    known, lines = remembered_columns(folder), []
+    for field, column in columns.items():
+        earlier, column = known.get(field, []), column or ""
+        if earlier[:1] != [column]:
+            wrong = [name for name in earlier if name and name != column and in_file(name)]
+            lines.append(
+                MappedColumn(time=now(), field=field, column=column, corrects=wrong or None)
+            )
+    return lines
 
 
 def check_fields(columns: Columns) -> None:

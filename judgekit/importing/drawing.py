@@ -82,8 +82,8 @@ def draw(
         against: The old release's outputs. `size` inputs are then drawn with equal chances, each
             with both releases' answers, which is what `rate` needs to tell which is better.
         seed: The same seed gives the same cases, and another seed adds `size` more.
-        name: A draw corrects an earlier one of the same name, whose unlabelled cases are then set
-            aside unless it counts already. By default, the name is that of the file.
+        name: A draw replaces any of the same name from other outputs, such as a wrong file or
+            column. Their labels are kept, but leave the figures.
         judge: A name for a judge that has already scored these outputs in another tool. The draw
             goes by its scores, and keeps those of the drawn cases, ready to calibrate.
 
@@ -127,12 +127,13 @@ def draw(
                 "Every output had the same chance, so the draw may hold few failures. To find "
                 f"more, run a judge that tells them apart, and draw with {option(by='JUDGE')}."
             )
-    _record(intake, parts, size, seed)
+    _record(intake, parts, size, seed, name)
     if outside:
         outside.add_scores(intake, *((part.outputs.rows.contents, part.cases) for part in parts))
     drawn = {case for part in parts for ids in part.ids.values() for case in ids}
     waiting = len(drawn - intake.golden.labelled)
-    intake.tally.notes.insert(0, f"The draw has {count(len(drawn), 'case')}, {waiting:,} to label.")
+    summary = f"The draw from {outputs.name} has {count(len(drawn), 'case')}, {waiting:,} to label."
+    intake.tally.notes.insert(0, summary)
     return intake.finish()
 
 
@@ -162,7 +163,7 @@ def random_sample(
     intake.read_by(outputs.rows)
     alike = ["all"] * len(outputs.cases)
     part = _draw_one(intake, outputs, alike, size, seed, name=name, for_review=True)
-    _record(intake, [part], size, seed)
+    _record(intake, [part], size, seed, name)
     golden = intake.finish().golden
     return golden, [case for case in part.ids["all"] if case in golden.by_id]
 
@@ -334,12 +335,20 @@ def _draw_one(
     golden, strata = intake.golden, stratify(signal, size // MIN_PER_STRATUM)
     # Without the seed, so that two clones' draws from the same strata become one.
     id_ = digest(sorted(map(str.__add__, outputs.hashes, strata)), for_review)
-    if not (name or outputs.source):
-        # A DataFrame is known by its first whole rows, whichever of its columns are read.
-        name = digest(json.dumps(outputs.rows.table.rows[:FIRST_ROWS], default=str))
+    first_rows = None
+    if not outputs.source:
+        first_rows = digest(json.dumps(outputs.rows.table.rows[:FIRST_ROWS], default=str))
     family = outputs.family_in(golden)
     part = _Part(
-        intake, outputs, strata, id=id_, name=name, same_as=family, by=by, for_review=for_review
+        intake,
+        outputs,
+        strata,
+        id=id_,
+        name=name,
+        first_rows=first_rows,
+        same_as=family,
+        by=by,
+        for_review=for_review,
     )
     if not (more := part.lacking(size, seed)):
         return part
@@ -347,7 +356,8 @@ def _draw_one(
     shares = _allocate(sizes, {name: len(ids) for name, ids in part.ids.items()}, more)
     # Another release gets other luck, or its unchanged outputs would be labelled a second time.
     labelled = golden.labelled
-    others = (d for d in golden.draws if d.sampling and not d.shares_outputs(part.draw))
+    kept = (d for d in golden.draws if d.sampling and not (name and d.name == name))
+    others = (d for d in kept if not d.shares_outputs(part.draw))
     luck = f"{seed}/{sum(each.is_begun(labelled) for each in others)}"
     chosen = []
     for place in _random_order(outputs.cases, outputs.hashes, luck):
@@ -425,13 +435,13 @@ def _undrawn_inputs(halves: Sequence[tuple[_Part, Mapping[str, int]]]) -> list[s
     return left
 
 
-def _record(intake: Intake, parts: Sequence[_Part], size: int, seed: int) -> None:
+def _record(intake: Intake, parts: Sequence[_Part], size: int, seed: int, name: str | None) -> None:
     """Store a draw that has grown, or that is to be the latest again."""
     if not any(part.has_grown for part in parts):
         intake.tally.notes.append(
             f"The set holds this draw already. For more cases, raise {option('size')}."
         )
-        if not _is_overtaken(intake.golden, parts[0].draw):
+        if not _is_overtaken(intake.golden, parts[0].draw, name):
             return
     time = now()
     for part in parts:
@@ -445,6 +455,7 @@ def _record(intake: Intake, parts: Sequence[_Part], size: int, seed: int) -> Non
         )
         changes = {
             "time": time,
+            "name": None if earlier.against else earlier.name or name,
             "sampling": sampling,
             "sizes": earlier.sizes | {seed: max(size, earlier.sizes.get(seed, 0))},
             "strata": [s.model_copy(update={"cases": part.ids[s.name]}) for s in earlier.strata],
@@ -455,11 +466,14 @@ def _record(intake: Intake, parts: Sequence[_Part], size: int, seed: int) -> Non
             intake.edit_setting("sampling", sampling.model_dump(exclude_none=True))
 
 
-def _is_overtaken(golden: GoldenSet, own: Draw) -> bool:
-    """Whether later draws are served before this one, while there is still something to label."""
-    since = golden.draws[golden.draws.index(own) :]
-    since = [each for each in since if each.sampling and each.for_review == own.for_review]
-    labelled = golden.labelled
+def _is_overtaken(golden: GoldenSet, own: Draw, name: str | None) -> bool:
+    """Whether another draw has its name, or is served first while there is something to label."""
+    alike = [each for each in golden.draws if each.sampling and each.for_review == own.for_review]
+    if name and own.name in (None, name) and not own.against:
+        named = [each for each in alike if each.name == name]
+        if named[-1:] != [own]:
+            return True
+    since, labelled = alike[alike.index(own) :], golden.labelled
     is_open = any(case not in labelled for each in since for case in each.cases)
     return is_open and since[-1].request != own.request
 

@@ -192,7 +192,7 @@ class Intake(SetChanges):
 
     def read_by(self, rows: CaseRows) -> None:
         """Remember the columns that were given, and say what reading `rows` leaves out."""
-        remapped = new_columns(self.path, rows.given)
+        remapped = new_columns(self.path, rows.given, rows.table.has)
         self.logs[self.path / "columns.jsonl"] += remapped
         unseen = set(FIELDS) - {"id", *TEXT_FIELDS}
         self._refreshed = {line.field for line in remapped} & unseen | {*(rows.keep or ())}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from judgekit.display import Block, Table, Text, count, number, percent, signed, some
+from judgekit.display import Block, Displayed, Table, Text, count, number, percent, signed, some
 from judgekit.files import Record
 from judgekit.golden.settings import GradeOn
 from judgekit.measuring.table import (
@@ -50,7 +50,7 @@ class LabelledStratum(Record):
         return self.raised_to or self.outputs
 
 
-class Agreement:
+class Agreement(Displayed):
     """The figures of one criterion's table. One that is undefined is None.
 
     In a drawn set they are weighted, and cases from outside the draw count only in the slices.
@@ -277,6 +277,9 @@ class Agreement:
             "missed_by_tag": _slices_dict(self.missed_by_tag),
             "disagreement_by_tag": _slices_dict(self.disagreement_by_tag),
         }
+
+    def blocks(self) -> Iterator[Block]:
+        yield self.figures()
 
     def figures(self) -> Table:
         chance = "Agreement beyond chance: 0 is guessing, 1 is perfect."

@@ -313,6 +313,7 @@ def _measured(
         time=now(),
         set=question.golden.name,
         judge=question.judge.name,
+        model=release.run.judge.model,
         release=release.name,
         file=release.file,
         outputs_hash=release.outputs_hash,

@@ -57,6 +57,10 @@ _GAPS = {
     "unscored": "unscored",
     "untested": "unlike any that people labelled",
 }
+MISSING_NOTE = (
+    "In these rates, a release's missing outputs count under All as not passed, and under no tag. "
+    "A change is measured from the outputs that the earlier release had."
+)
 
 
 def severity(status: Status) -> int:
@@ -283,6 +287,11 @@ class CheckedCriterion(CriterionAnswer):
     missing_ids: dict[str, str] = Field(default_factory=dict)
 
     @property
+    def lacks_outputs(self) -> bool:
+        """Whether this release, or the one that it is held against, has outputs missing."""
+        return bool(self.missing or (self.change and self.change.old.missing))
+
+    @property
     def slices(self) -> dict[str, TagRate]:
         return {OVERALL: TagRate(n=self.rate.n, rate=self.rate.raw), **self.by_tag}
 
@@ -397,6 +406,7 @@ class GateResult(ReleaseResult):
     time: AwareDatetime
     set: str
     judge: str
+    model: str | None = None
     release: str
     file: str | None = None
     outputs_hash: str
@@ -429,6 +439,10 @@ class GateResult(ReleaseResult):
     def title(self) -> str:
         status = "" if self.status == "measured" else f": {self.status.replace('_', ' ')}"
         return f"{'Gate' if self.command == 'gate' else 'Pass rate'}{status}{self.sample_note}"
+
+    @property
+    def judged_by(self) -> str:
+        return f"{self.judge} ({self.model})" if self.model else self.judge
 
     @property
     def sample_note(self) -> str:
@@ -500,4 +514,6 @@ class GateResult(ReleaseResult):
         header = ["Criterion", "Tag", "Outputs", "Passed", "Before"]
         columns = len(header) if self.baseline else -1
         yield Table(header[:columns], [row[:columns] for row in rows])
-        yield Text(f"{self.release}, judged by {self.judge}. {self.usage}", "quiet")
+        if any(each.lacks_outputs for each in self.criteria.values()):
+            yield Text(MISSING_NOTE, "quiet")
+        yield Text(f"{self.release}, judged by {self.judged_by}. {self.usage}", "quiet")

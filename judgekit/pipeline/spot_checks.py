@@ -311,8 +311,9 @@ def _draw(
     fresh = [case for digest, case in batch.cases.items() if digest not in seen]
     if len(fresh) < size:
         raise InputError(
-            f"Only {len(fresh)} of the outputs are new, too few to draw {size}. The rest are in "
-            f"the set or in an earlier check. Give newer outputs, or lower {option('size')}."
+            f"Only {len(fresh)} of the outputs are new, too few to draw {size}. The rest are "
+            "empty, crashed, in the set or in an earlier check. Give newer outputs, or lower "
+            f"{option('size')}."
         )
     # The ending keeps apart the checks that two clones of a set draw on one day.
     folder = checks_folder(golden, judge.name) / f"{now().date()}-{secrets.token_hex(3)}"

@@ -167,8 +167,12 @@ def test_a_dispute_is_left_out_and_blocks_until_it_is_settled():
     golden.add_label("c0", "quality", "fail", rater="second")
     result = calibrated(golden, scripted({}))["quality"]
     assert (result.agreement.n, result.grade.name) == (59, "trends")
+    jk.certify(golden, scripted({}))
+    assert "jk.settle" in jk.check_certificate(golden, scripted({})).next_step()
     golden.decide("c0", "quality", "pass", reason="It is right.")
-    assert calibrated(golden, scripted({}))["quality"].grade.name == "gate"
+    assert "jk.certify" in jk.check_certificate(golden, scripted({})).next_step()
+    result = calibrated(golden, scripted({}))["quality"]
+    assert (result.grade.name, "60 of 60" in result.agreement._repr_html_()) == ("gate", True)
 
 
 def test_raters_who_differ_on_three_in_ten_make_the_criterion_unclear():

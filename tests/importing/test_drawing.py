@@ -231,23 +231,26 @@ def test_a_draw_from_a_wrong_file_comes_last_and_counts_only_if_it_is_labelled(o
     assert counting(label(golden)) == {("outputs.jsonl", 500, 40), ("other.jsonl", 300, 30)}
 
 
-@pytest.mark.parametrize("labels", [0, 3])
+@pytest.mark.parametrize("labels", [0, 3, 40])
 def test_a_draw_of_the_same_name_corrects_a_wrong_file(outputs, labels):
     fresh = jk.draw(outputs, "golden/fresh", size=40).golden
     wrong = write_lines("other.jsonl", rows(300, "Other"))
     golden = jk.draw(wrong, SET, size=40, name="main").golden
     early = label(golden, labels).first(labels) if labels else []
     golden = jk.draw(outputs, SET, size=40, name="main").golden
-    assert texts(golden.cases) == texts([*fresh.cases, *early])
+    assert texts(golden.first(None)) == texts([*fresh.cases, *early])
+    assert counting(golden) == {("outputs.jsonl", 500, 40)}
     assert counting(label(golden)) == {("outputs.jsonl", 500, 40)}
     assert len(golden.stored) == 80
 
 
-def test_a_named_draw_corrects_neither_one_that_counts_nor_one_of_another_name(outputs):
-    label(jk.draw(outputs, SET, size=40, name="main").golden, 20)
-    jk.draw(write_lines("weaker.jsonl", rows(300, "Weak")), SET, size=30)
+def test_a_replaced_draw_comes_back_when_it_is_repeated_and_other_names_stay(outputs):
+    jk.draw(outputs, SET, size=40, name="main")
+    label(jk.draw(write_lines("weaker.jsonl", rows(300, "Weak")), SET, size=30, name="weak").golden)
     golden = jk.draw(write_lines("new.jsonl", rows(200, "New")), SET, size=10, name="main").golden
-    assert len(golden.cases) == 80
+    assert counting(label(golden)) == {("weaker.jsonl", 300, 30), ("new.jsonl", 200, 10)}
+    golden = jk.draw(outputs, SET, size=40, name="main").golden
+    assert counting(golden) == {("weaker.jsonl", 300, 30), ("outputs.jsonl", 500, 40)}
 
 
 def test_a_dataframes_wrong_column_is_corrected_and_another_dataframe_is_added():
@@ -390,3 +393,12 @@ def test_a_draw_with_a_name_and_one_without_correct_each_others_columns(names):
     for name, column in zip(names, ("ask", "reply"), strict=True):
         golden = jk.draw(outputs, SET, size=50, columns={"output": column}, name=name).golden
     assert [case.output[0] for case in golden.cases] == ["R"] * 50
+
+
+def test_a_labelled_draw_can_be_named_afterwards_and_replaced(outputs, cli):
+    wrong = write_lines("other.jsonl", rows(300, "Other"))
+    golden = label(jk.draw(wrong, SET, size=40).golden)
+    for file in (wrong, outputs):
+        assert cli("draw", file, SET, "--size", 40, "--name", "main").code == 0
+    assert counting(golden.reload()) == {("outputs.jsonl", 500, 40)}
+    assert len(golden.labels("first")) == 40

@@ -86,3 +86,11 @@ def test_another_rubric_for_an_existing_set_is_never_passed_over_in_silence(add)
     with pytest.raises(jk.InputError, match=r"rubric\.toml"):
         remarks(FRAME + "?", unrelated)
     assert len(jk.GoldenSet.open(SET).cases) == 4
+
+
+def test_a_column_that_was_corrected_is_never_read_again():
+    frame = pd.DataFrame({"draft": ["Good one", "Good two"], "reply": ["Bad one", "Bad two"]})
+    for column in ("draft", "reply"):
+        golden = jk.draw(frame, "golden/plants", size=2, columns={"output": column}).golden
+    with pytest.raises(jk.InputError, match="output"):
+        jk.read_cases(frame.rename(columns={"reply": "final_reply"}), golden=golden)

@@ -321,3 +321,9 @@ def test_a_spot_check_that_was_revealed_is_read_only(act):
     assert not any(label.note for label in sample.labels("first").values())
     act(settler, "save", edits={"level": "fail"}, fails=True)
     assert {each.level for each in sample.consensus()["quality"].values()} == {"pass"}
+
+
+def test_a_mistyped_name_is_not_silently_a_second_rater():
+    golden = make_set([{"id": "a", "output": "x"}], {"Tester": ["pass"]})
+    with pytest.warns(jk.JudgekitWarning, match="Tester"):
+        jk.label(golden, rater="testre")

@@ -1,11 +1,13 @@
 """Labelling: one case at a time, blind, with each label on disk before the next case shows."""
 
 import copy
+import difflib
+import warnings
 from collections.abc import Iterable
 
 from judgekit.advice import step
 from judgekit.cases import Case
-from judgekit.errors import InputError
+from judgekit.errors import InputError, JudgekitWarning
 from judgekit.files import PathLike, digest
 from judgekit.golden.golden_set import GoldenSet
 from judgekit.golden.labels import Key, Label, Source, turned_level, turned_texts
@@ -43,7 +45,19 @@ def label(
     golden = golden.reload() if isinstance(golden, GoldenSet) else GoldenSet.open(golden)
     if not golden.first(limit):
         raise InputError(f"{golden.name} has no cases yet. Add some with {step('import_cases')}.")
+    _warn_of_typo(golden, rater)
     return Labeller(golden, rater, [criteria] if isinstance(criteria, str) else criteria, limit)
+
+
+def _warn_of_typo(golden: GoldenSet, rater: str) -> None:
+    """One person under two names would pass for two raters who agree."""
+    known = {name.casefold(): name for name in golden.raters()}
+    # Raters are often numbered, and those names are meant to be alike.
+    if rater.casefold() in known or any(map(str.isdigit, rater)):
+        return
+    for name in difflib.get_close_matches(rater.casefold(), known, n=1, cutoff=0.8):
+        message = f"{rater} is a new rater. If you are {known[name]}, use that name instead."
+        warnings.warn(message, JudgekitWarning, stacklevel=3)
 
 
 class Labeller(Panel):
