@@ -1,5 +1,6 @@
 """Today's commands against the latest release's: python -m tests.benchmarks.release"""
 
+import compileall
 import io
 import shutil
 import subprocess
@@ -76,6 +77,8 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         start, release = Path(scratch, "start"), export_release(Path(scratch, "release"))
         prepare(start)
+        for source in (release, PROJECT):  # As installing does.
+            compileall.compile_dir(source / "judgekit", quiet=1)
         rounds = [(journey(release, start), journey(PROJECT, start)) for _ in range(ROUNDS)]
         pandas = median(measure(["-c", "import pandas"], start) for _ in range(ROUNDS))
     old, new = (
