@@ -150,17 +150,13 @@ def counting_draws(draws: Sequence[Draw], labelled: Set[str]) -> list[Draw]:
         """Its labelled cases, less its unlabelled ones."""
         return 2 * len(labelled & {*draw.cases}) - len(draw.cases)
 
-    latest = {(draw.name, draw.for_review): draw for draw in draws if draw.name}
-    asked = [
-        draw
-        for draw in draws
-        if draw.sampling
-        and draw.cases
-        and draw.shares_outputs(latest.get((draw.name or "", draw.for_review), draw))
-    ]
-    begun = [draw for draw in asked if draw.is_begun(labelled)]
-    if not begun and labelled <= {case for draw in draws for case in draw.cases}:
-        # A set that was only ever drawn must not pass for one that was chosen by hand.
+    asked = [draw for draw in draws if draw.sampling and draw.cases]
+    was_begun = [draw for draw in asked if draw.is_begun(labelled)]
+    # Under one name, only the outputs that were last drawn from count.
+    latest = {(draw.name, draw.for_review): draw for draw in asked}
+    begun = [x for x in was_begun if not x.name or x.shares_outputs(latest[x.name, x.for_review])]
+    if not begun and (was_begun or labelled <= {case for draw in draws for case in draw.cases}):
+        # Drawn cases must not pass for ones that were chosen by hand.
         begun = latest_request(asked)
     begun = [draw for draw in begun if draw.weighted] or begun
     counting: list[Draw] = []

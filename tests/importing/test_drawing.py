@@ -402,3 +402,10 @@ def test_a_labelled_draw_can_be_named_afterwards_and_replaced(outputs, cli):
         assert cli("draw", file, SET, "--size", 40, "--name", "main").code == 0
     assert counting(golden.reload()) == {("outputs.jsonl", 500, 40)}
     assert len(golden.labels("first")) == 40
+
+
+def test_a_replaced_draw_does_not_come_to_count_as_chosen_by_hand(outputs):
+    jk.draw(write_lines("other.jsonl", rows(300, "Other")), SET, size=40, name="main")
+    label(jk.import_cases(pd.DataFrame({"output": ["Added by hand."]}), SET).golden)
+    golden = jk.draw(outputs, SET, size=40, name="main").golden
+    assert counting(golden) == {("outputs.jsonl", 500, 40)}
