@@ -52,7 +52,7 @@ class CellError(Exception):
     """Run All stops here."""
 
 
-def run(kernel, number, *, changes=(), restart=True):
+def run(kernel, number, *, changes=(), restart=True, warns=False):
     """Run all of a notebook's cells, and return all that they show."""
     path = next(Path("notebooks").resolve().glob(f"{number}-*.ipynb"))
     cells = json.loads(path.read_text(encoding="utf-8"))["cells"]
@@ -73,7 +73,7 @@ def run(kernel, number, *, changes=(), restart=True):
         shown += [x.get("data", {}).get("text/html", "") + x.get("text", "") for x in outputs]
         shown += [x["data"]["text/plain"] for x in outputs if WIDGET in x.get("data", {})]
     text = re.sub(r'base64,[^"]+', "", "\n".join(shown))
-    assert "Warning" not in text
+    assert ("Warning" in text) == warns
     assert not re.findall(r"--(?:again|by|map|probes|seed|size)\b", text)
     return text
 
@@ -199,7 +199,8 @@ def test_from_a_csv_to_a_certificate_a_better_judge_and_a_weekly_check(kernel):
     run_twice(kernel, 2, changes=[("size = 100", "size = 110")])
     assert len(jk.GoldenSet.open(SET).cases) == 110
     label_twice()
-    assert "secnod has labelled 0 of 20" in run(kernel, 3, changes=[('"second"', '"secnod"')])
+    mistyped = run(kernel, 3, changes=[('"second"', '"secnod"')], warns=True)
+    assert "secnod has labelled 0 of 20" in mistyped
     assert "second has labelled 20 of 20" in run_twice(kernel, 3, restart=False)
     assert jk.GoldenSet.open(SET).raters() == ["ana", "second"]
 
